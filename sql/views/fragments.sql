@@ -1,0 +1,2 @@
+-- The tracks that count.
+SELECT * EXCEPT (status) FROM tracks WHERE status = 'fragment'

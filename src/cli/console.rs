@@ -1,0 +1,88 @@
+//! Logs, progress bars and errors, which share stderr.
+
+use crate::functions::failure::describe;
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
+use std::io::{ErrorKind, Write};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+use tracing_subscriber::EnvFilter;
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Stderr, with any bar taken down while a line is written.
+struct AboveBars;
+
+impl Write for AboveBars {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        BARS.suspend(|| std::io::stderr().write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+pub fn start_logging() {
+    let filter = std::env::var("FRAMELAKE_LOG")
+        .unwrap_or("framelake=info,ballista_scheduler=warn,ballista_executor=warn".into());
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::new(filter))
+        .with_writer(|| AboveBars)
+        .with_ansi(false)
+        .with_target(false)
+        .without_time()
+        .init();
+}
+
+pub fn report(error: &anyhow::Error) {
+    // With stderr gone there is no one left to tell.
+    let _ = AboveBars.write_all(format!("error: {}\n", describe(error)).as_bytes());
+}
+
+/// Stdout. When its reader has seen enough, as `head` does, the rest is dropped quietly, and the
+/// exit status still says how the command went.
+pub struct Results;
+
+static READER_LEFT: AtomicBool = AtomicBool::new(false);
+
+impl Results {
+    pub fn are_wanted() -> bool {
+        !READER_LEFT.load(Ordering::Relaxed)
+    }
+}
+
+impl Write for Results {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        match BARS.suspend(|| std::io::stdout().write_all(bytes)) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => READER_LEFT.store(true, Ordering::Relaxed),
+            written => written?,
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Prints whole lines of results.
+pub fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
+    Ok(Results.write_all(format!("{text}\n").as_bytes())?)
+}
+
+/// A bar of frames, which shows only on a terminal.
+pub fn progress(total_is_known: bool) -> ProgressBar {
+    let template = if total_is_known {
+        "{wide_bar} {pos}/{len} frames, {rate} frames/s, {eta} left"
+    } else {
+        "{spinner} {pos} frames, {rate} frames/s"
+    };
+    let rate = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
+        write!(out, "{:.1}", state.per_sec()).unwrap_or_default()
+    };
+    let style = ProgressStyle::with_template(template).expect("the templates are valid").with_key("rate", rate);
+    let bar = BARS.add(ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear));
+    bar.enable_steady_tick(Duration::from_millis(200));
+    bar
+}

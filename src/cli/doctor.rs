@@ -1,0 +1,46 @@
+use super::{Global, console};
+use crate::functions::failure::describe;
+use crate::model::device::{self, Device};
+use crate::model::library::library;
+use anyhow::{Result, ensure};
+use std::process::Command;
+
+pub async fn run(global: &Global) -> Result<()> {
+    let mut problems = 0;
+    let mut check = |subject: &str, outcome: Result<String>| {
+        problems += usize::from(outcome.is_err());
+        console::print(format!(
+            "{subject}: {}",
+            outcome.unwrap_or_else(|error| format!("PROBLEM: {}", describe(&error)))
+        ))
+    };
+    check("framelake", Ok(env!("CARGO_PKG_VERSION").into()))?;
+    check(
+        "ONNX Runtime",
+        library().map(|library| format!("{} at {}, with telemetry off", library.version, library.path.display())),
+    )?;
+    check("GPU", Ok(if device::gpu_is_present() { "present" } else { "none found" }.into()))?;
+    if library().is_ok() {
+        for device in [Device::Cpu, Device::Cuda, Device::Tensorrt] {
+            check(
+                &device.to_string(),
+                Ok(device
+                    .try_out()
+                    .map_or_else(|error| format!("not usable: {}", error.root_cause()), |()| "works".into())),
+            )?;
+        }
+        check(
+            &format!("--device {}", global.device),
+            device::current().map(|device| format!("runs models on {device}")),
+        )?;
+    }
+    let has_ffmpeg = ["ffmpeg", "ffprobe"].iter().all(|program| Command::new(program).arg("-version").output().is_ok());
+    check("ffmpeg", Ok(if has_ffmpeg { "found" } else { "not found; only ordinary video needs it" }.into()))?;
+    let lake = global.snapshot().await.map(|snapshot| match snapshot.manifest.version {
+        0 => format!("none yet at {}", global.lake),
+        version => format!("{} is at version {version}", global.lake),
+    });
+    check("lake", lake)?;
+    ensure!(problems == 0, "{problems} problem(s) found");
+    Ok(())
+}

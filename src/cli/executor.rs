@@ -1,0 +1,35 @@
+use super::Global;
+use crate::cluster::executor;
+use crate::model::device;
+use anyhow::{Result, ensure};
+use std::net::IpAddr;
+
+#[derive(clap::Args)]
+pub struct Executor {
+    /// The scheduler to work for
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:50050")]
+    scheduler: String,
+    /// The port for results. 0 takes any free one
+    #[arg(long, default_value_t = 0)]
+    port: u16,
+    /// The address to listen on
+    #[arg(long, default_value = "127.0.0.1")]
+    bind: IpAddr,
+    /// The name or address at which clients and other executors reach this one [default: --bind]
+    #[arg(long, value_name = "HOST")]
+    advertise: Option<String>,
+}
+
+impl Executor {
+    pub async fn run(self, global: &Global) -> Result<()> {
+        let member = global.server(self.bind)?;
+        ensure!(
+            !self.bind.is_unspecified() || self.advertise.is_some(),
+            "others cannot connect to {}: pass --advertise with this host's name",
+            self.bind
+        );
+        // An executor that cannot run models would fail every label that it is given a part of.
+        device::current()?;
+        executor::serve(member, &self.scheduler, (self.bind, self.port).into(), self.advertise).await
+    }
+}

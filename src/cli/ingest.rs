@@ -1,0 +1,70 @@
+use super::{Global, console, positive};
+use crate::formats::film;
+use crate::transfer::ingest::{Change, Facts, Ingested, ingest};
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Ingest {
+    /// Films, folders of numbered images, or whole trees
+    #[arg(required = true)]
+    paths: Vec<PathBuf>,
+    /// Make each image a video of one frame
+    #[arg(long)]
+    stills: bool,
+    /// A name for this group of videos
+    #[arg(long)]
+    campaign: Option<String>,
+    /// Frames a second. A camera's own time stamps are kept
+    #[arg(long, value_parser = positive)]
+    fps: Option<f64>,
+    /// The size of a pixel in the scene
+    #[arg(long, value_parser = positive)]
+    mm_per_px: Option<f64>,
+}
+
+impl Ingest {
+    pub async fn run(self, global: &Global) -> Result<()> {
+        let found = film::search(&self.paths, self.stills);
+        found.failures.iter().for_each(console::report);
+        if !found.skipped.is_empty() {
+            let more = if found.skipped.len() > 5 { ", ..." } else { "" };
+            tracing::info!(
+                "skipped {} file(s) of no known film type: {}{more}",
+                found.skipped.len(),
+                found.skipped.iter().take(5).map(|path| path.display()).join(", ")
+            );
+        }
+        let (mut failed, total) = (found.failures.len(), found.failures.len() + found.videos.len());
+        if !found.videos.is_empty() {
+            let facts = Facts { campaign: self.campaign, fps: self.fps, mm_per_px: self.mm_per_px };
+            let report = |outcome: Result<Ingested>| {
+                if let Err(error) = outcome.and_then(print) {
+                    console::report(&error);
+                    failed += 1;
+                }
+            };
+            ingest(global.snapshot_to_extend().await?, found.videos, &facts, &console::progress(false), report).await?;
+        }
+        ensure!(failed == 0, "{failed} of {total} could not be ingested");
+        Ok(())
+    }
+}
+
+fn print(Ingested { video, change, notes }: Ingested) -> Result<()> {
+    let verb = match change {
+        Change::Added => "added",
+        Change::Unchanged => "unchanged",
+        Change::Updated => "updated",
+    };
+    for note in notes {
+        tracing::warn!("{}: {note}", video.video);
+    }
+    let rate = video.timing.fps().map_or("no frame rate".into(), |fps| format!("{fps:.1} frames/s"));
+    let scale = video.mm_per_px.map_or("no scale".into(), |scale| format!("{scale} mm/px"));
+    console::print(format!(
+        "{verb} {}: {} frame(s), {}x{}, {}-bit, {rate}, {scale}",
+        video.video, video.frames, video.width, video.height, video.bit_depth
+    ))
+}

@@ -1,0 +1,43 @@
+use super::{Global, console, status};
+use crate::engine::label::{Outcome, Request};
+use anyhow::{Result, bail};
+
+#[derive(clap::Args)]
+pub struct Label {
+    /// The column to make or to bring up to date
+    column: String,
+    /// SQL over one row of frames, such as "segment('plume', image)"
+    #[arg(allow_hyphen_values = true)]
+    expression: String,
+    /// Label only the videos for which this condition on the table videos holds
+    #[arg(long = "where", value_name = "PREDICATE")]
+    predicate: Option<String>,
+}
+
+impl Label {
+    pub async fn run(self, global: &Global) -> Result<()> {
+        let request =
+            Request { column: &self.column, expression: &self.expression, predicate: self.predicate.as_deref() };
+        let engine = global.engine().await?;
+        let Outcome { run, first_error, snapshot } = engine.label(&request, &console::progress(true)).await?;
+        let place = run.device.map(|device| format!(" on {device}")).unwrap_or_default();
+        console::print(format!(
+            "{}: {} frames computed{place}, {} reused, {} failed, in {:.1} s ({:.0} frames/s)",
+            self.column,
+            run.frames_computed,
+            run.frames_reused,
+            run.frames_failed,
+            run.seconds,
+            run.frames_computed as f64 / run.seconds
+        ))?;
+        tracing::debug!("models ran on {} frames", crate::model::frames_run());
+        status::warn_of_dependents(snapshot, &self.column).await?;
+        if let Some(error) = first_error {
+            bail!(
+                "{} frames failed and are NULL. The table errors lists them, and labelling again retries them. The first: {error}",
+                run.frames_failed
+            );
+        }
+        Ok(())
+    }
+}

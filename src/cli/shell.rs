@@ -1,0 +1,54 @@
+//! The interactive SQL shell.
+
+use super::console;
+use super::output::{self, Format};
+use crate::engine::Engine;
+use anyhow::{Result, anyhow};
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
+
+pub async fn run(engine: &Engine, format: Format) -> Result<()> {
+    let mut editor = DefaultEditor::new()?;
+    let history = dirs::data_local_dir().map(|folder| folder.join("framelake/history"));
+    if let Some(history) = &history {
+        // There is none before the first session.
+        let _ = editor.load_history(history);
+    }
+    eprintln!("End a statement with a semicolon. SHOW TABLES; lists the tables, and Ctrl-D leaves.");
+    let mut script = String::new();
+    loop {
+        match editor.readline(if script.is_empty() { "framelake> " } else { "       ... " }) {
+            Ok(line) if script.is_empty() && matches!(line.trim().trim_end_matches(';'), "exit" | "quit" | "\\q") => {
+                return Ok(());
+            }
+            Ok(line) => script = format!("{script}\n{line}").trim_start().into(),
+            Err(ReadlineError::Interrupted) => script.clear(),
+            Err(ReadlineError::Eof) => return Ok(()),
+            Err(error) => return Err(error.into()),
+        }
+        if script.trim_end().ends_with(';') {
+            editor.add_history_entry(&script)?;
+            if let Some(Err(error)) = history.as_deref().map(|history| save(&mut editor, history)) {
+                tracing::warn!("the history is not saved: {error}");
+            }
+            let outcome = tokio::select! {
+                outcome = execute(engine, &script, format) => outcome,
+                _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
+            };
+            outcome.unwrap_or_else(|error| console::report(&error));
+            script.clear();
+        }
+    }
+}
+
+fn save(editor: &mut DefaultEditor, history: &std::path::Path) -> Result<()> {
+    std::fs::create_dir_all(history.parent().unwrap_or(history))?;
+    Ok(editor.append_history(history)?)
+}
+
+async fn execute(engine: &Engine, script: &str, format: Format) -> Result<()> {
+    for statement in Engine::parse(script)? {
+        output::write(engine.execute(statement).await?, format, console::Results).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,63 @@
+use super::output::{self, Format};
+use super::{Global, console, shell};
+use crate::engine::Engine;
+use crate::transfer::Staged;
+use anyhow::{Context, Result, bail, ensure};
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Sql {
+    /// One or more statements. With none, they are read from stdin, or a shell opens
+    #[arg(allow_hyphen_values = true)]
+    query: Option<String>,
+    /// Read the statements from this file
+    #[arg(short, long, conflicts_with = "query")]
+    file: Option<PathBuf>,
+    /// [default: table, or what the extension of --output says]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    /// Write the last statement's result to this .parquet, .csv or .json file
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl Sql {
+    pub async fn run(self, global: &Global) -> Result<()> {
+        let format = match (self.format, self.output.as_deref().map(crate::formats::extension).as_deref()) {
+            (_, Some("parquet")) => Format::Parquet,
+            (Some(Format::Parquet), None) => bail!("--format parquet needs --output"),
+            (Some(format), _) => format,
+            (None, None) => Format::Table,
+            (None, Some("csv")) => Format::Csv,
+            (None, Some("json")) => Format::Json,
+            (None, Some(_)) => bail!("--output needs a name that ends in .parquet, .csv or .json, or else --format"),
+        };
+        let script = match (self.query, &self.file) {
+            (Some(query), _) => query,
+            (_, Some(file)) => std::fs::read_to_string(file).with_context(|| file.display().to_string())?,
+            _ if std::io::stdin().is_terminal() && self.output.is_none() => {
+                return shell::run(&global.engine().await?, format).await;
+            }
+            _ => std::io::read_to_string(std::io::stdin())?,
+        };
+        let mut statements = Engine::parse(script.trim_start_matches('\u{feff}'))?;
+        ensure!(!statements.is_empty(), "there is no statement to run");
+        let engine = global.engine().await?;
+        let to_file = self.output.as_deref().and_then(|path| Some((path, statements.pop()?)));
+        for statement in statements {
+            let format = if to_file.is_some() { Format::Table } else { format };
+            output::write(engine.execute(statement).await?, format, console::Results).await?;
+        }
+        if let Some((path, statement)) = to_file {
+            let staged = Staged::create(path)?;
+            output::write(engine.execute(statement).await?, format, staged.file()).await?;
+            staged.finish()?;
+        }
+        match crate::model::frames_run() {
+            0 => {}
+            frames => tracing::info!("models ran on {frames} frames"),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! Ballista's scheduler, executor and client, with pull scheduling and mutual TLS on every port.
+//!
+//! Ballista's own entry points take no TLS settings, and push scheduling opens a port that cannot
+//! have any, so the servers are put together here.
+
+pub mod client;
+mod codec;
+mod credentials;
+pub mod executor;
+pub mod scheduler;
+
+pub use credentials::Credentials;
+
+use crate::lake::Store;
+use crate::{engine, functions};
+use anyhow::{Context, Result};
+use ballista::prelude::SessionConfigExt;
+use datafusion::execution::SessionState;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::prelude::SessionConfig;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use tokio::signal::unix::{SignalKind, signal};
+use tonic::transport::server::TcpIncoming;
+
+const MAX_MESSAGE_BYTES: usize = 256 << 20;
+/// The name under which a scheduler's health service says whether it has executors.
+const EXECUTORS: &str = "framelake.Executors";
+
+/// What a process needs to take part in a cluster.
+#[derive(Clone)]
+pub struct Member {
+    pub store: Arc<Store>,
+    pub credentials: Credentials,
+}
+
+impl Member {
+    fn codec(&self) -> Arc<codec::Codec> {
+        Arc::new(codec::Codec::new(self.store.clone()))
+    }
+
+    fn config(&self) -> SessionConfig {
+        let credentials = self.credentials.clone();
+        engine::configure(SessionConfig::new_with_ballista())
+            .with_ballista_logical_extension_codec(self.codec())
+            .with_ballista_physical_extension_codec(self.codec())
+            .with_ballista_use_tls(true)
+            .with_ballista_override_create_grpc_client_endpoint(Arc::new(move |endpoint| {
+                Ok(credentials.secure(endpoint)?)
+            }))
+            .with_ballista_grpc_client_max_message_size(MAX_MESSAGE_BYTES)
+            // A lost executor then costs single units, and a slow unit holds up no others.
+            .set_usize("ballista.scheduler.max_partitions_per_task", 1)
+    }
+}
+
+/// A server's session. It has no object store at all, so a query can neither read the server's
+/// files nor write anywhere: only our own plan node reaches the lake.
+fn server_state(config: SessionConfig) -> datafusion::error::Result<SessionState> {
+    let mut state = ballista_core::utils::default_session_builder(config)?;
+    state.runtime_env().deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
+    functions::register_all(&mut state, None)?;
+    Ok(state)
+}
+
+fn listen(address: SocketAddr) -> Result<(TcpIncoming, SocketAddr)> {
+    let incoming =
+        TcpIncoming::bind(address).with_context(|| format!("cannot listen on {address}"))?.with_nodelay(Some(true));
+    let address = incoming.local_addr()?;
+    Ok((incoming, address))
+}
+
+async fn stop_signal() -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
+        _ = terminate.recv() => Ok(()),
+    }
+}

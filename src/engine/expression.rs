@@ -1,0 +1,172 @@
+//! A label's expression: checked, hashed, and evaluated on a segment's rows.
+
+use crate::functions::failure::fails_the_task;
+use crate::functions::{self, Segment};
+use crate::lake::cells::type_name;
+use crate::lake::sidecar::Values;
+use crate::lake::{Definition, hash_of};
+use crate::tables::slice;
+use anyhow::{Result, bail, ensure};
+use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringArray, new_null_array};
+use arrow::compute::concat;
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{Expr, Volatility};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use itertools::Itertools;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+#[derive(Debug)]
+pub struct Expression {
+    pub definition: Definition,
+    /// The columns of `frames` that it reads.
+    pub inputs: SchemaRef,
+    pub data_type: DataType,
+    /// Model calls that occur more than once. Each becomes one more input column.
+    shared_calls: Vec<Arc<dyn PhysicalExpr>>,
+    body: Arc<dyn PhysicalExpr>,
+}
+
+impl Expression {
+    pub fn compile(text: &str, frames: &Schema, segment: &Segment) -> Result<Self> {
+        let mut context = SessionContext::new_with_config(super::configure(SessionConfig::new()));
+        functions::register_all(&mut context, Some(segment.clone()))?;
+        let parsed = context.parse_sql_expr(text, &DFSchema::try_from(frames.clone())?)?;
+        let definition = define(text, &parsed, frames, segment)?;
+
+        let inputs = slice::project(frames, definition.inputs.iter().map(String::as_str))?;
+        let schema = Arc::new(DFSchema::try_from(inputs.clone())?);
+        let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_schema(schema.clone()).build());
+        let body = context.create_physical_expr(simplifier.simplify(simplifier.coerce(parsed, &schema)?)?, &schema)?;
+        let data_type = body.data_type(&inputs)?;
+        ensure!(!data_type.is_null(), "the expression is always NULL, so the column would have no type");
+        let (shared_calls, body) = share_calls(body, inputs.fields().len())?;
+        Ok(Self { definition, inputs, data_type, shared_calls, body })
+    }
+
+    /// A frame that fails gets NULL and its reason. An error here is not any frame's fault.
+    pub fn evaluate(&self, batch: &RecordBatch) -> Result<Values> {
+        match self.values(batch) {
+            Ok(values) => Ok(Values::without_errors(values)),
+            Err(error) if fails_the_task(&error) => Err(error.into()),
+            Err(error) if batch.num_rows() == 1 => Ok(self.all_failed(1, &error.find_root().message())),
+            Err(_) => {
+                let rows: Vec<Values> =
+                    (0..batch.num_rows()).map(|row| self.evaluate(&batch.slice(row, 1))).try_collect()?;
+                let values = concat(&rows.iter().map(|row| row.values.as_ref()).collect_vec())?;
+                Ok(Values { values, errors: rows.iter().flat_map(|row| &row.errors).collect() })
+            }
+        }
+    }
+
+    pub fn all_failed(&self, rows: usize, reason: &str) -> Values {
+        Values { values: new_null_array(&self.data_type, rows), errors: StringArray::new_repeated(reason, rows) }
+    }
+
+    fn values(&self, batch: &RecordBatch) -> datafusion::error::Result<ArrayRef> {
+        let (mut batch, rows) = (batch.clone(), batch.num_rows());
+        for call in &self.shared_calls {
+            let fields =
+                batch.schema().fields().iter().cloned().chain([call.return_field(&batch.schema())?]).collect_vec();
+            let columns = [batch.columns(), &[call.evaluate(&batch)?.into_array(rows)?]].concat();
+            batch = RecordBatch::try_new_with_options(
+                Arc::new(Schema::new(fields)),
+                columns,
+                &RecordBatchOptions::new().with_row_count(Some(rows)),
+            )?;
+        }
+        let values = self.body.evaluate(&batch)?.into_array(rows)?;
+        if values.data_type() == &self.data_type {
+            Ok(values)
+        } else {
+            Ok(arrow::compute::cast(&values, &self.data_type)?)
+        }
+    }
+}
+
+/// Refuses what is not a function of one row, and hashes all that the result depends on.
+fn define(text: &str, parsed: &Expr, frames: &Schema, segment: &Segment) -> Result<Definition> {
+    let mut nodes = Vec::new();
+    parsed.apply(|node| {
+        nodes.push(node);
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    let (mut models, mut revisions) = (BTreeMap::new(), BTreeMap::new());
+    for node in nodes {
+        match node {
+            Expr::ScalarFunction(call) => {
+                revisions.extend(functions::revision(call.name()).map(|revision| (call.name(), revision)));
+                if call.func.inner().is::<Segment>() {
+                    let model = segment.model(call.args.first().and_then(Expr::as_literal))?;
+                    models.insert(model.name.clone(), model.hash.clone());
+                } else {
+                    ensure!(
+                        call.func.signature().volatility == Volatility::Immutable,
+                        "a label must give the same value every time, and {}() does not",
+                        call.name()
+                    );
+                }
+            }
+            Expr::AggregateFunction(_)
+            | Expr::WindowFunction(_)
+            | Expr::Unnest(_)
+            | Expr::ScalarSubquery(_)
+            | Expr::InSubquery(_)
+            | Expr::Exists(_)
+            | Expr::SetComparison(_) => {
+                bail!(
+                    "a label is computed from one frame at a time, so it cannot hold an aggregate, a window, unnest or a subquery"
+                )
+            }
+            _ => {}
+        }
+    }
+    let inputs: BTreeSet<String> = parsed.column_refs().iter().map(|column| column.name.clone()).collect();
+    // The same text means something else once a column that it reads has another type.
+    let types: Vec<String> = inputs
+        .iter()
+        .map(|name| frames.field_with_name(name).map(|field| type_name(field.data_type())))
+        .try_collect()?;
+    let hash = hash_of(&(canonical(text)?, revisions, &models, types));
+    Ok(Definition { expression: text.into(), hash, models, inputs })
+}
+
+/// The tokens without spaces and comments, and with bare words in lower case. How DataFusion
+/// prints an expression changes between releases, and must not change a key.
+fn canonical(text: &str) -> Result<Vec<String>> {
+    let tokens = Tokenizer::new(&GenericDialect, text).with_unescape(false).tokenize()?;
+    let spell = |token| match token {
+        Token::Whitespace(_) => None,
+        Token::Word(word) if word.quote_style.is_none() => Some(word.value.to_lowercase()),
+        other => Some(other.to_string()),
+    };
+    Ok(tokens.into_iter().filter_map(spell).collect())
+}
+
+type Physical = Arc<dyn PhysicalExpr>;
+
+/// Takes repeated model calls out of `body`. Users repeat them, and so do `coalesce` and `BETWEEN`
+/// when they are planned. A lone call stays where it is, so a `CASE` around it still spares frames.
+fn share_calls(body: Physical, first_column: usize) -> Result<(Vec<Physical>, Physical)> {
+    let mut calls = Vec::new();
+    body.apply(|node| {
+        calls.extend(ScalarFunctionExpr::try_downcast_func::<Segment>(node.as_ref()).map(|_| node.clone()));
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    let shared = calls.into_iter().duplicates().collect_vec();
+    let body = body.transform_down(|node| {
+        Ok(match shared.iter().position(|call| **call == *node) {
+            Some(i) => Transformed::yes(Arc::new(Column::new("segment", first_column + i)) as Physical),
+            None => Transformed::no(node),
+        })
+    })?;
+    Ok((shared, body.data))
+}

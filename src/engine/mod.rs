@@ -1,0 +1,101 @@
+//! The SQL context, and the planning and running of a label.
+
+mod expression;
+pub mod label;
+mod plan;
+pub mod status;
+pub mod work;
+
+use crate::functions::{self, Segment};
+use crate::lake::Snapshot;
+use crate::tables::{self, slice};
+use anyhow::{Context, Result, ensure};
+use arrow::array::AsArray;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use datafusion::sql::parser::{DFParser, Statement};
+use std::collections::HashSet;
+use std::sync::Arc;
+
+/// Operators gather rows up to the batch size. At the usual 8,192, images would take gigabytes.
+const IMAGE_BATCH_ROWS: usize = 32;
+
+/// The settings that every session needs, in one process or on a cluster.
+pub fn configure(config: SessionConfig) -> SessionConfig {
+    config
+        .with_information_schema(true)
+        .with_round_robin_repartition(false)
+        // It copies function calls, so models would run two or three times a row, and it breaks
+        // aggregates over struct fields on a cluster.
+        .set_bool("datafusion.optimizer.enable_leaf_expression_pushdown", false)
+        .set_bool("datafusion.sql_parser.map_string_types_to_utf8view", false)
+}
+
+/// Queries one version of a lake.
+pub struct Engine {
+    snapshot: Arc<Snapshot>,
+    segment: Segment,
+    embedded: SessionContext,
+    cluster: Option<SessionContext>,
+}
+
+impl Engine {
+    /// With `cluster`, a session whose planner submits to Ballista, queries and labels run there.
+    pub async fn new(snapshot: Arc<Snapshot>, cluster: Option<SessionState>) -> Result<Self> {
+        let segment = Segment::of(&snapshot).await?;
+        let furnish = |mut context: SessionContext| -> Result<SessionContext> {
+            functions::register_all(&mut context, Some(segment.clone()))?;
+            tables::register_all(&context, &snapshot)?;
+            Ok(context)
+        };
+        let config = configure(SessionConfig::new()).with_target_partitions(rayon::current_num_threads());
+        let embedded = furnish(SessionContext::new_with_config(config))?.enable_url_table();
+        let cluster = cluster.map(|state| furnish(SessionContext::new_with_state(state))).transpose()?;
+        Ok(Self { snapshot, segment, embedded, cluster })
+    }
+
+    fn context(&self) -> &SessionContext {
+        self.cluster.as_ref().unwrap_or(&self.embedded)
+    }
+
+    /// The statements of a script.
+    pub fn parse(script: &str) -> Result<Vec<Statement>> {
+        Ok(DFParser::parse_sql(script)?.into())
+    }
+
+    pub async fn execute(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
+        let plan = self.context().state().statement_to_plan(statement).await?;
+        let (mut state, plan) = self.context().execute_logical_plan(plan).await?.into_parts();
+        if reads_images(&state.optimize(&plan)?)? {
+            *state.config_mut() = state.config().clone().with_batch_size(IMAGE_BATCH_ROWS);
+        }
+        Ok(DataFrame::new(state, plan).execute_stream().await?)
+    }
+
+    /// The names of the videos for which a predicate over `videos` holds, or of all.
+    pub async fn pick_videos(&self, predicate: Option<&str>) -> Result<HashSet<String>> {
+        self.snapshot.check_exists()?;
+        let Some(predicate) = predicate else { return Ok(self.snapshot.videos().await?.keys().cloned().collect()) };
+        let pick = async {
+            let condition = DFParser::parse_sql_into_expr(predicate)?;
+            ensure!(condition.alias.is_none(), "it must be one condition");
+            Ok(self.embedded.sql(&format!("SELECT video FROM videos WHERE (\n{predicate}\n)")).await?.collect().await?)
+        };
+        let batches = pick.await.context("--where takes a condition on the table videos")?;
+        let picked: HashSet<String> =
+            batches.iter().flat_map(|batch| batch.column(0).as_string::<i32>()).flatten().map(String::from).collect();
+        ensure!(!picked.is_empty(), "no video matches --where {predicate}");
+        Ok(picked)
+    }
+}
+
+fn reads_images(plan: &LogicalPlan) -> Result<bool> {
+    let mut found = false;
+    plan.apply_with_subqueries(|node| {
+        found |= matches!(node, LogicalPlan::TableScan(scan) if scan.projected_schema.has_column_with_unqualified_name(slice::IMAGE));
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(found)
+}

@@ -1,0 +1,95 @@
+//! Decides what a label has to compute, by comparing keys.
+
+use super::expression::Expression;
+use super::work::{Earlier, Unit, sidecar_folder};
+use crate::lake::{Definition, Entry, Snapshot, Writer, hash_of};
+use crate::tables::slice::{STAMPS, Slice};
+use anyhow::Result;
+use std::collections::{HashMap, HashSet};
+
+pub const RUN_KIND: &str = "label";
+
+#[derive(Default)]
+pub struct Plan {
+    pub units: Vec<Unit>,
+    /// Frames whose committed values stand.
+    pub frames_kept: i64,
+    /// Frames whose committed values were made from other inputs.
+    pub frames_outdated: i64,
+}
+
+/// The hash of all that goes into one segment's values.
+fn key(definition: &Definition, slice: &Slice) -> String {
+    let reads = |name: &str| definition.inputs.contains(name);
+    let segment = &slice.segment;
+    let sidecars: Vec<_> = slice.sidecars.iter().map(|(name, file)| (name, &file.hash, file.first_row)).collect();
+    hash_of(&(
+        &definition.hash,
+        &segment.id,
+        sidecars,
+        reads("video").then_some(&segment.video),
+        reads("frame").then_some(segment.first_frame),
+        STAMPS.into_iter().any(reads).then_some((&segment.stamps.hash, segment.stamps.first_row)),
+        reads("time_s").then_some(&slice.timing),
+    ))
+}
+
+impl Plan {
+    pub async fn new(
+        snapshot: &Snapshot,
+        column: &str,
+        expression: &Expression,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Self> {
+        let committed =
+            if snapshot.manifest.columns.contains_key(column) { Some(snapshot.sidecars(column).await?) } else { None };
+        let mut plan = Self::default();
+        for slice in Slice::list(snapshot, &expression.inputs, wanted).await? {
+            let key = key(&expression.definition, &slice);
+            let earlier = match committed.and_then(|sidecars| sidecars.get(&slice.segment.key())) {
+                Some(sidecar) if sidecar.key.as_ref() != Some(&key) => {
+                    plan.frames_outdated += sidecar.labelled;
+                    None
+                }
+                Some(sidecar) if sidecar.failed == 0 => {
+                    plan.frames_kept += sidecar.labelled;
+                    continue;
+                }
+                partly_failed => partly_failed.map(|sidecar| Earlier::Committed(sidecar.file.clone())),
+            };
+            plan.units.push(Unit { slice, key, earlier });
+        }
+        Ok(plan)
+    }
+
+    /// Points each unit to a sidecar with its key that a run wrote but never committed.
+    pub async fn adopt_unfinished(&mut self, snapshot: &Snapshot) -> Result<()> {
+        if self.units.is_empty() {
+            return Ok(());
+        }
+        let finished: HashSet<&str> = snapshot.runs().await?.values().map(|run| run.run_id.as_str()).collect();
+        let mut found = HashMap::new();
+        for folder in snapshot.store.list("data").await?.common_prefixes {
+            if Writer::run_id_of(folder.as_ref()).is_some_and(|id| id.starts_with(RUN_KIND) && !finished.contains(id)) {
+                found.extend(written(snapshot, folder.as_ref()).await?);
+            }
+        }
+        for unit in &mut self.units {
+            if let Some(path) = found.get(&unit.key) {
+                unit.earlier = Some(Earlier::Unfinished(path.clone()));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The path of each sidecar in a run's folder, by its key.
+pub async fn written(snapshot: &Snapshot, run_folder: &str) -> Result<HashMap<String, String>> {
+    let files = snapshot.store.list(&sidecar_folder(run_folder)).await?.objects;
+    Ok(files
+        .iter()
+        .filter_map(|file| {
+            Some((file.location.filename()?.strip_suffix(".parquet")?.into(), file.location.to_string()))
+        })
+        .collect())
+}

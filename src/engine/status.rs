@@ -1,0 +1,75 @@
+//! How complete each column is, and whether it still matches what it was made from.
+
+use super::Engine;
+use super::expression::Expression;
+use super::plan::Plan;
+use crate::functions::failure::describe;
+use crate::lake::Definition;
+use crate::lake::cells::type_name;
+use crate::tables::slice;
+use anyhow::Result;
+
+pub struct ColumnStatus {
+    pub name: String,
+    pub type_name: String,
+    /// None for an imported column.
+    pub expression: Option<String>,
+    pub labelled: i64,
+    pub failed: i64,
+    /// Why labelling again would change values that are there.
+    pub outdated: Option<String>,
+}
+
+impl Engine {
+    pub async fn columns(&self) -> Result<Vec<ColumnStatus>> {
+        let mut columns = Vec::new();
+        for (name, column) in &self.snapshot.manifest.columns {
+            let sidecars = self.snapshot.sidecars(name).await?.values();
+            columns.push(ColumnStatus {
+                name: name.clone(),
+                type_name: type_name(&column.data_type()?),
+                expression: column.definition.as_ref().map(|definition| definition.expression.clone()),
+                labelled: sidecars.clone().map(|sidecar| sidecar.labelled).sum(),
+                failed: sidecars.map(|sidecar| sidecar.failed).sum(),
+                outdated: match &column.definition {
+                    Some(definition) => self.outdated(name, definition).await?,
+                    None => None,
+                },
+            });
+        }
+        // What is made from an outdated column is outdated too, however long the chain.
+        while let Some((i, input)) = self.first_with_outdated_input(&columns) {
+            columns[i].outdated = Some(format!("its input '{input}' is outdated"));
+        }
+        Ok(columns)
+    }
+
+    fn first_with_outdated_input(&self, columns: &[ColumnStatus]) -> Option<(usize, String)> {
+        self.snapshot.manifest.columns.values().enumerate().filter(|&(i, _)| columns[i].outdated.is_none()).find_map(
+            |(i, column)| {
+                let inputs = &column.definition.as_ref()?.inputs;
+                Some((
+                    i,
+                    columns.iter().find(|other| other.outdated.is_some() && inputs.contains(&other.name))?.name.clone(),
+                ))
+            },
+        )
+    }
+
+    async fn outdated(&self, name: &str, stored: &Definition) -> Result<Option<String>> {
+        let current = &self.segment.models.by_name;
+        if let Some((model, _)) =
+            stored.models.iter().find(|&(model, hash)| current.get(model).is_none_or(|model| model.hash != *hash))
+        {
+            return Ok(Some(format!("the model '{model}' has changed")));
+        }
+        let expression =
+            match Expression::compile(&stored.expression, &*slice::schema(&self.snapshot.manifest)?, &self.segment) {
+                Ok(expression) if expression.definition == *stored => expression,
+                Ok(_) => return Ok(Some("a function, or the type of an input, has changed".into())),
+                Err(error) => return Ok(Some(format!("its expression no longer applies: {}", describe(&error)))),
+            };
+        let frames = Plan::new(&self.snapshot, name, &expression, |_| true).await?.frames_outdated;
+        Ok((frames > 0).then(|| format!("the inputs of {frames} frames have changed")))
+    }
+}

@@ -1,0 +1,188 @@
+//! Ordinary video, decoded by the `ffmpeg` program.
+//!
+//! Grey and YUV video gives its luma plane exactly as stored, with no range conversion. Anything
+//! else gives RGB.
+
+use super::packing::Packing;
+use super::timing::always_increase;
+use super::{Clock, Film, Frame, Stamp};
+use crate::image::{Image, Shape};
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+#[derive(Deserialize)]
+struct Probe {
+    #[serde(default)]
+    streams: Vec<Stream>,
+    #[serde(default)]
+    frames: Vec<ProbedFrame>,
+    pixel_formats: Vec<PixelFormat>,
+}
+
+#[derive(Deserialize)]
+struct Stream {
+    pix_fmt: String,
+    time_base: String,
+    avg_frame_rate: String,
+    #[serde(default)]
+    side_data_list: Vec<SideData>,
+}
+
+#[derive(Deserialize)]
+struct SideData {
+    #[serde(default)]
+    rotation: i32,
+}
+
+#[derive(Deserialize)]
+struct ProbedFrame {
+    width: u32,
+    height: u32,
+    best_effort_timestamp: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct PixelFormat {
+    name: String,
+    flags: PixelFlags,
+    #[serde(default)]
+    components: Vec<Component>,
+}
+
+#[derive(Deserialize)]
+struct PixelFlags {
+    rgb: u8,
+    palette: u8,
+}
+
+#[derive(Deserialize)]
+struct Component {
+    bit_depth: u8,
+}
+
+/// A command that can open local files and nothing else, whatever the video refers to.
+fn command(program: &str, path: &Path) -> Command {
+    let mut input = OsString::from("file:");
+    input.push(path);
+    let mut command = Command::new(program);
+    command.args(["-v", "error", "-protocol_whitelist", "file", "-i"]).arg(input).stdin(Stdio::null());
+    command
+}
+
+/// Both programs conceal damage and carry on, so anything they complain of fails the file.
+fn check(succeeded: bool, complaints: &[u8]) -> Result<()> {
+    let complaints = String::from_utf8_lossy(complaints);
+    ensure!(
+        succeeded && complaints.is_empty(),
+        "ffmpeg cannot decode it: {}",
+        complaints.lines().next().unwrap_or("no reason given")
+    );
+    Ok(())
+}
+
+fn probe(path: &Path) -> Result<Probe> {
+    let entries =
+        "stream=pix_fmt,time_base,avg_frame_rate:stream_side_data=rotation:frame=width,height,best_effort_timestamp";
+    let output = command("ffprobe", path)
+        .args(["-select_streams", "V:0", "-show_pixel_formats", "-show_entries", entries, "-of", "json"])
+        .output()
+        .context("ordinary video needs the programs ffmpeg and ffprobe on the PATH")?;
+    check(output.status.success(), &output.stderr)?;
+    serde_json::from_slice(&output.stdout).context("ffprobe does not describe it as a video")
+}
+
+fn ratio(text: &str) -> Option<f64> {
+    let (above, below) = text.split_once('/')?;
+    Some(above.parse::<f64>().ok()? / below.parse::<f64>().ok()?).filter(|value| value.is_normal())
+}
+
+/// Seconds from the first frame, if every frame has a usable time.
+fn times(frames: &[ProbedFrame], stream: &Stream) -> Option<Vec<f64>> {
+    let (first, unit) = (frames[0].best_effort_timestamp?, ratio(&stream.time_base)?);
+    let times: Option<Vec<f64>> =
+        frames.iter().map(|frame| Some((frame.best_effort_timestamp? - first) as f64 * unit)).collect();
+    times.filter(|times| always_increase(times))
+}
+
+pub fn open(path: &Path) -> Result<Film> {
+    let probe = probe(path)?;
+    let (stream, first) = probe.streams.first().zip(probe.frames.first()).context("it holds no video frames")?;
+    ensure!(
+        probe.frames.iter().all(|frame| (frame.width, frame.height) == (first.width, first.height)),
+        "its frames change size"
+    );
+    let format = probe
+        .pixel_formats
+        .iter()
+        .find(|format| format.name == stream.pix_fmt)
+        .context("its pixel format is unknown")?;
+    let bits = format.components.iter().map(|component| component.bit_depth).max().unwrap_or(8).max(8);
+    let rgb = format.flags.rgb + format.flags.palette > 0;
+    let (filter, pixel_format, bits) = match (rgb, bits) {
+        (false, 8) => ("extractplanes=y", "gray".into(), 8),
+        (false, _) => ("extractplanes=y", format!("gray{bits}le"), bits),
+        (true, 8) => ("null", "rgb24".into(), 8),
+        (true, _) => ("null", "rgb48le".into(), 16),
+    };
+    // ffmpeg turns a phone's sideways video upright.
+    let sideways = stream.side_data_list.iter().any(|data| data.rotation.rem_euclid(180) == 90);
+    let (width, height) = if sideways { (first.height, first.width) } else { (first.width, first.height) };
+    let shape = Shape::new(width, height, if rgb { 3 } else { 1 }, bits)?;
+
+    let complaints = tempfile::tempfile()?;
+    let child = command("ffmpeg", path)
+        .args(["-map", "0:V:0", "-vf", &format!("{filter},setpts=N/TB"), "-fps_mode", "passthrough"])
+        .args(["-pix_fmt", &pixel_format, "-f", "rawvideo", "-"])
+        .stdout(Stdio::piped())
+        .stderr(complaints.try_clone()?)
+        .spawn()
+        .context("cannot start ffmpeg")?;
+    let mut decoder = Decoder { child, complaints, shape };
+
+    let (count, times, stated_fps) = (probe.frames.len(), times(&probe.frames, stream), ratio(&stream.avg_frame_rate));
+    let clock = if times.is_some() { Clock::Container } else { Clock::None };
+    let frames = (0..count).map(move |i| {
+        let stamp = Stamp { tick: i as i64, stamp_s: times.as_ref().map(|times| times[i]), ..Stamp::default() };
+        Ok(Frame { image: decoder.read(i + 1 == count)?, stamp })
+    });
+    let colour_dropped = !rgb && format.components.len() >= 3;
+    let notes = colour_dropped.then(|| "only its brightness (luma) is stored".into()).into_iter().collect();
+    Ok(Film { clock, stated_fps: stated_fps.filter(|_| clock != Clock::None), notes, frames: Box::new(frames) })
+}
+
+struct Decoder {
+    child: Child,
+    complaints: File,
+    shape: Shape,
+}
+
+impl Decoder {
+    fn read(&mut self, last: bool) -> Result<Image> {
+        let mut bytes = Vec::with_capacity(self.shape.bytes());
+        let output = self.child.stdout.as_mut().expect("the output is piped");
+        output.take(self.shape.bytes() as u64 + u64::from(last)).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() <= self.shape.bytes(), "ffmpeg gave more frames than ffprobe counted");
+        if last || bytes.len() < self.shape.bytes() {
+            let succeeded = self.child.wait()?.success();
+            let mut complaints = Vec::new();
+            self.complaints.rewind()?;
+            self.complaints.read_to_end(&mut complaints)?;
+            check(succeeded, &complaints)?;
+        }
+        let packing = if self.shape.bit_depth == 8 { Packing::Byte } else { Packing::LittleEndian16 };
+        Image::new(self.shape, packing.unpack(&bytes)).context("ffmpeg gave fewer frames than ffprobe counted")
+    }
+}
+
+impl Drop for Decoder {
+    fn drop(&mut self) {
+        // Both fail only if the process has already gone.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

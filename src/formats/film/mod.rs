@@ -1,0 +1,129 @@
+//! Readers that give a film's frames one at a time, with the camera's own numbers and times.
+
+pub mod cine;
+pub mod cine_writer;
+mod ffmpeg;
+mod numbering;
+mod packing;
+mod photron;
+mod search;
+mod still;
+mod tiff;
+mod timing;
+
+pub use search::{Found, search};
+pub use timing::{Clock, Timing};
+
+use crate::image::Image;
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+
+/// What is known of a frame besides its pixels. The lake stores it as it is.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stamp {
+    /// Frame periods since the first frame. It skips where a sequence has missing numbers.
+    pub tick: i64,
+    pub camera_frame: Option<i64>,
+    /// Seconds from the trigger, where that is known, or else from the first frame.
+    pub stamp_s: Option<f64>,
+    pub exposure_s: Option<f64>,
+    /// The name of the file that held this frame alone.
+    pub source_file: Option<String>,
+}
+
+pub struct Frame {
+    pub image: Image,
+    pub stamp: Stamp,
+}
+
+pub struct Film {
+    pub clock: Clock,
+    /// The rate that the file's header states.
+    pub stated_fps: Option<f64>,
+    /// What the user should know about how the file was read.
+    pub notes: Vec<String>,
+    pub frames: Box<dyn Iterator<Item = Result<Frame>>>,
+}
+
+/// The file, or numbered files, of one video.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Source {
+    File(PathBuf),
+    Sequence(Vec<(i64, PathBuf)>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Cine,
+    Photron,
+    PhotronHeader,
+    Tiff,
+    Still,
+    Video,
+}
+
+impl Kind {
+    fn of(path: &Path) -> Option<Self> {
+        Some(match super::extension(path).as_str() {
+            "cine" => Self::Cine,
+            "mraw" => Self::Photron,
+            "cih" | "cihx" => Self::PhotronHeader,
+            "tif" | "tiff" => Self::Tiff,
+            "png" | "bmp" | "jpg" | "jpeg" | "pgm" | "ppm" => Self::Still,
+            "mp4" | "m4v" | "mov" | "avi" | "mkv" | "webm" | "mpg" | "mpeg" | "wmv" | "mts" | "y4m" => Self::Video,
+            _ => return None,
+        })
+    }
+}
+
+impl Source {
+    /// The file, or the folder of a sequence.
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::File(path) => path,
+            Self::Sequence(files) => files[0].1.parent().unwrap_or(&files[0].1),
+        }
+    }
+
+    pub fn open(&self) -> Result<Film> {
+        match self {
+            Self::Sequence(files) => Ok(sequence(files.clone())),
+            Self::File(path) => match Kind::of(path) {
+                Some(Kind::Cine) => cine::open(path),
+                Some(Kind::Photron | Kind::PhotronHeader) => photron::open(path),
+                Some(Kind::Video) => ffmpeg::open(path),
+                Some(Kind::Tiff) if tiff::has_several_frames(path) => tiff::open(path),
+                Some(Kind::Tiff | Kind::Still) => Ok(Film::untimed([read_single(path, Stamp::default())].into_iter())),
+                None => bail!(
+                    "not a known kind of film: framelake reads cine, mraw, TIFF, PNG, BMP, JPEG, PGM and ordinary video"
+                ),
+            },
+        }
+    }
+}
+
+impl Film {
+    fn untimed(frames: impl Iterator<Item = Result<Frame>> + 'static) -> Self {
+        Self { clock: Clock::None, stated_fps: None, notes: vec![], frames: Box::new(frames) }
+    }
+}
+
+fn read_single(path: &Path, stamp: Stamp) -> Result<Frame> {
+    let image = if Kind::of(path) == Some(Kind::Tiff) { tiff::read_first(path) } else { still::read(path) }?;
+    let source_file = path.file_name().map(|name| name.to_string_lossy().into_owned());
+    Ok(Frame { image, stamp: Stamp { source_file, ..stamp } })
+}
+
+fn sequence(files: Vec<(i64, PathBuf)>) -> Film {
+    let (first, last) = (files[0].0, files[files.len() - 1].0);
+    let missing = last - first + 1 - files.len() as i64;
+    let mut film = Film::untimed(files.into_iter().map(move |(number, path)| {
+        let stamp = Stamp { tick: number - first, camera_frame: Some(number), ..Stamp::default() };
+        read_single(&path, stamp).with_context(|| path.display().to_string())
+    }));
+    if missing > 0 {
+        film.notes.push(format!("{missing} of the numbers from {first} to {last} are missing, and stay gaps in time"));
+    }
+    film
+}

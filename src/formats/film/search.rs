@@ -1,0 +1,97 @@
+//! Finds the videos in the files and folders that a user names, and gives each its name.
+
+use super::numbering::{Group, group};
+use super::{Kind, Source, photron, tiff};
+use crate::formats::tree::{self, relative_name};
+use anyhow::{Context, Result, anyhow};
+use itertools::Itertools;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+#[derive(Default)]
+pub struct Found {
+    pub videos: Vec<(String, Source)>,
+    /// Files in a folder that are no kind of film.
+    pub skipped: Vec<PathBuf>,
+    pub failures: Vec<anyhow::Error>,
+}
+
+/// With `stills`, numbered images are not joined into sequences.
+pub fn search(paths: &[PathBuf], stills: bool) -> Found {
+    let mut found = Found::default();
+    for path in paths {
+        if let Err(error) = found.add_path(path, stills) {
+            found.failures.push(error.context(path.display().to_string()));
+        }
+    }
+    // A shell pattern names a Photron film twice: by its frames and by its header.
+    found.videos =
+        found.videos.into_iter().unique_by(|(name, source)| (name.clone(), source.path().to_owned())).collect();
+    found
+}
+
+impl Found {
+    fn add_path(&mut self, path: &Path, stills: bool) -> Result<()> {
+        if !path.metadata()?.is_dir() {
+            self.add_file(path.parent().unwrap_or(path), path.to_owned());
+            return Ok(());
+        }
+        let before = self.videos.len() + self.failures.len();
+        let mut images = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
+        for file in tree::files(path) {
+            let Ok(file) = file.map_err(|error| self.failures.push(error)) else { continue };
+            match Kind::of(&file) {
+                None => self.skipped.push(file),
+                Some(Kind::PhotronHeader) if photron::describes_export(&file) => self.skipped.push(file),
+                Some(kind)
+                    if !stills && (kind == Kind::Still || kind == Kind::Tiff && !tiff::has_several_frames(&file)) =>
+                {
+                    images.entry(file.parent().unwrap_or(path).to_owned()).or_default().push(file);
+                }
+                Some(_) => self.add_file(path, file),
+            }
+        }
+        for (folder, files) in images {
+            self.add_images(path, &folder, files)?;
+        }
+        if self.videos.len() + self.failures.len() == before {
+            return Err(anyhow!("there is no film or image in this folder"));
+        }
+        Ok(())
+    }
+
+    fn add_file(&mut self, root: &Path, file: PathBuf) {
+        let name = relative_name(root, &file.with_extension(""));
+        let frames = (Kind::of(&file) == Some(Kind::PhotronHeader)).then(|| photron::companion(&file, &["mraw"]));
+        self.videos.push((name, Source::File(frames.flatten().unwrap_or(file))));
+    }
+
+    /// A folder's only sequence is named by the folder. Several are named by their files as well.
+    fn add_images(&mut self, root: &Path, folder: &Path, files: Vec<PathBuf>) -> Result<()> {
+        let alone = files.len() == 1;
+        let (groups, failures): (Vec<Group>, Vec<_>) = group(files).into_iter().partition_result();
+        self.failures.extend(failures);
+        let (sequences, singles): (Vec<_>, Vec<_>) =
+            groups.into_iter().partition(|group| group.files.len() > 1 || alone && group.files[0].0.is_some());
+        let folder_name = if folder == root {
+            root.canonicalize()?
+                .file_name()
+                .context("the folder has no name to give its video")?
+                .to_string_lossy()
+                .into_owned()
+        } else {
+            relative_name(root, folder)
+        };
+        let several = sequences.len() > 1;
+        for Group { label, files } in sequences {
+            let name =
+                if several && !label.is_empty() { format!("{folder_name}/{label}") } else { folder_name.clone() };
+            let files = files.into_iter().filter_map(|(number, path)| Some((number?, path))).collect();
+            self.videos.push((name, Source::Sequence(files)));
+        }
+        for (_, file) in singles.into_iter().flat_map(|group| group.files) {
+            self.add_file(root, file);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,52 @@
+//! PNG, BMP, JPEG and PGM files, with their values as stored. Alpha is left out.
+
+use crate::image::{Image, Shape};
+use anyhow::Result;
+use image::codecs::bmp::BmpDecoder;
+use image::codecs::pnm::PnmDecoder;
+use image::{DynamicImage, ImageFormat, ImageReader};
+use std::io::Cursor;
+use std::path::Path;
+
+pub fn read(path: &Path) -> Result<Image> {
+    let bytes = std::fs::read(path)?;
+    let format = image::guess_format(&bytes)?;
+    // The decoder fills in what a cut-off JPEG lacks. Coded data never holds either marker.
+    let last = |marker: u8| bytes.windows(2).rposition(|pair| pair == [0xFF, marker]);
+    anyhow::ensure!(format != ImageFormat::Jpeg || last(END_OF_IMAGE) > last(START_OF_SCAN), "the file is cut short");
+    let image = to_image(&ImageReader::with_format(Cursor::new(&bytes), format).decode()?)?;
+    Ok(match format {
+        ImageFormat::Pnm => unstretch(image, PnmDecoder::new(&bytes[..])?.header().maximal_sample()),
+        // A grey BMP is stored as a palette, which the decoder expands to RGB.
+        ImageFormat::Bmp if has_grey_palette(&bytes)? => image.to_grey().unwrap_or(image),
+        _ => image,
+    })
+}
+
+const START_OF_SCAN: u8 = 0xDA;
+const END_OF_IMAGE: u8 = 0xD9;
+
+fn to_image(picture: &DynamicImage) -> Result<Image> {
+    let colour = picture.color();
+    let widen = |bytes: Vec<u8>| bytes.into_iter().map(u16::from).collect();
+    let (channels, bits, samples) = match (colour.has_color(), colour.bytes_per_pixel() / colour.channel_count()) {
+        (false, 1) => (1, 8, widen(picture.to_luma8().into_raw())),
+        (true, 1) => (3, 8, widen(picture.to_rgb8().into_raw())),
+        (false, _) => (1, 16, picture.to_luma16().into_raw()),
+        (true, _) => (3, 16, picture.to_rgb16().into_raw()),
+    };
+    Image::new(Shape::new(picture.width(), picture.height(), channels, bits)?, samples)
+}
+
+fn has_grey_palette(bmp: &[u8]) -> Result<bool> {
+    let decoder = BmpDecoder::new(Cursor::new(bmp))?;
+    Ok(decoder.get_palette().is_some_and(|palette| palette.iter().all(|[r, g, b]| r == g && g == b)))
+}
+
+/// The decoder stretches a PGM's 0 to `max` over 8 or 16 bits. That loses nothing, so it can be undone.
+fn unstretch(mut image: Image, max: u32) -> Image {
+    let full = (1u32 << image.shape.bit_depth) - 1;
+    image.samples.iter_mut().for_each(|v| *v = ((u32::from(*v) * max + full / 2) / full) as u16);
+    image.shape.bit_depth = (u32::BITS - max.leading_zeros()) as u8;
+    image
+}

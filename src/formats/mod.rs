@@ -1,0 +1,14 @@
+//! Files that other programs read and write: films, label images and run-length tables.
+
+pub mod film;
+pub mod picture;
+pub mod rle_csv;
+pub mod spreadsheet;
+pub mod tree;
+
+use std::path::Path;
+
+/// The extension in lower case, or nothing.
+pub fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}

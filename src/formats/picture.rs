@@ -1,0 +1,91 @@
+//! Frames and masks as PNG files.
+
+use crate::image::scale::{Method, Scale};
+use crate::image::{Image, Shape};
+use crate::mask::{Mask, pixel_count};
+use anyhow::{Context, Result};
+use itertools::Itertools;
+use std::io::Cursor;
+
+/// A PNG with the frame's stored values: 8 bits if they fit, or else 16, not stretched.
+pub fn encode(image: &Image) -> Result<Vec<u8>> {
+    let mut file = Vec::new();
+    let mut encoder = png::Encoder::new(&mut file, image.shape.width, image.shape.height);
+    encoder.set_color(if image.shape.channels == 1 { png::ColorType::Grayscale } else { png::ColorType::Rgb });
+    encoder.set_compression(png::Compression::Fast);
+    let bytes: Vec<u8> = if image.shape.bytes_per_sample() == 1 {
+        image.samples.iter().map(|&v| v as u8).collect()
+    } else {
+        encoder.set_depth(png::BitDepth::Sixteen);
+        image.samples.iter().flat_map(|v| v.to_be_bytes()).collect()
+    };
+    let mut writer = encoder.write_header()?;
+    writer.write_image_data(&bytes)?;
+    writer.finish()?;
+    Ok(file)
+}
+
+/// 0 for the background and 255 for the rest.
+pub fn binary_image(mask: &Mask) -> Result<Image> {
+    let mut samples = vec![0; mask.pixels() as usize];
+    mask.foreground().paint(&mut samples, 255);
+    Image::new(Shape::new(mask.width, mask.height, 1, 8)?, samples)
+}
+
+/// Each instance's number, in 16 bits. Where instances overlap, the later one shows.
+pub fn label_image(mask: &Mask) -> Result<Image> {
+    let mut samples = vec![0; mask.pixels() as usize];
+    for part in &mask.parts {
+        let number = part.instance.map_or(Some(u16::MAX), |number| u16::try_from(number).ok().filter(|&n| n > 0));
+        part.runs.paint(&mut samples, number.context("a 16-bit PNG holds only the instance numbers 1 to 65535")?);
+    }
+    Image::new(Shape::new(mask.width, mask.height, 1, 16)?, samples)
+}
+
+/// The frame, stretched for the eye, with the mask tinted green.
+pub fn overlay(image: &Image, mask: &Mask) -> Result<Image> {
+    let Shape { width, height, channels, .. } = image.shape;
+    anyhow::ensure!((mask.width, mask.height) == (width, height), "the mask and the frame differ in size");
+    let mut table = [0.0; 1 << 16];
+    Scale { to: Some(255.0), ..Scale::new(Method::Minmax, None, None) }.fit(image).fill(0, &mut table);
+    let rgb = |pixel: &[u16]| [0, 1, 2].map(|channel| table[usize::from(pixel[channel % pixel.len()])].round() as u16);
+    let mut pixels = image.samples.chunks_exact(channels.into()).map(rgb).collect_vec();
+    for at in mask.foreground().iter().flatten() {
+        let [r, g, b] = pixels[at as usize];
+        pixels[at as usize] = [r / 3, g / 3 + 170, b / 3];
+    }
+    Image::new(Shape::new(width, height, 3, 8)?, pixels.into_flattened())
+}
+
+/// Reads a mask or a label image. 0 is the background. A single other value is a plain mask,
+/// except in 16 bits, where only white is. Otherwise each value, palette index or colour is an instance.
+pub fn decode_mask(file: &[u8]) -> Result<Mask> {
+    let mut reader = png::Decoder::new(Cursor::new(file)).read_info()?;
+    let (width, height) = reader.info().size();
+    pixel_count(width, height)?;
+    let mut bytes = vec![0; reader.output_buffer_size().context("the image is too large")?];
+    let info = reader.next_frame(&mut bytes)?;
+    let (bits, channels) = (info.bit_depth as usize, info.color_type.samples());
+    let white = (1 << bits) - 1;
+    let sample = |row: &[u8], i: usize| match bits {
+        16 => i32::from(u16::from_be_bytes([row[2 * i], row[2 * i + 1]])),
+        _ => i32::from(row[i * bits / 8] >> (8 - bits - i * bits % 8)) & white,
+    };
+    let label = |row: &[u8], x: usize| {
+        let channel = |c: usize| sample(row, x * channels + c);
+        match channels {
+            2 | 4 if channel(channels - 1) == 0 => 0,
+            3 | 4 if channel(0) != channel(1) || channel(1) != channel(2) => {
+                (0..3).fold(1, |colour, c| colour << 8 | channel(c) >> (bits - 8))
+            }
+            _ => channel(0),
+        }
+    };
+    let labels =
+        bytes.chunks(info.line_size).flat_map(|row| (0..width as usize).map(move |x| label(row, x))).collect_vec();
+    let mut mask = Mask::from_labels(width, height, &labels);
+    if let [only] = &mut mask.parts[..] {
+        only.instance.take_if(|&mut value| value == white || bits <= 8);
+    }
+    Ok(mask)
+}

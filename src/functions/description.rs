@@ -1,0 +1,92 @@
+//! A function's parameters and documentation, from which its type check and its page both come.
+
+use crate::lake::cells::{image, mask};
+use arrow::datatypes::DataType;
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use datafusion::logical_expr::{Signature, Volatility};
+use itertools::Itertools;
+use std::fmt;
+use std::sync::LazyLock;
+
+pub static IMMUTABLE: LazyLock<Signature> = LazyLock::new(|| Signature::user_defined(Volatility::Immutable));
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Image,
+    Mask,
+    Text,
+    Integer,
+    Number,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Description {
+    pub name: &'static str,
+    /// Part of every label's key. Raise it whenever the function's results change.
+    pub revision: u32,
+    pub parameters: &'static [(&'static str, Kind)],
+    pub about: &'static str,
+    pub example: &'static str,
+}
+
+impl Kind {
+    fn noun(self) -> &'static str {
+        match self {
+            Self::Image => "an image",
+            Self::Mask => "a mask",
+            Self::Text => "text",
+            Self::Integer => "a whole number",
+            Self::Number => "a number",
+        }
+    }
+
+    fn data_type(self) -> DataType {
+        match self {
+            Self::Image => image::data_type(),
+            Self::Mask => mask::data_type(),
+            Self::Text => DataType::Utf8,
+            Self::Integer => DataType::Int64,
+            Self::Number => DataType::Float64,
+        }
+    }
+
+    fn accepts(self, given: &DataType) -> bool {
+        match (self, given, self.data_type()) {
+            // A cell that went through another program's file may have other types inside.
+            (_, DataType::Struct(given), DataType::Struct(wanted)) => {
+                given.iter().map(|field| field.name()).eq(wanted.iter().map(|field| field.name()))
+            }
+            (Self::Text, ..) => given.is_string(),
+            (Self::Integer, ..) => given.is_integer(),
+            (Self::Number, ..) => given.is_numeric(),
+            _ => false,
+        }
+    }
+}
+
+impl Description {
+    fn call(&self) -> String {
+        format!("{}({})", self.name, self.parameters.iter().map(|(name, _)| name).join(", "))
+    }
+
+    /// The types to which the arguments are cast, or an error while the query is planned.
+    pub fn coerce(&self, given: &[DataType]) -> Result<Vec<DataType>> {
+        if given.len() != self.parameters.len() {
+            return plan_err!("{} takes {} argument(s), but got {}", self.call(), self.parameters.len(), given.len());
+        }
+        let coerce = |(position, (&(_, kind), given)): (usize, (&(&str, Kind), &DataType))| {
+            (given.is_null() || kind.accepts(given)).then(|| kind.data_type()).ok_or_else(|| {
+                let cell = [Kind::Image, Kind::Mask].into_iter().find(|kind| kind.accepts(given));
+                let given = cell.map_or_else(|| given.to_string(), |kind| kind.noun().into());
+                plan_datafusion_err!("argument {position} of {} must be {}, but is {given}", self.call(), kind.noun())
+            })
+        };
+        (1..).zip(self.parameters.iter().zip(given)).map(coerce).collect()
+    }
+}
+
+impl fmt::Display for Description {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "## `{}`\n\n{}\n\n```sql\n{}\n```", self.call(), self.about, self.example)
+    }
+}

@@ -1,0 +1,53 @@
+//! Numbers from an image.
+
+use super::description::{Description, Kind};
+use super::scalar::Scalar;
+use crate::lake::cells::image;
+use crate::lake::rows;
+use anyhow::Result;
+use arrow::array::{ArrayRef, StructArray};
+use arrow::datatypes::DataType;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+pub const IMAGE_STATS: Scalar = Scalar {
+    description: Description {
+        name: "image_stats",
+        revision: 1,
+        parameters: &[("image", Kind::Image)],
+        about: "A struct with the `min`, `max`, `sum` and `mean` of the stored values, over all channels.",
+        example: "SELECT frame, image_stats(image)['mean'] AS brightness FROM frames",
+    },
+    returns: || DataType::Struct(rows::fields::<Stats>()),
+    call: image_stats,
+};
+
+/// The fields are optional so that those of a NULL struct are NULL too.
+#[derive(Default, Serialize, Deserialize)]
+struct Stats {
+    min: Option<i64>,
+    max: Option<i64>,
+    sum: Option<i64>,
+    mean: Option<f64>,
+}
+
+fn image_stats(arrays: &[ArrayRef]) -> Result<ArrayRef> {
+    let images = &arrays[0];
+    let measure = |row: usize| {
+        let Some(image) = image::get(images, row)? else { return Ok(Stats::default()) };
+        let ((min, max), sum) = (image.min_max(), image.sum());
+        Ok(Stats {
+            min: Some(min.into()),
+            max: Some(max.into()),
+            sum: Some(sum as i64),
+            mean: Some(sum as f64 / image.samples.len() as f64),
+        })
+    };
+    let stats = rows::to_batch(&(0..images.len()).into_par_iter().map(measure).collect::<Result<Vec<_>>>()?)?;
+    Ok(Arc::new(StructArray::try_new(
+        stats.schema().fields().clone(),
+        stats.columns().to_vec(),
+        images.nulls().cloned(),
+    )?))
+}

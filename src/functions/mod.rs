@@ -1,0 +1,62 @@
+//! The SQL functions: thin Arrow wrappers around the plain algorithms, each with its documentation.
+
+mod description;
+pub mod failure;
+mod image_stats;
+mod mask_combine;
+mod mask_measure;
+mod mask_rle;
+mod scalar;
+mod segment;
+mod track;
+
+pub use segment::{Models, Segment};
+
+use datafusion::execution::FunctionRegistry;
+use datafusion::logical_expr::{ScalarUDF, WindowUDF};
+use description::Description;
+use itertools::Itertools;
+use scalar::Scalar;
+use std::sync::Arc;
+
+const SCALARS: [&Scalar; 10] = [
+    &image_stats::IMAGE_STATS,
+    &mask_measure::AREA,
+    &mask_measure::REGIONS,
+    &mask_measure::IOU,
+    &mask_measure::DICE,
+    &mask_combine::UNION,
+    &mask_combine::INTERSECTION,
+    &mask_combine::DIFFERENCE,
+    &mask_rle::TO_RLE,
+    &mask_rle::FROM_RLE,
+];
+
+/// Installs every function. `segment` is left out on servers, where it arrives with each plan,
+/// knowing the models of the client's lake version.
+pub fn register_all(registry: &mut dyn FunctionRegistry, segment: Option<Segment>) -> datafusion::error::Result<()> {
+    for function in SCALARS.iter().map(|scalar| scalar.udf()).chain(segment.map(ScalarUDF::from)) {
+        registry.register_udf(Arc::new(function))?;
+    }
+    registry.register_udwf(Arc::new(WindowUDF::from(track::Track)))?;
+    Ok(())
+}
+
+fn descriptions() -> impl Iterator<Item = &'static Description> {
+    [&segment::DESCRIPTION, &track::DESCRIPTION].into_iter().chain(SCALARS.iter().map(|scalar| &scalar.description))
+}
+
+/// The revision of one of our functions. DataFusion's own have none.
+pub fn revision(name: &str) -> Option<u32> {
+    descriptions().find(|description| description.name == name).map(|description| description.revision)
+}
+
+/// The text of `docs/functions.md`.
+pub fn reference() -> String {
+    format!(
+        "# SQL functions\n\n\
+         This page is generated from the code by `make docs`. [DataFusion's functions](https://datafusion.apache.org/user-guide/sql/)\n\
+         are there too. A NULL argument gives NULL.\n\n{}",
+        descriptions().join("\n")
+    )
+}

@@ -1,0 +1,112 @@
+//! Frames as plain integers, their stored encoding, and their scaling for a model.
+
+pub mod planes;
+pub mod scale;
+
+use anyhow::{Result, ensure};
+use std::fmt;
+
+/// The most samples in one frame. Run lengths and pixel offsets fit 32 bits below it.
+pub const MAX_SAMPLES: u64 = 1 << 28;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Shape {
+    pub width: u32,
+    pub height: u32,
+    /// 1 for grey, 3 for RGB.
+    pub channels: u8,
+    pub bit_depth: u8,
+}
+
+impl Shape {
+    pub fn new(width: u32, height: u32, channels: u8, bit_depth: u8) -> Result<Self> {
+        ensure!(matches!(channels, 1 | 3), "{channels} channels: only grey and RGB are supported");
+        ensure!((1..=16).contains(&bit_depth), "{bit_depth} bits a sample: only 1 to 16 are supported");
+        let samples = (u64::from(width) * u64::from(height)).saturating_mul(channels.into());
+        ensure!(
+            (1..=MAX_SAMPLES).contains(&samples),
+            "a size of {width}x{height} is outside the limit of 1 to {MAX_SAMPLES} samples"
+        );
+        Ok(Self { width, height, channels, bit_depth })
+    }
+
+    pub fn row_samples(self) -> usize {
+        self.width as usize * usize::from(self.channels)
+    }
+
+    pub fn samples(self) -> usize {
+        self.row_samples() * self.height as usize
+    }
+
+    pub fn bytes_per_sample(self) -> usize {
+        usize::from(self.bit_depth).div_ceil(8)
+    }
+
+    pub fn bytes(self) -> usize {
+        self.samples() * self.bytes_per_sample()
+    }
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let colour = if self.channels == 1 { "" } else { " RGB" };
+        write!(f, "{}x{} {}-bit{colour}", self.width, self.height, self.bit_depth)
+    }
+}
+
+/// Samples as the camera stored them: rows from the top, channels interleaved.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Image {
+    pub shape: Shape,
+    pub samples: Vec<u16>,
+}
+
+impl Image {
+    pub fn new(shape: Shape, samples: Vec<u16>) -> Result<Self> {
+        ensure!(
+            samples.len() == shape.samples(),
+            "a {shape} frame needs {} samples, but there are {}",
+            shape.samples(),
+            samples.len()
+        );
+        Ok(Self { shape, samples })
+    }
+
+    pub fn min_max(&self) -> (u16, u16) {
+        let widen = |(min, max): (u16, u16), &v: &u16| (min.min(v), max.max(v));
+        self.samples.iter().fold((u16::MAX, 0), widen)
+    }
+
+    pub fn sum(&self) -> u64 {
+        self.samples.iter().map(|&v| u64::from(v)).sum()
+    }
+
+    /// The single channel of an RGB frame whose channels are equal.
+    pub fn to_grey(&self) -> Option<Self> {
+        let (pixels, _) = self.samples.as_chunks::<3>();
+        let grey = self.shape.channels == 3 && pixels.iter().all(|[r, g, b]| r == g && g == b);
+        grey.then(|| Self {
+            shape: Shape { channels: 1, ..self.shape },
+            samples: pixels.iter().map(|pixel| pixel[0]).collect(),
+        })
+    }
+
+    pub fn flip_vertically(&mut self) {
+        let rows = self.samples.rchunks_exact(self.shape.row_samples());
+        self.samples = rows.collect::<Vec<_>>().concat();
+    }
+
+    pub fn flip_horizontally(&mut self) {
+        for row in self.samples.chunks_exact_mut(self.shape.row_samples()) {
+            row.reverse();
+        }
+        self.reverse_channels();
+    }
+
+    /// Turns BGR into RGB.
+    pub fn reverse_channels(&mut self) {
+        for pixel in self.samples.chunks_exact_mut(self.shape.channels.into()) {
+            pixel.reverse();
+        }
+    }
+}

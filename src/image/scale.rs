@@ -1,0 +1,204 @@
+//! From stored counts to the numbers a model was trained on.
+//!
+//! Every scaling is a function of the count alone once the frame's statistics are known. So it is
+//! worked out in double precision for each count the frame holds, and applied as a look-up.
+
+use super::Image;
+use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Method {
+    Range,
+    Minmax,
+    Percentile,
+    Zscore,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Quantize {
+    Round,
+    Floor,
+}
+
+/// The `[scale]` table of a card. Its serialised form is hashed, so a key left out stays out.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scale {
+    pub method: Method,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub low: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub high: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quantize: Option<Quantize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mean: Vec<f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub std: Vec<f64>,
+}
+
+/// The scaled value of every count that one frame holds.
+pub type Table = [f32; 1 << 16];
+
+/// A scaling with one frame's statistics filled in.
+pub struct Fitted<'a> {
+    scale: &'a Scale,
+    min: u16,
+    max: u16,
+    offset: f64,
+    width: f64,
+}
+
+impl Scale {
+    pub fn new(method: Method, low: Option<f64>, high: Option<f64>) -> Self {
+        Self { method, low, high, quantize: None, to: None, mean: vec![], std: vec![] }
+    }
+
+    /// Checks the settings against each other and against the graph's channel count.
+    pub fn check(&self, channels: usize) -> Result<()> {
+        let mut numbers = [self.low, self.high, self.to].into_iter().flatten();
+        ensure!(
+            numbers.all(f64::is_finite) && self.mean.iter().chain(&self.std).all(|v| v.is_finite()),
+            "the numbers in [scale] must be finite"
+        );
+        match (self.method, self.low, self.high) {
+            (Method::Range, Some(low), Some(high)) => ensure!(low < high, "`low` must be below `high`"),
+            (Method::Range, ..) => bail!("the range method needs `low` and `high`, in counts"),
+            (Method::Percentile, None, None) => bail!("the percentile method needs `low`, `high` or both"),
+            (Method::Percentile, low, high) => {
+                let (low, high) = (low.unwrap_or(0.0), high.unwrap_or(100.0));
+                ensure!(0.0 <= low && low < high && high <= 100.0, "percentiles need 0 <= `low` < `high` <= 100");
+                ensure!(high > 1.0, "`high` = {high} looks like a fraction, but percentiles run from 0 to 100");
+            }
+            (_, None, None) => {}
+            _ => bail!("`low` and `high` apply only to the range and percentile methods"),
+        }
+        ensure!(
+            self.method != Method::Zscore || (self.quantize.is_none() && self.to.is_none()),
+            "`quantize` and `to` do not apply to the zscore method, which has no fixed range"
+        );
+        ensure!(self.to.is_none_or(|to| to > 0.0), "`to` must be positive");
+        ensure!(self.std.iter().all(|&std| std > 0.0), "`std` must be positive");
+        for (key, values) in [("mean", &self.mean), ("std", &self.std)] {
+            ensure!(
+                values.len() <= 1 || values.len() == channels,
+                "`{key}` has {} values, but the graph takes {channels} channel(s)",
+                values.len()
+            );
+        }
+        Ok(())
+    }
+
+    pub fn fit(&self, image: &Image) -> Fitted<'_> {
+        let (min, max) = image.min_max();
+        let between = |low: f64, high: f64| (low, high - low);
+        let (offset, width) = match self.method {
+            Method::Range => between(self.low.unwrap_or(0.0), self.high.unwrap_or(1.0)),
+            Method::Minmax => between(min.into(), max.into()),
+            Method::Percentile => {
+                let below = cumulative_counts(image, max);
+                between(percentile(&below, self.low.unwrap_or(0.0)), percentile(&below, self.high.unwrap_or(100.0)))
+            }
+            Method::Zscore => mean_and_deviation(image),
+        };
+        Fitted { scale: self, min, max, offset, width }
+    }
+}
+
+impl Fitted<'_> {
+    /// Sets the entries of `table` that the frame uses, for one input channel.
+    pub fn fill(&self, channel: usize, table: &mut Table) {
+        let of_channel = |values: &[f64]| values.get(channel).or(values.first()).copied();
+        let mean = of_channel(&self.scale.mean).unwrap_or(0.0);
+        let std = of_channel(&self.scale.std).unwrap_or(1.0);
+        for count in self.min..=self.max {
+            table[usize::from(count)] = ((self.value(count) - mean) / std) as f32;
+        }
+    }
+
+    fn value(&self, count: u16) -> f64 {
+        let above = f64::from(count) - self.offset;
+        let to = self.scale.to.unwrap_or(1.0);
+        if self.width == 0.0 {
+            // Both cuts fall on one count, so the ramp is a step. A flat frame is all 0.
+            return if above > 0.0 { to } else { 0.0 };
+        }
+        if self.scale.method == Method::Zscore {
+            return above / self.width;
+        }
+        let byte = (above * 255.0 / self.width).clamp(0.0, 255.0);
+        match self.scale.quantize {
+            None => (above / self.width).clamp(0.0, 1.0) * to,
+            Some(Quantize::Round) => byte.round_ties_even() * to / 255.0,
+            Some(Quantize::Floor) => byte.floor() * to / 255.0,
+        }
+    }
+}
+
+/// Entry `c` is the number of samples that are at most `c`.
+fn cumulative_counts(image: &Image, max: u16) -> Vec<u32> {
+    let mut counts = vec![0u32; usize::from(max) + 1];
+    for &sample in &image.samples {
+        counts[usize::from(sample)] += 1;
+    }
+    for i in 1..counts.len() {
+        counts[i] += counts[i - 1];
+    }
+    counts
+}
+
+/// Interpolates between the two nearest ranks, as NumPy does by default.
+fn percentile(cumulative: &[u32], percent: f64) -> f64 {
+    let rank = f64::from(cumulative[cumulative.len() - 1] - 1) * (percent / 100.0);
+    let at = |rank: f64| cumulative.partition_point(|&n| f64::from(n) <= rank) as f64;
+    let (below, above) = (at(rank.floor()), at(rank.ceil()));
+    below + (above - below) * rank.fract()
+}
+
+fn mean_and_deviation(image: &Image) -> (f64, f64) {
+    let n = image.samples.len() as u128;
+    let sum = u128::from(image.sum());
+    let squares: u64 = image.samples.iter().map(|&v| u64::from(v) * u64::from(v)).sum();
+    let spread = n * u128::from(squares) - sum * sum;
+    (sum as f64 / n as f64, (spread as f64).sqrt() / n as f64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::image::Shape;
+
+    fn scaled(scale: &Scale, samples: &[u16]) -> Vec<f32> {
+        let image = Image::new(Shape::new(samples.len() as u32, 1, 1, 12).unwrap(), samples.to_vec()).unwrap();
+        let mut table = [f32::NAN; 1 << 16];
+        scale.fit(&image).fill(0, &mut table);
+        samples.iter().map(|&v| table[usize::from(v)]).collect()
+    }
+
+    #[test]
+    fn a_flat_frame_becomes_zeros() {
+        for method in [Method::Minmax, Method::Percentile, Method::Zscore] {
+            assert_eq!(scaled(&Scale::new(method, None, None), &[7, 7, 7]), [0.0; 3]);
+        }
+    }
+
+    #[test]
+    fn an_upper_cut_alone_starts_at_the_minimum() {
+        let scale = Scale::new(Method::Percentile, None, Some(50.0));
+        assert_eq!(scaled(&scale, &[100, 200, 400, 900]), [0.0, 0.5, 1.0, 1.0]);
+    }
+
+    #[test]
+    fn flooring_the_range_to_4080_is_a_shift_by_four_bits() {
+        let range = Scale::new(Method::Range, Some(0.0), Some(4080.0));
+        let scale = Scale { quantize: Some(Quantize::Floor), to: Some(255.0), ..range };
+        let counts: Vec<u16> = (0..4096).collect();
+        let shifted: Vec<f32> = counts.iter().map(|v| f32::from(v >> 4)).collect();
+        assert_eq!(scaled(&scale, &counts), shifted);
+    }
+}

@@ -1,0 +1,53 @@
+//! A table of the index: a list of immutable Parquet parts, in which a later row replaces an
+//! earlier one with the same key.
+
+use super::{FileRef, Store, Writer, parquet_file, rows};
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::collections::BTreeMap;
+
+pub trait Entry: Serialize + DeserializeOwned + Send + Sync + 'static {
+    type Key: Ord + Send + Sync;
+
+    fn key(&self) -> Self::Key;
+}
+
+/// This many parts of like size become one, so a row is rewritten only a few times ever.
+const FAN_IN: usize = 8;
+/// Parts this large are never merged, which bounds the work of any one commit.
+const SETTLED_ROWS: i64 = 4096;
+
+pub async fn read<T: Entry>(store: &Store, parts: &[FileRef]) -> Result<BTreeMap<T::Key, T>> {
+    let reads: Vec<_> = parts.iter().map(|part| parquet_file::read(store, part)).collect();
+    let mut batches = futures::stream::iter(reads).buffered(16);
+    let mut table = BTreeMap::new();
+    while let Some(batch) = batches.try_next().await? {
+        table.extend(rows::from_batch::<T>(&batch)?.into_iter().map(|entry| (entry.key(), entry)));
+    }
+    Ok(table)
+}
+
+/// Adds a part with `entries` to `parts`, and merges the small ones at the end.
+pub async fn append<T: Entry>(writer: &Writer, parts: &mut Vec<FileRef>, entries: &[T]) -> Result<()> {
+    if entries.is_empty() {
+        return Ok(());
+    }
+    parts.push(write(writer, entries).await?);
+    loop {
+        let tier = |part: &FileRef| part.rows.max(1).ilog(FAN_IN as i64);
+        let newest = tier(&parts[parts.len() - 1]);
+        let small = parts.iter().rev().take_while(|part| part.rows < SETTLED_ROWS && tier(part) <= newest).count();
+        if small < FAN_IN {
+            return Ok(());
+        }
+        let merged = read::<T>(writer.store(), &parts.split_off(parts.len() - small)).await?;
+        parts.push(write(writer, &merged.into_values().collect::<Vec<_>>()).await?);
+    }
+}
+
+async fn write<T: Entry>(writer: &Writer, entries: &[T]) -> Result<FileRef> {
+    let bytes = parquet_file::write(&rows::to_batch(entries)?, parquet_file::properties())?;
+    writer.put("index", ".parquet", bytes, entries.len()).await
+}

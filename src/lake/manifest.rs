@@ -1,0 +1,150 @@
+//! One version of the lake: a small JSON file that names the index parts of that version.
+
+use super::{FileRef, Store};
+use anyhow::{Context, Result, ensure};
+use arrow::datatypes::{DataType, Field, Schema};
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// The format that this build reads and writes.
+const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// The oldest format that may read this version.
+    pub min_reader: u32,
+    /// The oldest format that may write the next.
+    pub min_writer: u32,
+    pub lake_id: String,
+    /// From 1, with no gaps. 0 stands for a lake that does not exist yet.
+    pub version: i64,
+    /// A run that started below this version may not commit, since its files may be collected.
+    pub floor: i64,
+    pub run_id: String,
+    pub time: chrono::DateTime<chrono::Utc>,
+    pub videos: Vec<FileRef>,
+    pub segments: Vec<FileRef>,
+    pub models: Vec<FileRef>,
+    pub runs: Vec<FileRef>,
+    pub columns: BTreeMap<String, Column>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    /// An Arrow IPC stream with one field and no rows, in base64. Arrow keeps that form stable,
+    /// but not the names it prints for types.
+    pub arrow_type: String,
+    /// None for an imported column, which is source data.
+    pub definition: Option<Definition>,
+    pub sidecars: Vec<FileRef>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    /// As the user typed it.
+    pub expression: String,
+    /// Covers the canonical text, each function's revision, each model's hash and each input's type.
+    pub hash: String,
+    /// The hash of each model, by its name.
+    pub models: BTreeMap<String, String>,
+    /// The columns of `frames` that it reads.
+    pub inputs: BTreeSet<String>,
+}
+
+impl Column {
+    pub fn new(data_type: &DataType, definition: Option<Definition>) -> Result<Self> {
+        let schema = Schema::new(vec![Field::new("value", data_type.clone(), true)]);
+        let stream = StreamWriter::try_new(Vec::new(), &schema)?.into_inner()?;
+        Ok(Self { arrow_type: BASE64_STANDARD.encode(stream), definition, sidecars: vec![] })
+    }
+
+    pub fn data_type(&self) -> Result<DataType> {
+        let stream = BASE64_STANDARD.decode(&self.arrow_type)?;
+        Ok(StreamReader::try_new(&stream[..], None)?.schema().field_with_name("value")?.data_type().clone())
+    }
+
+    pub fn definition_hash(&self) -> Option<&str> {
+        self.definition.as_ref().map(|definition| definition.hash.as_str())
+    }
+}
+
+impl Manifest {
+    pub(super) fn path(version: i64) -> String {
+        format!("manifests/{version:012}.json")
+    }
+
+    fn empty() -> Self {
+        Self {
+            min_reader: FORMAT,
+            min_writer: FORMAT,
+            lake_id: uuid::Uuid::new_v4().to_string(),
+            version: 0,
+            floor: 0,
+            run_id: String::new(),
+            time: chrono::Utc::now(),
+            videos: vec![],
+            segments: vec![],
+            models: vec![],
+            runs: vec![],
+            columns: BTreeMap::new(),
+        }
+    }
+
+    fn parse(bytes: &[u8], version: i64, store: &Store) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Gate {
+            min_reader: u32,
+        }
+        let parse = || -> Result<Self> {
+            let Gate { min_reader } = serde_json::from_slice(bytes)?;
+            ensure!(
+                min_reader <= FORMAT,
+                "it is in format {min_reader}, and this framelake reads up to {FORMAT}: upgrade framelake"
+            );
+            let manifest: Self = serde_json::from_slice(bytes)?;
+            ensure!(manifest.version == version, "it calls itself version {}", manifest.version);
+            Ok(manifest)
+        };
+        parse().with_context(|| format!("cannot read {} in the lake {}", Self::path(version), store.location()))
+    }
+
+    pub(super) fn check_writable(&self) -> Result<()> {
+        ensure!(
+            self.min_writer <= FORMAT,
+            "writing to this lake needs format {}, and this framelake has {FORMAT}: upgrade framelake",
+            self.min_writer
+        );
+        Ok(())
+    }
+
+    pub(super) async fn read(store: &Store, version: i64) -> Result<Option<Self>> {
+        store.get(&Self::path(version)).await?.map(|bytes| Self::parse(&bytes, version, store)).transpose()
+    }
+
+    /// The newest version. Numbers have no gaps, so doubling and halving finds it with no listing.
+    pub(super) async fn latest(store: &Store) -> Result<Self> {
+        let (mut found, mut newest, mut absent) = (0, None, None);
+        while absent != Some(found + 1) {
+            let version = absent.map_or(2 * found + 1, |absent| (found + absent) / 2);
+            match store.get(&Self::path(version)).await? {
+                Some(bytes) => (found, newest) = (version, Some(bytes)),
+                None => absent = Some(version),
+            }
+        }
+        newest.map_or_else(|| Ok(Self::empty()), |bytes| Self::parse(&bytes, found, store))
+    }
+}
+
+impl Store {
+    /// Checks that a plan from another process is about this lake.
+    pub async fn expect_lake(&self, lake_id: &str) -> Result<()> {
+        let mismatch =
+            || format!("this server's lake, {}, is not the client's: give both the same --lake", self.location());
+        let read = || async { anyhow::Ok(Manifest::read(self, 1).await?.with_context(mismatch)?.lake_id) };
+        ensure!(self.lake_id.get_or_try_init(read).await? == lake_id, mismatch());
+        Ok(())
+    }
+}

@@ -1,0 +1,32 @@
+//! The stored format: files, index, manifests and commits. `docs/format.md` is its specification.
+
+pub mod cells;
+mod commit;
+pub mod entries;
+mod index;
+mod manifest;
+pub mod models;
+pub mod parquet_file;
+pub mod rows;
+pub mod segment;
+pub mod sidecar;
+mod snapshot;
+mod store;
+mod writer;
+
+pub use commit::Draft;
+pub use index::Entry;
+pub use manifest::{Column, Definition, Manifest};
+pub use snapshot::Snapshot;
+pub use store::{FileRef, Store, StoreFailure};
+pub use writer::Writer;
+
+/// The hash of anything stored or keyed: BLAKE3, in hexadecimal.
+pub fn hash(bytes: &[u8]) -> String {
+    blake3::hash(bytes).to_hex().to_string()
+}
+
+/// The hash of a value's JSON.
+pub fn hash_of(value: &impl serde::Serialize) -> String {
+    hash(&serde_json::to_vec(value).expect("keyed values are plain data"))
+}

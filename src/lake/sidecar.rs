@@ -1,0 +1,55 @@
+//! A sidecar: one column's values for one segment, and why each frame that failed did so.
+
+use super::cells::mask;
+use super::{FileRef, Store, parquet_file};
+use anyhow::{Context, Result};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
+use bytes::Bytes;
+use parquet::basic::Encoding;
+use parquet::schema::types::ColumnPath;
+use std::sync::Arc;
+
+pub struct Values {
+    /// NULL where the frame failed.
+    pub values: ArrayRef,
+    /// NULL where it did not.
+    pub errors: StringArray,
+}
+
+impl Values {
+    pub fn without_errors(values: ArrayRef) -> Self {
+        Self { errors: StringArray::new_null(values.len()), values }
+    }
+
+    pub fn failed(&self) -> usize {
+        self.errors.len() - self.errors.null_count()
+    }
+
+    pub fn to_bytes(&self) -> Result<Bytes> {
+        let batch = RecordBatch::try_from_iter_with_nullable([
+            ("value", self.values.clone(), true),
+            ("error", Arc::new(self.errors.clone()), true),
+        ])?;
+        // Counts are mostly small, so their bytes compress far better by position than in order.
+        let counts = ColumnPath::new(["value"].into_iter().chain(mask::COUNTS_PATH).map(String::from).collect());
+        parquet_file::write(&batch, parquet_file::properties().set_column_encoding(counts, Encoding::BYTE_STREAM_SPLIT))
+    }
+
+    pub async fn read(store: &Store, file: &FileRef) -> Result<Self> {
+        Self::from_batch(&parquet_file::read(store, file).await?)
+    }
+
+    /// Reads a sidecar that no commit lists yet, if it exists.
+    pub async fn find(store: &Store, path: &str, rows: usize) -> Result<Option<(FileRef, Self)>> {
+        let Some(bytes) = store.get(path).await? else { return Ok(None) };
+        let file = FileRef::new(path.into(), &bytes, rows);
+        let values = Self::from_batch(&parquet_file::parse(bytes, &file)?)?;
+        Ok(Some((file, values)))
+    }
+
+    fn from_batch(batch: &RecordBatch) -> Result<Self> {
+        let errors = batch.column_by_name("error").and_then(|errors| errors.as_string_opt());
+        let (values, errors) = batch.column_by_name("value").zip(errors).context("the file is not a sidecar")?;
+        Ok(Self { values: values.clone(), errors: errors.clone() })
+    }
+}

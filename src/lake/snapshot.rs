@@ -1,0 +1,96 @@
+//! One version of a lake, which never changes. Each table of the index is read when first needed.
+
+use super::entries::{Model, Place, Run, Segment, Sidecar, Video};
+use super::{Column, Entry, FileRef, Manifest, Store, index};
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use tokio::sync::OnceCell;
+
+type Table<T> = BTreeMap<<T as Entry>::Key, T>;
+
+#[derive(Debug)]
+pub struct Snapshot {
+    pub store: Arc<Store>,
+    pub manifest: Manifest,
+    videos: OnceCell<Table<Video>>,
+    segments: OnceCell<Table<Segment>>,
+    models: OnceCell<Table<Model>>,
+    runs: OnceCell<Table<Run>>,
+    sidecars: BTreeMap<String, OnceCell<Table<Sidecar>>>,
+}
+
+impl Snapshot {
+    pub fn new(store: Arc<Store>, manifest: Manifest) -> Arc<Self> {
+        let sidecars = manifest.columns.keys().map(|name| (name.clone(), OnceCell::new())).collect();
+        Arc::new(Self {
+            store,
+            manifest,
+            videos: OnceCell::new(),
+            segments: OnceCell::new(),
+            models: OnceCell::new(),
+            runs: OnceCell::new(),
+            sidecars,
+        })
+    }
+
+    /// The newest version, which is version 0 if there is no lake yet.
+    pub async fn latest(store: Arc<Store>) -> Result<Arc<Self>> {
+        let manifest = Manifest::latest(&store).await?;
+        Ok(Self::new(store, manifest))
+    }
+
+    pub fn check_exists(&self) -> Result<()> {
+        ensure!(
+            self.manifest.version > 0,
+            "there is no lake at {}: `framelake ingest` creates one, and --lake names another",
+            self.store.location()
+        );
+        Ok(())
+    }
+
+    async fn table<'a, T: Entry>(&self, cell: &'a OnceCell<Table<T>>, parts: &[FileRef]) -> Result<&'a Table<T>> {
+        cell.get_or_try_init(|| index::read(&self.store, parts)).await
+    }
+
+    pub async fn videos(&self) -> Result<&BTreeMap<String, Video>> {
+        self.table(&self.videos, &self.manifest.videos).await
+    }
+
+    pub async fn segments(&self) -> Result<&BTreeMap<Place, Segment>> {
+        self.table(&self.segments, &self.manifest.segments).await
+    }
+
+    /// Every version of every model.
+    pub async fn models(&self) -> Result<&BTreeMap<(String, i64), Model>> {
+        self.table(&self.models, &self.manifest.models).await
+    }
+
+    /// The newest version of each model, by name.
+    pub async fn current_models(&self) -> Result<BTreeMap<String, Model>> {
+        let mut current = BTreeMap::new();
+        for model in self.models().await?.values() {
+            current.insert(model.name.clone(), model.clone());
+        }
+        Ok(current)
+    }
+
+    pub async fn runs(&self) -> Result<&BTreeMap<i64, Run>> {
+        self.table(&self.runs, &self.manifest.runs).await
+    }
+
+    pub fn column(&self, name: &str) -> Result<&Column> {
+        self.manifest.columns.get(name).with_context(|| match self.manifest.columns.keys().join(", ") {
+            names if names.is_empty() => {
+                format!("the lake has no column '{name}' yet: make it with `framelake label` or `framelake import`")
+            }
+            names => format!("the lake has no column '{name}'; it has: {names}"),
+        })
+    }
+
+    pub async fn sidecars(&self, column: &str) -> Result<&BTreeMap<Place, Sidecar>> {
+        let parts = &self.column(column)?.sidecars;
+        self.table(&self.sidecars[column], parts).await
+    }
+}

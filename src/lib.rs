@@ -1,0 +1,37 @@
+//! Camera frames in Parquet, ONNX models as SQL functions, and sizes and speeds out of SQL.
+//!
+//! The modules are listed in layers, and each imports only from those below it.
+//! `docs/architecture.md` is the map.
+
+pub mod cli;
+
+pub mod cluster;
+
+pub mod engine;
+pub mod transfer;
+
+pub mod tables;
+
+pub mod functions;
+
+pub mod lake;
+
+pub mod formats;
+pub mod model;
+
+pub mod simulate;
+
+pub mod mask;
+
+pub mod image;
+pub mod track;
+
+#[cfg(test)]
+mod testing {
+    use proptest::test_runner::{Config, RngSeed};
+
+    /// Property tests try the same cases on every run.
+    pub fn seeded() -> Config {
+        Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    }
+}

@@ -1,0 +1,163 @@
+//! Connected regions and their measurements, defined as in scikit-image's `regionprops`.
+
+use super::{Mask, Runs};
+use serde::{Deserialize, Serialize};
+use std::f64::consts::{FRAC_PI_4, PI};
+use std::ops::Range;
+
+/// The centre of the top left pixel is (0, 0), and y points down.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Region {
+    /// The instance's number, or else the region's rank by its first pixel, from 1.
+    pub region: i32,
+    pub x: f64,
+    pub y: f64,
+    pub area: i64,
+    pub box_x: i32,
+    pub box_y: i32,
+    pub box_width: i32,
+    pub box_height: i32,
+    pub equivalent_diameter: f64,
+    pub major_axis: f64,
+    pub minor_axis: f64,
+    /// Radians from the y axis to the major axis, anticlockwise as displayed.
+    pub orientation: f64,
+    pub touches_border: bool,
+}
+
+/// One region for each instance, and for each 8-connected piece of what has no instance number.
+pub fn measure(mask: &Mask) -> Vec<Region> {
+    let mut regions = Vec::new();
+    for part in &mask.parts {
+        match part.instance {
+            Some(number) => regions.extend(Region::of(number, &part.runs, mask)),
+            None => {
+                for piece in connected(&part.runs, mask.width) {
+                    regions.extend(Region::of(regions.len() as i32 + 1, &piece, mask));
+                }
+            }
+        }
+    }
+    regions
+}
+
+/// The set without its 8-connected pieces of fewer than `min_area` pixels.
+pub fn without_small(runs: &Runs, width: u32, min_area: u32) -> Runs {
+    let pieces = connected(runs, width);
+    pieces.iter().filter(|piece| piece.area() >= min_area).flat_map(Runs::iter).collect()
+}
+
+/// The 8-connected pieces of a set, in the order of their first pixels.
+fn connected(runs: &Runs, width: u32) -> Vec<Runs> {
+    let rows: Vec<(u32, Range<u32>)> = runs.by_row(width).collect();
+    let mut parents: Vec<usize> = (0..rows.len()).collect();
+    let mut above = 0;
+    for (i, (y, columns)) in rows.iter().enumerate() {
+        while (rows[above].0 + 1, rows[above].1.end) < (*y, columns.start) {
+            above += 1;
+        }
+        let touching = rows[above..i].iter().take_while(|(row, other)| row + 1 == *y && other.start <= columns.end);
+        for j in above..above + touching.count() {
+            let (a, b) = (root(&mut parents, i), root(&mut parents, j));
+            parents[a.max(b)] = a.min(b);
+        }
+    }
+    let mut pieces: Vec<Runs> = Vec::new();
+    let mut piece_of = vec![0; rows.len()];
+    for (i, (y, columns)) in rows.into_iter().enumerate() {
+        let first = root(&mut parents, i);
+        if first == i {
+            piece_of[i] = pieces.len();
+            pieces.push(Runs::default());
+        }
+        pieces[piece_of[first]].push(y * width + columns.start..y * width + columns.end);
+    }
+    pieces
+}
+
+fn root(parents: &mut [usize], mut i: usize) -> usize {
+    while parents[i] != i {
+        parents[i] = parents[parents[i]];
+        i = parents[i];
+    }
+    i
+}
+
+impl Region {
+    fn of(number: i32, runs: &Runs, mask: &Mask) -> Option<Self> {
+        // Integer sums keep the moments exact, so a symmetric shape has no stray orientation.
+        let [mut n, mut sx, mut sy, mut sxx, mut syy, mut sxy] = [0i128; 6];
+        let (mut left, mut top, mut right, mut bottom) = (u32::MAX, u32::MAX, 0, 0);
+        let sum_below = |x: i128| x * (x - 1) / 2;
+        let squares_below = |x: i128| x * (x - 1) * (2 * x - 1) / 6;
+        for (row, columns) in runs.by_row(mask.width) {
+            (left, right) = (left.min(columns.start), right.max(columns.end));
+            (top, bottom) = (top.min(row), row + 1);
+            let (y, start, end) = (i128::from(row), i128::from(columns.start), i128::from(columns.end));
+            let (length, x) = (end - start, sum_below(end) - sum_below(start));
+            n += length;
+            sx += x;
+            sy += y * length;
+            sxx += squares_below(end) - squares_below(start);
+            syy += y * y * length;
+            sxy += x * y;
+        }
+        if n == 0 {
+            return None;
+        }
+        let central = |sab: i128, sa: i128, sb: i128| (n * sab - sa * sb) as f64 / (n * n) as f64;
+        let (xx, yy, xy) = (central(sxx, sx, sx), central(syy, sy, sy), central(sxy, sx, sy));
+        let (middle, spread) = ((xx + yy) / 2.0, ((xx - yy) / 2.0).hypot(xy));
+        Some(Self {
+            region: number,
+            x: sx as f64 / n as f64,
+            y: sy as f64 / n as f64,
+            area: n as i64,
+            box_x: left as i32,
+            box_y: top as i32,
+            box_width: (right - left) as i32,
+            box_height: (bottom - top) as i32,
+            equivalent_diameter: (4.0 * n as f64 / PI).sqrt(),
+            major_axis: 4.0 * (middle + spread).sqrt(),
+            minor_axis: 4.0 * (middle - spread).max(0.0).sqrt(),
+            orientation: match (xx == yy, xy > 0.0) {
+                (true, true) => FRAC_PI_4,
+                (true, false) => -FRAC_PI_4,
+                (false, _) => 0.5 * (2.0 * xy).atan2(yy - xx),
+            },
+            touches_border: left == 0 || top == 0 || right == mask.width || bottom == mask.height,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mask::runs::tests::{dense_masks, runs_of};
+    use crate::testing::seeded;
+    use proptest::prelude::*;
+
+    fn flood_fill(width: u32, mut dense: Vec<bool>) -> Vec<Runs> {
+        let mut pieces = Vec::new();
+        while let Some(seed) = dense.iter().position(|&set| set) {
+            let mut piece = vec![seed as u32];
+            dense[seed] = false;
+            let touch = |a: u32, b: u32| (a % width).abs_diff(b % width) <= 1 && (a / width).abs_diff(b / width) <= 1;
+            while let Some(next) = (0..dense.len()).find(|&i| dense[i] && piece.iter().any(|&p| touch(p, i as u32))) {
+                dense[next] = false;
+                piece.push(next as u32);
+            }
+            pieces.push(piece.into_iter().map(|i| i..i + 1).collect());
+        }
+        pieces
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn pieces_equal_a_flood_fill((width, _, dense) in dense_masks()) {
+            prop_assert_eq!(connected(&runs_of(&dense), width), flood_fill(width, dense));
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! A set of pixels, as ranges of their row-by-row offsets.
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+use std::ops::Range;
+
+/// The ranges are sorted and never empty or touching, so equal sets compare equal.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Runs(Vec<Range<u32>>);
+
+impl Runs {
+    /// Adds a range that starts no earlier than the last one did.
+    pub fn push(&mut self, run: Range<u32>) {
+        match self.0.last_mut() {
+            _ if run.is_empty() => {}
+            Some(last) if run.start <= last.end => last.end = last.end.max(run.end),
+            _ => self.0.push(run),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Range<u32>> + '_ {
+        self.0.iter().cloned()
+    }
+
+    pub fn area(&self) -> u32 {
+        self.0.iter().map(|run| run.end - run.start).sum()
+    }
+
+    /// From alternating lengths of background and foreground, which must cover all `pixels`.
+    pub fn from_counts(counts: impl IntoIterator<Item = i64>, pixels: u32) -> Result<Self> {
+        let mut runs = Self::default();
+        let mut at = 0;
+        for (i, count) in counts.into_iter().enumerate() {
+            ensure!(count >= 0, "a run has the negative length {count}");
+            ensure!(count <= (pixels - at).into(), "the runs cover more than the mask's {pixels} pixels");
+            let end = at + count as u32;
+            if i % 2 == 1 {
+                runs.push(at..end);
+            }
+            at = end;
+        }
+        ensure!(at == pixels, "the runs cover {at} of the mask's {pixels} pixels");
+        Ok(runs)
+    }
+
+    /// Alternating lengths of background and foreground, background first, that sum to `pixels`.
+    pub fn counts(&self, pixels: u32) -> impl Iterator<Item = u32> + '_ {
+        let tail = self.0.last().is_none_or(|last| last.end < pixels).then_some(pixels);
+        [0].into_iter().chain(self.edges()).chain(tail).tuple_windows().map(|(from, to)| to - from)
+    }
+
+    fn edges(&self) -> impl Iterator<Item = u32> + '_ {
+        self.0.iter().flat_map(|run| [run.start, run.end])
+    }
+
+    pub fn combine(&self, other: &Self, keep: fn(bool, bool) -> bool) -> Self {
+        let edges = self.edges().map(|at| (at, 0)).merge(other.edges().map(|at| (at, 1)));
+        let mut inside = [false; 2];
+        let mut result = Self::default();
+        let mut from = 0;
+        for (at, side) in edges {
+            if keep(inside[0], inside[1]) {
+                result.push(from..at);
+            }
+            inside[side] = !inside[side];
+            from = at;
+        }
+        result
+    }
+
+    /// The runs cut at the ends of rows, as a row number and a range of columns.
+    pub fn by_row(&self, width: u32) -> impl Iterator<Item = (u32, Range<u32>)> + '_ {
+        self.iter().flat_map(move |run| {
+            (run.start / width..=(run.end - 1) / width).map(move |y| {
+                let first = y * width;
+                (y, run.start.max(first) - first..run.end.min(first + width) - first)
+            })
+        })
+    }
+
+    /// The same pixels, numbered column by column.
+    pub fn transposed(&self, width: u32, height: u32) -> Self {
+        // A vertical run starts or ends wherever a pixel differs from the one above it.
+        let moved_down = Self(self.iter().map(|run| run.start + width..run.end + width).collect());
+        let changes = self.combine(&moved_down, |a, b| a != b);
+        let edges = changes.iter().flatten().map(|at| at % width * height + at / width);
+        edges.sorted_unstable().tuples().map(|(start, end)| start..end).collect()
+    }
+
+    /// Sets this set's pixels in a dense image.
+    pub fn paint<T: Copy>(&self, pixels: &mut [T], value: T) {
+        for run in self.iter() {
+            pixels[run.start as usize..run.end as usize].fill(value);
+        }
+    }
+}
+
+/// The union of ranges in any order.
+impl FromIterator<Range<u32>> for Runs {
+    fn from_iter<I: IntoIterator<Item = Range<u32>>>(ranges: I) -> Self {
+        let mut runs = Self::default();
+        for run in ranges.into_iter().sorted_unstable_by_key(|run| run.start) {
+            runs.push(run);
+        }
+        runs
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+    use crate::testing::seeded;
+    use proptest::prelude::*;
+
+    pub fn runs_of(dense: &[bool]) -> Runs {
+        (0..dense.len() as u32).filter(|&i| dense[i as usize]).map(|i| i..i + 1).collect()
+    }
+
+    /// A width, a height and the pixels.
+    pub fn dense_masks() -> impl Strategy<Value = (u32, u32, Vec<bool>)> {
+        (1..12u32, 1..12u32, 0.0..=1.0).prop_flat_map(|(width, height, share)| {
+            (Just(width), Just(height), prop::collection::vec(prop::bool::weighted(share), (width * height) as usize))
+        })
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn combining_runs_equals_combining_pixels(pairs in prop::collection::vec(any::<(bool, bool)>(), 0..60)) {
+            let (a, b): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
+            for keep in [|a, b| a && b, |a, b| a || b, |a, b: bool| a && !b] {
+                let expected: Vec<bool> = pairs.iter().map(|&(a, b)| keep(a, b)).collect();
+                prop_assert_eq!(runs_of(&a).combine(&runs_of(&b), keep), runs_of(&expected));
+            }
+        }
+
+        #[test]
+        fn transposing_runs_equals_transposing_pixels((width, height, dense) in dense_masks()) {
+            let expected: Vec<bool> = (0..width * height).map(|i| dense[(i % height * width + i / height) as usize]).collect();
+            prop_assert_eq!(runs_of(&dense).transposed(width, height), runs_of(&expected));
+        }
+
+        #[test]
+        fn counts_give_the_runs_back((width, height, dense) in dense_masks()) {
+            let runs = runs_of(&dense);
+            let counts = runs.counts(width * height).map(i64::from);
+            prop_assert_eq!(&Runs::from_counts(counts, width * height).unwrap(), &runs);
+        }
+    }
+
+    #[test]
+    fn counts_of_zero_leave_no_trace() {
+        assert_eq!(
+            Runs::from_counts([2, 0, 0, 0, 1, 2, 0, 1], 6).unwrap(),
+            runs_of(&[false, false, false, true, true, true])
+        );
+    }
+}

@@ -1,0 +1,91 @@
+//! What an ONNX graph cannot say about itself. `docs/models.md` explains each key.
+
+use crate::image::scale::Scale;
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+/// The serialised form is stored and hashed, so a key added later must stay out of it when unset.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Card {
+    pub task: Task,
+    /// Where the graph was read from, which is no part of the model.
+    #[serde(skip_serializing)]
+    pub onnx: Option<PathBuf>,
+    pub output: Output,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_name: Option<String>,
+    #[serde(default = "even_odds")]
+    pub threshold: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bit_depth: Option<u8>,
+    #[serde(default)]
+    pub pad: Pad,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pad_multiple: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_area: Option<u32>,
+    pub scale: Scale,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Task {
+    Segment,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Output {
+    Logit,
+    Probability,
+}
+
+/// What fills the space added on the right and at the bottom. The default repeats the last
+/// pixel, because a black margin on a backlit frame looks like a fragment.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Pad {
+    #[default]
+    Edge,
+    Reflect,
+    Zero,
+}
+
+fn even_odds() -> f64 {
+    0.5
+}
+
+impl Card {
+    pub fn parse(text: &str) -> Result<Self> {
+        let card: Self = toml::from_str(text)?;
+        ensure!(
+            0.0 < card.threshold && card.threshold < 1.0,
+            "`threshold` is a probability, between 0 and 1, also for a logit output"
+        );
+        ensure!(card.bit_depth.is_none_or(|bits| (1..=16).contains(&bits)), "`bit_depth` must be from 1 to 16");
+        ensure!(
+            card.pad_multiple.is_none_or(|multiple| (1..=1024).contains(&multiple)),
+            "`pad_multiple` must be from 1 to 1024"
+        );
+        Ok(card)
+    }
+
+    /// The threshold in the graph's own units, so that no sigmoid need be computed.
+    pub fn score_threshold(&self) -> f32 {
+        match self.output {
+            Output::Probability => self.threshold as f32,
+            Output::Logit => (self.threshold / (1.0 - self.threshold)).ln() as f32,
+        }
+    }
+
+    pub fn valid_scores(&self) -> RangeInclusive<f32> {
+        match self.output {
+            // An approximated sigmoid can overshoot a little.
+            Output::Probability => -0.01..=1.01,
+            Output::Logit => f32::NEG_INFINITY..=f32::INFINITY,
+        }
+    }
+}

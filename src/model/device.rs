@@ -1,0 +1,115 @@
+//! Chooses where this process runs its models. It never falls back to the CPU unasked.
+
+use super::graph::TRIAL;
+use super::library::library;
+use anyhow::{Context, Result, anyhow, ensure};
+use ort::ep::{CUDA, ExecutionProviderDispatch, TensorRT};
+use ort::logging::LogLevel;
+use ort::session::Session;
+use ort::session::builder::SessionBuilder;
+use ort::value::Tensor;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::process::Command;
+use std::sync::{LazyLock, OnceLock};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Device {
+    Auto,
+    Cpu,
+    Cuda,
+    Tensorrt,
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+static REQUESTED: OnceLock<Device> = OnceLock::new();
+
+/// Sets the process's device. Only the first call counts.
+pub fn request(device: Device) {
+    REQUESTED.get_or_init(|| device);
+}
+
+pub fn requested() -> Device {
+    REQUESTED.get().copied().unwrap_or(Device::Auto)
+}
+
+/// The process's device, tried on first use. It is never `Auto`.
+pub fn current() -> Result<Device> {
+    static CURRENT: LazyLock<Result<Device>> = LazyLock::new(choose);
+    CURRENT.as_ref().copied().map_err(|error| anyhow!("{error:#}"))
+}
+
+/// The process's device, if it is what a job asks for.
+pub fn satisfying(wanted: Device) -> Result<Device> {
+    let device = current()?;
+    ensure!(
+        wanted == Device::Auto || wanted == device,
+        "the job asks for --device {wanted}, but this executor runs on {device}"
+    );
+    Ok(device)
+}
+
+fn choose() -> Result<Device> {
+    library()?;
+    let (device, reason) = match requested() {
+        Device::Auto if gpu_is_present() => {
+            let advice = "a GPU is present but cannot be used. Install onnxruntime-gpu with CUDA and cuDNN, or pass --device cpu";
+            Device::Cuda.try_out().context(advice)?;
+            (Device::Cuda, "chosen because a GPU is present")
+        }
+        Device::Auto => (Device::Cpu, "chosen because no GPU was found"),
+        device => {
+            device.try_out()?;
+            (device, "as asked")
+        }
+    };
+    tracing::info!("device: {device}, {reason}");
+    Ok(device)
+}
+
+/// Whether an NVIDIA GPU is visible to this process, usable or not.
+pub fn gpu_is_present() -> bool {
+    if std::env::var("CUDA_VISIBLE_DEVICES").is_ok_and(|devices| matches!(devices.trim(), "" | "-1")) {
+        return false;
+    }
+    // A container may have the device without the driver's tools, and WSL the tools without the device.
+    let is_gpu = |name: &str| name.strip_prefix("nvidia").is_some_and(|number| number.parse::<u32>().is_ok());
+    let has_node = std::fs::read_dir("/dev")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .any(|entry| is_gpu(&entry.file_name().to_string_lossy()));
+    has_node || Command::new("nvidia-smi").arg("-L").output().is_ok_and(|output| output.stdout.starts_with(b"GPU "))
+}
+
+impl Device {
+    /// Runs a model of one node on this device.
+    pub fn try_out(self) -> Result<()> {
+        let run = || -> Result<()> {
+            let mut session = self.session_builder()?.commit_from_memory(TRIAL)?;
+            session.run(ort::inputs![Tensor::from_array(([1], vec![1f32]))?])?;
+            Ok(())
+        };
+        run().with_context(|| format!("the device {self} cannot start"))
+    }
+
+    pub(super) fn session_builder(self) -> Result<SessionBuilder> {
+        // TF32 would round products to 10 bits, and the device is no part of a result's key.
+        let cuda = || CUDA::default().with_tf32(false).build().error_on_failure();
+        let providers: Vec<ExecutionProviderDispatch> = match self {
+            Self::Auto | Self::Cpu => vec![],
+            Self::Cuda => vec![cuda()],
+            Self::Tensorrt => vec![TensorRT::default().build().error_on_failure(), cuda()],
+        };
+        let builder = Session::builder(&library()?.environment)?.with_log_level(LogLevel::Fatal);
+        builder
+            .and_then(|builder| builder.with_intra_threads(1)?.with_execution_providers(providers))
+            .map_err(|error| anyhow!("{error}"))
+    }
+}

@@ -1,0 +1,82 @@
+//! Finds and loads the ONNX Runtime library, once for the process.
+
+use anyhow::{Result, anyhow};
+use ort::LoadDynamicError;
+use ort::environment::Environment;
+use ort::logging::LogLevel;
+use std::ffi::CStr;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+/// Must be set to 1 before the library loads, or official builds report to their makers.
+pub const NO_TELEMETRY: &str = "ORT_DISABLE_TELEMETRY";
+
+const ADVICE: &str = "Run `make demo`, or `pip install onnxruntime` in the active virtual environment, or set ORT_DYLIB_PATH to the library's file";
+
+pub struct Library {
+    pub path: PathBuf,
+    pub version: String,
+    pub(super) environment: Environment,
+}
+
+pub fn library() -> Result<&'static Library> {
+    static LIBRARY: LazyLock<Result<Library>> = LazyLock::new(load);
+    LIBRARY.as_ref().map_err(|error| anyhow!("{error:#}"))
+}
+
+fn load() -> Result<Library> {
+    let path = locate();
+    let builder = ort::init_from(&path).map_err(|error| {
+        let cause = match error {
+            LoadDynamicError::BadVersion { version_str, .. } => {
+                format!("version {version_str} is too old, and 1.{} or later is needed", ort::MINOR_VERSION)
+            }
+            LoadDynamicError::Dlopen { .. } if !path.exists() => "the library was not found".into(),
+            LoadDynamicError::Dlopen { .. } => "the file is not a library that this machine can load".into(),
+            other => other.to_string(),
+        };
+        anyhow!("cannot load ONNX Runtime from {}: {cause}. {ADVICE}", path.display())
+    })?;
+    let environment = builder.with_telemetry(false).build()?;
+    // Failures come back as errors. Logged as well, those of probing a graph would alarm.
+    environment.set_log_level(LogLevel::Fatal);
+    let version = version(&path)?;
+    Ok(Library { path, version, environment })
+}
+
+/// `ort` reads the version when it loads the library, but keeps it to itself.
+fn version(path: &Path) -> Result<String> {
+    // SAFETY: the library is loaded already, and `ort` has made these same two calls on it.
+    unsafe {
+        let library = libloading::Library::new(path)?;
+        let base = library.get::<unsafe extern "system" fn() -> *const ort::sys::OrtApiBase>(b"OrtGetApiBase")?();
+        Ok(CStr::from_ptr(((*base).GetVersionString)()).to_string_lossy().into_owned())
+    }
+}
+
+/// `ORT_DYLIB_PATH`, or else the makers' wheel in the active virtual environment or in the one
+/// that `make` sets up, or else the system's library.
+fn locate() -> PathBuf {
+    if let Some(path) = std::env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()) {
+        // Given a relative path, `ort` would look beside the program first.
+        return Path::new(&path).canonicalize().unwrap_or(path.into());
+    }
+    let active = std::env::var_os("VIRTUAL_ENV").map(PathBuf::from);
+    let beside_target = std::env::current_exe().ok().and_then(|program| {
+        Some(program.ancestors().nth(3).filter(|root| root.join("Cargo.toml").exists())?.join(".venv"))
+    });
+    let built_in = Path::new(env!("CARGO_MANIFEST_DIR")).join(".venv");
+    let system = || format!("libonnxruntime{}", std::env::consts::DLL_SUFFIX).into();
+    [active, beside_target, Some(built_in)]
+        .into_iter()
+        .flatten()
+        .find_map(|environment| in_wheel(&environment))
+        .unwrap_or_else(system)
+}
+
+fn in_wheel(environment: &Path) -> Option<PathBuf> {
+    let entries = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    entries(environment.join("lib"))
+        .flat_map(|python| entries(python.join("site-packages/onnxruntime/capi")))
+        .find(|file| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libonnxruntime.")))
+}

@@ -1,0 +1,91 @@
+//! Gives the tables their names. Each is made only when a query names it.
+
+use super::LakeTable;
+use super::provider::STORED;
+use super::views::{DEFAULT_COLUMN, VIEWS, View};
+use crate::functions::failure::to_datafusion;
+use crate::lake::Snapshot;
+use crate::lake::cells::mask;
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use datafusion::catalog::{MemorySchemaProvider, SchemaProvider, TableProvider};
+use datafusion::common::plan_err;
+use datafusion::prelude::SessionContext;
+use std::sync::Arc;
+
+pub fn register_all(context: &SessionContext, snapshot: &Arc<Snapshot>) -> Result<()> {
+    let tables = Tables { snapshot: snapshot.clone(), own: MemorySchemaProvider::new() };
+    context
+        .catalog("datafusion")
+        .context("the session has no catalogue")?
+        .register_schema("public", Arc::new(tables))?;
+    for (name, _) in VIEWS {
+        context.register_udtf(name, Arc::new(View { name, snapshot: snapshot.clone() }));
+    }
+    Ok(())
+}
+
+#[derive(Debug)]
+struct Tables {
+    snapshot: Arc<Snapshot>,
+    /// What the user creates in this session.
+    own: MemorySchemaProvider,
+}
+
+impl Tables {
+    async fn built_in(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        if let Some((_, kind)) = STORED.into_iter().find(|table| table.0 == name) {
+            self.snapshot.check_exists()?;
+            return Ok(Some(Arc::new(LakeTable::new(kind, self.snapshot.clone())?)));
+        }
+        let Some((name, _)) = VIEWS.into_iter().find(|view| view.0 == name) else { return Ok(None) };
+        View { name, snapshot: self.snapshot.clone() }.over(DEFAULT_COLUMN).await.map(Some)
+    }
+}
+
+fn is_built_in(name: &str) -> bool {
+    STORED.iter().any(|table| table.0 == name) || VIEWS.iter().any(|view| view.0 == name)
+}
+
+#[async_trait]
+impl SchemaProvider for Tables {
+    fn table_names(&self) -> Vec<String> {
+        let has_masks = self
+            .snapshot
+            .column(DEFAULT_COLUMN)
+            .and_then(|column| column.data_type())
+            .is_ok_and(|given| given == mask::data_type());
+        let stored = STORED.iter().map(|table| table.0).filter(|_| self.snapshot.check_exists().is_ok());
+        stored
+            .chain(VIEWS.iter().map(|view| view.0).filter(|_| has_masks))
+            .map(String::from)
+            .chain(self.own.table_names())
+            .collect()
+    }
+
+    async fn table(&self, name: &str) -> datafusion::error::Result<Option<Arc<dyn TableProvider>>> {
+        match self.built_in(name).await {
+            Ok(None) => self.own.table(name).await,
+            found => found.map_err(to_datafusion),
+        }
+    }
+
+    fn register_table(
+        &self,
+        name: String,
+        table: Arc<dyn TableProvider>,
+    ) -> datafusion::error::Result<Option<Arc<dyn TableProvider>>> {
+        if is_built_in(&name) {
+            return plan_err!("'{name}' is a built-in table: choose another name");
+        }
+        self.own.register_table(name, table)
+    }
+
+    fn deregister_table(&self, name: &str) -> datafusion::error::Result<Option<Arc<dyn TableProvider>>> {
+        self.own.deregister_table(name)
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        is_built_in(name) || self.own.table_exist(name)
+    }
+}

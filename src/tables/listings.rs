@@ -1,0 +1,98 @@
+//! The rows of the small tables, which are made from the index.
+
+use crate::lake::Snapshot;
+use crate::lake::sidecar::Values;
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+pub struct VideoRow {
+    video: String,
+    campaign: Option<String>,
+    frames: i64,
+    width: i64,
+    height: i64,
+    channels: i64,
+    bit_depth: i64,
+    fps: Option<f64>,
+    fps_source: Option<String>,
+    mm_per_px: Option<f64>,
+    source: String,
+}
+
+pub async fn videos(snapshot: &Snapshot) -> Result<Vec<VideoRow>> {
+    let rows = snapshot.videos().await?.values().cloned().map(|video| VideoRow {
+        video: video.video,
+        campaign: video.campaign,
+        frames: video.frames,
+        width: video.width.into(),
+        height: video.height.into(),
+        channels: video.channels.into(),
+        bit_depth: video.bit_depth.into(),
+        fps: video.timing.fps(),
+        fps_source: video.timing.source().map(String::from),
+        mm_per_px: video.mm_per_px,
+        source: video.source,
+    });
+    Ok(rows.collect())
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ModelRow {
+    name: String,
+    version: i64,
+    is_current: bool,
+    hash: String,
+    bytes: i64,
+    added_at: String,
+    card: String,
+}
+
+pub async fn models(snapshot: &Snapshot) -> Result<Vec<ModelRow>> {
+    let current = snapshot.current_models().await?;
+    let rows = snapshot.models().await?.values().cloned().map(|model| ModelRow {
+        is_current: current[&model.name].version == model.version,
+        bytes: model.graph.size + model.weights.iter().map(|weights| weights.file.size).sum::<i64>(),
+        name: model.name,
+        version: model.version,
+        hash: model.hash,
+        added_at: model.added_at,
+        card: model.card,
+    });
+    Ok(rows.collect())
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ErrorRow {
+    column_name: String,
+    video: String,
+    frame: i64,
+    error: String,
+    run_id: String,
+}
+
+pub async fn errors(snapshot: &Snapshot) -> Result<Vec<ErrorRow>> {
+    let mut reads = Vec::new();
+    for column in snapshot.manifest.columns.keys() {
+        for sidecar in snapshot.sidecars(column).await?.values().filter(|sidecar| sidecar.failed > 0) {
+            reads.push(async move {
+                let errors = Values::read(&snapshot.store, &sidecar.file).await?.errors;
+                let row = |frame, error: &str| ErrorRow {
+                    column_name: column.clone(),
+                    video: sidecar.video.clone(),
+                    frame,
+                    error: error.into(),
+                    run_id: sidecar.run_id.clone(),
+                };
+                anyhow::Ok(
+                    (sidecar.first_frame..)
+                        .zip(&errors)
+                        .filter_map(|(frame, error)| Some(row(frame, error?)))
+                        .collect::<Vec<_>>(),
+                )
+            });
+        }
+    }
+    futures::stream::iter(reads).buffered(16).try_concat().await
+}

@@ -1,0 +1,116 @@
+//! The stored tables of one lake version, for DataFusion.
+
+use super::listings::{self, ErrorRow, ModelRow, VideoRow};
+use super::{frames, slice};
+use crate::functions::failure::to_datafusion;
+use crate::lake::entries::Run;
+use crate::lake::{Snapshot, rows};
+use anyhow::Result;
+use arrow::datatypes::{Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    Frames,
+    Videos,
+    Models,
+    Runs,
+    Errors,
+}
+
+pub(super) const STORED: [(&str, Kind); 5] = [
+    ("frames", Kind::Frames),
+    ("videos", Kind::Videos),
+    ("models", Kind::Models),
+    ("runs", Kind::Runs),
+    ("errors", Kind::Errors),
+];
+
+#[derive(Debug)]
+pub struct LakeTable {
+    pub kind: Kind,
+    pub snapshot: Arc<Snapshot>,
+    schema: SchemaRef,
+}
+
+impl LakeTable {
+    pub fn new(kind: Kind, snapshot: Arc<Snapshot>) -> Result<Self> {
+        let fields = match kind {
+            Kind::Frames => slice::schema(&snapshot.manifest)?.fields().clone(),
+            Kind::Videos => rows::fields::<VideoRow>(),
+            Kind::Models => rows::fields::<ModelRow>(),
+            Kind::Runs => rows::fields::<Run>(),
+            Kind::Errors => rows::fields::<ErrorRow>(),
+        };
+        Ok(Self { kind, snapshot, schema: Arc::new(Schema::new(fields)) })
+    }
+
+    async fn plan(
+        &self,
+        session: &dyn Session,
+        projection: Vec<usize>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let snapshot = &self.snapshot;
+        snapshot.store.expect_lake(&snapshot.manifest.lake_id).await?;
+        let batch = match self.kind {
+            Kind::Frames => {
+                return frames::scan(snapshot, session, Arc::new(self.schema.project(&projection)?), filters, limit)
+                    .await;
+            }
+            Kind::Videos => rows::to_batch(&listings::videos(snapshot).await?),
+            Kind::Models => rows::to_batch(&listings::models(snapshot).await?),
+            Kind::Runs => rows::to_batch(&snapshot.runs().await?.values().cloned().collect::<Vec<_>>()),
+            Kind::Errors => rows::to_batch(&listings::errors(snapshot).await?),
+        };
+        // A scan that projects to no column at all would lose its row count in a serialised plan.
+        let batch = batch?.project(&projection)?;
+        Ok(MemorySourceConfig::try_new_exec(&[vec![batch.clone()]], batch.schema(), None)?)
+    }
+}
+
+#[async_trait]
+impl TableProvider for LakeTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
+        let prunes = |filter| self.kind == Kind::Frames && frames::reads_only(filter, &slice::PLACE);
+        Ok(filters
+            .iter()
+            .map(|filter| {
+                if prunes(filter) {
+                    TableProviderFilterPushDown::Inexact
+                } else {
+                    TableProviderFilterPushDown::Unsupported
+                }
+            })
+            .collect())
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        let projection = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        self.plan(session, projection, filters, limit).await.map_err(to_datafusion)
+    }
+}

@@ -1,0 +1,125 @@
+//! One segment's rows of `frames`: its files laid side by side, with no join.
+
+use crate::formats::film::{Stamp, Timing};
+use crate::lake::cells::image;
+use crate::lake::entries::Segment;
+use crate::lake::sidecar::Values;
+use crate::lake::{Entry, FileRef, Manifest, Snapshot, Store, rows, segment};
+use anyhow::{Context, Result};
+use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, RecordBatchOptions, StringArray, new_null_array};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub const IMAGE: &str = "image";
+/// The columns that come from the index alone.
+pub const PLACE: [&str; 2] = ["video", "frame"];
+/// The columns that come from a segment's stamps.
+pub const STAMPS: [&str; 5] = ["camera_frame", "time_s", "exposure_s", "tick", "source_file"];
+
+/// The schema of `frames`.
+pub fn schema(manifest: &Manifest) -> Result<SchemaRef> {
+    use DataType::{Float64, Int64, Utf8};
+    let types = [Utf8, Int64, Int64, Float64, Float64, Int64, Utf8, image::data_type()];
+    let mut fields: Vec<Field> =
+        built_in().zip(types).map(|(name, data_type)| Field::new(name, data_type, true)).collect();
+    for (name, column) in &manifest.columns {
+        fields.push(Field::new(name, column.data_type()?, true));
+    }
+    Ok(Arc::new(Schema::new(fields)))
+}
+
+fn built_in() -> impl Iterator<Item = &'static str> {
+    PLACE.into_iter().chain(STAMPS).chain([IMAGE])
+}
+
+pub fn check_column_name(name: &str) -> Result<()> {
+    anyhow::ensure!(!name.trim().is_empty(), "a column needs a name");
+    anyhow::ensure!(
+        built_in().all(|taken| !taken.eq_ignore_ascii_case(name)),
+        "'{name}' is a built-in column of frames: choose another name"
+    );
+    Ok(())
+}
+
+/// The named columns of `schema`.
+pub fn project<'a>(schema: &Schema, names: impl IntoIterator<Item = &'a str>) -> Result<SchemaRef> {
+    let fields = names.into_iter().map(|name| schema.field_with_name(name).cloned());
+    Ok(Arc::new(Schema::new(fields.collect::<Result<Vec<_>, _>>()?)))
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Slice {
+    pub segment: Segment,
+    pub timing: Timing,
+    /// Those of the wanted columns that have values here.
+    pub sidecars: BTreeMap<String, FileRef>,
+}
+
+impl Slice {
+    /// The slices of the videos that `wanted` keeps, in order, for reading `columns`.
+    pub async fn list(snapshot: &Snapshot, columns: &Schema, wanted: impl Fn(&str) -> bool) -> Result<Vec<Self>> {
+        let (videos, segments) = futures::try_join!(snapshot.videos(), snapshot.segments())?;
+        let mut labels = Vec::new();
+        for name in columns
+            .fields()
+            .iter()
+            .map(|field| field.name())
+            .filter(|name| snapshot.manifest.columns.contains_key(*name))
+        {
+            labels.push((name, snapshot.sidecars(name).await?));
+        }
+        let slice = |segment: &Segment| {
+            let place = segment.key();
+            let sidecars =
+                labels.iter().filter_map(|&(name, sidecars)| Some((name.clone(), sidecars.get(&place)?.file.clone())));
+            let video = videos
+                .get(&segment.video)
+                .with_context(|| format!("the index has frames of '{}' but no such video", segment.video))?;
+            Ok(Self { segment: segment.clone(), timing: video.timing.clone(), sidecars: sidecars.collect() })
+        };
+        segments.values().filter(|segment| wanted(&segment.video)).map(slice).collect()
+    }
+
+    pub fn frames(&self) -> std::ops::Range<i64> {
+        self.segment.first_frame..self.segment.first_frame + self.segment.frames()
+    }
+
+    /// Reads only the files that `columns` need.
+    pub async fn read(&self, store: &Store, columns: &SchemaRef) -> Result<RecordBatch> {
+        let stamps = tokio::sync::OnceCell::new();
+        let count = self.segment.frames() as usize;
+        let column = async |field: &Field| -> Result<ArrayRef> {
+            Ok(match (field.name().as_str(), self.sidecars.get(field.name())) {
+                ("video", _) => Arc::new(StringArray::new_repeated(&self.segment.video, count)) as ArrayRef,
+                ("frame", _) => Arc::new(Int64Array::from_iter_values(self.frames())),
+                (IMAGE, _) => segment::read_images(store, &self.segment).await?,
+                (name, _) if STAMPS.contains(&name) => self
+                    .stamp_column(name, stamps.get_or_try_init(|| segment::read_stamps(store, &self.segment)).await?)?,
+                (_, Some(file)) => Values::read(store, file).await?.values,
+                (_, None) => new_null_array(field.data_type(), count),
+            })
+        };
+        let mut reads = Vec::new();
+        for field in columns.fields() {
+            reads.push(column(field));
+        }
+        let place =
+            || format!("video '{}', frames {} to {}", self.segment.video, self.frames().start, self.frames().end - 1);
+        let arrays = try_join_all(reads).await.with_context(place)?;
+        Ok(RecordBatch::try_new_with_options(
+            columns.clone(),
+            arrays,
+            &RecordBatchOptions::new().with_row_count(Some(count)),
+        )?)
+    }
+
+    fn stamp_column(&self, name: &str, stamps: &[Stamp]) -> Result<ArrayRef> {
+        if name == "time_s" {
+            return Ok(Arc::new(stamps.iter().map(|stamp| self.timing.time_s(stamp)).collect::<Float64Array>()));
+        }
+        Ok(rows::to_batch(stamps)?[name].clone())
+    }
+}

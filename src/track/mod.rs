@@ -1,0 +1,199 @@
+//! Links sightings into tracks, for objects that are slow or sparse. `docs/tracking.md` has the
+//! method and its limits.
+
+mod assign;
+mod extend;
+mod field;
+mod noise;
+mod seed;
+
+use field::Field;
+use itertools::Itertools;
+
+/// A track survives this many frames in a row without a sighting.
+const MAX_MISSED: i64 = 2;
+/// A sighting may lie this many standard deviations from its predicted place.
+const GATE: f64 = 4.0;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Sighting {
+    pub frame: i64,
+    pub x: f64,
+    pub y: f64,
+    pub area: f64,
+}
+
+impl Sighting {
+    fn place(&self) -> [f64; 2] {
+        [self.x, self.y]
+    }
+
+    fn distance(&self, [x, y]: [f64; 2]) -> f64 {
+        (self.x - x).hypot(self.y - y)
+    }
+
+    fn diameter(&self) -> f64 {
+        (4.0 * self.area / std::f64::consts::PI).sqrt()
+    }
+
+    /// Whether the numbers are small enough for distances and frame gaps to be exact and finite.
+    fn is_usable(&self) -> bool {
+        [self.frame as f64, self.x, self.y, self.area].iter().all(|v| v.abs() < 1e15) && self.area >= 0.0
+    }
+}
+
+/// Sightings by their index, in the order of travel.
+struct Track {
+    members: Vec<usize>,
+    /// False for three sightings whose alignment could be chance, until a fourth follows.
+    trusted: bool,
+}
+
+/// The track of each sighting, numbered from 1 by first appearance. The order of the input does
+/// not matter.
+pub fn link(sightings: &[Sighting]) -> Vec<Option<i64>> {
+    let key = |&i: &usize| (sightings[i].frame, sightings[i].x, sightings[i].y, sightings[i].area);
+    let order = (0..sightings.len())
+        .filter(|&i| sightings[i].is_usable())
+        .sorted_by(|a, b| key(a).partial_cmp(&key(b)).expect("usable sightings are finite"))
+        .collect_vec();
+    let mut field = Field::new(order.iter().map(|&i| sightings[i]).collect());
+    field.wander = noise::wander(&field);
+
+    let mut tracks = forwards(&mut field);
+    backwards(&mut field, &mut tracks);
+    tracks.extend(seed::pairs(&mut field));
+
+    let mut numbers = vec![None; sightings.len()];
+    for (number, track) in (1..).zip(tracks.iter().sorted_by_key(|track| track.members.iter().min())) {
+        for &member in &track.members {
+            numbers[order[member]] = Some(number);
+        }
+    }
+    numbers
+}
+
+/// Frame by frame, extends the open tracks and starts new ones from what they leave.
+fn forwards(field: &mut Field) -> Vec<Track> {
+    let (mut open, mut closed) = (Vec::new(), Vec::new());
+    for frame in field.frames() {
+        closed.extend(extend::close_lost(field, &mut open, frame));
+        extend::extend(field, &mut open, frame);
+        // An untrusted track has had its one chance, and its sightings are free again.
+        extend::drop_untrusted(field, &mut open);
+        open.extend(seed::triples(field, frame));
+    }
+    extend::drop_untrusted(field, &mut open);
+    closed.extend(open);
+    closed
+}
+
+/// Extends each track back in time, over the sightings that came before it could be recognised.
+fn backwards(field: &mut Field, tracks: &mut Vec<Track>) {
+    let mut waiting = std::mem::take(tracks);
+    waiting.sort_by_key(|track| track.members[0]);
+    let mut open = Vec::new();
+    for frame in field.frames().into_iter().rev() {
+        while let Some(mut track) = waiting.pop_if(|track| field[track.members[0]].frame > frame) {
+            track.members.reverse();
+            open.push(track);
+        }
+        tracks.extend(extend::close_lost(field, &mut open, frame));
+        extend::extend(field, &mut open, frame);
+    }
+    tracks.extend(open.into_iter().chain(waiting));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::seeded;
+    use proptest::prelude::*;
+    use rand::{Rng, SeedableRng};
+
+    fn flight(frames: impl IntoIterator<Item = i64>, from: [f64; 2], step: [f64; 2]) -> Vec<Sighting> {
+        let at = |frame: i64| Sighting {
+            frame,
+            x: from[0] + step[0] * frame as f64,
+            y: from[1] + step[1] * frame as f64,
+            area: 20.0,
+        };
+        frames.into_iter().map(at).collect()
+    }
+
+    fn numbers(sightings: &[Sighting]) -> Vec<i64> {
+        link(sightings).into_iter().map(|track| track.unwrap_or(0)).collect()
+    }
+
+    #[test]
+    fn crossing_fast_objects_keep_their_tracks() {
+        let sightings = [flight(0..9, [0.0, 0.0], [75.0, 10.0]), flight(0..9, [5.0, 80.0], [75.0, -10.0])].concat();
+        assert_eq!(numbers(&sightings), [[1; 9], [2; 9]].concat());
+    }
+
+    #[test]
+    fn gaps_count_frame_numbers_and_not_rows() {
+        assert_eq!(numbers(&flight([0, 1, 2, 5, 6], [0.0, 0.0], [30.0, 0.0])), [1; 5]);
+        assert_eq!(numbers(&flight([0, 1, 2, 6, 7, 8], [0.0, 0.0], [0.0, 0.0])), [1, 1, 1, 2, 2, 2]);
+    }
+
+    #[test]
+    fn a_sighting_before_an_early_gap_is_recovered() {
+        assert_eq!(numbers(&flight([0, 2, 3, 4], [0.0, 0.0], [30.0, 5.0])), [1; 4]);
+    }
+
+    #[test]
+    fn a_resting_lattice_is_not_read_as_motion() {
+        let sites = (0..100).map(|i| flight(0..4, [f64::from(i / 10) * 6.0, f64::from(i % 10) * 6.0], [0.0, 0.0]));
+        assert_eq!(numbers(&sites.concat()), (1..=100).flat_map(|n| [n; 4]).collect_vec());
+    }
+
+    #[test]
+    fn wandering_objects_stay_on_one_track_each() {
+        let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(1);
+        let mut sightings = Vec::new();
+        for object in 0..10 {
+            let (mut x, mut y) = (f64::from(object) * 200.0, 0.0);
+            for frame in 0..50 {
+                (x, y) = (x + rng.random_range(-5.0..5.0), y + rng.random_range(-5.0..5.0));
+                sightings.push(Sighting { frame, x, y, area: 12.0 });
+            }
+        }
+        assert_eq!(numbers(&sightings), (1..=10).flat_map(|n| [n; 50]).collect_vec());
+    }
+
+    #[test]
+    fn scattered_specks_are_rarely_linked() {
+        let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(2);
+        let speck = |i| Sighting {
+            frame: i / 20,
+            x: rng.random_range(0.0..1280.0),
+            y: rng.random_range(0.0..608.0),
+            area: 4.0,
+        };
+        let linked = link(&(0..4000).map(speck).collect_vec()).iter().flatten().count();
+        assert!(linked < 200, "{linked} of 4000 specks are on tracks");
+    }
+
+    #[test]
+    fn a_row_that_is_not_a_number_is_on_no_track() {
+        let mut sightings = flight(0..5, [0.0, 0.0], [3.0, 0.0]);
+        sightings[4].x = f64::NAN;
+        assert_eq!(numbers(&sightings), [1, 1, 1, 1, 0]);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn row_order_is_irrelevant_and_a_track_is_in_one_place_at_a_time(
+            rows in prop::collection::vec((0..8i64, 0.0..40.0, 0.0..40.0, 1.0..30.0), 0..60),
+        ) {
+            let sightings = rows.iter().map(|&(frame, x, y, area)| Sighting { frame, x, y, area }).collect_vec();
+            let tracks = link(&sightings);
+            let reversed = link(&sightings.iter().rev().copied().collect_vec());
+            prop_assert!(tracks.iter().eq(reversed.iter().rev()));
+            prop_assert!(tracks.iter().zip(&sightings).filter_map(|(track, s)| Some(((*track)?, s.frame))).all_unique());
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Reads a film once, cuts it into segments, and sums it up.
+
+use crate::formats::film::{Frame, Source, Timing};
+use crate::image::{Shape, planes};
+use crate::lake::segment::{self, Encoded};
+use anyhow::{Context, Result, ensure};
+use indicatif::ProgressBar;
+use rayon::prelude::*;
+use tokio::sync::mpsc::Sender;
+
+pub struct Summary {
+    pub shape: Shape,
+    pub frames: i64,
+    pub content: String,
+    pub timing: Timing,
+    pub notes: Vec<String>,
+}
+
+/// Sends each segment to `segments` as it is ready. With none, the film is only hashed.
+pub fn cut(source: &Source, segments: Option<Sender<Encoded>>, progress: &ProgressBar) -> Result<Summary> {
+    let film = source.open()?;
+    let mut frames = film.frames;
+    let first = frames.next().context("it holds no frames")??;
+    let shape = first.image.shape;
+    let mut frames = [Ok(first)].into_iter().chain(frames);
+    let (mut count, mut content, mut times) = (0, blake3::Hasher::new(), Vec::new());
+    loop {
+        let batch: Vec<Frame> = frames.by_ref().take(segment::frames_per_segment(shape)).collect::<Result<_>>()?;
+        for (number, frame) in (count..).zip(&batch) {
+            let file = frame.stamp.source_file.as_ref().map(|file| format!(" ({file})")).unwrap_or_default();
+            ensure!(
+                frame.image.shape == shape,
+                "frame {number}{file} is {}, but the first is {shape}. For unrelated images, use --stills",
+                frame.image.shape
+            );
+        }
+        let (images, stamps): (Vec<_>, Vec<_>) = batch.into_iter().map(|frame| (frame.image, frame.stamp)).unzip();
+        let encode = |image| {
+            let planes = planes::split(&image);
+            Ok((
+                segment::frame_hash(shape, &planes),
+                if segments.is_some() { planes::compress(&planes)? } else { vec![] },
+            ))
+        };
+        let (hashes, data): (Vec<_>, Vec<_>) = images.into_par_iter().map(encode).collect::<Result<_>>()?;
+        for (hash, stamp) in hashes.iter().zip(&stamps) {
+            // A file's name is no part of its content.
+            let numbers =
+                (stamp.tick, stamp.camera_frame, stamp.stamp_s.map(f64::to_bits), stamp.exposure_s.map(f64::to_bits));
+            content.update(hash.as_bytes()).update(&serde_json::to_vec(&numbers)?);
+            times.extend(stamp.stamp_s);
+        }
+        if let Some(segments) = segments.as_ref().filter(|_| !stamps.is_empty()) {
+            segments
+                .blocking_send(Encoded::new(count, shape, &data, &hashes, &stamps)?)
+                .ok()
+                .context("the lake stopped taking frames")?;
+        }
+        count += stamps.len() as i64;
+        progress.inc(stamps.len() as u64);
+        if stamps.len() < segment::frames_per_segment(shape) {
+            let timing = Timing::fit(film.clock, film.stated_fps, &times);
+            return Ok(Summary {
+                shape,
+                frames: count,
+                content: content.finalize().to_hex().to_string(),
+                timing,
+                notes: film.notes,
+            });
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Stores films as videos. A video becomes visible only when all its frames are stored.
+
+use super::cut::{Summary, cut};
+use crate::formats::film::{Clock, Source};
+use crate::lake::entries::{Segment, Video};
+use crate::lake::{Draft, Snapshot, StoreFailure, Writer};
+use anyhow::{Result, anyhow};
+use futures::StreamExt;
+use indicatif::ProgressBar;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// Films read at once, so that one's upload overlaps another's decoding.
+const FILMS_AT_ONCE: usize = 3;
+/// Finished videos are committed this often, so that a set of stills does not take a version each.
+const COMMIT_EVERY: Duration = Duration::from_secs(5);
+
+/// What the user says of every video of one command.
+#[derive(Default)]
+pub struct Facts {
+    pub campaign: Option<String>,
+    pub fps: Option<f64>,
+    pub mm_per_px: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Change {
+    Added,
+    Unchanged,
+    /// The same film, with other facts.
+    Updated,
+}
+
+pub struct Ingested {
+    pub video: Video,
+    pub change: Change,
+    pub notes: Vec<String>,
+}
+
+/// A film that has been read, and stored unless its name was taken.
+struct Read {
+    source: Source,
+    video: Video,
+    segments: Vec<Segment>,
+    notes: Vec<String>,
+}
+
+/// Tells `report` of each film once it is committed or has failed. An error is the lake's.
+pub async fn ingest(
+    mut snapshot: Arc<Snapshot>,
+    films: Vec<(String, Source)>,
+    facts: &Facts,
+    progress: &ProgressBar,
+    mut report: impl FnMut(Result<Ingested>),
+) -> Result<()> {
+    let (writer, start) = (Writer::begin(&snapshot, "ingest")?, snapshot.clone());
+    let taken = start.videos().await?;
+    let reads = films
+        .into_iter()
+        .map(|(name, source)| read(&writer, taken.contains_key(&name), name, source, progress.clone()));
+    let mut reads = futures::stream::iter(reads).buffered(FILMS_AT_ONCE);
+    let (mut ready, mut last_commit) = (Vec::new(), Instant::now());
+    loop {
+        let next = reads.next().await;
+        let finished = next.is_none();
+        match next {
+            Some(Ok(film)) => ready.push(film),
+            Some(Err(error)) if error.is::<StoreFailure>() => return Err(error),
+            Some(Err(error)) => report(Err(error)),
+            None => {}
+        }
+        if finished || last_commit.elapsed() > COMMIT_EVERY {
+            let mut outcomes = Vec::new();
+            snapshot = writer
+                .commit(snapshot, async |latest: &Snapshot| draft(latest, &ready, facts, &mut outcomes).await)
+                .await?;
+            outcomes.into_iter().for_each(&mut report);
+            (ready, last_commit) = (Vec::new(), Instant::now());
+        }
+        if finished {
+            return Ok(());
+        }
+    }
+}
+
+async fn read(
+    writer: &Writer,
+    name_is_taken: bool,
+    name: String,
+    source: Source,
+    progress: ProgressBar,
+) -> Result<Read> {
+    let (sender, mut receiver) = tokio::sync::mpsc::channel(1);
+    let (sender, film) = (Some(sender).filter(|_| !name_is_taken), source.clone());
+    let cutting = tokio::task::spawn_blocking(move || cut(&film, sender, &progress));
+    let mut segments = Vec::new();
+    while let Some(segment) = receiver.recv().await {
+        segments.push(segment.store(writer, &name).await?);
+    }
+    // A panic in a decoder is that file's failure too.
+    let summary = cutting.await.unwrap_or_else(|panic| Err(panic.into()));
+    let Summary { shape, frames, content, timing, notes } =
+        summary.map_err(|error| error.context(source.path().display().to_string()))?;
+    let video = Video {
+        video: name,
+        campaign: None,
+        frames,
+        width: shape.width as i32,
+        height: shape.height as i32,
+        channels: shape.channels.into(),
+        bit_depth: shape.bit_depth.into(),
+        content,
+        source: source.path().file_name().unwrap_or_default().to_string_lossy().into(),
+        timing,
+        mm_per_px: None,
+    };
+    Ok(Read { source, video, segments, notes })
+}
+
+async fn draft(
+    latest: &Snapshot,
+    films: &[Read],
+    facts: &Facts,
+    outcomes: &mut Vec<Result<Ingested>>,
+) -> Result<Draft> {
+    let (committed, mut drafted) = (latest.videos().await?, HashMap::<&str, Video>::new());
+    let mut draft = Draft::default();
+    outcomes.clear();
+    for film in films {
+        let name = &film.video.video;
+        let existing = drafted.get(name.as_str()).or(committed.get(name));
+        if existing.is_some_and(|existing| existing.content != film.video.content) {
+            outcomes.push(Err(anyhow!("{}: the lake already has a video '{name}' with other content: rename the file, or ingest the folder above it", film.source.path().display())));
+            continue;
+        }
+        let mut notes = film.notes.clone();
+        let video = facts.applied(existing.unwrap_or(&film.video).clone(), &mut notes);
+        let change = existing
+            .map_or(Change::Added, |existing| if *existing == video { Change::Unchanged } else { Change::Updated });
+        if change == Change::Added {
+            draft.segments.extend(film.segments.iter().cloned());
+        }
+        if change != Change::Unchanged {
+            drafted.insert(name, video.clone());
+        }
+        outcomes.push(Ok(Ingested { video, change, notes }));
+    }
+    draft.videos.extend(drafted.into_values());
+    Ok(draft)
+}
+
+impl Facts {
+    fn applied(&self, mut video: Video, notes: &mut Vec<String>) -> Video {
+        video.campaign = self.campaign.clone().or(video.campaign);
+        video.mm_per_px = self.mm_per_px.or(video.mm_per_px);
+        let timing = &mut video.timing;
+        match (timing.clock, timing.film_fps, self.fps) {
+            (Clock::Camera, Some(own), Some(given)) if (given / own - 1.0).abs() > 0.001 => {
+                notes.push(format!("--fps {given} is not used: the camera's own stamps give {own:.1} frames a second"));
+            }
+            (Clock::Camera, ..) => {}
+            (Clock::Container, _, None) if timing.given_fps.is_none() => {
+                notes.push("its times are the playback's: if it was filmed faster, pass --fps".into())
+            }
+            (_, _, given) => timing.given_fps = given.or(timing.given_fps),
+        }
+        video
+    }
+}

@@ -1,0 +1,129 @@
+//! Finds the frame that a label file or row is about. Where there is doubt, it says so.
+
+use crate::formats::film::Clock;
+use crate::lake::entries::Video;
+use crate::lake::{Snapshot, segment};
+use anyhow::{Context, Result, bail, ensure};
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+/// A video's name and a frame's number.
+pub type FrameId = (String, i64);
+
+/// What the name `shot/000012.png` means.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Naming {
+    /// Frame 12, as `export` writes it
+    Frame,
+    /// The frame that was ingested from a file called 000012
+    Source,
+}
+
+pub struct Frames<'a> {
+    pub videos: &'a BTreeMap<String, Video>,
+    /// Each frame that was a file of its own, with its path, by the last part of that path.
+    by_stem: HashMap<String, Vec<(PathBuf, FrameId)>>,
+}
+
+impl<'a> Frames<'a> {
+    pub async fn load(snapshot: &'a Snapshot) -> Result<Self> {
+        let videos = snapshot.videos().await?;
+        let mut paths = videos
+            .values()
+            .filter(|video| video.frames == 1)
+            .map(|video| (PathBuf::from(&video.video), (video.video.clone(), 0)))
+            .collect_vec();
+        let may_be_sequence = |video: &Video| video.timing.clock == Clock::None;
+        let segments = snapshot
+            .segments()
+            .await?
+            .values()
+            .filter(|segment| videos.get(&segment.video).is_some_and(may_be_sequence));
+        let reads =
+            segments.map(async |segment| anyhow::Ok((segment, segment::read_stamps(&snapshot.store, segment).await?)));
+        let mut reads = futures::stream::iter(reads).buffered(16);
+        while let Some((segment, stamps)) = reads.try_next().await? {
+            let files =
+                (segment.first_frame..).zip(stamps).filter_map(|(frame, stamp)| Some((frame, stamp.source_file?)));
+            // A still is named by its file already.
+            let files = files.filter(|(_, file)| *file != videos[&segment.video].source);
+            paths
+                .extend(files.map(|(frame, file)| {
+                    (Path::new(&segment.video).join(stem(&file)), (segment.video.clone(), frame))
+                }));
+        }
+        let by_stem = paths
+            .into_iter()
+            .into_group_map_by(|(path, _)| path.file_name().unwrap_or_default().to_string_lossy().into_owned());
+        Ok(Self { videos, by_stem })
+    }
+
+    pub fn by_number(&self, video: &str, frame: i64) -> Result<FrameId> {
+        let frames = self.videos.get(video).with_context(|| format!("the lake has no video '{video}'"))?.frames;
+        ensure!(
+            (0..frames).contains(&frame),
+            "the video '{video}' has the frames 0 to {}, and no frame {frame}",
+            frames - 1
+        );
+        Ok((video.into(), frame))
+    }
+
+    /// The frame whose source file has this name, with or without its extension. As far as both
+    /// name folders, those must agree.
+    pub fn by_source(&self, name: &str) -> Result<FrameId> {
+        for wanted in [PathBuf::from(name), Path::new(name).with_extension("")] {
+            let candidates = wanted.file_name().and_then(|stem| self.by_stem.get(stem.to_str()?)).into_iter().flatten();
+            let fitting = candidates.filter(|(path, _)| path.ends_with(&wanted) || wanted.ends_with(path));
+            match &fitting
+                .max_set_by_key(|(path, _)| *path == wanted)
+                .into_iter()
+                .map(|(_, frame)| frame)
+                .unique()
+                .collect_vec()[..]
+            {
+                [] => {}
+                [only] => return Ok((*only).clone()),
+                [(a, _), (b, _), ..] => {
+                    bail!("'{name}' fits frames of both '{a}' and '{b}': put the video's name before it, as a folder")
+                }
+            }
+        }
+        bail!("no frame in the lake came from a file called '{name}'")
+    }
+
+    /// The frame of each file in one folder, from its name without the extension.
+    pub fn in_folder(&self, names: &[String], naming: Option<Naming>) -> Result<Vec<Result<FrameId>>> {
+        let numbered = |name: &String| {
+            let (video, number) = name
+                .rsplit_once('/')
+                .and_then(|(video, digits)| Some((video, digits.parse().ok()?)))
+                .context("it is not named <video>/<frame>.png")?;
+            self.by_number(video, number)
+        };
+        let (by_frame, by_source) =
+            (names.iter().map(numbered).collect_vec(), names.iter().map(|name| self.by_source(name)).collect_vec());
+        let [frames, sources] = [&by_frame, &by_source].map(|matches| matches.iter().flatten().collect_vec());
+        // Files numbered from 1 fit both ways, one frame apart. Only a whole fit settles that.
+        Ok(match naming {
+            Some(Naming::Frame) => by_frame,
+            Some(Naming::Source) => by_source,
+            None if frames.is_empty()
+                || frames == sources
+                || sources.len() == names.len() && frames.len() < names.len() =>
+            {
+                by_source
+            }
+            None if sources.is_empty() || frames.len() == names.len() && sources.len() < names.len() => by_frame,
+            None => bail!(
+                "names such as '{}' could be frame numbers or source files' names: pass --names frame or --names source",
+                names[0]
+            ),
+        })
+    }
+}
+
+fn stem(file: &str) -> String {
+    Path::new(file).file_stem().unwrap_or_default().to_string_lossy().into()
+}
