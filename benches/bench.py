@@ -21,7 +21,7 @@ import onnx.parser
 
 ROUNDS = 5
 # With the default sizes and speed, this many new fragments a frame cover about 0.4% of the pixels.
-FRAGMENTS_PER_FRAME = 2.2
+FRAGMENTS_PER_FRAME = 1.65
 
 NEAR_FREE_GRAPH = """
 <ir_version: 8, opset_import: ["" : 13]>

@@ -10,6 +10,7 @@ use arrow::json::writer::{JsonArray, WriterBuilder};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow::util::pretty::pretty_format_batches_with_options;
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use parquet::arrow::ArrowWriter;
@@ -26,6 +27,15 @@ pub enum Format {
     Csv,
     Json,
     Parquet,
+}
+
+/// Writes to stdout, and stops the query when nobody reads any more.
+pub async fn print(batches: SendableRecordBatchStream, format: Format) -> Result<()> {
+    let wanted = RecordBatchStreamAdapter::new(
+        batches.schema(),
+        batches.take_while(|_| std::future::ready(Results::are_wanted())),
+    );
+    write(Box::pin(wanted), format, Results).await
 }
 
 /// Only Parquet holds images and masks whole. The others show a summary of each.
@@ -46,8 +56,7 @@ pub async fn write(mut batches: SendableRecordBatchStream, format: Format, out: 
         return Ok(out.flush()?);
     }
     let header = summarised(&RecordBatch::new_empty(schema))?;
-    let mut batches =
-        batches.take_while(|_| std::future::ready(Results::are_wanted())).map(|batch| summarised(&batch?));
+    let mut batches = batches.map(|batch| summarised(&batch?));
     match format {
         Format::Csv => {
             // Nothing is printed for a query that fails before its first rows.

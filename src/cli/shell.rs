@@ -48,7 +48,7 @@ fn save(editor: &mut DefaultEditor, history: &std::path::Path) -> Result<()> {
 
 async fn execute(engine: &Engine, script: &str, format: Format) -> Result<()> {
     for statement in Engine::parse(script)? {
-        output::write(engine.execute(statement).await?, format, console::Results).await?;
+        output::print(engine.execute(statement).await?, format).await?;
     }
     Ok(())
 }

@@ -1,5 +1,5 @@
 use super::output::{self, Format};
-use super::{Global, console, shell};
+use super::{Global, shell};
 use crate::engine::Engine;
 use crate::transfer::Staged;
 use anyhow::{Context, Result, bail, ensure};
@@ -47,7 +47,7 @@ impl Sql {
         let to_file = self.output.as_deref().and_then(|path| Some((path, statements.pop()?)));
         for statement in statements {
             let format = if to_file.is_some() { Format::Table } else { format };
-            output::write(engine.execute(statement).await?, format, console::Results).await?;
+            output::print(engine.execute(statement).await?, format).await?;
         }
         if let Some((path, statement)) = to_file {
             let staged = Staged::create(path)?;

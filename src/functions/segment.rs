@@ -27,7 +27,8 @@ pub static DESCRIPTION: Description = Description {
     parameters: &[("model", Kind::Text), ("image", Kind::Image)],
     about: "The mask that the newest version of a model gives for the image. The name must be written in quotes.\n\n\
         `label` runs the model once for each frame. A query runs it once for each call written in it, so call it once,\n\
-        in a CTE, and use the result by name. Put filters and `LIMIT` inside that CTE, to keep other frames from the model.",
+        in a CTE, and use the result by name. Put filters inside that CTE, to keep other frames from the model. `ORDER BY`\n\
+        with `LIMIT` spares them only from a CTE before it. An embedded query reports how many frames it ran.",
     example: "WITH found AS (SELECT frame, segment('contrast', image) AS m FROM frames WHERE frame < 10)\n\
         SELECT frame, mask_area(m), mask_to_rle(m, 'rows') FROM found WHERE mask_area(m) > 0",
 };

@@ -5,7 +5,7 @@ use super::{FileRef, Store, parquet_file};
 use anyhow::{Context, Result};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
 use bytes::Bytes;
-use parquet::basic::Encoding;
+use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::schema::types::ColumnPath;
 use std::sync::Arc;
 
@@ -32,7 +32,9 @@ impl Values {
         ])?;
         // Counts are mostly small, so their bytes compress far better by position than in order.
         let counts = ColumnPath::new(["value"].into_iter().chain(mask::COUNTS_PATH).map(String::from).collect());
-        parquet_file::write(&batch, parquet_file::properties().set_column_encoding(counts, Encoding::BYTE_STREAM_SPLIT))
+        let properties = parquet_file::properties().set_column_encoding(counts, Encoding::BYTE_STREAM_SPLIT);
+        // Sidecars are so small that a slower level costs next to nothing, and it saves 8% on masks.
+        parquet_file::write(&batch, properties.set_compression(Compression::ZSTD(ZstdLevel::try_new(9)?)))
     }
 
     pub async fn read(store: &Store, file: &FileRef) -> Result<Self> {

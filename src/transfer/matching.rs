@@ -1,6 +1,6 @@
 //! Finds the frame that a label file or row is about. Where there is doubt, it says so.
 
-use crate::formats::film::Clock;
+use crate::formats::film::{Clock, image_stem};
 use crate::lake::entries::Video;
 use crate::lake::{Snapshot, segment};
 use anyhow::{Context, Result, bail, ensure};
@@ -73,7 +73,7 @@ impl<'a> Frames<'a> {
     /// The frame whose source file has this name, with or without its extension. As far as both
     /// name folders, those must agree.
     pub fn by_source(&self, name: &str) -> Result<FrameId> {
-        for wanted in [PathBuf::from(name), Path::new(name).with_extension("")] {
+        for wanted in [Some(name.into()), image_stem(Path::new(name))].into_iter().flatten() {
             let candidates = wanted.file_name().and_then(|stem| self.by_stem.get(stem.to_str()?)).into_iter().flatten();
             let fitting = candidates.filter(|(path, _)| path.ends_with(&wanted) || wanted.ends_with(path));
             match &fitting

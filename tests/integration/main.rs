@@ -1,1 +1,4 @@
+//! Tests of the library's public parts. Those that run the binary against oracles are in `tests/python`.
 
+mod commits;
+mod sql;

@@ -77,6 +77,11 @@ impl Kind {
     }
 }
 
+/// The name without its extension, if that is an image's.
+pub fn image_stem(name: &Path) -> Option<PathBuf> {
+    matches!(Kind::of(name), Some(Kind::Still | Kind::Tiff)).then(|| name.with_extension(""))
+}
+
 impl Source {
     /// The file, or the folder of a sequence.
     pub fn path(&self) -> &Path {

@@ -79,7 +79,7 @@ fn split(mut names: Vec<Name>) -> Vec<Result<Group>> {
     for position in positions.clone() {
         let fewest = names.iter().map(|name| name.dashes_before(position)).min().unwrap_or(0);
         let text = names[0].texts[position].strip_suffix('-');
-        let signed = text.is_some_and(|text| text.is_empty() || text.ends_with('_'));
+        let signed = text.is_some_and(|text| position == 0 && text.is_empty() || text.ends_with('_'));
         for name in names
             .iter_mut()
             .filter(|name| signed && name.dashes_before(position) > 0 || name.dashes_before(position) > fewest)
@@ -148,6 +148,8 @@ mod tests {
         assert_eq!(grouped("img-2 img-1 img0 img1"), ["img:-2,-1,0,1"]);
         assert_eq!(grouped("img_-2 img_-1"), ["img:-2,-1"]);
         assert_eq!(grouped("img-2 img-1"), ["img:1,2"]);
+        assert_eq!(grouped("1314-002 1314-001"), ["1314:1,2"]);
+        assert_eq!(grouped("-2 -1"), [":-2,-1"]);
     }
 
     #[test]

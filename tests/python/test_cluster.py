@@ -1,0 +1,157 @@
+"""A scheduler and executors as separate processes give what one process gives."""
+
+import socket
+import ssl
+import subprocess
+
+import graphs
+import numpy as np
+import pytest
+from harness import Lake, noise, wait_for
+from pytest import approx
+from servers import SECRET, Cluster, free_port, minio
+
+SEGMENT = "segment('m', image)"
+
+QUERIES = [
+    "SELECT count(*) FROM frames",
+    "SELECT count(*) FROM videos",
+    "SELECT count(*) FROM errors",
+    "SELECT count(mask) FROM frames WHERE video = 'nothing'",
+    "SELECT video, frame, time_s, mask_to_rle(mask, 'rows') FROM frames ORDER BY 1, 2",
+    "SELECT frame, image, mask FROM frames ORDER BY video, frame LIMIT 3",
+    "SELECT video, count(*), sum(area), avg(x), max(major_axis) FROM regions GROUP BY video ORDER BY video",
+    "SELECT fps, sum(mask_area(mask)) FROM frames JOIN videos USING (video) GROUP BY fps ORDER BY fps",
+    "SELECT count(*) FROM frames WHERE video IN (SELECT video FROM videos WHERE fps > 30002)",
+    "SELECT frame % 2, avg(image_stats(image)['mean']) FROM frames GROUP BY 1 ORDER BY 1",
+    "SELECT count(*) FROM frames WHERE mask_area(mask) > (SELECT avg(mask_area(mask)) FROM frames)",
+    f"SELECT video, sum(mask_area({SEGMENT})) FROM frames WHERE frame < 9 GROUP BY 1 ORDER BY 1",
+    "SELECT video, track, diameter_mm, speed_m_s, angle_deg FROM fragments('mask') ORDER BY 1, 2",
+    "SELECT status, count(*) FROM tracks GROUP BY 1 ORDER BY 1",
+    "SELECT name, version FROM models",
+]
+
+
+@pytest.fixture(scope="module")
+def s3(minio_program, tmp_path_factory):
+    with minio(minio_program, tmp_path_factory.mktemp("minio")) as variables:
+        yield variables
+
+
+def test_a_cluster_on_s3_equals_one_process_on_disk(tmp_path, s3):
+    import contrast_model
+
+    embedded, remote = Lake(tmp_path), Lake(tmp_path, **s3, FRAMELAKE_LAKE="s3://bucket/a lake/spi")
+    for i in range(12):
+        shot = ["--width=320", "--height=200", "--frames=30", "--fragments=5", "--speed-m-s=60"]
+        embedded.run("simulate", f"shots/{i}.cine", *shot, f"--seed={i}", f"--fps={30000 + i % 3 * 1000}")
+    with Cluster(remote) as cluster:
+        for lake, options in [(embedded, []), (remote, [cluster.option])]:
+            lake.run("ingest", "shots", "--mm-per-px", 0.1)
+            lake.run("model", "add", "m", contrast_model.write(tmp_path))
+            lake.run("label", "mask", SEGMENT, *options)
+        assert remote.rows("SELECT frames_computed, executors, device FROM runs") == [(360, 2, "cpu")]
+        assert np.array_equal(remote.masks("mask", "7"), embedded.masks("mask", "7"))
+        assert embedded.value("SELECT count(*) FROM fragments") > 30
+        for query in QUERIES:
+            assert remote.rows(query, cluster.option) == [approx(row) for row in embedded.rows(query)], query
+
+        remote.run("label", "mask", SEGMENT, cluster.option)
+        assert remote.last_run() == (0, 360, 0)
+        assert "Divide by zero" in remote.refuse("label", "x", "mask_area(mask) / frame", cluster.option)
+        assert remote.last_run() == (348, 0, 12)
+
+        # Executors that stay up must notice new weights under an old name.
+        remote.run("model", "add", "m", graphs.save(tmp_path, graphs.brighter_than(-1), external=True))
+        remote.run("label", "mask", SEGMENT, cluster.option)
+        assert remote.values("SELECT DISTINCT mask_area(mask) FROM frames") == [320 * 200]
+        logs = [log.read_text() for log in cluster.logs]
+    assert [log.count("loaded the model 'm', version 1") for log in logs] == [0, 1, 1]
+    assert SECRET not in "".join(logs)
+
+
+def test_racing_writers_on_s3_all_land(tmp_path, s3):
+    lake = Lake(tmp_path, **s3, FRAMELAKE_LAKE="s3://bucket/race")
+    lake.ingest_array("a", noise((5, 4, 4)))
+    processes = [lake.start("label", f"c{i}", f"frame + {i}") for i in range(5)]
+    assert [process.wait() for process in processes] == [0] * 5
+    assert lake.rows("SELECT c0, c1, c2, c3, c4 FROM frames WHERE frame = 1") == [(1, 2, 3, 4, 5)]
+    assert lake.values("SELECT version FROM runs ORDER BY 1") == [2, 3, 4, 5, 6]
+    assert "cannot read manifests" in lake.refuse("status", env={"AWS_SECRET_ACCESS_KEY": "wrong"})
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    lake = Lake(tmp_path_factory.mktemp("cluster"))
+    lake.ingest_array("a", noise((5, 8, 8)))
+    lake.run("model", "add", "m", graphs.save(lake.folder, graphs.convolution()))
+    with Cluster(lake, executors=1) as running:
+        yield running
+
+
+def answers(port, context):
+    """Whether the server sends anything of HTTP/2."""
+    try:
+        with socket.create_connection(("127.0.0.1", port), timeout=10) as plain:
+            stream = context.wrap_socket(plain, server_hostname="framelake") if context else plain
+            stream.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0")
+            return stream.recv(9)[3:4] == b"\4"
+    except (ssl.SSLError, ConnectionError):
+        return False
+
+
+def test_every_port_wants_the_credential(cluster):
+    folder = cluster.lake.folder / "home/.config/framelake/credentials"
+    assert folder.stat().st_mode & 0o077 == 0
+    anonymous, member = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    for context in (anonymous, member):
+        context.load_verify_locations(folder / "ca.crt")
+        context.set_alpn_protocols(["h2"])
+    member.load_cert_chain(folder / "tls.crt", folder / "tls.key")
+    for port in cluster.ports:
+        assert [answers(port, context) for context in (None, anonymous, member)] == [False, False, True]
+    stranger = {"HOME": str(cluster.lake.folder / "stranger")}
+    assert "other credentials" in cluster.lake.refuse("sql", "SELECT 1", cluster.option, env=stranger)
+
+
+def test_listening_beyond_loopback_needs_shared_credentials(lake):
+    assert "needs --credentials" in lake.refuse("scheduler", "--bind", "0.0.0.0")
+
+
+def test_a_cluster_query_touches_no_files(cluster):
+    lake = cluster.lake
+    (lake.folder / "own.csv").write_text("x\n1\n")
+    external = f"CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '{lake.folder}/own.csv'; SELECT * FROM t"
+    for query in ["SELECT * FROM 'own.csv'", external, f"COPY (SELECT 1) TO '{lake.folder}/made.csv'"]:
+        assert lake.refuse("sql", query, cluster.option)
+    assert not (lake.folder / "made.csv").exists()
+    assert lake.value("SELECT 1 + 1", cluster.option) == 2
+
+
+def test_another_lake_or_device_is_refused(cluster):
+    lake = cluster.lake
+    lake.run("ingest", "a.tif", "--lake", "other")
+    for command in [("sql", "SELECT count(*) FROM frames"), ("label", "x", "frame")]:
+        assert "is not the client's" in lake.refuse(*command, "--lake", "other", cluster.option)
+    assert "this executor runs on cpu" in lake.refuse("label", "x", SEGMENT, "--device", "cuda", cluster.option)
+
+
+def test_a_lost_executor_costs_no_frame(lake):
+    lake.ingest_array("a", noise((8 * 1024, 32, 32)))
+    lake.run("model", "add", "m", graphs.save(lake.folder, graphs.slow(3)))
+    with Cluster(lake) as cluster:
+        client = lake.start("label", "mask", SEGMENT, cluster.option)
+        wait_for(lambda: list(lake.path.glob("data/*/sidecars/*.parquet")))
+        cluster.executors[0].kill()
+        assert client.wait(120) == 0
+    assert lake.last_run() == (8192, 0, 0)
+    assert lake.value(f"SELECT min(mask_iou(mask, {SEGMENT})) FROM frames") == 1
+
+
+def test_a_client_does_not_wait_for_ever(lake):
+    with Cluster(lake, executors=0) as cluster:
+        addresses = {cluster.address: "has no executors", f"127.0.0.1:{free_port()}": "cannot reach a scheduler"}
+        clients = [lake.start("sql", "SELECT 1", "--cluster", address, stderr=subprocess.PIPE) for address in addresses]
+        for client, cause in zip(clients, addresses.values(), strict=True):
+            last_line = client.communicate(timeout=120)[1].splitlines()[-1]
+            assert client.returncode == 1 and cause in last_line and "Gave up" in last_line

@@ -1,0 +1,214 @@
+"""Each kind of film gives its pixels and its times."""
+
+import csv
+import shutil
+import struct
+import subprocess
+
+import cameras
+import numpy as np
+import pytest
+import tifffile
+from harness import noise
+from PIL import Image
+from pytest import approx
+
+SUMS = "SELECT image_stats(image)['sum'] FROM frames WHERE video = '{}' ORDER BY frame"
+
+
+@pytest.mark.parametrize(
+    ("name", "frames", "first_number", "bits", "first_sum", "last_sum", "top_row_sum"),
+    [
+        ("cine_781", 15, -5417, 12, 176860542, 176944635, 743067),
+        ("cine_legacy", 97, -7722, 14, 4484258, 83591831, 0),
+        ("phantom_v12_raw_16bpp", 6, 237684, 12, 35108484, 32496592, 263084),
+        ("phantom_v1610", 6, -85, 8, 3682882, 3373313, 26276),
+    ],
+)
+def test_real_cine(lake, data, name, frames, first_number, bits, first_sum, last_sum, top_row_sum):
+    lake.run("ingest", data / f"cine/{name}.cine")
+    assert lake.rows("SELECT video, frames, bit_depth FROM videos") == [(name, frames, bits)]
+    assert lake.value("SELECT camera_frame FROM frames WHERE frame = 0") == first_number
+    sums = lake.values(SUMS.format(name))
+    assert (len(sums), sums[0], sums[-1]) == (frames, first_sum, last_sum)
+    # The reference ignores the flip flag, which only cine_781 has set.
+    assert lake.pictures("image", name)[0, -1 if name == "cine_781" else 0].sum() == top_row_sum
+
+
+def test_real_packed_cine_is_linearised(lake, data):
+    lake.run("ingest", data / "cine/packed_12bpp.cine")
+    sums = lake.values(SUMS.format("packed_12bpp"))
+    assert len(sums) == 6
+    assert [sums[0], sums[-1]] == approx([17124325, 18402675], abs=2 * 256 * 128)
+
+
+def test_real_cine_times_come_from_the_stamps(lake, data):
+    result = lake.run("ingest", data / "cine", "--fps", 90000)
+    assert "--fps 90000 is not used" in result.stderr
+    assert round(lake.value("SELECT fps FROM videos WHERE video = 'cine_781'")) == 9003
+    starts = dict(lake.rows("SELECT video, time_s FROM frames WHERE frame = 0"))
+    assert [starts["cine_781"], starts["cine_legacy"]] == approx([-0.601673, -0.220048], abs=1e-6)
+    assert starts["phantom_v12_raw_16bpp"] == approx(0.97, abs=0.005)
+    assert lake.value("SELECT max(exposure_s) FROM frames WHERE video = 'cine_781'") == approx(1e-5, rel=0.1)
+
+
+def test_real_photron(lake, data):
+    lake.run("ingest", data / "mraw/ball_12bit.cihx", data / "mraw/ball_12bit.mraw")
+    assert lake.rows("SELECT frames, width, height, bit_depth, fps FROM videos") == [(15, 384, 384, 12, 30000)]
+    sums = lake.values(SUMS.format("ball_12bit"))
+    assert (sums[0], sums[-1]) == (515377976, 514949581)
+    assert lake.rows("SELECT camera_frame, exposure_s FROM frames WHERE frame = 1") == [(53, 2e-5)]
+
+
+def test_real_photron_text_header(lake, data):
+    header = shutil.copy(data / "mraw/sample_60k_16bit.cih", lake.folder)
+    assert "no .mraw" in lake.refuse("ingest", header)
+    frames = noise((12, 368, 896))
+    frames.tofile(lake.folder / "sample_60k_16bit.mraw")
+    lake.run("ingest", header)
+    assert lake.values(SUMS.format("sample_60k_16bit")) == frames.sum(axis=(1, 2)).tolist()
+    assert lake.value("SELECT fps FROM videos") == approx(60000 / 36)
+
+
+def test_other_cameras_files_are_right_or_refused(lake, data):
+    refused = set()
+    with open(data / "camera-files/expected.csv") as table:
+        for row in csv.DictReader(table):
+            if row["file"].endswith(".mp4"):
+                continue
+            file = data / "camera-files" / row["file"]
+            result = lake.attempt("ingest", file)
+            if result.returncode:
+                assert row["file"] in result.stderr
+                refused.add(row["file"])
+                continue
+            sums = lake.values(SUMS.format(file.stem))
+            assert len(sums) == int(row["frames"]), row
+            assert sums[0] == approx(int(row["first_frame_sum"]), rel=2e-3 if file.suffix == ".jpg" else 0), row
+    tiled_lzw = {"shapes_lzw_tiled.tif", "shapes_tiled_multi.tif"}
+    assert refused == {"sample_norpix6.seq", "shapes_lzw_12bps.tif", "multi-channel.ome.tif", *tiled_lzw}
+
+
+@pytest.mark.parametrize(("bits", "packed"), [(8, False), (12, False), (14, False), (12, True)])
+@pytest.mark.parametrize(("flip_h", "flip_v"), [(0, 0), (1, 0), (0, 1)])
+def test_cine_layouts(lake, bits, packed, flip_h, flip_v):
+    frames = noise((3, 6, 8), bits)
+    cameras.cine(lake.folder / "a.cine", frames, bits, packed, notes=(8, 24, 8), flip_h=flip_h, flip_v=flip_v)
+    lake.run("ingest", "a.cine")
+    assert np.array_equal(lake.pictures("image", "a"), frames[:, :: -1 if flip_v else 1, :: -1 if flip_h else 1])
+
+
+def test_colour_cine_becomes_rgb(lake):
+    frames = noise((2, 4, 8, 3), 8)
+    cameras.cine(lake.folder / "a.cine", frames, 8, flip_h=1)
+    lake.run("ingest", "a.cine")
+    assert np.array_equal(lake.pictures("image", "a"), frames[:, :, ::-1])
+
+
+@pytest.mark.parametrize(
+    ("settings", "fps", "start"),
+    [
+        (dict(rate=90000, decimation=10), 9000, 0),
+        (dict(rate=90000, times=[-0.5, -0.499, -0.498]), 1000, -0.5),
+        (dict(trigger=0, times=[0, 0.01, 0.02]), 100, 0),
+        (dict(rate=500, times=[0, 0, 0]), 500, 0),
+    ],
+)
+def test_cine_clocks(lake, settings, fps, start):
+    cameras.cine(lake.folder / "a.cine", noise((3, 4, 4)), first=-100, **settings)
+    lake.run("ingest", "a.cine")
+    assert lake.value("SELECT fps FROM videos") == approx(fps)
+    assert lake.values("SELECT time_s FROM frames ORDER BY frame") == approx(start + np.arange(3) / fps, abs=1e-8)
+    assert lake.values("SELECT camera_frame FROM frames ORDER BY frame") == [-100, -99, -98]
+
+
+def test_a_lying_cine_names_the_frame(lake):
+    path = lake.folder / "a.cine"
+    offsets = cameras.cine(path, noise((3, 4, 4)))
+    content = bytearray(path.read_bytes())
+    struct.pack_into("<I", content, offsets[1], 3_800_000_000)
+    path.write_bytes(content)
+    assert "a.cine: frame 1: the file ends before" in lake.refuse("ingest", "a.cine")
+
+
+@pytest.mark.parametrize(("stored", "bits", "side"), [(8, 8, "Lower"), (12, 12, "Lower"), (16, 12, "Higher")])
+def test_photron_layouts(lake, stored, bits, side):
+    frames = noise((3, 4, 6), bits)
+    cameras.photron(lake.folder / "a.mraw", frames, stored, bits, side, step=2)
+    lake.run("ingest", "a.mraw")
+    assert np.array_equal(lake.pictures("image", "a"), frames)
+    assert lake.rows("SELECT camera_frame, time_s FROM frames ORDER BY frame") == [(-4, -2e-4), (-2, -1e-4), (0, 0)]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, dict(byteorder=">"), dict(compression="zlib", bigtiff=True), dict(imagej=True, truncate=True)]
+)
+def test_tiff_stacks(lake, options):
+    frames = noise((5, 6, 7), 16)
+    metadata = {"axes": "TYX"} if "imagej" in options else None
+    tifffile.imwrite(lake.folder / "a.tif", frames, metadata=metadata, **options)
+    lake.run("ingest", "a.tif")
+    assert np.array_equal(lake.pictures("image", "a"), frames)
+    assert lake.rows("SELECT DISTINCT fps, time_s FROM frames JOIN videos USING (video)") == [(None, None)]
+
+
+def test_channels_are_not_taken_for_time(lake):
+    tifffile.imwrite(lake.folder / "a.tif", noise((3, 2, 6, 7)), imagej=True, metadata={"axes": "TCYX"})
+    assert "hyperstack" in lake.refuse("ingest", "a.tif")
+
+
+@pytest.mark.parametrize(("suffix", "bits"), [("png", 16), ("png", 8), ("TIF", 16), ("bmp", 8), ("pgm", 8)])
+def test_numbered_images(lake, suffix, bits):
+    frames = noise((4, 5, 7), bits)
+    (lake.folder / "shot").mkdir()
+    for number, frame in zip([1, 2, 10, 11], frames, strict=True):
+        Image.fromarray(frame).save(lake.folder / f"shot/f{number}.{suffix}")
+    lake.run("ingest", "shot", "--fps", 100)
+    assert np.array_equal(lake.pictures("image", "shot"), frames)
+    assert lake.values("SELECT time_s FROM frames ORDER BY frame") == [0, 0.01, 0.09, 0.1]
+
+
+def test_a_12_bit_pgm_keeps_its_counts(lake):
+    frame = np.arange(4096, dtype=">u2").reshape(64, 64)
+    (lake.folder / "a.pgm").write_bytes(b"P5 64 64 4095\n" + frame.tobytes())
+    lake.run("ingest", "a.pgm")
+    assert lake.value("SELECT bit_depth FROM videos") == 12
+    assert np.array_equal(lake.pictures("image", "a")[0], frame)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.bmp", "a.pgm", "a.tif"])
+def test_a_cut_off_image_is_refused(lake, name):
+    Image.fromarray(noise((64, 64), 8)).save(lake.folder / name)
+    (lake.folder / name).write_bytes((lake.folder / name).read_bytes()[:-500])
+    assert name in lake.refuse("ingest", name)
+
+
+def encode(ffmpeg, frames, pixel_format, path):
+    size = f"{frames.shape[2]}x{frames.shape[1]}"
+    raw = ["-f", "rawvideo", "-pix_fmt", pixel_format, "-s", size, "-r", "30", "-i", "-"]
+    subprocess.run([ffmpeg, "-v", "error", *raw, "-c:v", "ffv1", path], input=frames.tobytes(), check=True)
+
+
+@pytest.mark.parametrize(("pixel_format", "shape", "bits"), [("gray12le", (), 12), ("gray", (), 8), ("rgb24", (3,), 8)])
+def test_lossless_video(lake, ffmpeg, pixel_format, shape, bits):
+    frames = noise((40, 16, 24, *shape), bits)
+    encode(ffmpeg, frames, pixel_format, lake.folder / "-a b.mkv")
+    lake.run("ingest", "./-a b.mkv")
+    assert np.array_equal(lake.pictures("image", "-a b"), frames)
+    assert lake.rows("SELECT round(fps, 1), bit_depth, fps_source FROM videos") == [(30, bits, "container")]
+    lake.run("ingest", "./-a b.mkv", "--fps", 1000)
+    assert lake.value("SELECT max(time_s) FROM frames") == 0.039
+
+
+def test_a_cut_off_video_is_refused(lake, ffmpeg):
+    path = lake.folder / "a.mkv"
+    encode(ffmpeg, noise((40, 32, 32), 8), "gray", path)
+    path.write_bytes(path.read_bytes()[:20000])
+    assert "a.mkv: ffmpeg cannot decode it" in lake.refuse("ingest", path)
+    assert "on the PATH" in lake.refuse("ingest", path, env={"PATH": str(lake.folder)})
+
+
+def test_real_video_gives_its_luma(lake, data, ffmpeg):
+    lake.run("ingest", data / "camera-files/bacteria.mp4")
+    sums = lake.values(SUMS.format("bacteria"))
+    assert (len(sums), sums[0]) == (214, 6496528)

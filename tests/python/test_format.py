@@ -1,0 +1,61 @@
+"""Other programs read the lake as docs/format.md says, and stored lakes keep opening."""
+
+import re
+import shutil
+
+import graphs
+import numpy as np
+import pytest
+from harness import PROJECT, noise
+
+
+def recipe(lake, monkeypatch):
+    (code,) = re.findall(r"```python\n(.*?)```", (PROJECT / "docs/format.md").read_text(), re.DOTALL)
+    monkeypatch.chdir(lake.folder)
+    exec(code, names := {})
+    return names
+
+
+@pytest.mark.parametrize("reader", ["with_pyarrow", "with_duckdb"])
+def test_the_recipe_reads_frames_and_masks(lake, monkeypatch, reader):
+    films = {"deep": noise((1030, 5, 7)), "eight": noise((3, 9, 4), 8), "rgb": noise((2, 4, 6, 3), 16)}
+    for name in ["deep", "eight"]:
+        lake.ingest_array(name, films[name])
+    for level in (0.9, 0.03):
+        lake.run("model", "add", "m", graphs.save(lake.folder, graphs.brighter_than(level)))
+        lake.run("label", "mask", "segment('m', image)")
+    lake.ingest_array("rgb", films["rgb"])
+
+    names = recipe(lake, monkeypatch)
+    images, masks = list(names["images"](names[reader])), list(names["masks"]("mask", names[reader]))
+    assert (len(images), len(masks)) == (1035, 1033)
+    for video, frame, image in images:
+        assert np.array_equal(image.squeeze(), films[video][frame])
+    for video, frame, mask in masks:
+        assert np.array_equal(mask, films[video][frame] / 4095 > 0.03)
+
+
+def test_a_lake_of_format_1_opens_whole_and_takes_more(lake):
+    shutil.copytree(PROJECT / "tests/lakes/format-1", lake.path)
+    ramp = np.arange(3 * 4 * 6).reshape(3, 4, 6) * 50
+    assert np.array_equal(lake.pictures("image", "shot"), ramp)
+    assert np.array_equal(lake.masks("mask", "shot"), ramp / 4095 > 0.5)
+    videos = "SELECT video, campaign, bit_depth, round(fps), mm_per_px FROM videos ORDER BY 1"
+    assert lake.rows(videos) == [("beads", None, 8, 100, None), ("shot", "first", 12, 1000, 0.5)]
+    frames = "SELECT camera_frame, round(time_s, 6), source_file, share FROM frames ORDER BY video, frame"
+    assert lake.rows(frames) == [
+        (1, 0, "b1.png", None),
+        (3, 0.02, "b3.png", None),
+        (-1, -0.001, None, None),
+        (0, 0, None, 14),
+        (1, 0.001, None, 4),
+    ]
+    assert lake.rows("SELECT frame, region, area FROM regions('truth') ORDER BY 2") == [(1, 4, 3), (1, 9, 2)]
+    assert lake.value("SELECT count(*) FROM errors") == 3
+    assert lake.values("SELECT column_name FROM runs ORDER BY version") == ["mask", "share"]
+
+    assert "outdated" not in lake.run("status").stdout
+    assert lake.value("SELECT min(mask_iou(mask, segment('m', image))) FROM frames") == 1
+    lake.ingest_array("more", noise((2, 4, 4)))
+    lake.run("label", "mask", "segment('m', image)")
+    assert lake.last_run() == (2, 5, 0)

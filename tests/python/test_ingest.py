@@ -1,0 +1,99 @@
+"""What ingest promises, whatever the kind of film."""
+
+import json
+
+import cameras
+import pytest
+from harness import noise
+from PIL import Image
+
+
+def picture(path, seed=0, shape=(4, 6)):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(noise(shape, 8, seed)).save(path)
+
+
+def test_a_tree_is_named_by_its_paths(lake):
+    tree = lake.folder / "archive"
+    for i in (1, 2):
+        picture(tree / f"side/7/img{i}.png", i)
+        picture(tree / f"both/cam1_{i}.png", i)
+        picture(tree / f"both/cam2_{i}.png", i)
+    picture(tree / "side/7/dark.png")
+    (tree / "top").mkdir()
+    cameras.cine(tree / "top/1314.CINE", noise((3, 4, 4)))
+    cameras.photron(tree / "top/é 1.mraw", noise((2, 4, 4)), 16, 12)
+    (tree / "notes.txt").write_text("stray")
+    (tree / "top/._1314.cine").write_text("left by a Mac")
+    assert "notes.txt" in lake.run("ingest", tree, "--campaign", "2026").stderr
+    videos = {"side/7": 2, "side/7/dark": 1, "both/cam1": 2, "both/cam2": 2, "top/1314": 3, "top/é 1": 2}
+    assert dict(lake.rows("SELECT video, frames FROM videos WHERE campaign = '2026'")) == videos
+    assert not [path for path in lake.path.rglob("*") if "1314." in path.name or "side" in path.name]
+
+
+def test_stills_are_videos_of_one_frame(lake):
+    picture(lake.folder / "set/1.png")
+    picture(lake.folder / "set/2.png", shape=(5, 5))
+    assert "2.png) is 5x5 8-bit, but the first is 6x4 8-bit" in lake.refuse("ingest", "set")
+    lake.run("ingest", "set", "--stills")
+    assert lake.rows("SELECT video, frames, width FROM videos ORDER BY 1") == [("1", 1, 6), ("2", 1, 5)]
+
+
+def test_the_same_file_again_writes_nothing(lake):
+    lake.ingest_array("a", noise((3, 4, 4)), "--fps", 10)
+    files = sorted(lake.path.rglob("*"))
+    assert lake.run("ingest", "a.tif", "--fps", 10).stdout.startswith("unchanged a")
+    assert lake.run("ingest", "a.tif").stdout.startswith("unchanged a")
+    assert sorted(lake.path.rglob("*")) == files
+
+
+def test_the_same_file_with_a_scale_updates_only_that(lake):
+    lake.ingest_array("a", noise((3, 4, 4)), "--fps", 10)
+    assert lake.run("ingest", "a.tif", "--mm-per-px", 0.2).stdout.startswith("updated a")
+    assert lake.rows("SELECT fps, mm_per_px, frames FROM videos") == [(10, 0.2, 3)]
+    assert len(list(lake.path.glob("data/*/segments/*"))) == 1
+
+
+def test_other_content_under_a_taken_name_is_refused(lake):
+    frames = noise((3, 4, 4))
+    cameras.cine(lake.folder / "a.cine", frames)
+    lake.run("ingest", "a.cine")
+    for other in [dict(frames=frames ^ 1), dict(frames=frames, rate=2000)]:
+        cameras.cine(lake.folder / "a.cine", **other)
+        assert "a.cine: the lake already has a video 'a' with other content" in lake.refuse("ingest", "a.cine")
+    assert (lake.pictures("image", "a") == frames).all()
+
+
+def test_two_files_of_one_name_in_one_command(lake):
+    picture(lake.folder / "x/a.png", 1)
+    picture(lake.folder / "y/a.png", 2)
+    assert "y/a.png: the lake already has" in lake.refuse("ingest", "x/a.png", "y/a.png")
+    assert (lake.pictures("image", "a")[0] == noise((4, 6), 8, 1)).all()
+
+
+def test_a_bad_file_leaves_nothing_and_stops_nothing(lake):
+    cameras.cine(lake.folder / "good.cine", noise((2, 4, 4)))
+    # Long enough that whole segments are stored before the damage is met.
+    cameras.cine(lake.folder / "cut.cine", noise((2500, 4, 4)))
+    (lake.folder / "cut.cine").write_bytes((lake.folder / "cut.cine").read_bytes()[:-10])
+    (lake.folder / "empty.cine").write_bytes(b"")
+    message = lake.refuse("ingest", "cut.cine", "absent.cine", "empty.cine", "good.cine")
+    for line in ["cut.cine: frame 2499", "absent.cine: No such file", "empty.cine: the file ends", "3 of 4"]:
+        assert line in message
+    assert lake.rows("SELECT video, count(*) FROM frames GROUP BY video") == [("good", 2)]
+
+
+@pytest.mark.parametrize("value", ["0", "-1", "nan", "inf", "0,2"])
+def test_an_impossible_scale_is_refused(lake, value):
+    assert "a number above 0" in lake.refuse("ingest", "a.cine", f"--mm-per-px={value}")
+
+
+def test_racing_ingests_all_land(lake):
+    for i in range(6):
+        picture(lake.folder / f"{i}.png", i)
+    processes = [lake.start("ingest", f"{i}.png") for i in range(6)]
+    assert [process.wait() for process in processes] == [0] * 6
+    assert lake.values("SELECT video FROM frames ORDER BY 1") == list("012345")
+    manifests = [json.loads(path.read_text()) for path in sorted(lake.path.glob("manifests/*"))]
+    assert [manifest["version"] for manifest in manifests] == [1, 2, 3, 4, 5, 6]
+    assert len({manifest["lake_id"] for manifest in manifests}) == 1
