@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use ort::ep::{CUDA, ExecutionProviderDispatch, TensorRT};
 use ort::logging::LogLevel;
 use ort::session::Session;
-use ort::session::builder::SessionBuilder;
+use ort::session::builder::{BuilderResult, SessionBuilder};
 use ort::value::Tensor;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -92,14 +92,15 @@ impl Device {
     /// Runs a model of one node on this device.
     pub fn try_out(self) -> Result<()> {
         let run = || -> Result<()> {
-            let mut session = self.session_builder()?.commit_from_memory(TRIAL)?;
+            let mut session = self.session_builder(0)?.commit_from_memory(TRIAL)?;
             session.run(ort::inputs![Tensor::from_array(([1], vec![1f32]))?])?;
             Ok(())
         };
         run().with_context(|| format!("the device {self} cannot start"))
     }
 
-    pub(super) fn session_builder(self) -> Result<SessionBuilder> {
+    /// `helpers` is the number of threads that ONNX Runtime adds to those that call it.
+    pub(super) fn session_builder(self, helpers: usize) -> Result<SessionBuilder> {
         // TF32 would round products to 10 bits, and the device is no part of a result's key.
         let cuda = || CUDA::default().with_tf32(false).build().error_on_failure();
         let providers: Vec<ExecutionProviderDispatch> = match self {
@@ -107,9 +108,16 @@ impl Device {
             Self::Cuda => vec![cuda()],
             Self::Tensorrt => vec![TensorRT::default().build().error_on_failure(), cuda()],
         };
-        let builder = Session::builder(&library()?.environment)?.with_log_level(LogLevel::Fatal);
-        builder
-            .and_then(|builder| builder.with_intra_threads(1)?.with_execution_providers(providers))
-            .map_err(|error| anyhow!("{error}"))
+        let builder = Session::builder(&library()?.environment)?;
+        let builder = configured(builder.with_log_level(LogLevel::Fatal))?;
+        let builder = configured(builder.with_intra_threads(1 + helpers))?;
+        // A helper that spins while it waits would take a core from decoding.
+        let builder = configured(builder.with_intra_op_spinning(false))?;
+        configured(builder.with_execution_providers(providers))
     }
+}
+
+/// A builder's error holds the builder, which cannot cross threads as an error must.
+fn configured(result: BuilderResult) -> Result<SessionBuilder> {
+    result.map_err(|error| anyhow!("{error}"))
 }

@@ -2,7 +2,7 @@
 
 use super::Bundle;
 use super::device::Device;
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 use itertools::Itertools;
@@ -43,14 +43,8 @@ impl Network {
             (1, 0)
         };
         let (_folder, path) = bundle.unpack()?;
-        let builder = device
-            .session_builder()?
-            .with_intra_threads(1 + helpers)
-            .and_then(|builder| builder.with_intra_op_spinning(false));
-        let session = builder
-            .map_err(|error| anyhow!("{error}"))?
-            .commit_from_file(path)
-            .context("ONNX Runtime cannot load the graph")?;
+        let session =
+            device.session_builder(helpers)?.commit_from_file(path).context("ONNX Runtime cannot load the graph")?;
 
         let names = |outlets: &[Outlet]| outlets.iter().map(Outlet::name).join(", ");
         ensure!(session.inputs().len() == 1, "the graph must take one input, but takes: {}", names(session.inputs()));

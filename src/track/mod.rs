@@ -165,7 +165,7 @@ mod tests {
     #[test]
     fn scattered_specks_are_rarely_linked() {
         let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(2);
-        let speck = |i| Sighting {
+        let speck = |i: i64| Sighting {
             frame: i / 20,
             x: rng.random_range(0.0..1280.0),
             y: rng.random_range(0.0..608.0),

@@ -166,7 +166,13 @@ def test_a_failed_frame_is_null_listed_and_retried(ready):
         assert "2 frames failed" in ready.refuse("label", "x", "100 / (frame - 3)")
         assert ready.last_run() == expected
     assert ready.rows("SELECT column_name, video, frame FROM errors ORDER BY 2") == [("x", "a", 3), ("x", "b", 3)]
-    assert ready.values("SELECT x FROM frames WHERE video = 'b' AND frame < 5 ORDER BY frame") == [-33, -50, -100, None, 100]
+    assert ready.values("SELECT x FROM frames WHERE video = 'b' AND frame < 5 ORDER BY frame") == [
+        -33,
+        -50,
+        -100,
+        None,
+        100,
+    ]
 
 
 def test_another_bit_depth_fails_only_its_film(ready):

@@ -49,7 +49,8 @@ def test_free_black_beads_have_their_size_and_speed(lake, data):
 
     with open(data / "beads-flume/tracks.csv") as table:
         truth = np.array([[float(row[k]) for k in ["frame", "x", "y", "track_id"]] for row in csv.DictReader(table)])
-    rows = lake.rows("""SELECT first_frame, last_frame, x, y, speed_m_s FROM sightings JOIN fragments USING (video, track)
+    rows = lake.rows("""SELECT first_frame, last_frame, x, y, speed_m_s
+        FROM sightings JOIN fragments USING (video, track)
         WHERE roundness > 0.9 AND diameter_px > 10 AND clean_sightings >= 10 AND frame = first_frame""")
     assert len(rows) >= 5
     for first, last, x, y, speed in rows:
