@@ -3,7 +3,7 @@
 use super::console::Results;
 use crate::formats::spreadsheet::guard;
 use crate::lake::cells::{image, mask};
-use anyhow::Result;
+use anyhow::{Result, bail};
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, StringArray, StructArray};
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use arrow::json::writer::{JsonArray, WriterBuilder};
@@ -43,6 +43,11 @@ pub async fn write(mut batches: SendableRecordBatchStream, format: Format, out: 
     let (schema, mut out) = (batches.schema(), BufWriter::new(out));
     if schema.fields().is_empty() {
         return Ok(batches.try_for_each(async |_| Ok(())).await?);
+    }
+    if let (Format::Json | Format::Parquet, Some(name)) =
+        (format, schema.fields().iter().map(|field| field.name()).duplicates().next())
+    {
+        bail!("two columns are called '{name}', and a reader would keep only one: rename one with AS");
     }
     if format == Format::Parquet {
         let properties = WriterProperties::builder()

@@ -114,7 +114,7 @@ impl LogicalExtensionCodec for Codec {
         } else if let Some(table) = table.downcast_ref::<LabelTable>() {
             write(&Table::Label(Box::new(table.task.job.clone()), table.units.clone()), buffer)
         } else {
-            plan_err!("a cluster reads only the lake's tables, and not {name}: run this query without --cluster")
+            internal_err!("the table {name} cannot be sent to a cluster")
         }
     }
 

@@ -7,6 +7,7 @@ pub mod client;
 mod codec;
 mod credentials;
 pub mod executor;
+mod repairs;
 pub mod scheduler;
 
 pub use credentials::Credentials;
@@ -15,8 +16,8 @@ use crate::lake::Store;
 use crate::{engine, functions};
 use anyhow::{Context, Result};
 use ballista::prelude::SessionConfigExt;
-use datafusion::execution::SessionState;
 use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -51,13 +52,16 @@ impl Member {
             .with_ballista_grpc_client_max_message_size(MAX_MESSAGE_BYTES)
             // A lost executor then costs single units, and a slow unit holds up no others.
             .set_usize("ballista.scheduler.max_partitions_per_task", 1)
+            // The adaptive planner replaces the session's rules, and with them our repairs.
+            .with_ballista_adaptive_query_planner(false)
     }
 }
 
 /// A server's session. It has no object store at all, so a query can neither read the server's
 /// files nor write anywhere: only our own plan node reaches the lake.
 fn server_state(config: SessionConfig) -> datafusion::error::Result<SessionState> {
-    let mut state = ballista_core::utils::default_session_builder(config)?;
+    let state = SessionStateBuilder::new_from_existing(ballista_core::utils::default_session_builder(config)?);
+    let mut state = state.with_physical_optimizer_rule(Arc::new(repairs::Repairs)).build();
     state.runtime_env().deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
     functions::register_all(&mut state, None)?;
     Ok(state)

@@ -8,12 +8,14 @@ pub mod work;
 
 use crate::functions::{self, Segment};
 use crate::lake::Snapshot;
-use crate::tables::{self, slice};
+use crate::tables::{self, LakeTable, slice};
 use anyhow::{Context, Result, ensure};
 use arrow::array::AsArray;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::datasource::source_as_provider;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::expr::NullTreatment;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::{DFParser, Statement};
 use std::collections::HashSet;
@@ -67,8 +69,19 @@ impl Engine {
 
     pub async fn execute(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
         let plan = self.context().state().statement_to_plan(statement).await?;
+        if self.cluster.is_some() {
+            let limits = "a cluster reads only the lake's tables, VALUES and views, and has no recursive queries";
+            ensure!(!any_node(&plan, needs_this_process)?, "{limits}: run this without --cluster");
+            let limits = "a cluster would ignore FILTER or IGNORE NULLS on a window function";
+            ensure!(!any_node(&plan, has_window_option)?, "{limits}: use CASE, or run this without --cluster");
+        }
         let (mut state, plan) = self.context().execute_logical_plan(plan).await?.into_parts();
-        if reads_images(&state.optimize(&plan)?)? {
+        let optimised = state.optimize(&plan)?;
+        // Ballista cannot send the first of these, and drops the columns of the second.
+        if matches!(optimised, LogicalPlan::DescribeTable(_) | LogicalPlan::EmptyRelation(_)) {
+            state = self.embedded.state();
+        }
+        if any_node(&optimised, reads_images)? {
             *state.config_mut() = state.config().clone().with_batch_size(IMAGE_BATCH_ROWS);
         }
         Ok(DataFrame::new(state, plan).execute_stream().await?)
@@ -91,11 +104,31 @@ impl Engine {
     }
 }
 
-fn reads_images(plan: &LogicalPlan) -> Result<bool> {
-    let mut found = false;
-    plan.apply_with_subqueries(|node| {
-        found |= matches!(node, LogicalPlan::TableScan(scan) if scan.projected_schema.has_column_with_unqualified_name(slice::IMAGE));
-        Ok(TreeNodeRecursion::Continue)
+fn any_node(plan: &LogicalPlan, test: fn(&LogicalPlan) -> bool) -> Result<bool> {
+    let walk = plan.apply_with_subqueries(|node| {
+        Ok(if test(node) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     })?;
-    Ok(found)
+    Ok(walk == TreeNodeRecursion::Stop)
+}
+
+fn reads_images(node: &LogicalPlan) -> bool {
+    matches!(node, LogicalPlan::TableScan(scan) if scan.projected_schema.has_column_with_unqualified_name(slice::IMAGE))
+}
+
+fn needs_this_process(node: &LogicalPlan) -> bool {
+    match node {
+        // Ballista's client answers queries on the catalogue itself.
+        LogicalPlan::TableScan(scan) if scan.table_name.schema() == Some("information_schema") => false,
+        LogicalPlan::TableScan(scan) => !source_as_provider(&scan.source).is_ok_and(|table| table.is::<LakeTable>()),
+        other => matches!(other, LogicalPlan::RecursiveQuery(_)),
+    }
+}
+
+/// DataFusion leaves these two out when it serialises a physical plan.
+fn has_window_option(node: &LogicalPlan) -> bool {
+    let has_option = |expr: &Expr| {
+        Ok(matches!(expr, Expr::WindowFunction(call)
+            if call.params.filter.is_some() || call.params.null_treatment == Some(NullTreatment::IgnoreNulls)))
+    };
+    node.expressions().iter().any(|expr| expr.exists(has_option).unwrap_or(true))
 }

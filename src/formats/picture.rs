@@ -81,9 +81,22 @@ pub fn decode_mask(file: &[u8]) -> Result<Mask> {
             _ => channel(0),
         }
     };
-    let labels =
+    let mut labels =
         bytes.chunks(info.line_size).flat_map(|row| (0..width as usize).map(move |x| label(row, x))).collect_vec();
+    let palette = reader.info().palette.as_deref().filter(|_| info.color_type == png::ColorType::Indexed);
+    if let Some((colours, _)) = palette.map(<[u8]>::as_chunks::<3>) {
+        // An editor orders a palette of black and white as it likes.
+        let shade =
+            |&index: &i32| [[0; 3], [255; 3]].iter().position(|shade| colours.get(index as usize) == Some(shade));
+        labels =
+            labels.iter().map(|index| shade(index).map(|shade| shade as i32)).collect::<Option<_>>().unwrap_or(labels);
+    }
     let mut mask = Mask::from_labels(width, height, &labels);
+    let largest = mask.parts.iter().max_by_key(|part| part.runs.area()).and_then(|part| part.instance);
+    anyhow::ensure!(
+        palette.is_some() || mask.parts.len() <= 8 || largest != Some(white),
+        "it is mostly white with many greys, like a mask with soft edges: threshold it, or number its instances from 1"
+    );
     if let [only] = &mut mask.parts[..] {
         only.instance.take_if(|&mut value| value == white || bits <= 8);
     }

@@ -64,6 +64,8 @@ const NAME: &[&str] = &["video", "imageid", "image", "filename", "file", "img", 
 const TEXT: &[&str] =
     &["rle", "encodedpixels", "rlemask", "maskrle", "predicted", "encoding", "segmentation", "annotation", "counts"];
 
+const CLASS: &[&str] = &["class", "classid", "category", "categoryid"];
+
 struct Headings(Vec<String>);
 
 impl Headings {
@@ -140,11 +142,18 @@ pub fn read(text: &str, dialect: Option<Dialect>) -> Result<Table> {
         let Some(headings) = candidates.find(|headings| headings.find(NAME).and(headings.find(TEXT)).is_some()) else {
             continue;
         };
-        let mut rows = Vec::new();
+        let (mut rows, mut first_class) = (Vec::new(), None);
         for record in records {
             let record = record?;
             let line = record.position().map_or(0, csv::Position::line);
             if record.iter().any(|cell| !cell.is_empty()) {
+                if let Some(class) = headings.cell(&record, CLASS) {
+                    let first = first_class.get_or_insert_with(|| class.to_string());
+                    ensure!(
+                        first == class,
+                        "line {line}: the file has several classes: import each into a column of its own"
+                    );
+                }
                 rows.push(headings.row(&record, line, dialect).with_context(|| format!("line {line}"))?);
             }
         }

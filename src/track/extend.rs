@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 /// Only the nearest few sightings are candidates, which bounds the work in a crowd.
 const CANDIDATES: usize = 6;
-/// Taking no sighting costs as much as taking one at the edge of the gate with a changed area.
+/// Taking no sighting costs more than taking any within the gate.
 const MISS_COST: f64 = 0.5 * GATE * GATE + 4.0;
 
 fn last<'a>(field: &'a Field, track: &Track) -> &'a Sighting {
@@ -57,6 +57,8 @@ fn choices(field: &Field, neighbours: &Neighbours, track: &Track, frame: i64, fi
         .take_while(|&(_, distance)| distance <= GATE * sigma)
         .take(CANDIDATES)
         .filter_map(|(i, distance)| Some((i - first, position_cost(distance, sigma) + area_cost(to, &field[i], 6.0)?)))
+        // Off its line and of another size, a sighting is more likely a merged blob.
+        .filter(|&(_, cost)| cost <= position_cost(GATE * sigma, sigma))
         .collect();
     Choices { columns, miss: MISS_COST + position_cost(0.0, one_step) }
 }

@@ -57,7 +57,7 @@ pub fn link(sightings: &[Sighting]) -> Vec<Option<i64>> {
         .filter(|&i| sightings[i].is_usable())
         .sorted_by(|a, b| key(a).partial_cmp(&key(b)).expect("usable sightings are finite"))
         .collect_vec();
-    let mut field = Field::new(order.iter().map(|&i| sightings[i]).collect());
+    let mut field = Field::new(in_steps(order.iter().map(|&i| sightings[i]).collect()));
     field.wander = noise::wander(&field);
 
     let mut tracks = forwards(&mut field);
@@ -71,6 +71,20 @@ pub fn link(sightings: &[Sighting]) -> Vec<Option<i64>> {
         }
     }
     numbers
+}
+
+/// Renumbers sorted sightings whose frames go up by tens, or by about 33, to go up by ones.
+fn in_steps(mut sightings: Vec<Sighting>) -> Vec<Sighting> {
+    let steps =
+        sightings.iter().map(|sighting| sighting.frame).dedup().tuple_windows().map(|(a, b)| b - a).collect_vec();
+    // Two frames alone say nothing of the usual step.
+    let unit = steps.iter().copied().min().filter(|_| steps.len() >= 2).unwrap_or(1);
+    let mut frame = 0;
+    for (same, step) in sightings.chunk_by_mut(|a, b| a.frame == b.frame).zip([0].into_iter().chain(steps)) {
+        frame += (step + unit / 2) / unit;
+        same.iter_mut().for_each(|sighting| sighting.frame = frame);
+    }
+    sightings
 }
 
 /// Frame by frame, extends the open tracks and starts new ones from what they leave.
@@ -135,6 +149,12 @@ mod tests {
     fn gaps_count_frame_numbers_and_not_rows() {
         assert_eq!(numbers(&flight([0, 1, 2, 5, 6], [0.0, 0.0], [30.0, 0.0])), [1; 5]);
         assert_eq!(numbers(&flight([0, 1, 2, 6, 7, 8], [0.0, 0.0], [0.0, 0.0])), [1, 1, 1, 2, 2, 2]);
+    }
+
+    #[test]
+    fn frames_may_be_numbered_in_steps() {
+        assert_eq!(numbers(&flight([0, 33, 67, 100, 167], [0.0, 0.0], [0.5, 0.0])), [1; 5]);
+        assert_eq!(numbers(&flight([0, 100], [0.0, 0.0], [0.0, 0.0])), [0; 2]);
     }
 
     #[test]

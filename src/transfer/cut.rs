@@ -48,7 +48,7 @@ pub fn cut(source: &Source, segments: Option<Sender<Encoded>>, progress: &Progre
             let numbers =
                 (stamp.tick, stamp.camera_frame, stamp.stamp_s.map(f64::to_bits), stamp.exposure_s.map(f64::to_bits));
             content.update(hash.as_bytes()).update(&serde_json::to_vec(&numbers)?);
-            times.extend(stamp.stamp_s);
+            times.extend(stamp.stamp_s.map(|time| (stamp.tick as f64, time)));
         }
         if let Some(segments) = segments.as_ref().filter(|_| !stamps.is_empty()) {
             segments

@@ -172,7 +172,9 @@ fn find_rows(
     }
     let causes = unmatched.into_iter().unique_by(|(cause, _)| cause.clone());
     failures.extend(causes.map(|(cause, line)| anyhow!("{}: line {line}: {cause}", path.display())));
-    if !table.numbers_instances && matched.values().any(|rows| rows.len() > 1) {
+    if !table.numbers_instances
+        && matched.values().any(|rows| rows.iter().filter(|row| !row.text.is_empty()).count() > 1)
+    {
         for (number, row) in matched.values_mut().flat_map(|rows| (1..).zip(rows)) {
             row.instance = Some(number);
         }

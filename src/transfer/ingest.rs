@@ -126,6 +126,8 @@ async fn draft(
 ) -> Result<Draft> {
     let (committed, mut drafted) = (latest.videos().await?, HashMap::<&str, Video>::new());
     let mut draft = Draft::default();
+    let mut by_content: HashMap<&str, &str> =
+        committed.values().map(|video| (video.content.as_str(), video.video.as_str())).collect();
     outcomes.clear();
     for film in films {
         let name = &film.video.video;
@@ -139,6 +141,11 @@ async fn draft(
         let change = existing
             .map_or(Change::Added, |existing| if *existing == video { Change::Unchanged } else { Change::Updated });
         if change == Change::Added {
+            if let Some(twin) = by_content.insert(&film.video.content, name) {
+                notes.push(format!(
+                    "it has the same frames as the video '{twin}', so totals over the lake count them twice"
+                ));
+            }
             draft.segments.extend(film.segments.iter().cloned());
         }
         if change != Change::Unchanged {

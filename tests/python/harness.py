@@ -28,7 +28,7 @@ class Lake:
 
     def attempt(self, *arguments, env=None, stdin=""):
         command = [BINARY, *map(str, arguments)]
-        options = dict(cwd=self.folder, env=self.env | (env or {}), input=stdin, timeout=900)
+        options = dict(cwd=self.folder, env=self.env | (env or {}), input=stdin, timeout=300)
         result = subprocess.run(command, capture_output=True, text=True, **options)
         assert "panicked" not in result.stderr, result.stderr
         return result

@@ -7,7 +7,7 @@ import subprocess
 import graphs
 import numpy as np
 import pytest
-from harness import Lake, noise, wait_for
+from harness import PROJECT, Lake, noise, wait_for
 from pytest import approx
 from servers import SECRET, Cluster, free_port, minio
 
@@ -87,6 +87,41 @@ def cluster(tmp_path_factory):
     lake.run("model", "add", "m", graphs.save(lake.folder, graphs.convolution()))
     with Cluster(lake, executors=1) as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def labelled_cluster(tmp_path_factory):
+    lake = Lake(tmp_path_factory.mktemp("shapes"))
+    for i, frames in enumerate([2100, 3, 40, 7]):
+        lake.ingest_array(f"v{i}", noise((frames, 4, 4), seed=i), *(["--fps", 10 * i] if i else []))
+    lake.run("label", "n", "nullif(image_stats(image)['max'] % 10, 3)")
+    with Cluster(lake) as running:
+        yield running
+
+
+def query_shapes():
+    text = (PROJECT / "tests/sql/shapes.sql").read_text()
+    return [line for line in text.splitlines() if line and not line.startswith("--")]
+
+
+@pytest.mark.parametrize("query", query_shapes())
+def test_every_shape_of_query_equals_embedded(labelled_cluster, query):
+    def lines(*options):
+        printed = labelled_cluster.lake.run("sql", "--format=csv", query, *options).stdout.splitlines()
+        return printed if " ORDER BY" in query.split(")")[-1] else sorted(printed)
+
+    assert lines(labelled_cluster.option) == lines()
+
+
+def test_what_a_cluster_cannot_run_is_explained(cluster):
+    recursive = "WITH RECURSIVE r AS (SELECT 1 n UNION ALL SELECT n + 1 FROM r WHERE n < 3) SELECT * FROM r"
+    windows = ["lag(frame) IGNORE NULLS OVER (ORDER BY frame)", "sum(frame) FILTER (WHERE frame > 1) OVER ()"]
+    for query in [
+        recursive,
+        "SELECT * FROM generate_series(1, 3)",
+        *(f"SELECT {call} FROM frames" for call in windows),
+    ]:
+        assert "run this without --cluster" in cluster.lake.refuse("sql", query, cluster.option)
 
 
 def answers(port, context):

@@ -141,20 +141,43 @@ def test_photron_layouts(lake, stored, bits, side):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, dict(byteorder=">"), dict(compression="zlib", bigtiff=True), dict(imagej=True, truncate=True)]
+    "options",
+    [
+        {},
+        dict(byteorder=">"),
+        dict(compression="zlib", bigtiff=True),
+        dict(imagej=True, truncate=True),
+        dict(truncate=True),
+        dict(ome=True),
+        dict(photometric="miniswhite"),
+    ],
 )
 def test_tiff_stacks(lake, options):
     frames = noise((5, 6, 7), 16)
-    metadata = {"axes": "TYX"} if "imagej" in options else None
-    tifffile.imwrite(lake.folder / "a.tif", frames, metadata=metadata, **options)
+    tifffile.imwrite(lake.folder / "a.tif", frames, metadata={"axes": "TYX"}, **options)
     lake.run("ingest", "a.tif")
     assert np.array_equal(lake.pictures("image", "a"), frames)
     assert lake.rows("SELECT DISTINCT fps, time_s FROM frames JOIN videos USING (video)") == [(None, None)]
 
 
-def test_channels_are_not_taken_for_time(lake):
-    tifffile.imwrite(lake.folder / "a.tif", noise((3, 2, 6, 7)), imagej=True, metadata={"axes": "TCYX"})
+@pytest.mark.parametrize("options", [dict(imagej=True), dict(ome=True), {}])
+def test_channels_are_not_taken_for_time(lake, options):
+    tifffile.imwrite(lake.folder / "a.tif", noise((3, 2, 6, 7)), metadata={"axes": "TCYX"}, **options)
     assert "hyperstack" in lake.refuse("ingest", "a.tif")
+
+
+def test_no_frame_is_left_behind_in_silence(lake):
+    first, second = (Image.fromarray(frame) for frame in noise((2, 6, 7), 8))
+    first.save(lake.folder / "a.png", save_all=True, append_images=[second])
+    (lake.folder / "a.pgm").write_bytes(2 * (b"P5 7 6 255\n" + first.tobytes()))
+    assert lake.refuse("ingest", "a.png", "a.pgm").count("it holds several images") == 2
+
+
+def test_a_dropped_frame_is_a_gap(lake):
+    cameras.cine(lake.folder / "a.cine", noise((5, 4, 4)), times=[0, 0.001, 0.002, 0.004, 0.005])
+    lake.run("ingest", "a.cine")
+    assert lake.values("SELECT tick FROM frames ORDER BY frame") == [0, 1, 2, 4, 5]
+    assert lake.value("SELECT fps FROM videos") == approx(1000)
 
 
 @pytest.mark.parametrize(("suffix", "bits"), [("png", 16), ("png", 8), ("TIF", 16), ("bmp", 8), ("pgm", 8)])
@@ -198,6 +221,16 @@ def test_lossless_video(lake, ffmpeg, pixel_format, shape, bits):
     assert lake.rows("SELECT round(fps, 1), bit_depth, fps_source FROM videos") == [(30, bits, "container")]
     lake.run("ingest", "./-a b.mkv", "--fps", 1000)
     assert lake.value("SELECT max(time_s) FROM frames") == 0.039
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "rate"), [("a.avi", "mpeg4", 25), ("a.mpg", "mpeg2video", 25), ("a.mkv", "mpeg4", 800)]
+)
+def test_the_rate_of_compressed_video(lake, ffmpeg, name, codec, rate):
+    source = ["-f", "lavfi", "-i", f"testsrc=size=64x48:rate={rate}", "-frames:v", "200"]
+    subprocess.run([ffmpeg, "-v", "error", *source, "-c:v", codec, "-bf", "2", lake.folder / name], check=True)
+    lake.run("ingest", name)
+    assert lake.rows("SELECT frames, fps FROM videos") == [(200, approx(rate, rel=1e-3))]
 
 
 def test_a_cut_off_video_is_refused(lake, ffmpeg):

@@ -64,6 +64,12 @@ def test_other_content_under_a_taken_name_is_refused(lake):
     assert (lake.pictures("image", "a") == frames).all()
 
 
+def test_the_same_frames_under_another_name_are_pointed_out(lake):
+    picture(lake.folder / "archive/top/a.png")
+    lake.run("ingest", "archive")
+    assert "the same frames as the video 'top/a'" in lake.run("ingest", "archive/top/a.png").stderr
+
+
 def test_two_files_of_one_name_in_one_command(lake):
     picture(lake.folder / "x/a.png", 1)
     picture(lake.folder / "y/a.png", 2)

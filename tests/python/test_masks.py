@@ -100,6 +100,22 @@ def test_label_images_keep_their_instances(ready, kind):
     assert ready.value("SELECT count(*) FROM frames WHERE truth = back") == 1
 
 
+def test_an_editors_mask_is_read_by_its_look_or_refused(ready):
+    path = ready.folder / "in/=shot/000000.png"
+    save(path, np.clip(np.arange(13 * 17).reshape(13, 17) * 9, 0, 255).astype(np.uint8))
+    assert "soft edges" in ready.refuse("import", "truth", "in", "--format", "png")
+    picture = Image.fromarray((~MASKS[0]).astype(np.uint8))
+    picture.putpalette([255, 255, 255, 0, 0, 0])
+    picture.save(path)
+    ready.run("import", "truth", "in", "--format", "png")
+    assert ready.value("SELECT count(*) FROM frames WHERE truth = mask") == 1
+
+
+def test_classes_are_not_taken_for_instances(ready):
+    (ready.folder / "in.csv").write_text("video,frame,ClassId,EncodedPixels\n=shot,0,1,1 2\n=shot,0,2,5 2\n")
+    assert "line 3: the file has several classes" in ready.refuse("import", "truth", "in.csv", "--format", "rle-csv")
+
+
 def test_kaggle_rows_decode_to_their_label_images(lake, data):
     folder = data / "kaggle-rle-dsb2018"
     lake.run("ingest", folder / "images", "--stills")

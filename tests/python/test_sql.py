@@ -46,6 +46,11 @@ def test_parquet_holds_whole_cells_that_sql_reads_again(ready):
     assert ready.rows(totals.format("'out.parquet'")) == [(120, noise((5, 4, 6), seed=1).sum())]
 
 
+def test_no_column_is_lost_to_its_namesake(ready):
+    query = "SELECT a.video, b.video FROM videos a, videos b"
+    assert "rename one with AS" in ready.refuse("sql", "--format", "json", query)
+
+
 def test_a_failed_query_spares_the_old_output(ready):
     ready.run("sql", "SELECT 1 AS x", "--output", "out.csv")
     ready.refuse("sql", "SELECT 1 / (frame - 2000) FROM frames", "--output", "out.csv")

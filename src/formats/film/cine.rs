@@ -192,10 +192,11 @@ pub(super) fn open(path: &Path) -> Result<Film> {
     let shutter =
         positive(f64::from(setup.u32(at::SHUTTER_NS)) / 1e9).or(positive(f64::from(setup.u32(at::SHUTTER_US)) / 1e6));
     let first_number = i64::from(i32::from_le_bytes(header.bytes(at::FIRST_IMAGE)));
+    let ticks = times.as_ref().map(|times| clock.ticks(times));
     let frames = (0..count).map(move |i| {
         let image = layout.read(&reader, table.u64(8 * i)).with_context(|| format!("frame {i}"))?;
         let stamp = Stamp {
-            tick: i as i64,
+            tick: ticks.as_ref().map_or(i as i64, |ticks| ticks[i]),
             camera_frame: Some(first_number + i as i64),
             // A frame's number over the rate is not its time from the trigger in every file.
             stamp_s: times.as_ref().map(|times| times[i]).or(stated_fps.map(|fps| i as f64 / fps)),

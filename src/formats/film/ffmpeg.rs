@@ -29,6 +29,7 @@ struct Stream {
     pix_fmt: String,
     time_base: String,
     avg_frame_rate: String,
+    r_frame_rate: String,
     #[serde(default)]
     side_data_list: Vec<SideData>,
 }
@@ -86,8 +87,8 @@ fn check(succeeded: bool, complaints: &[u8]) -> Result<()> {
 }
 
 fn probe(path: &Path) -> Result<Probe> {
-    let entries =
-        "stream=pix_fmt,time_base,avg_frame_rate:stream_side_data=rotation:frame=width,height,best_effort_timestamp";
+    let entries = "stream=pix_fmt,time_base,avg_frame_rate,r_frame_rate:stream_side_data=rotation\
+        :frame=width,height,best_effort_timestamp";
     let output = command("ffprobe", path)
         .args(["-select_streams", "V:0", "-show_pixel_formats", "-show_entries", entries, "-of", "json"])
         .output()
@@ -144,15 +145,18 @@ pub fn open(path: &Path) -> Result<Film> {
         .context("cannot start ffmpeg")?;
     let mut decoder = Decoder { child, complaints, shape };
 
-    let (count, times, stated_fps) = (probe.frames.len(), times(&probe.frames, stream), ratio(&stream.avg_frame_rate));
+    // AVI and MPEG files leave some frames without a time, and have a constant rate.
+    let (count, stated_fps) = (probe.frames.len(), ratio(&stream.avg_frame_rate).or(ratio(&stream.r_frame_rate)));
+    let times = times(&probe.frames, stream).or(stated_fps.map(|fps| (0..count).map(|i| i as f64 / fps).collect()));
     let clock = if times.is_some() { Clock::Container } else { Clock::None };
+    let ticks = times.as_ref().map_or_else(|| (0..count as i64).collect(), |times| clock.ticks(times));
     let frames = (0..count).map(move |i| {
-        let stamp = Stamp { tick: i as i64, stamp_s: times.as_ref().map(|times| times[i]), ..Stamp::default() };
+        let stamp = Stamp { tick: ticks[i], stamp_s: times.as_ref().map(|times| times[i]), ..Stamp::default() };
         Ok(Frame { image: decoder.read(i + 1 == count)?, stamp })
     });
     let colour_dropped = !rgb && format.components.len() >= 3;
     let notes = colour_dropped.then(|| "only its brightness (luma) is stored".into()).into_iter().collect();
-    Ok(Film { clock, stated_fps: stated_fps.filter(|_| clock != Clock::None), notes, frames: Box::new(frames) })
+    Ok(Film { clock, stated_fps, notes, frames: Box::new(frames) })
 }
 
 struct Decoder {

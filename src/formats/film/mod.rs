@@ -7,6 +7,7 @@ mod numbering;
 mod packing;
 mod photron;
 mod search;
+mod stack;
 mod still;
 mod tiff;
 mod timing;
@@ -22,7 +23,7 @@ use std::path::{Path, PathBuf};
 /// What is known of a frame besides its pixels. The lake stores it as it is.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stamp {
-    /// Frame periods since the first frame. It skips where a sequence has missing numbers.
+    /// Frame periods since the first frame. It skips where files or stamps show that frames are missing.
     pub tick: i64,
     pub camera_frame: Option<i64>,
     /// Seconds from the trigger, where that is known, or else from the first frame.
@@ -123,10 +124,17 @@ fn read_single(path: &Path, stamp: Stamp) -> Result<Frame> {
 fn sequence(files: Vec<(i64, PathBuf)>) -> Film {
     let (first, last) = (files[0].0, files[files.len() - 1].0);
     let missing = last - first + 1 - files.len() as i64;
+    let stem = files[0].1.file_stem().unwrap_or_default().to_string_lossy();
+    let dashed = first > 0 && stem.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with('-');
     let mut film = Film::untimed(files.into_iter().map(move |(number, path)| {
         let stamp = Stamp { tick: number - first, camera_frame: Some(number), ..Stamp::default() };
         read_single(&path, stamp).with_context(|| path.display().to_string())
     }));
+    if dashed {
+        film.notes.push(
+            "the dash before each number is read as a separator. If it is a minus sign, the film is backwards".into(),
+        );
+    }
     if missing > 0 {
         film.notes.push(format!("{missing} of the numbers from {first} to {last} are missing, and stay gaps in time"));
     }

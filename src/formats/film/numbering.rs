@@ -1,6 +1,6 @@
 //! Finds the sequences among the image files of one folder, from the numbers in their names.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -87,30 +87,57 @@ fn split(mut names: Vec<Name>) -> Vec<Result<Group>> {
             name.numbers[position] *= -1;
         }
     }
-    // The frame number takes the most values. Of a counter and a time, it spans the least.
-    let values = |position: usize| names.iter().map(move |name| name.numbers[position]);
-    let span = |position| values(position).max().unwrap_or(0) - values(position).min().unwrap_or(0);
-    let counter = positions.max_by_key(|&position| (values(position).unique().count(), -span(position))).unwrap_or(0);
-    let is_one_sequence = values(counter).all_unique();
-
+    let counter = match find_counter(&names) {
+        Ok(counter) => counter,
+        Err(error) => return vec![Err(error)],
+    };
+    // A number that differs in every name, such as a time, goes with the counter. Any other tells
+    // the sequences apart.
+    let shared =
+        positions.filter(|&position| position != counter && distinct(&names, position) < names.len()).collect_vec();
     let mut sequences = BTreeMap::<Vec<i64>, Vec<Name>>::new();
     for name in names {
-        let others = name.numbers.iter().enumerate().filter(|&(i, _)| i != counter && !is_one_sequence);
-        sequences.entry(others.map(|(_, &number)| number).collect()).or_default().push(name);
+        sequences.entry(shared.iter().map(|&position| name.numbers[position]).collect()).or_default().push(name);
     }
-    sequences.into_values().map(|names| sequence(names, counter)).collect()
+    let one_of_several = sequences.len() > 1;
+    let groups: Result<Vec<Group>> =
+        sequences.into_values().map(|names| sequence(names, counter, one_of_several)).collect();
+    groups.map_or_else(|error| vec![Err(error)], |groups| groups.into_iter().map(Ok).collect())
 }
 
-fn sequence(mut names: Vec<Name>, counter: usize) -> Result<Group> {
+fn distinct(names: &[Name], position: usize) -> usize {
+    names.iter().map(|name| name.numbers[position]).unique().count()
+}
+
+fn unclear(name: &Name) -> anyhow::Error {
+    anyhow!(
+        "{} and the files named like it: their numbers give no certain order. Give each film a folder and one counter, or use --stills",
+        name.path.display()
+    )
+}
+
+/// The frame number is the last number that varies, and no other may take more values. Of those
+/// that differ in every name, it is the one that spans the least.
+fn find_counter(names: &[Name]) -> Result<usize> {
+    let positions = 0..names[0].numbers.len();
+    let values = |position: usize| names.iter().map(move |name| name.numbers[position]);
+    let span = |&position: &usize| values(position).max().unwrap_or(0) - values(position).min().unwrap_or(0);
+    let last = positions.clone().rfind(|&position| distinct(names, position) > 1).unwrap_or(positions.end - 1);
+    let most = positions.clone().map(|position| distinct(names, position)).max().unwrap_or(0);
+    // As the decimals of a time, 25 comes before 5.
+    let is_fraction = last > 0
+        && names[0].texts[last] == "."
+        && (distinct(names, last - 1) > 1 || !names.iter().map(|name| name.digits[last].len()).all_equal());
+    ensure!(distinct(names, last) == most && !is_fraction, unclear(&names[0]));
+    Ok(positions.rev().filter(|&position| distinct(names, position) == names.len()).min_by_key(span).unwrap_or(last))
+}
+
+fn sequence(mut names: Vec<Name>, counter: usize, one_of_several: bool) -> Result<Group> {
     names.sort_by_key(|name| name.numbers[counter]);
-    for (a, b) in names.iter().tuple_windows() {
-        ensure!(
-            a.numbers[counter] < b.numbers[counter] && a.numbers < b.numbers,
-            "{} and {}: the numbers in these names give no certain order. Rename the files, or ingest them with --stills",
-            a.path.display(),
-            b.path.display()
-        );
-    }
+    let steps = || names.iter().tuple_windows().map(|(a, b)| b.numbers[counter] - a.numbers[counter]);
+    // Hours, minutes and milliseconds also look like several sequences, but do not count by ones.
+    let counts = steps().all(|step| step > 0) && (!one_of_several || steps().contains(&1));
+    ensure!(counts && names.is_sorted_by_key(|name| &name.numbers), unclear(&names[0]));
     let label = names[0].without(Some(counter));
     Ok(Group { label, files: names.into_iter().map(|name| (Some(name.numbers[counter]), name.path)).collect() })
 }
@@ -135,7 +162,7 @@ mod tests {
     #[test]
     fn two_cameras_give_two_sequences() {
         assert_eq!(grouped("cam1_1 cam1_2 cam2_1 cam2_2"), ["cam1:1,2", "cam2:1,2"]);
-        assert_eq!(grouped("1_c1 2_c1 3_c1 1_c2 2_c2 3_c2"), ["c1:1,2,3", "c2:1,2,3"]);
+        assert_eq!(grouped("shot1_1 shot1_2 shot2_3 shot2_4"), ["shot1:1,2", "shot2:3,4"]);
     }
 
     #[test]
@@ -155,6 +182,9 @@ mod tests {
     #[test]
     fn no_order_is_guessed() {
         assert_eq!(grouped("f1 f01"), ["ambiguous"]);
-        assert_eq!(grouped("59_900 59_950 60_000"), ["ambiguous"]);
+        assert_eq!(grouped("59_900 59_950 60_000 60_050"), ["ambiguous"]);
+        assert_eq!(grouped("s7_1 s7_2 s8_1 s8_2 s9_1 s9_2"), ["ambiguous"]);
+        assert_eq!(grouped("t0.25 t0.5 t0.75"), ["ambiguous"]);
+        assert_eq!(grouped("t0.8 t0.9 t1.0 t1.1"), ["ambiguous"]);
     }
 }

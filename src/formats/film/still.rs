@@ -3,6 +3,7 @@
 use crate::image::{Image, Shape};
 use anyhow::Result;
 use image::codecs::bmp::BmpDecoder;
+use image::codecs::png::PngDecoder;
 use image::codecs::pnm::PnmDecoder;
 use image::{DynamicImage, ImageFormat, ImageReader};
 use std::io::Cursor;
@@ -15,6 +16,10 @@ pub fn read(path: &Path) -> Result<Image> {
     let last = |marker: u8| bytes.windows(2).rposition(|pair| pair == [0xFF, marker]);
     anyhow::ensure!(format != ImageFormat::Jpeg || last(END_OF_IMAGE) > last(START_OF_SCAN), "the file is cut short");
     let image = to_image(&ImageReader::with_format(Cursor::new(&bytes), format).decode()?)?;
+    anyhow::ensure!(
+        !holds_more(&bytes, format, &image)?,
+        "it holds several images: save them as a TIFF stack, or as a file each"
+    );
     Ok(match format {
         ImageFormat::Pnm => unstretch(image, PnmDecoder::new(&bytes[..])?.header().maximal_sample()),
         // A grey BMP is stored as a palette, which the decoder expands to RGB.
@@ -36,6 +41,18 @@ fn to_image(picture: &DynamicImage) -> Result<Image> {
         (true, _) => (3, 16, picture.to_rgb16().into_raw()),
     };
     Image::new(Shape::new(picture.width(), picture.height(), channels, bits)?, samples)
+}
+
+/// The decoders would give only the first image of an animated PNG or of joined PGMs.
+fn holds_more(bytes: &[u8], format: ImageFormat, first: &Image) -> Result<bool> {
+    Ok(match format {
+        ImageFormat::Png => PngDecoder::new(Cursor::new(bytes))?.is_apng()?,
+        ImageFormat::Pnm => {
+            let (samples, _) = PnmDecoder::new(bytes)?.into_inner();
+            samples.get(first.shape.bytes()..).is_some_and(|rest| rest.trim_ascii_start().starts_with(&bytes[..2]))
+        }
+        _ => false,
+    })
 }
 
 fn has_grey_palette(bmp: &[u8]) -> Result<bool> {

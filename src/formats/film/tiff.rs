@@ -1,6 +1,7 @@
 //! TIFF files of one page or many, and ImageJ stacks.
 
 use super::packing::Packing;
+use super::stack::Stack;
 use super::{Film, Frame, Stamp};
 use crate::image::{Image, MAX_SAMPLES, Shape};
 use anyhow::{Context, Result, bail, ensure};
@@ -16,7 +17,7 @@ struct Tiff(Decoder<BufReader<File>>);
 pub fn has_several_frames(path: &Path) -> bool {
     // A file that cannot be opened is reported when it is read. One that breaks after its first
     // page must not pass for a still.
-    Tiff::open(path).is_ok_and(|mut tiff| tiff.imagej("images") > 1 || tiff.next_page().unwrap_or(true))
+    Tiff::open(path).is_ok_and(|mut tiff| tiff.stack().frames > 1 || tiff.next_page().unwrap_or(true))
 }
 
 pub fn read_first(path: &Path) -> Result<Image> {
@@ -25,10 +26,10 @@ pub fn read_first(path: &Path) -> Result<Image> {
 
 pub fn open(path: &Path) -> Result<Film> {
     let mut tiff = Tiff::open(path)?;
-    let stated = tiff.imagej("images");
+    let Stack { frames: stated, interleaved } = tiff.stack();
     ensure!(
-        tiff.imagej("channels") <= 1 && (tiff.imagej("slices") <= 1 || tiff.imagej("frames") <= 1),
-        "it is an ImageJ hyperstack, whose pages are not one sequence in time: save each channel or slice alone"
+        !interleaved,
+        "it is a hyperstack, whose pages are not one sequence in time: save each channel or slice alone"
     );
     // Over 4 GB, ImageJ writes one directory, and the other frames straight after the first.
     let contiguous = stated > 1 && !tiff.0.more_images();
@@ -52,11 +53,9 @@ impl Tiff {
         Ok(Self(Decoder::new(BufReader::new(File::open(path)?))?.with_limits(limits)))
     }
 
-    /// A count from ImageJ's description, or 0.
-    fn imagej(&mut self, key: &str) -> u64 {
-        let description = self.0.get_tag_ascii_string(Tag::ImageDescription).unwrap_or_default();
-        let value = description.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('=')?.trim().parse().ok());
-        value.filter(|_| description.starts_with("ImageJ")).unwrap_or(0)
+    fn stack(&mut self) -> Stack {
+        let channels = self.0.find_tag_unsigned(Tag::SamplesPerPixel).ok().flatten().unwrap_or(1);
+        Stack::describe(&self.0.get_tag_ascii_string(Tag::ImageDescription).unwrap_or_default(), channels)
     }
 
     /// Moves to the next page that is not a thumbnail, if there is one.
@@ -99,6 +98,10 @@ impl Tiff {
             DecodingResult::U16(samples) => samples,
             _ => bail!("its sample type is not supported"),
         };
+        // The decoder inverts a page in which 0 is white, and we keep what is stored.
+        if self.0.find_tag_unsigned::<u16>(Tag::PhotometricInterpretation)? == Some(0) {
+            samples.iter_mut().for_each(|v| *v ^= u16::MAX >> (16 - shape.bit_depth));
+        }
         if stored == 4 {
             samples = samples.chunks_exact(4).flat_map(|pixel| &pixel[..3]).copied().collect();
         }

@@ -28,27 +28,47 @@ pub struct Timing {
     pub given_fps: Option<f64>,
 }
 
+impl Clock {
+    /// Cameras round their stamps to microseconds, and some containers to milliseconds.
+    fn rounding(self) -> f64 {
+        if self == Self::Camera { 1e-6 } else { 1e-3 }
+    }
+
+    /// The tick of each of these increasing stamps. A long step is dropped frames, but three or
+    /// more in a row are a lower rate.
+    pub(super) fn ticks(self, times: &[f64]) -> Vec<i64> {
+        let steps = times.windows(2).map(|pair| pair[1] - pair[0]).collect_vec();
+        let usual =
+            steps.iter().copied().sorted_by(f64::total_cmp).nth(steps.len().saturating_sub(1) / 2).unwrap_or(0.0);
+        let is_long =
+            |i: usize| steps.get(i).is_some_and(|&step| step > 1.5 * usual && step - usual > 1.5 * self.rounding());
+        let mut ticks = vec![0i64];
+        for (i, step) in steps.iter().enumerate() {
+            let is_drop = is_long(i) && !(i.saturating_sub(2)..=i).any(|first| (first..first + 3).all(is_long));
+            ticks.push(ticks[i].saturating_add(if is_drop { (step / usual).round() as i64 } else { 1 }));
+        }
+        ticks
+    }
+}
+
 impl Timing {
-    /// `times` has the stamp of every frame, or is empty.
-    pub fn fit(clock: Clock, stated_fps: Option<f64>, times: &[f64]) -> Self {
-        let mut timing = Self { clock, film_fps: stated_fps, start_s: None, given_fps: None };
+    /// `times` has the tick and stamp of every frame, or is empty.
+    pub fn fit(clock: Clock, stated_fps: Option<f64>, times: &[(f64, f64)]) -> Self {
         if times.len() < 2 || clock == Clock::Header {
-            return timing;
+            return Self { clock, film_fps: stated_fps, start_s: None, given_fps: None };
         }
-        let middle = (times.len() - 1) as f64 / 2.0;
-        let mean = times.iter().sum::<f64>() / times.len() as f64;
-        let centred = || times.iter().enumerate().map(|(i, time)| (i as f64 - middle, time - mean));
-        let period = centred().map(|(i, time)| i * time).sum::<f64>() / centred().map(|(i, _)| i * i).sum::<f64>();
-        // Cameras round their stamps to microseconds, and some containers to milliseconds.
-        let rounding = f64::min(if clock == Clock::Camera { 1e-6 } else { 1e-3 }, period / 4.0);
-        if centred().all(|(i, time)| (time - i * period).abs() <= rounding) {
-            timing.film_fps = Some(1.0 / period);
-            timing.start_s = Some(mean - middle * period);
-        } else {
-            let steps = times.windows(2).map(|pair| pair[1] - pair[0]).sorted_by(f64::total_cmp).collect_vec();
-            timing.film_fps = Some(1.0 / steps[steps.len() / 2]);
+        let mean = |part: fn(&(f64, f64)) -> f64| times.iter().map(part).sum::<f64>() / times.len() as f64;
+        let (mean_tick, mean_time) = (mean(|pair| pair.0), mean(|pair| pair.1));
+        let centred = || times.iter().map(|(tick, time)| (tick - mean_tick, time - mean_time));
+        let period = centred().map(|(tick, time)| tick * time).sum::<f64>()
+            / centred().map(|(tick, _)| tick * tick).sum::<f64>();
+        let is_even = centred().all(|(tick, time)| (time - tick * period).abs() <= clock.rounding().min(period / 2.0));
+        Self {
+            clock,
+            film_fps: Some(1.0 / period),
+            start_s: is_even.then_some(mean_time - mean_tick * period),
+            given_fps: None,
         }
-        timing
     }
 
     fn override_fps(&self) -> Option<f64> {
@@ -88,28 +108,43 @@ pub fn always_increase(times: &[f64]) -> bool {
 mod tests {
     use super::*;
 
-    fn time(timing: &Timing, times: &[f64], tick: usize) -> f64 {
-        timing.time_s(&Stamp { tick: tick as i64, stamp_s: Some(times[tick]), ..Stamp::default() }).unwrap()
+    fn fit(clock: Clock, times: &[f64]) -> Timing {
+        Timing::fit(
+            clock,
+            Some(2.0),
+            &clock.ticks(times).iter().zip(times).map(|(&tick, &time)| (tick as f64, time)).collect_vec(),
+        )
+    }
+
+    fn time(timing: &Timing, times: &[f64], i: usize) -> f64 {
+        timing
+            .time_s(&Stamp { tick: timing.clock.ticks(times)[i], stamp_s: Some(times[i]), ..Stamp::default() })
+            .unwrap()
     }
 
     #[test]
-    fn stamps_in_whole_microseconds_give_an_even_period() {
-        let times = (0..200).map(|i| (f64::from(i) * 28.5).floor() * 1e-6).collect_vec();
-        let timing = Timing::fit(Clock::Camera, None, &times);
-        assert!((time(&timing, &times, 1) - time(&timing, &times, 0) - 28.5e-6).abs() < 1e-9);
+    fn rounded_stamps_give_an_even_period() {
+        for (clock, unit, period) in [(Clock::Camera, 1e-6, 28.5), (Clock::Container, 1e-3, 1.25)] {
+            let times = (0..500).map(|i| (f64::from(i) * period).round() * unit).collect_vec();
+            let timing = fit(clock, &times);
+            assert!(((time(&timing, &times, 1) - time(&timing, &times, 0)) / unit / period - 1.0).abs() < 1e-4);
+        }
     }
 
     #[test]
-    fn uneven_stamps_are_kept() {
-        let times = [0.0, 0.01, 0.02, 0.05, 0.06];
-        let timing = Timing::fit(Clock::Camera, None, &times);
-        assert_eq!((time(&timing, &times, 3), timing.fps().unwrap().round()), (0.05, 100.0));
+    fn dropped_frames_are_gaps_but_a_lower_rate_is_not() {
+        let dropped = [0.0, 0.01, 0.02, 0.05, 0.06];
+        assert_eq!(Clock::Camera.ticks(&dropped), [0, 1, 2, 5, 6]);
+        assert_eq!(fit(Clock::Camera, &dropped).fps().unwrap().round(), 100.0);
+        let slowed = [0.0, 1.0, 2.0, 3.0, 4.0, 14.0, 24.0, 34.0];
+        assert_eq!(Clock::Camera.ticks(&slowed), [0, 1, 2, 3, 4, 5, 6, 7]);
+        assert_eq!(time(&fit(Clock::Camera, &slowed), &slowed, 5), 14.0);
     }
 
     #[test]
     fn a_given_rate_replaces_any_clock_but_the_cameras() {
         let times = [0.0, 0.5, 1.0];
-        let given = |clock| Timing { given_fps: Some(1000.0), ..Timing::fit(clock, Some(2.0), &times) };
+        let given = |clock| Timing { given_fps: Some(1000.0), ..fit(clock, &times) };
         assert_eq!(time(&given(Clock::Camera), &times, 2), 1.0);
         assert_eq!(time(&given(Clock::Container), &times, 2), 0.002);
         assert_eq!(time(&given(Clock::Header), &times, 2), 0.002);
