@@ -10,6 +10,8 @@ use itertools::Itertools;
 const CANDIDATES: usize = 6;
 /// Taking no sighting costs more than taking any within the gate.
 const MISS_COST: f64 = 0.5 * GATE * GATE + 4.0;
+/// A sighting this many times its track's usual area is taken to be two objects.
+const MERGED: f64 = 1.6;
 
 fn last<'a>(field: &'a Field, track: &Track) -> &'a Sighting {
     &field[track.members[track.members.len() - 1]]
@@ -44,14 +46,25 @@ pub fn extend(field: &mut Field, open: &mut [Track], frame: i64) {
     }
 }
 
+/// The two recent sightings from which a track is extrapolated. A merged blob is passed over,
+/// since its centre would steer the track on to the other object.
+fn baseline<'a>(field: &'a Field, track: &Track) -> (&'a Sighting, &'a Sighting) {
+    let recent = track.members.iter().rev().take(5).map(|&i| &field[i]).collect_vec();
+    let usual = recent.iter().map(|sighting| sighting.area).sorted_by(f64::total_cmp).collect_vec()[recent.len() / 2];
+    // A track has three sightings or more, so at least two are no larger than the median.
+    let single = recent.into_iter().filter(|sighting| sighting.area <= MERGED * usual).take(3).collect_vec();
+    (single[single.len() - 1], single[0])
+}
+
 /// The sightings that a track may take, as offsets from `first`.
 fn choices(field: &Field, neighbours: &Neighbours, track: &Track, frame: i64, first: usize) -> Choices {
-    let (from, to) = (&field[track.members[track.members.len().saturating_sub(3)]], last(field, track));
+    let (from, to) = baseline(field, track);
     let span = (to.frame - from.frame) as f64;
     let (vx, vy) = ((to.x - from.x) / span, (to.y - from.y) / span);
     let ahead = (frame - to.frame) as f64;
     let one_step = deviation(field, to, vx.hypot(vy));
-    let sigma = one_step * ahead.abs().sqrt();
+    // The gate widens only while the object is unseen, and not while it is inside a blob.
+    let sigma = one_step * ((frame - last(field, track).frame).abs() as f64).sqrt();
     let columns = neighbours
         .around([to.x + vx * ahead, to.y + vy * ahead])
         .take_while(|&(_, distance)| distance <= GATE * sigma)

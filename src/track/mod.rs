@@ -163,6 +163,15 @@ mod tests {
     }
 
     #[test]
+    fn a_blob_does_not_steer_a_track() {
+        let mut sightings = flight(0..8, [0.0, 0.0], [30.0, 0.0]);
+        (sightings[4].x, sightings[4].area) = (122.8, 40.0);
+        // Where the line through the blob's centre leads.
+        sightings.push(Sighting { frame: 5, x: 154.2, y: 0.0, area: 20.0 });
+        assert_eq!(numbers(&sightings), [1, 1, 1, 1, 1, 1, 1, 1, 0]);
+    }
+
+    #[test]
     fn a_resting_lattice_is_not_read_as_motion() {
         let sites = (0..100).map(|i| flight(0..4, [f64::from(i / 10) * 6.0, f64::from(i % 10) * 6.0], [0.0, 0.0]));
         assert_eq!(numbers(&sites.concat()), (1..=100).flat_map(|n| [n; 4]).collect_vec());
