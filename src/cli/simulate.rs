@@ -51,43 +51,25 @@ pub struct Simulate {
 
 impl Simulate {
     pub fn run(self) -> Result<()> {
-        let Self {
-            film,
-            seed,
-            frames,
-            fragments,
-            width,
-            height,
-            fps,
-            exposure_us,
-            mm_per_px,
-            mean_diameter_mm,
-            speed_m_s,
-            speed_spread,
-            angle_deg,
-            spread_deg,
-            dust,
-            structure,
-        } = self;
-        ensure!(extension(&film) == "cine", "the film's name must end in .cine");
-        let exposure_s = exposure_us / 1e6;
+        ensure!(extension(&self.film) == "cine", "the film's name must end in .cine");
         let shot = Shot::new(Settings {
-            seed,
-            width,
-            height,
-            frames,
-            fragments,
-            fps,
-            exposure_s,
-            mm_per_px,
-            mean_diameter_mm,
-            speed_m_s,
-            speed_spread,
-            angle_deg,
-            spread_deg,
-            dust,
-            structure,
+            seed: self.seed,
+            width: self.width,
+            height: self.height,
+            frames: self.frames,
+            fragments: self.fragments,
+            fps: self.fps,
+            mm_per_px: self.mm_per_px,
+            mean_diameter_mm: self.mean_diameter_mm,
+            speed_m_s: self.speed_m_s,
+            speed_spread: self.speed_spread,
+            angle_deg: self.angle_deg,
+            spread_deg: self.spread_deg,
+            dust: self.dust,
+            structure: self.structure,
+            exposure_s: self.exposure_us / 1e6,
         })?;
+        let Self { film, frames, fragments, mm_per_px, .. } = self;
         simulated::write(&shot, &film, &console::progress(true))?;
         console::print(format!(
             "wrote {}: {frames} frames, {fragments} fragments. Ingest it with --mm-per-px {mm_per_px}",

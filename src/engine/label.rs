@@ -47,7 +47,11 @@ impl Engine {
         let writer = Writer::begin(snapshot, plan::RUN_KIND)?;
         let mut plan = Plan::new(snapshot, request.column, &expression, |video| videos.contains(video)).await?;
         plan.adopt_unfinished(snapshot).await?;
-        let receipts = self.compute(&writer, &expression.definition, &plan.units, progress).await?;
+        let receipts = self.compute(&writer, &expression.definition, &plan.units, progress).await;
+        let place = if self.cluster.is_some() { "the cluster's job" } else { "the run" };
+        let receipts = receipts.with_context(|| {
+            format!("{place} stopped with nothing committed, and labelling again reuses what it finished")
+        })?;
 
         let first_error = receipts.iter().find_map(|receipt| receipt.first_error.clone());
         if let Some(error) =

@@ -53,6 +53,7 @@ pub struct Store {
 
 impl Store {
     /// Opens a folder or `s3://bucket/prefix`. A missing folder is made only if `create` is set.
+    /// Otherwise it reads as a lake that does not exist yet, which nothing may write to.
     pub fn open(location: &str, create: bool) -> Result<Arc<Self>> {
         let folder = match Url::parse(location) {
             Ok(url) if url.scheme() == "s3" => return Ok(Self::over(location, Arc::new(bucket(&url)?))),
