@@ -70,7 +70,6 @@ impl LakeTable {
             Kind::Runs => rows::to_batch(&snapshot.runs().await?.values().cloned().collect::<Vec<_>>()),
             Kind::Errors => rows::to_batch(&listings::errors(snapshot).await?),
         };
-        // A scan that projects to no column at all would lose its row count in a serialised plan.
         let batch = batch?.project(&projection)?;
         Ok(MemorySourceConfig::try_new_exec(&[vec![batch.clone()]], batch.schema(), None)?)
     }

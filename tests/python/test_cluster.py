@@ -4,6 +4,7 @@ import socket
 import ssl
 import subprocess
 
+import contrast_model
 import graphs
 import numpy as np
 import pytest
@@ -39,8 +40,6 @@ def s3(minio_program, tmp_path_factory):
 
 
 def test_a_cluster_on_s3_equals_one_process_on_disk(tmp_path, s3):
-    import contrast_model
-
     embedded, remote = Lake(tmp_path), Lake(tmp_path, **s3, FRAMELAKE_LAKE="s3://bucket/a lake/spi")
     for i in range(12):
         shot = ["--width=320", "--height=200", "--frames=30", "--fragments=5", "--speed-m-s=60"]

@@ -4,6 +4,7 @@ import signal
 
 import graphs
 import numpy as np
+import onnxruntime
 import pytest
 from harness import noise, wait_for
 
@@ -60,8 +61,6 @@ def test_a_new_card_recomputes_all(ready):
 
 
 def test_a_run_is_recorded(ready):
-    import onnxruntime
-
     label(ready, "mask", SEGMENT, "--where", "frames < 100")
     (run,) = ready.sql("SELECT * FROM runs")
     assert run["model_hash"] == ready.value("SELECT hash FROM models")

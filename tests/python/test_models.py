@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import pytest
 from harness import noise
+from skimage.morphology import remove_small_objects
 
 FRAMES = (noise((3, 21, 30)) * np.array([1, 0.5, 0.2])[:, None, None] + 7).clip(0, 4095).astype(np.uint16)
 UNIT = (FRAMES / 4095).astype(np.float32)
@@ -102,8 +103,6 @@ def test_the_threshold_is_on_the_probability(lake):
 
 
 def test_small_regions_are_dropped(lake):
-    from skimage.morphology import remove_small_objects
-
     masks = label(lake, graphs.brighter_than(0.7), card='output = "logit"\nmin_area = 4')
     expected = [remove_small_objects(mask, max_size=3, connectivity=2) for mask in oracle(lake, UNIT[:, None])]
     assert np.array_equal(masks, expected)

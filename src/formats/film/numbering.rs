@@ -63,10 +63,10 @@ pub fn group(files: Vec<PathBuf>) -> Vec<Result<Group>> {
     for name in files.into_iter().map(Name::new) {
         patterns.entry(name.pattern()).or_default().push(name);
     }
-    patterns.into_values().flat_map(split).collect()
+    patterns.into_values().map(split).flatten_ok().collect()
 }
 
-fn split(mut names: Vec<Name>) -> Vec<Result<Group>> {
+fn split(mut names: Vec<Name>) -> Result<Vec<Group>> {
     let positions = 0..names[0].numbers.len();
     if positions.is_empty() {
         return names
@@ -87,10 +87,7 @@ fn split(mut names: Vec<Name>) -> Vec<Result<Group>> {
             name.numbers[position] *= -1;
         }
     }
-    let counter = match find_counter(&names) {
-        Ok(counter) => counter,
-        Err(error) => return vec![Err(error)],
-    };
+    let counter = find_counter(&names)?;
     // A number that differs in every name, such as a time, goes with the counter. Any other tells
     // the sequences apart.
     let shared =
@@ -100,9 +97,7 @@ fn split(mut names: Vec<Name>) -> Vec<Result<Group>> {
         sequences.entry(shared.iter().map(|&position| name.numbers[position]).collect()).or_default().push(name);
     }
     let one_of_several = sequences.len() > 1;
-    let groups: Result<Vec<Group>> =
-        sequences.into_values().map(|names| sequence(names, counter, one_of_several)).collect();
-    groups.map_or_else(|error| vec![Err(error)], |groups| groups.into_iter().map(Ok).collect())
+    sequences.into_values().map(|names| sequence(names, counter, one_of_several)).collect()
 }
 
 fn distinct(names: &[Name], position: usize) -> usize {
@@ -182,6 +177,8 @@ mod tests {
     #[test]
     fn no_order_is_guessed() {
         assert_eq!(grouped("f1 f01"), ["ambiguous"]);
+        assert_eq!(grouped("1_c1 2_c1 3_c1 1_c2 2_c2 3_c2"), ["ambiguous"]);
+        assert_eq!(grouped("59_900 59_950 60_000"), ["ambiguous"]);
         assert_eq!(grouped("59_900 59_950 60_000 60_050"), ["ambiguous"]);
         assert_eq!(grouped("s7_1 s7_2 s8_1 s8_2 s9_1 s9_2"), ["ambiguous"]);
         assert_eq!(grouped("t0.25 t0.5 t0.75"), ["ambiguous"]);

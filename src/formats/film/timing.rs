@@ -123,6 +123,13 @@ mod tests {
     }
 
     #[test]
+    fn stamps_cut_to_whole_microseconds_give_an_even_period() {
+        let times = (0..200).map(|i| (f64::from(i) * 28.5).floor() * 1e-6).collect_vec();
+        let timing = fit(Clock::Camera, &times);
+        assert!((time(&timing, &times, 1) - time(&timing, &times, 0) - 28.5e-6).abs() < 1e-9);
+    }
+
+    #[test]
     fn rounded_stamps_give_an_even_period() {
         for (clock, unit, period) in [(Clock::Camera, 1e-6, 28.5), (Clock::Container, 1e-3, 1.25)] {
             let times = (0..500).map(|i| (f64::from(i) * period).round() * unit).collect_vec();
@@ -135,7 +142,9 @@ mod tests {
     fn dropped_frames_are_gaps_but_a_lower_rate_is_not() {
         let dropped = [0.0, 0.01, 0.02, 0.05, 0.06];
         assert_eq!(Clock::Camera.ticks(&dropped), [0, 1, 2, 5, 6]);
-        assert_eq!(fit(Clock::Camera, &dropped).fps().unwrap().round(), 100.0);
+        let timing = fit(Clock::Camera, &dropped);
+        assert_eq!(timing.fps().unwrap().round(), 100.0);
+        assert!((time(&timing, &dropped, 3) - 0.05).abs() < 1e-15);
         let slowed = [0.0, 1.0, 2.0, 3.0, 4.0, 14.0, 24.0, 34.0];
         assert_eq!(Clock::Camera.ticks(&slowed), [0, 1, 2, 3, 4, 5, 6, 7]);
         assert_eq!(time(&fit(Clock::Camera, &slowed), &slowed, 5), 14.0);
