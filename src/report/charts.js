@@ -1,0 +1,184 @@
+/**
+ * @typedef {object} Histogram
+ * @property {number[]} edges One more than there are bins.
+ * @property {number[]} count
+ * @property {number[]} volume
+ *
+ * @typedef {object} Fit Parks' size distribution, and what it expects in each size bin.
+ * @property {?number} beta
+ * @property {?number} beta_error
+ * @property {?number} smallest
+ * @property {?number} p_value
+ * @property {(?number)[]} count
+ * @property {(?number)[]} volume
+ *
+ * @typedef {object} Distribution
+ * @property {?string} video Null for all complete shots together.
+ * @property {string} size_unit
+ * @property {string} speed_unit
+ * @property {number} fragments
+ * @property {Histogram} sizes
+ * @property {Histogram} speeds
+ * @property {?Fit} fit
+ * @property {[?number, ?number, boolean][]} points Diameter, speed, and whether the diameter is an estimate.
+ *
+ * @typedef {object} Axis
+ * @property {string} label
+ * @property {number[]} ticks The first and last are its ends.
+ */
+
+const PLOT = { width: 560, height: 280, left: 64, right: 544, top: 14, bottom: 232 };
+
+/**
+ * An axis that covers the values and ends on round numbers.
+ * @param {string} label @param {(?number)[]} values @param {number} leastStep @returns {Axis}
+ */
+function axis(label, values, leastStep = 0) {
+  const known = values.filter((value) => value != null);
+  const [low, high] = [Math.min(...known), Math.max(...known)];
+  const flat = high - low <= 1e-6 * Math.abs(high);
+  const margin = flat ? 0.1 * Math.abs(high) || 1 : 0;
+  const [from, to] = [Math.max(0, low - margin), high + margin];
+  const rough = Math.max((to - from) / 7, leastStep);
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * ([1, 2, 5].find((factor) => factor * power >= rough) ?? 10);
+  const [first, last] = [Math.floor(from / step + 1e-9), Math.ceil(to / step - 1e-9)];
+  const ticks = Array.from({ length: last - first + 1 }, (_, i) => Number(((first + i) * step).toPrecision(12)));
+  return { label, ticks };
+}
+
+/** @param {Axis} axis @param {number} start @param {number} end @returns {(value: number) => number} */
+function scale({ ticks }, start, end) {
+  return (value) => start + ((value - ticks[0]) / (ticks[ticks.length - 1] - ticks[0])) * (end - start);
+}
+
+/** Empty axes, and the functions that place values on them. @param {Axis} across @param {Axis} up */
+function plot(across, up) {
+  const { width, height, left, right, top, bottom } = PLOT;
+  const [x, y] = [scale(across, left, right), scale(up, bottom, top)];
+  const centred = { class: "label", "text-anchor": "middle" };
+  const root = svg(
+    "svg",
+    { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${up.label} against ${across.label}` },
+    ...up.ticks.flatMap((tick) => [
+      svg("path", { class: "grid", d: `M${left} ${y(tick)}H${right}` }),
+      svg("text", { x: left - 6, y: y(tick), dy: "0.35em", "text-anchor": "end" }, String(tick)),
+    ]),
+    ...across.ticks.flatMap((tick) => [
+      svg("path", { class: "axis", d: `M${x(tick)} ${bottom}v4` }),
+      svg("text", { x: x(tick), y: bottom + 6, dy: "1em", "text-anchor": "middle" }, String(tick)),
+    ]),
+    svg("path", { class: "axis", d: `M${left} ${bottom}H${right}` }),
+    svg("text", { ...centred, x: (left + right) / 2, y: height - 6 }, across.label),
+    svg("text", { ...centred, transform: `translate(14 ${(top + bottom) / 2}) rotate(-90)` }, up.label),
+  );
+  return { root, x, y };
+}
+
+/**
+ * @param {string} acrossLabel @param {string} upLabel @param {number[]} edges @param {number[]} heights
+ * @param {(?number)[]} expected
+ */
+function histogram(acrossLabel, upLabel, edges, heights, expected = []) {
+  if (!heights.some((height) => height > 0)) return null;
+  const counts = heights.every(Number.isInteger);
+  const { root, x, y } = plot(axis(acrossLabel, edges), axis(upLabel, [0, ...heights, ...expected], counts ? 1 : 0));
+  heights.forEach((value, i) => {
+    const width = Math.max(x(edges[i + 1]) - x(edges[i]) - 1, 1);
+    const tip = svg("title", {}, `${interval(edges[i], edges[i + 1])}: ${counts ? whole(value) : figure(value)}`);
+    root.append(svg("rect", { class: "bar", x: x(edges[i]) + 0.5, y: y(value), width, height: y(0) - y(value) }, tip));
+  });
+  const line = expected.flatMap((value, i) => (value == null ? [] : `${x((edges[i] + edges[i + 1]) / 2)},${y(value)}`));
+  if (line.length) root.append(svg("polyline", { class: "fit", points: line.join(" ") }));
+  return root;
+}
+
+/** @param {string} acrossLabel @param {string} upLabel @param {Distribution["points"]} all */
+function scatter(acrossLabel, upLabel, all) {
+  const points = all.filter(([size, speed]) => size != null && speed != null);
+  if (!points.length) return null;
+  const [sizes, speeds] = [points.map(([size]) => size), points.map(([, speed]) => speed)];
+  const { root, x, y } = plot(axis(acrossLabel, [0, ...sizes]), axis(upLabel, speeds));
+  const r = points.length > 300 ? 2 : 3;
+  for (const [size, speed, estimated] of points) {
+    root.append(svg("circle", { class: estimated ? "estimate" : "point", cx: x(size), cy: y(speed), r }));
+  }
+  return root;
+}
+
+/**
+ * @param {string} id @param {string} title @param {string} note @param {?Element} drawing
+ * @param {Record<string, string>} keys The legend's texts, by the class of what they explain.
+ */
+function chart(id, title, note, drawing, keys = {}) {
+  const items = Object.entries(keys).map(([name, text]) => html("li", { class: `${name}-key` }, text));
+  const legend = html("ul", { class: "legend" }, ...items);
+  const caption = html("figcaption", {}, html("h3", {}, title), legend, html("p", {}, note));
+  return html("figure", { id, class: "card" }, caption, drawing ?? html("p", { class: "empty" }, "Nothing to draw."));
+}
+
+/** @param {Distribution} distribution */
+function describeFit({ fit, size_unit }) {
+  if (!fit) return "Parks' distribution could not be fitted.";
+  const beta = `β = ${withError(fit.beta, fit.beta_error)} per ${size_unit}`;
+  const p = fit.p_value == null ? "" : `, p-value ${probability(fit.p_value)}`;
+  return `${beta}${p}, fitted from ${figure(fit.smallest)} ${size_unit} up`;
+}
+
+/** @param {Distribution} distribution */
+function charts(distribution) {
+  const { fragments, sizes, speeds, fit, points } = distribution;
+  const [size, speed] = [`Diameter (${distribution.size_unit})`, `Speed (${distribution.speed_unit})`];
+  const volume = sum(sizes.volume);
+  /** @param {?number} part */
+  const share = (part) => (part == null ? null : (100 * part) / volume);
+  const sizeKeys = fit ? { bar: "measured", fit: "Parks fit" } : {};
+  const sampled = points.length < fragments;
+  return [
+    chart(
+      "size-by-number",
+      "Size, by number",
+      describeFit(distribution),
+      histogram(size, "Fragments per bin", sizes.edges, sizes.count, fit?.count),
+      sizeKeys,
+    ),
+    chart(
+      "size-by-volume",
+      "Size, by volume",
+      fit ? "The same fit, weighted by volume" : "Each fragment weighted by its volume",
+      histogram(size, "Volume per bin (%)", sizes.edges, sizes.volume.map(share), fit?.volume.map(share)),
+      sizeKeys,
+    ),
+    chart(
+      "speed",
+      "Speed",
+      "In the plane of the image",
+      histogram(speed, "Fragments per bin", speeds.edges, speeds.count),
+    ),
+    chart(
+      "size-against-speed",
+      "Size against speed",
+      sampled ? `A sample of ${whole(points.length)} of the ${whole(fragments)} fragments` : "One point per fragment",
+      scatter(size, speed, points),
+      { point: "seen clean", estimate: "size estimated" },
+    ),
+  ];
+}
+
+/** @param {Distribution[]} distributions @param {boolean} isCampaign */
+function showDistributions(distributions, isCampaign) {
+  const chooser = byId("shot");
+  byId("shot-chooser").hidden = !isCampaign || !distributions.length;
+  if (!distributions.length) {
+    byId("charts").append(emptyNote("No shot is fully labelled, so there are no distributions."));
+    return;
+  }
+  chooser.append(...distributions.map(({ video }) => html("option", {}, video ?? "All complete shots")));
+  const draw = () => {
+    const chosen = distributions[chooser.selectedIndex];
+    byId("distributions-note").textContent = counted(chosen.fragments, "fragment");
+    byId("charts").replaceChildren(...(chosen.fragments ? charts(chosen) : [emptyNote("No fragments were found.")]));
+  };
+  chooser.addEventListener("change", draw);
+  draw();
+}
