@@ -17,6 +17,8 @@ use std::time::{Duration, Instant};
 
 /// Units in one plan, which must fit in a message and in the scheduler's memory.
 const UNITS_PER_JOB: usize = 2000;
+/// How often one job may be sent to a cluster.
+const SUBMISSIONS: usize = 3;
 
 pub struct Request<'a> {
     pub column: &'a str,
@@ -100,14 +102,12 @@ impl Engine {
         let work = async {
             let mut receipts = Vec::new();
             for units in units.chunks(UNITS_PER_JOB) {
-                let table = LabelTable { task: task.clone(), units: units.to_vec() };
-                let mut batches = self.context().read_table(Arc::new(table))?.execute_stream().await?;
-                while let Some(batch) = batches.try_next().await? {
-                    for receipt in rows::from_batch::<Receipt>(&batch)? {
-                        progress.inc(if self.cluster.is_none() { receipt.sidecar.file.rows as u64 } else { 0 });
-                        receipts.push(receipt);
-                    }
-                }
+                let table = Arc::new(LabelTable { task: task.clone(), units: units.to_vec() });
+                receipts.extend(if self.cluster.is_some() {
+                    self.submit(table).await?
+                } else {
+                    self.run_here(table, progress).await?
+                });
             }
             ensure!(
                 receipts.len() == units.len(),
@@ -123,6 +123,34 @@ impl Engine {
         tokio::select! {
             receipts = work => receipts,
             never = self.watch(writer, units, progress), if self.cluster.is_some() && !progress.is_hidden() => match never {},
+        }
+    }
+
+    async fn run_here(&self, table: Arc<LabelTable>, progress: &ProgressBar) -> Result<Vec<Receipt>> {
+        let mut batches = self.embedded.read_table(table)?.execute_stream().await?;
+        let mut receipts = Vec::new();
+        while let Some(batch) = batches.try_next().await? {
+            for receipt in rows::from_batch::<Receipt>(&batch)? {
+                progress.inc(receipt.sidecar.file.rows as u64);
+                receipts.push(receipt);
+            }
+        }
+        Ok(receipts)
+    }
+
+    /// Receipts wait on the executors that made them, so a job can succeed and still lose some with an
+    /// executor. It is then sent again, and its units only find their sidecars.
+    async fn submit(&self, table: Arc<LabelTable>) -> Result<Vec<Receipt>> {
+        let mut attempts = 1..SUBMISSIONS;
+        loop {
+            match self.context().read_table(table.clone())?.collect().await {
+                Ok(batches) => return batches.iter().map(rows::from_batch).flatten_ok().collect(),
+                // Ballista marks the scheduler's own verdict by its wording alone.
+                Err(error) if error.find_root().message().starts_with("Job ") || attempts.next().is_none() => {
+                    return Err(error.into());
+                }
+                Err(error) => tracing::warn!("sending the job again, since its receipts did not arrive: {error}"),
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 """A scheduler and executors as separate processes give what one process gives."""
 
+import signal
 import socket
 import ssl
 import subprocess
@@ -180,6 +181,31 @@ def test_a_lost_executor_costs_no_frame(lake):
         assert client.wait(120) == 0
     assert lake.last_run() == (8192, 0, 0)
     assert lake.value(f"SELECT min(mask_iou(mask, {SEGMENT})) FROM frames") == 1
+
+
+def test_receipts_lost_with_an_executor_are_made_again(lake):
+    def sidecars():
+        return len(list(lake.path.glob("data/*/sidecars/*.parquet")))
+
+    lake.ingest_array("a", noise((8 * 1024, 32, 32)))
+    lake.run("model", "add", "m", graphs.save(lake.folder, graphs.slow(3)))
+    with Cluster(lake, executors=1) as cluster:
+        with open(lake.folder / "client.log", "w") as log:
+            client = lake.start("label", "mask", SEGMENT, cluster.option, stderr=log)
+        wait_for(sidecars)
+        client.send_signal(signal.SIGSTOP)
+        try:
+            wait_for(lambda: sidecars() == 8)
+            # The executor reports its tasks in order, so the label has ended once this is answered.
+            assert lake.value("SELECT count(*) FROM frames", cluster.option) == 8192
+            cluster.executors[0].kill()
+            cluster.add_executor()
+        finally:
+            client.send_signal(signal.SIGCONT)
+        assert client.wait(120) == 0
+    assert "sending the job again" in (lake.folder / "client.log").read_text()
+    assert lake.last_run() == (8192, 0, 0)
+    assert "loaded the model" not in cluster.logs[-1].read_text()
 
 
 def test_a_client_does_not_wait_for_ever(lake):
