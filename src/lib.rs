@@ -6,6 +6,7 @@
 pub mod cli;
 
 pub mod cluster;
+pub mod report;
 
 pub mod engine;
 pub mod transfer;
@@ -19,11 +20,13 @@ pub mod lake;
 pub mod formats;
 pub mod model;
 
+pub mod measure;
 pub mod simulate;
 
 pub mod mask;
 
 pub mod image;
+pub mod stats;
 pub mod track;
 
 #[cfg(test)]

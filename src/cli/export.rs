@@ -9,7 +9,7 @@ use std::path::PathBuf;
 pub struct Export {
     /// A column of masks, or image
     column: String,
-    /// A folder for png and overlay, and a file for rle-csv
+    /// A folder for png and overlay, and a file for rle-csv. An overlay may also be a .mp4, .mov, .mkv, .webm or .avi
     out: PathBuf,
     #[arg(long, value_enum)]
     format: Format,

@@ -1,8 +1,11 @@
 use super::{Global, console, positive};
 use crate::formats::film;
+use crate::transfer::annotate::annotate;
 use crate::transfer::ingest::{Change, Facts, Ingested, ingest};
-use anyhow::{Result, ensure};
+use crate::transfer::settings::{Entry, read_sheet};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -22,10 +25,14 @@ pub struct Ingest {
     /// The size of a pixel in the scene
     #[arg(long, value_parser = positive)]
     mm_per_px: Option<f64>,
+    /// A CSV or xlsx file with a row for each video: its scale, frame rate, pellet and anything else
+    #[arg(long, value_name = "FILE")]
+    sheet: Option<PathBuf>,
 }
 
 impl Ingest {
     pub async fn run(self, global: &Global) -> Result<()> {
+        let entries = self.sheet.as_deref().map(read_sheet).transpose()?;
         let found = film::search(&self.paths, self.stills);
         found.failures.iter().for_each(console::report);
         if !found.skipped.is_empty() {
@@ -39,17 +46,31 @@ impl Ingest {
         let (mut failed, total) = (found.failures.len(), found.failures.len() + found.videos.len());
         if !found.videos.is_empty() {
             let facts = Facts { campaign: self.campaign, fps: self.fps, mm_per_px: self.mm_per_px };
+            let mut names = BTreeSet::new();
             let report = |outcome: Result<Ingested>| {
+                names.extend(outcome.as_ref().map(|ingested| ingested.video.video.clone()));
                 if let Err(error) = outcome.and_then(print) {
                     console::report(&error);
                     failed += 1;
                 }
             };
             ingest(global.snapshot_to_extend().await?, found.videos, &facts, &console::progress(false), report).await?;
+            if let Some(entries) = entries.filter(|_| !names.is_empty()) {
+                apply_sheet(global, &entries, &names).await.context("the videos are stored, but without the sheet")?;
+            }
         }
         ensure!(failed == 0, "{failed} of {total} could not be ingested");
         Ok(())
     }
+}
+
+async fn apply_sheet(global: &Global, entries: &[Entry], names: &BTreeSet<String>) -> Result<()> {
+    let outcome = annotate(global.snapshot().await?, entries, |video| names.contains(video)).await?;
+    outcome.notes.iter().for_each(|note| tracing::warn!("{note}"));
+    for name in names.iter().filter(|name| !outcome.matched.contains(*name)) {
+        tracing::warn!("{name}: the sheet has no row for it");
+    }
+    console::print(format!("the sheet has rows for {} of {} video(s)", outcome.matched.len(), names.len()))
 }
 
 fn print(Ingested { video, change, notes }: Ingested) -> Result<()> {

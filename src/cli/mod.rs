@@ -2,6 +2,7 @@
 //! else to stderr.
 
 mod console;
+mod correct;
 mod doctor;
 mod executor;
 mod export;
@@ -10,7 +11,9 @@ mod ingest;
 mod label;
 mod model;
 mod output;
+mod report;
 mod scheduler;
+mod set;
 mod shell;
 mod simulate;
 mod sql;
@@ -63,6 +66,8 @@ struct Global {
 enum Command {
     /// Store camera files as videos, and create the lake if need be
     Ingest(ingest::Ingest),
+    /// Change videos' calibration, shot data, region of interest or frames to measure
+    Set(set::Set),
     /// Manage the lake's models
     #[command(subcommand)]
     Model(model::Model),
@@ -70,12 +75,16 @@ enum Command {
     Label(label::Label),
     /// Run a query, or open a shell
     Sql(sql::Sql),
+    /// Write an HTML page with the shots' distributions, masks and tracks
+    Report(report::Report),
     /// Show the videos, the models, and how complete and current each column is
     Status,
     /// Write a column as PNG files or run-length text
     Export(export::Export),
     /// Read masks from PNG files or run-length text into a column
     Import(import::Import),
+    /// Replace single masks of a column, in a way that outlasts labelling it again
+    Correct(correct::Correct),
     /// Write a simulated shattered-pellet film, with its true masks and fragments
     Simulate(simulate::Simulate),
     /// Run a cluster's scheduler
@@ -119,6 +128,9 @@ impl Command {
     async fn run(self, global: &Global) -> Result<()> {
         match self {
             Self::Ingest(command) => command.run(global).await,
+            Self::Set(command) => command.run(global).await,
+            Self::Correct(command) => command.run(global).await,
+            Self::Report(command) => command.run(global).await,
             Self::Model(command) => command.run(global).await,
             Self::Label(command) => command.run(global).await,
             Self::Sql(command) => command.run(global).await,

@@ -6,6 +6,7 @@ use crate::functions::failure::to_datafusion;
 use crate::functions::{Models, Segment};
 use crate::lake::{Column, Manifest, Snapshot, Store};
 use crate::tables::frames::ScanTask;
+use crate::tables::measured::{self, MeasureTask};
 use crate::tables::units::{Task, UnitExec};
 use crate::tables::{Kind, LakeTable};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
@@ -46,6 +47,7 @@ enum Work {
         columns: Column,
     },
     Label(Box<Job>),
+    Measure(measured::Request),
 }
 
 fn write(value: &impl Serialize, buffer: &mut Vec<u8>) -> Result<()> {
@@ -110,7 +112,7 @@ impl LogicalExtensionCodec for Codec {
         buffer: &mut Vec<u8>,
     ) -> Result<()> {
         if let Some(table) = table.downcast_ref::<LakeTable>() {
-            write(&Table::Lake(table.kind, Box::new(table.snapshot.manifest.clone())), buffer)
+            write(&Table::Lake(table.kind.clone(), Box::new(table.snapshot.manifest.clone())), buffer)
         } else if let Some(table) = table.downcast_ref::<LabelTable>() {
             write(&Table::Label(Box::new(table.task.job.clone()), table.units.clone()), buffer)
         } else {
@@ -141,6 +143,7 @@ impl PhysicalExtensionCodec for Codec {
         let store = self.store.clone();
         let task: Arc<dyn Task> = match read(buffer)? {
             Work::Label(job) => LabelTask::new(store, *job),
+            Work::Measure(request) => Arc::new(MeasureTask { store, request }),
             Work::Scan { lake_id, columns } => match columns.data_type().map_err(to_datafusion)? {
                 DataType::Struct(fields) => {
                     Arc::new(ScanTask { store, lake_id, columns: Arc::new(Schema::new(fields)) })
@@ -163,6 +166,8 @@ impl PhysicalExtensionCodec for Codec {
             write(&Work::Scan { lake_id: scan.lake_id.clone(), columns }, buffer)
         } else if let Some(label) = task.and_then(|task| task.downcast_ref::<LabelTask>()) {
             write(&Work::Label(Box::new(label.job.clone())), buffer)
+        } else if let Some(measure) = task.and_then(|task| task.downcast_ref::<MeasureTask>()) {
+            write(&Work::Measure(measure.request.clone()), buffer)
         } else {
             self.physical.try_encode(node, buffer, converter)
         }

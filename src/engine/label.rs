@@ -5,6 +5,7 @@ use super::expression::Expression;
 use super::plan::{self, Plan};
 use super::work::{Job, LabelTable, LabelTask, Receipt, Unit};
 use crate::functions::Models;
+use crate::lake::cells::mask;
 use crate::lake::entries::{self, Run};
 use crate::lake::{Column, Definition, Draft, Manifest, Snapshot, Writer, rows};
 use crate::tables::slice;
@@ -41,6 +42,7 @@ impl Engine {
         let expression = Expression::compile(request.expression, &*slice::schema(&snapshot.manifest)?, &self.segment)?;
         let column = Column::new(&expression.data_type, Some(expression.definition.clone()))?;
         let replaces = check_change(&snapshot.manifest, request, &expression.definition)?;
+        continue_column(&snapshot.manifest, &snapshot.manifest, request.column, &column)?;
         expression
             .all_failed(1, "")
             .to_bytes()
@@ -227,14 +229,20 @@ fn check_change(manifest: &Manifest, request: &Request<'_>, definition: &Definit
     Ok(replaces)
 }
 
-/// The column to commit on top of `latest`. It keeps the sidecars there only if they are its own kind.
+/// The column to commit on top of `latest`. It keeps the corrections there, and the sidecars if they are its own kind.
 fn continue_column(started: &Manifest, latest: &Manifest, name: &str, ours: &Column) -> Result<Column> {
     let [before, now] = [started, latest].map(|manifest| manifest.columns.get(name));
+    let corrections = now.map(|now| now.corrections.clone()).unwrap_or_default();
     match now {
         Some(now) if now.definition_hash() == ours.definition_hash() => {
-            Ok(Column { sidecars: now.sidecars.clone(), ..ours.clone() })
+            Ok(Column { sidecars: now.sidecars.clone(), corrections, ..ours.clone() })
         }
-        _ if now.map(Column::definition_hash) == before.map(Column::definition_hash) => Ok(ours.clone()),
+        _ if !corrections.is_empty() && ours.data_type()? != mask::data_type() => {
+            bail!("the column '{name}' has corrected masks, which would be lost: name a new column")
+        }
+        _ if now.map(Column::definition_hash) == before.map(Column::definition_hash) => {
+            Ok(Column { corrections, ..ours.clone() })
+        }
         _ => bail!(
             "another run changed the definition of '{name}' meanwhile. To replace it, run this again: finished work is kept"
         ),

@@ -8,7 +8,8 @@ pub mod work;
 
 use crate::functions::{self, Segment};
 use crate::lake::Snapshot;
-use crate::tables::{self, LakeTable, slice};
+use crate::tables::measured::{self, Table};
+use crate::tables::{self, Kind, LakeTable, slice};
 use anyhow::{Context, Result, ensure};
 use arrow::array::AsArray;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -18,7 +19,7 @@ use datafusion::logical_expr::expr::NullTreatment;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::{DFParser, Statement};
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 /// Operators gather rows up to the batch size. At the usual 8,192, images would take gigabytes.
@@ -81,10 +82,34 @@ impl Engine {
         if matches!(optimised, LogicalPlan::DescribeTable(_) | LogicalPlan::EmptyRelation(_)) {
             state = self.embedded.state();
         }
+        self.warn_of_gaps(&optimised).await?;
         if any_node(&optimised, reads_images)? {
             *state.config_mut() = state.config().clone().with_batch_size(IMAGE_BATCH_ROWS);
         }
         Ok(DataFrame::new(state, plan).execute_stream().await?)
+    }
+
+    /// Unlike a row of `shots`, a count of tracks does not show that masks are missing.
+    async fn warn_of_gaps(&self, plan: &LogicalPlan) -> Result<()> {
+        let mut columns = BTreeSet::new();
+        plan.apply_with_subqueries(|node| {
+            if let LogicalPlan::TableScan(scan) = node
+                && let Ok(table) = source_as_provider(&scan.source)
+                && let Some(LakeTable { kind: Kind::Measured(Table::Tracks, column), .. }) = table.downcast_ref()
+            {
+                columns.insert(column.clone());
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        for column in columns {
+            if let [first, others @ ..] = &measured::partly_labelled(&self.snapshot, &column).await?[..] {
+                let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+                tracing::warn!(
+                    "tracks are incomplete, since '{column}' lacks frames of the video '{first}'{others}: see unlabelled_frames in shots"
+                );
+            }
+        }
+        Ok(())
     }
 
     /// The names of the videos for which a predicate over `videos` holds, or of all.
@@ -112,7 +137,7 @@ fn any_node(plan: &LogicalPlan, test: fn(&LogicalPlan) -> bool) -> Result<bool> 
 }
 
 fn reads_images(node: &LogicalPlan) -> bool {
-    matches!(node, LogicalPlan::TableScan(scan) if scan.projected_schema.has_column_with_unqualified_name(slice::IMAGE))
+    matches!(node, LogicalPlan::TableScan(scan) if [slice::IMAGE, slice::BACKGROUND].iter().any(|name| scan.projected_schema.has_column_with_unqualified_name(name)))
 }
 
 fn needs_this_process(node: &LogicalPlan) -> bool {

@@ -3,7 +3,7 @@
 use super::expression::Expression;
 use super::work::{Earlier, Unit, sidecar_folder};
 use crate::lake::{Definition, Entry, Snapshot, Writer, hash_of};
-use crate::tables::slice::{STAMPS, Slice};
+use crate::tables::slice::{BACKGROUND, STAMPS, Slice};
 use anyhow::Result;
 use std::collections::{HashMap, HashSet};
 
@@ -22,7 +22,10 @@ pub struct Plan {
 fn key(definition: &Definition, slice: &Slice) -> String {
     let reads = |name: &str| definition.inputs.contains(name);
     let segment = &slice.segment;
-    let sidecars: Vec<_> = slice.sidecars.iter().map(|(name, file)| (name, &file.hash, file.first_row)).collect();
+    let files =
+        slice.sidecars.iter().chain(&slice.corrections).map(|(name, file)| (name.as_str(), &file.hash, file.first_row));
+    let sidecars: Vec<_> =
+        files.chain(slice.background.iter().map(|background| (BACKGROUND, &background.key, 0))).collect();
     hash_of(&(
         &definition.hash,
         &segment.id,

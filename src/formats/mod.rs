@@ -1,8 +1,10 @@
-//! Files that other programs read and write: films, label images and run-length tables.
+//! Files that other programs read and write: films, label images, run-length tables and sheets.
 
 pub mod film;
+pub mod movie;
 pub mod picture;
 pub mod rle_csv;
+pub mod sheet;
 pub mod spreadsheet;
 pub mod tree;
 

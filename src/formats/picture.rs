@@ -1,4 +1,4 @@
-//! Frames and masks as PNG files.
+//! Frames and masks as picture files.
 
 use crate::image::scale::{Method, Scale};
 use crate::image::{Image, Shape};
@@ -42,14 +42,32 @@ pub fn label_image(mask: &Mask) -> Result<Image> {
     Image::new(Shape::new(mask.width, mask.height, 1, 16)?, samples)
 }
 
+/// Each sample from 0 to 255, with the frame's range stretched for the eye.
+fn stretched(image: &Image) -> Vec<u8> {
+    let mut table = [0.0; 1 << 16];
+    Scale { to: Some(255.0), ..Scale::new(Method::Minmax, None, None) }.fit(image).fill(0, &mut table);
+    image.samples.iter().map(|&sample| (table[usize::from(sample)] + 0.5) as u8).collect()
+}
+
+/// A small file to look at, and not to measure.
+pub fn jpeg(image: &Image) -> Result<Vec<u8>> {
+    let (Shape { width, height, channels, .. }, mut file) = (image.shape, Vec::new());
+    let colour = if channels == 1 { ::image::ExtendedColorType::L8 } else { ::image::ExtendedColorType::Rgb8 };
+    ::image::codecs::jpeg::JpegEncoder::new_with_quality(&mut file, 75).encode(
+        &stretched(image),
+        width,
+        height,
+        colour,
+    )?;
+    Ok(file)
+}
+
 /// The frame, stretched for the eye, with the mask tinted green.
 pub fn overlay(image: &Image, mask: &Mask) -> Result<Image> {
     let Shape { width, height, channels, .. } = image.shape;
     anyhow::ensure!((mask.width, mask.height) == (width, height), "the mask and the frame differ in size");
-    let mut table = [0.0; 1 << 16];
-    Scale { to: Some(255.0), ..Scale::new(Method::Minmax, None, None) }.fit(image).fill(0, &mut table);
-    let rgb = |pixel: &[u16]| [0, 1, 2].map(|channel| table[usize::from(pixel[channel % pixel.len()])].round() as u16);
-    let mut pixels = image.samples.chunks_exact(channels.into()).map(rgb).collect_vec();
+    let rgb = |pixel: &[u8]| [0, 1, 2].map(|channel| u16::from(pixel[channel % pixel.len()]));
+    let mut pixels = stretched(image).chunks_exact(channels.into()).map(rgb).collect_vec();
     for at in mask.foreground().iter().flatten() {
         let [r, g, b] = pixels[at as usize];
         pixels[at as usize] = [r / 3, g / 3 + 170, b / 3];

@@ -13,6 +13,8 @@ pub static IMMUTABLE: LazyLock<Signature> = LazyLock::new(|| Signature::user_def
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
     Image,
+    /// Only as the last parameter.
+    OptionalImage,
     Mask,
     Text,
     Integer,
@@ -32,7 +34,7 @@ pub struct Description {
 impl Kind {
     fn noun(self) -> &'static str {
         match self {
-            Self::Image => "an image",
+            Self::Image | Self::OptionalImage => "an image",
             Self::Mask => "a mask",
             Self::Text => "text",
             Self::Integer => "a whole number",
@@ -42,7 +44,7 @@ impl Kind {
 
     fn data_type(self) -> DataType {
         match self {
-            Self::Image => image::data_type(),
+            Self::Image | Self::OptionalImage => image::data_type(),
             Self::Mask => mask::data_type(),
             Self::Text => DataType::Utf8,
             Self::Integer => DataType::Int64,
@@ -66,13 +68,17 @@ impl Kind {
 
 impl Description {
     fn call(&self) -> String {
-        format!("{}({})", self.name, self.parameters.iter().map(|(name, _)| name).join(", "))
+        let parameter =
+            |&(name, kind): &(&str, Kind)| if kind == Kind::OptionalImage { format!("[{name}]") } else { name.into() };
+        format!("{}({})", self.name, self.parameters.iter().map(parameter).join(", "))
     }
 
     /// The types to which the arguments are cast, or an error while the query is planned.
     pub fn coerce(&self, given: &[DataType]) -> Result<Vec<DataType>> {
-        if given.len() != self.parameters.len() {
-            return plan_err!("{} takes {} argument(s), but got {}", self.call(), self.parameters.len(), given.len());
+        let counts =
+            self.parameters.iter().filter(|(_, kind)| *kind != Kind::OptionalImage).count()..=self.parameters.len();
+        if !counts.contains(&given.len()) {
+            return plan_err!("{} takes {} argument(s), but got {}", self.call(), counts.format(" or "), given.len());
         }
         let coerce = |(position, (&(_, kind), given)): (usize, (&(&str, Kind), &DataType))| {
             (given.is_null() || kind.accepts(given)).then(|| kind.data_type()).ok_or_else(|| {

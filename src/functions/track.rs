@@ -12,11 +12,11 @@ use std::sync::Arc;
 
 pub static DESCRIPTION: Description = Description {
     name: "track",
-    revision: 1,
+    revision: crate::track::REVISION,
     parameters: &[("frame", Kind::Integer), ("x", Kind::Number), ("y", Kind::Number), ("area", Kind::Number)],
     about: "A window function that gives each row the number of its track, from 1 in each partition, or NULL if it is on\n\
-        none. Positions and areas are in pixels, and `frame` counts frame periods, so a missing number is a gap. It is\n\
-        for slow or sparse objects: see [tracking](tracking.md).",
+        none. Positions and areas are in pixels, and `frame` counts frame periods, so a missing number is a gap. It\n\
+        needs no settings: see [tracking](tracking.md).",
     example: "SELECT video, frame, x, y, track(tick, x, y, area) OVER (PARTITION BY video) AS track FROM regions",
 };
 

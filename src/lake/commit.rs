@@ -1,8 +1,10 @@
 //! Publishes a run's files by creating the next manifest, only if it is absent.
 
 use super::entries::{Model, Run, Segment, Sidecar, Video};
+use super::facts::FactType;
 use super::{Column, Manifest, Snapshot, Writer, index};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +21,10 @@ pub struct Draft {
     pub run: Option<Run>,
     /// A column as it is to be, and the sidecars to add to those it lists.
     pub column: Option<(String, Column, Vec<Sidecar>)>,
+    /// A column's name, and all its corrections.
+    pub corrections: Option<(String, Vec<Sidecar>)>,
+    /// The types of the facts, once `videos` are added.
+    pub facts: Option<BTreeMap<String, FactType>>,
 }
 
 impl Draft {
@@ -28,6 +34,7 @@ impl Draft {
             && self.model.is_none()
             && self.run.is_none()
             && self.column.is_none()
+            && self.corrections.is_none()
     }
 
     async fn apply(self, writer: &Writer, before: &Manifest) -> Result<Manifest> {
@@ -45,6 +52,12 @@ impl Draft {
             index::append(writer, &mut column.sidecars, &sidecars).await?;
             next.columns.insert(name, column);
         }
+        if let Some((name, corrections)) = self.corrections {
+            let parts = &mut next.columns.get_mut(&name).context("the corrected column is gone")?.corrections;
+            parts.clear();
+            index::append(writer, parts, &corrections).await?;
+        }
+        next.facts = self.facts.unwrap_or(next.facts);
         Ok(next)
     }
 }

@@ -1,6 +1,7 @@
 //! The rows of the index. Their fields are the columns of its Parquet parts, so they are part of
 //! the format: a new one must be optional.
 
+use super::facts::Fact;
 use super::{Entry, FileRef};
 use crate::formats::film::Timing;
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,9 @@ pub struct Video {
     pub source: String,
     pub timing: Timing,
     pub mm_per_px: Option<f64>,
+    /// Sorted by name.
+    #[serde(default)]
+    pub facts: Vec<Fact>,
 }
 
 /// A segment's video and first frame.

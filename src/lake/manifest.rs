@@ -1,5 +1,6 @@
 //! One version of the lake: a small JSON file that names the index parts of that version.
 
+use super::facts::{BUILT_IN, FactType};
 use super::{FileRef, Store};
 use anyhow::{Context, Result, ensure};
 use arrow::datatypes::{DataType, Field, Schema};
@@ -30,6 +31,9 @@ pub struct Manifest {
     pub models: Vec<FileRef>,
     pub runs: Vec<FileRef>,
     pub columns: BTreeMap<String, Column>,
+    /// The users' own columns of `videos`.
+    #[serde(default)]
+    pub facts: BTreeMap<String, FactType>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -40,6 +44,9 @@ pub struct Column {
     /// None for an imported column, which is source data.
     pub definition: Option<Definition>,
     pub sidecars: Vec<FileRef>,
+    /// A table like `sidecars`, whose masks show in place of the column's own.
+    #[serde(default)]
+    pub corrections: Vec<FileRef>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -58,7 +65,7 @@ impl Column {
     pub fn new(data_type: &DataType, definition: Option<Definition>) -> Result<Self> {
         let schema = Schema::new(vec![Field::new("value", data_type.clone(), true)]);
         let stream = StreamWriter::try_new(Vec::new(), &schema)?.into_inner()?;
-        Ok(Self { arrow_type: BASE64_STANDARD.encode(stream), definition, sidecars: vec![] })
+        Ok(Self { arrow_type: BASE64_STANDARD.encode(stream), definition, sidecars: vec![], corrections: vec![] })
     }
 
     pub fn data_type(&self) -> Result<DataType> {
@@ -90,7 +97,12 @@ impl Manifest {
             models: vec![],
             runs: vec![],
             columns: BTreeMap::new(),
+            facts: BTreeMap::new(),
         }
+    }
+
+    pub fn fact_columns(&self) -> impl Iterator<Item = (&str, FactType)> {
+        BUILT_IN.into_iter().chain(self.facts.iter().map(|(name, kind)| (name.as_str(), *kind)))
     }
 
     fn parse(bytes: &[u8], version: i64, store: &Store) -> Result<Self> {

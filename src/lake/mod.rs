@@ -1,8 +1,10 @@
 //! The stored format: files, index, manifests and commits. `docs/format.md` is its specification.
 
+pub mod cache;
 pub mod cells;
 mod commit;
 pub mod entries;
+pub mod facts;
 mod index;
 mod manifest;
 pub mod models;

@@ -42,6 +42,11 @@ pub fn parse(bytes: Bytes, file: &FileRef) -> Result<RecordBatch> {
     parse().with_context(|| format!("{} is damaged", file.path))
 }
 
+/// All rows, if there are any.
+pub fn parse_all(bytes: Bytes) -> Result<Option<RecordBatch>> {
+    Ok(ParquetRecordBatchReaderBuilder::try_new(bytes)?.with_batch_size(usize::MAX).build()?.next().transpose()?)
+}
+
 pub async fn read(store: &Store, file: &FileRef) -> Result<RecordBatch> {
     let (bytes, file) = (store.read(file).await?, file.clone());
     tokio::task::spawn_blocking(move || parse(bytes, &file)).await?

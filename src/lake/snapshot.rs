@@ -18,12 +18,13 @@ pub struct Snapshot {
     segments: OnceCell<Table<Segment>>,
     models: OnceCell<Table<Model>>,
     runs: OnceCell<Table<Run>>,
-    sidecars: BTreeMap<String, OnceCell<Table<Sidecar>>>,
+    /// Each column's sidecars, and its corrections.
+    sidecars: BTreeMap<String, [OnceCell<Table<Sidecar>>; 2]>,
 }
 
 impl Snapshot {
     pub fn new(store: Arc<Store>, manifest: Manifest) -> Arc<Self> {
-        let sidecars = manifest.columns.keys().map(|name| (name.clone(), OnceCell::new())).collect();
+        let sidecars = manifest.columns.keys().map(|name| (name.clone(), Default::default())).collect();
         Arc::new(Self {
             store,
             manifest,
@@ -91,6 +92,11 @@ impl Snapshot {
 
     pub async fn sidecars(&self, column: &str) -> Result<&BTreeMap<Place, Sidecar>> {
         let parts = &self.column(column)?.sidecars;
-        self.table(&self.sidecars[column], parts).await
+        self.table(&self.sidecars[column][0], parts).await
+    }
+
+    pub async fn corrections(&self, column: &str) -> Result<&BTreeMap<Place, Sidecar>> {
+        let parts = &self.column(column)?.corrections;
+        self.table(&self.sidecars[column][1], parts).await
     }
 }

@@ -27,18 +27,29 @@ pub struct Region {
 
 /// One region for each instance, and for each 8-connected piece of what has no instance number.
 pub fn measure(mask: &Mask) -> Vec<Region> {
+    split(mask).into_iter().map(|(region, _)| region).collect()
+}
+
+/// The regions of [`measure`], each with its pixels.
+pub fn split(mask: &Mask) -> Vec<(Region, Runs)> {
     let mut regions = Vec::new();
     for part in &mask.parts {
-        match part.instance {
-            Some(number) => regions.extend(Region::of(number, &part.runs, mask)),
-            None => {
-                for piece in connected(&part.runs, mask.width) {
-                    regions.extend(Region::of(regions.len() as i32 + 1, &piece, mask));
-                }
-            }
+        let pieces = if part.instance.is_some() { vec![part.runs.clone()] } else { connected(&part.runs, mask.width) };
+        for piece in pieces {
+            let number = part.instance.unwrap_or(regions.len() as i32 + 1);
+            regions.extend(Region::of(number, &piece, mask).map(|region| (region, piece)));
         }
     }
     regions
+}
+
+/// The set with the 4-connected pieces of background that do not reach the frame's edge.
+pub fn without_holes(runs: &Runs, width: u32, height: u32) -> Runs {
+    let background = Runs::from_iter(std::iter::once(0..width * height)).combine(runs, |all, set| all && !set);
+    let at_edge =
+        |(row, columns): (u32, Range<u32>)| row == 0 || row == height - 1 || columns.start == 0 || columns.end == width;
+    let pieces = pieces(&background, width, false);
+    pieces.iter().filter(|piece| !piece.by_row(width).any(at_edge)).flat_map(Runs::iter).chain(runs.iter()).collect()
 }
 
 /// The set without its 8-connected pieces of fewer than `min_area` pixels.
@@ -49,14 +60,20 @@ pub fn without_small(runs: &Runs, width: u32, min_area: u32) -> Runs {
 
 /// The 8-connected pieces of a set, in the order of their first pixels.
 fn connected(runs: &Runs, width: u32) -> Vec<Runs> {
+    pieces(runs, width, true)
+}
+
+fn pieces(runs: &Runs, width: u32, corners_touch: bool) -> Vec<Runs> {
+    let overlap = u32::from(!corners_touch);
     let rows: Vec<(u32, Range<u32>)> = runs.by_row(width).collect();
     let mut parents: Vec<usize> = (0..rows.len()).collect();
     let mut above = 0;
     for (i, (y, columns)) in rows.iter().enumerate() {
-        while (rows[above].0 + 1, rows[above].1.end) < (*y, columns.start) {
+        while (rows[above].0 + 1, rows[above].1.end) < (*y, columns.start + overlap) {
             above += 1;
         }
-        let touching = rows[above..i].iter().take_while(|(row, other)| row + 1 == *y && other.start <= columns.end);
+        let touching =
+            rows[above..i].iter().take_while(|(row, other)| row + 1 == *y && other.start + overlap <= columns.end);
         for j in above..above + touching.count() {
             let (a, b) = (root(&mut parents, i), root(&mut parents, j));
             parents[a.max(b)] = a.min(b);

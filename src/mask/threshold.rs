@@ -1,7 +1,8 @@
-//! From a model's scores to runs, in one pass.
+//! From a model's scores, or a frame's own values, to runs in one pass.
 
-use super::Runs;
-use anyhow::{Result, bail};
+use super::{Mask, Runs};
+use crate::image::Image;
+use anyhow::{Result, bail, ensure};
 use std::ops::RangeInclusive;
 
 const BLOCK: usize = u32::BITS as usize;
@@ -33,6 +34,29 @@ pub fn runs_above<'a>(
         }
     }
     Ok(runs)
+}
+
+/// The pixels whose mean over the channels is above, or else below, `level` times the background's.
+pub fn beyond(image: &Image, above: bool, level: f64, background: Option<&Image>) -> Result<Mask> {
+    let shape = image.shape;
+    ensure!(level.is_finite(), "the level is {level}");
+    ensure!(
+        background.is_none_or(|background| background.shape == shape),
+        "the background is not {shape}, as the image is"
+    );
+    let channels = usize::from(shape.channels);
+    let sum = |image: &Image, at: usize| {
+        image.samples[at * channels..][..channels].iter().map(|&v| f64::from(v)).sum::<f64>()
+    };
+    let mut runs = Runs::default();
+    for at in 0..shape.samples() / channels {
+        let (value, limit) =
+            (sum(image, at), level * background.map_or(channels as f64, |background| sum(background, at)));
+        if if above { value > limit } else { value < limit } {
+            runs.push(at as u32..at as u32 + 1);
+        }
+    }
+    Ok(Mask::plain(shape.width, shape.height, runs))
 }
 
 fn push_bits(runs: &mut Runs, mut offset: u32, mut bits: u64) {

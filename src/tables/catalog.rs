@@ -19,8 +19,8 @@ pub fn register_all(context: &SessionContext, snapshot: &Arc<Snapshot>) -> Resul
         .catalog("datafusion")
         .context("the session has no catalogue")?
         .register_schema("public", Arc::new(tables))?;
-    for (name, _) in VIEWS {
-        context.register_udtf(name, Arc::new(View { name, snapshot: snapshot.clone() }));
+    for (name, source) in VIEWS {
+        context.register_udtf(name, Arc::new(View { name, source, snapshot: snapshot.clone() }));
     }
     Ok(())
 }
@@ -38,8 +38,8 @@ impl Tables {
             self.snapshot.check_exists()?;
             return Ok(Some(Arc::new(LakeTable::new(kind, self.snapshot.clone())?)));
         }
-        let Some((name, _)) = VIEWS.into_iter().find(|view| view.0 == name) else { return Ok(None) };
-        View { name, snapshot: self.snapshot.clone() }.over(DEFAULT_COLUMN).await.map(Some)
+        let Some((name, source)) = VIEWS.into_iter().find(|view| view.0 == name) else { return Ok(None) };
+        View { name, source, snapshot: self.snapshot.clone() }.over(DEFAULT_COLUMN).await.map(Some)
     }
 }
 
@@ -55,7 +55,7 @@ impl SchemaProvider for Tables {
             .column(DEFAULT_COLUMN)
             .and_then(|column| column.data_type())
             .is_ok_and(|given| given == mask::data_type());
-        let stored = STORED.iter().map(|table| table.0).filter(|_| self.snapshot.check_exists().is_ok());
+        let stored = STORED.into_iter().map(|table| table.0).filter(|_| self.snapshot.check_exists().is_ok());
         stored
             .chain(VIEWS.iter().map(|view| view.0).filter(|_| has_masks))
             .map(String::from)

@@ -35,7 +35,7 @@ impl Task for ScanTask {
 
     fn read_ahead(&self) -> usize {
         // Pixels are large, so memory is the limit. The rest is small, so latency is.
-        if self.columns.index_of(slice::IMAGE).is_ok() { 2 } else { 8 }
+        if [slice::IMAGE, slice::BACKGROUND].iter().any(|name| self.columns.index_of(name).is_ok()) { 2 } else { 8 }
     }
 
     async fn run(self: Arc<Self>, unit: String) -> Result<RecordBatch> {
@@ -66,6 +66,18 @@ fn may_pass(predicate: Option<&Arc<dyn PhysicalExpr>>, batch: &RecordBatch) -> V
     )
 }
 
+/// The videos that no filter on `video` rules out.
+pub(super) async fn videos_passing<'a>(
+    snapshot: &'a Snapshot,
+    session: &dyn Session,
+    filters: &[Expr],
+) -> Result<HashSet<&'a str>> {
+    let names: Vec<&str> = snapshot.videos().await?.keys().map(String::as_str).collect();
+    let videos = RecordBatch::try_from_iter([("video", Arc::new(StringArray::from(names.clone())) as ArrayRef)])?;
+    let verdicts = may_pass(predicate(session, filters, &videos.schema()).as_ref(), &videos);
+    Ok(names.into_iter().zip(verdicts).filter_map(|(name, passes)| passes.then_some(name)).collect())
+}
+
 pub(super) async fn scan(
     snapshot: &Snapshot,
     session: &dyn Session,
@@ -74,15 +86,7 @@ pub(super) async fn scan(
     limit: Option<usize>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let place = slice::project(&*slice::schema(&snapshot.manifest)?, slice::PLACE)?;
-    let names: Vec<&str> = snapshot.videos().await?.keys().map(String::as_str).collect();
-    let videos = RecordBatch::try_new(
-        slice::project(&place, ["video"])?,
-        vec![Arc::new(StringArray::from(names.clone())) as ArrayRef],
-    )?;
-    let verdicts = may_pass(predicate(session, filters, &videos.schema()).as_ref(), &videos);
-    let wanted: HashSet<&str> =
-        names.into_iter().zip(verdicts).filter_map(|(name, passes)| passes.then_some(name)).collect();
-
+    let wanted = videos_passing(snapshot, session, filters).await?;
     let by_frame = predicate(session, filters, &place);
     let (mut slices, mut rows) = (Vec::new(), 0);
     for slice in Slice::list(snapshot, &columns, |video| wanted.contains(video)).await? {

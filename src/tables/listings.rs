@@ -1,13 +1,17 @@
 //! The rows of the small tables, which are made from the index.
 
-use crate::lake::Snapshot;
+use crate::lake::facts::{FactType, as_number};
 use crate::lake::sidecar::Values;
+use crate::lake::{Manifest, Snapshot, rows};
 use anyhow::Result;
+use arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Field, Fields, Schema};
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
+use std::sync::{Arc, LazyLock};
 
 #[derive(Serialize, Deserialize)]
-pub struct VideoRow {
+struct VideoRow {
     video: String,
     campaign: Option<String>,
     frames: i64,
@@ -21,8 +25,22 @@ pub struct VideoRow {
     source: String,
 }
 
-pub async fn videos(snapshot: &Snapshot) -> Result<Vec<VideoRow>> {
-    let rows = snapshot.videos().await?.values().cloned().map(|video| VideoRow {
+/// The columns of `videos` that are not facts.
+pub fn reserved_video_columns() -> impl Iterator<Item = &'static str> {
+    static FIELDS: LazyLock<Fields> = LazyLock::new(rows::fields::<VideoRow>);
+    FIELDS.iter().map(|field| field.name().as_str())
+}
+
+pub fn video_fields(manifest: &Manifest) -> Fields {
+    let fact = |(name, kind): (&str, FactType)| {
+        Arc::new(Field::new(name, if kind == FactType::Number { DataType::Float64 } else { DataType::Utf8 }, true))
+    };
+    rows::fields::<VideoRow>().iter().cloned().chain(manifest.fact_columns().map(fact)).collect()
+}
+
+pub async fn videos(snapshot: &Snapshot) -> Result<RecordBatch> {
+    let videos = snapshot.videos().await?;
+    let rows = videos.values().cloned().map(|video| VideoRow {
         video: video.video,
         campaign: video.campaign,
         frames: video.frames,
@@ -35,7 +53,16 @@ pub async fn videos(snapshot: &Snapshot) -> Result<Vec<VideoRow>> {
         mm_per_px: video.mm_per_px,
         source: video.source,
     });
-    Ok(rows.collect())
+    let fact = |(name, kind): (&str, FactType)| -> ArrayRef {
+        let texts = videos.values().map(|video| video.fact(name));
+        match kind {
+            FactType::Number => Arc::new(texts.map(|text| as_number(text?)).collect::<Float64Array>()),
+            FactType::Text => Arc::new(texts.collect::<StringArray>()),
+        }
+    };
+    let mut columns = rows::to_batch(&rows.collect::<Vec<_>>())?.columns().to_vec();
+    columns.extend(snapshot.manifest.fact_columns().map(fact));
+    Ok(RecordBatch::try_new(Arc::new(Schema::new(video_fields(&snapshot.manifest))), columns)?)
 }
 
 #[derive(Serialize, Deserialize)]

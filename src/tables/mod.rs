@@ -1,12 +1,15 @@
 //! The tables that SQL sees.
 
+mod background;
 mod catalog;
 pub mod frames;
 mod listings;
+pub mod measured;
 mod provider;
 pub mod slice;
 pub mod units;
 mod views;
 
 pub use catalog::register_all;
+pub use listings::reserved_video_columns;
 pub use provider::{Kind, LakeTable};

@@ -1,7 +1,7 @@
 //! The stored tables of one lake version, for DataFusion.
 
-use super::listings::{self, ErrorRow, ModelRow, VideoRow};
-use super::{frames, slice};
+use super::listings::{self, ErrorRow, ModelRow};
+use super::{frames, measured, slice};
 use crate::functions::failure::to_datafusion;
 use crate::lake::entries::Run;
 use crate::lake::{Snapshot, rows};
@@ -15,13 +15,15 @@ use datafusion::physical_plan::ExecutionPlan;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     Frames,
     Videos,
     Models,
     Runs,
     Errors,
+    /// Of the masks in this column.
+    Measured(measured::Table, String),
 }
 
 pub(super) const STORED: [(&str, Kind); 5] = [
@@ -41,12 +43,13 @@ pub struct LakeTable {
 
 impl LakeTable {
     pub fn new(kind: Kind, snapshot: Arc<Snapshot>) -> Result<Self> {
-        let fields = match kind {
+        let fields = match &kind {
             Kind::Frames => slice::schema(&snapshot.manifest)?.fields().clone(),
-            Kind::Videos => rows::fields::<VideoRow>(),
+            Kind::Videos => listings::video_fields(&snapshot.manifest),
             Kind::Models => rows::fields::<ModelRow>(),
             Kind::Runs => rows::fields::<Run>(),
             Kind::Errors => rows::fields::<ErrorRow>(),
+            Kind::Measured(table, _) => table.fields(),
         };
         Ok(Self { kind, snapshot, schema: Arc::new(Schema::new(fields)) })
     }
@@ -60,12 +63,15 @@ impl LakeTable {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let snapshot = &self.snapshot;
         snapshot.store.expect_lake(&snapshot.manifest.lake_id).await?;
-        let batch = match self.kind {
+        let batch = match &self.kind {
+            Kind::Measured(table, column) => {
+                return measured::scan(snapshot, session, (*table, column), projection, filters).await;
+            }
             Kind::Frames => {
                 return frames::scan(snapshot, session, Arc::new(self.schema.project(&projection)?), filters, limit)
                     .await;
             }
-            Kind::Videos => rows::to_batch(&listings::videos(snapshot).await?),
+            Kind::Videos => listings::videos(snapshot).await,
             Kind::Models => rows::to_batch(&listings::models(snapshot).await?),
             Kind::Runs => rows::to_batch(&snapshot.runs().await?.values().cloned().collect::<Vec<_>>()),
             Kind::Errors => rows::to_batch(&listings::errors(snapshot).await?),
@@ -89,7 +95,11 @@ impl TableProvider for LakeTable {
         &self,
         filters: &[&Expr],
     ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
-        let prunes = |filter| self.kind == Kind::Frames && frames::reads_only(filter, &slice::PLACE);
+        let prunes = |filter| match self.kind {
+            Kind::Frames => frames::reads_only(filter, &slice::PLACE),
+            Kind::Measured(..) => frames::reads_only(filter, &["video"]),
+            _ => false,
+        };
         Ok(filters
             .iter()
             .map(|filter| {

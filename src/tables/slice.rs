@@ -1,7 +1,8 @@
 //! One segment's rows of `frames`: its files laid side by side, with no join.
 
+use super::background::Background;
 use crate::formats::film::{Stamp, Timing};
-use crate::lake::cells::image;
+use crate::lake::cells::{image, mask};
 use crate::lake::entries::Segment;
 use crate::lake::sidecar::Values;
 use crate::lake::{Entry, FileRef, Manifest, Snapshot, Store, rows, segment};
@@ -9,11 +10,13 @@ use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, RecordBatchOptions, StringArray, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use futures::future::try_join_all;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub const IMAGE: &str = "image";
+pub const BACKGROUND: &str = "background";
 /// The columns that come from the index alone.
 pub const PLACE: [&str; 2] = ["video", "frame"];
 /// The columns that come from a segment's stamps.
@@ -22,7 +25,7 @@ pub const STAMPS: [&str; 5] = ["camera_frame", "time_s", "exposure_s", "tick", "
 /// The schema of `frames`.
 pub fn schema(manifest: &Manifest) -> Result<SchemaRef> {
     use DataType::{Float64, Int64, Utf8};
-    let types = [Utf8, Int64, Int64, Float64, Float64, Int64, Utf8, image::data_type()];
+    let types = [Utf8, Int64, Int64, Float64, Float64, Int64, Utf8, image::data_type(), image::data_type()];
     let mut fields: Vec<Field> =
         built_in().zip(types).map(|(name, data_type)| Field::new(name, data_type, true)).collect();
     for (name, column) in &manifest.columns {
@@ -32,7 +35,7 @@ pub fn schema(manifest: &Manifest) -> Result<SchemaRef> {
 }
 
 fn built_in() -> impl Iterator<Item = &'static str> {
-    PLACE.into_iter().chain(STAMPS).chain([IMAGE])
+    PLACE.into_iter().chain(STAMPS).chain([IMAGE, BACKGROUND])
 }
 
 pub fn check_column_name(name: &str) -> Result<()> {
@@ -40,6 +43,16 @@ pub fn check_column_name(name: &str) -> Result<()> {
     anyhow::ensure!(
         built_in().all(|taken| !taken.eq_ignore_ascii_case(name)),
         "'{name}' is a built-in column of frames: choose another name"
+    );
+    Ok(())
+}
+
+/// `purpose` begins the message.
+pub fn check_masks(snapshot: &Snapshot, column: &str, purpose: &str) -> Result<()> {
+    snapshot.check_exists()?;
+    anyhow::ensure!(
+        snapshot.column(column)?.data_type()? == mask::data_type(),
+        "{purpose} needs a column of masks, and '{column}' is not one"
     );
     Ok(())
 }
@@ -56,6 +69,10 @@ pub struct Slice {
     pub timing: Timing,
     /// Those of the wanted columns that have values here.
     pub sidecars: BTreeMap<String, FileRef>,
+    /// Those that have corrections here.
+    pub corrections: BTreeMap<String, FileRef>,
+    /// Only if it is wanted.
+    pub background: Option<Background>,
 }
 
 impl Slice {
@@ -69,18 +86,34 @@ impl Slice {
             .map(|field| field.name())
             .filter(|name| snapshot.manifest.columns.contains_key(*name))
         {
-            labels.push((name, snapshot.sidecars(name).await?));
+            labels.push((name, [snapshot.sidecars(name).await?, snapshot.corrections(name).await?]));
         }
-        let slice = |segment: &Segment| {
-            let place = segment.key();
-            let sidecars =
-                labels.iter().filter_map(|&(name, sidecars)| Some((name.clone(), sidecars.get(&place)?.file.clone())));
-            let video = videos
-                .get(&segment.video)
-                .with_context(|| format!("the index has frames of '{}' but no such video", segment.video))?;
-            Ok(Self { segment: segment.clone(), timing: video.timing.clone(), sidecars: sidecars.collect() })
-        };
-        segments.values().filter(|segment| wanted(&segment.video)).map(slice).collect()
+        let mut slices = Vec::new();
+        for own in
+            segments.values().filter(|segment| wanted(&segment.video)).collect_vec().chunk_by(|a, b| a.video == b.video)
+        {
+            let name = &own[0].video;
+            let video =
+                videos.get(name).with_context(|| format!("the index has frames of '{name}' but no such video"))?;
+            let background = columns.index_of(BACKGROUND).is_ok().then(|| Background::of(own));
+            slices.extend(own.iter().map(|&segment| {
+                let place = segment.key();
+                let [sidecars, corrections] = [0, 1].map(|kind| {
+                    labels
+                        .iter()
+                        .filter_map(|&(name, tables)| Some((name.clone(), tables[kind].get(&place)?.file.clone())))
+                        .collect()
+                });
+                Self {
+                    segment: segment.clone(),
+                    timing: video.timing.clone(),
+                    sidecars,
+                    corrections,
+                    background: background.clone(),
+                }
+            }));
+        }
+        Ok(slices)
     }
 
     pub fn frames(&self) -> std::ops::Range<i64> {
@@ -92,14 +125,14 @@ impl Slice {
         let stamps = tokio::sync::OnceCell::new();
         let count = self.segment.frames() as usize;
         let column = async |field: &Field| -> Result<ArrayRef> {
-            Ok(match (field.name().as_str(), self.sidecars.get(field.name())) {
-                ("video", _) => Arc::new(StringArray::new_repeated(&self.segment.video, count)) as ArrayRef,
-                ("frame", _) => Arc::new(Int64Array::from_iter_values(self.frames())),
-                (IMAGE, _) => segment::read_images(store, &self.segment).await?,
-                (name, _) if STAMPS.contains(&name) => self
+            Ok(match field.name().as_str() {
+                "video" => Arc::new(StringArray::new_repeated(&self.segment.video, count)) as ArrayRef,
+                "frame" => Arc::new(Int64Array::from_iter_values(self.frames())),
+                IMAGE => segment::read_images(store, &self.segment).await?,
+                BACKGROUND => self.background.as_ref().context("no background was planned")?.read(store, count).await?,
+                name if STAMPS.contains(&name) => self
                     .stamp_column(name, stamps.get_or_try_init(|| segment::read_stamps(store, &self.segment)).await?)?,
-                (_, Some(file)) => Values::read(store, file).await?.values,
-                (_, None) => new_null_array(field.data_type(), count),
+                _ => self.read_label(store, field).await?,
             })
         };
         let mut reads = Vec::new();
@@ -114,6 +147,22 @@ impl Slice {
             arrays,
             &RecordBatchOptions::new().with_row_count(Some(count)),
         )?)
+    }
+
+    async fn read_label(&self, store: &Store, field: &Field) -> Result<ArrayRef> {
+        let own = match self.sidecars.get(field.name()) {
+            Some(file) => Values::read(store, file).await?.values,
+            None => new_null_array(field.data_type(), self.segment.frames() as usize),
+        };
+        let Some(corrections) = self.read_corrections(store, field.name()).await? else { return Ok(own) };
+        let picks = (0..own.len()).map(|row| (usize::from(corrections.is_valid(row)), row)).collect_vec();
+        Ok(arrow::compute::interleave(&[&own, &corrections], &picks)?)
+    }
+
+    /// NULL for the frames that have none.
+    pub async fn read_corrections(&self, store: &Store, column: &str) -> Result<Option<ArrayRef>> {
+        let Some(file) = self.corrections.get(column) else { return Ok(None) };
+        Ok(Some(Values::read(store, file).await?.values))
     }
 
     fn stamp_column(&self, name: &str, stamps: &[Stamp]) -> Result<ArrayRef> {

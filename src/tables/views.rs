@@ -1,10 +1,10 @@
-//! The built-in views in `sql/views`, planned over any mask column.
+//! The tables that are made from any column of masks.
 
-use super::{Kind, LakeTable};
+use super::measured::Table;
+use super::{Kind, LakeTable, slice};
 use crate::functions::{self, failure::to_datafusion};
 use crate::lake::Snapshot;
-use crate::lake::cells::mask;
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::common::plan_datafusion_err;
 use datafusion::prelude::{SessionContext, col, ident};
@@ -13,43 +13,44 @@ use std::sync::Arc;
 /// The column that a view reads when it is named without one.
 pub const DEFAULT_COLUMN: &str = "mask";
 
-/// Each may read those before it, `videos`, and `masks`, which is `frames` with the chosen column.
-pub const VIEWS: [(&str, &str); 4] = [
-    ("regions", include_str!("../../sql/views/regions.sql")),
-    ("sightings", include_str!("../../sql/views/sightings.sql")),
-    ("tracks", include_str!("../../sql/views/tracks.sql")),
-    ("fragments", include_str!("../../sql/views/fragments.sql")),
+pub const VIEWS: [(&str, Source); 5] = [
+    ("regions", Source::Query(include_str!("../../sql/views/regions.sql"))),
+    ("sightings", Source::Measured(Table::Sightings)),
+    ("tracks", Source::Measured(Table::Tracks)),
+    ("fragments", Source::Query(include_str!("../../sql/views/fragments.sql"))),
+    ("shots", Source::Measured(Table::Shots)),
 ];
+
+#[derive(Debug, Clone, Copy)]
+pub enum Source {
+    Measured(Table),
+    /// It may read `tracks`, and `masks`, which is `frames` with the chosen column.
+    Query(&'static str),
+}
 
 #[derive(Debug)]
 pub struct View {
     pub name: &'static str,
+    pub source: Source,
     pub snapshot: Arc<Snapshot>,
 }
 
 impl View {
     pub async fn over(&self, column: &str) -> Result<Arc<dyn TableProvider>> {
-        self.snapshot.check_exists()?;
-        ensure!(
-            self.snapshot.column(column)?.data_type()? == mask::data_type(),
-            "{} needs a column of masks, and '{column}' is not one",
-            self.name
-        );
+        slice::check_masks(&self.snapshot, column, self.name)?;
+        let table = |kind: Kind| LakeTable::new(kind, self.snapshot.clone()).map(Arc::new);
+        let query = match self.source {
+            Source::Measured(measured) => return Ok(table(Kind::Measured(measured, column.into()))?),
+            Source::Query(query) => query,
+        };
         // A context of its own keeps the user's tables and views from standing in for these.
         let mut context = SessionContext::new();
         functions::register_all(&mut context, None)?;
-        for (name, kind) in [("frames", Kind::Frames), ("videos", Kind::Videos)] {
-            context.register_table(name, Arc::new(LakeTable::new(kind, self.snapshot.clone())?))?;
-        }
+        context.register_table("frames", table(Kind::Frames)?)?;
+        context.register_table("tracks", table(Kind::Measured(Table::Tracks, column.into()))?)?;
         let masks = [col("video"), col("frame"), col("tick"), col("time_s"), ident(column).alias("mask")];
         context.register_table("masks", context.table("frames").await?.select(masks)?.into_view())?;
-        for (name, query) in VIEWS {
-            context.register_table(name, context.sql(query).await?.into_view())?;
-            if name == self.name {
-                break;
-            }
-        }
-        Ok(context.table_provider(self.name).await?)
+        Ok(context.sql(query).await?.into_view())
     }
 }
 

@@ -1,19 +1,15 @@
-//! Links sightings into tracks, for objects that are slow or sparse. `docs/tracking.md` has the
-//! method and its limits.
+//! Links sightings into tracks. `docs/tracking.md` has the method and its limits.
 
-mod assign;
-mod extend;
-mod field;
-mod noise;
-mod seed;
+mod chains;
+mod flight;
+mod stepwise;
 
-use field::Field;
 use itertools::Itertools;
 
-/// A track survives this many frames in a row without a sighting.
-const MAX_MISSED: i64 = 2;
-/// A sighting may lie this many standard deviations from its predicted place.
-const GATE: f64 = 4.0;
+/// Raise it whenever the tracks change.
+pub const REVISION: u32 = 2;
+/// With this many objects in flight, what they leave is mostly blobs and specks, which line up by chance.
+const PLUME: usize = 10;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Sighting {
@@ -29,24 +25,22 @@ impl Sighting {
     }
 
     fn distance(&self, [x, y]: [f64; 2]) -> f64 {
-        (self.x - x).hypot(self.y - y)
+        ((self.x - x).powi(2) + (self.y - y).powi(2)).sqrt()
     }
 
     fn diameter(&self) -> f64 {
-        (4.0 * self.area / std::f64::consts::PI).sqrt()
+        Self::diameter_of(self.area)
+    }
+
+    /// That of a circle.
+    pub fn diameter_of(area: f64) -> f64 {
+        (4.0 * area / std::f64::consts::PI).sqrt()
     }
 
     /// Whether the numbers are small enough for distances and frame gaps to be exact and finite.
     fn is_usable(&self) -> bool {
         [self.frame as f64, self.x, self.y, self.area].iter().all(|v| v.abs() < 1e15) && self.area >= 0.0
     }
-}
-
-/// Sightings by their index, in the order of travel.
-struct Track {
-    members: Vec<usize>,
-    /// False for three sightings whose alignment could be chance, until a fourth follows.
-    trusted: bool,
 }
 
 /// The track of each sighting, numbered from 1 by first appearance. The order of the input does
@@ -57,20 +51,60 @@ pub fn link(sightings: &[Sighting]) -> Vec<Option<i64>> {
         .filter(|&i| sightings[i].is_usable())
         .sorted_by(|a, b| key(a).partial_cmp(&key(b)).expect("usable sightings are finite"))
         .collect_vec();
-    let mut field = Field::new(in_steps(order.iter().map(|&i| sightings[i]).collect()));
-    field.wander = noise::wander(&field);
-
-    let mut tracks = forwards(&mut field);
-    backwards(&mut field, &mut tracks);
-    tracks.extend(seed::pairs(&mut field));
-
+    let tracks = tracks(&in_steps(order.iter().map(|&i| sightings[i]).collect()));
     let mut numbers = vec![None; sightings.len()];
-    for (number, track) in (1..).zip(tracks.iter().sorted_by_key(|track| track.members.iter().min())) {
-        for &member in &track.members {
+    for (number, track) in (1..).zip(tracks.iter().sorted_by_key(|track| track[0])) {
+        for &member in track {
             numbers[order[member]] = Some(number);
         }
     }
     numbers
+}
+
+/// Objects in flight first, and then whatever else can be followed from frame to frame.
+fn tracks(sightings: &[Sighting]) -> Vec<Vec<usize>> {
+    let (resting, moving): (Vec<_>, Vec<_>) =
+        chains::find(sightings).into_iter().partition(|chain| chains::rests(sightings, chain));
+    let flights = without_wanderers(sightings, among_others(sightings, &resting, flight::find), &moving);
+    let mut rest = among_others(sightings, &flights, stepwise::find);
+    if flights.len() >= PLUME {
+        rest.retain(|track| track.len() >= 5 || (track.len() >= 3 && chains::rests(sightings, track)));
+    }
+    [flights, rest].concat()
+}
+
+/// The tracks that `find` makes of the sightings that are on none of `tracks`.
+fn among_others(
+    sightings: &[Sighting],
+    tracks: &[Vec<usize>],
+    find: fn(&[Sighting]) -> Vec<Vec<usize>>,
+) -> Vec<Vec<usize>> {
+    let others = owners(sightings, tracks).iter().positions(Option::is_none).collect_vec();
+    let found = find(&others.iter().map(|&i| sightings[i]).collect_vec());
+    found.into_iter().map(|track| track.into_iter().map(|i| others[i]).sorted_unstable().collect()).collect()
+}
+
+fn owners(sightings: &[Sighting], tracks: &[Vec<usize>]) -> Vec<Option<usize>> {
+    let mut owners = vec![None; sightings.len()];
+    for (number, track) in tracks.iter().enumerate() {
+        track.iter().for_each(|&i| owners[i] = Some(number));
+    }
+    owners
+}
+
+/// A chain that no single flight explains is a wanderer, and flights within it are only pieces of
+/// its path. Where wanderers are the rule, no flight is believed.
+fn without_wanderers(sightings: &[Sighting], mut flights: Vec<Vec<usize>>, chains: &[Vec<usize>]) -> Vec<Vec<usize>> {
+    let (owners, mut wanders) = (owners(sightings, &flights), vec![false; sightings.len()]);
+    for chain in chains {
+        let explained = chain.iter().filter_map(|&i| owners[i]).counts().into_values().max().unwrap_or(0);
+        if chain.len() - explained > 2 {
+            chain.iter().for_each(|&i| wanders[i] = true);
+        }
+    }
+    flights.retain(|flight| 2 * flight.iter().filter(|&&i| wanders[i]).count() < flight.len());
+    let flown: usize = flights.iter().map(Vec::len).sum();
+    if wanders.iter().filter(|&&wanders| wanders).count() > flown { vec![] } else { flights }
 }
 
 /// Renumbers sorted sightings whose frames go up by tens, or by about 33, to go up by ones.
@@ -85,37 +119,6 @@ fn in_steps(mut sightings: Vec<Sighting>) -> Vec<Sighting> {
         same.iter_mut().for_each(|sighting| sighting.frame = frame);
     }
     sightings
-}
-
-/// Frame by frame, extends the open tracks and starts new ones from what they leave.
-fn forwards(field: &mut Field) -> Vec<Track> {
-    let (mut open, mut closed) = (Vec::new(), Vec::new());
-    for frame in field.frames() {
-        closed.extend(extend::close_lost(field, &mut open, frame));
-        extend::extend(field, &mut open, frame);
-        // An untrusted track has had its one chance, and its sightings are free again.
-        extend::drop_untrusted(field, &mut open);
-        open.extend(seed::triples(field, frame));
-    }
-    extend::drop_untrusted(field, &mut open);
-    closed.extend(open);
-    closed
-}
-
-/// Extends each track back in time, over the sightings that came before it could be recognised.
-fn backwards(field: &mut Field, tracks: &mut Vec<Track>) {
-    let mut waiting = std::mem::take(tracks);
-    waiting.sort_by_key(|track| track.members[0]);
-    let mut open = Vec::new();
-    for frame in field.frames().into_iter().rev() {
-        while let Some(mut track) = waiting.pop_if(|track| field[track.members[0]].frame > frame) {
-            track.members.reverse();
-            open.push(track);
-        }
-        tracks.extend(extend::close_lost(field, &mut open, frame));
-        extend::extend(field, &mut open, frame);
-    }
-    tracks.extend(open.into_iter().chain(waiting));
 }
 
 #[cfg(test)]

@@ -1,13 +1,14 @@
 //! Writes a column to files that other programs read.
 
 use super::Staged;
-use crate::formats::{picture, rle_csv};
+use crate::formats::{movie, picture, rle_csv};
 use crate::lake::Snapshot;
 use crate::lake::cells::{image, mask, type_name};
 use crate::mask::dialect::Dialect;
 use crate::tables::slice::{self, Slice};
 use anyhow::{Context, Result, bail, ensure};
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 use std::collections::HashSet;
@@ -38,7 +39,11 @@ pub async fn export(
     format: Format,
     progress: &ProgressBar,
 ) -> Result<Exported> {
-    let data_type = if column == slice::IMAGE { image::data_type() } else { snapshot.column(column)?.data_type()? };
+    let data_type = if [slice::IMAGE, slice::BACKGROUND].contains(&column) {
+        image::data_type()
+    } else {
+        snapshot.column(column)?.data_type()?
+    };
     let is_image = data_type == image::data_type();
     if data_type != mask::data_type() && !(is_image && format == Format::Png) {
         bail!(
@@ -51,6 +56,15 @@ pub async fn export(
     let slices = Slice::list(snapshot, &columns, |video| videos.contains(video)).await?;
     progress.set_length(slices.iter().map(|slice| slice.segment.frames() as u64).sum());
 
+    if let Some(container) = movie::container(out).filter(|_| format == Format::Overlay) {
+        ensure!(
+            videos.len() == 1,
+            "a video file shows one video, but there are {}: pick one with --where",
+            videos.len()
+        );
+        let written = write_movie(snapshot, &slices, &columns, Staged::create(out)?, container, progress).await;
+        return written.with_context(|| format!("cannot write {}", out.display()));
+    }
     let dialect = if let Format::RleCsv(dialect) = format { Some(dialect) } else { None };
     let staged = dialect.map(|_| Staged::create(out)).transpose()?;
     let mut table = staged
@@ -80,6 +94,37 @@ pub async fn export(
     table.map(rle_csv::Writer::finish).transpose()?;
     staged.map(Staged::finish).transpose()?;
     Ok(exported)
+}
+
+/// A frame with no mask is left out, since it would pass for one with an empty mask.
+async fn write_movie(
+    snapshot: &Snapshot,
+    slices: &[Slice],
+    columns: &SchemaRef,
+    staged: Staged,
+    container: &str,
+    progress: &ProgressBar,
+) -> Result<Exported> {
+    let video = &snapshot.videos().await?[&slices[0].segment.video];
+    let mut encoder = movie::Encoder::start(staged.path(), container, video.width, video.height)?;
+    let mut exported = Exported { frames: 0, unlabelled: 0 };
+    for slice in slices {
+        let batch = slice.read(&snapshot.store, columns).await?;
+        for row in 0..batch.num_rows() {
+            match mask::get(batch.column(0), row)? {
+                Some(mask) => {
+                    encoder
+                        .write(&picture::overlay(&image::get(batch.column(1), row)?.context("no image")?, &mask)?)?;
+                    exported.frames += 1;
+                }
+                None => exported.unlabelled += 1,
+            }
+            progress.inc(1);
+        }
+    }
+    ensure!(exported.frames > 0, "no frame of '{}' has a mask", video.video);
+    encoder.finish()?;
+    staged.finish().map(|()| exported)
 }
 
 /// Ingest gives no other names, but a lake can come from anywhere.

@@ -15,13 +15,20 @@ use crate::tables::slice;
 use anyhow::{Context, Result, anyhow, ensure};
 use itertools::Itertools;
 use rayon::prelude::*;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub enum Format {
     Png(Option<Naming>),
     RleCsv(Option<Dialect>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    Column,
+    /// Masks that show in place of the column's own, however often it is labelled again.
+    Corrections,
 }
 
 #[derive(Default)]
@@ -41,14 +48,30 @@ enum Label {
 }
 
 /// Frames that the files do not mention keep what they have in the column.
-pub async fn import(snapshot: Arc<Snapshot>, name: &str, path: &Path, format: Format) -> Result<Imported> {
+pub async fn import(
+    snapshot: Arc<Snapshot>,
+    name: &str,
+    path: &Path,
+    format: Format,
+    target: Target,
+) -> Result<Imported> {
     snapshot.check_exists()?;
     slice::check_column_name(name)?;
     let before = snapshot.manifest.columns.get(name);
-    ensure!(
-        before.is_none_or(|column| column.definition.is_none()),
-        "the column '{name}' is computed by an expression: import into another"
-    );
+    let old = match (target, before) {
+        (Target::Corrections, _) => {
+            slice::check_masks(&snapshot, name, "a correction")?;
+            snapshot.corrections(name).await?
+        }
+        (Target::Column, None) => &BTreeMap::new(),
+        (Target::Column, Some(column)) => {
+            ensure!(
+                column.definition.is_none(),
+                "the column '{name}' is computed by an expression: import into another, or use `framelake correct`"
+            );
+            snapshot.sidecars(name).await?
+        }
+    };
     let (writer, frames) = (Writer::begin(&snapshot, "import")?, Frames::load(&snapshot).await?);
     let mut imported = Imported::default();
     let labels = match format {
@@ -62,7 +85,6 @@ pub async fn import(snapshot: Arc<Snapshot>, name: &str, path: &Path, format: Fo
         path.display()
     );
 
-    let old = if before.is_some() { snapshot.sidecars(name).await? } else { &BTreeMap::new() };
     let mut sidecars = Vec::new();
     for segment in snapshot.segments().await?.values() {
         let here =
@@ -86,11 +108,29 @@ pub async fn import(snapshot: Arc<Snapshot>, name: &str, path: &Path, format: Fo
             latest.manifest.columns.get(name) == before,
             "another run changed the column '{name}' meanwhile: import again"
         );
+        if target == Target::Corrections {
+            let mut all = old.clone();
+            all.extend(sidecars.iter().map(|sidecar| (sidecar.key(), sidecar.clone())));
+            return Ok(Draft { corrections: Some((name.into(), all.into_values().collect())), ..Draft::default() });
+        }
         let column = before.cloned().map_or_else(|| Column::new(&mask::data_type(), None), Ok)?;
         Ok(Draft { column: Some((name.into(), column, sidecars.clone())), ..Draft::default() })
     };
     writer.commit(snapshot.clone(), draft).await?;
     Ok(imported)
+}
+
+/// Removes a column's corrections in these videos, and says how many frames had one.
+pub async fn drop_corrections(snapshot: Arc<Snapshot>, name: &str, videos: &HashSet<String>) -> Result<i64> {
+    let mut frames = 0;
+    let draft = async |latest: &Snapshot| {
+        let (dropped, kept): (Vec<_>, Vec<_>) =
+            latest.corrections(name).await?.values().cloned().partition(|sidecar| videos.contains(&sidecar.video));
+        frames = dropped.iter().map(|sidecar| sidecar.labelled).sum();
+        Ok(Draft { corrections: (frames > 0).then(|| (name.into(), kept)), ..Draft::default() })
+    };
+    Writer::begin(&snapshot, "import")?.commit(snapshot.clone(), draft).await?;
+    Ok(frames)
 }
 
 /// A sidecar with `new` laid over `old`, unless that changes nothing.

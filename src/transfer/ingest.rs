@@ -114,6 +114,7 @@ async fn read(
         source: source.path().file_name().unwrap_or_default().to_string_lossy().into(),
         timing,
         mm_per_px: None,
+        facts: vec![],
     };
     Ok(Read { source, video, segments, notes })
 }
@@ -162,15 +163,14 @@ impl Facts {
         video.campaign = self.campaign.clone().or(video.campaign);
         video.mm_per_px = self.mm_per_px.or(video.mm_per_px);
         let timing = &mut video.timing;
-        match (timing.clock, timing.film_fps, self.fps) {
-            (Clock::Camera, Some(own), Some(given)) if (given / own - 1.0).abs() > 0.001 => {
-                notes.push(format!("--fps {given} is not used: the camera's own stamps give {own:.1} frames a second"));
+        match (timing.clock, self.fps) {
+            (Clock::Camera, given) => {
+                notes.extend(given.and_then(|given| Some(format!("--fps {}", timing.overruled(given)?))))
             }
-            (Clock::Camera, ..) => {}
-            (Clock::Container, _, None) if timing.given_fps.is_none() => {
+            (Clock::Container, None) if timing.given_fps.is_none() => {
                 notes.push("its times are the playback's: if it was filmed faster, pass --fps".into())
             }
-            (_, _, given) => timing.given_fps = given.or(timing.given_fps),
+            (_, given) => timing.given_fps = given.or(timing.given_fps),
         }
         video
     }

@@ -1,10 +1,12 @@
-//! Moves films and masks between files and the lake.
+//! Moves films, masks and sheets between files and the lake.
 
+pub mod annotate;
 mod cut;
 pub mod export;
 pub mod import;
 pub mod ingest;
 mod matching;
+pub mod settings;
 pub mod simulated;
 
 use anyhow::{Context, Result};
@@ -36,6 +38,11 @@ impl Staged {
 
     pub fn file(&self) -> &File {
         self.file.as_file()
+    }
+
+    /// Where it is until it is finished.
+    pub fn path(&self) -> &Path {
+        self.file.path()
     }
 
     pub fn finish(self) -> Result<()> {

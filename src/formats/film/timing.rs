@@ -75,6 +75,12 @@ impl Timing {
         self.given_fps.filter(|_| self.clock != Clock::Camera)
     }
 
+    /// Why a rate from the user is not used, if it differs from the camera's.
+    pub fn overruled(&self, given: f64) -> Option<String> {
+        let own = self.film_fps.filter(|own| self.clock == Clock::Camera && (given / own - 1.0).abs() > 0.001)?;
+        Some(format!("{given} is not used: the camera's own stamps give {own:.1} frames a second"))
+    }
+
     pub fn fps(&self) -> Option<f64> {
         self.override_fps().or(self.film_fps)
     }

@@ -13,7 +13,7 @@ pub struct Field {
     pub wander: f64,
 }
 
-/// The free sightings of one frame, for searching by place.
+/// Sightings of one frame, for searching by place.
 pub struct Neighbours(RTree<GeomWithData<[f64; 2], usize>>);
 
 impl Field {
@@ -35,7 +35,7 @@ impl Field {
     }
 
     pub fn neighbours(&self, frame: i64) -> Neighbours {
-        Neighbours(RTree::bulk_load(self.free(frame).map(|i| GeomWithData::new(self[i].place(), i)).collect()))
+        Neighbours::of(&self.sightings, self.free(frame))
     }
 
     /// Takes all of `members`, unless one is taken already.
@@ -57,6 +57,25 @@ impl Index<usize> for Field {
 }
 
 impl Neighbours {
+    pub fn of(sightings: &[Sighting], members: impl Iterator<Item = usize>) -> Self {
+        // A search visits every point that ties, so of a pile in one place only a few are kept.
+        let mut pile = ([f64::NAN; 2], 0);
+        let members = members.filter(|&i| {
+            pile = (sightings[i].place(), if pile.0 == sightings[i].place() { pile.1 + 1 } else { 0 });
+            pile.1 < 16
+        });
+        Self(RTree::bulk_load(members.map(|i| GeomWithData::new(sightings[i].place(), i)).collect()))
+    }
+
+    pub fn nearest(&self, place: [f64; 2]) -> Option<(usize, f64)> {
+        self.0.nearest_neighbor_with_distance_2(place).map(|(point, square)| (point.data, square.sqrt()))
+    }
+
+    /// Counts no further than `limit`.
+    pub fn count_within(&self, place: [f64; 2], radius: f64, limit: usize) -> usize {
+        self.0.locate_within_distance(place, radius * radius).take(limit).count()
+    }
+
     /// Sightings and their distances from `place`, nearest first.
     pub fn around(&self, place: [f64; 2]) -> impl Iterator<Item = (usize, f64)> + '_ {
         self.0.nearest_neighbor_iter_with_distance_2(place).map(|(point, square)| (point.data, square.sqrt()))

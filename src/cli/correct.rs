@@ -1,0 +1,36 @@
+use super::import::Files;
+use super::{Global, console, status};
+use crate::engine::Engine;
+use crate::transfer::import::{Target, drop_corrections};
+use anyhow::{Context, Result};
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Correct {
+    /// A column of masks
+    column: String,
+    /// A folder or file of PNG masks, or a CSV file, with only the frames to correct
+    #[arg(required_unless_present = "undo")]
+    path: Option<PathBuf>,
+    #[command(flatten)]
+    files: Files,
+    /// Remove corrections instead, so that the column's own masks show again
+    #[arg(long, conflicts_with_all = ["path", "format"])]
+    undo: bool,
+    /// With --undo: only in the videos for which this condition on the table videos holds
+    #[arg(long = "where", value_name = "PREDICATE", conflicts_with = "path")]
+    predicate: Option<String>,
+}
+
+impl Correct {
+    pub async fn run(self, global: &Global) -> Result<()> {
+        if !self.undo {
+            return self.files.import(global, &self.column, &self.path.context("no path")?, Target::Corrections).await;
+        }
+        let snapshot = global.snapshot().await?;
+        let videos = Engine::new(snapshot.clone(), None).await?.pick_videos(self.predicate.as_deref()).await?;
+        let frames = drop_corrections(snapshot, &self.column, &videos).await?;
+        console::print(format!("{}: {frames} corrections removed", self.column))?;
+        status::warn_of_dependents(global.snapshot().await?, &self.column).await
+    }
+}

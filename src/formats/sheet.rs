@@ -1,0 +1,147 @@
+//! A table with a row for each video, from a CSV or xlsx file as people keep them.
+
+use super::extension;
+use super::spreadsheet::unguard;
+use anyhow::{Context, Result, bail, ensure};
+use calamine::{Data, Reader, Xlsx};
+use itertools::Itertools;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+/// The headings of the column that names the videos. An earlier one is preferred.
+const KEYS: [&str; 14] = [
+    "video",
+    "video_name",
+    "file",
+    "filename",
+    "file_name",
+    "film",
+    "shot",
+    "shot_name",
+    "shot_number",
+    "shot_no",
+    "shot_nr",
+    "shot_id",
+    "name",
+    "id",
+];
+const MOST_BYTES: u64 = 16 << 20;
+const MOST_COLUMNS: usize = 500;
+const MOST_CELLS: usize = 2_000_000;
+
+/// The filled cells of each row, by its number from 1 and by their position.
+type Cells = BTreeMap<u64, BTreeMap<usize, String>>;
+
+pub struct Row {
+    pub number: u64,
+    pub video: String,
+    /// The filled cells, with their columns' names.
+    pub cells: Vec<(String, String)>,
+}
+
+/// A heading as a name that needs no quotes in SQL: `Scale (mm/px)` is `scale_mm_px`.
+pub fn column_name(heading: &str) -> String {
+    let heading = heading.to_lowercase().replace('%', " percent ").replace('°', " deg ");
+    heading.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).join("_")
+}
+
+pub fn read(path: &Path) -> Result<Vec<Row>> {
+    ensure!(path.metadata()?.len() <= MOST_BYTES, "it is larger than a sheet's limit of {} MiB", MOST_BYTES >> 20);
+    let tables = match extension(path).as_str() {
+        "xlsx" | "xlsm" => worksheets(path)?,
+        "xls" | "ods" | "numbers" => bail!("save it as xlsx or CSV"),
+        _ => readings(&std::fs::read(path)?)?,
+    };
+    let mut tables = tables.into_iter().filter_map(|cells| Some((heading(&cells)?, cells)));
+    let Some((heading, cells)) = tables.next() else {
+        bail!("no row has a heading such as video or shot, for the videos' names, with other headings beside it")
+    };
+    ensure!(tables.next().is_none(), "it holds more than one table of videos, such as on several worksheets: keep one");
+    rows(cells, heading)
+}
+
+/// The text under each separator.
+fn readings(bytes: &[u8]) -> Result<Vec<Cells>> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    ensure!(!malformed, "it is not UTF-8 text: save it as CSV UTF-8, or as xlsx");
+    let reading = |separator: u8| {
+        let mut reader = csv::ReaderBuilder::new()
+            .delimiter(separator)
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(text.as_bytes());
+        let (mut cells, mut count) = (Cells::new(), 0);
+        for (row, record) in (1..).zip(reader.records()) {
+            let record = record?;
+            let line = record.position().map_or(row, |position| position.line().max(row));
+            for (column, cell) in record.iter().enumerate() {
+                add(&mut cells, &mut count, line, column, unguard(cell.trim()))?;
+            }
+        }
+        Ok(cells)
+    };
+    b",;\t|".map(reading).into_iter().collect()
+}
+
+fn worksheets(path: &Path) -> Result<Vec<Cells>> {
+    let mut book: Xlsx<_> = calamine::open_workbook(path).context("it is not an xlsx workbook")?;
+    let (mut sheets, mut count) = (Vec::new(), 0);
+    let worksheets = book.sheets_metadata().iter().filter(|sheet| sheet.typ == calamine::SheetType::WorkSheet);
+    for name in worksheets.map(|sheet| sheet.name.clone()).collect_vec() {
+        let (mut reader, mut cells) = (book.worksheet_cells_reader(&name)?, Cells::new());
+        while let Some(cell) = reader.next_cell()? {
+            let text = match Data::from(cell.get_value().clone()) {
+                Data::DateTime(time) => {
+                    time.as_datetime().context("a date is out of range")?.to_string().replace(" 00:00:00", "")
+                }
+                other => other.to_string(),
+            };
+            let (row, column) = cell.get_position();
+            add(&mut cells, &mut count, u64::from(row) + 1, column as usize, text.trim())?;
+        }
+        sheets.push(cells);
+    }
+    Ok(sheets)
+}
+
+fn add(cells: &mut Cells, count: &mut usize, row: u64, column: usize, text: &str) -> Result<()> {
+    if !text.is_empty() {
+        *count += 1;
+        ensure!(*count <= MOST_CELLS, "it has more than a sheet's limit of {MOST_CELLS} cells");
+        cells.entry(row).or_default().insert(column, text.into());
+    }
+    Ok(())
+}
+
+/// The row of headings, and the position of the videos' names in it.
+fn heading(cells: &Cells) -> Option<(u64, usize)> {
+    cells.iter().take(50).filter(|(_, row)| row.len() >= 2).find_map(|(&number, row)| {
+        let position = |key: &&str| row.iter().find(|(_, cell)| column_name(cell) == *key).map(|(&column, _)| column);
+        Some((number, KEYS.iter().find_map(position)?))
+    })
+}
+
+fn rows(mut cells: Cells, (heading, key): (u64, usize)) -> Result<Vec<Row>> {
+    let below = cells.split_off(&(heading + 1));
+    let names: BTreeMap<usize, String> =
+        cells[&heading].iter().map(|(&column, cell)| (column, column_name(cell))).collect();
+    ensure!(names.len() <= MOST_COLUMNS, "it has more than a sheet's limit of {MOST_COLUMNS} columns");
+    if let Some(name) = names.values().filter(|name| !name.is_empty()).duplicates().next() {
+        bail!("two columns are called '{name}'");
+    }
+    let mut rows = Vec::new();
+    for (number, mut row) in below.into_iter().filter(|(_, row)| *row != cells[&heading]) {
+        let video = row.remove(&key).unwrap_or_default();
+        // pandas writes its index under no heading, to the left of all the others.
+        let named = row.into_iter().filter(|(column, _)| names.range(..=column).any(|(_, name)| !name.is_empty()));
+        let cell = |(column, text): (usize, String)| match names.get(&column).filter(|name| !name.is_empty()) {
+            Some(name) => Ok((name.clone(), text)),
+            None => bail!(
+                "row {number}: '{text}' is under no heading. In a CSV file, a cell with a separator in it needs quotes"
+            ),
+        };
+        rows.push(Row { number, video, cells: named.map(cell).try_collect()? });
+    }
+    ensure!(!rows.is_empty(), "it has no rows below its headings");
+    Ok(rows)
+}

@@ -1,0 +1,82 @@
+//! Statistics in which each row has a weight.
+
+use super::aggregate::Aggregate;
+use super::description::{Description, Kind};
+use crate::lake::rows;
+use crate::stats::Sample;
+use anyhow::{Result, ensure};
+use arrow::array::{ArrayRef, Float64Array, ListArray, StructArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, Field, FieldRef};
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+const MOST_BINS: i64 = 100_000;
+
+pub const QUANTILE: Aggregate = Aggregate {
+    description: Description {
+        name: "weighted_quantile",
+        revision: 1,
+        parameters: &[("value", Kind::Number), ("weight", Kind::Number), ("share", Kind::Number)],
+        about: "An aggregate: the smallest value that has at least `share`, from 0 to 1, of the weight at or below it. That is\n\
+            NumPy's `inverted_cdf`. Rows with a NULL are left out.",
+        example: "SELECT video, weighted_quantile(diameter_mm, volume_mm3, 0.5) FROM fragments GROUP BY video",
+    },
+    returns: || DataType::Float64,
+    call: |rows, share| {
+        ensure!((0.0..=1.0).contains(&share), "the share must be from 0 to 1, but is {share}");
+        Ok(Some(Arc::new(Float64Array::from(vec![sample(rows)?.quantile(share)]))))
+    },
+};
+
+pub const HISTOGRAM: Aggregate = Aggregate {
+    description: Description {
+        name: "weighted_histogram",
+        revision: 1,
+        parameters: &[("value", Kind::Number), ("weight", Kind::Number), ("width", Kind::Number)],
+        about: "An aggregate: a list of bins from the first that has any weight to the last, at most 100,000. Each is a struct of\n\
+            `low`, a multiple of `width`; `high`, which it stops short of; its `weight`; and its `share` of all the weight.",
+        example: "SELECT unnest(weighted_histogram(diameter_mm, volume_mm3, 0.5)) AS bin FROM fragments",
+    },
+    returns: || DataType::List(bin_field()),
+    call: histogram,
+};
+
+#[derive(Serialize, Deserialize)]
+struct Bin {
+    low: Option<f64>,
+    high: Option<f64>,
+    weight: Option<f64>,
+    share: Option<f64>,
+}
+
+fn bin_field() -> FieldRef {
+    Arc::new(Field::new_list_field(DataType::Struct(rows::fields::<Bin>()), true))
+}
+
+fn sample(rows: &[&[f64]]) -> Result<Sample> {
+    ensure!(rows.iter().all(|row| row[1] >= 0.0), "a weight is negative");
+    Ok(Sample::new(rows.iter().map(|row| (row[0], row[1]))))
+}
+
+fn histogram(rows: &[&[f64]], width: f64) -> Result<Option<ArrayRef>> {
+    ensure!(width > 0.0, "the width must be above 0, but is {width}");
+    let sample = sample(rows)?;
+    let (filled, total) = (sample.histogram(width), sample.total());
+    let Some((&(first, _), &(last, _))) = filled.first().zip(filled.last()) else { return Ok(None) };
+    ensure!(
+        last.saturating_sub(first) < MOST_BINS && first.unsigned_abs() < 1 << 50,
+        "a width of {width} gives more than {MOST_BINS} bins"
+    );
+    let weights: HashMap<i64, f64> = filled.into_iter().collect();
+    // Dividing gives 0.3 where multiplying by 0.1 gives 0.30000000000000004.
+    let edge = |number: i64| Some(if width < 1.0 { number as f64 / width.recip() } else { number as f64 * width });
+    let bin = |number: i64| {
+        let weight = weights.get(&number).copied().unwrap_or(0.0);
+        Bin { low: edge(number), high: edge(number + 1), weight: Some(weight), share: Some(weight / total) }
+    };
+    let bins = rows::to_batch(&(first..=last).map(bin).collect::<Vec<_>>())?;
+    let offsets = OffsetBuffer::from_lengths([bins.num_rows()]);
+    Ok(Some(Arc::new(ListArray::try_new(bin_field(), offsets, Arc::new(StructArray::from(bins)), None)?)))
+}

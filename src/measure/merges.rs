@@ -1,0 +1,136 @@
+//! Finds the regions that hold more than one object, by asking where each track is while it is not seen.
+
+use super::motion::Line;
+use super::{Frame, Roi, Sighting, State};
+use crate::stats::median;
+use crate::track;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+/// A region is merged once other tracks make up this share of it, which adds 1.5% to its diameter.
+const MERGED: f64 = 0.03;
+/// Other tracks account for a region once they make up this share of it.
+const ACCOUNTED: f64 = 0.7;
+/// How many frames a track is followed beyond each of its ends.
+const BEYOND: usize = 40;
+/// It is given up there after this many frames in a row in which nothing hides it.
+const LOST: usize = 3;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SizeFrom {
+    #[default]
+    Clean,
+    /// What is left of its blobs without the other tracks in them.
+    Blobs,
+    /// The most that the border let it show.
+    Border,
+}
+
+/// One track's way through the view.
+#[derive(Default)]
+pub struct Passage {
+    pub area: f64,
+    pub size_from: SizeFrom,
+    /// Whether it only follows other tracks' joint blob.
+    pub is_blob: bool,
+    /// Frames between its ends in which it is neither seen nor hidden.
+    pub missed: Vec<usize>,
+    /// Whether it begins, and whether it ends, where nothing could have hidden it.
+    pub mid_view: [bool; 2],
+    /// The regions that hide it.
+    hosts: Vec<usize>,
+}
+
+/// Fills in `hidden_area` and `clean`.
+pub fn resolve(frames: &[Frame], sightings: &mut [Sighting], tracks: &[Vec<usize>], view: Roi) -> Vec<Passage> {
+    sightings.iter_mut().for_each(|sighting| sighting.clean = !sighting.touches_border);
+    let mut passages = Vec::new();
+    // The second round takes its sizes and paths from the sightings that the first left clean.
+    for _ in 0..2 {
+        passages = tracks.iter().map(|members| pass(frames, sightings, members, view)).collect_vec();
+        sightings.iter_mut().for_each(|sighting| sighting.hidden_area = 0.0);
+        // A blob is larger than its parts, so they have their turn before it does.
+        for i in (0..tracks.len()).sorted_by(|&a, &b| passages[a].area.total_cmp(&passages[b].area)).collect_vec() {
+            let whole = tracks[i].iter().map(|&member| &sightings[member]).filter(|sighting| !sighting.touches_border);
+            let (shared, own): (Vec<_>, Vec<_>) = whole.partition(|s| s.hidden_area >= ACCOUNTED * s.area as f64);
+            passages[i].is_blob = shared.len() > own.len() && own.len() < 3.max(shared.len() / 4);
+            for &host in passages[i].hosts.iter().filter(|_| !passages[i].is_blob) {
+                sightings[host].hidden_area += passages[i].area;
+            }
+        }
+        for sighting in &mut *sightings {
+            sighting.clean = !sighting.touches_border && sighting.hidden_area < MERGED * sighting.area as f64;
+        }
+    }
+    for (passage, members) in passages.iter_mut().zip(tracks) {
+        (passage.area, passage.size_from) = size(sightings, members);
+    }
+    passages
+}
+
+fn size(sightings: &[Sighting], members: &[usize]) -> (f64, SizeFrom) {
+    let own = || members.iter().map(|&i| &sightings[i]);
+    let left = |s: &Sighting| (s.area as f64 - s.hidden_area).max((1.0 - ACCOUNTED) * s.area as f64);
+    median(own().filter(|s| s.clean).map(|s| s.area as f64))
+        .map(|area| (area, SizeFrom::Clean))
+        .or_else(|| Some((median(own().filter(|s| !s.touches_border).map(left))?, SizeFrom::Blobs)))
+        .unwrap_or_else(|| (own().map(left).fold(0.0, f64::max), SizeFrom::Border))
+}
+
+/// The sightings whose centres can be trusted most, if there are enough for a line with an error.
+pub fn steadiest<'a>(sightings: &'a [Sighting], members: &[usize]) -> Vec<&'a Sighting> {
+    let keeping =
+        |keep: fn(&Sighting) -> bool| members.iter().map(|&i| &sightings[i]).filter(|s| keep(s)).collect_vec();
+    Some(keeping(|s| s.clean))
+        .filter(|clean| clean.len() >= 3)
+        .or_else(|| Some(keeping(|s| !s.touches_border)).filter(|whole| whole.len() >= 2))
+        .unwrap_or_else(|| keeping(|_| true))
+}
+
+fn pass(frames: &[Frame], sightings: &[Sighting], members: &[usize], view: Roi) -> Passage {
+    let (area, size_from) = size(sightings, members);
+    let mut passage = Passage { area, size_from, ..Passage::default() };
+    if members.len() < 3 {
+        return passage;
+    }
+    let points = steadiest(sightings, members).iter().map(|s| (s.tick as f64, s.place())).collect_vec();
+    let radius = track::Sighting::diameter_of(area) / 2.0;
+    // None if it is out of sight, or else the region that hides it, if any.
+    let look = |frame: &Frame| {
+        let next = points.partition_point(|point| point.0 < frame.tick as f64);
+        let from = next.saturating_sub(3).min(points.len().saturating_sub(6));
+        let [x, y] = Line::fit(&points[from..points.len().min(from + 6)])?.at(frame.tick as f64);
+        let reach = (0.5 * radius).max(1.0);
+        let places = [[x, y], [x - reach, y], [x + reach, y], [x, y - reach], [x, y + reach]];
+        let mut regions =
+            places.into_iter().filter(|&place| view.holds(place, 0.0)).filter_map(|place| frame.at(place));
+        let host = regions.find(|&host| 1.3 * sightings[host].area as f64 >= area);
+        (host.is_some() || view.holds([x, y], radius)).then_some(host)
+    };
+    let frame_of = |member: usize| sightings[member].frame as usize;
+    let used = |frame: &&Frame| frame.state == State::Used;
+    for (&a, &b) in members.iter().tuple_windows() {
+        for frame in frames[frame_of(a) + 1..frame_of(b)].iter().filter(used) {
+            match look(frame) {
+                Some(Some(host)) => passage.hosts.push(host),
+                Some(None) => passage.missed.push(frame.frame as usize),
+                None => {}
+            }
+        }
+    }
+    let before = frames[..frame_of(members[0])].iter().rev().take(BEYOND).filter(used).collect_vec();
+    let after = frames[frame_of(members[members.len() - 1]) + 1..].iter().take(BEYOND).filter(used).collect_vec();
+    for (end, beyond) in [before, after].into_iter().enumerate() {
+        let (mut unhidden, hosts) = (0, passage.hosts.len());
+        for host in beyond.into_iter().map_while(look) {
+            passage.hosts.extend(host);
+            unhidden = if host.is_some() { 0 } else { unhidden + 1 };
+            if unhidden == LOST {
+                passage.mid_view[end] = passage.hosts.len() == hosts;
+                break;
+            }
+        }
+    }
+    passage
+}

@@ -1,0 +1,50 @@
+//! From one video's masks to its tracks and its summary. `docs/physics.md` has the definitions.
+//!
+//! Lengths come out as if a pixel were a millimetre, so a result can be kept while the scale changes.
+
+mod frames;
+mod judgement;
+mod merges;
+mod motion;
+mod shot;
+mod tracks;
+
+pub use frames::{Doubt, Frame, Sighting, State};
+pub use judgement::{Judgement, Roi, frame_ranges};
+pub use shot::{Shot, smallest_fitted};
+pub use tracks::{Status, Track, sphere};
+
+use crate::track;
+use itertools::Itertools;
+
+/// Raise it whenever a result, or a field of one, changes.
+pub const REVISION: u32 = 1;
+
+pub struct Measured {
+    pub sightings: Vec<Sighting>,
+    pub tracks: Vec<Track>,
+    pub doubts: Vec<Doubt>,
+    pub shot: Shot,
+}
+
+/// `frames` are all of the video's, in order, and `sightings` are what they observed.
+pub fn measure(video: &str, frames: &[Frame], mut sightings: Vec<Sighting>, view: Roi) -> Measured {
+    let points = sightings.iter().map(|s| track::Sighting { frame: s.tick, x: s.x, y: s.y, area: s.area as f64 });
+    let mut members: Vec<Vec<usize>> = Vec::new();
+    for (i, number) in track::link(&points.collect_vec()).into_iter().enumerate() {
+        sightings[i].track = number;
+        if let Some(number) = number {
+            members.resize(members.len().max(number as usize), vec![]);
+            members[number as usize - 1].push(i);
+        }
+    }
+    let passages = merges::resolve(frames, &mut sightings, &members, view);
+    let complete = frames.iter().all(|frame| frame.state != State::Unlabelled);
+    let tracks = tracks::describe(frames, &sightings, &members, &passages, complete);
+    Measured {
+        doubts: frames::doubts(frames, &sightings, &tracks, &passages),
+        shot: Shot::new(video, frames, &sightings, &tracks),
+        sightings,
+        tracks,
+    }
+}

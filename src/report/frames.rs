@@ -1,0 +1,118 @@
+//! The frames that the report shows, with what is drawn on them.
+
+use super::Entry;
+use crate::formats::picture;
+use crate::lake::Snapshot;
+use crate::lake::cells::{image, mask};
+use crate::measure::{Doubt, Sighting, State, Track};
+use crate::tables::slice;
+use anyhow::{Context, Result};
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::Float64Type;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use itertools::Itertools;
+use rayon::prelude::*;
+use serde_json::{Value, json};
+use std::collections::{BTreeSet, HashMap};
+
+const DOUBTFUL: usize = 6;
+/// Doubtful frames of one video are at least this far apart, since neighbours share their faults.
+const APART: usize = 3;
+
+/// A video's position in the report, and a frame's number.
+type Place = (usize, usize);
+
+/// At most `limit` frames in order, and the positions among them of the most doubtful.
+pub async fn choose(snapshot: &Snapshot, entries: &[Entry], limit: usize) -> Result<(Vec<Value>, Vec<usize>)> {
+    let doubt = |&(video, frame): &Place| entries[video].doubts[frame].doubt;
+    let all =
+        entries.iter().enumerate().flat_map(|(video, entry)| (0..entry.doubts.len()).map(move |frame| (video, frame)));
+    let ranked = all.sorted_by(|a, b| doubt(b).total_cmp(&doubt(a))).collect_vec();
+    let mut worst: Vec<Place> = Vec::new();
+    for &(video, frame) in ranked.iter().take_while(|place| doubt(place) > 0.0) {
+        if worst.len() < DOUBTFUL.min(limit)
+            && worst.iter().all(|other| other.0 != video || other.1.abs_diff(frame) >= APART)
+        {
+            worst.push((video, frame));
+        }
+    }
+    let distance = |&(video, frame): &Place| {
+        worst.iter().filter(|other| other.0 == video).map(|other| other.1.abs_diff(frame)).min().unwrap_or(usize::MAX)
+    };
+    let chosen: BTreeSet<Place> = ranked.into_iter().sorted_by_key(distance).take(limit).collect();
+    let mut frames = Vec::new();
+    for (video, numbers) in chosen.iter().copied().into_group_map().into_iter().sorted() {
+        frames.extend(draw(snapshot, &entries[video], &numbers).await?);
+    }
+    Ok((frames, worst.iter().map(|place| chosen.range(..place).count()).collect()))
+}
+
+async fn draw(snapshot: &Snapshot, entry: &Entry, numbers: &[usize]) -> Result<Vec<Value>> {
+    let (subject, store) = (&entry.subject, &snapshot.store);
+    let marks = marks(&subject.rows(store).await?, &subject.rows(store).await?, numbers);
+    let columns = slice::project(&*slice::schema(&snapshot.manifest)?, [slice::IMAGE, &subject.column, "time_s"])?;
+    let (video, view) = (&subject.video, subject.video.judgement()?.view);
+    let roi = video.fact(crate::lake::facts::ROI).map(|_| [view.x, view.y, view.width, view.height]);
+    let mut frames = Vec::new();
+    for slice in &subject.slices {
+        let here = numbers.iter().filter(|&&number| slice.frames().contains(&(number as i64))).collect_vec();
+        if here.is_empty() {
+            continue;
+        }
+        let batch = slice.read(store, &columns).await?;
+        let frame = |&number: &usize| {
+            let (row, doubt) = (number - slice.segment.first_frame as usize, &entry.doubts[number]);
+            let jpeg = picture::jpeg(&image::get(batch.column(0), row)?.context("no image")?)?;
+            let times = batch.column(2).as_primitive::<Float64Type>();
+            Ok(json!({
+                "video": video.video,
+                "frame": number,
+                "time_s": times.is_valid(row).then(|| times.value(row)),
+                "width": video.width,
+                "height": video.height,
+                "jpeg": BASE64_STANDARD.encode(jpeg),
+                "mask": mask::get(batch.column(1), row)?.map(|mask| mask.foreground().counts(mask.pixels()).collect_vec()),
+                "roi": roi,
+                "state": doubt.state,
+                "corrected": doubt.corrected,
+                "doubt": doubt.doubt,
+                "reason": reason(doubt),
+                "marks": marks.get(&number).map_or(&[][..], Vec::as_slice),
+            }))
+        };
+        frames.extend(here.into_par_iter().map(frame).collect::<Result<Vec<_>>>()?);
+    }
+    Ok(frames)
+}
+
+fn reason(doubt: &Doubt) -> String {
+    let unexplained = format!("no fragment accounts for {:.0}% of the mask", 100.0 * doubt.unexplained);
+    match doubt.missing {
+        _ if doubt.state != State::Used => String::new(),
+        0 => unexplained,
+        missing => format!("{unexplained}; {missing} fragment(s) missing"),
+    }
+}
+
+fn marks(sightings: &[Sighting], tracks: &[Track], frames: &[usize]) -> HashMap<usize, Vec<Value>> {
+    let tenths = |value: f64| (10.0 * value).round() / 10.0;
+    let by_track = sightings.iter().into_group_map_by(|sighting| sighting.track);
+    let mark = |sighting: &Sighting| {
+        let own = &by_track[&sighting.track];
+        let at = own.partition_point(|other| other.frame < sighting.frame);
+        let place =
+            |at: usize| own.get(at).filter(|other| other.track.is_some()).map(|other| other.place().map(tenths));
+        json!({
+            "x": tenths(sighting.x),
+            "y": tenths(sighting.y),
+            "diameter": tenths(sighting.equivalent_diameter),
+            "track": sighting.track,
+            "status": sighting.track.map(|number| tracks[number as usize - 1].status),
+            "clean": sighting.clean,
+            "before": at.checked_sub(1).and_then(place),
+            "after": place(at + 1),
+        })
+    };
+    let shown = sightings.iter().filter(|sighting| frames.binary_search(&(sighting.frame as usize)).is_ok());
+    shown.map(|sighting| (sighting.frame as usize, mark(sighting))).into_group_map()
+}

@@ -1,0 +1,123 @@
+//! One HTML file with a shot's or a campaign's figures. It is data, as JSON, and the scripts that draw it.
+
+mod distribution;
+mod frames;
+
+use crate::lake::Snapshot;
+use crate::lake::facts::{FactType, as_number};
+use crate::measure::{Doubt, Shot, Status, Track};
+use crate::tables::measured::Subject;
+use anyhow::Result;
+use distribution::Distribution;
+use futures::{StreamExt, TryStreamExt};
+use indicatif::ProgressBar;
+use itertools::Itertools;
+use serde_json::{Map, Value, json};
+use std::collections::HashSet;
+
+const SCRIPT: &str = concat!(
+    include_str!("dom.js"),
+    include_str!("charts.js"),
+    include_str!("table.js"),
+    include_str!("viewer.js"),
+    include_str!("main.js"),
+);
+
+pub struct Request<'a> {
+    pub column: &'a str,
+    pub videos: &'a HashSet<String>,
+    pub frames: usize,
+    /// Why labelling again would change the column.
+    pub outdated: Option<String>,
+}
+
+struct Entry {
+    subject: Subject,
+    shot: Shot,
+    fragments: Vec<Track>,
+    doubts: Vec<Doubt>,
+}
+
+pub async fn page(snapshot: &Snapshot, request: &Request<'_>, progress: &ProgressBar) -> Result<String> {
+    let subjects = Subject::list(snapshot, request.column, |video| request.videos.contains(video)).await?;
+    progress.set_length(subjects.iter().map(|subject| subject.video.frames as u64).sum());
+    let entry = async |subject: Subject| {
+        let (store, shot) = (&snapshot.store, subject.shot(&snapshot.store).await?);
+        let mut fragments = subject.rows::<Track>(store).await?;
+        fragments.retain(|track| track.status == Status::Fragment);
+        progress.inc(subject.video.frames as u64);
+        anyhow::Ok(Entry { shot, fragments, doubts: subject.rows(store).await?, subject })
+    };
+    let entries = futures::stream::iter(subjects).map(entry).buffered(rayon::current_num_threads());
+    let entries: Vec<Entry> = entries.try_collect().await?;
+    let (frames, doubtful) = frames::choose(snapshot, &entries, request.frames).await?;
+    let data = json!({
+        "title": if let [only] = &entries[..] { only.shot.video.clone() } else { format!("{} shots", entries.len()) },
+        "made": provenance(snapshot, request.column)?,
+        "warnings": warnings(&entries, request),
+        "shots": entries.iter().map(|entry| shot(snapshot, entry)).collect::<Result<Vec<_>>>()?,
+        "distributions": distributions(&entries),
+        "frames": frames,
+        "doubtful": doubtful,
+    });
+    // The data goes in last, so that nothing in it is taken for a placeholder. With no `<`, it cannot end its element.
+    let page = include_str!("page.html").replace("{{style}}", include_str!("report.css")).replace("{{script}}", SCRIPT);
+    Ok(page.replace("{{data}}", &data.to_string().replace('<', "\\u003c")))
+}
+
+fn provenance(snapshot: &Snapshot, column: &str) -> Result<Value> {
+    // A column may be made from another that a model made.
+    let (mut due, mut seen, mut models) = (vec![column], HashSet::new(), Vec::new());
+    while let Some(name) = due.pop() {
+        let definition = snapshot.manifest.columns.get(name).and_then(|column| column.definition.as_ref());
+        if let Some(definition) = definition.filter(|_| seen.insert(name)) {
+            models.extend(&definition.models);
+            due.extend(definition.inputs.iter().map(String::as_str));
+        }
+    }
+    Ok(json!({
+        "lake_version": snapshot.manifest.version,
+        "lake_time": snapshot.manifest.time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true),
+        "column": column,
+        "expression": snapshot.column(column)?.definition.as_ref().map(|definition| &definition.expression),
+        "models": models.into_iter().unique().map(|(name, hash)| json!({ "name": name, "hash": hash })).collect_vec(),
+        "tracker": crate::track::REVISION,
+        "framelake": env!("CARGO_PKG_VERSION"),
+    }))
+}
+
+fn warnings(entries: &[Entry], request: &Request<'_>) -> Vec<String> {
+    let warning = |applies: fn(&Entry) -> bool, text: &str| {
+        let names = entries.iter().filter(|entry| applies(entry)).map(|entry| &entry.shot.video).collect_vec();
+        let more = if names.len() > 5 { format!(" and {} more", names.len() - 5) } else { String::new() };
+        (!names.is_empty()).then(|| format!("{text}: {}{more}.", names.iter().take(5).join(", ")))
+    };
+    let all = [
+        request.outdated.as_ref().map(|reason| format!("The column '{}' is outdated: {reason}.", request.column)),
+        warning(|entry| !entry.shot.complete, "Only partly labelled, so left out of the figures"),
+        warning(|entry| entry.subject.video.mm_per_px.is_none(), "No scale, so sizes are in pixels"),
+        warning(|entry| entry.subject.video.timing.fps().is_none(), "No frame rate, so speeds are in pixels a frame"),
+    ];
+    all.into_iter().flatten().collect()
+}
+
+fn shot(snapshot: &Snapshot, entry: &Entry) -> Result<Value> {
+    let (video, mut row) = (&entry.subject.video, serde_json::to_value(&entry.shot)?);
+    let fact = |(name, kind): (&str, FactType)| {
+        let text = video.fact(name)?;
+        Some((name.into(), if kind == FactType::Number { json!(as_number(text)) } else { json!(text) }))
+    };
+    row["campaign"] = json!(video.campaign);
+    row["facts"] = snapshot.manifest.fact_columns().filter_map(fact).collect::<Map<_, _>>().into();
+    Ok(row)
+}
+
+/// Each whole shot's, after that of all together. Pixels of different shots are not comparable, so
+/// that one needs every shot calibrated.
+fn distributions(entries: &[Entry]) -> Vec<Distribution> {
+    let whole = entries.iter().filter(|entry| entry.shot.complete).collect_vec();
+    let calibrated = whole.iter().flat_map(|entry| &entry.fragments).all(|fragment| fragment.speed_m_s.is_some());
+    let together = (entries.len() > 1 && !whole.is_empty() && calibrated).then(|| Distribution::new(None, &whole, 1));
+    let each = whole.iter().map(|&entry| Distribution::new(Some(entry.shot.video.clone()), &[entry], whole.len()));
+    together.into_iter().chain(each).collect()
+}

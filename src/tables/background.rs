@@ -1,0 +1,85 @@
+//! A video's background: each pixel's median over frames from all through the video.
+
+use crate::image::{Image, Shape, planes};
+use crate::lake::cells::image;
+use crate::lake::entries::Segment;
+use crate::lake::{FileRef, Store, cache, hash_of, parquet_file};
+use anyhow::{Context, Result};
+use arrow::array::ArrayRef;
+use bytes::Bytes;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+/// Raise it whenever a background changes.
+const REVISION: u32 = 1;
+/// A whole segment is read for any of its frames, so few are used.
+const SEGMENTS: usize = 9;
+const FRAMES: usize = 27;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Background {
+    pub key: String,
+    sources: Vec<FileRef>,
+}
+
+/// Up to `count` of the numbers below `all`, each in the middle of an equal share.
+fn spread(all: usize, count: usize) -> impl Iterator<Item = usize> {
+    let count = count.min(all);
+    (0..count).map(move |i| (2 * i + 1) * all / (2 * count))
+}
+
+impl Background {
+    /// `segments` are all of one video's.
+    pub fn of(segments: &[&Segment]) -> Self {
+        let chosen = || spread(segments.len(), SEGMENTS).map(|i| segments[i]);
+        Self {
+            key: hash_of(&("background", REVISION, chosen().map(|segment| &segment.id).collect::<Vec<_>>())),
+            sources: chosen().map(|segment| segment.pixels.clone()).collect(),
+        }
+    }
+
+    /// The same image for each of `rows` frames.
+    pub async fn read(&self, store: &Store, rows: usize) -> Result<ArrayRef> {
+        let file = match cache::get(store, &self.key, "background").await {
+            Some(file) => file,
+            None => {
+                let file = self.compute(store).await?;
+                cache::put(store, &self.key, "background", &file).await;
+                file
+            }
+        };
+        let one = parquet_file::parse_all(file)?.context("the background is empty")?;
+        Ok(arrow::compute::take(one.column(0), &arrow::array::UInt32Array::from_value(0, rows), None)?)
+    }
+
+    async fn compute(&self, store: &Store) -> Result<Bytes> {
+        let total: i64 = self.sources.iter().map(|source| source.rows).sum();
+        let (mut wanted, mut frames, mut first) = (spread(total as usize, FRAMES).peekable(), Vec::new(), 0);
+        for source in &self.sources {
+            let images = parquet_file::read(store, source).await?;
+            while let Some(row) = wanted.next_if(|&row| row < first + images.num_rows()) {
+                frames.push(image::get(images.column(0), row - first)?.context("no image")?);
+            }
+            first += images.num_rows();
+        }
+        tokio::task::spawn_blocking(move || {
+            let median = median(frames[0].shape, &frames);
+            let cell = image::to_array(median.shape, &[planes::compress(&planes::split(&median))?]);
+            parquet_file::write(
+                &arrow::array::RecordBatch::try_from_iter([("image", cell)])?,
+                parquet_file::properties(),
+            )
+        })
+        .await?
+    }
+}
+
+/// Of two middle values, it takes the higher.
+fn median(shape: Shape, frames: &[Image]) -> Image {
+    let middle = |at: usize| {
+        let mut values = [0; FRAMES];
+        values.iter_mut().zip(frames).for_each(|(value, frame)| *value = frame.samples[at]);
+        *values[..frames.len()].select_nth_unstable(frames.len() / 2).1
+    };
+    Image { shape, samples: (0..shape.samples()).into_par_iter().map(middle).collect() }
+}

@@ -1,0 +1,132 @@
+//! Gives videos their calibration and other facts, as a new version of the lake.
+
+use super::settings::Entry;
+use crate::lake::entries::Video;
+use crate::lake::facts::{BUILT_IN, FactType, as_number};
+use crate::lake::{Draft, Snapshot, Writer};
+use anyhow::{Context, Result, bail};
+use itertools::Itertools;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+
+#[derive(Default)]
+pub struct Annotated {
+    pub matched: HashSet<String>,
+    pub changed: usize,
+    pub notes: Vec<String>,
+}
+
+/// Ever looser ways to spell a video's name.
+const SPELLINGS: [fn(&str) -> String; 4] = [
+    str::to_owned,
+    str::to_lowercase,
+    |name| name.rsplit(['/', '\\']).next().unwrap_or(name).to_lowercase(),
+    // A spreadsheet drops a shot number's leading zeros.
+    |name| name.rsplit(['/', '\\']).next().unwrap_or(name).trim_start_matches('0').to_lowercase(),
+];
+
+struct Names<'a> {
+    videos: &'a BTreeMap<String, Video>,
+    by_spelling: [HashMap<String, Vec<&'a str>>; 4],
+}
+
+impl<'a> Names<'a> {
+    fn new(videos: &'a BTreeMap<String, Video>) -> Self {
+        let index = |spell: fn(&str) -> String| videos.keys().map(|name| (spell(name), name.as_str())).into_group_map();
+        Self { videos, by_spelling: SPELLINGS.map(index) }
+    }
+
+    /// The videos that `name` could mean, under the strictest spelling that gives any. A name with a
+    /// folder in it means only a video in that folder, or one in none.
+    fn find(&self, name: &str) -> Vec<&'a str> {
+        let stem = Path::new(name).with_extension("").to_string_lossy().into_owned();
+        let path = name.replace('\\', "/").to_lowercase();
+        let same_folder = |video: &&str| match video.rsplit_once('/') {
+            Some((folder, _)) if path.contains('/') => {
+                format!("/{path}").contains(&format!("/{}/", folder.to_lowercase()))
+            }
+            _ => true,
+        };
+        let is_its_file = |video: &&str| SPELLINGS[2](name) == self.videos[*video].source.to_lowercase();
+        let spelt = |(spell, index): (&fn(&str) -> String, &HashMap<String, Vec<&'a str>>)| {
+            let [whole, files] = [name, &stem].map(|name| index.get(&spell(name)).into_iter().flatten().copied());
+            let found = whole.chain(files.filter(is_its_file)).filter(same_folder).unique().collect_vec();
+            (!found.is_empty()).then_some(found)
+        };
+        SPELLINGS.iter().zip(&self.by_spelling).find_map(spelt).unwrap_or_default()
+    }
+
+    /// Each video's entries. A loose match never adds to the entry that has the video's own name.
+    fn assign<'e>(&self, entries: &'e [Entry], notes: &mut Vec<String>) -> BTreeMap<&'a str, Vec<&'e Entry>> {
+        let exact: HashSet<&str> = entries.iter().map(|entry| entry.video.as_str()).collect();
+        let mut assigned = BTreeMap::<_, Vec<_>>::new();
+        for entry in entries {
+            let Entry { place, video: name, .. } = entry;
+            match self.find(name)[..] {
+                _ if name.is_empty() => notes.push(format!("{place} names no video")),
+                [video] if video == name || !exact.contains(video) => assigned.entry(video).or_default().push(entry),
+                [] | [_] => notes.push(format!("{place}: '{name}' matches no video")),
+                [a, b, ..] => notes.push(format!("{place}: '{name}' is not used, since it could be '{a}' or '{b}'")),
+            }
+        }
+        assigned
+    }
+}
+
+/// Changes only the videos that `wanted` keeps, and either all of them or none.
+pub async fn annotate(snapshot: Arc<Snapshot>, entries: &[Entry], wanted: impl Fn(&str) -> bool) -> Result<Annotated> {
+    snapshot.check_exists()?;
+    let mut outcome = Annotated::default();
+    let draft = async |latest: &Snapshot| {
+        outcome = Annotated::default();
+        let (videos, mut changed) = (latest.videos().await?, BTreeMap::new());
+        for (name, entries) in
+            Names::new(videos).assign(entries, &mut outcome.notes).into_iter().filter(|(name, _)| wanted(name))
+        {
+            let video = settle(videos[name].clone(), &entries, &mut outcome.notes)?;
+            outcome.matched.insert(name.into());
+            if video != videos[name] {
+                changed.insert(name, video);
+            }
+        }
+        outcome.changed = changed.len();
+        let all = videos.iter().map(|(name, video)| changed.get(name.as_str()).unwrap_or(video));
+        let facts = fact_types(all, &mut outcome.notes);
+        Ok(Draft { videos: changed.into_values().collect(), facts: Some(facts), ..Draft::default() })
+    };
+    Writer::begin(&snapshot, "set")?.commit(snapshot.clone(), draft).await?;
+    Ok(outcome)
+}
+
+fn settle(mut video: Video, entries: &[&Entry], notes: &mut Vec<String>) -> Result<Video> {
+    let mut given = HashMap::new();
+    for entry in entries {
+        for setting in &entry.settings {
+            if given.insert(&setting.name, &setting.value).is_some_and(|earlier| *earlier != setting.value) {
+                bail!("{}: '{}' was already given another {}", entry.place, video.video, setting.name);
+            }
+            let note = setting.apply(&mut video);
+            notes.extend(note.map(|note| format!("{}: {note}", video.video)));
+        }
+    }
+    video.judgement().with_context(|| format!("{}: '{}'", entries[0].place, video.video))?;
+    Ok(video)
+}
+
+/// A column holds numbers if all its values are.
+fn fact_types<'a>(videos: impl Iterator<Item = &'a Video>, notes: &mut Vec<String>) -> BTreeMap<String, FactType> {
+    let own = videos.flat_map(|video| &video.facts).filter(|fact| BUILT_IN.iter().all(|(name, _)| *name != fact.name));
+    let mut types = BTreeMap::new();
+    for (name, facts) in own.into_group_map_by(|fact| &fact.name).into_iter().sorted_by_key(|(name, _)| *name) {
+        let (numbers, texts): (Vec<_>, Vec<_>) = facts.into_iter().partition(|fact| as_number(&fact.value).is_some());
+        if let Some(text) = texts.first().filter(|_| numbers.len() >= texts.len()) {
+            notes.push(format!(
+                "the column {name} holds text, and sorts as text, since '{}' is not a number",
+                text.value
+            ));
+        }
+        types.insert(name.clone(), if texts.is_empty() { FactType::Number } else { FactType::Text });
+    }
+    types
+}

@@ -1,0 +1,162 @@
+//! Reads what a sheet's cell or a `NAME=VALUE` says of a video.
+
+use crate::formats::film::Clock;
+use crate::formats::sheet::{self, column_name};
+use crate::lake::entries::Video;
+use crate::lake::facts::{self, as_number};
+use crate::tables::reserved_video_columns;
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use std::path::Path;
+
+const SCALE: &str = "mm_per_px";
+const FPS: &str = "fps";
+
+/// Other spellings of the names that framelake reads.
+const ALIASES: [(&str, &[&str]); 3] = [
+    (
+        SCALE,
+        &[
+            "mm_px",
+            "mm_per_pixel",
+            "mm_pixel",
+            "mmperpx",
+            "scale_mm_px",
+            "scale_mm_pixel",
+            "scale_mm_per_px",
+            "scale_mm_per_pixel",
+            "pixel_size_mm",
+        ],
+    ),
+    (
+        FPS,
+        &[
+            "frame_rate",
+            "framerate",
+            "frame_rate_fps",
+            "frame_rate_hz",
+            "frame_rate_1_s",
+            "frames_per_second",
+            "frames_s",
+        ],
+    ),
+    (facts::EXCLUDE, &["excluded_frames"]),
+];
+
+/// Names that are clearly meant for framelake but leave the unit open, and what to write instead.
+const UNCLEAR: [(&[&str], &str); 4] = [
+    (
+        &["scale", "px_per_mm", "px_mm", "pixels_per_mm", "pixel_size", "um_per_px", "µm_per_px", "µm_px", "um_px"],
+        SCALE,
+    ),
+    (&["frame_rate", "kfps"], FPS),
+    (&["pellet_diameter"], facts::PELLET_DIAMETER),
+    (&["pellet_length"], facts::PELLET_LENGTH),
+];
+
+/// What people write for an unknown number.
+const UNKNOWN: [&str; 8] = ["n/a", "na", "#n/a", "nan", "null", "-", "–", "?"];
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Setting {
+    pub name: String,
+    /// None clears it.
+    pub value: Option<String>,
+}
+
+/// The settings for one name, which may or may not be a video's.
+pub struct Entry {
+    /// Where they came from, for messages.
+    pub place: String,
+    pub video: String,
+    pub settings: Vec<Setting>,
+}
+
+fn canonical(name: &str) -> Result<String> {
+    let name = ALIASES.iter().find(|(_, aliases)| aliases.contains(&name)).map_or(name, |alias| alias.0);
+    let begins = |start: &&str| name.strip_prefix(*start).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'));
+    if let Some((_, clear)) = UNCLEAR.iter().find(|(starts, clear)| name != *clear && starts.iter().any(begins)) {
+        bail!("the unit of '{name}' is unclear: give it as {clear}");
+    }
+    ensure!(!name.is_empty(), "a setting needs a name");
+    // The lake measures these itself, so what the sheet says of them is kept beside that.
+    let taken = ![SCALE, FPS, "campaign"].contains(&name) && reserved_video_columns().any(|taken| taken == name);
+    Ok(if taken { format!("sheet_{name}") } else { name.into() })
+}
+
+/// Whether a number such as 30,000 could have this mark between its thousands.
+fn could_be_grouped(text: &str, mark: char) -> bool {
+    let digits = |part: &str| part.chars().all(|c| c.is_ascii_digit());
+    text.trim_start_matches('-').split_once(mark).is_some_and(|(high, low)| {
+        (1..=3).contains(&high.len()) && !high.starts_with('0') && low.len() == 3 && digits(high) && digits(low)
+    })
+}
+
+fn has_decimal_comma(text: &str) -> bool {
+    text.contains(',') && as_number(&text.replace(',', ".")).is_some() && !could_be_grouped(text, ',')
+}
+
+impl Setting {
+    fn new(name: &str, text: &str, decimal_comma: bool) -> Result<Self> {
+        let name = canonical(name)?;
+        if text.is_empty() || [facts::ROI, facts::EXCLUDE, "campaign"].contains(&name.as_str()) {
+            return Ok(Self { name, value: Some(text.into()).filter(|_| !text.is_empty()) });
+        }
+        ensure!(
+            !could_be_grouped(text, if decimal_comma { '.' } else { ',' }),
+            "the mark in the {name} '{text}' could be for thousands or for decimals: write it without thousands, and with a decimal point"
+        );
+        let dotted = text.replace(',', ".");
+        let text = if decimal_comma && as_number(&dotted).is_some() { &dotted } else { text };
+        let number = text.parse::<f64>().ok();
+        let value = match name.as_str() {
+            SCALE | FPS | facts::PELLET_DIAMETER | facts::PELLET_LENGTH => {
+                let number = number.filter(|number| number.is_normal() && *number > 0.0);
+                number.with_context(|| format!("the {name} '{text}' is not a number above 0"))?.to_string()
+            }
+            facts::WINDOW_START | facts::WINDOW_END => number.map_or_else(|| text.into(), |frame| frame.to_string()),
+            _ => text.into(),
+        };
+        Ok(Self { name, value: Some(value) })
+    }
+
+    /// Reads `NAME=VALUE`.
+    pub fn parse(argument: &str) -> Result<Self> {
+        let (name, text) = argument.split_once('=').with_context(|| format!("'{argument}' is not NAME=VALUE"))?;
+        Self::new(&column_name(name), text.trim(), has_decimal_comma(text.trim()))
+    }
+
+    /// Gives a note if the setting has no effect.
+    pub fn apply(&self, video: &mut Video) -> Option<String> {
+        let number = self.value.as_deref().and_then(|value| value.parse().ok());
+        match (self.name.as_str(), video.timing.clock) {
+            ("campaign", _) => video.campaign = self.value.clone(),
+            (SCALE, _) => video.mm_per_px = number,
+            (FPS, Clock::Camera) => return video.timing.overruled(number?).map(|note| format!("fps {note}")),
+            (FPS, _) => video.timing.given_fps = number,
+            (name, _) => video.set_fact(name, self.value.clone()),
+        }
+        None
+    }
+}
+
+/// An empty cell changes nothing.
+pub fn read_sheet(path: &Path) -> Result<Vec<Entry>> {
+    let read = || {
+        let rows = sheet::read(path)?;
+        let is_list = |name: &str| canonical(name).is_ok_and(|name| name == facts::EXCLUDE);
+        let decimal_comma =
+            rows.iter().flat_map(|row| &row.cells).any(|(name, text)| has_decimal_comma(text) && !is_list(name));
+        let entry = |row: sheet::Row| {
+            let known = row.cells.iter().filter(|(_, text)| !UNKNOWN.contains(&text.to_lowercase().as_str()));
+            let settings: Result<Vec<_>> = known.map(|(name, text)| Setting::new(name, text, decimal_comma)).collect();
+            let settings = settings.with_context(|| format!("row {}", row.number))?;
+            if let Some(name) = settings.iter().map(|setting| &setting.name).duplicates().next() {
+                bail!("two columns give the {name}");
+            }
+            Ok(Entry { place: format!("{}: row {}", path.display(), row.number), video: row.video, settings })
+        };
+        rows.into_iter().map(entry).collect::<Result<Vec<_>>>()
+    };
+    read().with_context(|| path.display().to_string())
+}
