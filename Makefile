@@ -8,7 +8,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # A demo or a test must never reach the user's own lake or cluster.
 unexport FRAMELAKE_LAKE FRAMELAKE_CLUSTER
 
-.PHONY: build release demo test test-unet lint format docs bench
+.PHONY: build release demo test test-unet lint format docs bench bench-labels bench-tracks
 
 build:
 	cargo build --locked
@@ -43,8 +43,14 @@ format: $(VENV)/test.done
 docs: build
 	"$(FRAMELAKE)" functions > docs/functions.md
 
-bench: release $(VENV)/test.done
-	$(VENV)/bin/python benches/bench.py "$(TARGET)/release/framelake"
+bench: bench-labels bench-tracks
+
+bench-labels: release $(VENV)/test.done
+	$(VENV)/bin/python benches/labels.py "$(TARGET)/release/framelake"
+
+bench-tracks: release $(VENV)/test.done
+	$(VENV)/bin/pip install --quiet trackpy numba pandas
+	PYTHONPATH=tests/python $(VENV)/bin/python benches/tracks.py "$(TARGET)/release/framelake"
 
 $(VENV)/demo.done: demo/requirements.txt
 	$(PYTHON) -m venv $(VENV)

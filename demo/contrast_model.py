@@ -12,10 +12,13 @@ import onnx.parser
 
 # The light is estimated at a quarter of the resolution by a closing, which removes small dark objects
 # but follows the edges of large ones. ONNX has no minimum filter, so that is the maximum of the negative.
+# A speck under two pixels wide casts only part of a shadow, so its darkest pixel needs less contrast
+# if it has a neighbour in full light.
 GRAPH = """
 <ir_version: 8, opset_import: ["" : 13]>
 contrast (float[N, 1, H, W] image) => (float[N, 1, H, W] logit)
-<float[4] four = {1, 1, 4, 4}, float noise_floor = {0.00006}, float darker_than = {0.6}, float slope = {20}>
+<float[4] four = {1, 1, 4, 4}, float noise_floor = {0.00006}, float darker_than = {0.6}, float slope = {20},
+ float speck_darker_than = {0.85}>
 {
     lifted = Add(image, noise_floor)
     dark = Neg(lifted)
@@ -27,7 +30,15 @@ contrast (float[N, 1, H, W] image) => (float[N, 1, H, W] logit)
     light_dark = Resize <mode = "nearest"> (closed_dark, , four)
     share = Div(dark, light_dark)
     margin = Sub(darker_than, share)
-    logit = Mul(margin, slope)
+    darkest = MaxPool <kernel_shape = [3, 3], pads = [1, 1, 1, 1]> (dark)
+    brightest = MaxPool <kernel_shape = [3, 3], pads = [1, 1, 1, 1]> (lifted)
+    is_darkest = Equal(dark, darkest)
+    light = Neg(light_dark)
+    is_in_light = Greater(brightest, light)
+    is_speck = And(is_darkest, is_in_light)
+    speck_margin = Sub(speck_darker_than, share)
+    best_margin = Where(is_speck, speck_margin, margin)
+    logit = Mul(best_margin, slope)
 }
 """
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# From a simulated film to sizes and speeds, in the folder given. `make demo` runs this.
+# From a simulated film to a report of its sizes and speeds, in the folder given. `make demo` runs this.
 set -eu
 project=$(cd "$(dirname "$0")/.." && pwd)
 mkdir -p "$1"
@@ -13,8 +13,12 @@ show() {
 echo "The demo's film is simulated, and its model is a local-contrast filter, not a trained network."
 python "$project/demo/contrast_model.py" .
 
-show simulate shot.cine --dust --structure
-show ingest shot.cine --mm-per-px 0.1
+cat > shots.csv <<SHEET
+video,mm_per_px,pellet_diameter_mm,pellet_length_mm,shatter_angle_deg
+shot,0.1,8,12,25
+SHEET
+show simulate shot.cine --fragments 350 --frames 60 --dust --structure
+show ingest shot.cine --sheet shots.csv
 show model add contrast contrast.toml
 show label mask "segment('contrast', image)"
 show import truth shot.masks.csv --format rle-csv
@@ -23,6 +27,9 @@ show sql "SELECT round(avg(mask_iou(mask, truth)), 3) AS mean_iou FROM frames WH
 show sql -f "$project/sql/examples/summary.sql"
 
 printf '\nThe same figures from what was simulated:\n'
-framelake sql "SELECT count(*) AS fragments, round(median(diameter_mm), 2) AS median_diameter_mm,
-    round(sum(volume_mm3), 1) AS volume_mm3, round(avg(speed_m_s), 1) AS mean_speed_m_s FROM 'shot.fragments.csv'"
-printf '\nTo ask more: %s sql --lake %s/lake\n' "$(command -v framelake)" "$PWD"
+framelake sql "SELECT count(*) AS fragments, round(sum(volume_mm3), 1) AS volume_mm3,
+    round(weighted_quantile(diameter_mm, volume_mm3, 0.5), 2) AS volume_d50_mm,
+    round(avg(speed_m_s), 1) AS mean_speed_m_s FROM 'shot.fragments.csv'"
+
+show report --output report.html
+printf '\nOpen %s/report.html in a browser.\nTo ask more: %s sql --lake %s/lake\n' "$PWD" "$(command -v framelake)" "$PWD"

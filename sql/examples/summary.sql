@@ -1,12 +1,12 @@
--- For each video: how many fragments, how large, how fast, and which way.
+-- For each shot: how many fragments, how large, how fast, and whether to trust that.
 SELECT
     video,
-    count(*) AS fragments,
-    round(median(diameter_mm), 2) AS median_diameter_mm,
-    round(sum(volume_mm3), 1) AS volume_mm3,
-    round(avg(speed_m_s), 1) AS mean_speed_m_s,
-    -- Angles wrap at 180 degrees, so their mean is the direction of the mean unit vector.
-    round(degrees(atan2(avg(sin(radians(angle_deg))), avg(cos(radians(angle_deg))))), 1) AS mean_angle_deg
-FROM fragments
-GROUP BY video
+    fragments,
+    round(volume_mm3, 1) AS volume_mm3,
+    round(volume_d50_mm, 2) AS volume_d50_mm,
+    round(mean_speed_m_s, 1) AS mean_speed_m_s,
+    round(pellet_share, 2) AS pellet_share,
+    unlabelled_frames,
+    round(untracked_share, 3) AS untracked_share
+FROM shots
 ORDER BY video

@@ -1,7 +1,7 @@
 //! Finds the regions that hold more than one object, by asking where each track is while it is not seen.
 
 use super::motion::Line;
-use super::{Frame, Roi, Sighting, State};
+use super::{Frame, Roi, Sighting, State, dust};
 use crate::stats::median;
 use crate::track;
 use itertools::Itertools;
@@ -34,6 +34,8 @@ pub struct Passage {
     pub size_from: SizeFrom,
     /// Whether it only follows other tracks' joint blob.
     pub is_blob: bool,
+    pub is_cloud: bool,
+    pub flickers: bool,
     /// Frames between its ends in which it is neither seen nor hidden.
     pub missed: Vec<usize>,
     /// Whether it begins, and whether it ends, where nothing could have hidden it.
@@ -55,7 +57,7 @@ pub fn resolve(frames: &[Frame], sightings: &mut [Sighting], tracks: &[Vec<usize
             let whole = tracks[i].iter().map(|&member| &sightings[member]).filter(|sighting| !sighting.touches_border);
             let (shared, own): (Vec<_>, Vec<_>) = whole.partition(|s| s.hidden_area >= ACCOUNTED * s.area as f64);
             passages[i].is_blob = shared.len() > own.len() && own.len() < 3.max(shared.len() / 4);
-            for &host in passages[i].hosts.iter().filter(|_| !passages[i].is_blob) {
+            for &host in passages[i].hosts.iter().filter(|_| !passages[i].is_blob && !passages[i].is_cloud) {
                 sightings[host].hidden_area += passages[i].area;
             }
         }
@@ -63,7 +65,8 @@ pub fn resolve(frames: &[Frame], sightings: &mut [Sighting], tracks: &[Vec<usize
             sighting.clean = !sighting.touches_border && sighting.hidden_area < MERGED * sighting.area as f64;
         }
     }
-    for (passage, members) in passages.iter_mut().zip(tracks) {
+    for (passage, members, flickers) in itertools::izip!(&mut passages, tracks, dust::flicker(sightings, tracks)) {
+        passage.flickers = flickers;
         (passage.area, passage.size_from) = size(sightings, members);
     }
     passages
@@ -94,8 +97,10 @@ fn pass(frames: &[Frame], sightings: &[Sighting], members: &[usize], view: Roi) 
     if members.len() < 3 {
         return passage;
     }
-    let points = steadiest(sightings, members).iter().map(|s| (s.tick as f64, s.place())).collect_vec();
+    let steadiest = steadiest(sightings, members);
+    let points = steadiest.iter().map(|s| (s.tick as f64, s.place())).collect_vec();
     let radius = track::Sighting::diameter_of(area) / 2.0;
+    passage.is_cloud = dust::is_cloud(&steadiest, 2.0 * radius, Line::fit(&points).map_or(0.0, |line| line.speed()));
     // None if it is out of sight, or else the region that hides it, if any.
     let look = |frame: &Frame| {
         let next = points.partition_point(|point| point.0 < frame.tick as f64);
@@ -127,7 +132,8 @@ fn pass(frames: &[Frame], sightings: &[Sighting], members: &[usize], view: Roi) 
             passage.hosts.extend(host);
             unhidden = if host.is_some() { 0 } else { unhidden + 1 };
             if unhidden == LOST {
-                passage.mid_view[end] = passage.hosts.len() == hosts;
+                passage.mid_view[end] =
+                    passage.hosts[hosts..].iter().all(|&host| (sightings[host].area as f64) < 1.5 * area);
                 break;
             }
         }

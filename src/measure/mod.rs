@@ -2,6 +2,7 @@
 //!
 //! Lengths come out as if a pixel were a millimetre, so a result can be kept while the scale changes.
 
+mod dust;
 mod frames;
 mod judgement;
 mod merges;
@@ -29,9 +30,11 @@ pub struct Measured {
 
 /// `frames` are all of the video's, in order, and `sightings` are what they observed.
 pub fn measure(video: &str, frames: &[Frame], mut sightings: Vec<Sighting>, view: Roi) -> Measured {
-    let points = sightings.iter().map(|s| track::Sighting { frame: s.tick, x: s.x, y: s.y, area: s.area as f64 });
+    let tracked = dust::speckle(&sightings).into_iter().positions(|speckle| !speckle).collect_vec();
+    let point = |s: &Sighting| track::Sighting { frame: s.tick, x: s.x, y: s.y, area: s.area as f64 };
+    let numbers = track::link(&tracked.iter().map(|&i| point(&sightings[i])).collect_vec());
     let mut members: Vec<Vec<usize>> = Vec::new();
-    for (i, number) in track::link(&points.collect_vec()).into_iter().enumerate() {
+    for (i, number) in tracked.into_iter().zip(numbers) {
         sightings[i].track = number;
         if let Some(number) = number {
             members.resize(members.len().max(number as usize), vec![]);

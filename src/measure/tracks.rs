@@ -3,13 +3,10 @@
 use super::merges::{Passage, SizeFrom, steadiest};
 use super::motion::Line;
 use super::{Frame, Sighting};
-use crate::stats::{Sample, median};
+use crate::stats::Sample;
 use crate::track;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-
-/// No region smaller than this many pixels across is taken for a cloud.
-const SMALLEST_CLOUD: f64 = 20.0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -90,7 +87,7 @@ pub(super) fn describe(
         Track {
             video: first.video.clone(),
             track: number,
-            status: status(&own, &fitted, passage, by_tick.map_or(0.0, |line| line.speed())),
+            status: status(&own, &fitted, passage),
             diameter_mm: Some(diameter),
             // The standard error of a median is a quarter more than that of a mean.
             diameter_error_mm: clean
@@ -126,7 +123,7 @@ pub(super) fn describe(
     (1..).zip(tracks.iter().zip(passages)).map(describe).collect()
 }
 
-fn status(own: &[&Sighting], fitted: &[&Sighting], passage: &Passage, step: f64) -> Status {
+fn status(own: &[&Sighting], fitted: &[&Sighting], passage: &Passage) -> Status {
     let diameter = track::Sighting::diameter_of(passage.area);
     let [across, down] = [0, 1].map(|axis| {
         // A passing fragment that merges with a blemish must not set it in motion.
@@ -135,21 +132,11 @@ fn status(own: &[&Sighting], fitted: &[&Sighting], passage: &Passage, step: f64)
     });
     match () {
         () if own.len() < 3 => Status::Short,
-        () if across.hypot(down) < (diameter / 4.0).max(2.0) => Status::Still,
+        () if passage.flickers || across.hypot(down) < (diameter / 4.0).max(2.0) => Status::Still,
         // Specks line up in threes by chance, but they neither enter nor leave.
         () if own.len() == 3 && passage.mid_view == [true; 2] => Status::Short,
         () if passage.is_blob => Status::Merged,
-        () if diameter >= SMALLEST_CLOUD && is_cloud(fitted, diameter, step) => Status::Dust,
+        () if passage.is_cloud => Status::Dust,
         () => Status::Fragment,
     }
-}
-
-/// A shard is compact and keeps its size. A cloud is ragged, or creeps along as it swells or fades.
-fn is_cloud(sightings: &[&Sighting], diameter: f64, step: f64) -> bool {
-    let alone = sightings.iter().filter(|s| s.hidden_area < 0.3 * s.area as f64).collect_vec();
-    let areas = alone.iter().filter(|s| !s.touches_border).map(|s| s.area as f64).collect_vec();
-    let growths = areas.iter().tuple_windows().filter(|(a, b)| b > a).count();
-    let steady = areas.len() >= 6 && 5 * growths.min(areas.len() - 1 - growths) < areas.len();
-    let changes = steady && (areas[areas.len() - 1] / areas[0]).ln().abs() > 2f64.ln();
-    median(alone.iter().map(|s| s.raggedness)).is_some_and(|pieces| pieces >= 2.5) || (changes && step < diameter)
 }

@@ -37,7 +37,9 @@ def plume(
             if len(group) > 1 or rng.random() > lost:
                 centre = np.average(places[seen[group]], axis=0, weights=areas[group]) + rng.normal(0, noise, 2)
                 rows.append((frame, *centre, areas[group].sum(), seen[group[0]] if len(group) == 1 else BLOB))
-        rows += [(frame, *rng.uniform(0, VIEW), rng.integers(1, 12), FALSE) for _ in range(rng.poisson(false * len(seen)))]
+        rows += [
+            (frame, *rng.uniform(0, VIEW), rng.integers(1, 12), FALSE) for _ in range(rng.poisson(false * len(seen)))
+        ]
     return np.array(rows)
 
 

@@ -30,6 +30,13 @@ QUERIES = [
     f"SELECT video, sum(mask_area({SEGMENT})) FROM frames WHERE frame < 9 GROUP BY 1 ORDER BY 1",
     "SELECT video, track, diameter_mm, speed_m_s, angle_deg FROM fragments('mask') ORDER BY 1, 2",
     "SELECT status, count(*) FROM tracks GROUP BY 1 ORDER BY 1",
+    "SELECT * FROM shots JOIN videos USING (video) ORDER BY 1",
+    "SELECT video, count(track), sum(hidden_area) FROM sightings WHERE video > '3' GROUP BY 1 ORDER BY 1",
+    "SELECT count(DISTINCT (video, n)) FROM"
+    " (SELECT video, track(tick, x, y, area) OVER (PARTITION BY video) AS n FROM regions)",
+    "SELECT weighted_quantile(diameter_mm, volume_mm3, 0.5), parks_fit(diameter_mm, 0.3)['beta'],"
+    " weighted_histogram(speed_m_s, 1, 5)[2]['weight'] FROM fragments",
+    "SELECT sum(mask_area(mask_fill_holes(threshold(image, 'below', 0.6, background)))) FROM frames WHERE frame = 9",
     "SELECT name, version FROM models",
 ]
 

@@ -1,7 +1,6 @@
 """From frames to millimetres and metres a second, against known answers."""
 
 import csv
-import itertools
 
 import contrast_model
 import graphs
@@ -58,42 +57,6 @@ def test_free_black_beads_have_their_size_and_speed(lake, data):
         bead = here[np.hypot(here[:, 1] - 1 - x, here[:, 2] - 1 - y).argmin(), 3]
         own = truth[(truth[:, 3] == bead) & (truth[:, 0] >= first) & (truth[:, 0] <= last)]
         assert speed == approx(np.hypot(*np.polyfit(own[:, 0], own[:, 1:3], 1)[0]) * 0.026728, rel=0.03)
-
-
-def link_f1(rows):
-    """Rows are (frame, found track, true track)."""
-
-    def links(column):
-        order = sorted((row[column], row[0], i) for i, row in enumerate(rows) if row[column] is not None)
-        return {(a[2], b[2]) for a, b in itertools.pairwise(order) if a[0] == b[0]}
-
-    return 2 * len(links(1) & links(2)) / (len(links(1)) + len(links(2)))
-
-
-def test_the_authors_bead_tracks_are_recovered(lake, data):
-    area = "CASE category WHEN 0 THEN 669 ELSE 297 END"
-    rows = lake.rows(f"SELECT frame, track(frame, x, y, {area}) OVER (), track_id FROM '{data}/beads-flume/tracks.csv'")
-    print(f"link F1 {link_f1(rows):.4f}")
-    assert link_f1(rows) > 0.99
-
-
-@pytest.mark.parametrize(("fragments", "least"), [(40, 0.99), (200, 0.95)])
-def test_sparse_plumes_are_linked(lake, fragments, least):
-    lake.run("simulate", "shot.cine", "--frames=60", f"--fragments={fragments}")
-    lake.run("ingest", "shot.cine")
-    lake.run("import", "mask", "shot.masks.csv", "--format", "rle-csv")
-    rows = lake.rows("SELECT frame, track, region FROM sightings WHERE NOT touches_border")
-    print(f"link F1 {link_f1(rows):.4f}, {max(np.bincount([row[0] for row in rows]))} in view")
-    assert link_f1(rows) > least
-
-
-@pytest.mark.parametrize("name", ["plume_600", "plume_2500"])
-def test_a_dense_plume_ends_with_a_track_in_one_place_at_a_time(lake, data, name):
-    tracked = f"SELECT frame, track(frame, x, y, area) OVER () AS n, truth FROM '{data}/plumes/{name}.csv'"
-    rows = [(frame, n, truth if truth >= 0 else None) for frame, n, truth in lake.rows(tracked) if truth != -2]
-    print(f"link F1 {link_f1(rows):.4f}")
-    places = [row[:2] for row in rows if row[1] is not None]
-    assert len(set(places)) == len(places) > 0
 
 
 @pytest.mark.unet

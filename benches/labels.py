@@ -1,23 +1,21 @@
 """Sizes and speed against a Python script, side by side on the same frames, model and cores.
 
-Usage: bench.py FRAMELAKE [FRAMES]. It needs about 4 MB of temporary space a frame.
+Usage: labels.py FRAMELAKE [FRAMES]. It needs about 4 MB of temporary space a frame.
 """
 
 import csv
 import io
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import onnx
 import onnx.parser
+from timing import Run, report, run
 
 ROUNDS = 5
 # With the default sizes and speed, this many new fragments a frame cover about 0.4% of the pixels.
@@ -39,24 +37,6 @@ scale = { method = "range", low = 0, high = 4095 }
 """
 
 
-@dataclass
-class Run:
-    seconds: float
-    peak_bytes: int
-    output: str
-
-
-def run(*command: str | Path) -> Run:
-    started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout is not None
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        raise SystemExit(f"failed: {command}")
-    return Run(time.perf_counter() - started, usage.ru_maxrss * 1024, output)
-
-
 def size(folder: Path, pattern: str) -> int:
     return sum(file.stat().st_size for file in folder.glob(pattern) if file.is_file())
 
@@ -70,11 +50,6 @@ def rewrite_with_opencv(file: Path) -> int:
     if int(file.stem) % 50:
         return 0
     return len(cv2.imencode(".png", image, [cv2.IMWRITE_PNG_COMPRESSION, 9])[1])
-
-
-def report(name: str, value: float, target: str, met: bool, detail: str) -> bool:
-    print(f"{name:<34}{value:>8.2f}   {target:<14}{'met' if met else 'MISSED':<8}{detail}")
-    return met
 
 
 def measure(binary: str, frames: int, work: Path) -> bool:
