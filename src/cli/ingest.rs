@@ -1,5 +1,6 @@
 use super::{Global, console, positive};
 use crate::formats::film;
+use crate::lake::entries::Video;
 use crate::transfer::annotate::annotate;
 use crate::transfer::ingest::{Change, Facts, Ingested, ingest};
 use crate::transfer::settings::{Entry, read_sheet};
@@ -70,7 +71,11 @@ async fn apply_sheet(global: &Global, entries: &[Entry], names: &BTreeSet<String
     for name in names.iter().filter(|name| !outcome.matched.contains(*name)) {
         tracing::warn!("{name}: the sheet has no row for it");
     }
-    console::print(format!("the sheet has rows for {} of {} video(s)", outcome.matched.len(), names.len()))
+    let (snapshot, matched) = (global.snapshot().await?, outcome.matched.len());
+    for video in snapshot.videos().await?.values().filter(|video| outcome.matched.contains(&video.video)) {
+        console::print(format!("with the sheet, {}: {}", video.video, calibration(video)))?;
+    }
+    console::print(format!("the sheet has rows for {matched} of {} video(s)", names.len()))
 }
 
 fn print(Ingested { video, change, notes }: Ingested) -> Result<()> {
@@ -82,10 +87,19 @@ fn print(Ingested { video, change, notes }: Ingested) -> Result<()> {
     for note in notes {
         tracing::warn!("{}: {note}", video.video);
     }
+    console::print(format!(
+        "{verb} {}: {} frame(s), {}x{}, {}-bit, {}",
+        video.video,
+        video.frames,
+        video.width,
+        video.height,
+        video.bit_depth,
+        calibration(&video)
+    ))
+}
+
+fn calibration(video: &Video) -> String {
     let rate = video.timing.fps().map_or("no frame rate".into(), |fps| format!("{fps:.1} frames/s"));
     let scale = video.mm_per_px.map_or("no scale".into(), |scale| format!("{scale} mm/px"));
-    console::print(format!(
-        "{verb} {}: {} frame(s), {}x{}, {}-bit, {rate}, {scale}",
-        video.video, video.frames, video.width, video.height, video.bit_depth
-    ))
+    format!("{rate}, {scale}")
 }

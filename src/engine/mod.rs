@@ -1,5 +1,6 @@
 //! The SQL context, and the planning and running of a label.
 
+mod caveats;
 mod expression;
 pub mod label;
 mod plan;
@@ -8,8 +9,7 @@ pub mod work;
 
 use crate::functions::{self, Segment};
 use crate::lake::Snapshot;
-use crate::tables::measured::{self, Table};
-use crate::tables::{self, Kind, LakeTable, slice};
+use crate::tables::{self, LakeTable, slice};
 use anyhow::{Context, Result, ensure};
 use arrow::array::AsArray;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -19,7 +19,7 @@ use datafusion::logical_expr::expr::NullTreatment;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::{DFParser, Statement};
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 /// Operators gather rows up to the batch size. At the usual 8,192, images would take gigabytes.
@@ -82,34 +82,11 @@ impl Engine {
         if matches!(optimised, LogicalPlan::DescribeTable(_) | LogicalPlan::EmptyRelation(_)) {
             state = self.embedded.state();
         }
-        self.warn_of_gaps(&optimised).await?;
+        self.warn_of_doubtful_masks(&optimised).await?;
         if any_node(&optimised, reads_images)? {
             *state.config_mut() = state.config().clone().with_batch_size(IMAGE_BATCH_ROWS);
         }
         Ok(DataFrame::new(state, plan).execute_stream().await?)
-    }
-
-    /// Unlike a row of `shots`, a count of tracks does not show that masks are missing.
-    async fn warn_of_gaps(&self, plan: &LogicalPlan) -> Result<()> {
-        let mut columns = BTreeSet::new();
-        plan.apply_with_subqueries(|node| {
-            if let LogicalPlan::TableScan(scan) = node
-                && let Ok(table) = source_as_provider(&scan.source)
-                && let Some(LakeTable { kind: Kind::Measured(Table::Tracks, column), .. }) = table.downcast_ref()
-            {
-                columns.insert(column.clone());
-            }
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        for column in columns {
-            if let [first, others @ ..] = &measured::partly_labelled(&self.snapshot, &column).await?[..] {
-                let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-                tracing::warn!(
-                    "tracks are incomplete, since '{column}' lacks frames of the video '{first}'{others}: see unlabelled_frames in shots"
-                );
-            }
-        }
-        Ok(())
     }
 
     /// The names of the videos for which a predicate over `videos` holds, or of all.

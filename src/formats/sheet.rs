@@ -5,6 +5,7 @@ use super::spreadsheet::unguard;
 use anyhow::{Context, Result, bail, ensure};
 use calamine::{Data, Reader, Xlsx};
 use itertools::Itertools;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -25,12 +26,19 @@ const KEYS: [&str; 14] = [
     "name",
     "id",
 ];
+const END: &str = "\0";
 const MOST_BYTES: u64 = 16 << 20;
 const MOST_COLUMNS: usize = 500;
 const MOST_CELLS: usize = 2_000_000;
 
 /// The filled cells of each row, by its number from 1 and by their position.
 type Cells = BTreeMap<u64, BTreeMap<usize, String>>;
+
+pub struct Sheet {
+    pub rows: Vec<Row>,
+    /// Spreadsheets separate cells with semicolons where the comma is the decimal mark.
+    pub semicolons: bool,
+}
 
 pub struct Row {
     pub number: u64,
@@ -45,25 +53,26 @@ pub fn column_name(heading: &str) -> String {
     heading.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).join("_")
 }
 
-pub fn read(path: &Path) -> Result<Vec<Row>> {
+pub fn read(path: &Path) -> Result<Sheet> {
     ensure!(path.metadata()?.len() <= MOST_BYTES, "it is larger than a sheet's limit of {} MiB", MOST_BYTES >> 20);
-    let tables = match extension(path).as_str() {
-        "xlsx" | "xlsm" => worksheets(path)?,
+    match extension(path).as_str() {
+        "xlsx" | "xlsm" => {
+            let mut tables = worksheets(path)?.into_iter().filter(|cells| heading(cells).is_some());
+            let cells = tables.next().unwrap_or_default();
+            ensure!(tables.next().is_none(), "it holds more than one table of videos, on several worksheets: keep one");
+            Ok(Sheet { rows: rows(cells)?, semicolons: false })
+        }
         "xls" | "ods" | "numbers" => bail!("save it as xlsx or CSV"),
-        _ => readings(&std::fs::read(path)?)?,
-    };
-    let mut tables = tables.into_iter().filter_map(|cells| Some((heading(&cells)?, cells)));
-    let Some((heading, cells)) = tables.next() else {
-        bail!("no row has a heading such as video or shot, for the videos' names, with other headings beside it")
-    };
-    ensure!(tables.next().is_none(), "it holds more than one table of videos, such as on several worksheets: keep one");
-    rows(cells, heading)
+        _ => read_text(&std::fs::read(path)?),
+    }
 }
 
-/// The text under each separator.
-fn readings(bytes: &[u8]) -> Result<Vec<Cells>> {
+/// The separator is the one that gives the most headings.
+fn read_text(bytes: &[u8]) -> Result<Sheet> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     ensure!(!malformed, "it is not UTF-8 text: save it as CSV UTF-8, or as xlsx");
+    // A last record of our own is swallowed if a quote is never closed.
+    let text = format!("{}\n{END}", text.replace("\r\n", "\n").replace('\r', "\n"));
     let reading = |separator: u8| {
         let mut reader = csv::ReaderBuilder::new()
             .delimiter(separator)
@@ -71,16 +80,24 @@ fn readings(bytes: &[u8]) -> Result<Vec<Cells>> {
             .flexible(true)
             .from_reader(text.as_bytes());
         let (mut cells, mut count) = (Cells::new(), 0);
-        for (row, record) in (1..).zip(reader.records()) {
+        for record in reader.records() {
             let record = record?;
-            let line = record.position().map_or(row, |position| position.line().max(row));
+            // A record's position is that of the empty lines before it.
+            let start = record.position().context("a record has no position")?;
+            let empty = text.bytes().skip(start.byte() as usize).take_while(|&byte| byte == b'\n').count();
             for (column, cell) in record.iter().enumerate() {
-                add(&mut cells, &mut count, line, column, unguard(cell.trim()))?;
+                add(&mut cells, &mut count, start.line() + empty as u64, column, unguard(cell.trim()))?;
             }
         }
-        Ok(cells)
+        anyhow::Ok((separator, cells))
     };
-    b",;\t|".map(reading).into_iter().collect()
+    let readings: Vec<_> = b"|\t;,".map(reading).into_iter().try_collect()?;
+    let headings = |(_, cells): &(u8, Cells)| heading(cells).map(|(row, _)| cells[&row].len());
+    let (separator, mut cells) = readings.into_iter().max_by_key(headings).unwrap_or_default();
+    if let Some((row, last)) = cells.pop_last() {
+        ensure!(last.values().eq([END]), "row {row}: a quote is never closed");
+    }
+    Ok(Sheet { rows: rows(cells)?, semicolons: separator == b';' })
 }
 
 fn worksheets(path: &Path) -> Result<Vec<Cells>> {
@@ -113,15 +130,21 @@ fn add(cells: &mut Cells, count: &mut usize, row: u64, column: usize, text: &str
     Ok(())
 }
 
-/// The row of headings, and the position of the videos' names in it.
+/// The row of headings, and the position of the videos' names in it. A title such as `Shot,4711`
+/// may come first, so the widest candidate is taken, and of those the one with the best name.
 fn heading(cells: &Cells) -> Option<(u64, usize)> {
-    cells.iter().take(50).filter(|(_, row)| row.len() >= 2).find_map(|(&number, row)| {
-        let position = |key: &&str| row.iter().find(|(_, cell)| column_name(cell) == *key).map(|(&column, _)| column);
-        Some((number, KEYS.iter().find_map(position)?))
-    })
+    let candidate = |(&number, row): (&u64, &BTreeMap<usize, String>)| {
+        let position = |key: &str| row.iter().find(|(_, cell)| column_name(cell) == key).map(|(&column, _)| column);
+        let (rank, column) = KEYS.iter().enumerate().find_map(|(rank, key)| Some((rank, position(key)?)))?;
+        let words = row.values().filter(|cell| cell.contains(char::is_alphabetic)).count();
+        Some((Reverse(words), rank, number, column))
+    };
+    cells.iter().take(50).filter(|(_, row)| row.len() >= 2).filter_map(candidate).min().map(|best| (best.2, best.3))
 }
 
-fn rows(mut cells: Cells, (heading, key): (u64, usize)) -> Result<Vec<Row>> {
+fn rows(mut cells: Cells) -> Result<Vec<Row>> {
+    let (heading, key) = heading(&cells)
+        .context("no row has a heading such as video or shot, for the videos' names, with other headings beside it")?;
     let below = cells.split_off(&(heading + 1));
     let names: BTreeMap<usize, String> =
         cells[&heading].iter().map(|(&column, cell)| (column, column_name(cell))).collect();

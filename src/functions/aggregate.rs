@@ -7,6 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, ListArray};
 use arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
 use datafusion::common::{ScalarValue, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{Accumulator, AggregateUDFImpl, Signature};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -51,6 +52,10 @@ impl AggregateUDFImpl for Aggregate {
         Ok((self.returns)())
     }
 
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+        AggregateOrderSensitivity::Insensitive
+    }
+
     fn accumulator(&self, call: AccumulatorArgs) -> datafusion::error::Result<Box<dyn Accumulator>> {
         if call.is_distinct {
             return plan_err!("{} does not take DISTINCT", self.description.name);
@@ -85,6 +90,8 @@ impl Gathered {
 
 impl Accumulator for Gathered {
     fn update_batch(&mut self, arrays: &[ArrayRef]) -> datafusion::error::Result<()> {
+        // The keys of an ORDER BY come after the arguments.
+        let arrays = &arrays[..self.function.description.parameters.len()];
         for row in (0..arrays[0].len()).filter(|&row| arrays.iter().all(|array| array.is_valid(row))) {
             self.numbers.extend(arrays.iter().map(|array| array.as_primitive::<Float64Type>().value(row)));
         }

@@ -77,7 +77,8 @@ impl Frame {
             return;
         }
         let (view, mask) = (judgement.view, judgement.view.crop(whole));
-        (self.state, self.width, self.outside) = (State::Used, mask.width, f64::from(whole.area() - mask.area()));
+        let area = |mask: &Mask| mask.parts.iter().map(|part| f64::from(part.runs.area())).sum::<f64>();
+        (self.state, self.width, self.outside) = (State::Used, mask.width, area(whole) - area(&mask));
         for (region, runs) in regions::split(&mask) {
             self.runs.extend(runs.iter().map(|run| (run, sightings.len())));
             let [left, top, width, height] =

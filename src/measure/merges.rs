@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 const MERGED: f64 = 0.03;
 /// Other tracks account for a region once they make up this share of it.
 const ACCOUNTED: f64 = 0.7;
+/// Areas within this factor of each other could be one object's.
+const ALIKE: f64 = 1.3;
 /// How many frames a track is followed beyond each of its ends.
 const BEYOND: usize = 40;
 /// It is given up there after this many frames in a row in which nothing hides it.
@@ -32,7 +34,7 @@ pub enum SizeFrom {
 pub struct Passage {
     pub area: f64,
     pub size_from: SizeFrom,
-    /// Whether it only follows other tracks' joint blob.
+    /// Whether it only follows other tracks' joint blob, or is a piece of a longer track's object.
     pub is_blob: bool,
     pub is_cloud: bool,
     pub flickers: bool,
@@ -51,12 +53,13 @@ pub fn resolve(frames: &[Frame], sightings: &mut [Sighting], tracks: &[Vec<usize
     // The second round takes its sizes and paths from the sightings that the first left clean.
     for _ in 0..2 {
         passages = tracks.iter().map(|members| pass(frames, sightings, members, view)).collect_vec();
+        set_twins_aside(&mut passages, sightings, tracks);
         sightings.iter_mut().for_each(|sighting| sighting.hidden_area = 0.0);
         // A blob is larger than its parts, so they have their turn before it does.
         for i in (0..tracks.len()).sorted_by(|&a, &b| passages[a].area.total_cmp(&passages[b].area)).collect_vec() {
             let whole = tracks[i].iter().map(|&member| &sightings[member]).filter(|sighting| !sighting.touches_border);
             let (shared, own): (Vec<_>, Vec<_>) = whole.partition(|s| s.hidden_area >= ACCOUNTED * s.area as f64);
-            passages[i].is_blob = shared.len() > own.len() && own.len() < 3.max(shared.len() / 4);
+            passages[i].is_blob |= shared.len() > own.len() && own.len() < 3.max(shared.len() / 4);
             for &host in passages[i].hosts.iter().filter(|_| !passages[i].is_blob && !passages[i].is_cloud) {
                 sightings[host].hidden_area += passages[i].area;
             }
@@ -70,6 +73,22 @@ pub fn resolve(frames: &[Frame], sightings: &mut [Sighting], tracks: &[Vec<usize
         (passage.area, passage.size_from) = size(sightings, members);
     }
     passages
+}
+
+/// Another track of the same size on this one's path cannot be hiding it. It is the same object, whose
+/// track has broken, and only the longer piece counts.
+fn set_twins_aside(passages: &mut [Passage], sightings: &[Sighting], tracks: &[Vec<usize>]) {
+    let areas = passages.iter().map(|passage| passage.area).collect_vec();
+    let holder = |host: usize| sightings[host].track.map(|number| number as usize - 1);
+    for (own, passage) in passages.iter_mut().enumerate() {
+        let alike = |area: f64| area < ALIKE * areas[own] && areas[own] < ALIKE * area;
+        let is_twin = |host: &mut usize| {
+            alike(sightings[*host].area as f64) && holder(*host).is_some_and(|other| alike(areas[other]))
+        };
+        let twins = passage.hosts.extract_if(.., is_twin).filter_map(holder).counts();
+        let is_longer = |other: usize| (tracks[other].len(), own) > (tracks[own].len(), other);
+        passage.is_blob = twins.into_iter().any(|(other, met)| met >= 3 && is_longer(other));
+    }
 }
 
 fn size(sightings: &[Sighting], members: &[usize]) -> (f64, SizeFrom) {
@@ -110,7 +129,7 @@ fn pass(frames: &[Frame], sightings: &[Sighting], members: &[usize], view: Roi) 
         let places = [[x, y], [x - reach, y], [x + reach, y], [x, y - reach], [x, y + reach]];
         let mut regions =
             places.into_iter().filter(|&place| view.holds(place, 0.0)).filter_map(|place| frame.at(place));
-        let host = regions.find(|&host| 1.3 * sightings[host].area as f64 >= area);
+        let host = regions.find(|&host| ALIKE * sightings[host].area as f64 >= area);
         (host.is_some() || view.holds([x, y], radius)).then_some(host)
     };
     let frame_of = |member: usize| sightings[member].frame as usize;

@@ -96,7 +96,8 @@ impl Shot {
             dust_share: area_of(Some(Status::Dust)),
             merged_share: area_of(Some(Status::Merged)),
             short_share: area_of(Some(Status::Short)),
-            ..if complete { Self::of_fragments(&fragments) } else { Self::default() }
+            // With every frame left out, nothing was measured, which is not the same as no fragments.
+            ..if complete && count(State::Used) > 0 { Self::of_fragments(&fragments) } else { Self::default() }
         }
     }
 

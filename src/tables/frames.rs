@@ -67,7 +67,7 @@ fn may_pass(predicate: Option<&Arc<dyn PhysicalExpr>>, batch: &RecordBatch) -> V
 }
 
 /// The videos that no filter on `video` rules out.
-pub(super) async fn videos_passing<'a>(
+pub async fn videos_passing<'a>(
     snapshot: &'a Snapshot,
     session: &dyn Session,
     filters: &[Expr],

@@ -18,6 +18,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -185,11 +186,11 @@ impl Subject {
     }
 }
 
-/// The videos in which a frame that is to be measured has no mask.
-pub async fn partly_labelled(snapshot: &Snapshot, column: &str) -> Result<Vec<String>> {
+/// Those of `videos` in which a frame that is to be measured has no mask.
+pub async fn partly_labelled(snapshot: &Snapshot, column: &str, videos: &HashSet<&str>) -> Result<Vec<String>> {
     let sidecars = snapshot.sidecars(column).await?;
     let mut names = Vec::new();
-    for subject in Subject::list(snapshot, column, |_| true).await? {
+    for subject in Subject::list(snapshot, column, |video| videos.contains(video)).await? {
         let labelled = |slice: &Slice| sidecars.get(&(slice.segment.video.clone(), slice.segment.first_frame));
         let labelled: i64 = subject.slices.iter().filter_map(labelled).map(|sidecar| sidecar.labelled).sum();
         // Gaps may have been excluded or corrected, which only the video's summary knows.

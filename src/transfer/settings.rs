@@ -12,22 +12,12 @@ use std::path::Path;
 const SCALE: &str = "mm_per_px";
 const FPS: &str = "fps";
 
+const SCALE_UNITS: [&str; 6] = ["mm_per_px", "mm_px", "mm_per_pixel", "mm_pixel", "mm_pix", "mmperpx"];
+
 /// Other spellings of the names that framelake reads.
-const ALIASES: [(&str, &[&str]); 3] = [
-    (
-        SCALE,
-        &[
-            "mm_px",
-            "mm_per_pixel",
-            "mm_pixel",
-            "mmperpx",
-            "scale_mm_px",
-            "scale_mm_pixel",
-            "scale_mm_per_px",
-            "scale_mm_per_pixel",
-            "pixel_size_mm",
-        ],
-    ),
+const ALIASES: [(&str, &[&str]); 4] = [
+    (SCALE, &SCALE_UNITS),
+    (SCALE, &["pixel_size_mm"]),
     (
         FPS,
         &[
@@ -36,6 +26,7 @@ const ALIASES: [(&str, &[&str]); 3] = [
             "frame_rate_fps",
             "frame_rate_hz",
             "frame_rate_1_s",
+            "fps_hz",
             "frames_per_second",
             "frames_s",
         ],
@@ -43,13 +34,25 @@ const ALIASES: [(&str, &[&str]); 3] = [
     (facts::EXCLUDE, &["excluded_frames"]),
 ];
 
-/// Names that are clearly meant for framelake but leave the unit open, and what to write instead.
+/// Names that, alone or with some other unit, are clearly meant for framelake, and what to write instead.
 const UNCLEAR: [(&[&str], &str); 4] = [
     (
-        &["scale", "px_per_mm", "px_mm", "pixels_per_mm", "pixel_size", "um_per_px", "µm_per_px", "µm_px", "um_px"],
+        &[
+            "scale",
+            "calibration_px",
+            "calibration_um",
+            "px_per_mm",
+            "px_mm",
+            "pixels_per_mm",
+            "pixel_size",
+            "um_per_px",
+            "µm_per_px",
+            "µm_px",
+            "um_px",
+        ],
         SCALE,
     ),
-    (&["frame_rate", "kfps"], FPS),
+    (&["frame_rate", "framerate", "fps", "kfps"], FPS),
     (&["pellet_diameter"], facts::PELLET_DIAMETER),
     (&["pellet_length"], facts::PELLET_LENGTH),
 ];
@@ -72,16 +75,32 @@ pub struct Entry {
     pub settings: Vec<Setting>,
 }
 
+/// Words that give a unit, and so do not make a name mean something else.
+const UNITS: [&str; 22] = [
+    "in", "per", "1", "s", "hz", "khz", "fps", "kfps", "px", "pix", "pixel", "pixels", "m", "cm", "mm", "um", "µm",
+    "μm", "micron", "microns", "inch", "factor",
+];
+
 fn canonical(name: &str) -> Result<String> {
-    let name = ALIASES.iter().find(|(_, aliases)| aliases.contains(&name)).map_or(name, |alias| alias.0);
-    let begins = |start: &&str| name.strip_prefix(*start).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'));
+    let alias = ALIASES.iter().find(|(_, aliases)| aliases.contains(&name)).map(|alias| alias.0);
+    let names_a_scale = ["scale", "calibration", "resolution", "pixel_size"].iter().any(|start| {
+        name.strip_prefix(start).and_then(|rest| rest.strip_prefix('_')).is_some_and(|unit| SCALE_UNITS.contains(&unit))
+    });
+    let name = alias.unwrap_or(if names_a_scale { SCALE } else { name });
+    let begins = |start: &&str| {
+        let rest = name.strip_prefix(*start).filter(|rest| rest.is_empty() || rest.starts_with('_'));
+        rest.is_some_and(|rest| rest.split('_').skip(1).all(|word| UNITS.contains(&word)))
+    };
     if let Some((_, clear)) = UNCLEAR.iter().find(|(starts, clear)| name != *clear && starts.iter().any(begins)) {
         bail!("the unit of '{name}' is unclear: give it as {clear}");
     }
     ensure!(!name.is_empty(), "a setting needs a name");
-    // The lake measures these itself, so what the sheet says of them is kept beside that.
-    let taken = ![SCALE, FPS, "campaign"].contains(&name) && reserved_video_columns().any(|taken| taken == name);
-    Ok(if taken { format!("sheet_{name}") } else { name.into() })
+    Ok(if is_measured(name) { format!("sheet_{name}") } else { name.into() })
+}
+
+/// The lake measures these itself, so what a sheet says of them is kept under another name.
+fn is_measured(name: &str) -> bool {
+    ![SCALE, FPS, "campaign"].contains(&name) && reserved_video_columns().any(|taken| taken == name)
 }
 
 /// Whether a number such as 30,000 could have this mark between its thousands.
@@ -106,8 +125,8 @@ impl Setting {
             !could_be_grouped(text, if decimal_comma { '.' } else { ',' }),
             "the mark in the {name} '{text}' could be for thousands or for decimals: write it without thousands, and with a decimal point"
         );
-        let dotted = text.replace(',', ".");
-        let text = if decimal_comma && as_number(&dotted).is_some() { &dotted } else { text };
+        let plain = text.replace('−', "-").replace(',', if decimal_comma { "." } else { "," });
+        let text = if as_number(&plain).is_some() { &plain } else { text };
         let number = text.parse::<f64>().ok();
         let value = match name.as_str() {
             SCALE | FPS | facts::PELLET_DIAMETER | facts::PELLET_LENGTH => {
@@ -143,10 +162,19 @@ impl Setting {
 /// An empty cell changes nothing.
 pub fn read_sheet(path: &Path) -> Result<Vec<Entry>> {
     let read = || {
-        let rows = sheet::read(path)?;
+        let sheet::Sheet { mut rows, semicolons } = sheet::read(path)?;
+        // In an export of `videos`, what the lake measured itself is no news.
+        let has = |wanted: &str| rows.iter().flat_map(|row| &row.cells).any(|(name, _)| name == wanted);
+        if ["channels", "bit_depth", "source"].into_iter().all(has) {
+            rows.iter_mut().for_each(|row| row.cells.retain(|(name, _)| !is_measured(name)));
+        }
         let is_list = |name: &str| canonical(name).is_ok_and(|name| name == facts::EXCLUDE);
         let decimal_comma =
             rows.iter().flat_map(|row| &row.cells).any(|(name, text)| has_decimal_comma(text) && !is_list(name));
+        // Semicolons suggest decimal commas, unless a number shows a decimal point.
+        let has_point = |text: &str| text.contains('.') && as_number(text).is_some() && !could_be_grouped(text, '.');
+        let decimal_comma =
+            decimal_comma || (semicolons && !rows.iter().flat_map(|row| &row.cells).any(|(_, text)| has_point(text)));
         let entry = |row: sheet::Row| {
             let known = row.cells.iter().filter(|(_, text)| !UNKNOWN.contains(&text.to_lowercase().as_str()));
             let settings: Result<Vec<_>> = known.map(|(name, text)| Setting::new(name, text, decimal_comma)).collect();
