@@ -37,12 +37,21 @@ pub struct Sighting {
     pub track: Option<i64>,
     /// The area of the other tracks that pass through it.
     pub hidden_area: f64,
+    /// Its area without what they are expected to add.
+    pub own_area: f64,
     pub clean: bool,
 }
 
 impl Sighting {
     pub fn place(&self) -> [f64; 2] {
         [self.x, self.y]
+    }
+
+    /// Of a disc that touches another at random, the share (R / (R + r))² is in front of it, and adds nothing.
+    pub(super) fn add_guest(&mut self, area: f64) {
+        let (guest, host) = (area.sqrt(), (self.area as f64 - area).max(0.0).sqrt());
+        self.hidden_area += area;
+        self.own_area = (self.own_area - area * (1.0 - (host / (host + guest)).powi(2))).max(0.0);
     }
 }
 
@@ -103,6 +112,7 @@ impl Frame {
                     || top + height == view.y + view.height,
                 track: None,
                 hidden_area: 0.0,
+                own_area: region.area as f64,
                 clean: false,
             });
         }

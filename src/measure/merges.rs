@@ -2,7 +2,7 @@
 
 use super::motion::Line;
 use super::{Frame, Roi, Sighting, State, dust};
-use crate::stats::median;
+use crate::stats::{Sample, median};
 use crate::track;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -46,7 +46,7 @@ pub struct Passage {
     hosts: Vec<usize>,
 }
 
-/// Fills in `hidden_area` and `clean`.
+/// Fills in `hidden_area`, `own_area` and `clean`.
 pub fn resolve(frames: &[Frame], sightings: &mut [Sighting], tracks: &[Vec<usize>], view: Roi) -> Vec<Passage> {
     sightings.iter_mut().for_each(|sighting| sighting.clean = !sighting.touches_border);
     let mut passages = Vec::new();
@@ -54,14 +54,16 @@ pub fn resolve(frames: &[Frame], sightings: &mut [Sighting], tracks: &[Vec<usize
     for _ in 0..2 {
         passages = tracks.iter().map(|members| pass(frames, sightings, members, view)).collect_vec();
         set_twins_aside(&mut passages, sightings, tracks);
-        sightings.iter_mut().for_each(|sighting| sighting.hidden_area = 0.0);
+        sightings
+            .iter_mut()
+            .for_each(|sighting| (sighting.hidden_area, sighting.own_area) = (0.0, sighting.area as f64));
         // A blob is larger than its parts, so they have their turn before it does.
         for i in (0..tracks.len()).sorted_by(|&a, &b| passages[a].area.total_cmp(&passages[b].area)).collect_vec() {
             let whole = tracks[i].iter().map(|&member| &sightings[member]).filter(|sighting| !sighting.touches_border);
             let (shared, own): (Vec<_>, Vec<_>) = whole.partition(|s| s.hidden_area >= ACCOUNTED * s.area as f64);
             passages[i].is_blob |= shared.len() > own.len() && own.len() < 3.max(shared.len() / 4);
             for &host in passages[i].hosts.iter().filter(|_| !passages[i].is_blob && !passages[i].is_cloud) {
-                sightings[host].hidden_area += passages[i].area;
+                sightings[host].add_guest(passages[i].area);
             }
         }
         for sighting in &mut *sightings {
@@ -93,10 +95,12 @@ fn set_twins_aside(passages: &mut [Passage], sightings: &[Sighting], tracks: &[V
 
 fn size(sightings: &[Sighting], members: &[usize]) -> (f64, SizeFrom) {
     let own = || members.iter().map(|&i| &sightings[i]);
-    let left = |s: &Sighting| (s.area as f64 - s.hidden_area).max((1.0 - ACCOUNTED) * s.area as f64);
+    let left = |s: &Sighting| s.own_area.max((1.0 - ACCOUNTED) * s.area as f64);
+    // Objects on no track only ever add to a blob, so the estimate is taken from the smaller ones.
+    let from_blobs = || Sample::unweighted(own().filter(|s| !s.touches_border).map(left)).quantile(0.25);
     median(own().filter(|s| s.clean).map(|s| s.area as f64))
         .map(|area| (area, SizeFrom::Clean))
-        .or_else(|| Some((median(own().filter(|s| !s.touches_border).map(left))?, SizeFrom::Blobs)))
+        .or_else(|| Some((from_blobs()?, SizeFrom::Blobs)))
         .unwrap_or_else(|| (own().map(left).fold(0.0, f64::max), SizeFrom::Border))
 }
 
