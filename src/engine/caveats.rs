@@ -2,7 +2,7 @@
 
 use super::Engine;
 use crate::tables::frames::videos_passing;
-use crate::tables::{Kind, LakeTable, measured};
+use crate::tables::{Kind, LakeTable, subject};
 use anyhow::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
@@ -37,7 +37,7 @@ impl Engine {
             if let Some(reason) = column.outdated {
                 tracing::warn!("the column '{name}' is outdated until you label it again: {reason}");
             }
-            if let [first, others @ ..] = &measured::partly_labelled(&self.snapshot, name, videos).await?[..] {
+            if let [first, others @ ..] = &subject::partly_labelled(&self.snapshot, name, videos).await?[..] {
                 let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
                 tracing::warn!(
                     "results are incomplete, since '{name}' lacks frames of the video '{first}'{others}: see unlabelled_frames in shots"

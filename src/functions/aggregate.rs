@@ -12,13 +12,15 @@ use datafusion::logical_expr::{Accumulator, AggregateUDFImpl, Signature};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+/// Gets at least one row of finite numbers and, apart, the setting. It gives one value or None.
+type Call = fn(&[&[f64]], f64) -> Result<Option<ArrayRef>>;
+
 /// The last parameter is a setting, which must be the same in every row.
 #[derive(Debug, Clone, Copy)]
 pub struct Aggregate {
     pub description: Description,
     pub returns: fn() -> DataType,
-    /// Gets at least one row of finite numbers, without the setting, and gives one value or None.
-    pub call: fn(&[&[f64]], f64) -> Result<Option<ArrayRef>>,
+    pub call: Call,
 }
 
 impl PartialEq for Aggregate {

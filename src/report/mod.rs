@@ -6,7 +6,7 @@ mod frames;
 use crate::lake::Snapshot;
 use crate::lake::facts::{FactType, as_number};
 use crate::measure::{Doubt, Shot, Status, Track};
-use crate::tables::measured::Subject;
+use crate::tables::subject::Subject;
 use anyhow::Result;
 use distribution::Distribution;
 use futures::{StreamExt, TryStreamExt};

@@ -7,6 +7,7 @@ mod listings;
 pub mod measured;
 mod provider;
 pub mod slice;
+pub mod subject;
 pub mod units;
 mod views;
 

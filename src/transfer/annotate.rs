@@ -49,12 +49,13 @@ impl<'a> Names<'a> {
             _ => true,
         };
         let is_its_file = |video: &&str| SPELLINGS[2](name) == self.videos[*video].source.to_lowercase();
-        let spelt = |(spell, index): (&fn(&str) -> String, &HashMap<String, Vec<&'a str>>)| {
+        let spelt = |looseness: usize| {
+            let (spell, index) = (SPELLINGS[looseness], &self.by_spelling[looseness]);
             let [whole, files] = [name, &stem].map(|name| index.get(&spell(name)).into_iter().flatten().copied());
             let found = whole.chain(files.filter(is_its_file)).filter(same_folder).unique().collect_vec();
             (!found.is_empty()).then_some(found)
         };
-        SPELLINGS.iter().zip(&self.by_spelling).find_map(spelt).unwrap_or_default()
+        (0..SPELLINGS.len()).find_map(spelt).unwrap_or_default()
     }
 
     /// Each video's entries. A loose match never adds to the entry that has the video's own name.

@@ -1,0 +1,179 @@
+//! Measures one video, or takes the result from the cache.
+
+use super::slice::{self, Slice};
+use crate::lake::cells::mask;
+use crate::lake::entries::Video;
+use crate::lake::{Snapshot, Store, cache, hash_of, parquet_file, rows, segment};
+use crate::measure::{self, Doubt, Frame, Measured, Shot, Sighting, Track};
+use anyhow::{Context, Result, ensure};
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use bytes::Bytes;
+use itertools::Itertools;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
+use std::sync::Arc;
+
+/// The rows of one of a video's results.
+pub trait Rows: Serialize + DeserializeOwned {
+    const NAME: &str;
+
+    fn of(measured: Measured) -> Vec<Self>;
+
+    fn calibrate(&mut self, _: &Video) {}
+}
+
+impl Rows for Sighting {
+    const NAME: &str = "sightings";
+
+    fn of(measured: Measured) -> Vec<Self> {
+        measured.sightings
+    }
+}
+
+impl Rows for Doubt {
+    const NAME: &str = "doubts";
+
+    fn of(measured: Measured) -> Vec<Self> {
+        measured.doubts
+    }
+}
+
+impl Rows for Track {
+    const NAME: &str = "tracks";
+
+    fn of(measured: Measured) -> Vec<Self> {
+        measured.tracks
+    }
+
+    fn calibrate(&mut self, video: &Video) {
+        Self::calibrate(self, video.mm_per_px);
+    }
+}
+
+impl Rows for Shot {
+    const NAME: &str = "shot";
+
+    fn of(measured: Measured) -> Vec<Self> {
+        vec![measured.shot]
+    }
+
+    fn calibrate(&mut self, video: &Video) {
+        Self::calibrate(self, video.mm_per_px, video.pellet_mm3());
+    }
+}
+
+/// One video with one column of masks.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Subject {
+    pub video: Video,
+    pub column: String,
+    pub slices: Vec<Slice>,
+}
+
+fn masks(column: &str) -> SchemaRef {
+    Arc::new(Schema::new(vec![Field::new(column, mask::data_type(), true)]))
+}
+
+fn to_file<T: Rows>(rows: &[T]) -> Result<(&'static str, Bytes)> {
+    Ok((T::NAME, parquet_file::write(&rows::to_batch(rows)?, parquet_file::properties())?))
+}
+
+impl Subject {
+    pub async fn list(snapshot: &Snapshot, column: &str, wanted: impl Fn(&str) -> bool) -> Result<Vec<Self>> {
+        slice::check_masks(snapshot, column, "measuring")?;
+        let (videos, slices) = (snapshot.videos().await?, Slice::list(snapshot, &masks(column), wanted).await?);
+        let subject = |slices: &[Slice]| Self {
+            video: videos[&slices[0].segment.video].clone(),
+            column: column.into(),
+            slices: slices.to_vec(),
+        };
+        Ok(slices.chunk_by(|a, b| a.segment.video == b.segment.video).map(subject).collect())
+    }
+
+    /// The scale and the pellet are not in it, since they are applied afterwards.
+    fn key(&self) -> Result<String> {
+        let files = |slice: &Slice| {
+            let (mask, correction) = (slice.sidecars.get(&self.column), slice.corrections.get(&self.column));
+            [Some(&slice.segment.stamps), mask, correction]
+                .map(|file| file.map(|f| (f.hash.clone(), f.first_row, f.rows)))
+        };
+        let (video, revisions) = (&self.video, (measure::REVISION, crate::track::REVISION));
+        Ok(hash_of(&(
+            revisions,
+            &video.video,
+            &video.timing,
+            video.judgement()?,
+            self.slices.iter().map(files).collect_vec(),
+        )))
+    }
+
+    pub async fn rows<T: Rows>(&self, store: &Store) -> Result<Vec<T>> {
+        let key = self.key()?;
+        let mut rows: Vec<T> = match cache::get(store, &key, T::NAME).await {
+            Some(file) => parquet_file::parse_all(file)?.as_ref().map_or(Ok(vec![]), rows::from_batch)?,
+            None => {
+                let (measured, files) = self.measure(store).await?;
+                futures::future::join_all(files.iter().map(|(name, file)| cache::put(store, &key, name, file))).await;
+                T::of(measured)
+            }
+        };
+        rows.iter_mut().for_each(|row| row.calibrate(&self.video));
+        Ok(rows)
+    }
+
+    pub async fn shot(&self, store: &Store) -> Result<Shot> {
+        self.rows(store).await?.pop().context("a video has no summary")
+    }
+
+    async fn measure(&self, store: &Store) -> Result<(Measured, [(&'static str, Bytes); 4])> {
+        let (name, judgement, schema) = (self.video.video.clone(), self.video.judgement()?, masks(&self.column));
+        let (mut frames, mut sightings) = (Vec::new(), Vec::new());
+        for slice in &self.slices {
+            let (stamps, masks, corrected) = futures::try_join!(
+                segment::read_stamps(store, &slice.segment),
+                slice.read(store, &schema),
+                slice.read_corrections(store, &self.column)
+            )?;
+            ensure!(slice.segment.first_frame == frames.len() as i64, "the index lacks frames of '{name}'");
+            for (row, (number, stamp)) in slice.frames().zip(&stamps).enumerate() {
+                let mut frame =
+                    Frame::new(number, stamp.tick, slice.timing.time_s(stamp), stamp.exposure_s, &judgement);
+                frame.corrected = corrected.as_ref().is_some_and(|masks| masks.is_valid(row));
+                if let Some(mask) = mask::get(masks.column(0), row)? {
+                    let size = (mask.width as i32, mask.height as i32);
+                    ensure!(
+                        size == (self.video.width, self.video.height),
+                        "the masks of '{name}' are not the size of its frames"
+                    );
+                    frame.observe(&name, &mask, &judgement, &mut sightings);
+                }
+                frames.push(frame);
+            }
+        }
+        let measure = move || {
+            let measured = measure::measure(&name, &frames, sightings, judgement.view);
+            tracing::debug!("tracked '{name}'");
+            let Measured { sightings, tracks, doubts, shot } = &measured;
+            let files = [to_file(sightings)?, to_file(tracks)?, to_file(doubts)?, to_file(std::slice::from_ref(shot))?];
+            Ok((measured, files))
+        };
+        tokio::task::spawn_blocking(measure).await?
+    }
+}
+
+/// Those of `videos` in which a frame that is to be measured has no mask.
+pub async fn partly_labelled(snapshot: &Snapshot, column: &str, videos: &HashSet<&str>) -> Result<Vec<String>> {
+    let sidecars = snapshot.sidecars(column).await?;
+    let mut names = Vec::new();
+    for subject in Subject::list(snapshot, column, |video| videos.contains(video)).await? {
+        let labelled = |slice: &Slice| sidecars.get(&(slice.segment.video.clone(), slice.segment.first_frame));
+        let labelled: i64 = subject.slices.iter().filter_map(labelled).map(|sidecar| sidecar.labelled).sum();
+        // Gaps may have been excluded or corrected, which only the video's summary knows.
+        let untouched = labelled == 0 && subject.slices.iter().all(|slice| slice.corrections.is_empty());
+        if untouched || (labelled < subject.video.frames && !subject.shot(&snapshot.store).await?.complete) {
+            names.push(subject.video.video);
+        }
+    }
+    Ok(names)
+}
