@@ -11,6 +11,6 @@ SELECT
     round(avg(spray_angle_deg), 1) AS spray_angle_deg
 FROM shots
 JOIN videos USING (video)
-WHERE complete
+WHERE fragments IS NOT NULL
 GROUP BY shatter_angle_deg
 ORDER BY shatter_angle_deg

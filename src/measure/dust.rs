@@ -1,9 +1,11 @@
 //! Tells shards, which are compact and keep their size, from clouds of dust and from noise.
 
 use super::Sighting;
+use super::status::Travel;
 use crate::stats::median;
 use itertools::Itertools;
 use rstar::RTree;
+use rstar::primitives::GeomWithData;
 
 /// No region less than this many pixels across is taken for a cloud.
 const SMALLEST: f64 = 20.0;
@@ -13,39 +15,54 @@ const RAGGED: f64 = 2.5;
 const SPECK: i64 = 8;
 /// Noise in one place is taken to last this many frames either way.
 const LINGERS: i64 = 15;
-/// A speck is speckle if this many of its nearest neighbours lie within `NEAR` pixels, and nearly all are specks.
+/// A cloud has at least this many crowded specks around it.
+const HALO: usize = 20;
+/// A speck is crowded if this many of its nearest neighbours lie within `NEAR` pixels, and nearly all are specks.
 const NEIGHBOURS: usize = 4;
 const NEAR: f64 = 40.0;
 
-/// Whether a track is ragged, or creeps along while it steadily swells or fades.
-pub fn is_cloud(sightings: &[&Sighting], diameter: f64, step: f64) -> bool {
+/// Whether a track is ragged, or lags behind the plume while it steadily swells or fades. A shard that
+/// turns edge-on fades too, but keeps up.
+pub fn is_cloud(sightings: &[&Sighting], diameter: f64, plume: Option<f64>) -> bool {
+    let step = Travel::of(sightings, diameter).step;
+    let lags = step < diameter && plume.is_none_or(|plume| step < 0.6 * plume);
     let areas = sightings.iter().filter(|s| !s.touches_border).map(|s| s.area as f64).collect_vec();
     let growths = areas.iter().tuple_windows().filter(|(a, b)| b > a).count();
     let steady = areas.len() >= 6 && 5 * growths.min(areas.len() - 1 - growths) < areas.len();
     let changes = steady && (areas[areas.len() - 1] / areas[0]).ln().abs() > 2f64.ln();
     let ragged = median(sightings.iter().map(|s| s.raggedness)).is_some_and(|pieces| pieces >= RAGGED);
-    diameter >= SMALLEST && (ragged || (changes && step < diameter))
+    diameter >= SMALLEST && (ragged || (changes && lags))
 }
 
 /// Which sightings are the specks that noise makes where a cloud is about as dark as the threshold.
 /// They are so many that they would line up into tracks.
 pub fn speckle(sightings: &[Sighting]) -> Vec<bool> {
+    let frames = || sightings.chunk_by(|a, b| a.frame == b.frame);
     let is_core = |s: &&Sighting| s.equivalent_diameter >= SMALLEST && s.raggedness >= RAGGED;
-    let cores = sightings.iter().filter(is_core).map(|s| s.frame).dedup().collect_vec();
-    let in_frame = |all: &[Sighting]| {
-        let next = cores.partition_point(|&frame| frame < all[0].frame - LINGERS);
-        if cores.get(next).is_none_or(|&frame| frame > all[0].frame + LINGERS) {
-            return vec![false; all.len()];
-        }
-        let point = |s: &Sighting| rstar::primitives::GeomWithData::new(s.place(), s.area <= SPECK);
-        let tree = RTree::bulk_load(all.iter().map(point).collect());
-        let among_specks = |s: &Sighting| {
-            let near = tree.nearest_neighbor_iter_with_distance_2(s.place()).take(NEIGHBOURS + 2);
-            near.filter(|(point, square)| point.data && *square <= NEAR * NEAR).count() > NEIGHBOURS
-        };
-        all.iter().map(|s| s.area <= SPECK && among_specks(s)).collect()
+    let has_cloud = |all: &&[Sighting]| {
+        let Some(core) = all.iter().filter(is_core).max_by_key(|s| s.area) else { return false };
+        let is_around = |s: &Sighting| (s.x - core.x).hypot(s.y - core.y) < 0.75 * core.major_axis;
+        crowded_specks(all).into_iter().zip(*all).filter(|&(crowded, s)| crowded && is_around(s)).count() >= HALO
     };
-    sightings.chunk_by(|a, b| a.frame == b.frame).flat_map(in_frame).collect()
+    let cloudy = frames().filter(has_cloud).map(|all| all[0].frame).collect_vec();
+    let in_frame = |all: &[Sighting]| {
+        let next = cloudy.get(cloudy.partition_point(|&frame| frame < all[0].frame - LINGERS));
+        if next.is_some_and(|&frame| frame <= all[0].frame + LINGERS) {
+            crowded_specks(all)
+        } else {
+            vec![false; all.len()]
+        }
+    };
+    frames().flat_map(in_frame).collect()
+}
+
+fn crowded_specks(frame: &[Sighting]) -> Vec<bool> {
+    let tree = RTree::bulk_load(frame.iter().map(|s| GeomWithData::new(s.place(), s.area <= SPECK)).collect());
+    let among_specks = |s: &Sighting| {
+        let near = tree.nearest_neighbor_iter_with_distance_2(s.place()).take(NEIGHBOURS + 2);
+        near.filter(|(point, square)| point.data && *square <= NEAR * NEAR).count() > NEIGHBOURS
+    };
+    frame.iter().map(|s| s.area <= SPECK && among_specks(s)).collect()
 }
 
 /// Which tracks only string together specks that come and go in the same places, as they do along

@@ -3,6 +3,7 @@
 use super::merges::Passage;
 use super::{Judgement, Status, Track};
 use crate::mask::{Mask, regions};
+use crate::stats::median;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -124,6 +125,22 @@ impl Frame {
         let offset = y.round() as u32 * self.width + x.round() as u32;
         let (run, sighting) = self.runs[..self.runs.partition_point(|(run, _)| run.start <= offset)].last()?;
         run.contains(&offset).then_some(*sighting)
+    }
+}
+
+/// Makes ticks proportional to time where the rate changes by whole factors, as it does when every other
+/// frame is dropped for a while. Otherwise objects would seem to change speed, and their tracks would break.
+pub(super) fn count_periods(frames: &mut [Frame]) {
+    let steps = frames.iter().tuple_windows().map(|(a, b)| Some((b.time_s? - a.time_s?, b.tick - a.tick)));
+    let Some(steps) = steps.collect::<Option<Vec<_>>>() else { return };
+    let periods = || steps.iter().map(|&(seconds, ticks)| seconds / ticks as f64);
+    let shortest = periods().fold(f64::MAX, f64::min);
+    let Some(period) = median(periods().filter(|&period| period < 1.4 * shortest)) else { return };
+    let factors = periods().map(|own| own / period).collect_vec();
+    if factors.iter().all(|factor| (factor - factor.round()).abs() < 0.2 && *factor < 100.0) {
+        for (i, (factor, (_, ticks))) in factors.iter().zip(&steps).enumerate() {
+            frames[i + 1].tick = frames[i].tick.saturating_add(ticks.saturating_mul(factor.round() as i64));
+        }
     }
 }
 

@@ -47,12 +47,18 @@ pub struct Passage {
 }
 
 /// Fills in `hidden_area`, `own_area` and `clean`.
-pub fn resolve(frames: &[Frame], sightings: &mut [Sighting], tracks: &[Vec<usize>], view: Roi) -> Vec<Passage> {
+pub fn resolve(
+    frames: &[Frame],
+    sightings: &mut [Sighting],
+    tracks: &[Vec<usize>],
+    view: Roi,
+    plume: Option<f64>,
+) -> Vec<Passage> {
     sightings.iter_mut().for_each(|sighting| sighting.clean = !sighting.touches_border);
     let mut passages = Vec::new();
     // The second round takes its sizes and paths from the sightings that the first left clean.
     for _ in 0..2 {
-        passages = tracks.iter().map(|members| pass(frames, sightings, members, view)).collect_vec();
+        passages = tracks.iter().map(|members| pass(frames, sightings, members, view, plume)).collect_vec();
         set_twins_aside(&mut passages, sightings, tracks);
         sightings
             .iter_mut()
@@ -73,23 +79,33 @@ pub fn resolve(frames: &[Frame], sightings: &mut [Sighting], tracks: &[Vec<usize
     for (passage, members, flickers) in itertools::izip!(&mut passages, tracks, dust::flicker(sightings, tracks)) {
         passage.flickers = flickers;
         (passage.area, passage.size_from) = size(sightings, members);
+        // A track that seemed small had its turn before the guests that leave nothing of it.
+        let is_spent = |s: &Sighting| s.own_area <= (1.0 - ACCOUNTED) * s.area as f64;
+        let spent = members.iter().filter(|&&i| is_spent(&sightings[i])).count();
+        passage.is_blob |= passage.size_from == SizeFrom::Blobs && 2 * spent > members.len();
     }
     passages
 }
 
-/// Another track of the same size on this one's path cannot be hiding it. It is the same object, whose
-/// track has broken, and only the longer piece counts.
+/// A track of the same size that lies on this one's path, and is not seen beside it, is the same object.
+/// Only the longer piece counts.
 fn set_twins_aside(passages: &mut [Passage], sightings: &[Sighting], tracks: &[Vec<usize>]) {
     let areas = passages.iter().map(|passage| passage.area).collect_vec();
     let holder = |host: usize| sightings[host].track.map(|number| number as usize - 1);
+    let coexist = |a: usize, b: usize| {
+        let in_frame_of =
+            |i: usize| tracks[b].binary_search_by_key(&sightings[i].frame, |&j| sightings[j].frame).is_ok();
+        tracks[a].iter().filter(|&&i| in_frame_of(i)).nth(1).is_some()
+    };
     for (own, passage) in passages.iter_mut().enumerate() {
         let alike = |area: f64| area < ALIKE * areas[own] && areas[own] < ALIKE * area;
         let is_twin = |host: &mut usize| {
-            alike(sightings[*host].area as f64) && holder(*host).is_some_and(|other| alike(areas[other]))
+            alike(sightings[*host].area as f64)
+                && holder(*host).is_some_and(|other| alike(areas[other]) && !coexist(own, other))
         };
         let twins = passage.hosts.extract_if(.., is_twin).filter_map(holder).counts();
         let is_longer = |other: usize| (tracks[other].len(), own) > (tracks[own].len(), other);
-        passage.is_blob = twins.into_iter().any(|(other, met)| met >= 3 && is_longer(other));
+        passage.is_blob = twins.into_iter().any(|(other, met)| met >= 2 && is_longer(other));
     }
 }
 
@@ -114,7 +130,7 @@ pub fn steadiest<'a>(sightings: &'a [Sighting], members: &[usize]) -> Vec<&'a Si
         .unwrap_or_else(|| keeping(|_| true))
 }
 
-fn pass(frames: &[Frame], sightings: &[Sighting], members: &[usize], view: Roi) -> Passage {
+fn pass(frames: &[Frame], sightings: &[Sighting], members: &[usize], view: Roi, plume: Option<f64>) -> Passage {
     let (area, size_from) = size(sightings, members);
     let mut passage = Passage { area, size_from, ..Passage::default() };
     if members.len() < 3 {
@@ -123,7 +139,7 @@ fn pass(frames: &[Frame], sightings: &[Sighting], members: &[usize], view: Roi) 
     let steadiest = steadiest(sightings, members);
     let points = steadiest.iter().map(|s| (s.tick as f64, s.place())).collect_vec();
     let radius = track::Sighting::diameter_of(area) / 2.0;
-    passage.is_cloud = dust::is_cloud(&steadiest, 2.0 * radius, Line::fit(&points).map_or(0.0, |line| line.speed()));
+    passage.is_cloud = dust::is_cloud(&steadiest, 2.0 * radius, plume);
     // None if it is out of sight, or else the region that hides it, if any.
     let look = |frame: &Frame| {
         let next = points.partition_point(|point| point.0 < frame.tick as f64);

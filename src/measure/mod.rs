@@ -8,12 +8,14 @@ mod judgement;
 mod merges;
 mod motion;
 mod shot;
+mod status;
 mod tracks;
 
 pub use frames::{Doubt, Frame, Sighting, State};
 pub use judgement::{Judgement, Roi, frame_ranges};
 pub use shot::{Shot, smallest_fitted};
-pub use tracks::{Status, Track, sphere};
+pub use status::Status;
+pub use tracks::{Track, sphere};
 
 use crate::track;
 use itertools::Itertools;
@@ -29,7 +31,9 @@ pub struct Measured {
 }
 
 /// `frames` are all of the video's, in order, and `sightings` are what they observed.
-pub fn measure(video: &str, frames: &[Frame], mut sightings: Vec<Sighting>, view: Roi) -> Measured {
+pub fn measure(video: &str, frames: &mut [Frame], mut sightings: Vec<Sighting>, view: Roi) -> Measured {
+    frames::count_periods(frames);
+    sightings.iter_mut().for_each(|sighting| sighting.tick = frames[sighting.frame as usize].tick);
     let tracked = dust::speckle(&sightings).into_iter().positions(|speckle| !speckle).collect_vec();
     let point = |s: &Sighting| track::Sighting { frame: s.tick, x: s.x, y: s.y, area: s.area as f64 };
     let numbers = track::link(&tracked.iter().map(|&i| point(&sightings[i])).collect_vec());
@@ -41,9 +45,9 @@ pub fn measure(video: &str, frames: &[Frame], mut sightings: Vec<Sighting>, view
             members[number as usize - 1].push(i);
         }
     }
-    let passages = merges::resolve(frames, &mut sightings, &members, view);
-    let complete = frames.iter().all(|frame| frame.state != State::Unlabelled);
-    let tracks = tracks::describe(frames, &sightings, &members, &passages, complete);
+    let plume = status::plume_speed(&sightings, &members);
+    let passages = merges::resolve(frames, &mut sightings, &members, view, plume);
+    let tracks = tracks::describe(frames, &sightings, &members, &passages, plume);
     Measured {
         doubts: frames::doubts(frames, &sightings, &tracks, &passages),
         shot: Shot::new(video, frames, &sightings, &tracks),

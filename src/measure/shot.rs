@@ -96,8 +96,8 @@ impl Shot {
             dust_share: area_of(Some(Status::Dust)),
             merged_share: area_of(Some(Status::Merged)),
             short_share: area_of(Some(Status::Short)),
-            // With every frame left out, nothing was measured, which is not the same as no fragments.
-            ..if complete && count(State::Used) > 0 { Self::of_fragments(&fragments) } else { Self::default() }
+            // Under three frames can show no fragment, which is not the same as there being none.
+            ..if complete && count(State::Used) >= 3 { Self::of_fragments(&fragments) } else { Self::default() }
         }
     }
 

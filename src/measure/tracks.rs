@@ -2,21 +2,11 @@
 
 use super::merges::{Passage, SizeFrom, steadiest};
 use super::motion::Line;
-use super::{Frame, Sighting};
+use super::{Frame, Sighting, State, Status};
 use crate::stats::Sample;
 use crate::track;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    Fragment,
-    Still,
-    Dust,
-    Merged,
-    Short,
-}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Track {
@@ -71,8 +61,9 @@ pub(super) fn describe(
     sightings: &[Sighting],
     tracks: &[Vec<usize>],
     passages: &[Passage],
-    complete: bool,
+    plume: Option<f64>,
 ) -> Vec<Track> {
+    let complete = frames.iter().all(|frame| frame.state != State::Unlabelled);
     let describe = |(number, (members, passage)): (i64, (&Vec<usize>, &Passage))| {
         let own = members.iter().map(|&i| &sightings[i]).collect_vec();
         let (first, last, fitted) = (own[0], own[own.len() - 1], steadiest(sightings, members));
@@ -87,7 +78,7 @@ pub(super) fn describe(
         Track {
             video: first.video.clone(),
             track: number,
-            status: status(&own, &fitted, passage),
+            status: Status::of(sightings, members, passage, plume),
             diameter_mm: Some(diameter),
             // The standard error of a median is a quarter more than that of a mean.
             diameter_error_mm: clean
@@ -121,22 +112,4 @@ pub(super) fn describe(
         }
     };
     (1..).zip(tracks.iter().zip(passages)).map(describe).collect()
-}
-
-fn status(own: &[&Sighting], fitted: &[&Sighting], passage: &Passage) -> Status {
-    let diameter = track::Sighting::diameter_of(passage.area);
-    let [across, down] = [0, 1].map(|axis| {
-        // A passing fragment that merges with a blemish must not set it in motion.
-        let places = Sample::unweighted(fitted.iter().map(|s| s.place()[axis]));
-        places.quantile(0.9).zip(places.quantile(0.1)).map_or(0.0, |(high, low)| high - low)
-    });
-    match () {
-        () if own.len() < 3 => Status::Short,
-        () if passage.flickers || across.hypot(down) < (diameter / 4.0).max(2.0) => Status::Still,
-        // Specks line up in threes by chance, but they neither enter nor leave.
-        () if own.len() == 3 && passage.mid_view == [true; 2] => Status::Short,
-        () if passage.is_blob => Status::Merged,
-        () if passage.is_cloud => Status::Dust,
-        () => Status::Fragment,
-    }
 }

@@ -86,11 +86,12 @@ async fn draw(snapshot: &Snapshot, entry: &Entry, numbers: &[usize]) -> Result<V
 }
 
 fn reason(doubt: &Doubt) -> String {
-    let unexplained = format!("no fragment accounts for {:.0}% of the mask", 100.0 * doubt.unexplained);
+    let unexplained = format!("{:.1}% of the mask is unexplained", 100.0 * doubt.unexplained);
     match doubt.missing {
         _ if doubt.state != State::Used => String::new(),
         0 => unexplained,
-        missing => format!("{unexplained}; {missing} fragment(s) missing"),
+        1 => format!("{unexplained}; 1 fragment is missing"),
+        missing => format!("{unexplained}; {missing} fragments are missing"),
     }
 }
 

@@ -23,6 +23,9 @@ const SCRIPT: &str = concat!(
     include_str!("main.js"),
 );
 
+/// Above this, a share that tells of trouble gets a warning.
+const DOUBTFUL: f64 = 0.1;
+
 pub struct Request<'a> {
     pub column: &'a str,
     pub videos: &'a HashSet<String>,
@@ -86,6 +89,10 @@ fn provenance(snapshot: &Snapshot, column: &str) -> Result<Value> {
     }))
 }
 
+fn above(share: Option<f64>, limit: f64) -> bool {
+    share.is_some_and(|share| share > limit)
+}
+
 fn warnings(entries: &[Entry], request: &Request<'_>) -> Vec<String> {
     let warning = |applies: fn(&Entry) -> bool, text: &str| {
         let names = entries.iter().filter(|entry| applies(entry)).map(|entry| &entry.shot.video).collect_vec();
@@ -95,8 +102,38 @@ fn warnings(entries: &[Entry], request: &Request<'_>) -> Vec<String> {
     let all = [
         request.outdated.as_ref().map(|reason| format!("The column '{}' is outdated: {reason}.", request.column)),
         warning(|entry| !entry.shot.complete, "Only partly labelled, so left out of the figures"),
-        warning(|entry| entry.subject.video.mm_per_px.is_none(), "No scale, so sizes are in pixels"),
-        warning(|entry| entry.subject.video.timing.fps().is_none(), "No frame rate, so speeds are in pixels a frame"),
+        warning(
+            |entry| entry.shot.complete && entry.shot.fragments.is_none(),
+            "Under 3 frames to measure, so no figures",
+        ),
+        warning(|entry| above(entry.shot.untracked_share, DOUBTFUL), "Over 10% of the mask is on no track"),
+        warning(
+            |entry| above(entry.shot.merged_share, DOUBTFUL),
+            "Over 10% of the mask is in merged blobs, so the count is too low",
+        ),
+        warning(
+            |entry| above(entry.shot.estimated_share, DOUBTFUL),
+            "Over 10% of the volume is in fragments whose size is only estimated",
+        ),
+        warning(
+            |entry| {
+                entry
+                    .shot
+                    .mid_view_starts
+                    .zip(entry.shot.fragments)
+                    .is_some_and(|(some, all)| some as f64 > DOUBTFUL * all as f64)
+            },
+            "Over 10% of the fragments start in mid-view, and may be broken tracks or noise",
+        ),
+        warning(|entry| above(entry.shot.pellet_share, 1.0), "The fragments have more volume than the pellet"),
+        warning(
+            |entry| entry.subject.video.mm_per_px.is_none(),
+            "No scale, so sizes are in pixels and shots are not pooled",
+        ),
+        warning(
+            |entry| entry.subject.video.timing.fps().is_none(),
+            "No frame rate, so speeds are in pixels a frame and shots are not pooled",
+        ),
     ];
     all.into_iter().flatten().collect()
 }
@@ -115,7 +152,7 @@ fn shot(snapshot: &Snapshot, entry: &Entry) -> Result<Value> {
 /// Each whole shot's, after that of all together. Pixels of different shots are not comparable, so
 /// that one needs every shot calibrated.
 fn distributions(entries: &[Entry]) -> Vec<Distribution> {
-    let whole = entries.iter().filter(|entry| entry.shot.complete).collect_vec();
+    let whole = entries.iter().filter(|entry| entry.shot.fragments.is_some()).collect_vec();
     let calibrated = whole.iter().flat_map(|entry| &entry.fragments).all(|fragment| fragment.speed_m_s.is_some());
     let together = (entries.len() > 1 && !whole.is_empty() && calibrated).then(|| Distribution::new(None, &whole, 1));
     let each = whole.iter().map(|&entry| Distribution::new(Some(entry.shot.video.clone()), &[entry], whole.len()));

@@ -152,7 +152,7 @@ impl Subject {
             }
         }
         let measure = move || {
-            let measured = measure::measure(&name, &frames, sightings, judgement.view);
+            let measured = measure::measure(&name, &mut frames, sightings, judgement.view);
             tracing::debug!("tracked '{name}'");
             let Measured { sightings, tracks, doubts, shot } = &measured;
             let files = [to_file(sightings)?, to_file(tracks)?, to_file(doubts)?, to_file(std::slice::from_ref(shot))?];

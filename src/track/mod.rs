@@ -3,6 +3,7 @@
 mod chains;
 mod flight;
 mod stepwise;
+mod wanderers;
 
 use itertools::Itertools;
 
@@ -51,7 +52,7 @@ pub fn link(sightings: &[Sighting]) -> Vec<Option<i64>> {
         .filter(|&i| sightings[i].is_usable())
         .sorted_by(|a, b| key(a).partial_cmp(&key(b)).expect("usable sightings are finite"))
         .collect_vec();
-    let tracks = tracks(&in_steps(order.iter().map(|&i| sightings[i]).collect()));
+    let tracks = tracks(&in_pixels(in_steps(order.iter().map(|&i| sightings[i]).collect())));
     let mut numbers = vec![None; sightings.len()];
     for (number, track) in (1..).zip(tracks.iter().sorted_by_key(|track| track[0])) {
         for &member in track {
@@ -65,7 +66,7 @@ pub fn link(sightings: &[Sighting]) -> Vec<Option<i64>> {
 fn tracks(sightings: &[Sighting]) -> Vec<Vec<usize>> {
     let (resting, moving): (Vec<_>, Vec<_>) =
         chains::find(sightings).into_iter().partition(|chain| chains::rests(sightings, chain));
-    let flights = without_wanderers(sightings, among_others(sightings, &resting, flight::find), &moving);
+    let flights = wanderers::drop_from(sightings, among_others(sightings, &resting, flight::find), &moving);
     let mut rest = among_others(sightings, &flights, stepwise::find);
     if flights.len() >= PLUME {
         rest.retain(|track| track.len() >= 5 || (track.len() >= 3 && chains::rests(sightings, track)));
@@ -92,19 +93,22 @@ fn owners(sightings: &[Sighting], tracks: &[Vec<usize>]) -> Vec<Option<usize>> {
     owners
 }
 
-/// A chain that no single flight explains is a wanderer, and flights within it are only pieces of
-/// its path. Where wanderers are the rule, no flight is believed.
-fn without_wanderers(sightings: &[Sighting], mut flights: Vec<Vec<usize>>, chains: &[Vec<usize>]) -> Vec<Vec<usize>> {
-    let (owners, mut wanders) = (owners(sightings, &flights), vec![false; sightings.len()]);
-    for chain in chains {
-        let explained = chain.iter().filter_map(|&i| owners[i]).counts().into_values().max().unwrap_or(0);
-        if chain.len() - explained > 2 {
-            chain.iter().for_each(|&i| wanders[i] = true);
+/// Magnifies places that are too close together to be pixels, such as metres or shares of the view.
+fn in_pixels(mut sightings: Vec<Sighting>) -> Vec<Sighting> {
+    let extent = |axis: usize| {
+        sightings.iter().map(|s| s.place()[axis]).minmax().into_option().map_or(0.0, |(low, high)| high - low)
+    };
+    let busiest = sightings.chunk_by(|a, b| a.frame == b.frame).map(<[_]>::len).max().unwrap_or(0);
+    let length = extent(0).max(extent(1));
+    if busiest >= 2 && length > 1e-9 && length * length < 4.0 * busiest as f64 {
+        let scale = 1000.0 / length;
+        // Areas may still be counts of pixels.
+        let area_scale = if sightings.iter().all(|s| s.area < length * length) { scale * scale } else { 1.0 };
+        for s in &mut sightings {
+            (s.x, s.y, s.area) = (s.x * scale, s.y * scale, s.area * area_scale);
         }
     }
-    flights.retain(|flight| 2 * flight.iter().filter(|&&i| wanders[i]).count() < flight.len());
-    let flown: usize = flights.iter().map(Vec::len).sum();
-    if wanders.iter().filter(|&&wanders| wanders).count() > flown { vec![] } else { flights }
+    sightings
 }
 
 /// Renumbers sorted sightings whose frames go up by tens, or by about 33, to go up by ones.

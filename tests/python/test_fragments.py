@@ -1,5 +1,6 @@
 """What `tracks` makes of merges, borders, blemishes and dust, and whole shots against their truth."""
 
+import cameras
 import contrast_model
 import numpy as np
 import pytest
@@ -62,6 +63,51 @@ def test_statuses_keep_blemishes_clouds_and_glimpses_out_of_fragments(lake):
     )
     assert lake.values("SELECT status FROM tracks ORDER BY 1") == ["dust", "fragment", "short", "still"]
     assert lake.values("SELECT diameter_mm FROM fragments") == approx([12], rel=0.03)
+
+
+def test_what_creeps_or_shakes_is_no_part_of_the_plume(lake):
+    flying = [lambda i, n=n: (25 * (i - 9 * n), 20 + 5 * n, 4) for n in range(8)]
+    film(lake, *flying, lambda i: (99 + 0.3 * i, 150, 15), lambda i: (300 + 3 * (i % 2), 150, 3), frames=100)
+    assert lake.rows("SELECT status, count(*) FROM tracks GROUP BY 1 ORDER BY 1") == [("fragment", 8), ("still", 2)]
+
+
+def test_a_large_shard_that_turns_edge_on_is_not_dust(lake):
+    film(lake, lambda i: (20 + 20 * i, 20, 6), lambda i: (40 + 19 * i, 130, 35 - 0.8 * i))
+    assert lake.values("SELECT status FROM tracks") == ["fragment"] * 2
+
+
+@pytest.mark.parametrize("radius", [10, 11, 15])
+def test_fragments_that_are_merged_for_most_of_the_view_count_once_each(lake, radius):
+    film(lake, lambda i: (15 * i - 15, 83 + i, radius), lambda i: (15 * i - 15, 117 - i, 10), frames=36)
+    assert lake.values("SELECT diameter_px FROM fragments ORDER BY 1") == approx([20, 2 * radius], rel=0.05)
+
+
+def test_a_ragged_object_costs_no_small_fragments(lake):
+    places = np.random.default_rng(0).uniform([-150, 90, 19], [0, 190, 25], (60, 3))
+    specks = [lambda i, x=x, y=y, v=v: (x + v * i, y, 1.3) for x, y, v in places]
+    comb = [lambda i, x=x, y=y: (x, y, 1.2) for x in range(10, 50) for y in range(10, 50) if y == 10 or x % 6 == 0]
+    film(lake, *specks, *comb, frames=36)
+    assert lake.value("SELECT max(raggedness) FROM sightings") > 5
+    assert lake.value("SELECT count(*) FROM fragments") == approx(60, abs=1)
+
+
+def test_a_rate_that_halves_breaks_no_track(lake):
+    ticks = np.r_[0:12, 12:26:2]
+    pixels = np.full((len(ticks), 200, 512), 3000, np.uint16)
+    for tick, frame in zip(ticks, pixels, strict=True):
+        for n in range(5):
+            frame[disk((20 + 40 * n, 12 + (16 + n) * tick), 5)] = 200
+    cameras.cine(lake.folder / "a.cine", pixels, times=ticks / 1000)
+    lake.run("ingest", "a.cine", "--mm-per-px", 1)
+    lake.run("label", "mask", DARK)
+    assert lake.rows("SELECT speed_m_s, sightings FROM fragments ORDER BY 1") == [
+        approx((16 + n, 19)) for n in range(5)
+    ]
+
+
+def test_two_frames_give_null_and_not_zero(lake):
+    film(lake, lambda i: (20 + 20 * i, 20, 6), frames=2)
+    assert lake.rows("SELECT complete, fragments, volume_mm3 FROM shots") == [(True, None, None)]
 
 
 def test_a_track_that_starts_in_mid_view_is_counted(lake):

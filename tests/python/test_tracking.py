@@ -85,6 +85,20 @@ def test_resting_objects_keep_their_tracks_while_a_plume_passes(lake):
     assert_scores(lake, np.vstack([plumes.plume(), plumes.walkers(100, 50, step=0.05)]), 0.99, 0.02)
 
 
+def test_a_long_spell_of_wanderers_costs_a_plume_nothing(lake):
+    later = np.add(plumes.walkers(10, 1500, step=8), [100, 0, 0, 0, 0])
+    found = tracked(lake, np.vstack([plumes.plume(), later]))
+    f1, count = plumes.score([row for row in found if row[0] < 100])
+    assert f1 > 0.99 and count == approx(1, abs=0.03)
+
+
+@pytest.mark.parametrize("area", ["area", "area / 1280.0 / 1280"])
+def test_places_may_be_shares_of_the_view(lake, area):
+    plumes.save(lake.folder / "seen.csv", plumes.plume())
+    rows = lake.rows(f"SELECT frame, track(frame, x / 1280, y / 1280, {area}) OVER (), truth FROM 'seen.csv'")
+    assert plumes.score(rows)[0] > 0.99
+
+
 def test_frames_that_are_missing_are_bridged(lake):
     rows = plumes.plume()
     assert_scores(lake, rows[~np.isin(rows[:, 0], [12, 13, 14, 20])], 0.98, 0.03)

@@ -77,9 +77,11 @@ struct Object<'a> {
 }
 
 impl Object<'_> {
-    /// The variance of a clean centre, and of a deformed one.
-    fn variances(&self) -> [f64; 2] {
-        [self.class.noise, 2.0 * self.class.noise + 0.2 * Sighting::diameter_of(self.area)].map(|sd| sd * sd)
+    /// The variance of a clean centre, and of a deformed one whose size has changed this much. A
+    /// merge or a cut cannot move a centre far without changing the area.
+    fn variances(&self, change: f64) -> [f64; 2] {
+        let shift = (0.04 + 0.2 * change.abs().min(1.0)) * Sighting::diameter_of(self.area);
+        [self.class.noise, 2.0 * self.class.noise + shift].map(|sd| sd * sd)
     }
 }
 
@@ -125,7 +127,7 @@ impl<F: Fn(usize) -> Option<f64>> Follower<'_, F> {
             let gap = (grid.frame - scene.sightings[steps[steps.len() - 1].sighting].frame).abs();
             object.path.advance(grid.frame);
             let given = start.get(steps.len()).copied();
-            let [noise, blur] = object.variances();
+            let [noise, blur] = object.variances(1.0);
             if given.is_none() {
                 if !scene.in_view(object.path.place, 3.0 * (object.path.variance() + blur).sqrt()) {
                     break true;
@@ -142,14 +144,15 @@ impl<F: Fn(usize) -> Option<f64>> Follower<'_, F> {
                     let likelihood = class.seen * place * size_densities(&object, scene.sizes[i])[0];
                     Some((i, likelihood.max(1e-30).ln() - (self.chance)(i)?, true))
                 }
-                Some(i) => self.weigh(&object, i, [noise, blur]),
+                Some(i) => self.weigh(&object, i),
                 None => self.best(&object, grid, [noise, blur]),
             };
             let (miss, cover) = self.miss(&object, grid, gap, found);
             match found.filter(|found| given.is_some() || found.1 > miss) {
                 Some((i, gain, clean)) => {
                     score += gain;
-                    object.path.observe(scene.sightings[i].place(), if clean { noise } else { blur });
+                    let variance = object.variances(scene.sizes[i] - object.size)[usize::from(!clean)];
+                    object.path.observe(scene.sightings[i].place(), variance);
                     if clean {
                         object.sized = (object.sized + 1.0).min(8.0);
                         object.size += (scene.sizes[i] - object.size) / object.sized;
@@ -195,18 +198,19 @@ impl<F: Fn(usize) -> Option<f64>> Follower<'_, F> {
     fn best(&self, object: &Object, grid: &Grid, variances: [f64; 2]) -> Option<(usize, f64, bool)> {
         let [clean, deformed] = variances.map(|variance| (variance + object.path.variance()).sqrt());
         grid.within(around(object.path.place, (4.0 * clean).max(3.0 * deformed)), CANDIDATES)
-            .filter_map(|i| self.weigh(object, i, variances))
+            .filter_map(|i| self.weigh(object, i))
             .max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
     /// A sighting, what it would add to the score, and whether it is clean.
-    fn weigh(&self, object: &Object, i: usize, variances: [f64; 2]) -> Option<(usize, f64, bool)> {
-        if (self.scene.sizes[i] - object.size).abs() > 2.5 {
+    fn weigh(&self, object: &Object, i: usize) -> Option<(usize, f64, bool)> {
+        let change = self.scene.sizes[i] - object.size;
+        if change.abs() > 2.5 {
             return None;
         }
         let chance = (self.chance)(i)?;
         let square = self.scene.sightings[i].distance(object.path.place).powi(2);
-        let [near, far] = variances.map(|variance| {
+        let [near, far] = object.variances(change).map(|variance| {
             // Student's t with 10 degrees of freedom, since real errors have tails.
             let variance = variance + object.path.variance();
             (1.0 + square / (10.0 * variance)).powi(-6) / (TAU * variance)

@@ -29,7 +29,7 @@ const PARTNERS: usize = 4096;
 /// The most pairs that a round tries for each sighting, on average.
 const PAIRS: usize = 200;
 /// An object that steps less than this many standard deviations of its position is not in flight.
-const SLOWEST: f64 = 3.0;
+const SLOWEST: f64 = 8.0;
 /// Nor is one with less than this share of the others' mean speed.
 const LAGGARD: f64 = 0.1;
 
