@@ -56,10 +56,17 @@ pub fn resolve(
 ) -> Vec<Passage> {
     sightings.iter_mut().for_each(|sighting| sighting.clean = !sighting.touches_border);
     let mut passages = Vec::new();
-    // The second round takes its sizes and paths from the sightings that the first left clean.
-    for _ in 0..2 {
+    // Each round takes its sizes and paths from the sightings that the last left clean.
+    for _ in 0..3 {
         passages = tracks.iter().map(|members| pass(frames, sightings, members, view, plume)).collect_vec();
         set_twins_aside(&mut passages, sightings, tracks);
+        // Once its guests leave next to nothing of a track, it seems small, and would have its turn before them.
+        let is_spent = |(passage, members): (&Passage, &Vec<usize>)| {
+            let spent =
+                members.iter().map(|&i| &sightings[i]).filter(|s| s.own_area <= (1.0 - ACCOUNTED) * s.area as f64);
+            passage.size_from == SizeFrom::Blobs && 2 * spent.count() > members.len()
+        };
+        let spent = passages.iter().zip(tracks).map(is_spent).collect_vec();
         sightings
             .iter_mut()
             .for_each(|sighting| (sighting.hidden_area, sighting.own_area) = (0.0, sighting.area as f64));
@@ -67,7 +74,7 @@ pub fn resolve(
         for i in (0..tracks.len()).sorted_by(|&a, &b| passages[a].area.total_cmp(&passages[b].area)).collect_vec() {
             let whole = tracks[i].iter().map(|&member| &sightings[member]).filter(|sighting| !sighting.touches_border);
             let (shared, own): (Vec<_>, Vec<_>) = whole.partition(|s| s.hidden_area >= ACCOUNTED * s.area as f64);
-            passages[i].is_blob |= shared.len() > own.len() && own.len() < 3.max(shared.len() / 4);
+            passages[i].is_blob |= spent[i] || shared.len() > own.len() && own.len() < 3.max(shared.len() / 4);
             for &host in passages[i].hosts.iter().filter(|_| !passages[i].is_blob && !passages[i].is_cloud) {
                 sightings[host].add_guest(passages[i].area);
             }
@@ -79,10 +86,6 @@ pub fn resolve(
     for (passage, members, flickers) in itertools::izip!(&mut passages, tracks, dust::flicker(sightings, tracks)) {
         passage.flickers = flickers;
         (passage.area, passage.size_from) = size(sightings, members);
-        // A track that seemed small had its turn before the guests that leave nothing of it.
-        let is_spent = |s: &Sighting| s.own_area <= (1.0 - ACCOUNTED) * s.area as f64;
-        let spent = members.iter().filter(|&&i| is_spent(&sightings[i])).count();
-        passage.is_blob |= passage.size_from == SizeFrom::Blobs && 2 * spent > members.len();
     }
     passages
 }
