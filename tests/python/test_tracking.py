@@ -51,6 +51,10 @@ def test_plumes_of_other_directions_speeds_and_spreads(lake, settings):
     assert_scores(lake, plumes.plume(**settings), 0.99, 0.02)
 
 
+def test_a_plume_that_crosses_the_short_side_of_the_view(lake):
+    assert_scores(lake, plumes.plume(angle=90, diameter=4.5), 0.98, 0.02)
+
+
 @pytest.mark.parametrize(
     "options",
     [

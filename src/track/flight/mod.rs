@@ -6,14 +6,16 @@ mod grid;
 mod habits;
 mod path;
 mod scene;
+mod starts;
 mod velocities;
 
 use super::Sighting;
 use follow::{Flight, Follower};
-use grid::Window;
 use habits::Habits;
 use itertools::Itertools;
+use rayon::prelude::*;
 use scene::Scene;
+use starts::{free_follower, probe, seed};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -21,13 +23,10 @@ use std::collections::BinaryHeap;
 const FIRST_NOISES: [f64; 3] = [0.3, 1.0, 3.0];
 /// The score of a flight that is beyond doubt.
 const CERTAIN: f64 = 14.0;
+/// The least that is accepted. It is below 0 since what counts as chance at the end is mostly real objects.
+const WEAKEST: f64 = -1.5;
 /// Each round's least score, and the most frames between the two sightings that start a flight.
-const ROUNDS: [(f64, usize); 4] = [(10.0, 1), (6.0, 1), (3.0, 2), (0.5, 3)];
-/// How many sightings are tried against a whole frame, and how many partners one may have.
-const PROBES: usize = 150;
-const PARTNERS: usize = 4096;
-/// The most pairs that a round tries for each sighting, on average.
-const PAIRS: usize = 200;
+const ROUNDS: [(f64, usize); 4] = [(10.0, 0), (6.0, 1), (3.0, 2), (WEAKEST, 3)];
 /// An object that steps less than this many standard deviations of its position is not in flight.
 const SLOWEST: f64 = 8.0;
 /// Nor is one with less than this share of the others' mean speed.
@@ -72,76 +71,6 @@ pub fn find(sightings: &[Sighting]) -> Vec<Vec<usize>> {
     with_covers(&mut scene, flights)
 }
 
-fn free_follower<'a>(scene: &'a Scene, habits: &'a Habits) -> Follower<'a, impl Fn(usize) -> Option<f64> + 'a> {
-    Follower { scene, habits, chance: |i: usize| (!scene.taken[i]).then(|| scene.spare[i]) }
-}
-
-/// The free sightings of a frame that lie in `window`, and are about the size of `a`.
-fn partners<'a>(
-    scene: &'a Scene,
-    habits: &Habits,
-    a: usize,
-    slot: usize,
-    window: Window,
-) -> impl Iterator<Item = usize> + 'a {
-    let tolerance = 3.5 * habits.class(scene.sizes[a]).size_noise;
-    let alike = move |&b: &usize| !scene.taken[b] && (scene.sizes[a] - scene.sizes[b]).abs() < tolerance;
-    scene.grids.get(slot).into_iter().flat_map(move |grid| grid.within(window, PARTNERS)).filter(alike)
-}
-
-/// Tries a sample of the free sightings with every velocity. It prefers those least like their neighbours.
-fn probe(scene: &Scene, habits: &Habits) -> Vec<Flight> {
-    let free = (0..scene.taken.len()).filter(|&i| !scene.taken[i]).collect_vec();
-    let follower = free_follower(scene, habits);
-    let mut found = Vec::new();
-    for share in free.chunks(free.len().div_ceil(PROBES).max(1)) {
-        let sample = share.iter().step_by(share.len().div_ceil(4));
-        let Some(&a) = sample.min_by(|&&a, &&b| scene.spare[a].total_cmp(&scene.spare[b])) else { continue };
-        // Where chance puts a sighting within the noise of any path, no path stands out.
-        if scene.spare[a].exp() * habits.class(scene.sizes[a]).noise.powi(2) > 0.02 {
-            continue;
-        }
-        let partners = partners(scene, habits, a, scene.slot(a) + 1, [[f64::MIN; 2], [f64::MAX; 2]]);
-        found.extend(
-            partners.filter_map(|b| follower.grow(&[a, b], CERTAIN)).max_by(|a, b| a.score.total_cmp(&b.score)),
-        );
-    }
-    found
-}
-
-/// Tries every free sighting with the familiar velocities.
-fn seed(scene: &Scene, habits: &Habits, least: f64, longest_gap: usize) -> Vec<Flight> {
-    let Some(velocities) = &habits.velocities else { return vec![] };
-    let follower = free_follower(scene, habits);
-    let (mut found, mut budget) = (Vec::new(), 0);
-    // The next sighting on a flight found so far, and whether that flight leaves no doubt.
-    let (mut next, mut settled) = (vec![usize::MAX; scene.taken.len()], scene.taken.clone());
-    for (slot, grid) in scene.grids.iter().enumerate() {
-        for (a, later) in grid.members.clone().cartesian_product(slot + 1..=slot + longest_gap) {
-            budget += PAIRS;
-            let Some(frames) = scene.grids.get(later).map(|later| (later.frame - grid.frame) as f64) else { continue };
-            if settled[a] {
-                continue;
-            }
-            let from = scene.sightings[a].place();
-            let window = velocities.window.map(|corner| [0, 1].map(|axis| from[axis] + corner[axis] * frames));
-            for b in partners(scene, habits, a, later, window).take(budget) {
-                budget -= 1;
-                if settled[b] || next[a] == b || velocities.familiar(scene.velocity(a, b)) == 0.0 {
-                    continue;
-                }
-                let Some(flight) = follower.grow(&[a, b], least) else { continue };
-                flight.members().tuple_windows().for_each(|(a, b)| next[a] = b);
-                if flight.score > 2.0 * CERTAIN {
-                    flight.clean().for_each(|i| settled[i] = true);
-                }
-                found.push(flight);
-            }
-        }
-    }
-    found
-}
-
 /// Lets every flight choose again with what has been learned, even among others' sightings. That
 /// joins the halves of a broken track.
 fn regrow(scene: &mut Scene, habits: &Habits, flights: &[Flight], least: f64) -> Vec<Flight> {
@@ -155,7 +84,7 @@ fn regrow(scene: &mut Scene, habits: &Habits, flights: &[Flight], least: f64) ->
         };
         Follower { scene, habits, chance }.grow(&flight.start(), least)
     };
-    let found = flights.iter().enumerate().filter_map(again).collect();
+    let found = flights.par_iter().enumerate().filter_map(again).collect();
     scene.taken.fill(false);
     accept(scene, habits, found, least)
 }
@@ -164,11 +93,11 @@ fn regrow(scene: &mut Scene, habits: &Habits, flights: &[Flight], least: f64) ->
 fn auction(scene: &mut Scene, habits: &Habits, flights: &[Flight]) -> Vec<Flight> {
     let open = Follower { scene, habits, chance: |i: usize| Some(scene.spare[i]) };
     let mut bids = vec![(f64::MIN, None); scene.taken.len()];
-    for (number, flight) in flights.iter().enumerate() {
-        let wish = open.grow(&flight.start(), 0.0);
-        // A weak flight is unsure of its own path, so it outbids no one.
-        let wished = wish.iter().flat_map(|wish| &wish.steps).filter(|_| flight.score > CERTAIN);
-        for step in flight.steps.iter().chain(wished) {
+    // A weak flight is unsure of its own path, so it outbids no one.
+    let wish = |flight: &Flight| open.grow(&flight.start(), WEAKEST).filter(|_| flight.score > CERTAIN);
+    let wishes: Vec<_> = flights.par_iter().map(wish).collect();
+    for (number, (flight, wish)) in flights.iter().zip(&wishes).enumerate() {
+        for step in flight.steps.iter().chain(wish.iter().flat_map(|wish| &wish.steps)) {
             if step.worth > bids[step.sighting].0 {
                 bids[step.sighting] = (step.worth, Some(number));
             }
@@ -177,11 +106,11 @@ fn auction(scene: &mut Scene, habits: &Habits, flights: &[Flight]) -> Vec<Flight
     let again = |(number, flight): (usize, &Flight)| {
         let won = |i: usize| bids[i].1.is_none_or(|winner| winner == number);
         let start = flight.clean().filter(|&i| won(i)).take(3).collect_vec();
-        Follower { scene, habits, chance: |i: usize| won(i).then(|| scene.spare[i]) }.grow(&start, 0.0)
+        Follower { scene, habits, chance: |i: usize| won(i).then(|| scene.spare[i]) }.grow(&start, WEAKEST)
     };
-    let found = flights.iter().enumerate().filter_map(again).collect();
+    let found = flights.par_iter().enumerate().filter_map(again).collect();
     scene.taken.fill(false);
-    accept(scene, habits, found, 0.0)
+    accept(scene, habits, found, WEAKEST)
 }
 
 /// Takes flights, best first. One that has lost sightings to a better one is grown again from the rest.
