@@ -15,7 +15,7 @@ python "$project/demo/contrast_model.py" .
 
 cat > shots.csv <<SHEET
 video,mm_per_px,pellet_diameter_mm,pellet_length_mm,shatter_angle_deg
-shot,0.1,8,12,25
+shot,0.1,8,12.6,25
 SHEET
 show simulate shot.cine --fragments 350 --frames 60 --dust --structure
 show ingest shot.cine --sheet shots.csv
