@@ -24,7 +24,8 @@ def ready(lake):
 @pytest.mark.parametrize("output", ["table", "csv", "json"])
 def test_images_and_masks_print_as_summaries(ready, output):
     text = ready.run("sql", "--format", output, "SELECT *, [mask], struct(image) FROM frames LIMIT 1").stdout
-    assert text.count("image 6x4 16-bit") == text.count("mask 6x4 24 px") == 2
+    # The third image is the background.
+    assert (text.count("image 6x4 16-bit"), text.count("mask 6x4 24 px")) == (3, 2)
 
 
 def test_csv_keeps_text_as_text_and_numbers_as_numbers(ready):
