@@ -5,6 +5,8 @@
 
 pub mod cli;
 
+pub mod job;
+
 pub mod cluster;
 pub mod report;
 

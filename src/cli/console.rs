@@ -23,21 +23,41 @@ impl Write for AboveBars {
     }
 }
 
-pub fn start_logging() {
-    let filter = std::env::var("FRAMELAKE_LOG")
-        .unwrap_or("framelake=info,ballista_scheduler=warn,ballista_executor=warn".into());
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::new(filter))
-        .with_writer(|| AboveBars)
-        .with_ansi(false)
-        .with_target(false)
-        .without_time()
-        .init();
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Style {
+    Text,
+    Json,
 }
 
+impl std::fmt::Display for Style {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(if *self == Self::Json { "json" } else { "text" })
+    }
+}
+
+static LOGS_ARE_JSON: AtomicBool = AtomicBool::new(false);
+
+pub fn start_logging(style: Style) {
+    let filter = std::env::var("FRAMELAKE_LOG")
+        .unwrap_or("framelake=info,ballista_scheduler=warn,ballista_executor=warn".into());
+    let logs = tracing_subscriber::fmt().with_env_filter(EnvFilter::new(filter)).with_writer(|| AboveBars);
+    LOGS_ARE_JSON.store(style == Style::Json, Ordering::Relaxed);
+    match style {
+        Style::Text => logs.with_ansi(false).with_target(false).without_time().init(),
+        Style::Json => logs.json().flatten_event(true).init(),
+    }
+}
+
+/// No filter of the logs hides it.
 pub fn report(error: &anyhow::Error) {
+    let (message, now) = (describe(error), crate::lake::entries::now());
+    let line = if LOGS_ARE_JSON.load(Ordering::Relaxed) {
+        serde_json::json!({ "timestamp": now, "level": "ERROR", "message": message, "target": "framelake" }).to_string()
+    } else {
+        format!("error: {message}")
+    };
     // With stderr gone there is no one left to tell.
-    let _ = AboveBars.write_all(format!("error: {}\n", describe(error)).as_bytes());
+    let _ = AboveBars.write_all(format!("{line}\n").as_bytes());
 }
 
 /// Stdout. When its reader has seen enough, as `head` does, the rest is dropped quietly, and the
@@ -73,11 +93,18 @@ pub fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
 
 /// A bar of frames, which shows only on a terminal.
 pub fn progress(total_is_known: bool) -> ProgressBar {
-    let template = if total_is_known {
+    bar(if total_is_known {
         "{wide_bar} {pos}/{len} frames, {rate} frames/s, {eta} left"
     } else {
         "{spinner} {pos} frames, {rate} frames/s"
-    };
+    })
+}
+
+pub fn byte_progress() -> ProgressBar {
+    bar("{wide_bar} {decimal_bytes}/{decimal_total_bytes}, {eta} left")
+}
+
+fn bar(template: &str) -> ProgressBar {
     let rate = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
         write!(out, "{:.1}", state.per_sec()).unwrap_or_default()
     };

@@ -2,7 +2,7 @@ use super::{Global, console, positive};
 use crate::formats::film;
 use crate::lake::entries::Video;
 use crate::transfer::annotate::annotate;
-use crate::transfer::ingest::{Change, Facts, Ingested, ingest};
+use crate::transfer::ingest::{Change, Facts, Film, Ingested, ingest};
 use crate::transfer::settings::{Entry, read_sheet};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
@@ -55,7 +55,8 @@ impl Ingest {
                     failed += 1;
                 }
             };
-            ingest(global.snapshot_to_extend().await?, found.videos, &facts, &console::progress(false), report).await?;
+            let films = found.videos.into_iter().map(|(name, source)| Film { name, source, origin: None }).collect();
+            ingest(global.snapshot_to_extend().await?, films, &facts, &console::progress(false), report).await?;
             if let Some(entries) = entries.filter(|_| !names.is_empty()) {
                 apply_sheet(global, &entries, &names).await.context("the videos are stored, but without the sheet")?;
             }

@@ -19,7 +19,8 @@ impl Label {
         let request =
             Request { column: &self.column, expression: &self.expression, predicate: self.predicate.as_deref() };
         let engine = global.engine().await?;
-        let Outcome { run, first_error, snapshot } = engine.label(&request, &console::progress(true)).await?;
+        let Outcome { run, first_error, snapshot } =
+            engine.label(engine.prepare(&request).await?, &console::progress(true)).await?;
         let place = run.device.map(|device| format!(" on {device}")).unwrap_or_default();
         console::print(format!(
             "{}: {} frames computed{place}, {} reused, {} failed, in {:.1} s ({:.0} frames/s)",

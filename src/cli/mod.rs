@@ -6,31 +6,35 @@ mod correct;
 mod doctor;
 mod executor;
 mod export;
+mod gc;
+mod global;
+mod history;
 mod import;
 mod ingest;
+mod isolated;
 mod label;
 mod model;
 mod output;
+mod remove;
 mod report;
+mod restore;
+mod run;
 mod scheduler;
 mod set;
 mod shell;
 mod simulate;
 mod sql;
 mod status;
+mod verify;
 
-use crate::cluster::{self, Credentials, Member};
-use crate::engine::Engine;
+use crate::cluster::{self, Credentials};
 use crate::functions;
-use crate::lake::{Snapshot, Store};
-use crate::model::device::{self, Device};
+use crate::model::device;
 use anyhow::{Result, ensure};
-use clap::{Args, Parser, Subcommand};
-use std::net::IpAddr;
-use std::num::NonZeroUsize;
+use clap::{Parser, Subcommand};
+use global::Global;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 /// Camera files in, masks as a column, sizes and speeds out of SQL
 #[derive(Parser)]
@@ -40,26 +44,6 @@ struct Cli {
     command: Command,
     #[command(flatten)]
     global: Global,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Global options")]
-struct Global {
-    /// A folder, or s3://bucket/prefix
-    #[arg(long, global = true, env = "FRAMELAKE_LAKE", default_value = "./lake")]
-    lake: String,
-    /// Run `label` and `sql` on this scheduler's cluster
-    #[arg(long, global = true, env = "FRAMELAKE_CLUSTER", value_name = "HOST:PORT")]
-    cluster: Option<String>,
-    /// Where models run. With auto, that is the GPU if there is one
-    #[arg(long, global = true, value_enum, default_value = "auto")]
-    device: Device,
-    /// Cores to use [default: all]
-    #[arg(long, global = true, env = "FRAMELAKE_THREADS")]
-    threads: Option<NonZeroUsize>,
-    /// The cluster's credentials [default: this user's own, made on first use]
-    #[arg(long, global = true, env = "FRAMELAKE_CREDENTIALS", value_name = "FOLDER")]
-    credentials: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -87,31 +71,65 @@ enum Command {
     Correct(correct::Correct),
     /// Write a simulated shattered-pellet film, with its true masks and fragments
     Simulate(simulate::Simulate),
+    /// Run a job file: ingest what is new, label, track, check, and write tables and the report
+    Run(run::Run),
+    /// List the lake's versions, newest first
+    History(history::History),
+    /// Bring back columns, models or videos from an earlier version
+    Restore(restore::Restore),
+    /// Take videos, columns or models out of the lake
+    #[command(subcommand)]
+    Remove(remove::Remove),
+    /// Check every file of the lake against its hash
+    Verify(verify::Verify),
+    /// Find the files that no kept version needs, and with --delete, delete them
+    Gc(gc::Gc),
+    /// Make the credentials that a cluster's hosts share
+    Credentials {
+        /// A new folder
+        folder: PathBuf,
+    },
     /// Run a cluster's scheduler
     Scheduler(scheduler::Scheduler),
     /// Run one of a cluster's executors
     Executor(executor::Executor),
+    /// Ask a scheduler or an executor whether it is alive
+    Probe {
+        #[arg(value_name = "HOST:PORT")]
+        address: String,
+        /// Ask instead whether it can take work
+        #[arg(long)]
+        ready: bool,
+    },
     /// Check ONNX Runtime, the devices, ffmpeg and the lake
     Doctor,
     /// Print the reference of the SQL functions
     Functions,
+    #[command(hide = true)]
+    IsolatedSegment,
 }
 
 pub fn main() -> ExitCode {
     let Cli { command, global } = Cli::parse();
-    console::start_logging();
+    console::start_logging(global.log_format);
     match start(command, &global) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             console::report(&error);
-            ExitCode::FAILURE
+            if error.is::<run::Failures>() { ExitCode::from(3) } else { ExitCode::FAILURE }
         }
     }
 }
 
 fn start(command: Command, global: &Global) -> Result<()> {
+    let only_reads = matches!(command, Command::Sql(_) | Command::Status | Command::Export(_) | Command::Report(_));
+    ensure!(
+        only_reads || global.at.is_none(),
+        "--at goes with sql, status, export and report. To go back, use `framelake restore`"
+    );
     device::request(global.device);
     rayon::ThreadPoolBuilder::new().num_threads(global.threads.map_or(0, usize::from)).build_global()?;
+    isolated::install_guard(global);
     // Planning recurses over the query, with large frames in a development build.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(rayon::current_num_threads())
@@ -126,6 +144,9 @@ fn start(command: Command, global: &Global) -> Result<()> {
 
 impl Command {
     async fn run(self, global: &Global) -> Result<()> {
+        if matches!(self, Self::Label(_) | Self::Run(_)) {
+            stop_when_told()?;
+        }
         match self {
             Self::Ingest(command) => command.run(global).await,
             Self::Set(command) => command.run(global).await,
@@ -138,6 +159,18 @@ impl Command {
             Self::Export(command) => command.run(global).await,
             Self::Import(command) => command.run(global).await,
             Self::Simulate(command) => command.run(),
+            Self::Run(command) => command.run(global).await,
+            Self::History(command) => command.run(global).await,
+            Self::Restore(command) => command.run(global).await,
+            Self::Remove(command) => command.run(global).await,
+            Self::Verify(command) => command.run(global).await,
+            Self::Gc(command) => command.run(global).await,
+            Self::Credentials { folder } => {
+                Credentials::create(&folder)?;
+                console::print(format!("wrote ca.crt, tls.crt and tls.key to {}", folder.display()))
+            }
+            Self::Probe { address, ready } => cluster::monitor::probe(&global.credentials()?, &address, ready).await,
+            Self::IsolatedSegment => isolated::run(global).await,
             Self::Scheduler(command) => command.run(global).await,
             Self::Executor(command) => command.run(global).await,
             Self::Doctor => doctor::run(global).await,
@@ -146,39 +179,16 @@ impl Command {
     }
 }
 
-impl Global {
-    async fn snapshot(&self) -> Result<Arc<Snapshot>> {
-        Snapshot::latest(Store::open(&self.lake, false)?).await
-    }
-
-    /// For the commands that may be a lake's first.
-    async fn snapshot_to_extend(&self) -> Result<Arc<Snapshot>> {
-        Snapshot::latest(Store::open(&self.lake, true)?).await
-    }
-
-    /// An engine that runs where the options say, once that place is ready.
-    async fn engine(&self) -> Result<Engine> {
-        let snapshot = self.snapshot().await?;
-        let session = match self.cluster.as_deref().filter(|address| !address.is_empty()) {
-            Some(address) => Some(cluster::client::connect(&self.member(snapshot.store.clone())?, address).await?),
-            None if matches!(self.device, Device::Cuda | Device::Tensorrt) => device::current().map(|_| None)?,
-            None => None,
-        };
-        Engine::new(snapshot, session).await
-    }
-
-    fn member(&self, store: Arc<Store>) -> Result<Member> {
-        Ok(Member { store, credentials: Credentials::open(self.credentials.as_deref())? })
-    }
-
-    /// A server may start before its lake exists.
-    fn server(&self, bind: IpAddr) -> Result<Member> {
-        ensure!(
-            bind.is_loopback() || self.credentials.is_some(),
-            "listening on {bind}, beyond this machine, needs --credentials that all hosts share"
-        );
-        self.member(Store::open(&self.lake, true)?)
-    }
+/// The first process of a container ignores a signal that it does not handle. A cluster cancels the
+/// job when its client's connection closes.
+fn stop_when_told() -> Result<()> {
+    let stop = cluster::stop_signal()?;
+    tokio::spawn(async {
+        let signal = stop.await;
+        console::report(&anyhow::anyhow!("interrupted: running this again reuses what was finished"));
+        cluster::die_of(signal)
+    });
+    Ok(())
 }
 
 fn positive(text: &str) -> Result<f64, String> {

@@ -24,14 +24,12 @@ pub struct Sql {
 
 impl Sql {
     pub async fn run(self, global: &Global) -> Result<()> {
-        let format = match (self.format, self.output.as_deref().map(crate::formats::extension).as_deref()) {
-            (_, Some("parquet")) => Format::Parquet,
+        let format = match (self.format, self.output.as_deref().map(Format::of)) {
+            (_, Some(Some(Format::Parquet))) => Format::Parquet,
             (Some(Format::Parquet), None) => bail!("--format parquet needs --output"),
-            (Some(format), _) => format,
+            (Some(format), _) | (None, Some(Some(format))) => format,
             (None, None) => Format::Table,
-            (None, Some("csv")) => Format::Csv,
-            (None, Some("json")) => Format::Json,
-            (None, Some(_)) => bail!("--output needs a name that ends in .parquet, .csv or .json, or else --format"),
+            (None, Some(None)) => bail!("--output needs a name that ends in .parquet, .csv or .json, or else --format"),
         };
         let script = match (self.query, &self.file) {
             (Some(query), _) => query,
@@ -41,7 +39,7 @@ impl Sql {
             }
             _ => std::io::read_to_string(std::io::stdin())?,
         };
-        let mut statements = Engine::parse(script.trim_start_matches('\u{feff}'))?;
+        let mut statements = Engine::parse(&script)?;
         ensure!(!statements.is_empty(), "there is no statement to run");
         let engine = global.engine().await?;
         let to_file = self.output.as_deref().and_then(|path| Some((path, statements.pop()?)));

@@ -1,9 +1,8 @@
+use super::output::print_table;
 use super::{Global, console};
 use crate::engine::Engine;
 use crate::lake::Snapshot;
 use anyhow::Result;
-use arrow::array::{ArrayRef, RecordBatch, StringArray};
-use arrow::util::pretty::pretty_format_batches;
 use std::sync::Arc;
 
 const LISTED_VIDEOS: usize = 20;
@@ -64,22 +63,19 @@ pub async fn run(global: &Global) -> Result<()> {
     print_table(["column", "type", "definition", "labelled", "failed", "state"], rows.collect())
 }
 
-fn print_table<const N: usize>(headings: [&str; N], rows: Vec<[String; N]>) -> Result<()> {
-    if rows.is_empty() {
-        return Ok(());
-    }
-    let column = |i: usize| Arc::new(StringArray::from_iter_values(rows.iter().map(|row| &row[i]))) as ArrayRef;
-    console::print(pretty_format_batches(&[RecordBatch::try_from_iter(headings.into_iter().zip((0..N).map(column)))?])?)
-}
-
 /// Names the columns that a change of `changed` has left behind.
 pub async fn warn_of_dependents(snapshot: Arc<Snapshot>, changed: &str) -> Result<()> {
     let mut definitions = snapshot.manifest.columns.values().flat_map(|column| &column.definition);
     if definitions.any(|definition| definition.inputs.contains(changed)) {
-        for column in Engine::new(snapshot.clone(), None).await?.columns().await? {
-            if let Some(reason) = column.outdated {
-                tracing::warn!("the column '{}' is outdated until you label it again: {reason}", column.name);
-            }
+        warn_of_outdated(snapshot).await?;
+    }
+    Ok(())
+}
+
+pub async fn warn_of_outdated(snapshot: Arc<Snapshot>) -> Result<()> {
+    for column in Engine::new(snapshot, None).await?.columns().await? {
+        if let Some(reason) = column.outdated {
+            tracing::warn!("the column '{}' is outdated until you label it again: {reason}", column.name);
         }
     }
     Ok(())

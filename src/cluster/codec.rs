@@ -1,7 +1,8 @@
 //! Our tables, plan node and `segment` in serialised plans. They travel as JSON, with paths
 //! relative to the lake, and each server joins them to its own store.
 
-use crate::engine::work::{Job, LabelTable, LabelTask, Unit};
+use crate::engine::receipts::LabelTable;
+use crate::engine::work::{Job, LabelTask, Unit};
 use crate::functions::failure::to_datafusion;
 use crate::functions::{Models, Segment};
 use crate::lake::{Column, Manifest, Snapshot, Store};

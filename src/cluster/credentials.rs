@@ -1,6 +1,6 @@
 //! The cluster's credential: one certificate that all its processes present and accept.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
@@ -42,11 +42,21 @@ impl Credentials {
         Ok(Self { authority: Certificate::from_pem(authority?), identity: Identity::from_pem(certificate?, key?) })
     }
 
+    /// Makes a new cluster's credentials in `folder`, which must be absent or empty.
+    pub fn create(folder: &Path) -> Result<()> {
+        let is_taken = folder.read_dir().map_or(folder.exists(), |mut entries| entries.next().is_some());
+        ensure!(!is_taken, "{} exists, and credentials are never overwritten: name a new folder", folder.display());
+        create(&std::path::absolute(folder)?)
+            .with_context(|| format!("cannot make credentials in {}", folder.display()))
+    }
+
     pub(super) fn server(&self) -> Result<Server> {
         let tls = ServerTlsConfig::new().identity(self.identity.clone()).client_ca_root(self.authority.clone());
         Server::builder()
+            // For those who read /metrics.
+            .accept_http1(true)
             .http2_keepalive_interval(Some(KEEP_ALIVE))
-            .tls_config(tls)
+            .tls_config(tls.timeout(KEEP_ALIVE))
             .context("the credentials are not valid")
     }
 
@@ -54,7 +64,8 @@ impl Credentials {
         let tls = ClientTlsConfig::new()
             .identity(self.identity.clone())
             .ca_certificate(self.authority.clone())
-            .domain_name(NAME);
+            .domain_name(NAME)
+            .timeout(KEEP_ALIVE);
         endpoint
             .connect_timeout(KEEP_ALIVE)
             .http2_keep_alive_interval(KEEP_ALIVE)
@@ -89,5 +100,6 @@ fn create(folder: &Path) -> Result<()> {
         std::fs::set_permissions(file, Permissions::from_mode(0o600))?;
     }
     // Of processes that start together, one wins the rename, and all use its credentials.
-    std::fs::rename(staged.path(), folder).or_else(|error| if folder.exists() { Ok(()) } else { Err(error.into()) })
+    std::fs::rename(staged.path(), folder)
+        .or_else(|error| if folder.join(FILES[0]).exists() { Ok(()) } else { Err(error.into()) })
 }

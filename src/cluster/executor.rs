@@ -1,9 +1,9 @@
 //! An executor. It asks the scheduler for tasks, and serves their results on one port.
 
-use super::{MAX_MESSAGE_BYTES, Member, client, listen, server_state, stop_signal};
-use crate::engine::work::units_in_flight;
+use super::monitor::{self, Metric};
+use super::{MAX_MESSAGE_BYTES, Member, client, listen, results, server_state, stop_signal};
+use crate::engine::work::{TOTALS, units_in_flight};
 use anyhow::Result;
-use arrow_flight::flight_service_server::FlightServiceServer;
 use ballista_core::registry::BallistaFunctionRegistry;
 use ballista_core::serde::BallistaCodec;
 use ballista_core::serde::protobuf::ExecutorStoppedParams;
@@ -11,59 +11,138 @@ use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
 use ballista_executor::execution_loop::poll_loop;
 use ballista_executor::executor::Executor;
 use ballista_executor::executor_process::{ExecutorProcessConfig, structure_executor_metadata};
-use ballista_executor::flight_service::BallistaFlightService;
 use ballista_executor::health::ExecutorHealth;
 use ballista_executor::metrics::LoggingMetricsCollector;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
-use std::net::SocketAddr;
+use futures::FutureExt;
+use futures::future::FusedFuture;
+use std::net::{Ipv6Addr, SocketAddr};
+use std::path::Path;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 use std::time::Duration;
+use tokio::sync::Semaphore;
+use tonic::service::Routes;
+use tonic::transport::Channel;
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
 
 /// Serves until it is told to stop. Others reach it at `advertised`, or else at its own address.
 pub async fn serve(member: Member, scheduler: &str, address: SocketAddr, advertised: Option<String>) -> Result<()> {
     let (incoming, address) = listen(address)?;
-    let (codec, mut server) = (member.codec(), member.credentials.server()?);
-    let channel = client::reach(&member, scheduler, "").await?;
-    let mut scheduler_client = SchedulerGrpcClient::new(channel)
-        .max_decoding_message_size(MAX_MESSAGE_BYTES)
-        .max_encoding_message_size(MAX_MESSAGE_BYTES);
-
-    let host = advertised
-        .unwrap_or_else(|| if address.is_ipv6() { format!("[{}]", address.ip()) } else { address.ip().to_string() });
+    let host = advertised.unwrap_or_else(|| address.ip().to_string());
     let identity = ExecutorProcessConfig {
-        external_host: Some(host),
+        external_host: Some(if host.parse::<Ipv6Addr>().is_ok() { format!("[{host}]") } else { host }),
         port: address.port(),
         grpc_port: 0,
         ..ExecutorProcessConfig::default()
     };
-    let registration = structure_executor_metadata(&Arc::new(identity), units_in_flight() as u32);
-    let farewell = ExecutorStoppedParams { executor_id: registration.id.clone(), reason: "it was told to stop".into() };
-
     let shuffle_folder = tempfile::tempdir()?;
-    let work_dir = shuffle_folder.path().to_string_lossy().into_owned();
-    let state = server_state(member.config())?;
-    let runtime = state.runtime_env().clone();
-    let executor = Executor::with_default_execution_engine(
-        registration,
-        &work_dir,
-        Arc::new(move |_| Ok(runtime.clone())),
-        Arc::new(move || member.config()),
-        Arc::new(BallistaFunctionRegistry::from(&state)),
-        Arc::new(LoggingMetricsCollector::default()),
-        units_in_flight(),
-    );
-    let codec = BallistaCodec::<LogicalPlanNode, PhysicalPlanNode>::new(codec.clone(), codec);
-    let results = FlightServiceServer::new(BallistaFlightService::new(work_dir))
-        .max_decoding_message_size(MAX_MESSAGE_BYTES)
-        .max_encoding_message_size(MAX_MESSAGE_BYTES);
+    let (reporter, health) = tonic_health::server::health_reporter();
+    let router = Routes::new(health)
+        .into_axum_router()
+        .merge(results::routes(shuffle_folder.path().to_string_lossy().into()))
+        .route("/metrics", monitor::metrics(measure));
+    let server = member.credentials.server()?;
+    let worker = Worker { member, identity: Arc::new(identity), folder: shuffle_folder.path(), reporter };
+    worker.set_ready(false).await;
 
-    tracing::info!("executor listening on {address}, working for {scheduler}");
+    let mut stop = pin!(stop_signal()?.fuse());
+    tracing::info!("executor listening on {address}");
+    let work = async {
+        while !stop.is_terminated() {
+            tokio::select! {
+                channel = client::reach(&worker.member, scheduler, Duration::MAX) => {
+                    tracing::info!("working for {scheduler}");
+                    worker.work_for(channel?, &mut stop).await?;
+                }
+                _ = &mut stop => {}
+            }
+        }
+        Ok(())
+    };
     tokio::select! {
-        served = server.add_service(results).serve_with_incoming(incoming) => served?,
-        polled = poll_loop(scheduler_client.clone(), Arc::new(executor), codec, None, None, ExecutorHealth::new()) => polled?,
-        stopped = stop_signal() => stopped?,
+        served = server.serve_with_incoming(Routes::from(router), incoming) => Ok(served?),
+        worked = work => worked,
     }
-    // Unheard, the scheduler still notices when the executor's time runs out.
-    let _ = tokio::time::timeout(Duration::from_secs(2), scheduler_client.executor_stopped(farewell)).await;
-    Ok(())
+}
+
+struct Worker<'a> {
+    member: Member,
+    identity: Arc<ExecutorProcessConfig>,
+    folder: &'a Path,
+    reporter: HealthReporter,
+}
+
+impl Worker<'_> {
+    async fn set_ready(&self, ready: bool) {
+        let status = if ready { ServingStatus::Serving } else { ServingStatus::NotServing };
+        self.reporter.set_service_status(monitor::READY, status).await;
+    }
+
+    /// Each has a new id.
+    fn executor(&self) -> Result<Executor> {
+        let (member, state) = (self.member.clone(), server_state(self.member.config())?);
+        let runtime = state.runtime_env().clone();
+        Ok(Executor::with_default_execution_engine(
+            structure_executor_metadata(&self.identity, units_in_flight() as u32),
+            &self.folder.to_string_lossy(),
+            Arc::new(move |_| Ok(runtime.clone())),
+            Arc::new(move || member.config()),
+            Arc::new(BallistaFunctionRegistry::from(&state)),
+            Arc::new(LoggingMetricsCollector::default()),
+            units_in_flight(),
+        ))
+    }
+
+    /// Works until `stop`, or until one request for work fails, and then finishes what it has in hand.
+    ///
+    /// Ballista never repeats a failed request, so the tasks that it reported or brought would be
+    /// waited for for ever. To leave, and to come back under a new id, has them scheduled again.
+    async fn work_for(&self, channel: Channel, stop: impl Future) -> Result<()> {
+        let mut scheduler = SchedulerGrpcClient::new(channel)
+            .max_decoding_message_size(MAX_MESSAGE_BYTES)
+            .max_encoding_message_size(MAX_MESSAGE_BYTES);
+        let (executor, codec) = (Arc::new(self.executor()?), self.member.codec());
+        let farewell = ExecutorStoppedParams { executor_id: executor.metadata.id.clone(), reason: "it drained".into() };
+        let codec = BallistaCodec::<LogicalPlanNode, PhysicalPlanNode>::new(codec.clone(), codec);
+        let (turns, health) = (Arc::new(Semaphore::new(units_in_flight())), ExecutorHealth::new());
+        health.mark_heartbeat_ok();
+        let polling = poll_loop(scheduler.clone(), executor, codec, None, Some(turns.clone()), health.clone());
+
+        // It is looked at right after `polling`, which pauses after a failure, so none is missed.
+        let failure = std::future::poll_fn(|_| if health.is_ready() { Poll::Pending } else { Poll::Ready(()) });
+        let drain = async {
+            self.set_ready(true).await;
+            tokio::select! {
+                () = failure => tracing::warn!("lost the scheduler: finishing the segments in hand"),
+                _ = stop => tracing::info!("draining: finishing the segments in hand. Another signal stops at once"),
+            }
+            self.set_ready(false).await;
+            // The semaphore is fair, so each turn that comes free goes here, and no more work is asked for.
+            tokio::select! {
+                _ = turns.acquire_many(units_in_flight() as u32) => anyhow::Ok(()),
+                signal = stop_signal()? => super::die_of(signal),
+            }
+        };
+        tokio::select! {
+            biased;
+            polled = polling => polled?,
+            drained = drain => drained?,
+        }
+        // Unheard, the scheduler still notices when the executor's time runs out.
+        let _ = tokio::time::timeout(Duration::from_secs(2), scheduler.executor_stopped(farewell)).await;
+        self.folder.read_dir()?.try_for_each(|job| std::fs::remove_dir_all(job?.path()))?;
+        Ok(())
+    }
+}
+
+async fn measure() -> Vec<Metric> {
+    vec![
+        ("segments_total", "Segments that this executor has labelled.", TOTALS.segments.load(Relaxed)),
+        ("frames_total", "Their frames that got a value.", TOTALS.frames.load(Relaxed)),
+        ("failed_frames_total", "Their frames that failed.", TOTALS.failed_frames.load(Relaxed)),
+    ]
 }

@@ -7,7 +7,10 @@ pub mod client;
 mod codec;
 mod credentials;
 pub mod executor;
+mod gateway;
+pub mod monitor;
 mod repairs;
+mod results;
 pub mod scheduler;
 
 pub use credentials::Credentials;
@@ -15,6 +18,7 @@ pub use credentials::Credentials;
 use crate::lake::Store;
 use crate::{engine, functions};
 use anyhow::{Context, Result};
+use axum::routing::{MethodRouter, post};
 use ballista::prelude::SessionConfigExt;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::{SessionState, SessionStateBuilder};
@@ -23,10 +27,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use tokio::signal::unix::{SignalKind, signal};
 use tonic::transport::server::TcpIncoming;
+use tonic::{Request, Response, Status};
 
 const MAX_MESSAGE_BYTES: usize = 256 << 20;
-/// The name under which a scheduler's health service says whether it has executors.
-const EXECUTORS: &str = "framelake.Executors";
 
 /// What a process needs to take part in a cluster.
 #[derive(Clone)]
@@ -74,10 +77,40 @@ fn listen(address: SocketAddr) -> Result<(TcpIncoming, SocketAddr)> {
     Ok((incoming, address))
 }
 
-async fn stop_signal() -> Result<()> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    tokio::select! {
-        interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
-        _ = terminate.recv() => Ok(()),
-    }
+/// A gRPC call of our own making, with one request and a stream of answers.
+fn streaming<State, In, Out, Answers, Call>(
+    state: State,
+    handler: impl Fn(State, Request<In>) -> Call + Copy + Send + Sync + 'static,
+) -> MethodRouter
+where
+    State: Clone + Send + Sync + 'static,
+    In: prost::Message + Default + 'static,
+    Out: prost::Message + 'static,
+    Answers: futures::Stream<Item = Result<Out, Status>> + Send + 'static,
+    Call: Future<Output = Result<Response<Answers>, Status>> + Send + 'static,
+{
+    post(move |request: axum::extract::Request| async move {
+        let service = tower::service_fn(move |request| handler(state.clone(), request));
+        tonic::server::Grpc::new(tonic_prost::ProstCodec::<Out, In>::default())
+            .apply_max_message_size_config(Some(MAX_MESSAGE_BYTES), Some(MAX_MESSAGE_BYTES))
+            .server_streaming(service, request)
+            .await
+    })
+}
+
+/// The next Ctrl-C or SIGTERM. From this call on, neither ends the process by itself.
+pub fn stop_signal() -> Result<impl Future<Output = SignalKind> + Send + use<>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => SignalKind::interrupt(),
+            _ = terminate.recv() => SignalKind::terminate(),
+        }
+    })
+}
+
+/// Ends the process with the status that a shell gives for the signal.
+pub fn die_of(signal: SignalKind) -> ! {
+    // SAFETY: it takes no pointer. `exit` would run ONNX Runtime's destructors under running models.
+    unsafe { libc::_exit(128 + signal.as_raw_value()) }
 }

@@ -1,32 +1,38 @@
 //! The scheduler. It holds no truth: all that a job finishes is in the lake.
 
-use super::{EXECUTORS, MAX_MESSAGE_BYTES, Member, listen, server_state, stop_signal};
+use super::gateway::{self, Scheduler};
+use super::monitor::{self, Metric};
+use super::{MAX_MESSAGE_BYTES, Member, listen, server_state, stop_signal, streaming};
 use anyhow::Result;
 use ballista_core::config::TaskSchedulingPolicy;
 use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::create_scheduler;
-use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use tonic::service::Routes;
 use tonic_health::ServingStatus;
 
 /// A busy executor reports only every 5 seconds, so this must be well above that.
-const EXECUTOR_TIMEOUT_S: u64 = 20;
-/// With the timeout above, a job that has lost every executor fails within a minute.
-const NO_EXECUTORS_GRACE_S: u64 = 30;
+const EXECUTOR_TIMEOUT_S: u64 = 15;
+/// Each client says how long its own job may wait.
+const NO_EXECUTORS_GRACE_S: u64 = 365 * 24 * 3600;
+const SERVICE: &str = "/ballista.protobuf.SchedulerGrpc";
+/// The calls that go straight to Ballista. Its others are not served.
+const CALLS: [&str; 3] = ["PollWork", "ExecutorStopped", "GetJobMetrics"];
 
 /// Serves until it is told to stop.
 pub async fn serve(member: Member, address: SocketAddr) -> Result<()> {
     let (incoming, address) = listen(address)?;
-    let (codec, mut server) = (member.codec(), member.credentials.server()?);
+    let (codec, server) = (member.codec(), member.credentials.server()?);
     let config = SchedulerConfig {
         bind_port: address.port(),
         scheduling_policy: TaskSchedulingPolicy::PullStaged,
         executor_timeout_seconds: EXECUTOR_TIMEOUT_S,
         expire_dead_executor_interval_seconds: 1,
+        // An executor says that it stops only once it has drained.
+        executor_termination_grace_period: 0,
         no_executors_grace_period_seconds: NO_EXECUTORS_GRACE_S,
         use_tls: true,
         override_logical_codec: Some(codec.clone()),
@@ -36,27 +42,41 @@ pub async fn serve(member: Member, address: SocketAddr) -> Result<()> {
         ..SchedulerConfig::default()
     };
     let cluster = BallistaCluster::new_from_config(&config).await?;
-    let scheduler = create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)).await?;
+    let scheduler: Scheduler = create_scheduler(cluster, Arc::new(config)).await?;
 
     let (reporter, health) = tonic_health::server::health_reporter();
-    let report_executors = async {
-        loop {
-            reporter
-                .set_service_status(
-                    EXECUTORS,
-                    if scheduler.is_ready() { ServingStatus::Serving } else { ServingStatus::NotServing },
-                )
-                .await;
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-    };
+    // Executors can only find a scheduler that is ready without them.
+    reporter.set_service_status(monitor::READY, ServingStatus::Serving).await;
     let service = SchedulerGrpcServer::new(scheduler.clone())
         .max_decoding_message_size(MAX_MESSAGE_BYTES)
         .max_encoding_message_size(MAX_MESSAGE_BYTES);
+    let mut router = Routes::new(health).into_axum_router();
+    for call in CALLS {
+        router = router.route_service(&format!("{SERVICE}/{call}"), service.clone());
+    }
+    let router = router
+        .route(&format!("{SERVICE}/ExecuteQueryPush"), streaming(scheduler.clone(), gateway::submit))
+        .route("/metrics", monitor::metrics(move || measure(scheduler.clone())));
+    let stop = stop_signal()?;
     tracing::info!("scheduler listening on {address}");
     tokio::select! {
-        served = server.add_service(service).add_service(health).serve_with_incoming(incoming) => Ok(served?),
-        stopped = stop_signal() => stopped,
-        never = report_executors => never,
+        served = server.serve_with_incoming(Routes::from(router), incoming) => Ok(served?),
+        _ = stop => Ok(()),
     }
+}
+
+async fn measure(scheduler: Scheduler) -> Vec<Metric> {
+    let (jobs, mut waiting, mut running) = (scheduler.state.task_manager.get_running_job_cache(), 0, 0);
+    for job in jobs.values() {
+        let graph = job.execution_graph.read().await;
+        waiting += graph.available_tasks() as u64;
+        running += graph.running_tasks().len() as u64;
+    }
+    let executors = scheduler.state.executor_manager.get_executors_state().await.map_or(0, |all| all.len());
+    vec![
+        ("executors", "Executors that the scheduler hears from.", executors as u64),
+        ("jobs", "Labels and queries in progress.", jobs.len() as u64),
+        ("pending_segments", "Segments of labels, and tasks of queries, that wait or run.", waiting + running),
+        ("running_segments", "Those of them that an executor has.", running),
+    ]
 }

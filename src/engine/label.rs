@@ -1,15 +1,16 @@
 //! Runs a label from its expression to its commit.
 
-use super::Engine;
 use super::expression::Expression;
 use super::plan::{self, Plan};
-use super::work::{Job, LabelTable, LabelTask, Receipt, Unit};
+use super::receipts::LabelTable;
+use super::work::{Job, LabelTask, Receipt, Unit};
+use super::{Engine, change, remote};
 use crate::functions::Models;
-use crate::lake::cells::mask;
 use crate::lake::entries::{self, Run};
-use crate::lake::{Column, Definition, Draft, Manifest, Snapshot, Writer, rows};
+use crate::lake::{Column, Definition, Draft, Snapshot, Writer, listing, pack, rows};
 use crate::tables::slice;
 use anyhow::{Context, Result, bail, ensure};
+use datafusion::physical_plan::common::collect;
 use futures::TryStreamExt;
 use indicatif::ProgressBar;
 use itertools::Itertools;
@@ -18,8 +19,6 @@ use std::time::{Duration, Instant};
 
 /// Units in one plan, which must fit in a message and in the scheduler's memory.
 const UNITS_PER_JOB: usize = 2000;
-/// How often one job may be sent to a cluster.
-const SUBMISSIONS: usize = 3;
 
 pub struct Request<'a> {
     pub column: &'a str,
@@ -33,53 +32,108 @@ pub struct Outcome {
     pub snapshot: Arc<Snapshot>,
 }
 
+/// A label that is checked and planned. Nothing is written yet.
+pub struct Prepared<'a> {
+    request: &'a Request<'a>,
+    definition: Definition,
+    column: Column,
+    /// The definition that it takes the place of.
+    replaces: Option<Definition>,
+    is_new: bool,
+    plan: Plan,
+}
+
+impl Prepared<'_> {
+    pub fn frames_due(&self) -> i64 {
+        frames(self.plan.units.iter()) as i64 - self.plan.frames_kept_in_units
+    }
+
+    /// Why there is work to do, if there is.
+    pub fn reason(&self) -> Option<String> {
+        let Plan { frames_outdated, frames_to_retry, .. } = self.plan;
+        if let Some(old) = &self.replaces {
+            let has_changed =
+                |name: &&String| old.models.get(*name).is_some_and(|hash| *hash != self.definition.models[*name]);
+            return Some(match listing(self.definition.models.keys().filter(has_changed)) {
+                models if !models.is_empty() => format!("the model '{models}' has changed"),
+                _ if old.expression != self.definition.expression => "its expression has changed".into(),
+                _ => "a function, or the type of an input, has changed".into(),
+            });
+        }
+        if self.is_new {
+            return Some("the column is new".into());
+        }
+        let causes = [
+            (self.frames_due() - frames_outdated - frames_to_retry, "are not labelled yet"),
+            (frames_outdated, "have inputs that changed"),
+            (frames_to_retry, "failed last time"),
+        ];
+        let mut causes =
+            causes.iter().filter(|cause| cause.0 > 0).map(|(count, cause)| format!("{count} frames {cause}"));
+        Some(causes.join(", ")).filter(|text| !text.is_empty())
+    }
+}
+
 impl Engine {
-    /// `progress` counts the frames that are not already committed.
-    pub async fn label(&self, request: &Request<'_>, progress: &ProgressBar) -> Result<Outcome> {
-        let (started, started_at, snapshot) = (Instant::now(), entries::now(), &self.snapshot);
+    pub async fn prepare<'a>(&self, request: &'a Request<'a>) -> Result<Prepared<'a>> {
+        let (snapshot, manifest) = (&self.snapshot, &self.snapshot.manifest);
         slice::check_column_name(request.column)?;
         let videos = self.pick_videos(request.predicate).await?;
-        let expression = Expression::compile(request.expression, &*slice::schema(&snapshot.manifest)?, &self.segment)?;
+        let expression = Expression::compile(request.expression, &*slice::schema(manifest)?, &self.segment)?;
         let column = Column::new(&expression.data_type, Some(expression.definition.clone()))?;
-        let replaces = check_change(&snapshot.manifest, request, &expression.definition)?;
-        continue_column(&snapshot.manifest, &snapshot.manifest, request.column, &column)?;
+        let replaces = change::check(manifest, request, &expression.definition)?;
+        change::continue_column(manifest, manifest, request.column, &column)?;
         expression
             .all_failed(1, "")
             .to_bytes()
             .with_context(|| format!("values of the type {} cannot be stored", expression.data_type))?;
+        let plan = Plan::new(snapshot, request.column, &expression, |video| videos.contains(video)).await?;
+        let existing = manifest.columns.get(request.column).and_then(|column| column.definition.clone());
+        let (is_new, replaces) = (existing.is_none(), existing.filter(|_| replaces));
+        Ok(Prepared { request, definition: expression.definition, column, replaces, is_new, plan })
+    }
 
-        let writer = Writer::begin(snapshot, plan::RUN_KIND)?;
-        let mut plan = Plan::new(snapshot, request.column, &expression, |video| videos.contains(video)).await?;
+    /// `progress` counts the frames that are not already committed.
+    pub async fn label(&self, prepared: Prepared<'_>, progress: &ProgressBar) -> Result<Outcome> {
+        let label = async |writer: &Writer| self.label_with(writer, prepared, progress).await;
+        Writer::run(&self.snapshot, plan::RUN_KIND, label).await
+    }
+
+    async fn label_with(&self, writer: &Writer, prepared: Prepared<'_>, progress: &ProgressBar) -> Result<Outcome> {
+        let (started, started_at, snapshot) = (Instant::now(), entries::now(), &self.snapshot);
+        let Prepared { request, definition, column, replaces, mut plan, .. } = prepared;
         plan.adopt_unfinished(snapshot).await?;
-        let receipts = self.compute(&writer, &expression.definition, &plan.units, progress).await;
+        let receipts = self.compute(writer, &definition, &plan.units, progress).await;
         let place = if self.cluster.is_some() { "the cluster's job" } else { "the run" };
         let receipts = receipts.with_context(|| {
             format!("{place} stopped with nothing committed, and labelling again reuses what it finished")
         })?;
 
         let first_error = receipts.iter().find_map(|receipt| receipt.first_error.clone());
-        if let Some(error) =
-            first_error.as_ref().filter(|_| replaces && receipts.iter().all(|receipt| receipt.sidecar.labelled == 0))
-        {
+        let all_failed = receipts.iter().all(|receipt| receipt.sidecar.labelled == 0);
+        if let Some(error) = first_error.as_ref().filter(|_| replaces.is_some() && all_failed) {
             bail!("every frame failed, so the column '{}' is left as it was. The first: {error}", request.column);
         }
+        let mut sidecars = receipts.iter().map(|receipt| receipt.sidecar.clone()).collect_vec();
+        pack::gather(writer, &mut sidecars).await?;
         let mut run = Run {
             run_id: writer.run_id().into(),
             started_at,
             seconds: started.elapsed().as_secs_f64(),
-            ..self.record(request, &expression.definition, &plan, &receipts)
+            ..self.record(request, &definition, &plan, &receipts)
         };
         let draft = async |latest: &Snapshot| {
-            let column = continue_column(&snapshot.manifest, &latest.manifest, request.column, &column)?;
+            let (column, added) = change::rebase(snapshot, latest, request.column, &column, &sidecars).await?;
             run.version = latest.manifest.version + 1;
-            let sidecars = receipts.iter().map(|receipt| receipt.sidecar.clone()).collect();
             Ok(Draft {
+                change: format!("label {} = {}", request.column, request.expression),
                 run: Some(run.clone()),
-                column: Some((request.column.into(), column, sidecars)),
+                columns: vec![(request.column.into(), column, added)],
                 ..Draft::default()
             })
         };
         let snapshot = writer.commit(snapshot.clone(), draft).await?;
+        writer.tidy(&sidecars).await;
         Ok(Outcome { run, first_error, snapshot })
     }
 
@@ -105,10 +159,13 @@ impl Engine {
             let mut receipts = Vec::new();
             for units in units.chunks(UNITS_PER_JOB) {
                 let table = Arc::new(LabelTable { task: task.clone(), units: units.to_vec() });
-                receipts.extend(if self.cluster.is_some() {
-                    self.submit(table).await?
-                } else {
-                    self.run_here(table, progress).await?
+                receipts.extend(match &self.cluster {
+                    Some((cluster, context)) => {
+                        // Sent again, its units only find the sidecars that they have.
+                        let batches = remote::persist(cluster.as_ref(), context.read_table(table)?, collect).await?;
+                        batches.iter().map(rows::from_batch).flatten_ok().try_collect()?
+                    }
+                    None => self.run_here(table, progress).await?,
                 });
             }
             ensure!(
@@ -138,22 +195,6 @@ impl Engine {
             }
         }
         Ok(receipts)
-    }
-
-    /// Receipts wait on the executors that made them, so a job can succeed and still lose some with an
-    /// executor. It is then sent again, and its units only find their sidecars.
-    async fn submit(&self, table: Arc<LabelTable>) -> Result<Vec<Receipt>> {
-        let mut attempts = 1..SUBMISSIONS;
-        loop {
-            match self.context().read_table(table.clone())?.collect().await {
-                Ok(batches) => return batches.iter().map(rows::from_batch).flatten_ok().collect(),
-                // Ballista marks the scheduler's own verdict by its wording alone.
-                Err(error) if error.find_root().message().starts_with("Job ") || attempts.next().is_none() => {
-                    return Err(error.into());
-                }
-                Err(error) => tracing::warn!("sending the job again, since its receipts did not arrive: {error}"),
-            }
-        }
     }
 
     /// A cluster gives its receipts only when a job ends, so progress is read from the run's folder.
@@ -196,55 +237,4 @@ impl Engine {
 
 fn frames<'a>(units: impl Iterator<Item = &'a Unit>) -> u64 {
     units.map(|unit| unit.slice.segment.frames() as u64).sum()
-}
-
-/// Refuses a change that would lose source data or mix definitions, and says whether it replaces
-/// the column.
-fn check_change(manifest: &Manifest, request: &Request<'_>, definition: &Definition) -> Result<bool> {
-    let name = request.column;
-    let mut inputs = definition.inputs.iter().collect_vec();
-    let mut seen = std::collections::HashSet::new();
-    while let Some(input) = inputs.pop() {
-        ensure!(input != name, "the column '{name}' would be computed from itself: name a new column");
-        if seen.insert(input) {
-            inputs.extend(
-                manifest
-                    .columns
-                    .get(input)
-                    .and_then(|column| column.definition.as_ref())
-                    .into_iter()
-                    .flat_map(|definition| &definition.inputs),
-            );
-        }
-    }
-    let Some(existing) = manifest.columns.get(name) else { return Ok(false) };
-    let existing = existing
-        .definition_hash()
-        .with_context(|| format!("the column '{name}' was imported, and is never recomputed: name a new column"))?;
-    let replaces = existing != definition.hash;
-    ensure!(
-        !replaces || request.predicate.is_none(),
-        "the column '{name}' was made with another expression or model, and a column never mixes two: name a new column, or leave out --where"
-    );
-    Ok(replaces)
-}
-
-/// The column to commit on top of `latest`. It keeps the corrections there, and the sidecars if they are its own kind.
-fn continue_column(started: &Manifest, latest: &Manifest, name: &str, ours: &Column) -> Result<Column> {
-    let [before, now] = [started, latest].map(|manifest| manifest.columns.get(name));
-    let corrections = now.map(|now| now.corrections.clone()).unwrap_or_default();
-    match now {
-        Some(now) if now.definition_hash() == ours.definition_hash() => {
-            Ok(Column { sidecars: now.sidecars.clone(), corrections, ..ours.clone() })
-        }
-        _ if !corrections.is_empty() && ours.data_type()? != mask::data_type() => {
-            bail!("the column '{name}' has corrected masks, which would be lost: name a new column")
-        }
-        _ if now.map(Column::definition_hash) == before.map(Column::definition_hash) => {
-            Ok(Column { corrections, ..ours.clone() })
-        }
-        _ => bail!(
-            "another run changed the definition of '{name}' meanwhile. To replace it, run this again: finished work is kept"
-        ),
-    }
 }

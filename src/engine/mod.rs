@@ -1,11 +1,17 @@
 //! The SQL context, and the planning and running of a label.
 
 mod caveats;
+mod change;
 mod expression;
+pub mod guard;
 pub mod label;
 mod plan;
+pub mod receipts;
+mod remote;
 pub mod status;
 pub mod work;
+
+pub use remote::Cluster;
 
 use crate::functions::{self, Segment};
 use crate::lake::Snapshot;
@@ -14,9 +20,9 @@ use anyhow::{Context, Result, ensure};
 use arrow::array::AsArray;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
-use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::expr::NullTreatment;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::{DFParser, Statement};
 use std::collections::HashSet;
@@ -41,12 +47,12 @@ pub struct Engine {
     snapshot: Arc<Snapshot>,
     segment: Segment,
     embedded: SessionContext,
-    cluster: Option<SessionContext>,
+    cluster: Option<(Arc<dyn Cluster>, SessionContext)>,
 }
 
 impl Engine {
-    /// With `cluster`, a session whose planner submits to Ballista, queries and labels run there.
-    pub async fn new(snapshot: Arc<Snapshot>, cluster: Option<SessionState>) -> Result<Self> {
+    /// With `cluster`, queries and labels run there. It is not contacted until there is work for it.
+    pub async fn new(snapshot: Arc<Snapshot>, cluster: Option<Arc<dyn Cluster>>) -> Result<Self> {
         let segment = Segment::of(&snapshot).await?;
         let furnish = |mut context: SessionContext| -> Result<SessionContext> {
             functions::register_all(&mut context, Some(segment.clone()))?;
@@ -55,17 +61,20 @@ impl Engine {
         };
         let config = configure(SessionConfig::new()).with_target_partitions(rayon::current_num_threads());
         let embedded = furnish(SessionContext::new_with_config(config))?.enable_url_table();
-        let cluster = cluster.map(|state| furnish(SessionContext::new_with_state(state))).transpose()?;
+        let cluster = match cluster {
+            Some(cluster) => Some((cluster.clone(), furnish(SessionContext::new_with_state(cluster.session()?))?)),
+            None => None,
+        };
         Ok(Self { snapshot, segment, embedded, cluster })
     }
 
     fn context(&self) -> &SessionContext {
-        self.cluster.as_ref().unwrap_or(&self.embedded)
+        self.cluster.as_ref().map_or(&self.embedded, |(_, context)| context)
     }
 
     /// The statements of a script.
     pub fn parse(script: &str) -> Result<Vec<Statement>> {
-        Ok(DFParser::parse_sql(script)?.into())
+        Ok(DFParser::parse_sql(script.trim_start_matches('\u{feff}'))?.into())
     }
 
     pub async fn execute(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
@@ -78,15 +87,26 @@ impl Engine {
         }
         let (mut state, plan) = self.context().execute_logical_plan(plan).await?.into_parts();
         let optimised = state.optimize(&plan)?;
+        let mut cluster = self.cluster.as_ref();
         // Ballista cannot send the first of these, and drops the columns of the second.
         if matches!(optimised, LogicalPlan::DescribeTable(_) | LogicalPlan::EmptyRelation(_)) {
-            state = self.embedded.state();
+            (state, cluster) = (self.embedded.state(), None);
         }
         self.warn_of_doubtful_masks(&optimised).await?;
         if any_node(&optimised, reads_images)? {
             *state.config_mut() = state.config().clone().with_batch_size(IMAGE_BATCH_ROWS);
         }
-        Ok(DataFrame::new(state, plan).execute_stream().await?)
+        let frame = DataFrame::new(state, plan);
+        match cluster {
+            Some((cluster, _)) => remote::persist(cluster.as_ref(), frame, remote::started).await,
+            None => Ok(frame.execute_stream().await?),
+        }
+    }
+
+    /// Whether a query reads nothing but this version of the lake, so that it gives the same rows each time.
+    pub async fn is_repeatable(&self, statement: Statement) -> Result<bool> {
+        let plan = self.embedded.state().statement_to_plan(statement).await?;
+        Ok(!any_node(&plan, needs_this_process)? && !any_node(&plan, has_changing_function)?)
     }
 
     /// The names of the videos for which a predicate over `videos` holds, or of all.
@@ -124,6 +144,14 @@ fn needs_this_process(node: &LogicalPlan) -> bool {
         LogicalPlan::TableScan(scan) => !source_as_provider(&scan.source).is_ok_and(|table| table.is::<LakeTable>()),
         other => matches!(other, LogicalPlan::RecursiveQuery(_)),
     }
+}
+
+fn has_changing_function(node: &LogicalPlan) -> bool {
+    let changes = |expr: &Expr| {
+        Ok(matches!(expr, Expr::ScalarFunction(call)
+            if call.func.signature().volatility != Volatility::Immutable && !call.func.inner().is::<Segment>()))
+    };
+    node.expressions().iter().any(|expr| expr.exists(changes).unwrap_or(true))
 }
 
 /// DataFusion leaves these two out when it serialises a physical plan.

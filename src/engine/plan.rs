@@ -1,6 +1,7 @@
 //! Decides what a label has to compute, by comparing keys.
 
 use super::expression::Expression;
+use super::guard::mark_name;
 use super::work::{Earlier, Unit, sidecar_folder};
 use crate::lake::{Definition, Entry, Snapshot, Writer, hash_of};
 use crate::tables::slice::{BACKGROUND, STAMPS, Slice};
@@ -16,6 +17,10 @@ pub struct Plan {
     pub frames_kept: i64,
     /// Frames whose committed values were made from other inputs.
     pub frames_outdated: i64,
+    /// Frames that failed with the same inputs.
+    pub frames_to_retry: i64,
+    /// The good frames beside those.
+    pub frames_kept_in_units: i64,
 }
 
 /// The hash of all that goes into one segment's values.
@@ -58,9 +63,14 @@ impl Plan {
                     plan.frames_kept += sidecar.labelled;
                     continue;
                 }
-                partly_failed => partly_failed.map(|sidecar| Earlier::Committed(sidecar.file.clone())),
+                Some(partly_failed) => {
+                    plan.frames_kept_in_units += partly_failed.labelled;
+                    plan.frames_to_retry += partly_failed.failed;
+                    Some(Earlier::Committed(partly_failed.file.clone()))
+                }
+                None => None,
             };
-            plan.units.push(Unit { slice, key, earlier });
+            plan.units.push(Unit { slice, key, earlier, was_abandoned: false });
         }
         Ok(plan)
     }
@@ -73,26 +83,29 @@ impl Plan {
         let finished: HashSet<&str> = snapshot.runs().await?.values().map(|run| run.run_id.as_str()).collect();
         let mut found = HashMap::new();
         for folder in snapshot.store.list("data").await?.common_prefixes {
-            if Writer::run_id_of(folder.as_ref()).is_some_and(|id| id.starts_with(RUN_KIND) && !finished.contains(id)) {
+            if Writer::of_path(folder.as_ref())
+                .is_some_and(|(_, id)| id.starts_with(RUN_KIND) && !finished.contains(id))
+            {
                 found.extend(written(snapshot, folder.as_ref()).await?);
             }
         }
         for unit in &mut self.units {
-            if let Some(path) = found.get(&unit.key) {
-                unit.earlier = Some(Earlier::Unfinished(path.clone()));
+            match found.get(&unit.key) {
+                Some(path) => unit.earlier = Some(Earlier::Unfinished(path.clone())),
+                None => unit.was_abandoned = found.contains_key(&mark_name(&unit.key, &unit.slice.segment, 1)),
             }
         }
         Ok(())
     }
 }
 
-/// The path of each sidecar in a run's folder, by its key.
+/// The path of each sidecar in a run's folder by its key, and of each mark by its name.
 pub async fn written(snapshot: &Snapshot, run_folder: &str) -> Result<HashMap<String, String>> {
     let files = snapshot.store.list(&sidecar_folder(run_folder)).await?.objects;
     Ok(files
         .iter()
         .filter_map(|file| {
-            Some((file.location.filename()?.strip_suffix(".parquet")?.into(), file.location.to_string()))
+            Some((file.location.filename()?.trim_end_matches(".parquet").into(), file.location.to_string()))
         })
         .collect())
 }

@@ -2,25 +2,22 @@
 //! receipt comes back.
 
 use super::expression::Expression;
-use crate::functions::failure::{describe, to_datafusion};
+use super::guard::{Attempt, SET_ASIDE, Verdict};
+use crate::functions::failure::describe;
 use crate::functions::{Models, Segment};
 use crate::lake::entries::Sidecar;
 use crate::lake::sidecar::Values;
-use crate::lake::{Definition, FileRef, Manifest, Store, StoreFailure, rows};
+use crate::lake::{Definition, FileRef, Manifest, Store, StoreFailure};
 use crate::model::{device, library};
 use crate::tables::slice::{self, Slice};
-use crate::tables::units::{Task, UnitExec};
 use anyhow::{Context, Result, ensure};
-use arrow::array::{Array, BooleanArray, RecordBatch};
+use arrow::array::{Array, BooleanArray};
 use arrow::compute::{filter_record_batch, interleave, is_not_null};
-use arrow::datatypes::{Schema, SchemaRef};
-use async_trait::async_trait;
-use datafusion::catalog::{Session, TableProvider};
-use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_plan::ExecutionPlan;
 use serde::{Deserialize, Serialize};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::OnceCell;
 
 /// How many units a process has in hand: enough that one is read while all cores work on others.
 pub fn units_in_flight() -> usize {
@@ -37,7 +34,27 @@ pub struct Unit {
     pub key: String,
     /// A sidecar with the same key, whose good frames need not be computed again.
     pub earlier: Option<Earlier>,
+    /// An unfinished run began it and stored nothing.
+    pub was_abandoned: bool,
 }
+
+impl Unit {
+    fn rows(&self) -> usize {
+        self.slice.frames().count()
+    }
+}
+
+type Stored = (FileRef, Values);
+
+/// What this process has stored since it started.
+#[derive(Default)]
+pub struct Totals {
+    pub segments: AtomicU64,
+    pub frames: AtomicU64,
+    pub failed_frames: AtomicU64,
+}
+
+pub static TOTALS: LazyLock<Totals> = LazyLock::new(Totals::default);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Earlier {
@@ -91,16 +108,17 @@ impl LabelTask {
         Ok(Arc::new(expression))
     }
 
-    /// A damaged earlier sidecar is no loss, since it can be computed again.
-    async fn earlier(&self, unit: &Unit, rows: usize) -> Result<Option<Values>> {
+    /// The values to start from. A damaged earlier sidecar is no loss, since it can be computed again.
+    async fn earlier(&self, expression: &Expression, unit: &Unit) -> Result<Values> {
         let values = match &unit.earlier {
-            None => return Ok(None),
+            None => Ok(None),
             Some(Earlier::Committed(file)) => Values::read(&self.store, file).await.map(Some),
             Some(Earlier::Unfinished(path)) => {
-                Values::find(&self.store, path, rows).await.map(|found| found.map(|(_, values)| values))
+                Values::find(&self.store, path, unit.rows()).await.map(|found| found.map(|(_, values)| values))
             }
         };
-        values.or_else(|error| if error.is::<StoreFailure>() { Err(error) } else { Ok(None) })
+        let values = values.or_else(|error| if error.is::<StoreFailure>() { Err(error) } else { Ok(None) })?;
+        Ok(values.unwrap_or_else(|| expression.all_failed(unit.rows(), "")))
     }
 
     /// Evaluates the frames that have no good value in `earlier`.
@@ -111,8 +129,11 @@ impl LabelTask {
         let due = is_not_null(&earlier.errors)?;
         let fresh = match slice.read(&self.store, &expression.inputs).await {
             Ok(batch) => {
-                let (expression, batch) = (expression.clone(), filter_record_batch(&batch, &due)?);
-                tokio::task::spawn_blocking(move || expression.evaluate(&batch)).await??
+                let (own, batch) = (expression.clone(), filter_record_batch(&batch, &due)?);
+                match tokio::task::spawn_blocking(move || own.evaluate(&batch)).await {
+                    Err(panic) if panic.is_panic() => expression.all_failed(earlier.failed(), &panic.to_string()),
+                    evaluated => evaluated??,
+                }
             }
             Err(error) if error.is::<StoreFailure>() => return Err(error),
             Err(damage) => expression.all_failed(earlier.failed(), &describe(&damage)),
@@ -120,26 +141,67 @@ impl LabelTask {
         merge(&due, fresh, &earlier)
     }
 
-    async fn label(&self, unit: Unit) -> Result<Receipt> {
-        let expression = self.expression.get_or_try_init(|| self.prepare()).await?;
-        let (segment, rows) = (&unit.slice.segment, unit.slice.frames().count());
-        let earlier = self.earlier(&unit, rows).await?.unwrap_or_else(|| expression.all_failed(rows, ""));
-        let frames_reused = (rows - earlier.failed()) as i64;
+    fn path(&self, unit: &Unit) -> String {
+        format!("{}/{}.parquet", sidecar_folder(&self.job.folder), unit.key)
+    }
 
-        // A cluster may run a unit twice, even after it has finished. The first sidecar stands.
-        let path = format!("{}/{}.parquet", sidecar_folder(&self.job.folder), unit.key);
-        let mut stored = Values::find(&self.store, &path, rows).await?;
-        if stored.is_none() {
-            let values = self.complete(expression, &unit.slice, earlier).await?;
-            let bytes = values.to_bytes()?;
-            let file = FileRef::new(path.clone(), &bytes, rows);
-            stored = if self.store.create(&path, bytes).await? {
-                Some((file, values))
-            } else {
-                Values::find(&self.store, &path, rows).await?
-            };
+    /// A cluster may run a unit twice, even after it has finished. The first sidecar stands.
+    async fn store(&self, unit: &Unit, values: Values) -> Result<Stored> {
+        let (path, bytes) = (self.path(unit), values.to_bytes()?);
+        let file = FileRef::new(path.clone(), &bytes, unit.rows());
+        if self.store.create(&path, bytes).await? { Ok((file, values)) } else { self.stored(unit).await }
+    }
+
+    async fn stored(&self, unit: &Unit) -> Result<Stored> {
+        let path = self.path(unit);
+        Values::find(&self.store, &path, unit.rows()).await?.with_context(|| format!("{path} was written, but is gone"))
+    }
+
+    /// Stores the sidecar of the one unit that a guard has given this process.
+    pub async fn alone(store: Arc<Store>, request: &str) -> Result<()> {
+        let (job, unit): (Job, Unit) = serde_json::from_str(request)?;
+        let task = Self::new(store, job);
+        let expression = task.prepare().await?;
+        let values = task.complete(&expression, &unit.slice, task.earlier(&expression, &unit).await?).await?;
+        task.store(&unit, values).await.map(drop)
+    }
+
+    async fn attempt(&self, expression: &Arc<Expression>, unit: &Unit, earlier: Values) -> Result<Stored> {
+        if earlier.failed() == 0 {
+            return self.store(unit, earlier).await;
         }
-        let (file, values) = stored.with_context(|| format!("{path} was neither written nor found"))?;
+        let attempt = Attempt {
+            store: &self.store,
+            folder: &sidecar_folder(&self.job.folder),
+            key: &unit.key,
+            segment: &unit.slice.segment,
+            is_suspect: unit.was_abandoned || earlier.errors.iter().flatten().any(|error| error.starts_with(SET_ASIDE)),
+        };
+        let values = match attempt.begin(|| Ok(serde_json::to_string(&(&self.job, unit))?)).await? {
+            Verdict::Done => return self.stored(unit).await,
+            Verdict::RunHere => attempt.in_time(self.complete(expression, &unit.slice, earlier)).await?,
+            Verdict::SetAside(error) => {
+                merge(&is_not_null(&earlier.errors)?, expression.all_failed(earlier.failed(), &error), &earlier)?
+            }
+        };
+        self.store(unit, values).await
+    }
+
+    pub(super) async fn label(&self, unit: Unit) -> Result<Receipt> {
+        let expression = self.expression.get_or_try_init(|| self.prepare()).await?;
+        let (segment, rows) = (&unit.slice.segment, unit.rows());
+        let earlier = self.earlier(expression, &unit).await?;
+        let frames_reused = (rows - earlier.failed()) as i64;
+        let (file, values) = match Values::find(&self.store, &self.path(&unit), rows).await? {
+            Some(stored) => stored,
+            None => {
+                let (file, values) = self.attempt(expression, &unit, earlier).await?;
+                TOTALS.segments.fetch_add(1, Relaxed);
+                TOTALS.frames.fetch_add((rows - values.failed()) as u64, Relaxed);
+                TOTALS.failed_frames.fetch_add(values.failed() as u64, Relaxed);
+                (file, values)
+            }
+        };
 
         let (failed, video) = (values.failed() as i64, &segment.video);
         let ran_model = !self.job.definition.models.is_empty();
@@ -187,55 +249,4 @@ fn merge(due: &BooleanArray, fresh: Values, earlier: &Values) -> Result<Values> 
         .map(|&(side, row)| (side == 0 && fresh.errors.is_valid(row)).then(|| fresh.errors.value(row)))
         .collect();
     Ok(Values { values: interleave(&[&fresh.values, &earlier.values], &picks)?, errors })
-}
-
-#[async_trait]
-impl Task for LabelTask {
-    fn name(&self) -> &'static str {
-        "LabelExec"
-    }
-
-    fn schema(&self) -> SchemaRef {
-        Arc::new(Schema::new(rows::fields::<Receipt>()))
-    }
-
-    fn read_ahead(&self) -> usize {
-        1
-    }
-
-    async fn run(self: Arc<Self>, unit: String) -> Result<RecordBatch> {
-        // Embedded, DataFusion starts every partition at once.
-        static IN_FLIGHT: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(units_in_flight()));
-        let _turn = IN_FLIGHT.acquire().await?;
-        rows::to_batch(&[self.label(serde_json::from_str(&unit)?).await?])
-    }
-}
-
-/// A table of receipts, which does the work when it is read.
-#[derive(Debug)]
-pub struct LabelTable {
-    pub task: Arc<LabelTask>,
-    pub units: Vec<Unit>,
-}
-
-#[async_trait]
-impl TableProvider for LabelTable {
-    fn schema(&self) -> SchemaRef {
-        self.task.schema()
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Base
-    }
-
-    /// It is only ever read whole.
-    async fn scan(
-        &self,
-        _: &dyn Session,
-        _: Option<&Vec<usize>>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
-        UnitExec::over(self.task.clone(), &self.units, self.units.len()).map_err(to_datafusion)
-    }
 }

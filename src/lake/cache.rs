@@ -13,7 +13,9 @@ pub async fn get(store: &Store, key: &str, name: &str) -> Option<Bytes> {
     match file.split_first_chunk() {
         Some((hash, body)) if blake3::hash(body) == *hash => Some(file.slice(blake3::OUT_LEN..)),
         _ => {
-            tracing::warn!("{} is damaged, so its result is computed each time: delete it", path(key, name));
+            tracing::warn!("{} is damaged, so its result is computed again", path(key, name));
+            // Without write access it stays, and so does the warning.
+            let _ = store.delete(&[path(key, name)]).await;
             None
         }
     }

@@ -1,10 +1,10 @@
 //! Publishes a run's files by creating the next manifest, only if it is absent.
 
-use super::entries::{Model, Run, Segment, Sidecar, Video};
+use super::entries::{Model, Place, Run, Segment, Sidecar, Video};
 use super::facts::FactType;
-use super::{Column, Manifest, Snapshot, Writer, index};
+use super::{Column, Entry, Manifest, Snapshot, Writer, index};
 use anyhow::{Context, Result, bail, ensure};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,47 +12,98 @@ use std::time::Duration;
 const MAX_RACES: u32 = 200;
 const MAX_FAILED_CREATES: u32 = 3;
 
-/// What a commit adds to the version before it.
+/// What a commit changes in the version before it.
 #[derive(Default)]
 pub struct Draft {
+    /// For `history`.
+    pub change: String,
     pub videos: Vec<Video>,
     pub segments: Vec<Segment>,
-    pub model: Option<Model>,
+    pub models: Vec<Model>,
     pub run: Option<Run>,
-    /// A column as it is to be, and the sidecars to add to those it lists.
-    pub column: Option<(String, Column, Vec<Sidecar>)>,
-    /// A column's name, and all its corrections.
-    pub corrections: Option<(String, Vec<Sidecar>)>,
+    /// Columns as they are to be, each with the sidecars to add to those it lists.
+    pub columns: Vec<(String, Column, Vec<Sidecar>)>,
+    /// Columns' names, each with all its corrections.
+    pub corrections: Vec<(String, Vec<Sidecar>)>,
     /// The types of the facts, once `videos` are added.
     pub facts: Option<BTreeMap<String, FactType>>,
+    pub removal: Option<Removal>,
+    pub floor: Option<i64>,
+}
+
+pub enum Removal {
+    /// With their values in every column.
+    Videos(BTreeSet<String>),
+    Columns(BTreeSet<String>),
+    /// With all their versions.
+    Models(BTreeSet<String>),
+    /// For each column, the segments whose values go.
+    Sidecars(BTreeMap<String, BTreeSet<Place>>),
+}
+
+impl Removal {
+    async fn apply(self, writer: &Writer, next: &mut Manifest) -> Result<()> {
+        match self {
+            Self::Videos(names) => {
+                index::remove(writer, &mut next.videos, |row: &Video| names.contains(&row.video)).await?;
+                index::remove(writer, &mut next.segments, |row: &Segment| names.contains(&row.video)).await?;
+                for column in next.columns.values_mut() {
+                    for parts in [&mut column.sidecars, &mut column.corrections] {
+                        index::remove(writer, parts, |row: &Sidecar| names.contains(&row.video)).await?;
+                    }
+                }
+            }
+            Self::Columns(names) => next.columns.retain(|name, _| !names.contains(name)),
+            Self::Models(names) => {
+                index::remove(writer, &mut next.models, |row: &Model| names.contains(&row.name)).await?;
+            }
+            Self::Sidecars(columns) => {
+                for (name, places) in columns {
+                    let parts = &mut next.columns.get_mut(&name).context("the column is gone")?.sidecars;
+                    index::remove(writer, parts, |row: &Sidecar| places.contains(&row.key())).await?;
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Draft {
     fn is_empty(&self) -> bool {
         self.videos.is_empty()
             && self.segments.is_empty()
-            && self.model.is_none()
+            && self.models.is_empty()
             && self.run.is_none()
-            && self.column.is_none()
-            && self.corrections.is_none()
+            && self.columns.is_empty()
+            && self.corrections.is_empty()
+            && self.removal.is_none()
+            && self.floor.is_none()
     }
 
     async fn apply(self, writer: &Writer, before: &Manifest) -> Result<Manifest> {
         let mut next = Manifest {
             version: before.version + 1,
+            floor: self.floor.unwrap_or(before.floor),
             run_id: writer.run_id().into(),
             time: chrono::Utc::now(),
+            change: self.change,
             ..before.clone()
         };
+        if let Some(removal) = self.removal {
+            removal.apply(writer, &mut next).await?;
+        }
         index::append(writer, &mut next.videos, &self.videos).await?;
         index::append(writer, &mut next.segments, &self.segments).await?;
-        index::append(writer, &mut next.models, self.model.as_slice()).await?;
+        index::append(writer, &mut next.models, &self.models).await?;
         index::append(writer, &mut next.runs, self.run.as_slice()).await?;
-        if let Some((name, mut column, sidecars)) = self.column {
+        for (name, mut column, sidecars) in self.columns {
             index::append(writer, &mut column.sidecars, &sidecars).await?;
+            column.replaced = before.columns.get(&name).and_then(|old| {
+                if old.definition_hash() == column.definition_hash() { old.replaced } else { Some(before.version) }
+            });
             next.columns.insert(name, column);
         }
-        if let Some((name, corrections)) = self.corrections {
+        for (name, corrections) in self.corrections {
             let parts = &mut next.columns.get_mut(&name).context("the corrected column is gone")?.corrections;
             parts.clear();
             index::append(writer, parts, &corrections).await?;
@@ -90,6 +141,16 @@ impl Writer {
         bail!("other writers kept committing first: run it again")
     }
 
+    /// A run that writes nothing but its commit.
+    pub async fn change(
+        base: &Arc<Snapshot>,
+        kind: &str,
+        draft: impl AsyncFnMut(&Snapshot) -> Result<Draft>,
+    ) -> Result<Arc<Snapshot>> {
+        base.check_exists()?;
+        Self::run(base, kind, async |writer| writer.commit(base.clone(), draft).await).await
+    }
+
     /// Whether the version became ours. A create that seems to fail may have landed and lost its
     /// reply, so only the run id in the stored manifest decides.
     async fn publish(&self, manifest: &Manifest) -> Result<bool> {
@@ -100,7 +161,8 @@ impl Writer {
             if let Ok(true) = outcome {
                 break;
             }
-            if let Some(stored) = Manifest::read(self.store(), manifest.version).await? {
+            let unknown = || format!("it is not known whether version {} landed: see `history`", manifest.version);
+            if let Some(stored) = Manifest::read(self.store(), manifest.version).await.with_context(unknown)? {
                 return Ok(stored.run_id == manifest.run_id);
             }
         }

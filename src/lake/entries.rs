@@ -24,6 +24,9 @@ pub struct Video {
     /// Sorted by name.
     #[serde(default)]
     pub facts: Vec<Fact>,
+    /// Covers the places, sizes and times of the files that a job took it from.
+    #[serde(default)]
+    pub origin: Option<String>,
 }
 
 /// A segment's video and first frame.

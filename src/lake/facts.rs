@@ -3,7 +3,9 @@
 use super::entries::Video;
 use crate::measure::{Judgement, Roi, frame_ranges};
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 pub const PELLET_DIAMETER: &str = "pellet_diameter_mm";
 pub const PELLET_LENGTH: &str = "pellet_length_mm";
@@ -82,4 +84,21 @@ impl Video {
     fn read<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
         self.fact(name).map(|text| parse(text).with_context(|| format!("{name} '{text}'"))).transpose()
     }
+}
+
+/// A column holds numbers if all its values are.
+pub fn types<'a>(videos: impl Iterator<Item = &'a Video>, notes: &mut Vec<String>) -> BTreeMap<String, FactType> {
+    let own = videos.flat_map(|video| &video.facts).filter(|fact| BUILT_IN.iter().all(|(name, _)| *name != fact.name));
+    let mut types = BTreeMap::new();
+    for (name, facts) in own.into_group_map_by(|fact| &fact.name).into_iter().sorted_by_key(|(name, _)| *name) {
+        let (numbers, texts): (Vec<_>, Vec<_>) = facts.into_iter().partition(|fact| as_number(&fact.value).is_some());
+        if let Some(text) = texts.first().filter(|_| numbers.len() >= texts.len()) {
+            notes.push(format!(
+                "the column {name} holds text, and sorts as text, since '{}' is not a number",
+                text.value
+            ));
+        }
+        types.insert(name.clone(), if texts.is_empty() { FactType::Number } else { FactType::Text });
+    }
+    types
 }

@@ -20,13 +20,17 @@ const FAN_IN: usize = 8;
 const SETTLED_ROWS: i64 = 4096;
 
 pub async fn read<T: Entry>(store: &Store, parts: &[FileRef]) -> Result<BTreeMap<T::Key, T>> {
-    let reads: Vec<_> = parts.iter().map(|part| parquet_file::read(store, part)).collect();
-    let mut batches = futures::stream::iter(reads).buffered(16);
+    let reads: Vec<_> = parts.iter().map(|part| read_part::<T>(store, part)).collect();
+    let mut reads = futures::stream::iter(reads).buffered(16);
     let mut table = BTreeMap::new();
-    while let Some(batch) = batches.try_next().await? {
-        table.extend(rows::from_batch::<T>(&batch)?.into_iter().map(|entry| (entry.key(), entry)));
+    while let Some(entries) = reads.try_next().await? {
+        table.extend(entries.into_iter().map(|entry| (entry.key(), entry)));
     }
     Ok(table)
+}
+
+pub async fn read_part<T: Entry>(store: &Store, part: &FileRef) -> Result<Vec<T>> {
+    rows::from_batch(&parquet_file::read(store, part).await?)
 }
 
 /// Adds a part with `entries` to `parts`, and merges the small ones at the end.
@@ -45,6 +49,21 @@ pub async fn append<T: Entry>(writer: &Writer, parts: &mut Vec<FileRef>, entries
         let merged = read::<T>(writer.store(), &parts.split_off(parts.len() - small)).await?;
         parts.push(write(writer, &merged.into_values().collect::<Vec<_>>()).await?);
     }
+}
+
+/// Takes out the rows that `unwanted` picks, by writing their parts anew. It must pick by key
+/// alone, or an older row would show again.
+pub async fn remove<T: Entry>(writer: &Writer, parts: &mut Vec<FileRef>, unwanted: impl Fn(&T) -> bool) -> Result<()> {
+    for part in std::mem::take(parts) {
+        let mut entries = read_part::<T>(writer.store(), &part).await?;
+        entries.retain(|entry| !unwanted(entry));
+        if entries.len() as i64 == part.rows {
+            parts.push(part);
+        } else if !entries.is_empty() {
+            parts.push(write(writer, &entries).await?);
+        }
+    }
+    Ok(())
 }
 
 async fn write<T: Entry>(writer: &Writer, entries: &[T]) -> Result<FileRef> {

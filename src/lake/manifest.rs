@@ -7,6 +7,7 @@ use arrow::datatypes::{DataType, Field, Schema};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::{Stream, StreamExt};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,6 +27,9 @@ pub struct Manifest {
     pub floor: i64,
     pub run_id: String,
     pub time: chrono::DateTime<chrono::Utc>,
+    /// What the commit did, in words.
+    #[serde(default)]
+    pub change: String,
     pub videos: Vec<FileRef>,
     pub segments: Vec<FileRef>,
     pub models: Vec<FileRef>,
@@ -47,6 +51,9 @@ pub struct Column {
     /// A table like `sidecars`, whose masks show in place of the column's own.
     #[serde(default)]
     pub corrections: Vec<FileRef>,
+    /// The last version in which it had another definition.
+    #[serde(default)]
+    pub replaced: Option<i64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -65,7 +72,8 @@ impl Column {
     pub fn new(data_type: &DataType, definition: Option<Definition>) -> Result<Self> {
         let schema = Schema::new(vec![Field::new("value", data_type.clone(), true)]);
         let stream = StreamWriter::try_new(Vec::new(), &schema)?.into_inner()?;
-        Ok(Self { arrow_type: BASE64_STANDARD.encode(stream), definition, sidecars: vec![], corrections: vec![] })
+        let arrow_type = BASE64_STANDARD.encode(stream);
+        Ok(Self { arrow_type, definition, sidecars: vec![], corrections: vec![], replaced: None })
     }
 
     pub fn data_type(&self) -> Result<DataType> {
@@ -92,6 +100,7 @@ impl Manifest {
             floor: 0,
             run_id: String::new(),
             time: chrono::Utc::now(),
+            change: String::new(),
             videos: vec![],
             segments: vec![],
             models: vec![],
@@ -103,6 +112,27 @@ impl Manifest {
 
     pub fn fact_columns(&self) -> impl Iterator<Item = (&str, FactType)> {
         BUILT_IN.into_iter().chain(self.facts.iter().map(|(name, kind)| (name.as_str(), *kind)))
+    }
+
+    /// The column `name`, and all that it is computed from, however indirectly.
+    pub fn lineage<'a>(&'a self, name: &'a str) -> BTreeMap<&'a str, &'a Column> {
+        let (mut due, mut found) = (vec![name], BTreeMap::new());
+        while let Some(name) = due.pop() {
+            if let Some(column) = self.columns.get(name)
+                && found.insert(name, column).is_none()
+            {
+                due.extend(column.definition.iter().flat_map(|definition| &definition.inputs).map(String::as_str));
+            }
+        }
+        found
+    }
+
+    /// Refuses a version that does not exist yet, or whose files may be gone.
+    pub fn check_kept(&self, version: i64) -> Result<()> {
+        let (oldest, newest) = (self.floor.max(1), self.version);
+        ensure!((1..=newest).contains(&version), "there is no version {version}: the lake is at version {newest}");
+        ensure!(version >= oldest, "version {version} was collected by `framelake gc`: the oldest kept is {oldest}");
+        Ok(())
     }
 
     fn parse(bytes: &[u8], version: i64, store: &Store) -> Result<Self> {
@@ -134,6 +164,15 @@ impl Manifest {
 
     pub(super) async fn read(store: &Store, version: i64) -> Result<Option<Self>> {
         store.get(&Self::path(version)).await?.map(|bytes| Self::parse(&bytes, version, store)).transpose()
+    }
+
+    /// The manifests of these versions, in the order given. Each must exist.
+    pub fn each(store: &Store, versions: impl Iterator<Item = i64>) -> impl Stream<Item = Result<Self>> {
+        futures::stream::iter(versions).map(move |version| Self::existing(store, version)).buffered(16)
+    }
+
+    pub(super) async fn existing(store: &Store, version: i64) -> Result<Self> {
+        Self::read(store, version).await?.with_context(|| format!("{} is missing from the lake", Self::path(version)))
     }
 
     /// The newest version. Numbers have no gaps, so doubling and halving finds it with no listing.

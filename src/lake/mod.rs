@@ -1,22 +1,30 @@
 //! The stored format: files, index, manifests and commits. `docs/format.md` is its specification.
 
+pub mod bucket;
 pub mod cache;
 pub mod cells;
 mod commit;
 pub mod entries;
 pub mod facts;
+pub mod gc;
 mod index;
+mod inventory;
+mod lease;
 mod manifest;
 pub mod models;
+pub mod pack;
 pub mod parquet_file;
+pub mod remove;
+pub mod restore;
 pub mod rows;
 pub mod segment;
 pub mod sidecar;
 mod snapshot;
 mod store;
+pub mod verify;
 mod writer;
 
-pub use commit::Draft;
+pub use commit::{Draft, Removal};
 pub use index::Entry;
 pub use manifest::{Column, Definition, Manifest};
 pub use snapshot::Snapshot;
@@ -31,4 +39,14 @@ pub fn hash(bytes: &[u8]) -> String {
 /// The hash of a value's JSON.
 pub fn hash_of(value: &impl serde::Serialize) -> String {
     hash(&serde_json::to_vec(value).expect("keyed values are plain data"))
+}
+
+/// The first few names, and how many more there are.
+pub fn listing(names: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
+    let mut names = names.into_iter();
+    let first = itertools::join(names.by_ref().take(5), ", ");
+    match names.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
 }

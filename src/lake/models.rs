@@ -13,7 +13,16 @@ pub async fn add(snapshot: Arc<Snapshot>, name: &str, bundle: &Bundle, signature
         !name.trim().is_empty() && !name.starts_with("builtin/"),
         "a model's name cannot be empty or begin with builtin/"
     );
-    let writer = Writer::begin(&snapshot, "model")?;
+    Writer::run(&snapshot, "model", async |writer| store(writer, snapshot.clone(), name, bundle, signature).await).await
+}
+
+async fn store(
+    writer: &Writer,
+    snapshot: Arc<Snapshot>,
+    name: &str,
+    bundle: &Bundle,
+    signature: Signature,
+) -> Result<Model> {
     let graph = writer.put("models", ".onnx", bundle.graph.clone(), 0).await?;
     let mut weights = Vec::new();
     for (name, bytes) in &bundle.weights {
@@ -26,7 +35,8 @@ pub async fn add(snapshot: Arc<Snapshot>, name: &str, bundle: &Bundle, signature
         Model { name: name.into(), version: 0, hash, card, signature, graph, weights, added_at: entries::now() };
     let draft = async |latest: &Snapshot| {
         model.version = latest.current_models().await?.get(name).map_or(1, |current| current.version + 1);
-        Ok(Draft { model: Some(model.clone()), ..Draft::default() })
+        let change = format!("add the model {name}, version {}", model.version);
+        Ok(Draft { change, models: vec![model.clone()], ..Draft::default() })
     };
     writer.commit(snapshot, draft).await?;
     Ok(model)

@@ -1,7 +1,7 @@
 //! A sidecar: one column's values for one segment, and why each frame that failed did so.
 
 use super::cells::mask;
-use super::{FileRef, Store, parquet_file};
+use super::{FileRef, Store, pack, parquet_file};
 use anyhow::{Context, Result};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
 use bytes::Bytes;
@@ -38,7 +38,8 @@ impl Values {
     }
 
     pub async fn read(store: &Store, file: &FileRef) -> Result<Self> {
-        Self::from_batch(&parquet_file::read(store, file).await?)
+        let packed = file.path.ends_with(pack::EXTENSION);
+        Self::from_batch(&if packed { pack::read(store, file).await? } else { parquet_file::read(store, file).await? })
     }
 
     /// Reads a sidecar that no commit lists yet, if it exists.

@@ -42,6 +42,24 @@ impl Snapshot {
         Ok(Self::new(store, manifest))
     }
 
+    /// An earlier version, or this one.
+    pub async fn at(&self, version: i64) -> Result<Arc<Self>> {
+        self.check_exists()?;
+        self.manifest.check_kept(version)?;
+        Ok(Self::new(self.store.clone(), Manifest::existing(&self.store, version).await?))
+    }
+
+    /// Those of `sidecars`, made for the segments of `then`, whose segments this version still has.
+    pub async fn still_fitting<'a>(
+        &self,
+        then: &Self,
+        sidecars: impl IntoIterator<Item = &'a Sidecar>,
+    ) -> Result<Vec<Sidecar>> {
+        let (before, now) = (then.segments().await?, self.segments().await?);
+        let fits = |place: Place| now.get(&place).zip(before.get(&place)).is_some_and(|(a, b)| a.id == b.id);
+        Ok(sidecars.into_iter().filter(|sidecar| fits(sidecar.key())).cloned().collect())
+    }
+
     pub fn check_exists(&self) -> Result<()> {
         ensure!(
             self.manifest.version > 0,
@@ -57,6 +75,11 @@ impl Snapshot {
 
     pub async fn videos(&self) -> Result<&BTreeMap<String, Video>> {
         self.table(&self.videos, &self.manifest.videos).await
+    }
+
+    pub async fn video(&self, name: &str) -> Result<&Video> {
+        let version = self.manifest.version;
+        self.videos().await?.get(name).with_context(|| format!("version {version} of the lake has no video '{name}'"))
     }
 
     pub async fn segments(&self) -> Result<&BTreeMap<Place, Segment>> {

@@ -1,8 +1,11 @@
 //! A run's own folder, the only place where it writes before it commits.
 
+use super::entries::Sidecar;
+use super::lease::Lease;
 use super::{FileRef, Snapshot, Store};
 use anyhow::Result;
 use bytes::Bytes;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 #[derive(Debug, Clone)]
@@ -13,11 +16,16 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Starts a run. `kind` is a word for what it does, and begins its id.
-    pub fn begin(snapshot: &Snapshot, kind: &str) -> Result<Self> {
+    /// Does `work` as one run, whose files `gc` leaves alone meanwhile. `kind` is a word for what
+    /// it does, and begins its id.
+    pub async fn run<T>(snapshot: &Snapshot, kind: &str, work: impl AsyncFnOnce(&Self) -> Result<T>) -> Result<T> {
         snapshot.manifest.check_writable()?;
         let run_id = format!("{kind}-{}", uuid::Uuid::new_v4().simple());
-        Ok(Self { store: snapshot.store.clone(), started_from: snapshot.manifest.version, run_id })
+        let writer = Self { store: snapshot.store.clone(), started_from: snapshot.manifest.version, run_id };
+        let lease = Lease::take(&writer.store, &writer.name()).await?;
+        let outcome = work(&writer).await;
+        lease.release().await;
+        outcome
     }
 
     pub fn store(&self) -> &Arc<Store> {
@@ -28,13 +36,29 @@ impl Writer {
         &self.run_id
     }
 
-    pub fn folder(&self) -> String {
-        format!("data/{:012}-{}", self.started_from, self.run_id)
+    fn name(&self) -> String {
+        format!("{:012}-{}", self.started_from, self.run_id)
     }
 
-    /// The run id in the name of a run's folder.
-    pub fn run_id_of(folder: &str) -> Option<&str> {
-        Some(folder.split_once('-')?.1)
+    pub fn folder(&self) -> String {
+        format!("data/{}", self.name())
+    }
+
+    /// The version that a run started from and its id, from the path of its folder or its lease.
+    pub fn of_path(path: &str) -> Option<(i64, &str)> {
+        let (version, run_id) = path.split('/').nth(1)?.split_once('-')?;
+        Some((version.parse().ok()?, run_id))
+    }
+
+    /// Deletes the files among this run's sidecars that its commit does not list. What stays is left to `gc`.
+    pub async fn tidy(&self, committed: &[Sidecar]) {
+        let kept: HashSet<&str> = committed.iter().map(|sidecar| sidecar.file.path.as_str()).collect();
+        let tidy = async {
+            let files = self.store.list_all(&format!("{}/sidecars", self.folder())).await?;
+            let paths = files.iter().map(|file| file.location.to_string());
+            self.store.delete(&paths.filter(|path| !kept.contains(path.as_str())).collect::<Vec<_>>()).await
+        };
+        tidy.await.unwrap_or_else(|error| tracing::debug!("working files stay: {error:#}"));
     }
 
     /// Stores a file under its own hash, so writing it twice is harmless.

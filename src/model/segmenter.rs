@@ -10,7 +10,7 @@ use crate::mask::{Mask, regions};
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 /// Bytes of input in one run. A CPU gains from a batch only while it fits its cache.
 const CPU_BATCH_BYTES: usize = 256 << 10;
@@ -24,6 +24,8 @@ pub struct Segmenter {
     signature: Signature,
     device: Device,
     network: Network,
+    /// Bytes of input in one run. It falls when the device runs out of memory.
+    batch_bytes: AtomicUsize,
 }
 
 /// A failure that is the device's, so other frames would fail too.
@@ -45,7 +47,8 @@ thread_local! {
 impl Segmenter {
     pub fn load(bundle: Bundle, signature: Signature, device: Device) -> Result<Self> {
         let network = Network::load(&bundle, device)?;
-        Ok(Self { card: bundle.card, signature, device, network })
+        let batch_bytes = AtomicUsize::new(if device == Device::Cpu { CPU_BATCH_BYTES } else { GPU_BATCH_BYTES });
+        Ok(Self { card: bundle.card, signature, device, network, batch_bytes })
     }
 
     /// Each thread takes one batch from its stored bytes to its runs, so one thread's decoding
@@ -54,15 +57,45 @@ impl Segmenter {
         let mut batches = Vec::new();
         for alike in frames.chunk_by(|a, b| a.0 == b.0) {
             let (height, width) = self.accept(alike[0].0)?;
-            let budget = if self.device == Device::Cpu { CPU_BATCH_BYTES } else { GPU_BATCH_BYTES };
-            let fitting = budget / (size_of::<f32>() * self.signature.channels * height * width);
-            batches.extend(
-                alike.chunks(self.signature.batch.unwrap_or(fitting).max(1)).map(|batch| (batch, height, width)),
-            );
+            batches.extend(alike.chunks(self.batch_frames(height, width)).map(|batch| (batch, height, width)));
         }
         let masks =
-            batches.into_par_iter().with_max_len(1).map(|(batch, height, width)| self.run(batch, height, width));
+            batches.into_par_iter().with_max_len(1).map(|(batch, height, width)| self.fit(batch, height, width));
         Ok(masks.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+
+    fn frame_bytes(&self, height: usize, width: usize) -> usize {
+        size_of::<f32>() * self.signature.channels * height * width
+    }
+
+    fn batch_frames(&self, height: usize, width: usize) -> usize {
+        let fitting = self.batch_bytes.load(Ordering::Relaxed) / self.frame_bytes(height, width);
+        self.signature.batch.unwrap_or(fitting).max(1)
+    }
+
+    /// Runs `frames` in batches that the device's memory can hold.
+    fn fit(&self, mut frames: &[Encoded<'_>], height: usize, width: usize) -> Result<Vec<Mask>> {
+        let mut masks = Vec::new();
+        while !frames.is_empty() {
+            let (batch, rest) = frames.split_at(self.batch_frames(height, width).min(frames.len()));
+            match self.run(batch, height, width) {
+                Err(error) if batch.len() > 1 && self.signature.batch.is_none() && is_out_of_memory(&error) => {
+                    let bytes = batch.len() / 2 * self.frame_bytes(height, width);
+                    if self.batch_bytes.fetch_min(bytes, Ordering::Relaxed) > bytes {
+                        tracing::warn!(
+                            "{} ran out of memory: batches now have {} frames",
+                            self.device,
+                            batch.len() / 2
+                        );
+                    }
+                }
+                outcome => {
+                    masks.extend(outcome?);
+                    frames = rest;
+                }
+            }
+        }
+        Ok(masks)
     }
 
     /// The padded size of a frame, if the model may be run on it.
@@ -115,4 +148,12 @@ impl Segmenter {
         }
         Ok(Mask::plain(shape.width, shape.height, runs))
     }
+}
+
+/// ONNX Runtime has no code for it. These are the words of its arena, of CUDA, of cuDNN and cuBLAS, and of C++.
+fn is_out_of_memory(error: &anyhow::Error) -> bool {
+    let text = format!("{error:#}").to_lowercase();
+    ["failed to allocate memory", "out of memory", "alloc_failed", "allocation_failed", "bad_alloc"]
+        .iter()
+        .any(|words| text.contains(words))
 }

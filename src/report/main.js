@@ -12,6 +12,7 @@
  * @property {string} title
  * @property {Made} made
  * @property {string[]} warnings
+ * @property {?Changes} changes
  * @property {Shot[]} shots
  * @property {Distribution[]} distributions
  * @property {Frame[]} frames
@@ -86,7 +87,7 @@ function provenance({ lake_version, lake_time, column, expression, models, track
 }
 
 /** @param {Report} report */
-function showReport({ title, made, warnings, shots, distributions, frames, doubtful }) {
+function showReport({ title, made, warnings, changes, shots, distributions, frames, doubtful }) {
   const isCampaign = shots.length !== 1;
   document.title = `${title} · framelake report`;
   byId("title").textContent = title;
@@ -94,6 +95,7 @@ function showReport({ title, made, warnings, shots, distributions, frames, doubt
   byId("headline").append(...(isCampaign ? campaignHeadline(shots) : shotHeadline(shots[0])));
   byId("provenance").append(...provenance(made));
   byId("warnings").append(...warnings.map((warning) => html("li", {}, warning)));
+  showChanges(changes, shots.length);
   showFrames(frames, doubtful, isCampaign);
   showDistributions(distributions, isCampaign);
   showTable(shots);

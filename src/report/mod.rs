@@ -1,10 +1,12 @@
 //! One HTML file with a shot's or a campaign's figures. It is data, as JSON, and the scripts that draw it.
 
+mod changes;
 mod distribution;
 mod frames;
 
-use crate::lake::Snapshot;
+use crate::engine::Engine;
 use crate::lake::facts::{FactType, as_number};
+use crate::lake::{Snapshot, listing};
 use crate::measure::{Doubt, Shot, Status, Track};
 use crate::tables::subject::Subject;
 use anyhow::Result;
@@ -13,25 +15,32 @@ use futures::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
-use std::collections::HashSet;
+use std::sync::Arc;
 
 const SCRIPT: &str = concat!(
     include_str!("dom.js"),
     include_str!("charts.js"),
     include_str!("table.js"),
+    include_str!("changes.js"),
     include_str!("viewer.js"),
     include_str!("main.js"),
 );
 
+pub const USUAL_FRAMES: u16 = 120;
+pub const MOST_FRAMES: u16 = 2000;
 /// Above this, a share that tells of trouble gets a warning.
 const DOUBTFUL: f64 = 0.1;
 
 pub struct Request<'a> {
     pub column: &'a str,
-    pub videos: &'a HashSet<String>,
-    pub frames: usize,
-    /// Why labelling again would change the column.
-    pub outdated: Option<String>,
+    /// A condition on `videos`.
+    pub predicate: Option<&'a str>,
+    pub frames: u16,
+}
+
+pub struct Page {
+    pub html: String,
+    pub shots: usize,
 }
 
 struct Entry {
@@ -41,8 +50,13 @@ struct Entry {
     doubts: Vec<Doubt>,
 }
 
-pub async fn page(snapshot: &Snapshot, request: &Request<'_>, progress: &ProgressBar) -> Result<String> {
-    let subjects = Subject::list(snapshot, request.column, |video| request.videos.contains(video)).await?;
+pub async fn page(snapshot: &Arc<Snapshot>, request: &Request<'_>, progress: &ProgressBar) -> Result<Page> {
+    let engine = Engine::new(snapshot.clone(), None).await?;
+    let videos = engine.pick_videos(request.predicate).await?;
+    let status = engine.columns().await?.into_iter().find(|column| column.name == request.column);
+    let outdated = status.and_then(|column| column.outdated);
+    let outdated = outdated.map(|reason| format!("The column '{}' is outdated: {reason}.", request.column));
+    let subjects = Subject::list(snapshot, request.column, |video| videos.contains(video)).await?;
     progress.set_length(subjects.iter().map(|subject| subject.video.frames as u64).sum());
     let entry = async |subject: Subject| {
         let (store, shot) = (&snapshot.store, subject.shot(&snapshot.store).await?);
@@ -53,11 +67,12 @@ pub async fn page(snapshot: &Snapshot, request: &Request<'_>, progress: &Progres
     };
     let entries = futures::stream::iter(subjects).map(entry).buffered(rayon::current_num_threads());
     let entries: Vec<Entry> = entries.try_collect().await?;
-    let (frames, doubtful) = frames::choose(snapshot, &entries, request.frames).await?;
+    let (frames, doubtful) = frames::choose(snapshot, &entries, request.frames.into()).await?;
     let data = json!({
         "title": if let [only] = &entries[..] { only.shot.video.clone() } else { format!("{} shots", entries.len()) },
         "made": provenance(snapshot, request.column)?,
-        "warnings": warnings(&entries, request),
+        "warnings": warnings(&entries, outdated),
+        "changes": changes::since_last_definition(snapshot, request.column, &entries).await?,
         "shots": entries.iter().map(|entry| shot(snapshot, entry)).collect::<Result<Vec<_>>>()?,
         "distributions": distributions(&entries),
         "frames": frames,
@@ -65,25 +80,19 @@ pub async fn page(snapshot: &Snapshot, request: &Request<'_>, progress: &Progres
     });
     // The data goes in last, so that nothing in it is taken for a placeholder. With no `<`, it cannot end its element.
     let page = include_str!("page.html").replace("{{style}}", include_str!("report.css")).replace("{{script}}", SCRIPT);
-    Ok(page.replace("{{data}}", &data.to_string().replace('<', "\\u003c")))
+    Ok(Page { html: page.replace("{{data}}", &data.to_string().replace('<', "\\u003c")), shots: entries.len() })
 }
 
 fn provenance(snapshot: &Snapshot, column: &str) -> Result<Value> {
     // A column may be made from another that a model made.
-    let (mut due, mut seen, mut models) = (vec![column], HashSet::new(), Vec::new());
-    while let Some(name) = due.pop() {
-        let definition = snapshot.manifest.columns.get(name).and_then(|column| column.definition.as_ref());
-        if let Some(definition) = definition.filter(|_| seen.insert(name)) {
-            models.extend(&definition.models);
-            due.extend(definition.inputs.iter().map(String::as_str));
-        }
-    }
+    let lineage = snapshot.manifest.lineage(column).into_values();
+    let models = lineage.flat_map(|column| &column.definition).flat_map(|definition| &definition.models);
     Ok(json!({
         "lake_version": snapshot.manifest.version,
         "lake_time": snapshot.manifest.time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true),
         "column": column,
         "expression": snapshot.column(column)?.definition.as_ref().map(|definition| &definition.expression),
-        "models": models.into_iter().unique().map(|(name, hash)| json!({ "name": name, "hash": hash })).collect_vec(),
+        "models": models.unique().map(|(name, hash)| json!({ "name": name, "hash": hash })).collect_vec(),
         "tracker": crate::track::REVISION,
         "framelake": env!("CARGO_PKG_VERSION"),
     }))
@@ -93,14 +102,13 @@ fn above(share: Option<f64>, limit: f64) -> bool {
     share.is_some_and(|share| share > limit)
 }
 
-fn warnings(entries: &[Entry], request: &Request<'_>) -> Vec<String> {
+fn warnings(entries: &[Entry], outdated: Option<String>) -> Vec<String> {
     let warning = |applies: fn(&Entry) -> bool, text: &str| {
         let names = entries.iter().filter(|entry| applies(entry)).map(|entry| &entry.shot.video).collect_vec();
-        let more = if names.len() > 5 { format!(" and {} more", names.len() - 5) } else { String::new() };
-        (!names.is_empty()).then(|| format!("{text}: {}{more}.", names.iter().take(5).join(", ")))
+        (!names.is_empty()).then(|| format!("{text}: {}.", listing(names)))
     };
     let all = [
-        request.outdated.as_ref().map(|reason| format!("The column '{}' is outdated: {reason}.", request.column)),
+        outdated,
         warning(|entry| !entry.shot.complete, "Only partly labelled, so left out of the figures"),
         warning(
             |entry| entry.shot.complete && entry.shot.fragments.is_none(),

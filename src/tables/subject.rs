@@ -1,5 +1,6 @@
 //! Measures one video, or takes the result from the cache.
 
+use super::background::Background;
 use super::slice::{self, Slice};
 use crate::lake::cells::mask;
 use crate::lake::entries::Video;
@@ -160,6 +161,21 @@ impl Subject {
         };
         tokio::task::spawn_blocking(measure).await?
     }
+}
+
+/// The keys of what the cache may hold for this version.
+pub async fn cache_keys(snapshot: &Snapshot) -> Result<HashSet<String>> {
+    let segments = snapshot.segments().await?.values().collect_vec();
+    let mut keys: HashSet<_> =
+        segments.chunk_by(|a, b| a.video == b.video).map(|own| Background::of(own).key).collect();
+    for (name, column) in &snapshot.manifest.columns {
+        if column.data_type()? == mask::data_type() {
+            for subject in Subject::list(snapshot, name, |_| true).await? {
+                keys.insert(subject.key()?);
+            }
+        }
+    }
+    Ok(keys)
 }
 
 /// Those of `videos` in which a frame that is to be measured has no mask.

@@ -2,8 +2,7 @@
 
 use super::settings::Entry;
 use crate::lake::entries::Video;
-use crate::lake::facts::{BUILT_IN, FactType, as_number};
-use crate::lake::{Draft, Snapshot, Writer};
+use crate::lake::{Draft, Snapshot, Writer, facts, listing};
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -77,27 +76,39 @@ impl<'a> Names<'a> {
 
 /// Changes only the videos that `wanted` keeps, and either all of them or none.
 pub async fn annotate(snapshot: Arc<Snapshot>, entries: &[Entry], wanted: impl Fn(&str) -> bool) -> Result<Annotated> {
-    snapshot.check_exists()?;
     let mut outcome = Annotated::default();
-    let draft = async |latest: &Snapshot| {
-        outcome = Annotated::default();
-        let (videos, mut changed) = (latest.videos().await?, BTreeMap::new());
-        for (name, entries) in
-            Names::new(videos).assign(entries, &mut outcome.notes).into_iter().filter(|(name, _)| wanted(name))
-        {
-            let video = settle(videos[name].clone(), &entries, &mut outcome.notes)?;
-            outcome.matched.insert(name.into());
-            if video != videos[name] {
-                changed.insert(name, video);
-            }
-        }
-        outcome.changed = changed.len();
-        let all = videos.iter().map(|(name, video)| changed.get(name.as_str()).unwrap_or(video));
-        let facts = fact_types(all, &mut outcome.notes);
-        Ok(Draft { videos: changed.into_values().collect(), facts: Some(facts), ..Draft::default() })
-    };
-    Writer::begin(&snapshot, "set")?.commit(snapshot.clone(), draft).await?;
+    Writer::change(&snapshot, "set", async |latest: &Snapshot| draft(latest, entries, &wanted, &mut outcome).await)
+        .await?;
     Ok(outcome)
+}
+
+/// What `annotate` would do.
+pub async fn preview(snapshot: &Snapshot, entries: &[Entry], wanted: impl Fn(&str) -> bool) -> Result<Annotated> {
+    let mut outcome = Annotated::default();
+    draft(snapshot, entries, wanted, &mut outcome).await.map(|_| outcome)
+}
+
+async fn draft(
+    latest: &Snapshot,
+    entries: &[Entry],
+    wanted: impl Fn(&str) -> bool,
+    outcome: &mut Annotated,
+) -> Result<Draft> {
+    *outcome = Annotated::default();
+    let (videos, mut changed) = (latest.videos().await?, BTreeMap::new());
+    for (name, entries) in
+        Names::new(videos).assign(entries, &mut outcome.notes).into_iter().filter(|(name, _)| wanted(name))
+    {
+        let video = settle(videos[name].clone(), &entries, &mut outcome.notes)?;
+        outcome.matched.insert(name.into());
+        if video != videos[name] {
+            changed.insert(name, video);
+        }
+    }
+    outcome.changed = changed.len();
+    let all = videos.iter().map(|(name, video)| changed.get(name.as_str()).unwrap_or(video));
+    let (facts, change) = (facts::types(all, &mut outcome.notes), format!("set values of {}", listing(changed.keys())));
+    Ok(Draft { change, videos: changed.into_values().collect(), facts: Some(facts), ..Draft::default() })
 }
 
 fn settle(mut video: Video, entries: &[&Entry], notes: &mut Vec<String>) -> Result<Video> {
@@ -113,21 +124,4 @@ fn settle(mut video: Video, entries: &[&Entry], notes: &mut Vec<String>) -> Resu
     }
     video.judgement().with_context(|| format!("{}: '{}'", entries[0].place, video.video))?;
     Ok(video)
-}
-
-/// A column holds numbers if all its values are.
-fn fact_types<'a>(videos: impl Iterator<Item = &'a Video>, notes: &mut Vec<String>) -> BTreeMap<String, FactType> {
-    let own = videos.flat_map(|video| &video.facts).filter(|fact| BUILT_IN.iter().all(|(name, _)| *name != fact.name));
-    let mut types = BTreeMap::new();
-    for (name, facts) in own.into_group_map_by(|fact| &fact.name).into_iter().sorted_by_key(|(name, _)| *name) {
-        let (numbers, texts): (Vec<_>, Vec<_>) = facts.into_iter().partition(|fact| as_number(&fact.value).is_some());
-        if let Some(text) = texts.first().filter(|_| numbers.len() >= texts.len()) {
-            notes.push(format!(
-                "the column {name} holds text, and sorts as text, since '{}' is not a number",
-                text.value
-            ));
-        }
-        types.insert(name.clone(), if texts.is_empty() { FactType::Number } else { FactType::Text });
-    }
-    types
 }

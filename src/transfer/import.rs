@@ -8,7 +8,7 @@ use crate::formats::{extension, picture};
 use crate::lake::cells::mask;
 use crate::lake::entries::{Segment, Sidecar, Video};
 use crate::lake::sidecar::Values;
-use crate::lake::{Column, Draft, Entry, Snapshot, Writer};
+use crate::lake::{Column, Draft, Entry, Snapshot, Writer, pack};
 use crate::mask::dialect::Dialect;
 use crate::mask::{Mask, Part};
 use crate::tables::slice;
@@ -72,7 +72,7 @@ pub async fn import(
             snapshot.sidecars(name).await?
         }
     };
-    let (writer, frames) = (Writer::begin(&snapshot, "import")?, Frames::load(&snapshot).await?);
+    let frames = Frames::load(&snapshot).await?;
     let mut imported = Imported::default();
     let labels = match format {
         Format::Png(naming) => find_files(path, &frames, naming, &mut imported.failures),
@@ -85,39 +85,59 @@ pub async fn import(
         path.display()
     );
 
-    let mut sidecars = Vec::new();
-    for segment in snapshot.segments().await?.values() {
-        let here =
-            labels.range(segment.key()..(segment.video.clone(), segment.first_frame + segment.frames())).collect_vec();
-        let decoded: Vec<_> = here
-            .par_iter()
-            .map(|((_, frame), label)| Ok((*frame, label.decode(path, &frames.videos[&segment.video])?)))
-            .collect();
-        let (masks, failures): (Vec<_>, Vec<_>) = decoded.into_iter().partition_result();
-        imported.failures.extend(failures);
-        if !masks.is_empty() {
-            sidecars.extend(store(&writer, segment, old.get(&segment.key()), masks, &mut imported).await?);
+    let work = async |writer: &Writer| {
+        let mut sidecars = Vec::new();
+        for segment in snapshot.segments().await?.values() {
+            let end = (segment.video.clone(), segment.first_frame + segment.frames());
+            let decoded: Vec<_> = (labels.range(segment.key()..end).collect_vec().par_iter())
+                .map(|((_, frame), label)| Ok((*frame, label.decode(path, &frames.videos[&segment.video])?)))
+                .collect();
+            let (masks, failures): (Vec<_>, Vec<_>) = decoded.into_iter().partition_result();
+            imported.failures.extend(failures);
+            if !masks.is_empty() {
+                sidecars.extend(store(writer, segment, old.get(&segment.key()), masks, &mut imported).await?);
+            }
         }
-    }
+        commit(writer, &snapshot, name, target, sidecars).await
+    };
+    Writer::run(&snapshot, "import", work).await?;
+    Ok(imported)
+}
 
+async fn commit(
+    writer: &Writer,
+    started: &Arc<Snapshot>,
+    name: &str,
+    target: Target,
+    mut sidecars: Vec<Sidecar>,
+) -> Result<()> {
+    if sidecars.is_empty() {
+        return Ok(());
+    }
+    pack::gather(writer, &mut sidecars).await?;
+    let before = started.manifest.columns.get(name);
     let draft = async |latest: &Snapshot| {
-        if sidecars.is_empty() {
-            return Ok(Draft::default());
-        }
         ensure!(
             latest.manifest.columns.get(name) == before,
             "another run changed the column '{name}' meanwhile: import again"
         );
+        ensure!(
+            latest.still_fitting(started, &sidecars).await?.len() == sidecars.len(),
+            "another run removed a video meanwhile: import again"
+        );
         if target == Target::Corrections {
-            let mut all = old.clone();
+            let mut all = latest.corrections(name).await?.clone();
             all.extend(sidecars.iter().map(|sidecar| (sidecar.key(), sidecar.clone())));
-            return Ok(Draft { corrections: Some((name.into(), all.into_values().collect())), ..Draft::default() });
+            let corrections = vec![(name.into(), all.into_values().collect())];
+            return Ok(Draft { change: format!("correct {name}"), corrections, ..Draft::default() });
         }
         let column = before.cloned().map_or_else(|| Column::new(&mask::data_type(), None), Ok)?;
-        Ok(Draft { column: Some((name.into(), column, sidecars.clone())), ..Draft::default() })
+        let columns = vec![(name.into(), column, sidecars.clone())];
+        Ok(Draft { change: format!("import {name}"), columns, ..Draft::default() })
     };
-    writer.commit(snapshot.clone(), draft).await?;
-    Ok(imported)
+    writer.commit(started.clone(), draft).await?;
+    writer.tidy(&sidecars).await;
+    Ok(())
 }
 
 /// Removes a column's corrections in these videos, and says how many frames had one.
@@ -127,9 +147,10 @@ pub async fn drop_corrections(snapshot: Arc<Snapshot>, name: &str, videos: &Hash
         let (dropped, kept): (Vec<_>, Vec<_>) =
             latest.corrections(name).await?.values().cloned().partition(|sidecar| videos.contains(&sidecar.video));
         frames = dropped.iter().map(|sidecar| sidecar.labelled).sum();
-        Ok(Draft { corrections: (frames > 0).then(|| (name.into(), kept)), ..Draft::default() })
+        let corrections = if frames > 0 { vec![(name.into(), kept)] } else { vec![] };
+        Ok(Draft { change: format!("remove corrections of {name}"), corrections, ..Draft::default() })
     };
-    Writer::begin(&snapshot, "import")?.commit(snapshot.clone(), draft).await?;
+    Writer::change(&snapshot, "import", draft).await?;
     Ok(frames)
 }
 

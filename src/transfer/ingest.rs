@@ -3,11 +3,13 @@
 use super::cut::{Summary, cut};
 use crate::formats::film::{Clock, Source};
 use crate::lake::entries::{Segment, Video};
-use crate::lake::{Draft, Snapshot, StoreFailure, Writer};
-use anyhow::{Result, anyhow};
+use crate::lake::{Draft, Snapshot, StoreFailure, Writer, listing};
+use anyhow::{Result, anyhow, ensure};
 use futures::StreamExt;
 use indicatif::ProgressBar;
+use itertools::Itertools;
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -23,6 +25,19 @@ pub struct Facts {
     pub fps: Option<f64>,
     pub mm_per_px: Option<f64>,
 }
+
+pub struct Film {
+    pub name: String,
+    pub source: Source,
+    /// Given by a job, which knows the film by it next time. A job's facts are for new videos only,
+    /// so that it does not undo what was set since.
+    pub origin: Option<String>,
+}
+
+/// What was read may be only the first part of the film.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}: it changed while it was read, so it may still be being written")]
+pub struct StillChanging(pub PathBuf);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Change {
@@ -48,17 +63,26 @@ struct Read {
 
 /// Tells `report` of each film once it is committed or has failed. An error is the lake's.
 pub async fn ingest(
-    mut snapshot: Arc<Snapshot>,
-    films: Vec<(String, Source)>,
+    snapshot: Arc<Snapshot>,
+    films: Vec<Film>,
+    facts: &Facts,
+    progress: &ProgressBar,
+    report: impl FnMut(Result<Ingested>),
+) -> Result<Arc<Snapshot>> {
+    let work = async |writer: &Writer| ingest_with(writer, &snapshot, films, facts, progress, report).await;
+    Writer::run(&snapshot, "ingest", work).await
+}
+
+async fn ingest_with(
+    writer: &Writer,
+    start: &Arc<Snapshot>,
+    films: Vec<Film>,
     facts: &Facts,
     progress: &ProgressBar,
     mut report: impl FnMut(Result<Ingested>),
-) -> Result<()> {
-    let (writer, start) = (Writer::begin(&snapshot, "ingest")?, snapshot.clone());
-    let taken = start.videos().await?;
-    let reads = films
-        .into_iter()
-        .map(|(name, source)| read(&writer, taken.contains_key(&name), name, source, progress.clone()));
+) -> Result<Arc<Snapshot>> {
+    let (taken, mut snapshot) = (start.videos().await?, start.clone());
+    let reads = films.into_iter().map(|film| read(writer, taken.contains_key(&film.name), film, progress.clone()));
     let mut reads = futures::stream::iter(reads).buffered(FILMS_AT_ONCE);
     let (mut ready, mut last_commit) = (Vec::new(), Instant::now());
     loop {
@@ -79,18 +103,18 @@ pub async fn ingest(
             (ready, last_commit) = (Vec::new(), Instant::now());
         }
         if finished {
-            return Ok(());
+            return Ok(snapshot);
         }
     }
 }
 
-async fn read(
-    writer: &Writer,
-    name_is_taken: bool,
-    name: String,
-    source: Source,
-    progress: ProgressBar,
-) -> Result<Read> {
+async fn read(writer: &Writer, name_is_taken: bool, film: Film, progress: ProgressBar) -> Result<Read> {
+    let Film { name, source, origin } = film;
+    let state = || {
+        let file = source.path().metadata().ok().filter(|file| file.is_file())?;
+        Some((file.len(), file.modified().ok()))
+    };
+    let before = state();
     let (sender, mut receiver) = tokio::sync::mpsc::channel(1);
     let (sender, film) = (Some(sender).filter(|_| !name_is_taken), source.clone());
     let cutting = tokio::task::spawn_blocking(move || cut(&film, sender, &progress));
@@ -100,6 +124,7 @@ async fn read(
     }
     // A panic in a decoder is that file's failure too.
     let summary = cutting.await.unwrap_or_else(|panic| Err(panic.into()));
+    ensure!(state() == before, StillChanging(source.path().into()));
     let Summary { shape, frames, content, timing, notes } =
         summary.map_err(|error| error.context(source.path().display().to_string()))?;
     let video = Video {
@@ -115,6 +140,7 @@ async fn read(
         timing,
         mm_per_px: None,
         facts: vec![],
+        origin,
     };
     Ok(Read { source, video, segments, notes })
 }
@@ -137,8 +163,16 @@ async fn draft(
             outcomes.push(Err(anyhow!("{}: the lake already has a video '{name}' with other content: rename the file, or ingest the folder above it", film.source.path().display())));
             continue;
         }
+        if existing.is_none() && film.segments.is_empty() {
+            let path = film.source.path().display();
+            outcomes.push(Err(anyhow!("{path}: another run removed the video '{name}' meanwhile: ingest it again")));
+            continue;
+        }
         let mut notes = film.notes.clone();
-        let video = facts.applied(existing.unwrap_or(&film.video).clone(), &mut notes);
+        let video = match (existing, &film.video.origin) {
+            (Some(existing), Some(origin)) => Video { origin: Some(origin.clone()), ..existing.clone() },
+            _ => facts.applied(existing.unwrap_or(&film.video).clone(), &mut notes),
+        };
         let change = existing
             .map_or(Change::Added, |existing| if *existing == video { Change::Unchanged } else { Change::Updated });
         if change == Change::Added {
@@ -154,7 +188,8 @@ async fn draft(
         }
         outcomes.push(Ok(Ingested { video, change, notes }));
     }
-    draft.videos.extend(drafted.into_values());
+    draft.videos.extend(drafted.into_values().sorted_by(|a, b| a.video.cmp(&b.video)));
+    draft.change = format!("ingest {}", listing(draft.videos.iter().map(|video| &video.video)));
     Ok(draft)
 }
 

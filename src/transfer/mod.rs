@@ -8,6 +8,7 @@ pub mod ingest;
 mod matching;
 pub mod settings;
 pub mod simulated;
+pub mod table;
 
 use anyhow::{Context, Result};
 use std::fs::{File, Permissions};

@@ -1,81 +1,21 @@
 //! The commit protocol, on a store that fails as real ones do.
 
-use async_trait::async_trait;
+use crate::faulty::{Fault, Faulty, Verb};
 use framelake::lake::entries::Run;
 use framelake::lake::{Draft, Snapshot, Store, Writer};
-use futures::stream::BoxStream;
 use object_store::memory::InMemory;
-use object_store::path::Path;
-use object_store::{
-    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
-    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
-};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::time::Duration;
 
-#[derive(Debug, Clone, Copy)]
-enum Fault {
-    /// The request never arrives.
-    Dropped,
-    /// It lands, and the reply is lost.
-    LostReply,
-    /// It lands, and the client's own retry is told that the file exists.
-    RetriedReply,
-}
-
-/// Meets the next creates of a manifest with the faults in its list.
-#[derive(Debug, Default)]
-struct Flaky {
-    inner: InMemory,
-    faults: Mutex<Vec<Fault>>,
-}
-
-impl std::fmt::Display for Flaky {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("flaky")
-    }
-}
-
-#[async_trait]
-impl ObjectStore for Flaky {
-    async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
-        let fault = path.as_ref().starts_with("manifests/").then(|| self.faults.lock().unwrap().pop()).flatten();
-        let timeout = Err(Error::Generic { store: "flaky", source: "timed out".into() });
-        if let Some(Fault::LostReply | Fault::RetriedReply) = fault {
-            self.inner.put_opts(path, payload.clone(), options.clone()).await?;
-        }
-        match fault {
-            Some(Fault::Dropped | Fault::LostReply) => timeout,
-            _ => self.inner.put_opts(path, payload, options).await,
-        }
-    }
-
-    async fn put_multipart_opts(&self, path: &Path, options: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
-        self.inner.put_multipart_opts(path, options).await
-    }
-
-    async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
-        self.inner.get_opts(path, options).await
-    }
-
-    fn delete_stream(&self, _: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
-        panic!("a commit deletes nothing")
-    }
-
-    fn list(&self, _: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        panic!("neither a commit nor a reader lists the store")
-    }
-
-    async fn list_with_delimiter(&self, _: Option<&Path>) -> Result<ListResult> {
-        panic!("neither a commit nor a reader lists the store")
-    }
-
-    async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
-        self.inner.copy_opts(from, to, options).await
-    }
-}
-
+/// Meets the next creates of a manifest with these faults. It has no patience, so the commit meets them too.
 fn flaky(faults: &[Fault]) -> Arc<Store> {
-    Store::over("flaky", Arc::new(Flaky { faults: Mutex::new(faults.to_vec()), ..Flaky::default() }))
+    let mut faults = faults.to_vec();
+    let script = move |verb: Verb, path: &str| {
+        assert!(verb != Verb::List, "neither a commit nor a reader lists the store");
+        assert!(verb != Verb::Delete || path.starts_with("leases/"), "a commit deletes nothing");
+        (verb == Verb::Put && path.starts_with("manifests/")).then(|| faults.pop()).flatten()
+    };
+    Store::over("flaky", Arc::new(Faulty::new(&Arc::new(InMemory::new()), script)), Duration::ZERO)
 }
 
 async fn latest(store: &Arc<Store>) -> Arc<Snapshot> {
@@ -87,7 +27,7 @@ async fn commit_from(base: Arc<Snapshot>, name: &str) -> anyhow::Result<Arc<Snap
         let run = Run { version: latest.manifest.version + 1, column_name: name.into(), ..Run::default() };
         Ok(Draft { run: Some(run), ..Draft::default() })
     };
-    Writer::begin(&base, "test")?.commit(base.clone(), draft).await
+    Writer::run(&base, "test", async |writer| writer.commit(base.clone(), draft).await).await
 }
 
 async fn names(store: &Arc<Store>) -> Vec<String> {
@@ -96,7 +36,7 @@ async fn names(store: &Arc<Store>) -> Vec<String> {
 
 #[tokio::test]
 async fn a_commit_lands_once_whatever_happens_to_its_reply() {
-    for fault in [Fault::Dropped, Fault::LostReply, Fault::RetriedReply] {
+    for fault in [Fault::Dropped, Fault::LostReply, Fault::Repeated] {
         let store = flaky(&[fault]);
         commit_from(latest(&store).await, "only").await.unwrap();
         assert_eq!(names(&store).await, ["only"], "{fault:?}");
@@ -113,7 +53,7 @@ async fn a_commit_that_never_lands_is_an_error() {
 #[tokio::test]
 async fn writers_that_start_together_all_land_on_every_store() {
     let folder = tempfile::tempdir().unwrap();
-    for store in [flaky(&[]), Store::open(folder.path().to_str().unwrap(), true).unwrap()] {
+    for store in [flaky(&[]), Store::open(folder.path().to_str().unwrap(), true, Duration::ZERO).unwrap()] {
         let (base, wanted) = (latest(&store).await, ('a'..='o').map(String::from).collect::<Vec<_>>());
         futures::future::try_join_all(wanted.iter().map(|name| commit_from(base.clone(), name))).await.unwrap();
         let mut landed = names(&store).await;

@@ -1,4 +1,6 @@
 //! Tests of the library's public parts. Those that run the binary against oracles are in `tests/python`.
 
 mod commits;
+mod faulty;
+mod simulation;
 mod sql;

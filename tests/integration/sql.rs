@@ -10,6 +10,7 @@ use futures::TryStreamExt;
 use object_store::memory::InMemory;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 use std::sync::Arc;
+use std::time::Duration;
 
 struct Database(Engine);
 
@@ -19,7 +20,8 @@ struct Failure(String);
 
 impl Database {
     async fn empty() -> Result<Self, Failure> {
-        let snapshot = Snapshot::latest(Store::over("memory", Arc::new(InMemory::new()))).await.unwrap();
+        let snapshot =
+            Snapshot::latest(Store::over("memory", Arc::new(InMemory::new()), Duration::ZERO)).await.unwrap();
         Ok(Self(Engine::new(snapshot, None).await.unwrap()))
     }
 

@@ -218,7 +218,10 @@ def test_receipts_lost_with_an_executor_are_made_again(lake):
 def test_a_client_does_not_wait_for_ever(lake):
     with Cluster(lake, executors=0) as cluster:
         addresses = {cluster.address: "has no executors", f"127.0.0.1:{free_port()}": "cannot reach a scheduler"}
-        clients = [lake.start("sql", "SELECT 1", "--cluster", address, stderr=subprocess.PIPE) for address in addresses]
+        clients = [
+            lake.start("sql", "SELECT 1", "--cluster", address, "--wait=2s", stderr=subprocess.PIPE)
+            for address in addresses
+        ]
         for client, cause in zip(clients, addresses.values(), strict=True):
             last_line = client.communicate(timeout=120)[1].splitlines()[-1]
             assert client.returncode == 1 and cause in last_line and "Gave up" in last_line

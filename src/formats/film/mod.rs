@@ -3,6 +3,7 @@
 pub mod cine;
 pub mod cine_writer;
 mod ffmpeg;
+mod guess;
 mod numbering;
 mod packing;
 mod photron;
@@ -12,7 +13,8 @@ mod still;
 mod tiff;
 mod timing;
 
-pub use search::{Found, search};
+pub use guess::{Guess, guess};
+pub use search::{Found, among, search};
 pub use timing::{Clock, Timing};
 
 use crate::image::Image;
@@ -83,7 +85,24 @@ pub fn image_stem(name: &Path) -> Option<PathBuf> {
     matches!(Kind::of(name), Some(Kind::Still | Kind::Tiff)).then(|| name.with_extension(""))
 }
 
+pub fn is_tiff(path: &Path) -> bool {
+    Kind::of(path) == Some(Kind::Tiff)
+}
+
+/// Whether it is a TIFF that holds a whole film, and not one frame of it.
+pub fn is_tiff_film(path: &Path) -> bool {
+    is_tiff(path) && tiff::has_several_frames(path)
+}
+
 impl Source {
+    /// The files that hold its frames, in order.
+    pub fn files(&self) -> Vec<PathBuf> {
+        match self {
+            Self::File(path) => vec![path.clone()],
+            Self::Sequence(files) => files.iter().map(|(_, path)| path.clone()).collect(),
+        }
+    }
+
     /// The file, or the folder of a sequence.
     pub fn path(&self) -> &Path {
         match self {
@@ -116,7 +135,7 @@ impl Film {
 }
 
 fn read_single(path: &Path, stamp: Stamp) -> Result<Frame> {
-    let image = if Kind::of(path) == Some(Kind::Tiff) { tiff::read_first(path) } else { still::read(path) }?;
+    let image = if is_tiff(path) { tiff::read_first(path) } else { still::read(path) }?;
     let source_file = path.file_name().map(|name| name.to_string_lossy().into_owned());
     Ok(Frame { image, stamp: Stamp { source_file, ..stamp } })
 }

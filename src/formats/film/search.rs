@@ -1,7 +1,7 @@
 //! Finds the videos in the files and folders that a user names, and gives each its name.
 
 use super::numbering::{Group, group};
-use super::{Kind, Source, photron, tiff};
+use super::{Kind, Source, is_tiff_film, photron};
 use crate::formats::tree::{self, relative_name};
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
@@ -24,40 +24,53 @@ pub fn search(paths: &[PathBuf], stills: bool) -> Found {
             found.failures.push(error.context(path.display().to_string()));
         }
     }
-    // A shell pattern names a Photron film twice: by its frames and by its header.
-    found.videos =
-        found.videos.into_iter().unique_by(|(name, source)| (name.clone(), source.path().to_owned())).collect();
-    found
+    found.without_repeats()
+}
+
+/// The videos in some of the files below `root`, named as if those were all of them.
+pub fn among(root: &Path, files: Vec<PathBuf>, stills: bool) -> Found {
+    let mut found = Found::default();
+    if let Err(error) = found.add_tree(root, files, stills) {
+        found.failures.push(error.context(root.display().to_string()));
+    }
+    found.without_repeats()
 }
 
 impl Found {
+    /// A Photron film is found twice: by its frames and by its header.
+    fn without_repeats(mut self) -> Self {
+        self.videos =
+            self.videos.into_iter().unique_by(|(name, source)| (name.clone(), source.path().to_owned())).collect();
+        self
+    }
+
     fn add_path(&mut self, path: &Path, stills: bool) -> Result<()> {
         if !path.metadata()?.is_dir() {
             self.add_file(path.parent().unwrap_or(path), path.to_owned());
             return Ok(());
         }
         let before = self.videos.len() + self.failures.len();
-        let mut images = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
-        for file in tree::files(path) {
-            let Ok(file) = file.map_err(|error| self.failures.push(error)) else { continue };
-            match Kind::of(&file) {
-                None => self.skipped.push(file),
-                Some(Kind::PhotronHeader) if photron::describes_export(&file) => self.skipped.push(file),
-                Some(kind)
-                    if !stills && (kind == Kind::Still || kind == Kind::Tiff && !tiff::has_several_frames(&file)) =>
-                {
-                    images.entry(file.parent().unwrap_or(path).to_owned()).or_default().push(file);
-                }
-                Some(_) => self.add_file(path, file),
-            }
-        }
-        for (folder, files) in images {
-            self.add_images(path, &folder, files)?;
-        }
+        let files = tree::files(path).filter_map(|file| file.map_err(|error| self.failures.push(error)).ok()).collect();
+        self.add_tree(path, files, stills)?;
         if self.videos.len() + self.failures.len() == before {
             return Err(anyhow!("there is no film or image in this folder"));
         }
         Ok(())
+    }
+
+    fn add_tree(&mut self, root: &Path, files: Vec<PathBuf>, stills: bool) -> Result<()> {
+        let mut images = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
+        for file in files {
+            match Kind::of(&file) {
+                None => self.skipped.push(file),
+                Some(Kind::PhotronHeader) if photron::describes_export(&file) => self.skipped.push(file),
+                Some(Kind::Still | Kind::Tiff) if !stills && !is_tiff_film(&file) => {
+                    images.entry(file.parent().unwrap_or(root).to_owned()).or_default().push(file);
+                }
+                Some(_) => self.add_file(root, file),
+            }
+        }
+        images.into_iter().try_for_each(|(folder, files)| self.add_images(root, &folder, files))
     }
 
     fn add_file(&mut self, root: &Path, file: PathBuf) {

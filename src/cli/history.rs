@@ -1,0 +1,47 @@
+use super::Global;
+use super::output::{self, Format};
+use crate::lake::{Manifest, rows};
+use anyhow::{Result, ensure};
+use datafusion::physical_plan::memory::MemoryStream;
+use futures::TryStreamExt;
+use serde::{Deserialize, Serialize};
+
+#[derive(clap::Args)]
+pub struct History {
+    /// How many of the newest versions to list
+    #[arg(long, default_value_t = 50)]
+    limit: usize,
+    #[arg(long, value_enum, default_value = "table")]
+    format: Format,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Row {
+    version: i64,
+    time: String,
+    /// Whether it can still be read and restored.
+    kept: bool,
+    change: String,
+}
+
+impl History {
+    pub async fn run(self, global: &Global) -> Result<()> {
+        ensure!(self.format != Format::Parquet, "the history is printed as a table, csv or json");
+        let snapshot = global.snapshot().await?;
+        snapshot.check_exists()?;
+        let Manifest { version, floor, .. } = snapshot.manifest;
+        let row = |manifest: Manifest| Row {
+            version: manifest.version,
+            time: manifest.time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true),
+            kept: manifest.version >= floor,
+            change: if manifest.change.is_empty() { manifest.run_id } else { manifest.change },
+        };
+        let versions = Manifest::each(&snapshot.store, (1..=version).rev().take(self.limit));
+        let batch = rows::to_batch(&versions.map_ok(row).try_collect::<Vec<_>>().await?)?;
+        output::print(Box::pin(MemoryStream::try_new(vec![batch.clone()], batch.schema(), None)?), self.format).await?;
+        if version as usize > self.limit {
+            tracing::info!("--limit {version} lists them all");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,34 @@
+//! The child process in which a suspect segment runs.
+
+use super::{Global, console};
+use crate::engine::guard::{self, Guard};
+use crate::engine::work::LabelTask;
+use crate::functions::failure::describe;
+use anyhow::{Context, Result};
+
+pub fn install_guard(global: &Global) {
+    let arguments = [
+        "isolated-segment".into(),
+        format!("--lake={}", global.lake),
+        format!("--device={}", global.device),
+        format!("--threads={}", rayon::current_num_threads()),
+        format!("--wait={}ms", global.wait.as_millis()),
+        format!("--log-format={}", global.log_format),
+    ];
+    guard::install(Guard { arguments: arguments.map(Into::into).into(), timeout: global.segment_timeout });
+}
+
+pub async fn run(global: &Global) -> Result<()> {
+    let request = std::io::stdin().lines().next().context("there is no request")??;
+    // The parent holds stdin open, so its end means that no one waits any more.
+    std::thread::spawn(|| {
+        std::io::stdin().lines().count();
+        crate::cluster::die_of(tokio::signal::unix::SignalKind::hangup())
+    });
+    let label = async { LabelTask::alone(global.store(false)?, &request).await };
+    if let Err(error) = label.await {
+        console::print(describe(&error))?;
+        return Err(error);
+    }
+    Ok(())
+}

@@ -1,0 +1,36 @@
+use super::{Global, console};
+use crate::functions::failure::describe;
+use crate::lake::verify::{repair, verify};
+use anyhow::{Result, ensure};
+use indicatif::DecimalBytes;
+
+#[derive(clap::Args)]
+pub struct Verify {
+    /// Check only the newest version, and not all that are kept
+    #[arg(long)]
+    current: bool,
+    /// Drop the damaged values that `label` can compute again
+    #[arg(long)]
+    repair: bool,
+}
+
+impl Verify {
+    pub async fn run(self, global: &Global) -> Result<()> {
+        let snapshot = global.snapshot().await?;
+        let newest = snapshot.manifest.version;
+        let oldest = if self.current { newest } else { snapshot.manifest.floor.max(1) };
+        let verdict = verify(&snapshot, oldest, &console::byte_progress()).await?;
+        verdict.problems.iter().try_for_each(|problem| console::print(describe(problem)))?;
+        let (files, bytes, problems) = (verdict.files, DecimalBytes(verdict.bytes as u64), verdict.problems.len());
+        console::print(format!(
+            "checked {files} file(s), {bytes}, of versions {oldest} to {newest}: {problems} problem(s)"
+        ))?;
+        if self.repair {
+            for (column, frames) in repair(&snapshot, &verdict).await? {
+                console::print(format!("dropped {frames} frames of '{column}': label it again"))?;
+            }
+        }
+        ensure!(problems == 0, "{problems} file(s) are missing or damaged");
+        Ok(())
+    }
+}

@@ -1,0 +1,112 @@
+//! Takes a client's job for Ballista's scheduler, and ends it when the client goes or no executor comes.
+//! By itself, the scheduler would do neither.
+
+use ballista_core::config::BALLISTA_JOB_NAME;
+use ballista_core::serde::protobuf::execute_query_params::Query;
+use ballista_core::serde::protobuf::job_status::Status as JobState;
+use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpc;
+use ballista_core::serde::protobuf::{ExecuteQueryParams, FailedJob, GetJobStatusResult, JobStatus, KeyValuePair};
+use ballista_core::version::insert_version_header;
+use ballista_scheduler::scheduler_server::SchedulerServer;
+use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use std::time::Duration;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep};
+use tonic::{Request, Response, Status};
+
+pub(super) type Scheduler = SchedulerServer<LogicalPlanNode, PhysicalPlanNode>;
+type Statuses = BoxStream<'static, Result<GetJobStatusResult, Status>>;
+
+/// The header in which a client says how long its job may be without executors.
+pub(super) const PATIENCE_MS: &str = "framelake-patience-ms";
+const TICK: Duration = Duration::from_millis(100);
+
+/// Answers with one status: the job's last.
+pub(super) async fn submit(
+    scheduler: Scheduler,
+    mut request: Request<ExecuteQueryParams>,
+) -> Result<Response<Statuses>, Status> {
+    // A physical plan could name any file for a shuffle to write or read.
+    if !matches!(request.get_ref().query, Some(Query::LogicalPlan(_))) {
+        return Err(Status::permission_denied("this scheduler takes only logical plans"));
+    }
+    let patience = request.metadata().get(PATIENCE_MS).and_then(|value| value.to_str().ok()?.parse().ok());
+    let patience = Duration::from_millis(patience.unwrap_or(60_000));
+    // Ballista tells a job's id only at its end, so it is found by its name.
+    let (name, settings) = (uuid::Uuid::new_v4().simple().to_string(), &mut request.get_mut().settings);
+    settings.retain(|setting| setting.key != BALLISTA_JOB_NAME);
+    settings.push(KeyValuePair { key: BALLISTA_JOB_NAME.into(), value: Some(name.clone()) });
+
+    let (client, verdict) = oneshot::channel();
+    tokio::spawn(async move {
+        match scheduler.execute_query_push(request).await {
+            Ok(statuses) => attend(&scheduler, &name, statuses.into_inner(), client, patience).await,
+            Err(refusal) => drop(client.send(failure(&name, refusal.message().into()))),
+        }
+    });
+    let verdict = async { verdict.await.map_err(|_| Status::unavailable("the scheduler has lost the job")) };
+    let mut response = Response::new(futures::stream::once(verdict).boxed());
+    insert_version_header(response.metadata_mut());
+    Ok(response)
+}
+
+async fn attend(
+    scheduler: &Scheduler,
+    name: &str,
+    statuses: Statuses,
+    mut client: oneshot::Sender<GetJobStatusResult>,
+    patience: Duration,
+) {
+    let is_last = |result: &GetJobStatusResult| {
+        let state = result.status.as_ref().and_then(|status| status.status.as_ref());
+        matches!(state, Some(JobState::Successful(_) | JobState::Failed(_)))
+    };
+    let mut last = statuses.filter_map(|result| std::future::ready(result.ok().filter(is_last)));
+    tokio::select! {
+        verdict = last.next() => return verdict.map_or((), |verdict| drop(client.send(verdict))),
+        () = client.closed() => tracing::info!("cancelling a job, since its client is gone"),
+        () = starvation(scheduler, patience) => {
+            let waited = humantime::format_duration(patience);
+            let cause = format!("the scheduler has no executors. Gave up after {waited}, which --wait changes");
+            tracing::warn!("cancelling a job: {cause}");
+            drop(client.send(failure(name, cause)));
+        }
+    }
+    tokio::select! {
+        _ = last.next() => {}
+        () = cancel(scheduler, name) => {}
+    }
+}
+
+async fn starvation(scheduler: &Scheduler, patience: Duration) {
+    let mut last_served = Instant::now();
+    loop {
+        if scheduler.is_ready() {
+            last_served = Instant::now();
+        } else if last_served.elapsed() >= patience {
+            return;
+        }
+        sleep(TICK).await;
+    }
+}
+
+/// A job that is still being planned cannot be cancelled yet.
+async fn cancel(scheduler: &Scheduler, name: &str) {
+    loop {
+        for (id, job) in scheduler.state.task_manager.get_running_job_cache().iter() {
+            if job.execution_graph.read().await.job_name() == name {
+                return scheduler.cancel_job(id.clone()).await.unwrap_or_else(|error| tracing::warn!("{error}"));
+            }
+        }
+        sleep(TICK).await;
+    }
+}
+
+/// As a failed job, so that the client does not send it again.
+fn failure(name: &str, error: String) -> GetJobStatusResult {
+    let status = Some(JobState::Failed(FailedJob { error, ..FailedJob::default() }));
+    let status = JobStatus { job_id: name[..7].into(), status, ..JobStatus::default() };
+    GetJobStatusResult { status: Some(status), flight_proxy: None }
+}

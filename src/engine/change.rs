@@ -1,0 +1,72 @@
+//! What a label may do to its column, and what it commits there.
+
+use super::label::Request;
+use crate::lake::cells::mask;
+use crate::lake::entries::Sidecar;
+use crate::lake::{Column, Definition, Entry, Manifest, Snapshot};
+use anyhow::{Context, Result, bail, ensure};
+
+/// Refuses a change that would lose source data or mix definitions, and says whether it replaces
+/// the column.
+pub fn check(manifest: &Manifest, request: &Request<'_>, definition: &Definition) -> Result<bool> {
+    let name = request.column;
+    let reads_itself = definition.inputs.iter().any(|input| manifest.lineage(input).contains_key(name));
+    ensure!(!reads_itself, "the column '{name}' would be computed from itself: name a new column");
+    let Some(existing) = manifest.columns.get(name) else { return Ok(false) };
+    let existing = existing
+        .definition_hash()
+        .with_context(|| format!("the column '{name}' was imported, and is never recomputed: name a new column"))?;
+    let replaces = existing != definition.hash;
+    ensure!(
+        !replaces || request.predicate.is_none(),
+        "the column '{name}' was made with another expression or model, and a column never mixes two: name a new column, or leave out --where"
+    );
+    Ok(replaces)
+}
+
+/// The column to commit on top of `latest`. It keeps the corrections there, and the sidecars if they are its own kind.
+pub fn continue_column(started: &Manifest, latest: &Manifest, name: &str, ours: &Column) -> Result<Column> {
+    let [before, now] = [started, latest].map(|manifest| manifest.columns.get(name));
+    let corrections = now.map(|now| now.corrections.clone()).unwrap_or_default();
+    match now {
+        Some(now) if now.definition_hash() == ours.definition_hash() => {
+            Ok(Column { sidecars: now.sidecars.clone(), corrections, ..ours.clone() })
+        }
+        _ if !corrections.is_empty() && ours.data_type()? != mask::data_type() => {
+            bail!("the column '{name}' has corrected masks, which would be lost: name a new column")
+        }
+        _ if now.map(Column::definition_hash) == before.map(Column::definition_hash) => {
+            Ok(Column { corrections, ..ours.clone() })
+        }
+        _ => bail!(
+            "another run changed the definition of '{name}' meanwhile. To replace it, run this again: finished work is kept"
+        ),
+    }
+}
+
+/// The column and the sidecars to add to it, for a run that began at `started` and commits on top of `latest`.
+pub async fn rebase(
+    started: &Snapshot,
+    latest: &Snapshot,
+    name: &str,
+    ours: &Column,
+    sidecars: &[Sidecar],
+) -> Result<(Column, Vec<Sidecar>)> {
+    let mut column = continue_column(&started.manifest, &latest.manifest, name, ours)?;
+    let mut sidecars = latest.still_fitting(started, sidecars).await?;
+    if column.sidecars.is_empty() {
+        return Ok((column, sidecars));
+    }
+    // The same values in another file would make whatever is computed from them look outdated.
+    let present = latest.sidecars(name).await?;
+    sidecars.retain(|new| present.get(&new.key()).is_none_or(|old| old.key != new.key || old.failed > 0));
+    // Rows that newer ones replace would stay in the index, and keep their files from `gc`.
+    let rows: i64 = column.sidecars.iter().map(|part| part.rows).sum();
+    let mut all = present.clone();
+    all.extend(sidecars.iter().map(|sidecar| (sidecar.key(), sidecar.clone())));
+    if rows as usize + sidecars.len() > all.len() * 3 / 2 {
+        column.sidecars.clear();
+        return Ok((column, all.into_values().collect()));
+    }
+    Ok((column, sidecars))
+}

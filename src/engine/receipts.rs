@@ -1,0 +1,66 @@
+//! A label as a table of receipts, so that DataFusion or Ballista can run it.
+
+use super::work::{LabelTask, Receipt, Unit, units_in_flight};
+use crate::functions::failure::to_datafusion;
+use crate::lake::rows;
+use crate::tables::units::{Task, UnitExec};
+use anyhow::Result;
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use std::sync::{Arc, LazyLock};
+use tokio::sync::Semaphore;
+
+#[async_trait]
+impl Task for LabelTask {
+    fn name(&self) -> &'static str {
+        "LabelExec"
+    }
+
+    fn schema(&self) -> SchemaRef {
+        Arc::new(Schema::new(rows::fields::<Receipt>()))
+    }
+
+    fn read_ahead(&self) -> usize {
+        1
+    }
+
+    async fn run(self: Arc<Self>, unit: String) -> Result<RecordBatch> {
+        // Embedded, DataFusion starts every partition at once.
+        static IN_FLIGHT: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(units_in_flight()));
+        let _turn = IN_FLIGHT.acquire().await?;
+        rows::to_batch(&[self.label(serde_json::from_str(&unit)?).await?])
+    }
+}
+
+/// It does the work when it is read.
+#[derive(Debug)]
+pub struct LabelTable {
+    pub task: Arc<LabelTask>,
+    pub units: Vec<Unit>,
+}
+
+#[async_trait]
+impl TableProvider for LabelTable {
+    fn schema(&self) -> SchemaRef {
+        self.task.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    /// It is only ever read whole.
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        _: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        UnitExec::over(self.task.clone(), &self.units, self.units.len()).map_err(to_datafusion)
+    }
+}

@@ -1,0 +1,173 @@
+//! A job file, as the user writes it.
+
+use super::summary::SUMMARY_FILE;
+use crate::engine::Engine;
+use crate::transfer::table::Format;
+use anyhow::{Context, Result, bail, ensure};
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast;
+use itertools::Itertools;
+use serde::{Deserialize, Deserializer, Serialize};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Job {
+    /// The folder or bucket for the tables, the report and the summary.
+    pub output: Option<String>,
+    #[serde(default)]
+    pub ingest: Vec<Ingest>,
+    #[serde(default)]
+    pub label: Vec<Label>,
+    #[serde(default)]
+    pub track: Vec<Track>,
+    #[serde(default)]
+    pub check: Vec<Query>,
+    #[serde(default)]
+    pub table: Vec<Query>,
+    pub report: Option<Report>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ingest {
+    pub from: String,
+    pub campaign: Option<String>,
+    pub fps: Option<f64>,
+    pub mm_per_px: Option<f64>,
+    pub sheet: Option<String>,
+    #[serde(default)]
+    pub stills: bool,
+    /// How long a file must have stayed unchanged.
+    #[serde(default = "a_minute", deserialize_with = "duration")]
+    pub settle: Duration,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Label {
+    pub column: String,
+    pub expression: String,
+    #[serde(rename = "where")]
+    pub predicate: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Track {
+    pub column: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Query {
+    pub name: String,
+    /// Once the job is read, it holds the text of `file`.
+    #[serde(default)]
+    pub sql: String,
+    file: Option<PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Report {
+    pub name: String,
+    pub column: String,
+    #[serde(rename = "where")]
+    pub predicate: Option<String>,
+    pub frames: u16,
+}
+
+impl Default for Report {
+    fn default() -> Self {
+        Self { name: "report.html".into(), column: "mask".into(), predicate: None, frames: crate::report::USUAL_FRAMES }
+    }
+}
+
+fn a_minute() -> Duration {
+    Duration::from_secs(60)
+}
+
+fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<Duration, D::Error> {
+    humantime::parse_duration(&String::deserialize(text)?).map_err(serde::de::Error::custom)
+}
+
+impl Job {
+    /// Refuses all that can be refused without a lake. Paths become relative to the job's folder.
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || {
+            let mut job: Self = toml::from_str(&std::fs::read_to_string(path)?)?;
+            job.resolve(std::path::absolute(path)?.parent().context("it is not a file")?)?;
+            job.check_names().map(|()| job)
+        };
+        read().with_context(|| path.display().to_string())
+    }
+
+    fn resolve(&mut self, folder: &Path) -> Result<()> {
+        for ingest in &self.ingest {
+            for (name, number) in [("fps", ingest.fps), ("mm_per_px", ingest.mm_per_px)] {
+                ensure!(number.is_none_or(|number| number.is_normal() && number > 0.0), "{name} must be above 0");
+            }
+        }
+        let sources = self.ingest.iter_mut().flat_map(|ingest| ingest.sheet.iter_mut().chain([&mut ingest.from]));
+        for location in sources.chain(&mut self.output).filter(|location| !location.contains("://")) {
+            *location = folder.join(&*location).to_string_lossy().into();
+        }
+        for query in self.check.iter_mut().chain(&mut self.table) {
+            query.load(folder).with_context(|| format!("'{}'", query.name))?;
+        }
+        Ok(())
+    }
+
+    fn check_names(&self) -> Result<()> {
+        let files = self.table.iter().map(|table| &table.name).chain(self.report.iter().map(|report| &report.name));
+        let steps = self.ingest.len() + self.label.len() + self.track.len() + self.check.len() + files.clone().count();
+        ensure!(steps > 0, "it has no [[ingest]], [[label]], [[track]], [[check]], [[table]] or [report]");
+        for name in files.clone() {
+            ensure!(
+                self.output.is_some(),
+                "'{name}' has nowhere to go: put output = \"FOLDER\" at the top of the file"
+            );
+            ensure!(
+                Path::new(name).file_name().is_some_and(|file| file == name.as_str()),
+                "'{name}' must be a plain file name"
+            );
+            ensure!(!name.eq_ignore_ascii_case(SUMMARY_FILE), "the job's own summary is called {SUMMARY_FILE}");
+        }
+        for table in &self.table {
+            table.format()?;
+        }
+        let most = crate::report::MOST_FRAMES;
+        ensure!(self.report.iter().all(|report| report.frames <= most), "a report has at most {most} frames");
+        let checks = self.check.iter().map(|check| &check.name).duplicates();
+        if let Some(name) = files.duplicates().chain(checks).next() {
+            bail!("two steps are called '{name}'");
+        }
+        // Each would undo the other, every night.
+        for (a, b) in self.label.iter().tuple_combinations().filter(|(a, b): &(&Label, &Label)| a.column == b.column) {
+            ensure!(a.expression == b.expression, "the column '{}' has two expressions", a.column);
+        }
+        Ok(())
+    }
+}
+
+impl Query {
+    fn load(&mut self, folder: &Path) -> Result<()> {
+        ensure!(self.sql.is_empty() == self.file.is_some(), "it needs either sql or file");
+        if let Some(file) = self.file.take().map(|file| folder.join(file)) {
+            self.sql = std::fs::read_to_string(&file).with_context(|| file.display().to_string())?;
+        }
+        self.statement().map(drop)
+    }
+
+    pub fn statement(&self) -> Result<Statement> {
+        let is_query = |statement: &Statement| matches!(statement, Statement::Statement(inner) if matches!(**inner, ast::Statement::Query(_)));
+        Engine::parse(&self.sql)?.into_iter().exactly_one().ok().filter(is_query).context("it must be one SELECT query")
+    }
+
+    pub fn format(&self) -> Result<Format> {
+        Format::of(Path::new(&self.name))
+            .with_context(|| format!("'{}' must end in .csv, .json or .parquet", self.name))
+    }
+}

@@ -1,0 +1,237 @@
+//! Ingests what is new in a folder or bucket. A film is known again by its files' names, sizes and
+//! times, so one that the lake has is neither fetched nor opened.
+
+use super::file::Ingest;
+use super::place::{Listed, Place};
+use super::summary::Intake;
+use super::{Mode, Setting};
+use crate::formats::film::{self, Guess};
+use crate::functions::failure::describe;
+use crate::lake::{Snapshot, StoreFailure, hash_of};
+use crate::transfer::annotate::{annotate, preview};
+use crate::transfer::ingest::{Change, Facts, Film, Ingested, StillChanging, ingest};
+use crate::transfer::settings::read_sheet;
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+/// Fetched files are ingested and deleted once they take this much room.
+const BATCH_BYTES: u64 = 1 << 30;
+const FETCHES_AT_ONCE: usize = 8;
+
+struct Source<'a> {
+    step: &'a Ingest,
+    setting: &'a Setting<'a>,
+    place: Place,
+    files: BTreeMap<PathBuf, Listed>,
+    listed_at: SystemTime,
+    /// The name and the number of frames of each video that a job has ingested, by its origin.
+    known: HashMap<String, (String, i64)>,
+    /// The videos that came from here.
+    own: HashSet<String>,
+    summary: &'a mut Intake,
+}
+
+/// Only the lake's failure is an error. Any other goes into the summary.
+pub async fn take(
+    snapshot: &mut Arc<Snapshot>,
+    step: &Ingest,
+    setting: &Setting<'_>,
+    summary: &mut Intake,
+) -> Result<()> {
+    let videos = snapshot.videos().await?.values();
+    let known = videos.filter_map(|video| Some((video.origin.clone()?, (video.video.clone(), video.frames)))).collect();
+    let (place, listed_at) = (Place::open(&step.from, setting.patience)?, SystemTime::now());
+    summary.from = place.location.clone();
+    let mut source =
+        Source { step, setting, place, files: BTreeMap::new(), listed_at, known, own: HashSet::new(), summary };
+    match source.take(snapshot).await {
+        Err(error) if error.is::<StoreFailure>() => return Err(error),
+        outcome => outcome.unwrap_or_else(|error| source.fail(&error)),
+    }
+    Ok(())
+}
+
+impl Source<'_> {
+    async fn take(&mut self, snapshot: &mut Arc<Snapshot>) -> Result<()> {
+        for file in self.place.list().await? {
+            match file {
+                Ok(file) => drop(self.files.insert(file.path.clone(), file)),
+                Err(error) => self.fail(&error),
+            }
+        }
+        let lots = self.new_lots();
+        if self.setting.mode == Mode::Real {
+            self.fetch_and_ingest(snapshot, lots).await?;
+        }
+        self.apply_sheet(snapshot).await
+    }
+
+    fn fail(&mut self, error: &anyhow::Error) {
+        self.summary.failed.push(self.place.named(&describe(error)));
+    }
+
+    fn origin(&self, files: &[PathBuf]) -> String {
+        let state = |path: &PathBuf| {
+            let name = path.strip_prefix(&self.place.root).unwrap_or(path).to_string_lossy().into_owned();
+            (name, self.files.get(path).map(|file| (file.size, &file.version)))
+        };
+        hash_of(&(&self.place.location, files.iter().map(state).collect_vec()))
+    }
+
+    /// Whether the lake has the film in these files, with at least this many frames.
+    fn recognise(&mut self, files: &[PathBuf], least_frames: i64) -> bool {
+        let known = self.known.get(&self.origin(files)).filter(|(_, frames)| *frames >= least_frames);
+        self.own.extend(known.map(|(name, _)| name.clone()));
+        known.is_some()
+    }
+
+    fn is_settled<'f>(&self, files: impl IntoIterator<Item = &'f PathBuf>) -> bool {
+        let age = |file: &Listed| self.listed_at.duration_since(file.changed).unwrap_or_default();
+        files.into_iter().filter_map(|path| self.files.get(path)).all(|file| age(file) >= self.step.settle)
+    }
+
+    fn describe(&self, files: &[PathBuf]) -> String {
+        let first = self.place.named(&files[0].to_string_lossy());
+        if files.len() > 1 { format!("{first} and {} more", files.len() - 1) } else { first }
+    }
+
+    /// The sets of files that must be looked at together. The names of a folder's sequences depend on
+    /// all its images, so those are one lot.
+    fn new_lots(&mut self) -> Vec<Vec<PathBuf>> {
+        let mut paths = self.files.keys().cloned().collect_vec();
+        // By name alone, a TIFF of many pages would pass for a frame of a sequence.
+        paths.retain(|path| !film::is_tiff(path) || !self.recognise(std::slice::from_ref(path), 2));
+        let mut lots = BTreeMap::<PathBuf, (bool, Vec<PathBuf>)>::new();
+        for Guess { files, headers, folder } in film::guess(paths, self.step.stills) {
+            let mut is_due = !self.recognise(&files, 1);
+            if is_due && !self.is_settled(files.iter().chain(&headers)) {
+                // Numbered TIFFs may turn out to be films of their own, of which some are complete.
+                let may_be_whole = |file: &PathBuf| film::is_tiff(file) && self.is_settled([file]);
+                is_due = self.setting.mode == Mode::Real && files.iter().any(may_be_whole);
+                if !is_due {
+                    self.summary.waiting.push(self.describe(&files));
+                }
+            } else if is_due && self.setting.mode == Mode::Dry {
+                self.summary.new.push(self.describe(&files));
+            }
+            let lot = lots.entry(folder.unwrap_or_else(|| files[0].clone())).or_default();
+            lot.0 |= is_due;
+            lot.1.extend(files.into_iter().chain(headers));
+        }
+        lots.into_values().filter_map(|(is_due, files)| is_due.then_some(files)).collect()
+    }
+
+    async fn fetch_and_ingest(&mut self, snapshot: &mut Arc<Snapshot>, lots: Vec<Vec<PathBuf>>) -> Result<()> {
+        if !self.place.is_bucket() {
+            return self.ingest(snapshot, lots.concat()).await;
+        }
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        for lot in lots {
+            let (mut held, mut is_whole) = (Vec::new(), true);
+            for paths in lot.chunks(FETCHES_AT_ONCE) {
+                let fetched = futures::future::join_all(paths.iter().map(|path| self.fetch(path))).await;
+                for (path, outcome) in paths.iter().zip(fetched) {
+                    match outcome {
+                        // It needs no other file, so a folder of such films need not fit on the disk.
+                        Ok(()) if film::is_tiff_film(path) => {
+                            bytes += self.files[path].size;
+                            batch.push(path.clone());
+                        }
+                        Ok(()) => held.push(path.clone()),
+                        Err(error) => {
+                            self.fail(&error);
+                            is_whole = false;
+                        }
+                    }
+                }
+                if bytes >= BATCH_BYTES {
+                    self.ingest(snapshot, std::mem::take(&mut batch)).await?;
+                    bytes = 0;
+                }
+            }
+            // A sequence without one of its frames would be stored as another film.
+            if is_whole {
+                bytes += held.iter().map(|path| self.files[path].size).sum::<u64>();
+                batch.extend(held);
+            } else {
+                self.place.drop_copies(&held)?;
+            }
+        }
+        self.ingest(snapshot, batch).await
+    }
+
+    async fn fetch(&self, path: &Path) -> Result<()> {
+        ensure!(self.place.fetch(path).await?, "{} is gone", path.display());
+        Ok(())
+    }
+
+    async fn ingest(&mut self, snapshot: &mut Arc<Snapshot>, paths: Vec<PathBuf>) -> Result<()> {
+        let found = film::among(&self.place.root, paths.clone(), self.step.stills);
+        found.failures.iter().for_each(|error| self.fail(error));
+        let mut films = Vec::new();
+        for (name, source) in found.videos {
+            let files = source.files();
+            if self.recognise(&files, 1) {
+                continue;
+            } else if self.is_settled(&files) {
+                films.push(Film { name, source, origin: Some(self.origin(&files)) });
+            } else if !self.summary.waiting.contains(&self.describe(&files)) {
+                self.summary.waiting.push(self.describe(&files));
+            }
+        }
+        if !films.is_empty() {
+            let facts =
+                Facts { campaign: self.step.campaign.clone(), fps: self.step.fps, mm_per_px: self.step.mm_per_px };
+            let progress = (self.setting.progress)(false);
+            *snapshot = ingest(snapshot.clone(), films, &facts, &progress, |outcome| self.record(outcome)).await?;
+        }
+        self.place.drop_copies(&paths)
+    }
+
+    fn record(&mut self, outcome: Result<Ingested>) {
+        match outcome.map_err(anyhow::Error::downcast::<StillChanging>) {
+            Ok(Ingested { video, change, notes }) => {
+                if change == Change::Added {
+                    notes.iter().for_each(|note| tracing::warn!("{}: {note}", video.video));
+                    self.summary.new.push(video.video.clone());
+                }
+                self.own.insert(video.video);
+            }
+            Err(Ok(StillChanging(path))) => self.summary.waiting.push(self.describe(&[path])),
+            Err(Err(error)) => self.fail(&error),
+        }
+    }
+
+    /// It is applied each time, since a shot's row is often filled in after its film has come.
+    async fn apply_sheet(&mut self, snapshot: &mut Arc<Snapshot>) -> Result<()> {
+        self.summary.videos = self.own.len();
+        let Some(sheet) = &self.step.sheet else { return Ok(()) };
+        let (folder, name) = sheet.rsplit_once('/').context("the sheet is not a file")?;
+        let place = Place::open(folder, self.setting.patience)?;
+        let read = async {
+            let path = place.root.join(name);
+            ensure!(place.fetch(&path).await?, "the sheet {sheet} does not exist");
+            read_sheet(&path)
+        };
+        let entries = read.await.map_err(|error| anyhow::anyhow!(place.named(&describe(&error))))?;
+        if self.own.is_empty() {
+            return Ok(());
+        }
+        let wanted = |video: &str| self.own.contains(video);
+        let outcome = match self.setting.mode {
+            Mode::Dry => preview(snapshot, &entries, wanted).await?,
+            Mode::Real => annotate(snapshot.clone(), &entries, wanted).await?,
+        };
+        outcome.notes.iter().for_each(|note| tracing::warn!("{}", place.named(note)));
+        self.summary.changed_by_sheet = outcome.changed;
+        self.summary.not_in_sheet = self.own.difference(&outcome.matched).cloned().sorted().collect();
+        if outcome.changed > 0 {
+            *snapshot = Snapshot::latest(snapshot.store.clone()).await?;
+        }
+        Ok(())
+    }
+}

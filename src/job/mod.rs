@@ -1,0 +1,163 @@
+//! A job file's steps in their fixed order: ingest, label, track, check, tables, report.
+//!
+//! A job takes no lock. Each step works out what is due from the lake, and commits as the single
+//! commands do, so runs may overlap or be killed at any point.
+
+mod file;
+mod intake;
+mod place;
+mod results;
+mod summary;
+
+pub use file::Job;
+pub use summary::{Status, Summary};
+
+use crate::engine::label::{Outcome, Request};
+use crate::engine::{Cluster, Engine};
+use crate::functions::failure::describe;
+use crate::lake::{Snapshot, StoreFailure, Writer, entries};
+use anyhow::{Context, Result};
+use indicatif::ProgressBar;
+use place::Place;
+use results::{Output, Results};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use summary::{Intake, Labelled};
+
+/// The videos that another run adds meanwhile are labelled too, or the checks would fail on them.
+const LABEL_ROUNDS: usize = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Real,
+    /// Writes nothing.
+    Dry,
+}
+
+pub struct Setting<'a> {
+    pub mode: Mode,
+    pub cluster: Option<Arc<dyn Cluster>>,
+    /// For buckets.
+    pub patience: Duration,
+    /// Makes a bar of frames, given whether their number will be known.
+    pub progress: &'a dyn Fn(bool) -> ProgressBar,
+}
+
+struct Run<'a> {
+    job: &'a Job,
+    setting: &'a Setting<'a>,
+    output: Option<Output>,
+    snapshot: Arc<Snapshot>,
+    summary: Summary,
+}
+
+/// What goes wrong in a step is in the summary.
+pub async fn run(job: &Job, snapshot: Arc<Snapshot>, setting: &Setting<'_>) -> Result<Summary> {
+    let (started, dry_run) = (Instant::now(), setting.mode == Mode::Dry);
+    let output =
+        job.output.as_ref().map(|location| Output::new(Place::open(location, setting.patience)?)).transpose()?;
+    let summary = Summary { dry_run, started_at: entries::now(), ..Summary::default() };
+    let mut run = Run { job, setting, output, snapshot: snapshot.clone(), summary };
+    let outcome =
+        if dry_run { run.steps().await } else { Writer::run(&snapshot, "job", async |_| run.steps().await).await };
+
+    let Run { mut summary, snapshot, output, .. } = run;
+    (summary.lake_id, summary.lake_version) = (snapshot.manifest.lake_id.clone(), snapshot.manifest.version);
+    summary.seconds = started.elapsed().as_secs_f64();
+    summary.end(outcome);
+    if let Some(output) = output.filter(|_| !dry_run)
+        && let Err(error) = output.publish(&summary).await
+    {
+        summary.end(Err(error));
+    }
+    Ok(summary)
+}
+
+impl Summary {
+    fn end(&mut self, outcome: Result<()>) {
+        self.error = self.error.take().or(outcome.err().map(|error| describe(&error)));
+        self.status = match self.error {
+            Some(_) => Status::Stopped,
+            None if self.failures().is_empty() => Status::Ok,
+            None => Status::Failed,
+        };
+    }
+}
+
+impl Run<'_> {
+    async fn steps(&mut self) -> Result<()> {
+        // An output that cannot be reached shows before hours of work.
+        let last = match &self.output {
+            Some(output) => output.last_summary(&self.snapshot.manifest.lake_id).await?,
+            None => None,
+        };
+        for step in &self.job.ingest {
+            let mut intake = Intake::default();
+            let outcome = intake::take(&mut self.snapshot, step, self.setting, &mut intake).await;
+            self.summary.ingest.push(intake);
+            outcome?;
+        }
+        if !self.job.ingest.is_empty() && self.snapshot.videos().await?.is_empty() && !self.lake_will_change() {
+            tracing::info!("the lake has no video yet, so there is nothing more to do");
+            return Ok(());
+        }
+        for round in 0..LABEL_ROUNDS {
+            let before = self.snapshot.clone();
+            for step in &self.job.label {
+                let labelled = self.label(step).await.with_context(|| format!("label {}", step.column))?;
+                self.summary.labels.extend(Some(labelled).filter(|labelled| round == 0 || labelled.frames_due > 0));
+            }
+            if before.manifest.segments == self.snapshot.manifest.segments {
+                break;
+            }
+        }
+        let (snapshot, output, lake_will_change) = (&self.snapshot, self.output.as_ref(), self.lake_will_change());
+        Results { snapshot, setting: self.setting, output, last, lake_will_change }
+            .make(self.job, &mut self.summary.steps)
+            .await
+    }
+
+    fn videos_will_come(&self) -> bool {
+        self.summary.dry_run && self.summary.ingest.iter().any(|intake| !intake.new.is_empty())
+    }
+
+    /// Whether a dry run has passed over work.
+    fn lake_will_change(&self) -> bool {
+        let Summary { dry_run, ingest, labels, .. } = &self.summary;
+        let is_due = ingest.iter().any(|intake| intake.changed_by_sheet > 0)
+            || labels.iter().any(|label| label.due_because.is_some());
+        self.videos_will_come() || (*dry_run && is_due)
+    }
+
+    async fn label(&mut self, step: &file::Label) -> Result<Labelled> {
+        let request =
+            Request { column: &step.column, expression: &step.expression, predicate: step.predicate.as_deref() };
+        let engine = Engine::new(self.snapshot.clone(), self.setting.cluster.clone()).await?;
+        let mut labelled = Labelled { column: step.column.clone(), ..Labelled::default() };
+        let prepared = match engine.prepare(&request).await {
+            Err(error) if self.lake_will_change() && !error.is::<StoreFailure>() => {
+                let reason = format!("the steps before it will change the lake. As it is now: {}", describe(&error));
+                return Ok(Labelled { due_because: Some(reason), ..labelled });
+            }
+            prepared => prepared?,
+        };
+        (labelled.due_because, labelled.frames_due) = (prepared.reason(), prepared.frames_due());
+        if self.setting.mode == Mode::Dry {
+            labelled.due_because = labelled.due_because.or_else(|| self.foreseen_reason(&step.column));
+        } else if labelled.due_because.is_some() {
+            let Outcome { run, first_error, snapshot } = engine.label(prepared, &(self.setting.progress)(true)).await?;
+            (labelled.frames_computed, labelled.frames_failed) = (run.frames_computed, run.frames_failed);
+            (labelled.first_error, self.snapshot) = (first_error, snapshot);
+        }
+        Ok(labelled)
+    }
+
+    /// Why a column that is up to date would not be after the steps that a dry run has passed over.
+    fn foreseen_reason(&self, column: &str) -> Option<String> {
+        let inputs = self.snapshot.manifest.lineage(column);
+        let mut due = self.summary.labels.iter().filter(|label| label.due_because.is_some());
+        let input = due.find(|label| label.column != column && inputs.contains_key(label.column.as_str()));
+        let new_videos = self.videos_will_come().then(|| "there will be new videos".into());
+        new_videos.or(input.map(|input| format!("its input '{}' will change", input.column)))
+    }
+}

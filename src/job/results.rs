@@ -1,0 +1,186 @@
+//! The steps that read one version of the lake: tracking, checks, tables and the report. A step
+//! whose result from last time still stands is not run.
+
+use super::file::{Job, Query, Report};
+use super::place::Place;
+use super::summary::{Kind, Outcome, SUMMARY_FILE, Step, Summary};
+use super::{Mode, Setting};
+use crate::engine::Engine;
+use crate::functions::failure::describe;
+use crate::lake::{Snapshot, StoreFailure, hash_of};
+use crate::report;
+use crate::transfer::table::{self, Format};
+use anyhow::Result;
+use arrow::array::RecordBatch;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_plan::memory::MemoryStream;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::TryStreamExt;
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use tempfile::TempDir;
+
+/// Rows of a failed check that the summary shows.
+const EXAMPLES: usize = 10;
+
+/// Where a job's files go. They wait in a folder of their own until the job ends.
+pub struct Output {
+    place: Place,
+    staged: TempDir,
+}
+
+impl Output {
+    pub fn new(place: Place) -> Result<Self> {
+        Ok(Self { place, staged: tempfile::tempdir()? })
+    }
+
+    /// The summary that is there, if it is of this lake and can be read.
+    pub async fn last_summary(&self, lake_id: &str) -> Result<Option<Summary>> {
+        let path = self.place.root.join(SUMMARY_FILE);
+        let summary =
+            if self.place.fetch(&path).await? { serde_json::from_slice(&std::fs::read(path)?).ok() } else { None };
+        Ok(summary.filter(|summary: &Summary| summary.lake_id == lake_id))
+    }
+
+    async fn still_has(&self, name: &str, hash: &str) -> Result<bool> {
+        let path = self.place.root.join(name);
+        Ok(self.place.fetch(&path).await? && hash_file(&path)? == hash)
+    }
+
+    /// The summary goes last, so that it never tells of files that are not there.
+    pub async fn publish(&self, summary: &Summary) -> Result<()> {
+        if self.last_summary(&summary.lake_id).await?.is_some_and(|last| last.lake_version > summary.lake_version) {
+            tracing::warn!("{} is left as it is: another run has written a newer version there", self.place.location);
+            return Ok(());
+        }
+        let path = |name: &str| self.staged.path().join(name);
+        std::fs::write(path(SUMMARY_FILE), serde_json::to_vec_pretty(summary)?)?;
+        let written = summary.steps.iter().filter(|step| step.due_because.is_some() && step.outcome.hash.is_some());
+        for name in written.map(|step| step.name.as_str()).chain([SUMMARY_FILE]) {
+            self.place.put(name, &path(name)).await?;
+        }
+        Ok(())
+    }
+}
+
+fn hash_file(path: &Path) -> Result<String> {
+    Ok(blake3::Hasher::new().update_reader(File::open(path)?)?.finalize().to_hex().to_string())
+}
+
+#[derive(Clone, Copy, serde::Serialize)]
+enum Task<'a> {
+    Track(&'a str),
+    Check(&'a Query),
+    Table(&'a Query),
+    Report(&'a Report),
+}
+
+pub struct Results<'a> {
+    pub snapshot: &'a Arc<Snapshot>,
+    pub setting: &'a Setting<'a>,
+    pub output: Option<&'a Output>,
+    pub last: Option<Summary>,
+    /// In a dry run, whether the steps before would change the lake.
+    pub lake_will_change: bool,
+}
+
+impl Results<'_> {
+    /// A step that fails does not stop the others.
+    pub async fn make(&self, job: &Job, steps: &mut Vec<Step>) -> Result<()> {
+        let engine = Engine::new(self.snapshot.clone(), None).await?;
+        let tracks = job.track.iter().map(|track| (Kind::Track, &track.column, Task::Track(&track.column)));
+        let checks = job.check.iter().map(|check| (Kind::Check, &check.name, Task::Check(check)));
+        let tables = job.table.iter().map(|table| (Kind::Table, &table.name, Task::Table(table)));
+        let report = job.report.iter().map(|report| (Kind::Report, &report.name, Task::Report(report)));
+        for (kind, name, task) in tracks.chain(checks).chain(tables).chain(report) {
+            let build = (env!("CARGO_PKG_VERSION"), crate::measure::REVISION, crate::track::REVISION);
+            let (name, key) = (name.clone(), hash_of(&(build, task)));
+            let mut step = Step { kind, name, key, due_because: Some("it is new".into()), outcome: Outcome::default() };
+            match self.make_one(&engine, task, &mut step).await {
+                Err(error) if error.is::<StoreFailure>() => return Err(error),
+                made => step.outcome.error = made.err().map(|error| describe(&error)),
+            }
+            steps.push(step);
+        }
+        Ok(())
+    }
+
+    async fn make_one(&self, engine: &Engine, task: Task<'_>, step: &mut Step) -> Result<()> {
+        if self.lake_will_change {
+            step.due_because = Some("the lake will change".into());
+            return Ok(());
+        }
+        let is_repeatable = match task {
+            Task::Check(query) | Task::Table(query) => engine.is_repeatable(query.statement()?).await?,
+            Task::Track(_) | Task::Report(_) => true,
+        };
+        let mut earlier = self.last.iter().flat_map(|last| last.steps.iter().map(|old| (last.lake_version, old)));
+        if let Some((version, old)) = earlier.find(|(_, old)| (old.kind, &old.name) == (step.kind, &step.name)) {
+            let reason = match (self.output, &old.outcome.hash) {
+                _ if version != self.snapshot.manifest.version => "the lake has changed",
+                _ if old.key != step.key => "the step, or framelake, has changed",
+                _ if old.outcome.error.is_some() => "it failed last time",
+                _ if !is_repeatable => "it reads more than the lake",
+                (Some(output), Some(hash)) if !output.still_has(&step.name, hash).await? => {
+                    "its file is gone or changed"
+                }
+                _ => {
+                    (step.due_because, step.outcome) = (None, old.outcome.clone());
+                    return Ok(());
+                }
+            };
+            step.due_because = Some(reason.into());
+        }
+        if self.setting.mode == Mode::Real {
+            step.outcome = self.run(engine, task, &step.name).await?;
+        }
+        Ok(())
+    }
+
+    async fn run(&self, engine: &Engine, task: Task<'_>, name: &str) -> Result<Outcome> {
+        let path = self.output.map(|output| output.staged.path().join(name)).unwrap_or_default();
+        let count = match task {
+            Task::Track(column) => return self.track(column).await,
+            Task::Check(query) => return check(engine.execute(query.statement()?).await?).await,
+            Task::Table(query) => {
+                let (batches, rows) = (engine.execute(query.statement()?).await?, Arc::new(AtomicUsize::new(0)));
+                let (schema, counter) = (batches.schema(), rows.clone());
+                let counted =
+                    batches.inspect_ok(move |batch| _ = counter.fetch_add(batch.num_rows(), Ordering::Relaxed));
+                let counted = Box::pin(RecordBatchStreamAdapter::new(schema, counted));
+                table::write(counted, query.format()?, File::create(&path)?).await?;
+                rows.load(Ordering::Relaxed)
+            }
+            Task::Report(Report { column, predicate, frames, .. }) => {
+                let request = report::Request { column, predicate: predicate.as_deref(), frames: *frames };
+                let page = report::page(self.snapshot, &request, &(self.setting.progress)(true)).await?;
+                std::fs::write(&path, page.html)?;
+                page.shots
+            }
+        };
+        Ok(Outcome { count: Some(count), hash: Some(hash_file(&path)?), ..Outcome::default() })
+    }
+
+    /// Fills the cache, on the cluster if there is one, so that the other steps only read it.
+    async fn track(&self, column: &str) -> Result<Outcome> {
+        let engine = Engine::new(self.snapshot.clone(), self.setting.cluster.clone()).await?;
+        let query = format!("SELECT video FROM shots('{}')", column.replace('\'', "''"));
+        let batches: Vec<RecordBatch> = engine.execute(Engine::parse(&query)?.remove(0)).await?.try_collect().await?;
+        Ok(Outcome { count: Some(batches.iter().map(RecordBatch::num_rows).sum()), ..Outcome::default() })
+    }
+}
+
+/// Each row of the query is a failure.
+async fn check(mut batches: SendableRecordBatchStream) -> Result<Outcome> {
+    let (mut rows, mut first, mut json) = (0, Vec::new(), Vec::new());
+    while let Some(batch) = batches.try_next().await? {
+        if rows < EXAMPLES {
+            first.push(batch.slice(0, batch.num_rows().min(EXAMPLES - rows)));
+        }
+        rows += batch.num_rows();
+    }
+    table::write(Box::pin(MemoryStream::try_new(first, batches.schema(), None)?), Format::Json, &mut json).await?;
+    Ok(Outcome { count: Some(rows), examples: serde_json::from_slice(&json)?, ..Outcome::default() })
+}

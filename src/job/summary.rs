@@ -1,0 +1,177 @@
+//! What a run of a job did, or would do. The next run reads it to see which results still stand.
+
+use crate::lake::listing;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+pub const SUMMARY_FILE: &str = "summary.json";
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    #[default]
+    Ok,
+    /// It ran to its end, but a file, a frame, a check or a query failed.
+    Failed,
+    /// It could not go on.
+    Stopped,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Summary {
+    pub status: Status,
+    /// Why it stopped.
+    pub error: Option<String>,
+    pub dry_run: bool,
+    pub started_at: String,
+    pub seconds: f64,
+    pub lake_id: String,
+    /// The version that the results are of.
+    pub lake_version: i64,
+    pub ingest: Vec<Intake>,
+    pub labels: Vec<Labelled>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Intake {
+    pub from: String,
+    /// How many of the lake's videos are from there.
+    pub videos: usize,
+    /// The videos that were added. In a dry run, the files that would be read.
+    pub new: Vec<String>,
+    /// Files that may still be being copied.
+    pub waiting: Vec<String>,
+    pub failed: Vec<String>,
+    pub changed_by_sheet: usize,
+    pub not_in_sheet: Vec<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Labelled {
+    pub column: String,
+    /// None if it was up to date.
+    pub due_because: Option<String>,
+    pub frames_due: i64,
+    pub frames_computed: i64,
+    pub frames_failed: i64,
+    pub first_error: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Track,
+    Check,
+    Table,
+    Report,
+}
+
+/// A step that only reads the lake.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Step {
+    pub kind: Kind,
+    pub name: String,
+    /// None if the last run's result stands.
+    pub due_because: Option<String>,
+    /// Covers the step as the job has it, and this framelake.
+    pub key: String,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Outcome {
+    /// The videos tracked or reported, the rows of a table, or the rows that fail a check.
+    pub count: Option<usize>,
+    /// The first of those that fail a check.
+    pub examples: Vec<serde_json::Value>,
+    /// Of the file that was written.
+    pub hash: Option<String>,
+    pub error: Option<String>,
+}
+
+impl Step {
+    fn has_failed(&self) -> bool {
+        self.outcome.error.is_some() || (self.kind == Kind::Check && self.outcome.count.is_some_and(|rows| rows > 0))
+    }
+}
+
+impl Summary {
+    /// What failed, in a few words each.
+    pub fn failures(&self) -> Vec<String> {
+        let files: usize = self.ingest.iter().map(|intake| intake.failed.len()).sum();
+        let labels = self.labels.iter().filter(|label| label.frames_failed > 0);
+        (files > 0)
+            .then(|| format!("{files} file(s)"))
+            .into_iter()
+            .chain(labels.map(|label| format!("{} frame(s) of '{}'", label.frames_failed, label.column)))
+            .chain(
+                self.steps.iter().filter(|step| step.has_failed()).map(|step| format!("{} '{}'", step.kind, step.name)),
+            )
+            .collect()
+    }
+
+    fn write_intake(&self, f: &mut fmt::Formatter<'_>, intake: &Intake) -> fmt::Result {
+        let Intake { from, new, waiting, failed, changed_by_sheet, not_in_sheet, .. } = intake;
+        let (verb, change) = if self.dry_run { ("to read", "would change") } else { ("added", "changed") };
+        writeln!(f, "ingest {from}: {} {verb}, {} waiting, {} failed", new.len(), waiting.len(), failed.len())?;
+        let lists = [("new", new), ("still being copied", waiting), ("no row in the sheet", not_in_sheet)];
+        for (heading, names) in lists.into_iter().filter(|(_, names)| !names.is_empty()) {
+            writeln!(f, "  {heading}: {}", listing(names))?;
+        }
+        if *changed_by_sheet > 0 {
+            writeln!(f, "  the sheet {change} {changed_by_sheet} video(s)")?;
+        }
+        failed.iter().try_for_each(|error| writeln!(f, "  FAILED: {error}"))
+    }
+
+    fn write_label(&self, f: &mut fmt::Formatter<'_>, label: &Labelled) -> fmt::Result {
+        let Labelled { column, frames_due, frames_computed, frames_failed, .. } = label;
+        match &label.due_because {
+            None => writeln!(f, "label {column}: up to date")?,
+            Some(reason) if self.dry_run && *frames_due == 0 => writeln!(f, "label {column}: due, since {reason}")?,
+            Some(reason) if self.dry_run => writeln!(f, "label {column}: {frames_due} frames due, since {reason}")?,
+            Some(reason) => writeln!(f, "label {column}: {frames_computed} frames computed, since {reason}")?,
+        }
+        label
+            .first_error
+            .iter()
+            .try_for_each(|error| writeln!(f, "  FAILED: {frames_failed} frames. The first: {error}"))
+    }
+
+    fn write_step(&self, f: &mut fmt::Formatter<'_>, step: &Step) -> fmt::Result {
+        let Step { kind, name, due_because, outcome, .. } = step;
+        let result = match (&outcome.error, outcome.count, kind) {
+            (Some(error), ..) => format!("FAILED: {error}"),
+            (_, None, _) => format!("due, since {}", due_because.as_deref().unwrap_or_default()),
+            (_, Some(0), Kind::Check) => "passed".into(),
+            (_, Some(rows), Kind::Check) => format!("FAILED, with {rows} row(s)"),
+            (_, Some(rows), Kind::Table) => format!("{rows} row(s)"),
+            (_, Some(videos), Kind::Track | Kind::Report) => format!("{videos} video(s)"),
+        };
+        writeln!(f, "{kind} {name}: {result}{}", if due_because.is_none() { ", as last time" } else { "" })?;
+        outcome.examples.iter().try_for_each(|row| writeln!(f, "  {row}"))
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.ingest.iter().try_for_each(|intake| self.write_intake(f, intake))?;
+        self.labels.iter().try_for_each(|label| self.write_label(f, label))?;
+        self.steps.iter().try_for_each(|step| self.write_step(f, step))?;
+        let verdict = match self.status {
+            Status::Stopped => "stopped",
+            _ if self.dry_run => "a dry run, which changed nothing",
+            Status::Ok => "ok",
+            Status::Failed => "finished with failures",
+        };
+        write!(f, "{verdict}: version {} of the lake, {:.1} s", self.lake_version, self.seconds)
+    }
+}

@@ -1,0 +1,103 @@
+//! Deletes the files that no kept version lists and no running job needs.
+//!
+//! It first commits a floor. From then on no run that started below it can commit, and no version
+//! below it can be restored. So a file in a folder below the floor that no version from the floor
+//! on lists will never be listed again.
+
+use super::inventory::Inventory;
+use super::{Draft, Manifest, Snapshot, Writer, lease};
+use anyhow::Result;
+use chrono::{DateTime, TimeDelta, Utc};
+use futures::TryStreamExt;
+use object_store::ObjectMeta;
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub struct Policy {
+    /// Every version that was the newest within this time is kept.
+    pub keep: Duration,
+    /// The cache's entries that stay whatever their age.
+    pub cache_keys: HashSet<String>,
+}
+
+pub struct Garbage {
+    /// The oldest version that is kept.
+    pub floor: i64,
+    /// The id of a run that keeps the floor lower than the policy would.
+    pub held_by: Option<String>,
+    pub files: Vec<ObjectMeta>,
+}
+
+fn ago(time: Duration) -> DateTime<Utc> {
+    let then = TimeDelta::from_std(time).ok().and_then(|time| Utc::now().checked_sub_signed(time));
+    then.unwrap_or(DateTime::<Utc>::MIN_UTC)
+}
+
+/// What `collect` would delete. It changes nothing.
+pub async fn find(snapshot: &Snapshot, policy: &Policy) -> Result<Garbage> {
+    snapshot.check_exists()?;
+    // A later format may list files in fields that this one does not know.
+    snapshot.manifest.check_writable()?;
+    let (store, old_floor) = (&snapshot.store, snapshot.manifest.floor.max(1));
+    let (mut floor, cutoff) = (old_floor, ago(policy.keep));
+    let mut later = std::pin::pin!(Manifest::each(store, floor + 1..=snapshot.manifest.version));
+    while let Some(manifest) = later.try_next().await?.filter(|manifest| manifest.time <= cutoff) {
+        floor = manifest.version;
+    }
+
+    let leases = store.list_all(lease::FOLDER).await?.into_iter();
+    let (live, mut files): (Vec<_>, Vec<_>) = leases.partition(|lease| lease.last_modified > ago(lease::LIFETIME));
+    let runs = live.iter().filter_map(|lease| Writer::of_path(lease.location.as_ref()));
+    let held = runs.filter(|&(started_from, _)| started_from < floor).min();
+    // A run on a lake that did not exist yet started from 0, which is below any floor.
+    floor = held.map_or(floor, |(started_from, _)| started_from.max(snapshot.manifest.floor));
+
+    let unlisted = unlisted(snapshot, floor).await?;
+    if unlisted.is_empty() {
+        // Versions are not given up for nothing.
+        floor = snapshot.manifest.floor;
+    }
+    files.extend(unlisted);
+    let is_unused = |file: &ObjectMeta| {
+        let key = file.location.as_ref().split('/').nth(1);
+        file.last_modified <= cutoff && key.is_none_or(|key| !policy.cache_keys.contains(key))
+    };
+    files.extend(store.list_all("cache").await?.into_iter().filter(is_unused));
+    Ok(Garbage { floor, held_by: held.map(|(_, run_id)| run_id.into()), files })
+}
+
+/// The files in folders below `floor` that no version from `floor` on lists.
+async fn unlisted(snapshot: &Snapshot, floor: i64) -> Result<Vec<ObjectMeta>> {
+    let inventory = Inventory::of(&snapshot.store, floor.max(1)..=snapshot.manifest.version).await?;
+    if let Some(error) = inventory.broken_manifests.into_iter().chain(inventory.broken_parts).next() {
+        return Err(error.context("nothing is deleted, since it is not known which files the lake needs"));
+    }
+    let mut files = snapshot.store.list_all("data").await?;
+    files.retain(|file| {
+        let path = file.location.as_ref();
+        Writer::of_path(path).is_some_and(|(started_from, _)| started_from < floor)
+            && !inventory.files.contains_key(path)
+    });
+    Ok(files)
+}
+
+/// Deletes the garbage, and says what it was.
+pub async fn collect(snapshot: Arc<Snapshot>, policy: &Policy) -> Result<Garbage> {
+    let mut garbage = find(&snapshot, policy).await?;
+    let (floor, is_data) = (garbage.floor, |file: &ObjectMeta| file.location.as_ref().starts_with("data/"));
+    if garbage.files.iter().any(is_data) {
+        let draft = async |latest: &Snapshot| {
+            let floor = (floor > latest.manifest.floor).then_some(floor);
+            Ok(Draft { change: format!("gc: keep versions from {}", garbage.floor), floor, ..Draft::default() })
+        };
+        let raised = Writer::change(&snapshot, "gc", draft).await?;
+        // Until the floor stood, a restore could still list old files again.
+        garbage.files.retain(|file| !is_data(file));
+        garbage.files.extend(unlisted(&raised, floor).await?);
+    }
+    let paths: Vec<String> = garbage.files.iter().map(|file| file.location.to_string()).collect();
+    snapshot.store.delete(&paths).await?;
+    paths.iter().for_each(|path| snapshot.store.remove_emptied_folders(path));
+    Ok(garbage)
+}

@@ -1,0 +1,67 @@
+//! Checks every file that the kept versions list against its hash.
+
+use super::inventory::{Inventory, Listed};
+use super::{Draft, Entry, Removal, Snapshot, StoreFailure, Writer};
+use anyhow::Result;
+use futures::StreamExt;
+use indicatif::ProgressBar;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+#[derive(Default)]
+pub struct Verdict {
+    pub files: usize,
+    pub bytes: i64,
+    /// One for each file that is missing or damaged.
+    pub problems: Vec<anyhow::Error>,
+    damaged: HashSet<String>,
+}
+
+/// Checks the versions from `oldest` to the snapshot's. `progress` counts bytes.
+pub async fn verify(snapshot: &Snapshot, oldest: i64, progress: &ProgressBar) -> Result<Verdict> {
+    snapshot.check_exists()?;
+    let (store, newest) = (&snapshot.store, snapshot.manifest.version);
+    let Inventory { files, broken_manifests, .. } = Inventory::of(store, oldest..=newest).await?;
+    let bytes = files.values().map(|listed| listed.file.size).sum();
+    progress.set_length(bytes as u64);
+    let checks = files.values().map(async |listed| (store.read(&listed.file).await.err(), listed));
+    let (mut checks, mut failures) = (futures::stream::iter(checks).buffered(8), Vec::new());
+    while let Some((error, listed)) = checks.next().await {
+        progress.inc(listed.file.size as u64);
+        match error {
+            Some(error) if error.is::<StoreFailure>() => return Err(error),
+            error => failures.extend(error.map(|error| (error, listed))),
+        }
+    }
+
+    // What `gc` has taken meanwhile is not missing.
+    let floor = Snapshot::latest(store.clone()).await?.manifest.floor;
+    let mut verdict = Verdict { files: files.len(), bytes, problems: broken_manifests, ..Verdict::default() };
+    for (error, Listed { file, holds, version }) in failures.into_iter().filter(|(_, listed)| listed.version >= floor) {
+        let age = if *version < newest { format!(", last used in version {version}") } else { String::new() };
+        verdict.problems.push(error.context(format!("{holds}{age}")));
+        verdict.damaged.insert(file.path.clone());
+    }
+    Ok(verdict)
+}
+
+/// Drops the damaged values that `label` can compute again, and says how many frames each column lost.
+pub async fn repair(snapshot: &Arc<Snapshot>, verdict: &Verdict) -> Result<BTreeMap<String, i64>> {
+    let mut lost = BTreeMap::new();
+    let draft = async |latest: &Snapshot| {
+        lost.clear();
+        let mut places = BTreeMap::<String, BTreeSet<_>>::new();
+        for (name, _) in latest.manifest.columns.iter().filter(|(_, column)| column.definition.is_some()) {
+            for sidecar in latest.sidecars(name).await?.values() {
+                if verdict.damaged.contains(&sidecar.file.path) {
+                    places.entry(name.clone()).or_default().insert(sidecar.key());
+                    *lost.entry(name.clone()).or_default() += sidecar.file.rows;
+                }
+            }
+        }
+        let removal = (!places.is_empty()).then_some(Removal::Sidecars(places));
+        Ok(Draft { change: "drop damaged values".into(), removal, ..Draft::default() })
+    };
+    Writer::change(snapshot, "repair", draft).await?;
+    Ok(lost)
+}
