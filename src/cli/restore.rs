@@ -35,9 +35,25 @@ impl Restore {
         console::print(format!("version {}: {}", after.manifest.version, after.manifest.change))?;
         for column in &self.columns {
             warn_of_newer_models(&after, column).await?;
+            warn_of_lost_values(&before, &after, column).await?;
         }
         status::warn_of_outdated(after).await
     }
+}
+
+async fn warn_of_lost_values(before: &Snapshot, after: &Snapshot, column: &str) -> Result<()> {
+    if before.manifest.columns.contains_key(column) {
+        let (old, new) = (before.sidecars(column).await?, after.sidecars(column).await?);
+        let left = |place| new.get(place).map_or(0, |sidecar| sidecar.labelled);
+        let lost: i64 = old.iter().map(|(place, sidecar)| (sidecar.labelled - left(place)).max(0)).sum();
+        if lost > 0 {
+            let version = before.manifest.version;
+            tracing::warn!(
+                "{lost} frames of '{column}' had no value then, and now have none. Version {version} has them"
+            );
+        }
+    }
+    Ok(())
 }
 
 async fn warn_of_newer_models(snapshot: &Snapshot, column: &str) -> Result<()> {

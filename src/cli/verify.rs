@@ -30,7 +30,9 @@ impl Verify {
                 console::print(format!("dropped {frames} frames of '{column}': label it again"))?;
             }
         }
-        ensure!(problems == 0, "{problems} file(s) are missing or damaged");
+        let is_current_sound = verdict.only_in_old_versions == problems;
+        let note = if is_current_sound { ", but only in old versions, which gc can give up" } else { "" };
+        ensure!(problems == 0, "{problems} file(s) are missing or damaged{note}");
         Ok(())
     }
 }

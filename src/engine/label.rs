@@ -48,6 +48,11 @@ impl Prepared<'_> {
         frames(self.plan.units.iter()) as i64 - self.plan.frames_kept_in_units
     }
 
+    /// Whether all that is due has failed before.
+    pub fn only_retries(&self) -> bool {
+        !self.is_new && self.replaces.is_none() && self.frames_due() == self.plan.frames_to_retry
+    }
+
     /// Why there is work to do, if there is.
     pub fn reason(&self) -> Option<String> {
         let Plan { frames_outdated, frames_to_retry, .. } = self.plan;
@@ -105,9 +110,8 @@ impl Engine {
         plan.adopt_unfinished(snapshot).await?;
         let receipts = self.compute(writer, &definition, &plan.units, progress).await;
         let place = if self.cluster.is_some() { "the cluster's job" } else { "the run" };
-        let receipts = receipts.with_context(|| {
-            format!("{place} stopped with nothing committed, and labelling again reuses what it finished")
-        })?;
+        let stopped = || format!("{place} stopped with nothing committed, and labelling again reuses what it finished");
+        let receipts = receipts.with_context(stopped)?;
 
         let first_error = receipts.iter().find_map(|receipt| receipt.first_error.clone());
         let all_failed = receipts.iter().all(|receipt| receipt.sidecar.labelled == 0);
@@ -115,7 +119,7 @@ impl Engine {
             bail!("every frame failed, so the column '{}' is left as it was. The first: {error}", request.column);
         }
         let mut sidecars = receipts.iter().map(|receipt| receipt.sidecar.clone()).collect_vec();
-        pack::gather(writer, &mut sidecars).await?;
+        pack::gather(writer, &mut sidecars).await.with_context(stopped)?;
         let mut run = Run {
             run_id: writer.run_id().into(),
             started_at,

@@ -42,6 +42,10 @@ pub fn configure(config: SessionConfig) -> SessionConfig {
         .set_bool("datafusion.sql_parser.map_string_types_to_utf8view", false)
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("no video matches the condition {0}")]
+pub struct NoVideoMatches(String);
+
 /// Queries one version of a lake.
 pub struct Engine {
     snapshot: Arc<Snapshot>,
@@ -109,19 +113,21 @@ impl Engine {
         Ok(!any_node(&plan, needs_this_process)? && !any_node(&plan, has_changing_function)?)
     }
 
+    /// The query for the videos for which a predicate holds.
+    pub fn picking(predicate: &str) -> Result<String> {
+        ensure!(DFParser::parse_sql_into_expr(predicate)?.alias.is_none(), "it must be one condition");
+        Ok(format!("SELECT video FROM videos WHERE (\n{predicate}\n)"))
+    }
+
     /// The names of the videos for which a predicate over `videos` holds, or of all.
     pub async fn pick_videos(&self, predicate: Option<&str>) -> Result<HashSet<String>> {
         self.snapshot.check_exists()?;
         let Some(predicate) = predicate else { return Ok(self.snapshot.videos().await?.keys().cloned().collect()) };
-        let pick = async {
-            let condition = DFParser::parse_sql_into_expr(predicate)?;
-            ensure!(condition.alias.is_none(), "it must be one condition");
-            Ok(self.embedded.sql(&format!("SELECT video FROM videos WHERE (\n{predicate}\n)")).await?.collect().await?)
-        };
+        let pick = async { anyhow::Ok(self.embedded.sql(&Self::picking(predicate)?).await?.collect().await?) };
         let batches = pick.await.context("--where takes a condition on the table videos")?;
         let picked: HashSet<String> =
             batches.iter().flat_map(|batch| batch.column(0).as_string::<i32>()).flatten().map(String::from).collect();
-        ensure!(!picked.is_empty(), "no video matches --where {predicate}");
+        ensure!(!picked.is_empty(), NoVideoMatches(predicate.into()));
         Ok(picked)
     }
 }

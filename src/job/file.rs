@@ -93,11 +93,17 @@ fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<Duration, D::Error> {
     humantime::parse_duration(&String::deserialize(text)?).map_err(serde::de::Error::custom)
 }
 
+fn explain(error: toml::de::Error) -> anyhow::Error {
+    let is_single = error.message().contains("expected a sequence");
+    let hint = if is_single { ". Every step but [report] has two brackets, as in [[ingest]]" } else { "" };
+    anyhow::anyhow!("{}{hint}", error.to_string().trim_end())
+}
+
 impl Job {
     /// Refuses all that can be refused without a lake. Paths become relative to the job's folder.
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
-            let mut job: Self = toml::from_str(&std::fs::read_to_string(path)?)?;
+            let mut job: Self = toml::from_str(&std::fs::read_to_string(path)?).map_err(explain)?;
             job.resolve(std::path::absolute(path)?.parent().context("it is not a file")?)?;
             job.check_names().map(|()| job)
         };
@@ -111,7 +117,8 @@ impl Job {
             }
         }
         let sources = self.ingest.iter_mut().flat_map(|ingest| ingest.sheet.iter_mut().chain([&mut ingest.from]));
-        for location in sources.chain(&mut self.output).filter(|location| !location.contains("://")) {
+        for location in sources.chain(&mut self.output).filter(|location| !location.starts_with("s3://")) {
+            ensure!(!location.contains("://"), "{location} is neither a path nor s3://bucket/prefix");
             *location = folder.join(&*location).to_string_lossy().into();
         }
         for query in self.check.iter_mut().chain(&mut self.table) {
@@ -137,6 +144,12 @@ impl Job {
         }
         for table in &self.table {
             table.format()?;
+        }
+        let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
+        let sheets = self.ingest.iter().flat_map(|ingest| &ingest.sheet).map(|sheet| real(sheet.into())).collect_vec();
+        for (output, name) in self.output.iter().cartesian_product(files.clone()) {
+            let path = real(Path::new(output).join(name));
+            ensure!(!sheets.contains(&path), "'{name}' would overwrite the sheet: give it another name or output");
         }
         let most = crate::report::MOST_FRAMES;
         ensure!(self.report.iter().all(|report| report.frames <= most), "a report has at most {most} frames");

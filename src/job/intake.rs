@@ -7,7 +7,8 @@ use super::summary::Intake;
 use super::{Mode, Setting};
 use crate::formats::film::{self, Guess};
 use crate::functions::failure::describe;
-use crate::lake::{Snapshot, StoreFailure, hash_of};
+use crate::lake::entries::{Removed, Video};
+use crate::lake::{Snapshot, StoreFailure, hash_of, listing};
 use crate::transfer::annotate::{annotate, preview};
 use crate::transfer::ingest::{Change, Facts, Film, Ingested, StillChanging, ingest};
 use crate::transfer::settings::read_sheet;
@@ -22,15 +23,21 @@ use std::time::SystemTime;
 const BATCH_BYTES: u64 = 1 << 30;
 const FETCHES_AT_ONCE: usize = 8;
 
+/// A film that a job has ingested.
+struct Known {
+    frames: i64,
+    removed_as: Option<String>,
+}
+
 struct Source<'a> {
     step: &'a Ingest,
     setting: &'a Setting<'a>,
     place: Place,
     files: BTreeMap<PathBuf, Listed>,
     listed_at: SystemTime,
-    /// The name and the number of frames of each video that a job has ingested, by its origin.
-    known: HashMap<String, (String, i64)>,
-    /// The videos that came from here.
+    /// By origin.
+    known: HashMap<String, Known>,
+    /// The videos that came from here, though their files may be gone, and the rest of the campaign.
     own: HashSet<String>,
     summary: &'a mut Intake,
 }
@@ -42,17 +49,33 @@ pub async fn take(
     setting: &Setting<'_>,
     summary: &mut Intake,
 ) -> Result<()> {
-    let videos = snapshot.videos().await?.values();
-    let known = videos.filter_map(|video| Some((video.origin.clone()?, (video.video.clone(), video.frames)))).collect();
     let (place, listed_at) = (Place::open(&step.from, setting.patience)?, SystemTime::now());
+    let (videos, mut known) = (snapshot.videos().await?.values(), HashMap::new());
+    for Removed { origin, video, frames } in snapshot.removed().await?.into_values() {
+        known.insert(origin, Known { frames, removed_as: Some(video) });
+    }
+    for video in videos.clone() {
+        known.extend(
+            video.origins.iter().map(|origin| (origin.clone(), Known { frames: video.frames, removed_as: None })),
+        );
+    }
+    let prefix = origin_prefix(&place);
+    let is_own = |video: &&Video| {
+        video.origins.iter().any(|origin| origin.starts_with(&prefix))
+            || (step.campaign.is_some() && video.campaign == step.campaign)
+    };
+    let own = videos.filter(is_own).map(|video| video.video.clone()).collect();
     summary.from = place.location.clone();
-    let mut source =
-        Source { step, setting, place, files: BTreeMap::new(), listed_at, known, own: HashSet::new(), summary };
+    let mut source = Source { step, setting, place, files: BTreeMap::new(), listed_at, known, own, summary };
     match source.take(snapshot).await {
         Err(error) if error.is::<StoreFailure>() => return Err(error),
         outcome => outcome.unwrap_or_else(|error| source.fail(&error)),
     }
     Ok(())
+}
+
+fn origin_prefix(place: &Place) -> String {
+    format!("{:.16}:", hash_of(&place.location))
 }
 
 impl Source<'_> {
@@ -79,13 +102,13 @@ impl Source<'_> {
             let name = path.strip_prefix(&self.place.root).unwrap_or(path).to_string_lossy().into_owned();
             (name, self.files.get(path).map(|file| (file.size, &file.version)))
         };
-        hash_of(&(&self.place.location, files.iter().map(state).collect_vec()))
+        origin_prefix(&self.place) + &hash_of(&files.iter().map(state).collect_vec())
     }
 
-    /// Whether the lake has the film in these files, with at least this many frames.
+    /// Whether a job has ingested the film in these files, with at least this many frames.
     fn recognise(&mut self, files: &[PathBuf], least_frames: i64) -> bool {
-        let known = self.known.get(&self.origin(files)).filter(|(_, frames)| *frames >= least_frames);
-        self.own.extend(known.map(|(name, _)| name.clone()));
+        let known = self.known.get(&self.origin(files)).filter(|known| known.frames >= least_frames);
+        self.summary.removed.extend(known.and_then(|known| known.removed_as.clone()));
         known.is_some()
     }
 
@@ -107,6 +130,10 @@ impl Source<'_> {
         paths.retain(|path| !film::is_tiff(path) || !self.recognise(std::slice::from_ref(path), 2));
         let mut lots = BTreeMap::<PathBuf, (bool, Vec<PathBuf>)>::new();
         for Guess { files, headers, folder } in film::guess(paths, self.step.stills) {
+            if files.is_empty() {
+                self.summary.waiting.push(self.describe(&headers));
+                continue;
+            }
             let mut is_due = !self.recognise(&files, 1);
             if is_due && !self.is_settled(files.iter().chain(&headers)) {
                 // Numbered TIFFs may turn out to be films of their own, of which some are complete.
@@ -195,8 +222,8 @@ impl Source<'_> {
     fn record(&mut self, outcome: Result<Ingested>) {
         match outcome.map_err(anyhow::Error::downcast::<StillChanging>) {
             Ok(Ingested { video, change, notes }) => {
+                self.summary.notes.extend(notes.iter().map(|note| format!("{}: {note}", video.video)));
                 if change == Change::Added {
-                    notes.iter().for_each(|note| tracing::warn!("{}: {note}", video.video));
                     self.summary.new.push(video.video.clone());
                 }
                 self.own.insert(video.video);
@@ -227,6 +254,12 @@ impl Source<'_> {
             Mode::Real => annotate(snapshot.clone(), &entries, wanted).await?,
         };
         outcome.notes.iter().for_each(|note| tracing::warn!("{}", place.named(note)));
+        if !outcome.passed_over.is_empty() {
+            let names = listing(&outcome.passed_over);
+            tracing::warn!(
+                "{sheet} is not applied to {names}, from another folder and campaign: use `framelake set --sheet`"
+            );
+        }
         self.summary.changed_by_sheet = outcome.changed;
         self.summary.not_in_sheet = self.own.difference(&outcome.matched).cloned().sorted().collect();
         if outcome.changed > 0 {

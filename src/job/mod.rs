@@ -13,7 +13,7 @@ pub use file::Job;
 pub use summary::{Status, Summary};
 
 use crate::engine::label::{Outcome, Request};
-use crate::engine::{Cluster, Engine};
+use crate::engine::{Cluster, Engine, NoVideoMatches};
 use crate::functions::failure::describe;
 use crate::lake::{Snapshot, StoreFailure, Writer, entries};
 use anyhow::{Context, Result};
@@ -23,9 +23,6 @@ use results::{Output, Results};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use summary::{Intake, Labelled};
-
-/// The videos that another run adds meanwhile are labelled too, or the checks would fail on them.
-const LABEL_ROUNDS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -63,10 +60,11 @@ pub async fn run(job: &Job, snapshot: Arc<Snapshot>, setting: &Setting<'_>) -> R
 
     let Run { mut summary, snapshot, output, .. } = run;
     (summary.lake_id, summary.lake_version) = (snapshot.manifest.lake_id.clone(), snapshot.manifest.version);
+    summary.lake_run_id = snapshot.manifest.run_id.clone();
     summary.seconds = started.elapsed().as_secs_f64();
     summary.end(outcome);
     if let Some(output) = output.filter(|_| !dry_run)
-        && let Err(error) = output.publish(&summary).await
+        && let Err(error) = output.publish(&summary, &snapshot.store).await
     {
         summary.end(Err(error));
     }
@@ -101,20 +99,33 @@ impl Run<'_> {
             tracing::info!("the lake has no video yet, so there is nothing more to do");
             return Ok(());
         }
-        for round in 0..LABEL_ROUNDS {
-            let before = self.snapshot.clone();
-            for step in &self.job.label {
-                let labelled = self.label(step).await.with_context(|| format!("label {}", step.column))?;
-                self.summary.labels.extend(Some(labelled).filter(|labelled| round == 0 || labelled.frames_due > 0));
-            }
-            if before.manifest.segments == self.snapshot.manifest.segments {
-                break;
-            }
-        }
+        self.label_all().await?;
         let (snapshot, output, lake_will_change) = (&self.snapshot, self.output.as_ref(), self.lake_will_change());
         Results { snapshot, setting: self.setting, output, last, lake_will_change }
             .make(self.job, &mut self.summary.steps)
             .await
+    }
+
+    /// It goes round again after any commit: a label may come before its input, and another run may
+    /// have added videos, on which the checks would fail.
+    async fn label_all(&mut self) -> Result<()> {
+        for round in 0..self.job.label.len() + 2 {
+            let version = self.snapshot.manifest.version;
+            for step in &self.job.label {
+                let labelled = self.label(step, round == 0).await.with_context(|| format!("label {}", step.column))?;
+                self.summary
+                    .labels
+                    .extend(Some(labelled).filter(|labelled| round == 0 || labelled.due_because.is_some()));
+            }
+            if version == self.snapshot.manifest.version {
+                break;
+            }
+        }
+        if !self.summary.dry_run {
+            let columns = Engine::new(self.snapshot.clone(), None).await?.columns().await?.into_iter();
+            self.summary.outdated = columns.filter_map(|column| Some((column.name, column.outdated?))).collect();
+        }
+        Ok(())
     }
 
     fn videos_will_come(&self) -> bool {
@@ -129,7 +140,7 @@ impl Run<'_> {
         self.videos_will_come() || (*dry_run && is_due)
     }
 
-    async fn label(&mut self, step: &file::Label) -> Result<Labelled> {
+    async fn label(&mut self, step: &file::Label, may_retry: bool) -> Result<Labelled> {
         let request =
             Request { column: &step.column, expression: &step.expression, predicate: step.predicate.as_deref() };
         let engine = Engine::new(self.snapshot.clone(), self.setting.cluster.clone()).await?;
@@ -139,6 +150,11 @@ impl Run<'_> {
                 let reason = format!("the steps before it will change the lake. As it is now: {}", describe(&error));
                 return Ok(Labelled { due_because: Some(reason), ..labelled });
             }
+            Err(error) if error.is::<NoVideoMatches>() => {
+                tracing::warn!("label {}: {error}", step.column);
+                return Ok(labelled);
+            }
+            Ok(prepared) if !may_retry && prepared.only_retries() => return Ok(labelled),
             prepared => prepared?,
         };
         (labelled.due_because, labelled.frames_due) = (prepared.reason(), prepared.frames_due());

@@ -36,7 +36,6 @@ pub struct Listed {
 impl Place {
     pub fn open(location: &str, patience: Duration) -> Result<Self> {
         let Some(objects) = bucket::open(location, patience)? else {
-            ensure!(!location.contains("://"), "{location} is neither a folder nor s3://bucket/prefix");
             let root = Path::new(location).canonicalize().unwrap_or(location.into());
             return Ok(Self { location: root.display().to_string(), root, bucket: None });
         };

@@ -7,7 +7,7 @@ use super::summary::{Kind, Outcome, SUMMARY_FILE, Step, Summary};
 use super::{Mode, Setting};
 use crate::engine::Engine;
 use crate::functions::failure::describe;
-use crate::lake::{Snapshot, StoreFailure, hash_of};
+use crate::lake::{Manifest, Snapshot, Store, StoreFailure, hash_of};
 use crate::report;
 use crate::transfer::table::{self, Format};
 use anyhow::Result;
@@ -50,8 +50,11 @@ impl Output {
     }
 
     /// The summary goes last, so that it never tells of files that are not there.
-    pub async fn publish(&self, summary: &Summary) -> Result<()> {
-        if self.last_summary(&summary.lake_id).await?.is_some_and(|last| last.lake_version > summary.lake_version) {
+    pub async fn publish(&self, summary: &Summary, store: &Store) -> Result<()> {
+        if let Some(last) = self.last_summary(&summary.lake_id).await?
+            && last.lake_version > summary.lake_version
+            && Manifest::read(store, last.lake_version).await?.is_some_and(|newer| newer.run_id == last.lake_run_id)
+        {
             tracing::warn!("{} is left as it is: another run has written a newer version there", self.place.location);
             return Ok(());
         }
@@ -114,12 +117,15 @@ impl Results<'_> {
         }
         let is_repeatable = match task {
             Task::Check(query) | Task::Table(query) => engine.is_repeatable(query.statement()?).await?,
+            Task::Report(Report { predicate: Some(predicate), .. }) => {
+                engine.is_repeatable(Engine::parse(&Engine::picking(predicate)?)?.remove(0)).await?
+            }
             Task::Track(_) | Task::Report(_) => true,
         };
-        let mut earlier = self.last.iter().flat_map(|last| last.steps.iter().map(|old| (last.lake_version, old)));
-        if let Some((version, old)) = earlier.find(|(_, old)| (old.kind, &old.name) == (step.kind, &step.name)) {
+        let mut earlier = self.last.iter().flat_map(|last| last.steps.iter().map(|old| (&last.lake_run_id, old)));
+        if let Some((run_id, old)) = earlier.find(|(_, old)| (old.kind, &old.name) == (step.kind, &step.name)) {
             let reason = match (self.output, &old.outcome.hash) {
-                _ if version != self.snapshot.manifest.version => "the lake has changed",
+                _ if *run_id != self.snapshot.manifest.run_id => "the lake has changed",
                 _ if old.key != step.key => "the step, or framelake, has changed",
                 _ if old.outcome.error.is_some() => "it failed last time",
                 _ if !is_repeatable => "it reads more than the lake",

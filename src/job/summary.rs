@@ -2,6 +2,7 @@
 
 use crate::lake::listing;
 use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 pub const SUMMARY_FILE: &str = "summary.json";
@@ -28,21 +29,29 @@ pub struct Summary {
     pub lake_id: String,
     /// The version that the results are of.
     pub lake_version: i64,
+    /// Of the commit that made it. A lake that comes back from a backup uses numbers again.
+    pub lake_run_id: String,
     pub ingest: Vec<Intake>,
     pub labels: Vec<Labelled>,
+    /// The columns that the job has left outdated, each with the reason.
+    pub outdated: BTreeMap<String, String>,
     pub steps: Vec<Step>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Intake {
     pub from: String,
-    /// How many of the lake's videos are from there.
+    /// How many of the lake's videos are from there, or of the same campaign.
     pub videos: usize,
     /// The videos that were added. In a dry run, the files that would be read.
     pub new: Vec<String>,
     /// Files that may still be being copied.
     pub waiting: Vec<String>,
     pub failed: Vec<String>,
+    /// The videos whose files are still there, but which a user has removed from the lake.
+    pub removed: BTreeSet<String>,
+    /// What the user should know about how films were read.
+    pub notes: Vec<String>,
     pub changed_by_sheet: usize,
     pub not_in_sheet: Vec<String>,
 }
@@ -120,6 +129,12 @@ impl Summary {
         for (heading, names) in lists.into_iter().filter(|(_, names)| !names.is_empty()) {
             writeln!(f, "  {heading}: {}", listing(names))?;
         }
+        if !intake.removed.is_empty() {
+            writeln!(f, "  left out, since they were removed: {}", listing(&intake.removed))?;
+        }
+        if !intake.notes.is_empty() {
+            writeln!(f, "  notes: {}", listing(&intake.notes))?;
+        }
         if *changed_by_sheet > 0 {
             writeln!(f, "  the sheet {change} {changed_by_sheet} video(s)")?;
         }
@@ -165,6 +180,7 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.ingest.iter().try_for_each(|intake| self.write_intake(f, intake))?;
         self.labels.iter().try_for_each(|label| self.write_label(f, label))?;
+        self.outdated.iter().try_for_each(|(name, why)| writeln!(f, "the column {name} is outdated: {why}"))?;
         self.steps.iter().try_for_each(|step| self.write_step(f, step))?;
         let verdict = match self.status {
             Status::Stopped => "stopped",

@@ -1,6 +1,6 @@
 //! Publishes a run's files by creating the next manifest, only if it is absent.
 
-use super::entries::{Model, Place, Run, Segment, Sidecar, Video};
+use super::entries::{Model, Place, Removed, Run, Segment, Sidecar, Video};
 use super::facts::FactType;
 use super::{Column, Entry, Manifest, Snapshot, Writer, index};
 use anyhow::{Context, Result, bail, ensure};
@@ -45,6 +45,9 @@ impl Removal {
     async fn apply(self, writer: &Writer, next: &mut Manifest) -> Result<()> {
         match self {
             Self::Videos(names) => {
+                let videos = index::read::<Video>(writer.store(), &next.videos).await?.into_values();
+                let removed = videos.filter(|video| names.contains(&video.video)).flat_map(Removed::of);
+                index::append(writer, &mut next.removed, &removed.collect::<Vec<_>>()).await?;
                 index::remove(writer, &mut next.videos, |row: &Video| names.contains(&row.video)).await?;
                 index::remove(writer, &mut next.segments, |row: &Segment| names.contains(&row.video)).await?;
                 for column in next.columns.values_mut() {
@@ -154,7 +157,7 @@ impl Writer {
     /// Whether the version became ours. A create that seems to fail may have landed and lost its
     /// reply, so only the run id in the stored manifest decides.
     async fn publish(&self, manifest: &Manifest) -> Result<bool> {
-        let bytes = bytes::Bytes::from(serde_json::to_vec_pretty(manifest)?);
+        let bytes = manifest.to_bytes()?;
         let mut outcome = Ok(false);
         for _ in 0..MAX_FAILED_CREATES {
             outcome = self.store().create(&Manifest::path(manifest.version), bytes.clone()).await;

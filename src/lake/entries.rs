@@ -24,9 +24,23 @@ pub struct Video {
     /// Sorted by name.
     #[serde(default)]
     pub facts: Vec<Fact>,
-    /// Covers the places, sizes and times of the files that a job took it from.
+    /// Where jobs have lately found it: the hash of a folder, a colon, and the hash of its files' names, sizes and times.
     #[serde(default)]
-    pub origin: Option<String>,
+    pub origins: Vec<String>,
+}
+
+/// A film that a job took in and a user removed, which no job may bring back.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Removed {
+    pub origin: String,
+    pub video: String,
+    pub frames: i64,
+}
+
+impl Removed {
+    pub fn of(video: Video) -> impl Iterator<Item = Self> {
+        video.origins.into_iter().map(move |origin| Self { origin, video: video.video.clone(), frames: video.frames })
+    }
 }
 
 /// A segment's video and first frame.
@@ -113,6 +127,14 @@ impl Entry for Video {
 
     fn key(&self) -> String {
         self.video.clone()
+    }
+}
+
+impl Entry for Removed {
+    type Key = String;
+
+    fn key(&self) -> String {
+        self.origin.clone()
     }
 }
 

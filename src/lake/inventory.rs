@@ -1,6 +1,6 @@
 //! Every file that a range of versions lists.
 
-use super::entries::{Model, Run, Segment, Sidecar, Video};
+use super::entries::{Model, Removed, Run, Segment, Sidecar, Video};
 use super::{Entry, FileRef, Manifest, Store, StoreFailure, index};
 use anyhow::{Result, anyhow};
 use futures::StreamExt;
@@ -46,6 +46,7 @@ impl Inventory {
         let version = manifest.version;
         self.add_table(store, version, &manifest.videos, |_: Video| vec![]).await?;
         self.add_table(store, version, &manifest.runs, |_: Run| vec![]).await?;
+        self.add_table(store, version, &manifest.removed, |_: Removed| vec![]).await?;
         let frames = |segment: Segment| {
             let place = format!("'{}' from frame {}", segment.video, segment.first_frame);
             vec![(segment.pixels, format!("pixels of {place}")), (segment.stamps, format!("stamps of {place}"))]
@@ -91,7 +92,7 @@ impl Inventory {
     }
 }
 
-/// A missing manifest hides from readers all versions after it, so the range alone cannot show it.
+/// Several missing manifests in a row can hide all versions after them, so the range alone cannot show that.
 /// Those inside the range, which begins at `first`, are found when it is read.
 async fn gaps(store: &Store, first: i64) -> Result<Vec<anyhow::Error>> {
     let files = store.list_all("manifests").await?;

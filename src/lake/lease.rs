@@ -1,4 +1,4 @@
-//! A running writer's sign of life: an empty file whose time it keeps fresh.
+//! A running writer's sign of life: a file whose time it keeps fresh.
 //!
 //! It only keeps `gc` from raising the floor over the run. Were it missed, the run's commit would
 //! be refused, and no version would lose a file.

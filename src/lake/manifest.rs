@@ -13,6 +13,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// The format that this build reads and writes.
 const FORMAT: u32 = 1;
+/// Stands in the place of a manifest's hash while that is worked out.
+const BLANK_HASH: &str = "0000000000000000000000000000000000000000000000000000000000000000";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
@@ -34,6 +36,8 @@ pub struct Manifest {
     pub segments: Vec<FileRef>,
     pub models: Vec<FileRef>,
     pub runs: Vec<FileRef>,
+    #[serde(default)]
+    pub removed: Vec<FileRef>,
     pub columns: BTreeMap<String, Column>,
     /// The users' own columns of `videos`.
     #[serde(default)]
@@ -105,6 +109,7 @@ impl Manifest {
             segments: vec![],
             models: vec![],
             runs: vec![],
+            removed: vec![],
             columns: BTreeMap::new(),
             facts: BTreeMap::new(),
         }
@@ -135,17 +140,33 @@ impl Manifest {
         Ok(())
     }
 
+    pub(super) fn to_bytes(&self) -> Result<bytes::Bytes> {
+        #[derive(Serialize)]
+        struct Sealed<'a> {
+            hash: &'a str,
+            #[serde(flatten)]
+            manifest: &'a Manifest,
+        }
+        let text = serde_json::to_string_pretty(&Sealed { hash: BLANK_HASH, manifest: self })?;
+        Ok(text.replacen(BLANK_HASH, &super::hash(text.as_bytes()), 1).into())
+    }
+
     fn parse(bytes: &[u8], version: i64, store: &Store) -> Result<Self> {
         #[derive(Deserialize)]
         struct Gate {
             min_reader: u32,
+            hash: Option<String>,
         }
         let parse = || -> Result<Self> {
-            let Gate { min_reader } = serde_json::from_slice(bytes)?;
+            let Gate { min_reader, hash } = serde_json::from_slice(bytes)?;
             ensure!(
                 min_reader <= FORMAT,
                 "it is in format {min_reader}, and this framelake reads up to {FORMAT}: upgrade framelake"
             );
+            if let Some(hash) = hash {
+                let blanked = str::from_utf8(bytes)?.replacen(&hash, BLANK_HASH, 1);
+                ensure!(super::hash(blanked.as_bytes()) == hash, "it is damaged: it does not match its hash");
+            }
             let manifest: Self = serde_json::from_slice(bytes)?;
             ensure!(manifest.version == version, "it calls itself version {}", manifest.version);
             Ok(manifest)
@@ -162,7 +183,7 @@ impl Manifest {
         Ok(())
     }
 
-    pub(super) async fn read(store: &Store, version: i64) -> Result<Option<Self>> {
+    pub async fn read(store: &Store, version: i64) -> Result<Option<Self>> {
         store.get(&Self::path(version)).await?.map(|bytes| Self::parse(&bytes, version, store)).transpose()
     }
 
@@ -178,10 +199,13 @@ impl Manifest {
     /// The newest version. Numbers have no gaps, so doubling and halving finds it with no listing.
     pub(super) async fn latest(store: &Store) -> Result<Self> {
         let (mut found, mut newest, mut absent) = (0, None, None);
-        while absent != Some(found + 1) {
-            let version = absent.map_or(2 * found + 1, |absent| (found + absent) / 2);
+        loop {
+            // One number further is asked for too, so that a lost manifest does not turn the lake back.
+            let is_last = absent == Some(found + 1);
+            let version = if is_last { found + 2 } else { absent.map_or(2 * found + 1, |absent| (found + absent) / 2) };
             match store.get(&Self::path(version)).await? {
-                Some(bytes) => (found, newest) = (version, Some(bytes)),
+                Some(bytes) => (found, newest, absent) = (version, Some(bytes), absent.filter(|_| !is_last)),
+                None if is_last => break,
                 None => absent = Some(version),
             }
         }
@@ -194,7 +218,10 @@ impl Store {
     pub async fn expect_lake(&self, lake_id: &str) -> Result<()> {
         let mismatch =
             || format!("this server's lake, {}, is not the client's: give both the same --lake", self.location());
-        let read = || async { anyhow::Ok(Manifest::read(self, 1).await?.with_context(mismatch)?.lake_id) };
+        let read = || async {
+            let latest = Manifest::latest(self).await?;
+            (latest.version > 0).then_some(latest.lake_id).with_context(mismatch)
+        };
         ensure!(self.lake_id.get_or_try_init(read).await? == lake_id, mismatch());
         Ok(())
     }

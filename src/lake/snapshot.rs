@@ -1,6 +1,6 @@
 //! One version of a lake, which never changes. Each table of the index is read when first needed.
 
-use super::entries::{Model, Place, Run, Segment, Sidecar, Video};
+use super::entries::{Model, Place, Removed, Run, Segment, Sidecar, Video};
 use super::{Column, Entry, FileRef, Manifest, Store, index};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
@@ -39,14 +39,19 @@ impl Snapshot {
     /// The newest version, which is version 0 if there is no lake yet.
     pub async fn latest(store: Arc<Store>) -> Result<Arc<Self>> {
         let manifest = Manifest::latest(&store).await?;
+        if manifest.version > 0 {
+            // It is set already if this store has been read before.
+            let _ = store.lake_id.set(manifest.lake_id.clone());
+        }
         Ok(Self::new(store, manifest))
     }
 
-    /// An earlier version, or this one.
+    /// An earlier version, or this one. It has today's floor, since that says what is still there.
     pub async fn at(&self, version: i64) -> Result<Arc<Self>> {
         self.check_exists()?;
         self.manifest.check_kept(version)?;
-        Ok(Self::new(self.store.clone(), Manifest::existing(&self.store, version).await?))
+        let then = Manifest::existing(&self.store, version).await?;
+        Ok(Self::new(self.store.clone(), Manifest { floor: self.manifest.floor, ..then }))
     }
 
     /// Those of `sidecars`, made for the segments of `then`, whose segments this version still has.
@@ -102,6 +107,10 @@ impl Snapshot {
 
     pub async fn runs(&self) -> Result<&BTreeMap<i64, Run>> {
         self.table(&self.runs, &self.manifest.runs).await
+    }
+
+    pub async fn removed(&self) -> Result<BTreeMap<String, Removed>> {
+        index::read(&self.store, &self.manifest.removed).await
     }
 
     pub fn column(&self, name: &str) -> Result<&Column> {

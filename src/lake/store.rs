@@ -175,10 +175,13 @@ impl Store {
         self.request("write", key.as_ref(), put).await
     }
 
-    /// Creates an empty file, which need not outlast a power cut, and says whether it was absent.
+    /// Creates a file that only has to exist, and not past a power cut. It says whether this very call did.
     pub async fn mark(&self, path: &str) -> Result<bool> {
         let key = Key::parse(path)?;
-        let Some(folder) = &self.folder else { return self.put_if_absent(&key, &Bytes::new()).await };
+        let Some(folder) = &self.folder else {
+            let token = Bytes::from(uuid::Uuid::new_v4().to_string());
+            return Ok(self.put_if_absent(&key, &token).await? || self.get(path).await? == Some(token));
+        };
         let file = folder.join(key.as_ref());
         match create_folder_synced(file.parent().unwrap_or(folder)).and_then(|()| File::create_new(&file)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
@@ -186,7 +189,7 @@ impl Store {
         }
     }
 
-    /// Gives an empty file the present time.
+    /// Gives such a file the present time.
     pub(super) async fn touch(&self, path: &str) -> Result<()> {
         let key = &Key::parse(path)?;
         self.request("write", path, || self.objects.put(key, Bytes::new().into())).await.map(drop)

@@ -14,6 +14,8 @@ pub struct Verdict {
     pub bytes: i64,
     /// One for each file that is missing or damaged.
     pub problems: Vec<anyhow::Error>,
+    /// How many of those files the newest version does not list.
+    pub only_in_old_versions: usize,
     damaged: HashSet<String>,
 }
 
@@ -40,6 +42,7 @@ pub async fn verify(snapshot: &Snapshot, oldest: i64, progress: &ProgressBar) ->
     for (error, Listed { file, holds, version }) in failures.into_iter().filter(|(_, listed)| listed.version >= floor) {
         let age = if *version < newest { format!(", last used in version {version}") } else { String::new() };
         verdict.problems.push(error.context(format!("{holds}{age}")));
+        verdict.only_in_old_versions += usize::from(*version < newest);
         verdict.damaged.insert(file.path.clone());
     }
     Ok(verdict)

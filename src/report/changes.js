@@ -6,11 +6,11 @@
  * @typedef {object} Change
  * @property {string} video
  * @property {?number} largest Null where a figure came, went, or rose from 0.
- * @property {{key: string, before: ?number, after: ?number}[]} figures
+ * @property {{key: string, before: ?number, after: ?number}[]} figures The number of fragments comes first.
  */
 
 /** @param {number} share */
-const signed = (share) => (share ? `${share > 0 ? "+" : "−"}${percent(Math.abs(share))}` : "none");
+const signed = (share) => (share ? `${share > 0 ? "+" : "−"}${percent(Math.abs(share))}` : "no change");
 
 /** @param {Change} change @param {Column} column */
 function changeCell({ figures }, { key, format }) {
@@ -29,8 +29,9 @@ function showChanges(changes, shotCount) {
   byId("changes-note").append(
     "Largest change first. Both sides have today's calibration and corrections. ",
     others ? `Left out, as not fully labelled both times: ${counted(others, "shot")}. ` : "",
-    "Before: ",
-    ...provenance(before),
+    `Before: lake version ${before.lake_version}`,
+    ...before.models.map(({ name, hash }) => `, model ${name} ${hash.slice(0, 12)}`),
+    ".",
   );
   const columns = COLUMNS.filter(({ key }) => shots.some(({ figures }) => figures.some((one) => one.key === key)));
   /** @param {string} text @param {string} unit @param {Attributes} attributes */
@@ -41,7 +42,7 @@ function showChanges(changes, shotCount) {
       "tr",
       {},
       html("th", { scope: "row", class: "text" }, shot.video),
-      html("td", { "data-key": "largest" }, shot.largest == null ? "from or to none" : signed(shot.largest)),
+      html("td", { "data-key": "largest" }, shot.largest == null ? (shot.figures[0].after ? "newly found" : "all lost") : signed(shot.largest)),
       ...columns.map((column) => changeCell(shot, column)),
     ),
   );

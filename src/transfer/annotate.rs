@@ -13,6 +13,8 @@ use std::sync::Arc;
 pub struct Annotated {
     pub matched: HashSet<String>,
     pub changed: usize,
+    /// The videos that have an entry but are not wanted.
+    pub passed_over: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -96,9 +98,11 @@ async fn draft(
 ) -> Result<Draft> {
     *outcome = Annotated::default();
     let (videos, mut changed) = (latest.videos().await?, BTreeMap::new());
-    for (name, entries) in
-        Names::new(videos).assign(entries, &mut outcome.notes).into_iter().filter(|(name, _)| wanted(name))
-    {
+    for (name, entries) in Names::new(videos).assign(entries, &mut outcome.notes) {
+        if !wanted(name) {
+            outcome.passed_over.push(name.into());
+            continue;
+        }
         let video = settle(videos[name].clone(), &entries, &mut outcome.notes)?;
         outcome.matched.insert(name.into());
         if video != videos[name] {

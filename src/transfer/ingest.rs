@@ -18,6 +18,9 @@ const FILMS_AT_ONCE: usize = 3;
 /// Finished videos are committed this often, so that a set of stills does not take a version each.
 const COMMIT_EVERY: Duration = Duration::from_secs(5);
 
+/// A file that is touched each night would add one each night.
+const KEPT_ORIGINS: usize = 8;
+
 /// What the user says of every video of one command.
 #[derive(Default)]
 pub struct Facts {
@@ -140,7 +143,7 @@ async fn read(writer: &Writer, name_is_taken: bool, film: Film, progress: Progre
         timing,
         mm_per_px: None,
         facts: vec![],
-        origin,
+        origins: origin.into_iter().collect(),
     };
     Ok(Read { source, video, segments, notes })
 }
@@ -157,10 +160,20 @@ async fn draft(
         committed.values().map(|video| (video.content.as_str(), video.video.as_str())).collect();
     outcomes.clear();
     for film in films {
-        let name = &film.video.video;
-        let existing = drafted.get(name.as_str()).or(committed.get(name));
+        let (mut name, mut notes, origin) = (film.video.video.as_str(), film.notes.clone(), film.video.origins.first());
+        // No one is there to read a warning when a job meets a film that was moved or copied.
+        if let Some(&twin) = by_content.get(film.video.content.as_str())
+            && origin.is_some()
+            && film.video.frames > 1
+            && !committed.contains_key(name)
+            && twin != name
+        {
+            notes = vec![format!("'{name}' has the same frames, so it is not added")];
+            name = twin;
+        }
+        let existing = drafted.get(name).or(committed.get(name));
         if existing.is_some_and(|existing| existing.content != film.video.content) {
-            outcomes.push(Err(anyhow!("{}: the lake already has a video '{name}' with other content: rename the file, or ingest the folder above it", film.source.path().display())));
+            outcomes.push(Err(anyhow!("{}: the lake already has a video '{name}' with other content: rename the file, or ingest the folder above it. If that video is wrong or incomplete, `framelake remove video` takes it out", film.source.path().display())));
             continue;
         }
         if existing.is_none() && film.segments.is_empty() {
@@ -168,9 +181,11 @@ async fn draft(
             outcomes.push(Err(anyhow!("{path}: another run removed the video '{name}' meanwhile: ingest it again")));
             continue;
         }
-        let mut notes = film.notes.clone();
-        let video = match (existing, &film.video.origin) {
-            (Some(existing), Some(origin)) => Video { origin: Some(origin.clone()), ..existing.clone() },
+        let video = match (existing, origin) {
+            (Some(existing), Some(origin)) => {
+                let origins = existing.origins.iter().chain([origin]).unique().tail(KEPT_ORIGINS).cloned().collect();
+                Video { origins, ..existing.clone() }
+            }
             _ => facts.applied(existing.unwrap_or(&film.video).clone(), &mut notes),
         };
         let change = existing

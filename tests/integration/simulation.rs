@@ -12,8 +12,9 @@ use framelake::engine::Engine;
 use framelake::engine::label::Request;
 use framelake::formats::film::Source;
 use framelake::lake::cells::image;
+use framelake::lake::entries::Run;
 use framelake::lake::restore::{Wanted, restore};
-use framelake::lake::{Manifest, Snapshot, Store, Writer, gc, remove, verify};
+use framelake::lake::{Draft, Manifest, Snapshot, Store, Writer, gc, remove, verify};
 use framelake::tables::slice::{self, Slice};
 use framelake::transfer::ingest::{Facts, Film, ingest};
 use futures::{StreamExt, TryStreamExt};
@@ -106,13 +107,15 @@ async fn audit(snapshot: &Snapshot) -> Result<Content> {
 struct World<'a> {
     films: &'a [Source],
     shared: Arc<InMemory>,
+    /// Whether gc takes running jobs for dead, as it would after a long silence. Only the floor protects the lake then.
+    leases_lapse: bool,
     /// Each command that said it had committed, with the version that it began from and the one it made.
     acknowledged: RefCell<Vec<(Command, i64, i64)>>,
 }
 
 impl<'a> World<'a> {
     fn new(films: &'a [Source]) -> Self {
-        Self { films, shared: Arc::new(InMemory::new()), acknowledged: RefCell::default() }
+        Self { films, shared: Arc::new(InMemory::new()), leases_lapse: false, acknowledged: RefCell::default() }
     }
 
     async fn latest(&self) -> Result<Arc<Snapshot>> {
@@ -167,7 +170,12 @@ impl<'a> World<'a> {
         };
         let excuses =
             ["injected", "meanwhile", "has no video", "has no column", "there is no version", "there is no lake"];
-        ensure!(excuses.iter().any(|excuse| text.contains(excuse)) || needed < floor, "{command:?} failed: {text}");
+        // A lease that lapses at once looks like one that was created twice.
+        let lapsed = self.leases_lapse && text.contains("create-if-absent");
+        ensure!(
+            excuses.iter().any(|excuse| text.contains(excuse)) || needed < floor || lapsed,
+            "{command:?} failed: {text}"
+        );
         Ok(())
     }
 
@@ -176,6 +184,11 @@ impl<'a> World<'a> {
         for lease in leases {
             self.shared.delete(&lease.as_str().into()).await.unwrap();
         }
+    }
+
+    async fn expire_all(&self) {
+        let leases = self.shared.list(Some(&"leases".into())).map(|file| file.unwrap().location.to_string());
+        self.expire(&leases.collect::<Vec<_>>().await).await;
     }
 
     /// Replays the manifests: each must differ from the one before it only as its own commit says.
@@ -244,8 +257,7 @@ impl<'a> World<'a> {
     /// Whatever came before, the same commands on a sound store finish the work, and gc then leaves
     /// only what the newest version lists.
     async fn recover(&self) -> Result<()> {
-        let leases = self.shared.list(Some(&"leases".into())).map_ok(|file| file.location.to_string());
-        self.expire(&leases.try_collect::<Vec<_>>().await?).await;
+        self.expire_all().await;
         for command in [Command::Ingest(0), Command::Ingest(1), Command::Label(7), Command::Gc] {
             self.perform(command, self.latest().await?).await?;
         }
@@ -280,6 +292,9 @@ impl<'a> World<'a> {
             };
             // Without patience, a lost reply reaches the commit protocol itself.
             let patience = Duration::from_secs(if random.random() { 60 } else { 0 });
+            if self.leases_lapse && matches!(command, Command::Gc) {
+                self.expire_all().await;
+            }
             self.process(command, Faulty::new(&self.shared, script), patience).await?;
             let leases = leases.lock().unwrap().clone();
             self.expire(&leases).await;
@@ -289,7 +304,8 @@ impl<'a> World<'a> {
 }
 
 async fn simulate(films: &[Source], seed: u64) -> Result<usize> {
-    let (world, mut random) = (World::new(films), ChaCha8Rng::seed_from_u64(seed));
+    let (world, mut random) =
+        (World { leases_lapse: seed % 2 == 1, ..World::new(films) }, ChaCha8Rng::seed_from_u64(seed));
     for command in [Command::Ingest(0), Command::Label(0), Command::Ingest(1), Command::Label(1000)] {
         world.perform(command, world.latest().await?).await?;
     }
@@ -355,5 +371,31 @@ async fn a_crash_at_any_step_of_any_command_loses_nothing() {
                 break;
             }
         }
+    }
+}
+
+#[tokio::test]
+async fn gc_spares_a_running_job_and_refuses_the_commit_of_one_that_it_took_for_dead() {
+    let (_folder, films) = write_films();
+    for is_silent in [false, true] {
+        let world = World::new(&films);
+        let perform = async |command| world.perform(command, world.latest().await.unwrap()).await.unwrap();
+        perform(Command::Ingest(0)).await;
+        let base = world.latest().await.unwrap();
+        let job = async |writer: &Writer| {
+            let file = writer.put("sidecars", ".parquet", "work".into(), 0).await?;
+            for command in [Command::Label(0), Command::Label(1000)] {
+                perform(command).await;
+            }
+            if is_silent {
+                world.expire_all().await;
+            }
+            perform(Command::Gc).await;
+            assert_eq!(writer.store().read(&file).await.is_err(), is_silent);
+            writer
+                .commit(base.clone(), async |_: &Snapshot| Ok(Draft { run: Some(Run::default()), ..Draft::default() }))
+                .await
+        };
+        assert_eq!(Writer::run(&base, "test", job).await.is_err(), is_silent);
     }
 }

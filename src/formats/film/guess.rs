@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub struct Guess {
-    /// As `Source::files` would give them, if the guess is right.
+    /// As `Source::files` would give them, if the guess is right. None for a header whose frames are missing.
     pub files: Vec<PathBuf>,
     /// The other files that it needs.
     pub headers: Vec<PathBuf>,
@@ -15,7 +15,7 @@ pub struct Guess {
     pub folder: Option<PathBuf>,
 }
 
-/// Files of no known kind are left out, and so are Photron headers without frames of the same name.
+/// Files of no known kind are left out, and so are the Photron headers that seem to describe an export.
 pub fn guess(files: Vec<PathBuf>, stills: bool) -> Vec<Guess> {
     let (headers, files): (Vec<_>, Vec<_>) =
         files.into_iter().partition(|file| Kind::of(file) == Some(Kind::PhotronHeader));
@@ -28,11 +28,14 @@ pub fn guess(files: Vec<PathBuf>, stills: bool) -> Vec<Guess> {
                 images.entry(file.parent().map(Path::to_owned).unwrap_or_default()).or_default().push(file);
             }
             Some(kind) => {
-                let headers = (kind == Kind::Photron).then(|| headers.remove(&file.with_extension(""))).flatten();
+                let headers = headers.remove(&file.with_extension("")).filter(|_| kind == Kind::Photron);
                 guesses.push(Guess { files: vec![file], headers: headers.unwrap_or_default(), folder: None });
             }
         }
     }
+    let lone =
+        headers.into_values().filter(|headers| headers[0].parent().is_none_or(|folder| !images.contains_key(folder)));
+    guesses.extend(lone.sorted().map(|headers| Guess { files: vec![], headers, folder: None }));
     for (folder, files) in images {
         let guess = |files| Guess { files, headers: vec![], folder: Some(folder.clone()) };
         match group(files.clone()).into_iter().collect::<Result<Vec<_>, _>>() {
