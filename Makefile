@@ -8,7 +8,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # A demo or a test must never reach the user's own lake or cluster.
 unexport FRAMELAKE_LAKE FRAMELAKE_CLUSTER
 
-.PHONY: build release demo test test-unet lint format docs bench bench-labels bench-tracks
+.PHONY: build release demo test test-unet test-seeds lint format docs bench bench-labels bench-tracks bench-scale bench-faults
 
 build:
 	cargo build --locked
@@ -29,6 +29,10 @@ test-unet: build $(VENV)/test.done
 	$(VENV)/bin/pip install --quiet torch segmentation-models-pytorch onnxscript
 	FRAMELAKE_BINARY="$(FRAMELAKE)" $(VENV)/bin/pytest -m unet -s
 
+# The faulty store with 10,000 seeds, where `make test` has 200.
+test-seeds:
+	FRAMELAKE_SEEDS=0..10000 cargo test --locked --release --test integration no_committed_data -- --nocapture
+
 lint: $(VENV)/test.done
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
@@ -43,7 +47,7 @@ format: $(VENV)/test.done
 docs: build
 	"$(FRAMELAKE)" functions > docs/functions.md
 
-bench: bench-labels bench-tracks
+bench: bench-labels bench-tracks bench-scale bench-faults
 
 bench-labels: release $(VENV)/test.done
 	$(VENV)/bin/python benches/labels.py "$(TARGET)/release/framelake"
@@ -51,6 +55,12 @@ bench-labels: release $(VENV)/test.done
 bench-tracks: release $(VENV)/test.done
 	$(VENV)/bin/pip install --quiet trackpy numba pandas
 	PYTHONPATH=tests/python $(VENV)/bin/python benches/tracks.py "$(TARGET)/release/framelake"
+
+bench-scale: release $(VENV)/test.done
+	$(VENV)/bin/python benches/scale.py "$(TARGET)/release/framelake"
+
+bench-faults: release $(VENV)/test.done
+	$(VENV)/bin/python benches/faults.py "$(TARGET)/release/framelake"
 
 $(VENV)/demo.done: demo/requirements.txt
 	$(PYTHON) -m venv $(VENV)

@@ -1,0 +1,134 @@
+"""A lake of very many small videos, built and kept by the nightly job.
+
+Usage: scale.py FRAMELAKE [VIDEOS]. It needs about 3 GB of temporary space.
+"""
+
+import csv
+import io
+import json
+import os
+import statistics
+import sys
+import tempfile
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import tifffile
+from labels import CARD, NEAR_FREE_GRAPH
+from timing import Run, report, run
+
+ROUNDS = 5
+FRAMES, HEIGHT, WIDTH = 77, 16, 48
+SIDE, FLIGHT = 3, 14
+NIGHTLY = Path(__file__).parents[1] / "jobs/nightly.toml"
+
+
+def write_films(folder: Path, numbers: range) -> None:
+    """In each, one dark square crosses a noisy field."""
+    folder.mkdir(parents=True, exist_ok=True)
+    template = io.BytesIO()
+    tifffile.imwrite(template, np.zeros((FRAMES, HEIGHT, WIDTH), np.uint16), photometric="minisblack")
+    start = tifffile.TiffFile(io.BytesIO(template.getvalue())).series[0].dataoffset
+    assert start is not None
+    for number in numbers:
+        random = np.random.default_rng(number)
+        frames = random.integers(2000, 2016, (FRAMES, HEIGHT, WIDTH), np.uint16)
+        first, top = random.integers(0, FRAMES - FLIGHT), random.integers(2, HEIGHT - SIDE - 1)
+        for step in range(FLIGHT):
+            frames[first + step, top : top + SIDE, 2 + 3 * step : 2 + 3 * step + SIDE] = 100
+        template.getbuffer()[start : start + frames.nbytes] = frames.tobytes()
+        (folder / f"{number:05}.tif").write_bytes(template.getvalue())
+    rows = "".join(f"{number:05},30000,0.1\n" for number in range(numbers.stop))
+    (folder.parent / "shots.csv").write_text(f"video,fps,mm_per_px\n{rows}")
+
+
+def requests_of(binary: str, lake: Path, sql: str) -> tuple[int, str]:
+    """Runs a query with the lake behind a server that answers S3's GET, and counts what it is asked."""
+    asked = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
+            asked.append(self.path)
+
+        def log_error(self, format: str, *arguments: object) -> None:
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=str(lake.parent))) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        keys = ["AWS_ACCESS_KEY_ID=bench", "AWS_SECRET_ACCESS_KEY=bench"]
+        endpoint = f"AWS_ENDPOINT_URL=http://127.0.0.1:{server.server_port}"
+        output = run("env", *keys, endpoint, binary, "--lake", f"s3://{lake.name}", "sql", "--format=csv", sql).output
+        server.shutdown()
+    return len(asked), output.split()[1]
+
+
+def metadata_of_one_more(binary: str, lake: Path, film: Path) -> int:
+    def size() -> int:
+        return sum(file.stat().st_size for pattern in ["manifests/*", "data/*/index/*"] for file in lake.glob(pattern))
+
+    before = size()
+    run(binary, "--lake", lake, "ingest", film)
+    return size() - before
+
+
+def build(binary: str, work: Path, videos: int) -> Run:
+    write_films(work / "incoming", range(videos))
+    onnx.save(onnx.parser.parse_model(NEAR_FREE_GRAPH), work / "model.onnx")
+    (work / "model.toml").write_text(CARD)
+    (work / "job.toml").write_text(NIGHTLY.read_text().replace("[[ingest]]", '[[ingest]]\nsettle = "0s"'))
+    run(binary, "--lake", work / "lake", "model", "add", "plume", work / "model.toml")
+    return run(binary, "--lake", work / "lake", "--device", "cpu", "run", work / "job.toml")
+
+
+def measure(binary: str, videos: int, work: Path) -> bool:
+    small, lake = work / "small", work / "large/lake"
+    job = lake.with_name("job.toml")
+
+    def timed(*arguments: str | Path) -> tuple[float, str]:
+        runs = [run(binary, "--lake", lake, "--device", "cpu", *arguments) for _ in range(ROUNDS)]
+        return statistics.median(one.seconds for one in runs), runs[-1].output
+
+    build(binary, small, 10)
+    first = build(binary, lake.parent, videos)
+    with open(lake.with_name("results") / "shots.csv") as table:
+        assert [row["fragments"] for row in csv.DictReader(table)] == ["1"] * videos
+    os.sync()
+
+    status, printed = timed("status")
+    assert f"{videos} video(s), {videos * FRAMES} frames" in printed
+    area = "SELECT sum(mask_area(mask)) FROM frames"
+    one_video, printed = timed("sql", "--format=csv", f"{area} WHERE video = '{videos // 2:05}'")
+    assert printed.split()[1] == str(SIDE * SIDE * FLIGHT)
+    requests, total = requests_of(binary, lake, area)
+    assert total == str(SIDE * SIDE * FLIGHT * videos)
+    idle, printed = timed("run", job, "--format=json")
+    assert not any(step["due_because"] for step in json.loads(printed)["labels"] + json.loads(printed)["steps"])
+
+    write_films(lake.with_name("incoming"), range(videos, videos + 1))
+    film = lake.with_name("incoming") / f"{videos:05}.tif"
+    here, in_small = (metadata_of_one_more(binary, one, film) for one in (lake, small / "lake"))
+    next_night = run(binary, "--lake", lake, "--device", "cpu", "run", job)
+
+    print(f"\n{videos} videos, {videos * FRAMES} frames of {WIDTH}x{HEIGHT}, on {len(os.sched_getaffinity(0))} cores.")
+    print(f"Warm file cache, median of {ROUNDS} whole commands.")
+    for name, one in [("the first night", first), ("a night with one new video", next_night)]:
+        print(f"{name}: {one.seconds:.0f} s in {one.peak_bytes / 2**30:.2f} GiB")
+    rows = [
+        ("status, seconds", status, 1, ""),
+        ("a query of one video, seconds", one_video, 1, ""),
+        ("requests for all masks / videos", requests / videos, 1, f"{requests} requests"),
+        ("a night with nothing new, seconds", idle, 5, ""),
+        ("a video's metadata / in 10 videos", here / in_small, 2, f"{here} and {in_small} bytes"),
+    ]
+    return all([report(name, value, f"under {limit}", value < limit, detail) for name, value, limit, detail in rows])
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        all_met = measure(sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 13000, Path(folder))
+    sys.exit(0 if all_met else 1)
