@@ -185,7 +185,7 @@ impl Engine {
         };
         tokio::select! {
             receipts = work => receipts,
-            never = self.watch(writer, units, progress), if self.cluster.is_some() && !progress.is_hidden() => match never {},
+            never = self.watch(writer, units, progress), if self.cluster.is_some() => match never {},
         }
     }
 
@@ -204,7 +204,8 @@ impl Engine {
     /// A cluster gives its receipts only when a job ends, so progress is read from the run's folder.
     async fn watch(&self, writer: &Writer, units: &[Unit], progress: &ProgressBar) -> std::convert::Infallible {
         loop {
-            tokio::time::sleep(Duration::from_millis(1000 + units.len() as u64 / 10)).await;
+            let pause = Duration::from_millis(1000 + units.len() as u64 / 10);
+            tokio::time::sleep(if progress.is_hidden() { 10 * pause } else { pause }).await;
             if let Ok(written) = plan::written(&self.snapshot, &writer.folder()).await {
                 progress.set_position(frames(units.iter().filter(|unit| written.contains_key(&unit.key))));
             }

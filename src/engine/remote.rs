@@ -1,6 +1,6 @@
 //! Runs a plan on a cluster, and sends it again when the cluster, and not the plan, has failed.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use datafusion::error::DataFusionError;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
@@ -33,7 +33,9 @@ pub(super) async fn persist<T, Taking: Future<Output = Result<T, DataFusionError
         match take(frame.clone().execute_stream().await?).await {
             Ok(taken) => return Ok(taken),
             // Ballista marks the scheduler's own verdict by its wording alone.
-            Err(error) if error.find_root().message().starts_with("Job ") => return Err(error.into()),
+            Err(error) if error.find_root().message().starts_with("Job ") => {
+                bail!("{}", cause(&error.find_root().message()))
+            }
             Err(error) if submission == SUBMISSIONS => {
                 return Err(error).context(format!("the scheduler or an executor was lost {SUBMISSIONS} times"));
             }
@@ -41,6 +43,17 @@ pub(super) async fn persist<T, Taking: Future<Output = Result<T, DataFusionError
         }
         submission += 1;
     }
+}
+
+/// Ballista wraps a task's error in its debugging form, once or twice.
+fn cause(verdict: &str) -> String {
+    let plain = verdict.replace("\\\\", "\\").replace("\\\"", "\"").replace("\\'", "'");
+    let start = ["error: \"", "Execution(\"", "External(\""]
+        .iter()
+        .filter_map(|lead| Some(plain.rfind(lead)? + lead.len()))
+        .max();
+    let inner = start.map(|start| plain[start..].trim_end_matches([')', '}', ' ', '\n']));
+    inner.map_or(verdict.trim(), |inner| inner.trim_end_matches(['"', ')', '}', ' '])).into()
 }
 
 /// Waits for the first rows. Once those are out, a query cannot start again.

@@ -213,6 +213,7 @@ impl Source<'_> {
         if !films.is_empty() {
             let facts =
                 Facts { campaign: self.step.campaign.clone(), fps: self.step.fps, mm_per_px: self.step.mm_per_px };
+            tracing::info!("ingesting {} film(s) from {}", films.len(), self.place.location);
             let progress = (self.setting.progress)(false);
             *snapshot = ingest(snapshot.clone(), films, &facts, &progress, |outcome| self.record(outcome)).await?;
         }

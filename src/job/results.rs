@@ -140,6 +140,7 @@ impl Results<'_> {
             step.due_because = Some(reason.into());
         }
         if self.setting.mode == Mode::Real {
+            tracing::info!("{} {}", step.kind, step.name);
             step.outcome = self.run(engine, task, &step.name).await?;
         }
         Ok(())
