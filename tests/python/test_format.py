@@ -25,6 +25,8 @@ def test_the_recipe_reads_frames_and_masks(lake, monkeypatch, reader):
         lake.run("model", "add", "m", graphs.save(lake.folder, graphs.brighter_than(level)))
         lake.run("label", "mask", "segment('m', image)")
     lake.ingest_array("rgb", films["rgb"])
+    # Each label's three sidecars share one file.
+    assert [file.suffixes for file in lake.path.glob("data/*/sidecars/*")] == [[".pack", ".parquet"]] * 2
 
     names = recipe(lake, monkeypatch)
     images, masks = list(names["images"](names[reader])), list(names["masks"]("mask", names[reader]))

@@ -2,8 +2,10 @@
 
 import csv
 import re
+import shutil
 
 import contrast_model
+import discs
 import numpy as np
 import pytest
 from browser import Page, chromium
@@ -14,6 +16,7 @@ from selenium.webdriver import ActionChains, Keys
 WIDTH, HEIGHT, FRAMES = 640, 304, 30
 SPOILT_FRAME = 17
 MARKUP = ["<script>", "<img src=x onerror=alert(1)>", "=1+1"]
+BLURS = {MARKUP[0]: 1, MARKUP[1]: 3, "sharp": 1e-9, MARKUP[2]: 2}
 CHARTS = ["size-by-number", "size-by-volume", "speed", "size-against-speed"]
 
 
@@ -79,6 +82,24 @@ def campaign(tmp_path_factory):
         lake.run("set", "--video", name, f"tilt={angle}")
     add_shot(lake, "partial", edit=first_twenty_frames)
     lake.run("set", "--video", "=1+1", "note=<b>x</script><!--{{script}}{{style}}{{data}}")
+    return lake
+
+
+@pytest.fixture(scope="module")
+def relabelled_lake(tmp_path_factory):
+    """Its last version has a model that draws every disc smaller. The more blur, the more so."""
+    lake = Lake(tmp_path_factory.mktemp("relabelled"))
+    films = [discs.cine(lake.folder / f"{name}.cine", blur=blur) for name, blur in BLURS.items()]
+    lake.run("ingest", *films, "--mm-per-px", 0.1)
+    for level in [discs.BAD, discs.GOOD]:
+        discs.add_model(lake, level)
+        lake.run("label", "mask", discs.SEGMENT)
+    return lake.path
+
+
+@pytest.fixture
+def relabelled(lake, relabelled_lake):
+    shutil.copytree(relabelled_lake, lake.path)
     return lake
 
 
@@ -304,3 +325,73 @@ def test_a_film_with_no_fragments(report, lake):
     assert page.text("#charts") == "No fragments were found."
     assert not drawn_mask(page).any()
     assert not re.search("NaN|undefined|null", page.one("body").text)
+
+
+def changes(page):
+    """Each row's cells by their keys, in the page's order."""
+    names, columns = page.texts("#changed-shots tbody th"), keys(page, "#changed-shots tbody tr:first-child td")
+    cells = zip(*(page.texts(f'#changed-shots td[data-key="{key}"]') for key in columns), strict=True)
+    return {name: dict(zip(columns, row, strict=True)) for name, row in zip(names, cells, strict=True)}
+
+
+def assert_shows_share(text, share):
+    assert text[0] == ("+" if share > 0 else "\N{MINUS SIGN}")
+    assert_shows(text[1:], abs(share))
+
+
+def test_a_new_model_shows_what_it_did_to_each_shot_largest_change_first(report, relabelled):
+    version = relabelled.version() - 1
+    before, after = (
+        {row["video"]: row for row in relabelled.sql("SELECT * FROM shots", *at)} for at in [["--at", version], []]
+    )
+    page = report(relabelled)
+    rows = changes(page)
+    assert list(rows) == sorted(BLURS, key=BLURS.get, reverse=True)
+    assert not page.all("img") and len(page.all("script")) == 2
+    for video, cells in rows.items():
+        largest, shares = cells.pop("largest"), []
+        assert set(cells) == {"fragments", "volume_mm3", "d50_mm", "volume_d50_mm", "mean_speed_m_s"}
+        for key, text in cells.items():
+            old, new = before[video][key], after[video][key]
+            if old == new:
+                assert_shows(text, new)
+                continue
+            shown_old, shown_new, share = re.fullmatch(r"(\S+) → (\S+) \((\S+)\)", text).groups()
+            shares.append(new / old - 1)
+            assert_shows(shown_old, old)
+            assert_shows(shown_new, new)
+            assert_shows_share(share, shares[-1])
+        if shares:
+            assert_shows_share(largest, max(shares, key=abs))
+        else:
+            assert largest == "no change"
+    note = page.text("#changes-note")
+    assert re.search(rf"[Ll]ake version {version}\b", note)
+    assert relabelled.value("SELECT model_hash FROM runs ORDER BY version LIMIT 1")[:12] in note
+
+
+def test_only_the_masks_count_as_a_change(report, relabelled):
+    relabelled.run("set", "--video", "sharp", "mm_per_px=0.3")
+    relabelled.run("correct", "mask", discs.pngs(relabelled.folder / "fixed", "sharp", {4: discs.masks(7)[4]}))
+    relabelled.run("ingest", discs.cine(relabelled.folder / "later.cine", 7))
+    relabelled.run("label", "mask", discs.SEGMENT)
+    page = report(relabelled)
+    rows = changes(page)
+    assert set(rows) == set(BLURS) and "1 shot." in page.text("#changes-note")
+    assert rows["sharp"]["largest"] == "no change"
+    assert_shows(rows["sharp"]["volume_mm3"], relabelled.value("SELECT volume_mm3 FROM shots WHERE video = 'sharp'"))
+
+
+def test_a_model_that_finds_nothing_shows_as_a_change(report, relabelled):
+    discs.add_model(relabelled, 0)
+    relabelled.run("label", "mask", discs.SEGMENT)
+    page = report(relabelled)
+    shown = {(cells["largest"], cells["fragments"]) for cells in changes(page).values()}
+    assert shown == {("all lost", "3 → 0 (\N{MINUS SIGN}100.0%)")}
+    assert not re.search("NaN|Infinity|undefined|null|false", page.one("#changes").text)
+
+
+def test_without_a_change_there_is_no_such_section(report, relabelled):
+    assert not report(relabelled, "--at", relabelled.version() - 1).all("#changes")
+    relabelled.run("gc", "--keep", "0s", "--delete")
+    assert not report(relabelled).all("#changes")
