@@ -122,10 +122,11 @@ impl Results<'_> {
             }
             Task::Track(_) | Task::Report(_) => true,
         };
-        let mut earlier = self.last.iter().flat_map(|last| last.steps.iter().map(|old| (&last.lake_run_id, old)));
-        if let Some((run_id, old)) = earlier.find(|(_, old)| (old.kind, &old.name) == (step.kind, &step.name)) {
+        let mut earlier = self.last.iter().flat_map(|last| last.steps.iter().map(|old| (last, old)));
+        if let Some((last, old)) = earlier.find(|(_, old)| (old.kind, &old.name) == (step.kind, &step.name)) {
+            let Manifest { version, run_id, .. } = &self.snapshot.manifest;
             let reason = match (self.output, &old.outcome.hash) {
-                _ if *run_id != self.snapshot.manifest.run_id => "the lake has changed",
+                _ if (last.lake_version, &last.lake_run_id) != (*version, run_id) => "the lake has changed",
                 _ if old.key != step.key => "the step, or framelake, has changed",
                 _ if old.outcome.error.is_some() => "it failed last time",
                 _ if !is_repeatable => "it reads more than the lake",
