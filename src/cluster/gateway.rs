@@ -1,12 +1,14 @@
 //! Takes a client's job for Ballista's scheduler, and ends it when the client goes or no executor comes.
 //! By itself, the scheduler would do neither.
 
+use super::locations;
 use ballista_core::config::BALLISTA_JOB_NAME;
 use ballista_core::serde::protobuf::execute_query_params::Query;
 use ballista_core::serde::protobuf::job_status::Status as JobState;
 use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpc;
 use ballista_core::serde::protobuf::{ExecuteQueryParams, FailedJob, GetJobStatusResult, JobStatus, KeyValuePair};
 use ballista_core::version::insert_version_header;
+use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::scheduler_server::SchedulerServer;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use futures::StreamExt;
@@ -25,7 +27,7 @@ const TICK: Duration = Duration::from_millis(100);
 
 /// Answers with one status: the job's last.
 pub(super) async fn submit(
-    scheduler: Scheduler,
+    (scheduler, cluster): (Scheduler, BallistaCluster),
     mut request: Request<ExecuteQueryParams>,
 ) -> Result<Response<Statuses>, Status> {
     // A physical plan could name any file for a shuffle to write or read.
@@ -46,7 +48,14 @@ pub(super) async fn submit(
             Err(refusal) => drop(client.send(failure(&name, refusal.message().into()))),
         }
     });
-    let verdict = async { verdict.await.map_err(|_| Status::unavailable("the scheduler has lost the job")) };
+    let verdict = async move {
+        let mut verdict = verdict.await.map_err(|_| Status::unavailable("the scheduler has lost the job"))?;
+        if let Some(JobStatus { job_id, status: Some(JobState::Successful(job)), .. }) = &mut verdict.status {
+            let mended = locations::drop_stale(cluster.job_state().as_ref(), job_id, job).await;
+            mended.map_err(|error| Status::internal(error.to_string()))?;
+        }
+        Ok(verdict)
+    };
     let mut response = Response::new(futures::stream::once(verdict).boxed());
     insert_version_header(response.metadata_mut());
     Ok(response)

@@ -8,6 +8,7 @@ mod codec;
 mod credentials;
 pub mod executor;
 mod gateway;
+mod locations;
 pub mod monitor;
 mod repairs;
 mod results;

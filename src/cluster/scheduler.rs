@@ -42,7 +42,7 @@ pub async fn serve(member: Member, address: SocketAddr) -> Result<()> {
         ..SchedulerConfig::default()
     };
     let cluster = BallistaCluster::new_from_config(&config).await?;
-    let scheduler: Scheduler = create_scheduler(cluster, Arc::new(config)).await?;
+    let scheduler: Scheduler = create_scheduler(cluster.clone(), Arc::new(config)).await?;
 
     let (reporter, health) = tonic_health::server::health_reporter();
     // Executors can only find a scheduler that is ready without them.
@@ -55,7 +55,7 @@ pub async fn serve(member: Member, address: SocketAddr) -> Result<()> {
         router = router.route_service(&format!("{SERVICE}/{call}"), service.clone());
     }
     let router = router
-        .route(&format!("{SERVICE}/ExecuteQueryPush"), streaming(scheduler.clone(), gateway::submit))
+        .route(&format!("{SERVICE}/ExecuteQueryPush"), streaming((scheduler.clone(), cluster), gateway::submit))
         .route("/metrics", monitor::metrics(move || measure(scheduler.clone())));
     let stop = stop_signal()?;
     tracing::info!("scheduler listening on {address}");

@@ -112,7 +112,8 @@ impl Guard {
         // Each child loads the model anew, and one must not starve another of memory.
         static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
         let _turn = ONE_AT_A_TIME.lock().await;
-        let mut command = Command::new(std::env::current_exe()?);
+        // This name still means the running program after an upgrade has replaced its file.
+        let mut command = Command::new("/proc/self/exe");
         // In a group of its own, it does not take the terminal's Ctrl-C for a crash.
         command.args(&self.arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).kill_on_drop(true);
         let mut child = command.spawn().context("cannot start a process for a segment")?;

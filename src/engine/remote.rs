@@ -52,8 +52,8 @@ fn cause(verdict: &str) -> String {
         .iter()
         .filter_map(|lead| Some(plain.rfind(lead)? + lead.len()))
         .max();
-    let inner = start.map(|start| plain[start..].trim_end_matches([')', '}', ' ', '\n']));
-    inner.map_or(verdict.trim(), |inner| inner.trim_end_matches(['"', ')', '}', ' '])).into()
+    let inner = start.map(|start| plain[start..].trim_end().trim_end_matches('"').trim_end_matches([')', '}', ' ']));
+    inner.and_then(|inner| inner.strip_suffix('"')).unwrap_or(verdict.trim()).into()
 }
 
 /// Waits for the first rows. Once those are out, a query cannot start again.

@@ -122,7 +122,7 @@ impl Results<'_> {
             }
             Task::Track(_) | Task::Report(_) => true,
         };
-        let mut earlier = self.last.iter().flat_map(|last| last.steps.iter().map(|old| (last, old)));
+        let mut earlier = self.last.iter().flat_map(|last| last.steps.iter().map(move |old| (last, old)));
         if let Some((last, old)) = earlier.find(|(_, old)| (old.kind, &old.name) == (step.kind, &step.name)) {
             let Manifest { version, run_id, .. } = &self.snapshot.manifest;
             let reason = match (self.output, &old.outcome.hash) {
