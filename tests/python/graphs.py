@@ -44,6 +44,21 @@ def slow(layers=6):
     return parse("\n".join(steps), **weights)
 
 
+def greedy(most):
+    """Like `brighter_than(0.25)`, but asks for a petabyte when a batch has more than `most` frames."""
+    body = """
+        shape = Shape(x)
+        frames = Gather(shape, first)
+        too_many = Greater(frames, most)
+        size = Where(too_many, huge, one)
+        zeros = ConstantOfShape(size)
+        zero = ReduceSum(zeros)
+        bright = Sub(x, level)
+        y = Add(bright, zero)
+    """
+    return parse(body, first=[0], most=[most], huge=[2**48], one=[1], level=np.float32(0.25))
+
+
 def infer(path, tensors):
     """Runs each tensor alone, as a batch of one."""
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])

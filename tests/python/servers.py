@@ -1,14 +1,17 @@
 """Real server processes on loopback, each ended by the test that started it."""
 
 import contextlib
+import http.client
 import re
 import socket
+import ssl
 import subprocess
 
 import boto3
 from harness import wait_for
 
 KEY, SECRET = "framelake-test", "framelake-test-secret"
+LOG = "framelake=debug,ballista_scheduler=warn,ballista_executor=warn"
 
 
 def free_port():
@@ -28,40 +31,118 @@ def running(process):
             process.kill()
 
 
+class Minio(contextlib.AbstractContextManager):
+    """A server with the bucket `bucket`. Killed and started again, it keeps its port and its files."""
+
+    def __init__(self, program, folder):
+        self.program, self.folder, self.port = program, folder, free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.variables = {"AWS_ENDPOINT_URL": self.url, "AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
+        with contextlib.ExitStack() as on_failure:
+            on_failure.push(self)
+            self.start()
+            self.client("s3").create_bucket(Bucket="bucket")
+            on_failure.pop_all()
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def client(self, service):
+        keys = dict(aws_access_key_id=KEY, aws_secret_access_key=SECRET)
+        return boto3.client(service, "us-east-1", endpoint_url=self.url, **keys)
+
+    def start(self):
+        env = dict(MINIO_ROOT_USER=KEY, MINIO_ROOT_PASSWORD=SECRET, MINIO_UPDATE="off", MINIO_BROWSER="off")
+        command = [self.program, "server", self.folder / "data", "--address", f"127.0.0.1:{self.port}"]
+        with open(self.folder / "minio.log", "w") as log:
+            self.process = subprocess.Popen(command, env=env | {"HOME": self.folder}, stderr=log)
+        wait_for(lambda: "API:" in (self.folder / "minio.log").read_text())
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
 @contextlib.contextmanager
 def minio(program, folder):
     """Gives the AWS variables of a server with the bucket `bucket`."""
-    address = f"127.0.0.1:{free_port()}"
-    env = dict(MINIO_ROOT_USER=KEY, MINIO_ROOT_PASSWORD=SECRET, MINIO_UPDATE="off", MINIO_BROWSER="off", HOME=folder)
-    with open(folder / "minio.log", "w") as log:
-        process = subprocess.Popen([program, "server", folder / "data", "--address", address], env=env, stderr=log)
-    with running(process):
-        wait_for(lambda: "API:" in (folder / "minio.log").read_text())
-        keys = dict(aws_access_key_id=KEY, aws_secret_access_key=SECRET)
-        boto3.client("s3", "us-east-1", endpoint_url=f"http://{address}", **keys).create_bucket(Bucket="bucket")
-        yield {"AWS_ENDPOINT_URL": f"http://{address}", "AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
+    with Minio(program, folder) as server:
+        yield server.variables
+
+
+def tls(authority, identity=None):
+    """A client that trusts one folder of credentials, and presents the certificate of another, or none."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(authority / "ca.crt")
+    if identity:
+        context.load_cert_chain(identity / "tls.crt", identity / "tls.key")
+    return context
+
+
+def connect(port, context):
+    plain = socket.create_connection(("127.0.0.1", port), timeout=60)
+    return context.wrap_socket(plain, server_hostname="framelake") if context else plain
+
+
+def metrics_page(port, context):
+    with connect(port, context) as stream:
+        stream.sendall(b"GET /metrics HTTP/1.1\r\nHost: framelake\r\n\r\n")
+        with http.client.HTTPResponse(stream) as response:
+            response.begin()
+            return response.read().decode()
 
 
 class Cluster(contextlib.ExitStack):
+    """`ports` and `logs` have an entry for each server, in the order of their start."""
+
     def __init__(self, lake, executors=2):
         super().__init__()
-        self.lake, self.ports, self.logs = lake, [], []
+        self.lake, self.ports, self.logs, self.log_of = lake, [], [], {}
+        self.credentials = lake.env.get("FRAMELAKE_CREDENTIALS", lake.folder / "home/.config/framelake/credentials")
         with contextlib.ExitStack() as on_failure:
             on_failure.push(self)
             self.scheduler = self.serve("scheduler", "--port", 0)
             self.address = f"127.0.0.1:{self.ports[0]}"
             self.executors = [self.add_executor() for _ in range(executors)]
+            wait_for(lambda: self.metrics()["executors"] == executors)
             on_failure.pop_all()
         self.option = f"--cluster={self.address}"
 
     def add_executor(self):
         return self.serve("executor", "--scheduler", self.address, "--threads", 1)
 
+    def restart_scheduler(self):
+        self.scheduler = self.serve("scheduler", "--port", self.ports[0])
+
     def serve(self, *arguments):
         log = self.lake.folder / f"server-{len(self.logs)}.log"
         self.logs.append(log)
-        with open(log, "w") as out:
-            env = {"FRAMELAKE_LOG": "framelake=debug,ballista_scheduler=warn,ballista_executor=warn"}
-            process = self.enter_context(running(self.lake.start(*arguments, env=env, stderr=out)))
-        self.ports.append(int(wait_for(lambda: re.search(r"listening on 127.0.0.1:(\d+)", log.read_text()))[1]))
+        process = self.start(log, *arguments)
+        self.ports.append(int(self.wait_to_hear(process, r"listening on 127.0.0.1:(\d+)")[1]))
         return process
+
+    def start_client(self, *arguments, **options):
+        return self.start(self.lake.folder / f"client-{len(self.log_of)}.log", *arguments, self.option, **options)
+
+    def start(self, log, *arguments, **options):
+        with open(log, "w") as out:
+            # A killed executor leaves its temporary folder behind.
+            env = {"FRAMELAKE_LOG": LOG, "TMPDIR": self.lake.folder} | self.lake.env
+            process = self.enter_context(running(self.lake.start(*arguments, env=env, stderr=out, **options)))
+        self.log_of[process] = log
+        return process
+
+    def said(self, process):
+        return self.log_of[process].read_text()
+
+    def wait_to_hear(self, process, pattern):
+        def heard():
+            has_ended, found = process.poll() is not None, re.search(pattern, self.said(process))
+            assert found or not has_ended, self.said(process)
+            return found
+
+        return wait_for(heard, 120)
+
+    def metrics(self, server=0):
+        page = metrics_page(self.ports[server], tls(self.credentials, self.credentials))
+        return {name: int(value) for name, value in re.findall(r"^framelake_(\w+) (\d+)$", page, re.MULTILINE)}

@@ -1,17 +1,12 @@
 """A scheduler and executors as separate processes give what one process gives."""
 
-import signal
-import socket
-import ssl
-import subprocess
-
 import contrast_model
 import graphs
 import numpy as np
 import pytest
-from harness import PROJECT, Lake, noise, wait_for
+from harness import PROJECT, Lake, noise
 from pytest import approx
-from servers import SECRET, Cluster, free_port, minio
+from servers import SECRET, Cluster, minio
 
 SEGMENT = "segment('m', image)"
 
@@ -131,97 +126,9 @@ def test_what_a_cluster_cannot_run_is_explained(cluster):
         assert "run this without --cluster" in cluster.lake.refuse("sql", query, cluster.option)
 
 
-def answers(port, context):
-    """Whether the server sends anything of HTTP/2."""
-    try:
-        with socket.create_connection(("127.0.0.1", port), timeout=10) as plain:
-            stream = context.wrap_socket(plain, server_hostname="framelake") if context else plain
-            stream.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0")
-            return stream.recv(9)[3:4] == b"\4"
-    except (ssl.SSLError, ConnectionError):
-        return False
-
-
-def test_every_port_wants_the_credential(cluster):
-    folder = cluster.lake.folder / "home/.config/framelake/credentials"
-    assert folder.stat().st_mode & 0o077 == 0
-    anonymous, member = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    for context in (anonymous, member):
-        context.load_verify_locations(folder / "ca.crt")
-        context.set_alpn_protocols(["h2"])
-    member.load_cert_chain(folder / "tls.crt", folder / "tls.key")
-    for port in cluster.ports:
-        assert [answers(port, context) for context in (None, anonymous, member)] == [False, False, True]
-    stranger = {"HOME": str(cluster.lake.folder / "stranger")}
-    assert "other credentials" in cluster.lake.refuse("sql", "SELECT 1", cluster.option, env=stranger)
-
-
-def test_listening_beyond_loopback_needs_shared_credentials(lake):
-    assert "needs --credentials" in lake.refuse("scheduler", "--bind", "0.0.0.0")
-
-
-def test_a_cluster_query_touches_no_files(cluster):
-    lake = cluster.lake
-    (lake.folder / "own.csv").write_text("x\n1\n")
-    external = f"CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '{lake.folder}/own.csv'; SELECT * FROM t"
-    for query in ["SELECT * FROM 'own.csv'", external, f"COPY (SELECT 1) TO '{lake.folder}/made.csv'"]:
-        assert lake.refuse("sql", query, cluster.option)
-    assert not (lake.folder / "made.csv").exists()
-    assert lake.value("SELECT 1 + 1", cluster.option) == 2
-
-
 def test_another_lake_or_device_is_refused(cluster):
     lake = cluster.lake
     lake.run("ingest", "a.tif", "--lake", "other")
     for command in [("sql", "SELECT count(*) FROM frames"), ("label", "x", "frame")]:
         assert "is not the client's" in lake.refuse(*command, "--lake", "other", cluster.option)
     assert "this executor runs on cpu" in lake.refuse("label", "x", SEGMENT, "--device", "cuda", cluster.option)
-
-
-def test_a_lost_executor_costs_no_frame(lake):
-    lake.ingest_array("a", noise((8 * 1024, 32, 32)))
-    lake.run("model", "add", "m", graphs.save(lake.folder, graphs.slow(3)))
-    with Cluster(lake) as cluster:
-        client = lake.start("label", "mask", SEGMENT, cluster.option)
-        wait_for(lambda: list(lake.path.glob("data/*/sidecars/*.parquet")))
-        cluster.executors[0].kill()
-        assert client.wait(120) == 0
-    assert lake.last_run() == (8192, 0, 0)
-    assert lake.value(f"SELECT min(mask_iou(mask, {SEGMENT})) FROM frames") == 1
-
-
-def test_receipts_lost_with_an_executor_are_made_again(lake):
-    def sidecars():
-        return len(list(lake.path.glob("data/*/sidecars/*.parquet")))
-
-    lake.ingest_array("a", noise((8 * 1024, 32, 32)))
-    lake.run("model", "add", "m", graphs.save(lake.folder, graphs.slow(3)))
-    with Cluster(lake, executors=1) as cluster:
-        with open(lake.folder / "client.log", "w") as log:
-            client = lake.start("label", "mask", SEGMENT, cluster.option, stderr=log)
-        wait_for(sidecars)
-        client.send_signal(signal.SIGSTOP)
-        try:
-            wait_for(lambda: sidecars() == 8)
-            # The executor reports its tasks in order, so the label has ended once this is answered.
-            assert lake.value("SELECT count(*) FROM frames", cluster.option) == 8192
-            cluster.executors[0].kill()
-            cluster.add_executor()
-        finally:
-            client.send_signal(signal.SIGCONT)
-        assert client.wait(120) == 0
-    assert "sending the job again" in (lake.folder / "client.log").read_text()
-    assert lake.last_run() == (8192, 0, 0)
-    assert "loaded the model" not in cluster.logs[-1].read_text()
-
-
-def test_a_client_does_not_wait_for_ever(lake):
-    with Cluster(lake, executors=0) as cluster:
-        addresses = {cluster.address: "has no executors", f"127.0.0.1:{free_port()}": "cannot reach a scheduler"}
-        clients = [
-            lake.start("sql", "SELECT 1", "--cluster", address, "--wait=2s", stderr=subprocess.PIPE)
-            for address in addresses
-        ]
-        for client, cause in zip(clients, addresses.values(), strict=True):
-            last_line = client.communicate(timeout=120)[1].splitlines()[-1]
-            assert client.returncode == 1 and cause in last_line and "Gave up" in last_line

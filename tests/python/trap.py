@@ -1,0 +1,68 @@
+"""A lake whose model a test can watch, hold, hang or crash from within, with no help from the product.
+
+Each video is one segment and one batch, and its first pixel gives its number to trap.c.
+"""
+
+import subprocess
+from pathlib import Path
+
+import graphs
+import onnxruntime
+import tifffile
+from harness import noise, wait_for
+
+VIDEOS, FRAMES = 12, 20
+FIRST_TAG = 4000
+LABEL = ("label", "mask", "segment('m', image)")
+
+
+def fill(lake):
+    """Ingests the videos v0, v1 and so on, and adds the model `m`."""
+    (lake.folder / "films").mkdir()
+    for video in range(VIDEOS):
+        frames = noise((FRAMES, 16, 16), bits=11, seed=video)
+        frames[:, 0, 0] = FIRST_TAG + video
+        tifffile.imwrite(lake.folder / f"films/v{video}.tif", frames, photometric="minisblack")
+    lake.run("ingest", *sorted(lake.folder.glob("films/*")))
+    lake.run("model", "add", "m", graphs.save(lake.folder, graphs.convolution()))
+
+
+class Trap:
+    """Acts on the processes that `lake` starts from now on."""
+
+    def __init__(self, lake, compiler):
+        self.folder = lake.folder / "trap"
+        self.folder.mkdir()
+        real = lake.env.get("ORT_DYLIB_PATH") or next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*"))
+        constants = dict(LIBRARY=f'"{real}"', FOLDER=f'"{self.folder}"', FIRST_TAG=FIRST_TAG, VIDEOS=VIDEOS)
+        library, flags = self.folder / "trap.so", [f"-D{name}={value}" for name, value in constants.items()]
+        subprocess.run(
+            [compiler, "-shared", "-fPIC", *flags, "-o", library, Path(__file__).with_suffix(".c")], check=True
+        )
+        lake.env["ORT_DYLIB_PATH"] = str(library)
+
+    def crash(self, video):
+        (self.folder / f"crash-{video}").touch()
+
+    def hang(self, *videos):
+        for video in videos:
+            (self.folder / f"hang-{video}").touch()
+
+    def hold(self, after):
+        """Each process finishes so many segments, and then waits in the middle of the next."""
+        self.after = after
+        (self.folder / f"hold-{after}").touch()
+
+    def wait_until_held(self, processes):
+        wait_for(lambda: all(len(self.begun(process)) > self.after for process in processes), 120)
+
+    def release(self):
+        """Ends every crash, hang and hold."""
+        for order in self.folder.glob("*-*"):
+            if not order.name.startswith("begun"):
+                order.unlink()
+
+    def begun(self, process=None):
+        """The videos on which a process, or any, has begun to run the model."""
+        logs = self.folder.glob(f"begun-{process.pid if process else '*'}")
+        return [int(video) for log in logs for video in log.read_text().split()]
