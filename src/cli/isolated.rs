@@ -19,6 +19,8 @@ pub fn install_guard(global: &Global) {
 }
 
 pub async fn run(global: &Global) -> Result<()> {
+    // A supervisor may signal every process of an executor that is to drain, and that is no crash.
+    drop(crate::cluster::stop_signal()?);
     let request = std::io::stdin().lines().next().context("there is no request")??;
     // The parent holds stdin open, so its end means that no one waits any more.
     std::thread::spawn(|| {

@@ -35,6 +35,7 @@ use clap::{Parser, Subcommand};
 use global::Global;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use tempfile::TempDir;
 
 /// Camera files in, masks as a column, sizes and speeds out of SQL
 #[derive(Parser)]
@@ -144,9 +145,7 @@ fn start(command: Command, global: &Global) -> Result<()> {
 
 impl Command {
     async fn run(self, global: &Global) -> Result<()> {
-        if matches!(self, Self::Label(_) | Self::Run(_)) {
-            stop_when_told()?;
-        }
+        let _scratch = matches!(self, Self::Label(_) | Self::Run(_)).then(stop_when_told).transpose()?;
         match self {
             Self::Ingest(command) => command.run(global).await,
             Self::Set(command) => command.run(global).await,
@@ -180,15 +179,19 @@ impl Command {
 }
 
 /// The first process of a container ignores a signal that it does not handle. A cluster cancels the
-/// job when its client's connection closes.
-fn stop_when_told() -> Result<()> {
-    let stop = cluster::stop_signal()?;
+/// job when its client's connection closes. All temporary files go into the folder that this returns.
+fn stop_when_told() -> Result<TempDir> {
+    let (stop, scratch) = (cluster::stop_signal()?, tempfile::tempdir()?);
+    let path = scratch.path().to_owned();
+    tempfile::env::override_temp_dir(&path).expect("a process runs one command");
     tokio::spawn(async {
         let signal = stop.await;
         console::report(&anyhow::anyhow!("interrupted: running this again reuses what was finished"));
+        // Work goes on meanwhile, so some may stay.
+        let _ = std::fs::remove_dir_all(path);
         cluster::die_of(signal)
     });
-    Ok(())
+    Ok(scratch)
 }
 
 fn positive(text: &str) -> Result<f64, String> {

@@ -42,8 +42,9 @@ impl Restore {
 }
 
 async fn warn_of_lost_values(before: &Snapshot, after: &Snapshot, column: &str) -> Result<()> {
-    if before.manifest.columns.contains_key(column) {
-        let (old, new) = (before.sidecars(column).await?, after.sidecars(column).await?);
+    // It may have been removed, or be restored because it is damaged.
+    if let Ok(old) = before.sidecars(column).await {
+        let new = after.sidecars(column).await?;
         let left = |place| new.get(place).map_or(0, |sidecar| sidecar.labelled);
         let lost: i64 = old.iter().map(|(place, sidecar)| (sidecar.labelled - left(place)).max(0)).sum();
         if lost > 0 {

@@ -13,6 +13,7 @@ const NAME: &str = "framelake";
 const FILES: [&str; 3] = ["ca.crt", "tls.crt", "tls.key"];
 /// A peer that is silent for two of these is taken to be gone.
 const KEEP_ALIVE: Duration = Duration::from_secs(20);
+const CONNECT_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Credentials {
@@ -65,9 +66,9 @@ impl Credentials {
             .identity(self.identity.clone())
             .ca_certificate(self.authority.clone())
             .domain_name(NAME)
-            .timeout(KEEP_ALIVE);
+            .timeout(CONNECT_TIME);
         endpoint
-            .connect_timeout(KEEP_ALIVE)
+            .connect_timeout(CONNECT_TIME)
             .http2_keep_alive_interval(KEEP_ALIVE)
             .keep_alive_timeout(KEEP_ALIVE)
             .tls_config(tls)

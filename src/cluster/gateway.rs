@@ -1,18 +1,24 @@
-//! Takes a client's job for Ballista's scheduler, and ends it when the client goes or no executor comes.
-//! By itself, the scheduler would do neither.
+//! Takes a client's job for Ballista's scheduler, and ends it when the client goes, no executor comes, or
+//! it keeps killing them. By itself, the scheduler would wait for ever.
 
 use super::locations;
+use crate::engine::guard;
+use ballista_core::JobId;
 use ballista_core::config::BALLISTA_JOB_NAME;
 use ballista_core::serde::protobuf::execute_query_params::Query;
 use ballista_core::serde::protobuf::job_status::Status as JobState;
 use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpc;
+use ballista_core::serde::protobuf::task_status::Status as TaskState;
 use ballista_core::serde::protobuf::{ExecuteQueryParams, FailedJob, GetJobStatusResult, JobStatus, KeyValuePair};
 use ballista_core::version::insert_version_header;
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::scheduler_server::SchedulerServer;
+use ballista_scheduler::state::execution_stage::{ExecutionStage, TaskInfo};
+use ballista_scheduler::state::task_manager::JobInfoCache;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use itertools::Itertools;
 use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
@@ -23,7 +29,9 @@ type Statuses = BoxStream<'static, Result<GetJobStatusResult, Status>>;
 
 /// The header in which a client says how long its job may be without executors.
 pub(super) const PATIENCE_MS: &str = "framelake-patience-ms";
-const TICK: Duration = Duration::from_millis(100);
+const TICK: Duration = Duration::from_millis(250);
+/// One more than a label needs to set a segment aside.
+const MOST_LOSSES: usize = guard::ATTEMPTS + 1;
 
 /// Answers with one status: the job's last.
 pub(super) async fn submit(
@@ -76,9 +84,7 @@ async fn attend(
     tokio::select! {
         verdict = last.next() => return verdict.map_or((), |verdict| drop(client.send(verdict))),
         () = client.closed() => tracing::info!("cancelling a job, since its client is gone"),
-        () = starvation(scheduler, patience) => {
-            let waited = humantime::format_duration(patience);
-            let cause = format!("the scheduler has no executors. Gave up after {waited}, which --wait changes");
+        cause = hopeless(scheduler, name, patience) => {
             tracing::warn!("cancelling a job: {cause}");
             drop(client.send(failure(name, cause)));
         }
@@ -89,27 +95,51 @@ async fn attend(
     }
 }
 
-async fn starvation(scheduler: &Scheduler, patience: Duration) {
+/// Returns once the job has had no executor for too long, or has been the death of too many.
+async fn hopeless(scheduler: &Scheduler, name: &str, patience: Duration) -> String {
     let mut last_served = Instant::now();
     loop {
         if scheduler.is_ready() {
             last_served = Instant::now();
         } else if last_served.elapsed() >= patience {
-            return;
+            let waited = humantime::format_duration(patience);
+            return format!("the scheduler has no executors. Gave up after {waited}, which --wait changes");
+        }
+        if let Some((_, job)) = find(scheduler, name).await
+            && job.execution_graph.read().await.stages().values().any(has_lost_too_many)
+        {
+            return format!("{MOST_LOSSES} executors were lost over the same work, which may be what crashes them");
         }
         sleep(TICK).await;
     }
 }
 
-/// A job that is still being planned cannot be cancelled yet.
+/// Ballista would hand such a task out for ever.
+fn has_lost_too_many(stage: &ExecutionStage) -> bool {
+    let ExecutionStage::Running(stage) = stage else { return false };
+    let was_lost_running =
+        |task: &&TaskInfo| task.end_exec_time == 0 && matches!(task.task_status, TaskState::Failed(_));
+    let losses = stage.task_infos.iter().filter(was_lost_running).flat_map(|task| &task.global_input_partition_ids);
+    // A stage that loses an input starts again and forgets its tasks, up to twice for one executor.
+    losses.counts().into_values().any(|count| count >= MOST_LOSSES) || stage.stage_attempt_num >= 2 * MOST_LOSSES
+}
+
+/// None while the job is being planned, and after its end.
+async fn find(scheduler: &Scheduler, name: &str) -> Option<(JobId, JobInfoCache)> {
+    for (id, job) in scheduler.state.task_manager.get_running_job_cache().iter() {
+        if job.execution_graph.read().await.job_name() == name {
+            return Some((id.clone(), job.clone()));
+        }
+    }
+    None
+}
+
 async fn cancel(scheduler: &Scheduler, name: &str) {
     loop {
-        for (id, job) in scheduler.state.task_manager.get_running_job_cache().iter() {
-            if job.execution_graph.read().await.job_name() == name {
-                return scheduler.cancel_job(id.clone()).await.unwrap_or_else(|error| tracing::warn!("{error}"));
-            }
+        match find(scheduler, name).await {
+            Some((id, _)) => return scheduler.cancel_job(id).await.unwrap_or_else(|error| tracing::warn!("{error}")),
+            None => sleep(TICK).await,
         }
-        sleep(TICK).await;
     }
 }
 

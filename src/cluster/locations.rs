@@ -10,6 +10,7 @@ use ballista_scheduler::cluster::JobState;
 use ballista_scheduler::state::execution_stage::ExecutionStage;
 use std::collections::HashSet;
 use std::time::Duration;
+use tokio::time::{sleep, timeout};
 
 /// A task's number, its executor's id, and one of the partitions that it wrote.
 type Output = (u64, String, u64);
@@ -22,12 +23,15 @@ fn output(location: &PartitionLocation) -> Option<Output> {
 /// Keeps one location for each output of the last stage's tasks that stand.
 pub(super) async fn drop_stale(jobs: &dyn JobState, id: &str, job: &mut SuccessfulJob) -> anyhow::Result<()> {
     // The graph is stored just after the job's end is told.
-    let graph = loop {
-        match jobs.get_execution_graph(&id.to_string().into()).await? {
-            Some(graph) => break graph,
-            None => tokio::time::sleep(Duration::from_millis(1)).await,
+    let stored = async {
+        loop {
+            match jobs.get_execution_graph(&id.to_string().into()).await? {
+                Some(graph) => return anyhow::Ok(graph),
+                None => sleep(Duration::from_millis(1)).await,
+            }
         }
     };
+    let graph = timeout(Duration::from_secs(30), stored).await??;
     let mut standing = HashSet::<Output>::new();
     for stage in graph.stages().values() {
         let ExecutionStage::Successful(stage) = stage else { continue };

@@ -1,6 +1,7 @@
 //! What a label may do to its column, and what it commits there.
 
 use super::label::Request;
+use super::plan;
 use crate::lake::cells::mask;
 use crate::lake::entries::Sidecar;
 use crate::lake::{Column, Definition, Entry, Manifest, Snapshot};
@@ -57,9 +58,14 @@ pub async fn rebase(
     if column.sidecars.is_empty() {
         return Ok((column, sidecars));
     }
-    // The same values in another file would make whatever is computed from them look outdated.
-    let present = latest.sidecars(name).await?;
-    sidecars.retain(|new| present.get(&new.key()).is_none_or(|old| old.key != new.key || old.failed > 0));
+    // A run that finished first may have read newer inputs. And the same values in another file would
+    // make whatever is computed from them look outdated.
+    let (present, keys) =
+        (latest.sidecars(name).await?, plan::keys(latest, ours.definition.as_ref().context("no label")?).await?);
+    let stands = |old: &Sidecar, new: &Sidecar| {
+        if old.key == new.key { old.failed == 0 } else { old.key.as_ref() == keys.get(&old.key()) }
+    };
+    sidecars.retain(|new| !present.get(&new.key()).is_some_and(|old| stands(old, new)));
     // Rows that newer ones replace would stay in the index, and keep their files from `gc`.
     let rows: i64 = column.sidecars.iter().map(|part| part.rows).sum();
     let mut all = present.clone();

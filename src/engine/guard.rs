@@ -20,7 +20,7 @@ use tokio::time::timeout;
 /// Begins the error of each frame that is given up.
 pub(super) const SET_ASIDE: &str = "the segment is set aside";
 /// A child is no protection where a whole container is killed for its memory.
-const ATTEMPTS: usize = 3;
+pub const ATTEMPTS: usize = 3;
 
 pub struct Guard {
     /// What makes this program read a line from stdin and call `LabelTask::alone` on it.

@@ -3,8 +3,9 @@
 use super::expression::Expression;
 use super::guard::mark_name;
 use super::work::{Earlier, Unit, sidecar_folder};
+use crate::lake::entries::Place;
 use crate::lake::{Definition, Entry, Snapshot, Writer, hash_of};
-use crate::tables::slice::{BACKGROUND, STAMPS, Slice};
+use crate::tables::slice::{self, BACKGROUND, STAMPS, Slice};
 use anyhow::Result;
 use std::collections::{HashMap, HashSet};
 
@@ -40,6 +41,13 @@ fn key(definition: &Definition, slice: &Slice) -> String {
         STAMPS.into_iter().any(reads).then_some((&segment.stamps.hash, segment.stamps.first_row)),
         reads("time_s").then_some(&slice.timing),
     ))
+}
+
+/// The key that each segment's values must have to be up to date.
+pub async fn keys(snapshot: &Snapshot, definition: &Definition) -> Result<HashMap<Place, String>> {
+    let inputs = slice::project(&*slice::schema(&snapshot.manifest)?, definition.inputs.iter().map(String::as_str))?;
+    let slices = Slice::list(snapshot, &inputs, |_| true).await?;
+    Ok(slices.iter().map(|slice| (slice.segment.key(), key(definition, slice))).collect())
 }
 
 impl Plan {

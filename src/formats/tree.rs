@@ -12,7 +12,14 @@ pub fn files(root: &Path) -> impl Iterator<Item = Result<PathBuf>> {
         .into_iter()
         .filter_entry(|entry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b"."))
         .filter(|entry| entry.as_ref().map_or(true, |entry| entry.file_type().is_file()))
-        .map(|entry| Ok(entry?.into_path()))
+        .map(|entry| match entry {
+            Ok(entry) => Ok(entry.into_path()),
+            // It fails when it is read. Left out, it would make a sequence look shorter than it is.
+            Err(error) => match error.path() {
+                Some(path) if error.depth() > 0 && super::film::image_stem(path).is_some() => Ok(path.into()),
+                _ => Err(error.into()),
+            },
+        })
 }
 
 pub fn relative_name(root: &Path, path: &Path) -> String {

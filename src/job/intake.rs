@@ -52,7 +52,9 @@ pub async fn take(
     let (place, listed_at) = (Place::open(&step.from, setting.patience)?, SystemTime::now());
     let (videos, mut known) = (snapshot.videos().await?.values(), HashMap::new());
     for Removed { origin, video, frames } in snapshot.removed().await?.into_values() {
-        known.insert(origin, Known { frames, removed_as: Some(video) });
+        if !snapshot.videos().await?.contains_key(&video) {
+            known.insert(origin, Known { frames, removed_as: Some(video) });
+        }
     }
     for video in videos.clone() {
         known.extend(

@@ -7,13 +7,16 @@ use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
 use object_store::buffered::BufWriter;
 use object_store::path::Path as Key;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::{GetOptions, ObjectStore, ObjectStoreExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
+
+/// A larger file is fetched in parts, since the time limit of a request covers all of its body.
+const RANGE_BYTES: u64 = 8 << 20;
 
 pub struct Place {
     pub location: String,
@@ -62,7 +65,7 @@ impl Place {
     pub async fn list(&self) -> Result<Vec<Result<Listed>>> {
         let Some((objects, _)) = &self.bucket else {
             ensure!(self.root.is_dir(), "{} is not a folder", self.location);
-            return Ok(tree::files(&self.root).map(|path| stat(path?)).collect());
+            return Ok(tree::files(&self.root).map(|path| path.map(stat)).collect());
         };
         let objects: Vec<_> = (objects.list(None).try_collect().await.map_err(redact))
             .with_context(|| format!("cannot list {}", self.location))?;
@@ -81,13 +84,21 @@ impl Place {
     pub async fn fetch(&self, path: &Path) -> Result<bool> {
         let Some((objects, _)) = &self.bucket else { return Ok(path.try_exists()?) };
         let fetch = async {
-            let mut chunks = match objects.get(&self.key(path)?).await {
+            let key = self.key(path)?;
+            let whole = match objects.get(&key).await {
                 Err(object_store::Error::NotFound { .. }) => return Ok(false),
-                found => found.map_err(redact)?.into_stream(),
+                found => found.map_err(redact)?,
             };
-            let copy = Staged::create(path)?;
-            while let Some(chunk) = chunks.try_next().await.map_err(redact)? {
-                std::io::Write::write_all(&mut copy.file(), &chunk)?;
+            let (copy, size, if_match) = (Staged::create(path)?, whole.meta.size, whole.meta.e_tag.clone());
+            let mut whole = Some(whole).filter(|_| size <= RANGE_BYTES);
+            for start in (0..size).step_by(RANGE_BYTES as usize) {
+                let range = Some((start..size.min(start + RANGE_BYTES)).into());
+                let options = GetOptions { range, if_match: if_match.clone(), ..GetOptions::default() };
+                let part = match whole.take() {
+                    Some(whole) => whole,
+                    None => objects.get_opts(&key, options).await.map_err(redact)?,
+                };
+                std::io::Write::write_all(&mut copy.file(), &part.bytes().await.map_err(redact)?)?;
             }
             copy.finish().map(|()| true)
         };
@@ -115,9 +126,12 @@ impl Place {
     }
 }
 
-/// A copy may keep the time of modification, but never that of the last change of status.
-fn stat(path: PathBuf) -> Result<Listed> {
-    let file = path.metadata().with_context(|| path.display().to_string())?;
+/// A file that cannot be looked at is listed all the same, so that its film fails as a whole.
+fn stat(path: PathBuf) -> Listed {
+    let Ok(file) = path.metadata() else {
+        return Listed { path, size: 0, version: String::new(), changed: SystemTime::UNIX_EPOCH };
+    };
+    // A copy may keep the time of modification, but never that of the last change of status.
     let changed = SystemTime::UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
-    Ok(Listed { path, size: file.len(), version: format!("{}.{}", file.mtime(), file.mtime_nsec()), changed })
+    Listed { path, size: file.len(), version: format!("{}.{}", file.mtime(), file.mtime_nsec()), changed }
 }

@@ -8,6 +8,7 @@ import subprocess
 import uuid
 from pathlib import Path
 
+import grpc
 import pyarrow as pa
 import pytest
 from conftest import missing, program
@@ -310,3 +311,17 @@ def test_a_cluster_across_hosts_equals_one_process(lake):
     assert rows == lake.run("sql", "--format=csv", query).stdout
     assert lake.rows("SELECT frames_computed, executors FROM runs") == [(VIDEOS * FRAMES, 2)]
     assert lake.value("SELECT min(mask_iou(mask, segment('m', image))) FROM frames") == 1
+
+
+def test_the_scheduler_takes_no_physical_plan_and_no_job_past_its_gateway(cluster):
+    authority, certificate, key = ((cluster.lake.env["FRAMELAKE_CREDENTIALS"] / name).read_bytes() for name in FILES)
+    options = [("grpc.ssl_target_name_override", "framelake"), ("grpc.enable_http_proxy", 0)]
+    # Field 7 of ExecuteQueryParams, with one byte.
+    physical_plan = b"\x3a\x01\x00"
+    refusals = {"ExecuteQueryPush": grpc.StatusCode.PERMISSION_DENIED, "ExecuteQuery": grpc.StatusCode.UNIMPLEMENTED}
+    credentials = grpc.ssl_channel_credentials(authority, key, certificate)
+    with grpc.secure_channel(f"ipv4:{cluster.address}", credentials, options) as channel:
+        for call, code in refusals.items():
+            with pytest.raises(grpc.RpcError) as refusal:
+                list(channel.unary_stream(f"/ballista.protobuf.SchedulerGrpc/{call}")(physical_plan, timeout=60))
+            assert refusal.value.code() == code

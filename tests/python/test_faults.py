@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import signal
 from pathlib import Path
@@ -13,7 +14,7 @@ import pytest
 from conftest import program
 from harness import Lake, noise, wait_for
 from proxy import proxy
-from servers import Cluster, Minio, free_port
+from servers import Cluster, Minio, free_port, running
 from trap import FRAMES, LABEL, VIDEOS, Trap, fill
 
 ALL = VIDEOS * FRAMES
@@ -415,6 +416,51 @@ def test_a_crashing_segment_costs_one_executor(lake, trap, check):
         trap.release()
         lake.run(*LABEL, cluster.option)
     check(runs=3)
+
+
+def test_a_query_that_crashes_every_executor_ends(lake, trap):
+    trap.crash(5)
+    with Cluster(lake, executors=1) as cluster:
+        client = cluster.start_client("sql", "SELECT mask_area(segment('m', image)) FROM frames WHERE video = 'v5'")
+        executor = cluster.executors[0]
+        for _ in range(4):
+            assert executor.wait(120) == -signal.SIGABRT
+            executor = cluster.add_executor()
+        assert "4 executors were lost over the same work" in last_words(cluster, client)
+
+
+def test_a_signal_to_every_process_of_an_executor_is_no_crash(lake, trap, check):
+    with mid_run(lake, trap, executors=1) as (cluster, client):
+        cluster.executors[0].kill()
+        trap.release()
+        trap.hang(*trap.begun()[FINISHED:])
+        executor = cluster.add_executor()
+
+        def held_child():
+            begun = {int(log.name.split("-")[1]) for log in trap.folder.glob("begun-*")}
+            return min(begun - {cluster.executors[0].pid, executor.pid}, default=None)
+
+        os.kill(wait_for(held_child, 120), signal.SIGTERM)
+        trap.release()
+        finish(cluster, client)
+    check()
+
+
+def test_a_slow_label_does_not_replace_values_made_from_newer_inputs(lake, trap):
+    label = ("label", "total", "CAST(mask_area(segment('m', image)) AS BIGINT) * 0 + base")
+    lake.run("label", "base", "frame * 0")
+    trap.hold(after=0)
+    with running(lake.start(*label)) as slow:
+        trap.wait_until_held([slow])
+        slow.send_signal(signal.SIGSTOP)
+        try:
+            trap.release()
+            lake.run("label", "base", "frame * 0 + 100")
+            lake.run(*label)
+        finally:
+            slow.send_signal(signal.SIGCONT)
+        assert slow.wait(120) == 0
+    assert lake.values("SELECT DISTINCT total FROM frames") == [100]
 
 
 def test_a_crashing_segment_ends_one_embedded_run(lake, trap, check):

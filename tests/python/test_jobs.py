@@ -292,6 +292,31 @@ def test_a_removed_film_stays_out_until_another_takes_its_place(site):
     assert np.array_equal(site.lake.pictures("image", "a"), discs.film(4))
 
 
+def test_a_removed_film_that_is_ingested_again_gets_its_row_of_the_sheet(site):
+    site.write(INGEST, 'sheet = "shots.csv"')
+    film = site.film("a")
+    site.run()
+    site.lake.run("remove", "video", "a")
+    site.lake.run("ingest", film)
+    assert intake(site.run())["removed"] == []
+    assert site.lake.value("SELECT mm_per_px FROM videos") == 0.1
+
+
+def test_a_sequence_with_a_frame_out_of_reach_is_not_stored_short(site):
+    site.write(INGEST)
+    (site.incoming / "q").mkdir()
+    for number, frame in enumerate(noise((3, 4, 4), bits=8)):
+        Image.fromarray(frame).save(site.incoming / f"q/f{number}.png")
+    last, away = site.incoming / "q/f2.png", site.folder / "away.png"
+    last.rename(site.folder / "aside.png")
+    last.symlink_to(away)
+    assert "f2.png" in intake(site.run(status=FAILED))["failed"][0]
+    assert "f2.png" in site.lake.refuse("ingest", site.incoming)
+    (site.folder / "aside.png").rename(away)
+    site.run()
+    assert site.videos() == {"q": 3}
+
+
 def one_of_each_kind(folder):
     """Writes six films, and gives each one's frames."""
     names = ["solo", "pngs", "pages", "shot_1", "shot_2", "pair"]
@@ -428,6 +453,24 @@ def test_a_known_film_is_not_fetched_again(site, bucket, store):
         site.lake.env |= endpoint
         assert intake(site.run())["new"] == ["more"]
     assert fetched == ["in/more.cine"]
+
+
+def test_a_large_film_is_fetched_in_parts(site, bucket, store):
+    frames = noise((20, 500, 500))
+    tifffile.imwrite(site.folder / "large.tif", frames, photometric="minisblack")
+    bucket.put_object(Key="in/large.tif", Body=(site.folder / "large.tif").read_bytes())
+    site.write(INGEST.replace("incoming", "s3://bucket/in"))
+    ranges = []
+
+    def overhear(request):
+        ranges.extend(request.headers.get_all("Range", []))
+        request.relay()
+
+    with proxy(store, overhear) as endpoint:
+        site.lake.env |= endpoint
+        site.run()
+    assert len(ranges) == 2
+    assert np.array_equal(site.lake.pictures("image", "large"), frames)
 
 
 def test_a_dry_run_makes_no_lake(site):
