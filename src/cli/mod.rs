@@ -135,6 +135,9 @@ fn start(command: Command, global: &Global) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(rayon::current_num_threads())
         .thread_stack_size(16 << 20)
+        // A burst of small reads leaves hundreds of threads, each with a heap of its own. They take
+        // turns, so at the usual 10 seconds none would ever be idle for long enough to end.
+        .thread_keep_alive(std::time::Duration::from_millis(20))
         .enable_all()
         .build()?;
     let outcome = runtime.block_on(command.run(global));

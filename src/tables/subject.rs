@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use bytes::Bytes;
 use itertools::Itertools;
+use parquet::basic::{Compression, ZstdLevel};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
@@ -77,7 +78,9 @@ fn masks(column: &str) -> SchemaRef {
 }
 
 fn to_file<T: Rows>(rows: &[T]) -> Result<(&'static str, Bytes)> {
-    Ok((T::NAME, parquet_file::write(&rows::to_batch(rows)?, parquet_file::properties())?))
+    // Each column sets up zstd anew, which for a few rows takes far longer than all else.
+    let codec = if rows.len() < 256 { Compression::UNCOMPRESSED } else { Compression::ZSTD(ZstdLevel::default()) };
+    Ok((T::NAME, parquet_file::write(&rows::to_batch(rows)?, parquet_file::properties().set_compression(codec))?))
 }
 
 impl Subject {
