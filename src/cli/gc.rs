@@ -22,7 +22,7 @@ impl Gc {
     pub async fn run(self, global: &Global) -> Result<()> {
         let snapshot = global.snapshot().await?;
         let policy = Policy { keep: self.keep, cache_keys: cache_keys(&snapshot).await? };
-        let old_floor = snapshot.manifest.floor.max(1);
+        let old_floor = snapshot.manifest.oldest_kept();
         let garbage =
             if self.delete { gc::collect(snapshot, &policy).await? } else { gc::find(&snapshot, &policy).await? };
         for file in garbage.files.iter().filter(|_| self.list) {

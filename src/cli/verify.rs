@@ -18,7 +18,7 @@ impl Verify {
     pub async fn run(self, global: &Global) -> Result<()> {
         let snapshot = global.snapshot().await?;
         let newest = snapshot.manifest.version;
-        let oldest = if self.current { newest } else { snapshot.manifest.floor.max(1) };
+        let oldest = if self.current { newest } else { snapshot.manifest.oldest_kept() };
         let verdict = verify(&snapshot, oldest, &console::byte_progress()).await?;
         verdict.problems.iter().try_for_each(|problem| console::print(describe(problem)))?;
         let (files, bytes, problems) = (verdict.files, DecimalBytes(verdict.bytes as u64), verdict.problems.len());

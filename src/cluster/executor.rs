@@ -55,8 +55,9 @@ pub async fn serve(member: Member, scheduler: &str, address: SocketAddr, adverti
         while !stop.is_terminated() {
             tokio::select! {
                 channel = client::reach(&worker.member, scheduler, Duration::MAX) => {
+                    let channel = channel?;
                     tracing::info!("working for {scheduler}");
-                    worker.work_for(channel?, &mut stop).await?;
+                    worker.work_for(channel, &mut stop).await?;
                 }
                 _ = &mut stop => {}
             }

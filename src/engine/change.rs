@@ -6,6 +6,7 @@ use crate::lake::cells::mask;
 use crate::lake::entries::Sidecar;
 use crate::lake::{Column, Definition, Entry, Manifest, Snapshot};
 use anyhow::{Context, Result, bail, ensure};
+use std::collections::HashMap;
 
 /// Refuses a change that would lose source data or mix definitions, and says whether it replaces
 /// the column.
@@ -60,8 +61,14 @@ pub async fn rebase(
     }
     // A run that finished first may have read newer inputs. And the same values in another file would
     // make whatever is computed from them look outdated.
-    let (present, keys) =
-        (latest.sidecars(name).await?, plan::keys(latest, ours.definition.as_ref().context("no label")?).await?);
+    let present = latest.sidecars(name).await?;
+    // With no commit meanwhile, our own keys are the current ones.
+    let keys = match &ours.definition {
+        Some(definition) if latest.manifest.version != started.manifest.version => {
+            plan::keys(latest, definition).await?
+        }
+        _ => HashMap::new(),
+    };
     let stands = |old: &Sidecar, new: &Sidecar| {
         if old.key == new.key { old.failed == 0 } else { old.key.as_ref() == keys.get(&old.key()) }
     };

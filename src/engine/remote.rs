@@ -57,14 +57,8 @@ fn cause(verdict: &str) -> String {
 }
 
 /// Waits for the first rows. Once those are out, a query cannot start again.
-pub(super) async fn started(
-    mut batches: SendableRecordBatchStream,
-) -> Result<SendableRecordBatchStream, DataFusionError> {
-    let (schema, first) = (batches.schema(), batches.try_next().await?);
-    Ok(match first {
-        Some(first) => {
-            Box::pin(RecordBatchStreamAdapter::new(schema, futures::stream::iter([Ok(first)]).chain(batches)))
-        }
-        None => Box::pin(RecordBatchStreamAdapter::new(schema, futures::stream::empty())),
-    })
+pub(super) async fn started(batches: SendableRecordBatchStream) -> Result<SendableRecordBatchStream, DataFusionError> {
+    let (schema, mut batches) = (batches.schema(), batches.fuse());
+    let first = batches.try_next().await?;
+    Ok(Box::pin(RecordBatchStreamAdapter::new(schema, futures::stream::iter(first.map(Ok)).chain(batches))))
 }

@@ -6,6 +6,7 @@ use super::place::{Listed, Place};
 use super::summary::Intake;
 use super::{Mode, Setting};
 use crate::formats::film::{self, Guess};
+use crate::formats::tree::relative_name;
 use crate::functions::failure::describe;
 use crate::lake::entries::{Removed, Video};
 use crate::lake::{Snapshot, StoreFailure, hash_of, listing};
@@ -101,8 +102,7 @@ impl Source<'_> {
 
     fn origin(&self, files: &[PathBuf]) -> String {
         let state = |path: &PathBuf| {
-            let name = path.strip_prefix(&self.place.root).unwrap_or(path).to_string_lossy().into_owned();
-            (name, self.files.get(path).map(|file| (file.size, &file.version)))
+            (relative_name(&self.place.root, path), self.files.get(path).map(|file| (file.size, &file.version)))
         };
         origin_prefix(&self.place) + &hash_of(&files.iter().map(state).collect_vec())
     }

@@ -39,7 +39,7 @@ pub async fn find(snapshot: &Snapshot, policy: &Policy) -> Result<Garbage> {
     snapshot.check_exists()?;
     // A later format may list files in fields that this one does not know.
     snapshot.manifest.check_writable()?;
-    let (store, old_floor) = (&snapshot.store, snapshot.manifest.floor.max(1));
+    let (store, old_floor) = (&snapshot.store, snapshot.manifest.oldest_kept());
     let (mut floor, cutoff) = (old_floor, ago(policy.keep));
     let mut later = std::pin::pin!(Manifest::each(store, floor + 1..=snapshot.manifest.version));
     while let Some(manifest) = later.try_next().await?.filter(|manifest| manifest.time <= cutoff) {

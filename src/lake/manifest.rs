@@ -132,9 +132,13 @@ impl Manifest {
         found
     }
 
+    pub fn oldest_kept(&self) -> i64 {
+        self.floor.max(1)
+    }
+
     /// Refuses a version that does not exist yet, or whose files may be gone.
     pub fn check_kept(&self, version: i64) -> Result<()> {
-        let (oldest, newest) = (self.floor.max(1), self.version);
+        let (oldest, newest) = (self.oldest_kept(), self.version);
         ensure!((1..=newest).contains(&version), "there is no version {version}: the lake is at version {newest}");
         ensure!(version >= oldest, "version {version} was collected by `framelake gc`: the oldest kept is {oldest}");
         Ok(())

@@ -288,15 +288,21 @@ def test_receipts_lost_with_an_executor_are_made_again(lake, trap, check):
     assert sorted(trap.begun()) == list(range(VIDEOS))
 
 
+@contextlib.contextmanager
+def outage(store):
+    store.kill()
+    try:
+        yield
+    finally:
+        store.start()
+
+
 def test_a_job_outlasts_an_outage_of_s3(lake, trap, store, check):
     lake.env["FRAMELAKE_WAIT"] = "3m"
     with mid_run(lake, trap) as (cluster, client):
-        store.kill()
-        try:
+        with outage(store):
             trap.release()
             cluster.wait_to_hear(cluster.executors[0], "still waiting to")
-        finally:
-            store.start()
         finish(cluster, client)
     check()
     assert sorted(trap.begun()) == list(range(VIDEOS))
@@ -305,12 +311,9 @@ def test_a_job_outlasts_an_outage_of_s3(lake, trap, store, check):
 def test_an_outage_beyond_the_wait_fails_the_run_and_no_frame(lake, trap, store, check):
     lake.env["FRAMELAKE_WAIT"] = "2s"
     with mid_run(lake, trap) as (cluster, client):
-        store.kill()
-        try:
+        with outage(store):
             trap.release()
             message = last_words(cluster, client)
-        finally:
-            store.start()
         assert "DataFusionError" not in message
         assert "nothing committed" in message and f"in the lake {lake.env['FRAMELAKE_LAKE']}" in message
         lake.run(*LABEL, cluster.option, "--wait=1m")
