@@ -3,12 +3,16 @@ VENV := .venv
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 DEMO := $(TARGET)/demo
 FRAMELAKE := $(TARGET)/debug/framelake
+MODELS := $(TARGET)/models
+# One thread, since the count changes the rounding and so the model.
+TRAINING := PATH="$(TARGET)/release:$(abspath $(VENV))/bin:$$PATH" OMP_NUM_THREADS=1
 
 export ORT_DISABLE_TELEMETRY := 1
 # A demo or a test must never reach the user's own lake or cluster.
 unexport FRAMELAKE_LAKE FRAMELAKE_CLUSTER
 
-.PHONY: build release demo test test-unet test-seeds lint format docs bench bench-labels bench-tracks bench-scale bench-faults
+.PHONY: build release demo test test-seeds lint format docs bench bench-labels bench-tracks bench-scale bench-faults
+.PHONY: bench-models bench-nuclei builtin-model
 
 build:
 	cargo build --locked
@@ -18,16 +22,11 @@ release: $(VENV)/demo.done
 
 demo: build $(VENV)/demo.done
 	rm -rf "$(DEMO)"
-	PATH="$(TARGET)/debug:$(abspath $(VENV))/bin:$$PATH" sh demo/run.sh "$(DEMO)"
+	PATH="$(TARGET)/debug:$$PATH" sh demo/run.sh "$(DEMO)"
 
 test: build $(VENV)/test.done
 	cargo test --locked
 	FRAMELAKE_BINARY="$(FRAMELAKE)" $(VENV)/bin/pytest
-
-# Downloads PyTorch, which takes several gigabytes.
-test-unet: build $(VENV)/test.done
-	$(VENV)/bin/pip install --quiet torch segmentation-models-pytorch onnxscript
-	FRAMELAKE_BINARY="$(FRAMELAKE)" $(VENV)/bin/pytest -m unet -s
 
 # The faulty store with 10,000 seeds, where `make test` has 200.
 test-seeds:
@@ -62,11 +61,30 @@ bench-scale: release $(VENV)/test.done
 bench-faults: release $(VENV)/test.done
 	$(VENV)/bin/python benches/faults.py "$(TARGET)/release/framelake"
 
+# These three train models. An interrupted one resumes.
+bench-models: $(MODELS)/unet.done
+	$(VENV)/bin/python benches/models.py "$(TARGET)/release/framelake" "$(MODELS)/lake"
+
+bench-nuclei: release $(VENV)/test.done
+	$(TRAINING) python benches/nuclei.py "$(MODELS)/nuclei"
+
+builtin-model: $(MODELS)/shots.done | release
+	$(TRAINING) framelake-train jobs/train/compact.toml --lake "$(MODELS)/lake" --runs "$(MODELS)/compact" --device cpu
+	cp "$$(ls -td "$(MODELS)"/compact/*/ | head -n 1)"model.* src/model/builtin/
+
+$(MODELS)/shots.done: | release $(VENV)/test.done
+	$(TRAINING) python jobs/train/simulate_shots.py "$(MODELS)/lake"
+	touch $@
+
+$(MODELS)/unet.done: $(MODELS)/shots.done jobs/train/unet.toml | release
+	$(TRAINING) framelake-train jobs/train/unet.toml --lake "$(MODELS)/lake" --runs "$(MODELS)/unet" --device cpu
+	touch $@
+
 $(VENV)/demo.done: demo/requirements.txt
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet -r $<
 	touch $@
 
-$(VENV)/test.done: tests/requirements.txt $(VENV)/demo.done
+$(VENV)/test.done: tests/requirements.txt jobs/train/pyproject.toml $(VENV)/demo.done
 	$(VENV)/bin/pip install --quiet -r $<
 	touch $@

@@ -10,8 +10,7 @@ show() {
     framelake --device cpu "$@"
 }
 
-echo "The demo's film is simulated, and its model is a local-contrast filter, not a trained network."
-python "$project/demo/contrast_model.py" .
+echo "The demo's film is simulated, and its model learned from simulated shots alone."
 
 cat > shots.csv <<SHEET
 video,mm_per_px,pellet_diameter_mm,pellet_length_mm,shatter_angle_deg
@@ -19,11 +18,11 @@ shot,0.1,8,12.6,25
 SHEET
 show simulate shot.cine --fragments 350 --frames 60 --dust --structure
 show ingest shot.cine --sheet shots.csv
-show model add contrast contrast.toml
-show label mask "segment('contrast', image)"
+show label mask "segment('builtin/fragments', image)"
 show import truth shot.masks.csv --format rle-csv
+show import circles shot.circles.csv --format circles
 show status
-show sql "SELECT round(avg(mask_iou(mask, truth)), 3) AS mean_iou FROM frames WHERE mask_area(truth) > 0"
+show sql "SELECT round(pixel_scores(truth, mask)['iou'], 3) AS iou FROM frames"
 show sql -f "$project/sql/examples/summary.sql"
 
 printf '\nThe same figures from what was simulated:\n'

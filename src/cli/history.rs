@@ -26,7 +26,7 @@ struct Row {
 
 impl History {
     pub async fn run(self, global: &Global) -> Result<()> {
-        ensure!(self.format != Format::Parquet, "the history is printed as a table, csv or json");
+        ensure!(self.format.is_text(), "the history is printed as a table, csv or json");
         let snapshot = global.snapshot().await?;
         snapshot.check_exists()?;
         let Manifest { version, floor, .. } = snapshot.manifest;

@@ -1,7 +1,7 @@
-use super::{Global, console, status};
+use super::{Global, console, positive, status};
 use crate::formats::extension;
 use crate::mask::dialect::Dialect;
-use crate::transfer::import::{self, Naming, Target, import};
+use crate::transfer::import::{self, Conventions, Imported, Naming, Target, import};
 use anyhow::{Result, bail, ensure};
 use std::path::{Path, PathBuf};
 
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 pub struct Import {
     /// A new column, or one that was imported before
     column: String,
-    /// A folder or file of PNG masks, or a CSV file
+    /// A folder or file of PNG masks or of circles, or a CSV file of masks
     path: PathBuf,
     #[command(flatten)]
     files: Files,
@@ -26,6 +26,12 @@ pub struct Files {
     /// For png: what a name such as shot/000012.png means, if it could be either
     #[arg(long, value_enum)]
     names: Option<Naming>,
+    /// For circles: the scale that they were measured with [default: each video's own]
+    #[arg(long, value_parser = positive)]
+    mm_per_px: Option<f64>,
+    /// For circles: the table's number for a video's first frame [default: 0]
+    #[arg(long, allow_negative_numbers = true)]
+    first_frame: Option<i64>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -34,6 +40,8 @@ enum Format {
     Png,
     /// One row of run-length text for each mask or instance
     RleCsv,
+    /// One row for each fragment, with its centre and diameter in mm, and y from the bottom edge
+    Circles,
 }
 
 impl Import {
@@ -45,19 +53,28 @@ impl Import {
 impl Files {
     pub async fn import(self, global: &Global, column: &str, path: &Path, target: Target) -> Result<()> {
         let format = self.format.unwrap_or(if extension(path) == "csv" { Format::RleCsv } else { Format::Png });
-        let format = match (format, self.dialect, self.names) {
-            (Format::Png, None, naming) => import::Format::Png(naming),
-            (Format::RleCsv, dialect, None) => import::Format::RleCsv(dialect),
-            _ => bail!("--dialect goes with --format rle-csv, and --names with --format png"),
+        let conventions = Conventions { mm_per_px: self.mm_per_px, first_frame: self.first_frame.unwrap_or(0) };
+        let has_conventions = self.mm_per_px.is_some() || self.first_frame.is_some();
+        let format = match (format, self.dialect, self.names, has_conventions) {
+            (Format::Png, None, naming, false) => import::Format::Png(naming),
+            (Format::RleCsv, dialect, None, false) => import::Format::RleCsv(dialect),
+            (Format::Circles, None, None, _) => import::Format::Circles(conventions),
+            _ => bail!(
+                "--dialect goes with --format rle-csv, --names with png, and --mm-per-px and --first-frame with circles"
+            ),
         };
-        let imported = import(global.snapshot().await?, column, path, format, target).await?;
-        imported.failures.iter().for_each(console::report);
-        console::print(format!(
-            "{}: {} masks imported, {} with instances, {} in place of others",
-            column, imported.frames, imported.with_instances, imported.replaced
-        ))?;
+        let are_circles = matches!(format, import::Format::Circles(_));
+        let Imported { frames, with_instances, replaced, failures } =
+            import(global.snapshot().await?, column, path, format, target).await?;
+        failures.iter().for_each(console::report);
+        let what = if are_circles {
+            format!("circles imported for {frames} frames")
+        } else {
+            format!("{frames} masks imported, {with_instances} with instances")
+        };
+        console::print(format!("{column}: {what}, {replaced} in place of others"))?;
         status::warn_of_dependents(global.snapshot().await?, column).await?;
-        ensure!(imported.failures.is_empty(), "{} could not be imported", imported.failures.len());
+        ensure!(failures.is_empty(), "{} could not be imported", failures.len());
         Ok(())
     }
 }

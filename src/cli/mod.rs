@@ -60,13 +60,13 @@ enum Command {
     Label(label::Label),
     /// Run a query, or open a shell
     Sql(sql::Sql),
-    /// Write an HTML page with the shots' distributions, masks and tracks
+    /// Write an HTML page with the shots' distributions, masks and tracks, or with training curves
     Report(report::Report),
     /// Show the videos, the models, and how complete and current each column is
     Status,
     /// Write a column as PNG files or run-length text
     Export(export::Export),
-    /// Read masks from PNG files or run-length text into a column
+    /// Read labels into a column: masks from PNG files or run-length text, or circles
     Import(import::Import),
     /// Replace single masks of a column, in a way that outlasts labelling it again
     Correct(correct::Correct),

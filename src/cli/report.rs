@@ -10,6 +10,9 @@ pub struct Report {
     /// The HTML file to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
+    /// Plot training runs against each other instead. --where is then a condition on the table trainings
+    #[arg(long, conflicts_with_all = ["column", "frames"])]
+    trainings: bool,
     /// The column of masks
     #[arg(long, default_value = "mask")]
     column: String,
@@ -24,11 +27,17 @@ pub struct Report {
 impl Report {
     pub async fn run(self, global: &Global) -> Result<()> {
         let (snapshot, staged) = (global.snapshot().await?, Staged::create(&self.output)?);
-        let request =
-            report::Request { column: &self.column, predicate: self.predicate.as_deref(), frames: self.frames };
-        let report::Page { html, shots } = report::page(&snapshot, &request, &console::progress(true)).await?;
+        let predicate = self.predicate.as_deref();
+        let (html, what) = if self.trainings {
+            let (html, runs) = report::trainings::page(&snapshot, predicate).await?;
+            (html, format!("{runs} training run(s)"))
+        } else {
+            let request = report::Request { column: &self.column, predicate, frames: self.frames };
+            let report::Page { html, shots } = report::page(&snapshot, &request, &console::progress(true)).await?;
+            (html, format!("{shots} shot(s)"))
+        };
         staged.file().write_all(html.as_bytes())?;
         staged.finish()?;
-        console::print(format!("wrote {}: {shots} shot(s), {:.1} MB", self.output.display(), html.len() as f64 / 1e6))
+        console::print(format!("wrote {}: {what}, {:.1} MB", self.output.display(), html.len() as f64 / 1e6))
     }
 }

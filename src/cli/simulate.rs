@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Simulate {
-    /// The .cine file to write. The truth goes beside it, in .masks.csv and .fragments.csv
+    /// The .cine file to write. The truth goes beside it, in .masks.csv, .circles.csv and .fragments.csv
     film: PathBuf,
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -41,9 +41,21 @@ pub struct Simulate {
     /// Directions are uniform within this angle of the mean, either way
     #[arg(long, default_value_t = 10.0)]
     spread_deg: f64,
+    /// Counts above black at the brightest point. The sensor saturates at about 4000
+    #[arg(long, default_value_t = 2600.0, value_parser = positive)]
+    light: f64,
+    /// How quickly the light falls off towards the edges: 0 is even
+    #[arg(long, default_value_t = 1.0)]
+    unevenness: f64,
+    /// Light the fragments from the front too, with this share of the light. Above 0.2 they outshine the structure
+    #[arg(long, default_value_t = 0.0)]
+    front_light: f64,
     /// Add clouds of dust
     #[arg(long)]
     dust: bool,
+    /// The share of the light that each of the five clouds takes at first
+    #[arg(long, default_value_t = 0.6, requires = "dust")]
+    dust_density: f64,
     /// Add a dark structure at the lower right
     #[arg(long)]
     structure: bool,
@@ -65,7 +77,10 @@ impl Simulate {
             speed_spread: self.speed_spread,
             angle_deg: self.angle_deg,
             spread_deg: self.spread_deg,
-            dust: self.dust,
+            light: self.light,
+            unevenness: self.unevenness,
+            front_light: self.front_light,
+            dust_density: if self.dust { self.dust_density } else { 0.0 },
             structure: self.structure,
             exposure_s: self.exposure_us / 1e6,
         })?;

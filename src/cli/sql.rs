@@ -17,7 +17,7 @@ pub struct Sql {
     /// [default: table, or what the extension of --output says]
     #[arg(long, value_enum)]
     format: Option<Format>,
-    /// Write the last statement's result to this .parquet, .csv or .json file
+    /// Write the last statement's result to this .parquet, .arrow, .csv or .json file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }
@@ -25,11 +25,16 @@ pub struct Sql {
 impl Sql {
     pub async fn run(self, global: &Global) -> Result<()> {
         let format = match (self.format, self.output.as_deref().map(Format::of)) {
-            (_, Some(Some(Format::Parquet))) => Format::Parquet,
+            (_, Some(Some(format))) if !format.is_text() => format,
             (Some(Format::Parquet), None) => bail!("--format parquet needs --output"),
+            (Some(Format::Arrow), None) if std::io::stdout().is_terminal() => {
+                bail!("--format arrow needs --output or a pipe")
+            }
             (Some(format), _) | (None, Some(Some(format))) => format,
             (None, None) => Format::Table,
-            (None, Some(None)) => bail!("--output needs a name that ends in .parquet, .csv or .json, or else --format"),
+            (None, Some(None)) => {
+                bail!("--output needs a name that ends in .parquet, .arrow, .csv or .json, or else --format")
+            }
         };
         let script = match (self.query, &self.file) {
             (Some(query), _) => query,

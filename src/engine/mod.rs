@@ -17,7 +17,7 @@ use crate::functions::{self, Segment};
 use crate::lake::Snapshot;
 use crate::tables::{self, LakeTable, slice};
 use anyhow::{Context, Result, ensure};
-use arrow::array::AsArray;
+use arrow::array::{AsArray, RecordBatch};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::SendableRecordBatchStream;
@@ -81,8 +81,13 @@ impl Engine {
         Ok(DFParser::parse_sql(script.trim_start_matches('\u{feff}'))?.into())
     }
 
+    async fn plan(&self, context: &SessionContext, statement: Statement) -> Result<LogicalPlan> {
+        let plan = context.state().statement_to_plan(statement).await;
+        plan.map_err(|error| tables::explain_absence(&self.snapshot, error))
+    }
+
     pub async fn execute(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
-        let plan = self.context().state().statement_to_plan(statement).await?;
+        let plan = self.plan(self.context(), statement).await?;
         if self.cluster.is_some() {
             let limits = "a cluster reads only the lake's tables, VALUES and views, and has no recursive queries";
             ensure!(!any_node(&plan, needs_this_process)?, "{limits}: run this without --cluster");
@@ -109,27 +114,39 @@ impl Engine {
 
     /// Whether a query reads nothing but this version of the lake, so that it gives the same rows each time.
     pub async fn is_repeatable(&self, statement: Statement) -> Result<bool> {
-        let plan = self.embedded.state().statement_to_plan(statement).await?;
+        let plan = self.plan(&self.embedded, statement).await?;
         Ok(!any_node(&plan, needs_this_process)? && !any_node(&plan, has_changing_function)?)
     }
 
     /// The query for the videos for which a predicate holds.
     pub fn picking(predicate: &str) -> Result<String> {
-        ensure!(DFParser::parse_sql_into_expr(predicate)?.alias.is_none(), "it must be one condition");
-        Ok(format!("SELECT video FROM videos WHERE (\n{predicate}\n)"))
+        select("video", "videos", predicate)
+    }
+
+    /// These columns of the rows for which a user's `--where` holds.
+    pub async fn pick(&self, columns: &str, table: &str, predicate: &str) -> Result<Vec<RecordBatch>> {
+        let pick = async {
+            let planned = self.embedded.sql(&select(columns, table, predicate)?).await;
+            anyhow::Ok(planned.map_err(|error| tables::explain_absence(&self.snapshot, error))?.collect().await?)
+        };
+        pick.await.with_context(|| format!("--where takes a condition on the table {table}"))
     }
 
     /// The names of the videos for which a predicate over `videos` holds, or of all.
     pub async fn pick_videos(&self, predicate: Option<&str>) -> Result<HashSet<String>> {
         self.snapshot.check_exists()?;
         let Some(predicate) = predicate else { return Ok(self.snapshot.videos().await?.keys().cloned().collect()) };
-        let pick = async { anyhow::Ok(self.embedded.sql(&Self::picking(predicate)?).await?.collect().await?) };
-        let batches = pick.await.context("--where takes a condition on the table videos")?;
+        let batches = self.pick("video", "videos", predicate).await?;
         let picked: HashSet<String> =
             batches.iter().flat_map(|batch| batch.column(0).as_string::<i32>()).flatten().map(String::from).collect();
         ensure!(!picked.is_empty(), NoVideoMatches(predicate.into()));
         Ok(picked)
     }
+}
+
+fn select(columns: &str, table: &str, predicate: &str) -> Result<String> {
+    ensure!(DFParser::parse_sql_into_expr(predicate)?.alias.is_none(), "it must be one condition");
+    Ok(format!("SELECT {columns} FROM {table} WHERE (\n{predicate}\n)"))
 }
 
 fn any_node(plan: &LogicalPlan, test: fn(&LogicalPlan) -> bool) -> Result<bool> {

@@ -1,6 +1,8 @@
-//! Files that other programs read and write: films, label images, run-length tables and sheets.
+//! Files that other programs read and write: films, label images, tables of labels, and sheets.
 
+pub mod circle_csv;
 pub mod film;
+mod headed;
 pub mod movie;
 pub mod picture;
 pub mod rle_csv;

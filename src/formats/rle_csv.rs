@@ -1,5 +1,6 @@
 //! Tables of run-length text: one row for a mask, or for each of its instances.
 
+use super::headed::{self, Headings};
 use super::spreadsheet::{guard, unguard};
 use crate::mask::Mask;
 use crate::mask::dialect::Dialect;
@@ -59,107 +60,46 @@ pub struct Table {
     pub numbers_instances: bool,
 }
 
-// Headings are compared in lower case, without spaces or punctuation. An earlier one is preferred.
 const NAME: &[&str] = &["video", "imageid", "image", "filename", "file", "img", "id", "name"];
 const TEXT: &[&str] =
     &["rle", "encodedpixels", "rlemask", "maskrle", "predicted", "encoding", "segmentation", "annotation", "counts"];
 
 const CLASS: &[&str] = &["class", "classid", "category", "categoryid"];
 
-struct Headings(Vec<String>);
-
-impl Headings {
-    fn new(record: &StringRecord) -> Self {
-        Self(
-            record
-                .iter()
-                .map(|heading| heading.chars().filter(|c| c.is_alphanumeric()).collect::<String>().to_lowercase())
-                .collect(),
-        )
-    }
-
-    fn find(&self, names: &[&str]) -> Option<usize> {
-        names.iter().find_map(|name| self.0.iter().position(|heading| heading == name))
-    }
-
-    fn cell<'a>(&self, record: &'a StringRecord, names: &[&str]) -> Option<&'a str> {
-        record.get(self.find(names)?).filter(|cell| !cell.is_empty())
-    }
-
-    fn number<T: TryFrom<i64>>(&self, record: &StringRecord, name: &str) -> Result<Option<T>> {
-        // pandas writes a column of whole numbers with gaps as `3.0`.
-        let parse = |cell: &str| T::try_from(cell.strip_suffix(".0").unwrap_or(cell).parse::<i64>().ok()?).ok();
-        self.cell(record, &[name])
-            .map(|cell| parse(cell).with_context(|| format!("the {name} '{cell}' is not a valid whole number")))
-            .transpose()
-    }
-
-    /// The same numbers mean other pixels in each dialect, so it is never guessed from them.
-    fn dialect(&self, record: &StringRecord, given: Option<Dialect>) -> Result<Dialect> {
-        match (self.cell(record, &["dialect"]).map(str::parse).transpose()?, given) {
-            (Some(stated), Some(given)) if stated != given => {
-                bail!("the file states the dialect '{}', not '{}'", Dialect::name(stated), given.name())
-            }
-            (Some(dialect), _) | (None, Some(dialect)) => Ok(dialect),
-            (None, None) if self.find(&["encodedpixels"]).is_some() => Ok(Dialect::Kaggle),
-            (None, None) => bail!(
-                "the file does not say how its pixels are numbered: pass --dialect rows, kaggle, kaggle-rows or coco"
-            ),
+/// The same numbers mean other pixels in each dialect, so it is never guessed from them.
+fn dialect(headings: &Headings, record: &StringRecord, given: Option<Dialect>) -> Result<Dialect> {
+    match (headings.cell(record, &["dialect"]).map(str::parse).transpose()?, given) {
+        (Some(stated), Some(given)) if stated != given => {
+            bail!("the file states the dialect '{}', not '{}'", Dialect::name(stated), given.name())
         }
-    }
-
-    fn row(&self, record: &StringRecord, line: u64, dialect: Option<Dialect>) -> Result<Row> {
-        ensure!(
-            record.len() >= self.0.len() && record.iter().skip(self.0.len()).all(str::is_empty),
-            "it has {} cells, but the header has {}",
-            record.len(),
-            self.0.len()
-        );
-        Ok(Row {
-            line,
-            name: unguard(self.cell(record, NAME).context("it names no video or image")?).into(),
-            frame: self.number(record, "frame")?,
-            width: self.number(record, "width")?,
-            height: self.number(record, "height")?,
-            instance: self.number(record, "instance")?,
-            dialect: self.dialect(record, dialect)?,
-            text: self.cell(record, TEXT).unwrap_or_default().into(),
-        })
+        (Some(dialect), _) | (None, Some(dialect)) => Ok(dialect),
+        (None, None) if headings.find(&["encodedpixels"]).is_some() => Ok(Dialect::Kaggle),
+        (None, None) => {
+            bail!("the file does not say how its pixels are numbered: pass --dialect rows, kaggle, kaggle-rows or coco")
+        }
     }
 }
 
-/// The separator is the one under which a header appears. Rows above it, and empty rows, are skipped.
-pub fn read(text: &str, dialect: Option<Dialect>) -> Result<Table> {
-    for separator in *b",;\t|" {
-        let reader = csv::ReaderBuilder::new()
-            .delimiter(separator)
-            .has_headers(false)
-            .flexible(true)
-            .trim(csv::Trim::All)
-            .from_reader(text.as_bytes());
-        let mut records = reader.into_records();
-        let mut candidates = records.by_ref().take(20).flatten().map(|record| Headings::new(&record));
-        let Some(headings) = candidates.find(|headings| headings.find(NAME).and(headings.find(TEXT)).is_some()) else {
-            continue;
-        };
-        let (mut rows, mut first_class) = (Vec::new(), None);
-        for record in records {
-            let record = record?;
-            let line = record.position().map_or(0, csv::Position::line);
-            if record.iter().any(|cell| !cell.is_empty()) {
-                if let Some(class) = headings.cell(&record, CLASS) {
-                    let first = first_class.get_or_insert_with(|| class.to_string());
-                    ensure!(
-                        first == class,
-                        "line {line}: the file has several classes: import each into a column of its own"
-                    );
-                }
-                rows.push(headings.row(&record, line, dialect).with_context(|| format!("line {line}"))?);
-            }
+pub fn read(text: &str, given: Option<Dialect>) -> Result<Table> {
+    let table = headed::Table::find(text, &[NAME, TEXT]).context(
+        "no header row was found: it needs a column of names (such as video or ImageId) and one of runs (such as rle or EncodedPixels). For centres and diameters, pass --format circles",
+    )?;
+    let (numbers_instances, mut first_class) = (table.headings.find(&["instance"]).is_some(), None);
+    let rows = table.rows(|headings, record, line| {
+        if let Some(class) = headings.cell(record, CLASS) {
+            let first = first_class.get_or_insert_with(|| class.to_string());
+            ensure!(first == class, "the file has several classes: import each into a column of its own");
         }
-        return Ok(Table { rows, numbers_instances: headings.find(&["instance"]).is_some() });
-    }
-    bail!(
-        "no header row was found: it needs a column of names (such as video or ImageId) and one of runs (such as rle or EncodedPixels)"
-    )
+        Ok(Row {
+            line,
+            name: unguard(headings.cell(record, NAME).context("it names no video or image")?).into(),
+            frame: headings.whole_number(record, &["frame"])?,
+            width: headings.whole_number(record, &["width"])?,
+            height: headings.whole_number(record, &["height"])?,
+            instance: headings.whole_number(record, &["instance"])?,
+            dialect: dialect(headings, record, given)?,
+            text: headings.cell(record, TEXT).unwrap_or_default().into(),
+        })
+    })?;
+    Ok(Table { rows, numbers_instances })
 }

@@ -1,4 +1,4 @@
-//! Keeps users' text from being run as a formula when a CSV file is opened in a spreadsheet.
+//! What spreadsheets do to a CSV file's cells: they run text as formulas, and write numbers by the locale.
 
 use std::borrow::Cow;
 
@@ -13,6 +13,18 @@ pub fn guard(text: &str) -> Cow<'_, str> {
 
 pub fn unguard(text: &str) -> &str {
     text.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(text)
+}
+
+/// Whether a number such as 30,000 could have this mark between its thousands.
+pub fn could_be_grouped(text: &str, mark: char) -> bool {
+    let digits = |part: &str| part.chars().all(|c| c.is_ascii_digit());
+    text.trim_start_matches('-').split_once(mark).is_some_and(|(high, low)| {
+        (1..=3).contains(&high.len()) && !high.starts_with('0') && low.len() == 3 && digits(high) && digits(low)
+    })
+}
+
+pub fn has_decimal_comma(text: &str) -> bool {
+    text.contains(',') && text.replace(',', ".").parse().is_ok_and(f64::is_finite) && !could_be_grouped(text, ',')
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! What all aggregates share. Each needs its whole sample, so it only gathers numbers until the end.
+//! What all aggregates share. Each gathers a few numbers from every row, and works on them at the end.
 
 use super::description::{Description, IMMUTABLE};
 use super::failure::to_datafusion;
@@ -15,12 +15,23 @@ use std::sync::Arc;
 /// Gets at least one row of finite numbers and, apart, the setting. It gives one value or None.
 type Call = fn(&[&[f64]], f64) -> Result<Option<ArrayRef>>;
 
+/// Gets the arguments and a row in which none is NULL. It gives as many numbers for every row, and the setting last.
+type Gather = fn(&[ArrayRef], usize) -> Result<Vec<f64>>;
+
 /// The last parameter is a setting, which must be the same in every row.
 #[derive(Debug, Clone, Copy)]
 pub struct Aggregate {
     pub description: Description,
     pub returns: fn() -> DataType,
+    pub gather: Gather,
+    /// How many numbers that is.
+    pub width: usize,
     pub call: Call,
+}
+
+/// For an aggregate whose arguments are all numbers.
+pub fn arguments(arrays: &[ArrayRef], row: usize) -> Result<Vec<f64>> {
+    Ok(arrays.iter().map(|array| array.as_primitive::<Float64Type>().value(row)).collect())
 }
 
 impl PartialEq for Aggregate {
@@ -62,7 +73,7 @@ impl AggregateUDFImpl for Aggregate {
         if call.is_distinct {
             return plan_err!("{} does not take DISTINCT", self.description.name);
         }
-        Ok(Box::new(Gathered { function: *self, numbers: vec![] }))
+        Ok(Box::new(Gathered { function: *self, arguments: call.exprs.len(), numbers: vec![] }))
     }
 
     fn state_fields(&self, call: StateFieldsArgs) -> datafusion::error::Result<Vec<FieldRef>> {
@@ -74,6 +85,7 @@ impl AggregateUDFImpl for Aggregate {
 #[derive(Debug)]
 struct Gathered {
     function: Aggregate,
+    arguments: usize,
     /// The rows without a NULL, one after another.
     numbers: Vec<f64>,
 }
@@ -84,8 +96,9 @@ impl Gathered {
             return Ok(None);
         };
         ensure!(self.numbers.iter().all(|number| number.is_finite()), "an argument is NaN or infinite");
-        let (rows, last) = (self.numbers.chunks(parameters.len()), parameters.len() - 1);
-        ensure!(rows.clone().all(|row| row[last] == setting), "{} must be the same in every row", parameters[last].0);
+        let (rows, last) = (self.numbers.chunks(self.function.width), self.function.width - 1);
+        let name = parameters[parameters.len() - 1].0;
+        ensure!(rows.clone().all(|row| row[last] == setting), "{name} must be the same in every row");
         (self.function.call)(&rows.map(|row| &row[..last]).collect::<Vec<_>>(), setting)
     }
 }
@@ -93,9 +106,10 @@ impl Gathered {
 impl Accumulator for Gathered {
     fn update_batch(&mut self, arrays: &[ArrayRef]) -> datafusion::error::Result<()> {
         // The keys of an ORDER BY come after the arguments.
-        let arrays = &arrays[..self.function.description.parameters.len()];
+        let arrays = &arrays[..self.arguments];
         for row in (0..arrays[0].len()).filter(|&row| arrays.iter().all(|array| array.is_valid(row))) {
-            self.numbers.extend(arrays.iter().map(|array| array.as_primitive::<Float64Type>().value(row)));
+            let numbers = (self.function.gather)(arrays, row).context(self.function.description.name);
+            self.numbers.extend(numbers.map_err(to_datafusion)?);
         }
         Ok(())
     }

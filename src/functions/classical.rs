@@ -17,7 +17,7 @@ pub const THRESHOLD: Scalar = Scalar {
             ("image", Kind::Image),
             ("side", Kind::Text),
             ("level", Kind::Number),
-            ("background", Kind::OptionalImage),
+            ("background", Kind::Optional(&Kind::Image)),
         ],
         about: "The pixels that are `'below'` or `'above'` a level, in stored values. Colour channels are averaged. With a\n\
             background, the level is a multiple of that pixel's value there, so uneven light and still structures drop out.",

@@ -1,6 +1,6 @@
 //! A function's parameters and documentation, from which its type check and its page both come.
 
-use crate::lake::cells::{image, mask};
+use crate::lake::cells::{circles, image, mask};
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::{Signature, Volatility};
@@ -13,12 +13,13 @@ pub static IMMUTABLE: LazyLock<Signature> = LazyLock::new(|| Signature::user_def
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
     Image,
-    /// Only as the last parameter.
-    OptionalImage,
     Mask,
+    Circles,
     Text,
     Integer,
     Number,
+    /// Only as the last parameter.
+    Optional(&'static Kind),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -34,7 +35,9 @@ pub struct Description {
 impl Kind {
     fn noun(self) -> &'static str {
         match self {
-            Self::Image | Self::OptionalImage => "an image",
+            Self::Optional(kind) => kind.noun(),
+            Self::Image => "an image",
+            Self::Circles => "circles",
             Self::Mask => "a mask",
             Self::Text => "text",
             Self::Integer => "a whole number",
@@ -44,7 +47,9 @@ impl Kind {
 
     fn data_type(self) -> DataType {
         match self {
-            Self::Image | Self::OptionalImage => image::data_type(),
+            Self::Optional(kind) => kind.data_type(),
+            Self::Image => image::data_type(),
+            Self::Circles => circles::data_type(),
             Self::Mask => mask::data_type(),
             Self::Text => DataType::Utf8,
             Self::Integer => DataType::Int64,
@@ -54,35 +59,45 @@ impl Kind {
 
     fn accepts(self, given: &DataType) -> bool {
         match (self, given, self.data_type()) {
-            // A cell that went through another program's file may have other types inside.
-            (_, DataType::Struct(given), DataType::Struct(wanted)) => {
-                given.iter().map(|field| field.name()).eq(wanted.iter().map(|field| field.name()))
+            (Self::Optional(kind), ..) => kind.accepts(given),
+            (Self::Circles, DataType::List(item), DataType::List(wanted)) => {
+                have_same_fields(item.data_type(), wanted.data_type())
             }
+            (Self::Image | Self::Mask, _, wanted) => have_same_fields(given, &wanted),
             (Self::Text, ..) => given.is_string(),
             (Self::Integer, ..) => given.is_integer(),
             (Self::Number, ..) => given.is_numeric(),
             _ => false,
         }
     }
+
+    fn is_optional(self) -> bool {
+        matches!(self, Self::Optional(_))
+    }
+}
+
+/// A cell that went through another program's file may have other types inside.
+fn have_same_fields(given: &DataType, wanted: &DataType) -> bool {
+    let (DataType::Struct(given), DataType::Struct(wanted)) = (given, wanted) else { return false };
+    given.iter().map(|field| field.name()).eq(wanted.iter().map(|field| field.name()))
 }
 
 impl Description {
     fn call(&self) -> String {
         let parameter =
-            |&(name, kind): &(&str, Kind)| if kind == Kind::OptionalImage { format!("[{name}]") } else { name.into() };
+            |&(name, kind): &(&str, Kind)| if kind.is_optional() { format!("[{name}]") } else { name.into() };
         format!("{}({})", self.name, self.parameters.iter().map(parameter).join(", "))
     }
 
     /// The types to which the arguments are cast, or an error while the query is planned.
     pub fn coerce(&self, given: &[DataType]) -> Result<Vec<DataType>> {
-        let counts =
-            self.parameters.iter().filter(|(_, kind)| *kind != Kind::OptionalImage).count()..=self.parameters.len();
+        let counts = self.parameters.iter().filter(|(_, kind)| !kind.is_optional()).count()..=self.parameters.len();
         if !counts.contains(&given.len()) {
             return plan_err!("{} takes {} argument(s), but got {}", self.call(), counts.format(" or "), given.len());
         }
         let coerce = |(position, (&(_, kind), given)): (usize, (&(&str, Kind), &DataType))| {
             (given.is_null() || kind.accepts(given)).then(|| kind.data_type()).ok_or_else(|| {
-                let cell = [Kind::Image, Kind::Mask].into_iter().find(|kind| kind.accepts(given));
+                let cell = [Kind::Image, Kind::Mask, Kind::Circles].into_iter().find(|kind| kind.accepts(given));
                 let given = cell.map_or_else(|| given.to_string(), |kind| kind.noun().into());
                 plan_datafusion_err!("argument {position} of {} must be {}, but is {given}", self.call(), kind.noun())
             })

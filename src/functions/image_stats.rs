@@ -5,11 +5,10 @@ use super::scalar::Scalar;
 use crate::lake::cells::image;
 use crate::lake::rows;
 use anyhow::Result;
-use arrow::array::{ArrayRef, StructArray};
+use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use std::sync::Arc;
 
 pub const IMAGE_STATS: Scalar = Scalar {
     description: Description {
@@ -35,19 +34,14 @@ struct Stats {
 fn image_stats(arrays: &[ArrayRef]) -> Result<ArrayRef> {
     let images = &arrays[0];
     let measure = |row: usize| {
-        let Some(image) = image::get(images, row)? else { return Ok(Stats::default()) };
+        let Some(image) = image::get(images, row)? else { return Ok(None) };
         let ((min, max), sum) = (image.min_max(), image.sum());
-        Ok(Stats {
+        Ok(Some(Stats {
             min: Some(min.into()),
             max: Some(max.into()),
             sum: Some(sum as i64),
             mean: Some(sum as f64 / image.samples.len() as f64),
-        })
+        }))
     };
-    let stats = rows::to_batch(&(0..images.len()).into_par_iter().map(measure).collect::<Result<Vec<_>>>()?)?;
-    Ok(Arc::new(StructArray::try_new(
-        stats.schema().fields().clone(),
-        stats.columns().to_vec(),
-        images.nulls().cloned(),
-    )?))
+    rows::to_structs((0..images.len()).into_par_iter().map(measure).collect::<Result<_>>()?)
 }

@@ -4,11 +4,8 @@ use super::description::{Description, Kind};
 use super::scalar::{Scalar, map_masks};
 use crate::lake::rows;
 use crate::mask::regions::{self, Region};
-use anyhow::Result;
-use arrow::array::{ArrayRef, Float64Array, Int64Array, ListArray, StructArray};
-use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::{DataType, Field, FieldRef};
-use itertools::Itertools;
+use arrow::array::{Float64Array, Int64Array};
+use arrow::datatypes::DataType;
 use std::sync::Arc;
 
 pub const TWO_MASKS: &[(&str, Kind)] = &[("a", Kind::Mask), ("b", Kind::Mask)];
@@ -68,18 +65,6 @@ pub const REGIONS: Scalar = Scalar {
             | `touches_border` | whether a pixel lies in the first or last row or column |",
         example: "SELECT video, frame, cardinality(mask_regions(mask)) AS regions FROM frames",
     },
-    returns: || DataType::List(region_field()),
-    call: measure_regions,
+    returns: rows::list_type::<Region>,
+    call: |arrays| rows::to_lists(&map_masks(arrays, |[mask], _| Ok(regions::measure(&mask)))?),
 };
-
-fn region_field() -> FieldRef {
-    Arc::new(Field::new_list_field(DataType::Struct(rows::fields::<Region>()), true))
-}
-
-fn measure_regions(arrays: &[ArrayRef]) -> Result<ArrayRef> {
-    let lists = map_masks(arrays, |[mask], _| Ok(regions::measure(&mask)))?;
-    let offsets = OffsetBuffer::from_lengths(lists.iter().map(|list| list.as_ref().map_or(0, Vec::len)));
-    let valid = lists.iter().map(Option::is_some).collect();
-    let items = StructArray::from(rows::to_batch(&lists.into_iter().flatten().flatten().collect_vec())?);
-    Ok(Arc::new(ListArray::try_new(region_field(), offsets, Arc::new(items), Some(valid))?))
-}

@@ -1,6 +1,7 @@
 //! The SQL functions: thin Arrow wrappers around the plain algorithms, each with its documentation.
 
 mod aggregate;
+mod circles;
 mod classical;
 mod description;
 pub mod failure;
@@ -10,6 +11,8 @@ mod mask_measure;
 mod mask_rle;
 mod parks;
 mod scalar;
+mod scale_table;
+mod scores;
 mod segment;
 mod track;
 mod weighted;
@@ -24,9 +27,11 @@ use itertools::Itertools;
 use scalar::Scalar;
 use std::sync::Arc;
 
-const SCALARS: [&Scalar; 13] = [
+const SCALARS: [&Scalar; 15] = [
     &image_stats::IMAGE_STATS,
+    &scale_table::SCALE_TABLE,
     &classical::THRESHOLD,
+    &circles::FROM_CIRCLES,
     &classical::FILL_HOLES,
     &mask_measure::AREA,
     &mask_measure::REGIONS,
@@ -40,7 +45,8 @@ const SCALARS: [&Scalar; 13] = [
     &parks::CDF,
 ];
 
-const AGGREGATES: [&Aggregate; 3] = [&parks::FIT, &weighted::QUANTILE, &weighted::HISTOGRAM];
+const AGGREGATES: [&Aggregate; 5] =
+    [&scores::PIXELS, &scores::OBJECTS, &parks::FIT, &weighted::QUANTILE, &weighted::HISTOGRAM];
 
 /// Installs every function. `segment` is left out on servers, where it arrives with each plan,
 /// knowing the models of the client's lake version.

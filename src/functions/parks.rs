@@ -1,6 +1,6 @@
 //! Parks' distribution of fragment sizes.
 
-use super::aggregate::Aggregate;
+use super::aggregate::{self, Aggregate};
 use super::description::{Description, Kind};
 use super::scalar::Scalar;
 use crate::lake::rows;
@@ -27,6 +27,8 @@ pub const FIT: Aggregate = Aggregate {
         example: "SELECT video, parks_fit(diameter_mm, 0.3) FROM fragments GROUP BY video",
     },
     returns: || DataType::Struct(rows::fields::<Fit>()),
+    gather: aggregate::arguments,
+    width: 2,
     call: fit,
 };
 

@@ -5,8 +5,8 @@ use super::failure::{LoadFailure, to_datafusion};
 use crate::lake::cells::{image, mask};
 use crate::lake::entries::Model;
 use crate::lake::{Snapshot, Store, models};
-use crate::model::Segmenter;
 use crate::model::device::{self, Device};
+use crate::model::{Segmenter, builtin};
 use anyhow::{Context, Result};
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef};
@@ -29,7 +29,7 @@ pub static DESCRIPTION: Description = Description {
         `label` runs the model once for each frame. A query runs it once for each call written in it, so call it once,\n\
         in a CTE, and use the result by name. Put filters inside that CTE, to keep other frames from the model. `ORDER BY`\n\
         with `LIMIT` spares them only from a CTE before it. An embedded query reports how many frames it ran.",
-    example: "WITH found AS (SELECT frame, segment('contrast', image) AS m FROM frames WHERE frame < 10)\n\
+    example: "WITH found AS (SELECT frame, segment('builtin/fragments', image) AS m FROM frames WHERE frame < 10)\n\
         SELECT frame, mask_area(m), mask_to_rle(m, 'rows') FROM found WHERE mask_area(m) > 0",
 };
 
@@ -52,11 +52,9 @@ pub struct Segment {
 
 impl Segment {
     pub async fn of(snapshot: &Snapshot) -> Result<Self> {
-        let models = Models {
-            lake_id: snapshot.manifest.lake_id.clone(),
-            device: device::requested(),
-            by_name: snapshot.current_models().await?,
-        };
+        let (mut by_name, built_in) = (snapshot.current_models().await?, models::built_in()?);
+        by_name.insert(built_in.name.clone(), built_in);
+        let models = Models { lake_id: snapshot.manifest.lake_id.clone(), device: device::requested(), by_name };
         Ok(Self { store: snapshot.store.clone(), models: Arc::new(models) })
     }
 
@@ -65,11 +63,11 @@ impl Segment {
         let name = argument.and_then(|value| value.try_as_str()?);
         let name =
             name.ok_or_else(|| plan_datafusion_err!("argument 1 of segment must be a model's name in single quotes"))?;
-        self.models.by_name.get(name).ok_or_else(|| match self.models.by_name.keys().join(", ") {
-            names if names.is_empty() => {
-                plan_datafusion_err!("the lake has no model '{name}': add it with `framelake model add`")
-            }
-            names => plan_datafusion_err!("the lake has no model '{name}'; it has: {names}"),
+        self.models.by_name.get(name).ok_or_else(|| {
+            let names = self.models.by_name.keys().join(", ");
+            plan_datafusion_err!(
+                "the lake has no model '{name}': add it with `framelake model add`, or use one of: {names}"
+            )
         })
     }
 
@@ -87,7 +85,9 @@ impl Segment {
         {
             loaded.remove(idle);
         }
-        self.store.expect_lake(&self.models.lake_id).await?;
+        if model.name != builtin::NAME {
+            self.store.expect_lake(&self.models.lake_id).await?;
+        }
         let (bundle, signature) = models::fetch(&self.store, model).await?;
         let segmenter = Arc::new(Segmenter::load(bundle, signature, device)?);
         tracing::debug!("loaded the model '{}', version {}", model.name, model.version);

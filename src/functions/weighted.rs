@@ -1,13 +1,12 @@
 //! Statistics in which each row has a weight.
 
-use super::aggregate::Aggregate;
+use super::aggregate::{self, Aggregate};
 use super::description::{Description, Kind};
 use crate::lake::rows;
 use crate::stats::Sample;
 use anyhow::{Result, ensure};
-use arrow::array::{ArrayRef, Float64Array, ListArray, StructArray};
-use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::array::{ArrayRef, Float64Array};
+use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -24,6 +23,8 @@ pub const QUANTILE: Aggregate = Aggregate {
         example: "SELECT video, weighted_quantile(diameter_mm, volume_mm3, 0.5) FROM fragments GROUP BY video",
     },
     returns: || DataType::Float64,
+    gather: aggregate::arguments,
+    width: 3,
     call: |rows, share| {
         ensure!((0.0..=1.0).contains(&share), "the share must be from 0 to 1, but is {share}");
         Ok(Some(Arc::new(Float64Array::from(vec![sample(rows)?.quantile(share)]))))
@@ -39,7 +40,9 @@ pub const HISTOGRAM: Aggregate = Aggregate {
             `low`, a multiple of `width`; `high`, which it stops short of; its `weight`; and its `share` of all the weight.",
         example: "SELECT unnest(weighted_histogram(diameter_mm, volume_mm3, 0.5)) AS bin FROM fragments",
     },
-    returns: || DataType::List(bin_field()),
+    returns: rows::list_type::<Bin>,
+    gather: aggregate::arguments,
+    width: 3,
     call: histogram,
 };
 
@@ -49,10 +52,6 @@ struct Bin {
     high: Option<f64>,
     weight: Option<f64>,
     share: Option<f64>,
-}
-
-fn bin_field() -> FieldRef {
-    Arc::new(Field::new_list_field(DataType::Struct(rows::fields::<Bin>()), true))
 }
 
 fn sample(rows: &[&[f64]]) -> Result<Sample> {
@@ -76,7 +75,5 @@ fn histogram(rows: &[&[f64]], width: f64) -> Result<Option<ArrayRef>> {
         let weight = weights.get(&number).copied().unwrap_or(0.0);
         Bin { low: edge(number), high: edge(number + 1), weight: Some(weight), share: Some(weight / total) }
     };
-    let bins = rows::to_batch(&(first..=last).map(bin).collect::<Vec<_>>())?;
-    let offsets = OffsetBuffer::from_lengths([bins.num_rows()]);
-    Ok(Some(Arc::new(ListArray::try_new(bin_field(), offsets, Arc::new(StructArray::from(bins)), None)?)))
+    rows::to_lists(&[Some((first..=last).map(bin).collect())]).map(Some)
 }

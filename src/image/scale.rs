@@ -6,6 +6,7 @@
 use super::Image;
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+use std::ops::RangeInclusive;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -111,6 +112,11 @@ impl Scale {
 }
 
 impl Fitted<'_> {
+    /// The entries of a table that the frame uses.
+    pub fn counts(&self) -> RangeInclusive<usize> {
+        self.min.into()..=self.max.into()
+    }
+
     /// Sets the entries of `table` that the frame uses, for one input channel.
     pub fn fill(&self, channel: usize, table: &mut Table) {
         let of_channel = |values: &[f64]| values.get(channel).or(values.first()).copied();

@@ -181,6 +181,6 @@ impl Query {
 
     pub fn format(&self) -> Result<Format> {
         Format::of(Path::new(&self.name))
-            .with_context(|| format!("'{}' must end in .csv, .json or .parquet", self.name))
+            .with_context(|| format!("'{}' must end in .csv, .json, .parquet or .arrow", self.name))
     }
 }

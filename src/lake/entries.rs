@@ -83,6 +83,9 @@ pub struct Model {
     pub graph: FileRef,
     pub weights: Vec<Weights>,
     pub added_at: String,
+    /// The record of how it was trained, which is no part of its hash.
+    #[serde(default)]
+    pub training: Option<FileRef>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

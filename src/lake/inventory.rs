@@ -54,7 +54,8 @@ impl Inventory {
         self.add_table(store, version, &manifest.segments, frames).await?;
         let model = |model: Model| {
             let holds = format!("the model '{}', version {}", model.name, model.version);
-            let files = model.weights.into_iter().map(|weights| weights.file).chain([model.graph]);
+            let files =
+                model.weights.into_iter().map(|weights| weights.file).chain([model.graph]).chain(model.training);
             files.map(|file| (file, holds.clone())).collect()
         };
         self.add_table(store, version, &manifest.models, model).await?;

@@ -1,38 +1,58 @@
 //! Models in the lake: copied in whole, and read back for a process that needs them.
 
 use super::entries::{self, Model, Weights};
-use super::{Draft, Snapshot, Store, Writer, hash_of};
-use crate::model::{Bundle, Signature};
-use anyhow::{Result, ensure};
+use super::{Draft, FileRef, Snapshot, Store, Writer, hash_of};
+use crate::model::{Bundle, Signature, Training, builtin};
+use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// Stores `bundle` as the next version of `name`.
-pub async fn add(snapshot: Arc<Snapshot>, name: &str, bundle: &Bundle, signature: Signature) -> Result<Model> {
-    ensure!(
-        !name.trim().is_empty() && !name.starts_with("builtin/"),
-        "a model's name cannot be empty or begin with builtin/"
-    );
-    Writer::run(&snapshot, "model", async |writer| store(writer, snapshot.clone(), name, bundle, signature).await).await
+/// A model that is ready to be stored.
+pub struct New<'a> {
+    pub name: &'a str,
+    pub bundle: Bundle,
+    pub signature: Signature,
+    pub training: Option<Training>,
 }
 
-async fn store(
-    writer: &Writer,
-    snapshot: Arc<Snapshot>,
-    name: &str,
-    bundle: &Bundle,
-    signature: Signature,
-) -> Result<Model> {
-    let graph = writer.put("models", ".onnx", bundle.graph.clone(), 0).await?;
+impl New<'_> {
+    /// Its entry, once its files have their places.
+    fn entry(&self, graph: FileRef, weights: Vec<Weights>, training: Option<FileRef>) -> Result<Model> {
+        let (card, signature) = (serde_json::to_string(&self.bundle.card)?, serde_json::to_string(&self.signature)?);
+        let weight_hashes: Vec<_> = weights.iter().map(|weights| (&weights.name, &weights.file.hash)).collect();
+        let hash = hash_of(&(&card, &signature, &graph.hash, weight_hashes));
+        let (name, added_at) = (self.name.into(), entries::now());
+        Ok(Model { name, version: 1, hash, card, signature, graph, weights, added_at, training })
+    }
+}
+
+/// The entry of the model in this binary. No lake holds its files.
+pub fn built_in() -> Result<Model> {
+    let new = New { name: builtin::NAME, bundle: builtin::bundle()?, signature: builtin::SIGNATURE, training: None };
+    let graph = FileRef::new(String::new(), &new.bundle.graph, 0);
+    Ok(Model { added_at: String::new(), ..new.entry(graph, vec![], None)? })
+}
+
+/// Stores the next version of a model.
+pub async fn add(snapshot: Arc<Snapshot>, new: &New<'_>) -> Result<Model> {
+    ensure!(
+        !new.name.trim().is_empty() && !new.name.starts_with("builtin/"),
+        "a model's name cannot be empty or begin with builtin/"
+    );
+    Writer::run(&snapshot, "model", async |writer| store(writer, snapshot.clone(), new).await).await
+}
+
+async fn store(writer: &Writer, snapshot: Arc<Snapshot>, new: &New<'_>) -> Result<Model> {
+    let graph = writer.put("models", ".onnx", new.bundle.graph.clone(), 0).await?;
     let mut weights = Vec::new();
-    for (name, bytes) in &bundle.weights {
+    for (name, bytes) in &new.bundle.weights {
         weights.push(Weights { name: name.clone(), file: writer.put("models", ".data", bytes.clone(), 0).await? });
     }
-    let (card, signature) = (serde_json::to_string(&bundle.card)?, serde_json::to_string(&signature)?);
-    let weight_hashes: Vec<_> = weights.iter().map(|weights| (&weights.name, &weights.file.hash)).collect();
-    let hash = hash_of(&(&card, &signature, &graph.hash, weight_hashes));
-    let mut model =
-        Model { name: name.into(), version: 0, hash, card, signature, graph, weights, added_at: entries::now() };
+    let training = match &new.training {
+        Some(training) => Some(writer.put("models", ".json", serde_json::to_vec(training)?.into(), 0).await?),
+        None => None,
+    };
+    let (name, mut model) = (new.name, new.entry(graph, weights, training)?);
     let draft = async |latest: &Snapshot| {
         model.version = latest.current_models().await?.get(name).map_or(1, |current| current.version + 1);
         let change = format!("add the model {name}, version {}", model.version);
@@ -43,10 +63,22 @@ async fn store(
 }
 
 pub async fn fetch(store: &Store, model: &Model) -> Result<(Bundle, Signature)> {
+    if model.name == builtin::NAME {
+        ensure!(
+            built_in()?.hash == model.hash,
+            "this framelake's '{}' is not the client's: run one release on all hosts",
+            model.name
+        );
+        return Ok((builtin::bundle()?, builtin::SIGNATURE));
+    }
     let mut weights = BTreeMap::new();
     for Weights { name, file } in &model.weights {
         weights.insert(name.clone(), store.read(file).await?);
     }
     let bundle = Bundle { card: serde_json::from_str(&model.card)?, graph: store.read(&model.graph).await?, weights };
     Ok((bundle, serde_json::from_str(&model.signature)?))
+}
+
+pub async fn training(store: &Store, file: &FileRef) -> Result<Training> {
+    serde_json::from_slice(&store.read(file).await?).with_context(|| format!("cannot read {}", file.path))
 }

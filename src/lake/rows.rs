@@ -1,15 +1,18 @@
 //! Plain structs as Arrow rows, with a column for each field.
 
 use anyhow::Result;
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, ListArray, RecordBatch, StructArray};
+use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_arrow::schema::{SchemaLike, TracingOptions};
+use std::sync::Arc;
 
 pub fn fields<T: DeserializeOwned>() -> Fields {
     let options = TracingOptions::default()
         .strings_as_large_utf8(false)
+        .map_as_struct(false)
         .sequence_as_large_list(false)
         .enums_without_data_as_strings(true);
     Vec::<FieldRef>::from_type::<T>(options).expect("rows are plain structs").into()
@@ -17,6 +20,29 @@ pub fn fields<T: DeserializeOwned>() -> Fields {
 
 pub fn to_batch<T: Serialize + DeserializeOwned>(rows: &[T]) -> Result<RecordBatch> {
     Ok(serde_arrow::to_record_batch(&fields::<T>(), &rows)?)
+}
+
+/// A column of structs. A NULL one has default fields, which should be NULL too.
+pub fn to_structs<T: Serialize + DeserializeOwned + Default>(cells: Vec<Option<T>>) -> Result<ArrayRef> {
+    let valid = cells.iter().map(Option::is_some).collect();
+    let batch = to_batch(&cells.into_iter().map(Option::unwrap_or_default).collect::<Vec<_>>())?;
+    Ok(Arc::new(StructArray::try_new(fields::<T>(), batch.columns().to_vec(), Some(valid))?))
+}
+
+fn item<T: DeserializeOwned>() -> FieldRef {
+    Arc::new(Field::new_list_field(DataType::Struct(fields::<T>()), true))
+}
+
+pub fn list_type<T: DeserializeOwned>() -> DataType {
+    DataType::List(item::<T>())
+}
+
+/// A column of lists of structs.
+pub fn to_lists<T: Serialize + DeserializeOwned>(cells: &[Option<Vec<T>>]) -> Result<ArrayRef> {
+    let offsets = OffsetBuffer::from_lengths(cells.iter().map(|cell| cell.as_ref().map_or(0, Vec::len)));
+    let items = serde_arrow::to_record_batch(&fields::<T>(), &cells.iter().flatten().flatten().collect::<Vec<_>>())?;
+    let valid = cells.iter().map(Option::is_some).collect();
+    Ok(Arc::new(ListArray::try_new(item::<T>(), offsets, Arc::new(StructArray::from(items)), Some(valid))?))
 }
 
 /// The same fields for SQL, in which a choice among names is plain text.

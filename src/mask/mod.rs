@@ -1,6 +1,8 @@
 //! Masks as runs of pixels. Nothing here needs a dense copy to measure or combine them.
 
+pub mod circles;
 pub mod dialect;
+pub mod matches;
 pub mod regions;
 mod runs;
 pub mod threshold;
@@ -88,6 +90,11 @@ impl Mask {
 
     /// The pixels for which `keep(in self, in other)` holds. It must not hold for the background.
     pub fn combine(&self, other: &Self, keep: fn(bool, bool) -> bool) -> Result<Self> {
+        self.check_same_size(other)?;
+        Ok(Self::plain(self.width, self.height, self.foreground().combine(&other.foreground(), keep)))
+    }
+
+    fn check_same_size(&self, other: &Self) -> Result<()> {
         ensure!(
             (self.width, self.height) == (other.width, other.height),
             "the masks differ in size: {}x{} and {}x{}",
@@ -96,7 +103,7 @@ impl Mask {
             other.width,
             other.height
         );
-        Ok(Self::plain(self.width, self.height, self.foreground().combine(&other.foreground(), keep)))
+        Ok(())
     }
 
     /// Intersection over union. Two empty masks agree, and give 1.

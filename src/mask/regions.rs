@@ -59,7 +59,7 @@ pub fn without_small(runs: &Runs, width: u32, min_area: u32) -> Runs {
 }
 
 /// The 8-connected pieces of a set, in the order of their first pixels.
-fn connected(runs: &Runs, width: u32) -> Vec<Runs> {
+pub(super) fn connected(runs: &Runs, width: u32) -> Vec<Runs> {
     pieces(runs, width, true)
 }
 

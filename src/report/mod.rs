@@ -3,6 +3,7 @@
 mod changes;
 mod distribution;
 mod frames;
+pub mod trainings;
 
 use crate::engine::Engine;
 use crate::lake::facts::{FactType, as_number};
@@ -19,7 +20,9 @@ use std::sync::Arc;
 
 const SCRIPT: &str = concat!(
     include_str!("dom.js"),
+    include_str!("plot.js"),
     include_str!("charts.js"),
+    include_str!("sorting.js"),
     include_str!("table.js"),
     include_str!("changes.js"),
     include_str!("viewer.js"),
@@ -78,9 +81,14 @@ pub async fn page(snapshot: &Arc<Snapshot>, request: &Request<'_>, progress: &Pr
         "frames": frames,
         "doubtful": doubtful,
     });
+    Ok(Page { html: assemble(include_str!("shots.html"), SCRIPT, &data), shots: entries.len() })
+}
+
+fn assemble(body: &str, script: &str, data: &Value) -> String {
+    let page = include_str!("page.html").replace("{{style}}", include_str!("report.css"));
     // The data goes in last, so that nothing in it is taken for a placeholder. With no `<`, it cannot end its element.
-    let page = include_str!("page.html").replace("{{style}}", include_str!("report.css")).replace("{{script}}", SCRIPT);
-    Ok(Page { html: page.replace("{{data}}", &data.to_string().replace('<', "\\u003c")), shots: entries.len() })
+    let page = page.replace("{{body}}", body).replace("{{script}}", script);
+    page.replace("{{data}}", &data.to_string().replace('<', "\\u003c"))
 }
 
 fn provenance(snapshot: &Snapshot, column: &str) -> Result<Value> {

@@ -56,8 +56,6 @@ const COLUMNS = FIGURES.map(([key, heading, unit, format, meaning]) => {
   return { key, heading, unit, format, meaning, value: (shot) => shot[key] };
 });
 
-const NATURAL_ORDER = new Intl.Collator("en", { numeric: true });
-
 const partialBadge = () => badge("partly labelled", "Some frames have no mask, so this shot's figures are withheld");
 
 /** The user's own values are shown as they were given, unrounded. @param {Shot[]} shots @returns {Column[]} */
@@ -71,17 +69,6 @@ function factColumns(shots) {
     meaning: "From the shot sheet",
     value: (shot) => (Object.hasOwn(shot.facts ?? {}, name) ? shot.facts[name] : null),
   }));
-}
-
-/**
- * In either direction, numbers come before text and nulls come last.
- * @param {any} a @param {any} b @param {number} sign
- */
-function compare(a, b, sign) {
-  /** @param {any} value */
-  const rank = (value) => (value == null ? 2 : typeof value === "number" ? 0 : 1);
-  if (rank(a) !== rank(b)) return rank(a) - rank(b);
-  return sign * (typeof a === "number" ? a - b : NATURAL_ORDER.compare(String(a), String(b)));
 }
 
 /** @param {Shot} shot @param {Column} column @param {boolean} isText */
@@ -105,21 +92,12 @@ function showTable(shots) {
   const isText = columns.map(({ value }) => shots.some((shot) => typeof value(shot) === "string"));
   const rows = shots.map((shot) => {
     const cells = columns.map((column, i) => cell(shot, column, isText[i]));
-    return { shot, element: html("tr", { class: shot.complete ? null : "partial" }, ...cells) };
+    return { item: shot, element: html("tr", { class: shot.complete ? null : "partial" }, ...cells) };
   });
-  const body = html("tbody", {}, ...rows.map((row) => row.element));
-
   const headings = columns.map(({ key, heading, unit, meaning, value }, i) => {
     const button = html("button", { type: "button" }, html("span", {}, heading), html("small", {}, unit));
     const th = html("th", { scope: "col", class: isText[i] ? "text" : null, title: meaning, "data-key": key }, button);
-    th.addEventListener("click", () => {
-      const sign = th.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-      for (const other of headings) other.removeAttribute("aria-sort");
-      th.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-      rows.sort((a, b) => compare(value(a.shot), value(b.shot), sign));
-      body.append(...rows.map((row) => row.element));
-    });
-    return th;
+    return { element: th, value };
   });
-  byId("shots").append(html("thead", {}, html("tr", {}, ...headings)), body);
+  fillSortable(byId("shots"), headings, rows);
 }

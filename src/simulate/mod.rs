@@ -36,7 +36,14 @@ pub struct Settings {
     pub angle_deg: f64,
     /// Directions are uniform within this angle of the mean, either way.
     pub spread_deg: f64,
-    pub dust: bool,
+    /// Counts above black at the brightest point.
+    pub light: f64,
+    /// How quickly the light falls off from there. At 0 it is even.
+    pub unevenness: f64,
+    /// The brightness of an opaque fragment, as a share of the light behind it.
+    pub front_light: f64,
+    /// The share of the light that a fresh puff of dust takes at its centre.
+    pub dust_density: f64,
     pub structure: bool,
 }
 
@@ -75,6 +82,9 @@ impl Shot {
         ensure!((0.0..=180.0).contains(&settings.spread_deg), "the spread of directions must be from 0 to 180 degrees");
         ensure!(settings.angle_deg.is_finite(), "the direction must be a number");
         ensure!(settings.exposure_s * settings.fps <= 1.0, "the exposure is longer than the time between frames");
+        ensure!((0.0..=10.0).contains(&settings.unevenness), "the unevenness must be from 0 to 10");
+        ensure!((0.0..=1.0).contains(&settings.front_light), "the front light must be from 0 to 1");
+        ensure!((0.0..=1.0).contains(&settings.dust_density), "the dust's density must be from 0 to 1");
         let mut rng = ChaCha8Rng::seed_from_u64(settings.seed);
         let backdrop = Backdrop::new(&settings, &mut rng);
         let shards = (0..settings.fragments).map(|_| Shard::new(&settings, &mut rng)).collect();
@@ -85,8 +95,9 @@ impl Shot {
     pub fn frame(&self, frame: u32) -> (Image, Mask) {
         let Shape { width, height, .. } = self.shape;
         let time = f64::from(frame);
-        let mut light = self.backdrop.light(&self.settings, time);
-        let outlines = self.shards.iter().map(|shard| shard.draw(&self.settings, time, &mut light));
+        let lamp = self.backdrop.lamp(&self.settings, time);
+        let mut light = self.backdrop.behind_structure(&lamp);
+        let outlines = self.shards.iter().map(|shard| shard.draw(&self.settings, time, &lamp, &mut light));
         let mask = Mask::of_instances(width, height, (1..).zip(outlines));
 
         let mut rng = ChaCha8Rng::seed_from_u64(self.settings.seed);

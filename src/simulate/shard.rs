@@ -81,7 +81,8 @@ impl Shard {
     }
 
     /// Casts the blurred shadow on `light`, and returns the pixels covered at mid-exposure.
-    pub fn draw(&self, settings: &Settings, time: f64, light: &mut [f32]) -> Runs {
+    /// Light from the front is a share of `lamp`, which no structure behind the fragment blocks.
+    pub fn draw(&self, settings: &Settings, time: f64, lamp: &[f32], light: &mut [f32]) -> Runs {
         let [cx, cy] = self.centre(time);
         let smear = self.velocity.map(|v| v * settings.exposure_s * settings.fps);
         let smear_length = smear[0].hypot(smear[1]);
@@ -104,10 +105,16 @@ impl Shard {
             };
             let shadow = (0..instants).map(shade).sum::<f64>() / f64::from(instants);
             let at = row * settings.width + column;
-            light[at as usize] *= (1.0 - self.opacity * shadow) as f32;
+            let scattered = settings.front_light as f32 * lamp[at as usize];
+            light[at as usize] += (self.opacity * shadow) as f32 * (scattered - light[at as usize]);
             if outside(x, y) < 0.0 {
                 covered.push(at..at + 1);
             }
+        }
+        // A speck between the centres of pixels still casts a shadow, so it has the nearest.
+        if covered.area() == 0 && self.in_view(settings, time) {
+            let at = (cy + 0.5) as u32 * settings.width + (cx + 0.5) as u32;
+            covered.push(at..at + 1);
         }
         covered
     }

@@ -1,15 +1,14 @@
 //! Gives the tables their names. Each is made only when a query names it.
 
-use super::LakeTable;
 use super::provider::STORED;
 use super::views::{DEFAULT_COLUMN, VIEWS, View};
+use super::{LakeTable, slice};
 use crate::functions::failure::to_datafusion;
 use crate::lake::Snapshot;
-use crate::lake::cells::mask;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider, TableProvider};
-use datafusion::common::plan_err;
+use datafusion::common::{DataFusionError, plan_err};
 use datafusion::prelude::SessionContext;
 use std::sync::Arc;
 
@@ -39,8 +38,19 @@ impl Tables {
             return Ok(Some(Arc::new(LakeTable::new(kind, self.snapshot.clone())?)));
         }
         let Some((name, source)) = VIEWS.into_iter().find(|view| view.0 == name) else { return Ok(None) };
+        // The planner also asks for the table `regions` when a query has `regions('truth')`, so this must not fail.
+        if slice::check_masks(&self.snapshot, DEFAULT_COLUMN, name).is_err() {
+            return Ok(None);
+        }
         View { name, source, snapshot: self.snapshot.clone() }.over(DEFAULT_COLUMN).await.map(Some)
     }
+}
+
+/// If a query was not planned because a view's column is missing, says that instead of "not found".
+pub fn explain_absence(snapshot: &Snapshot, error: DataFusionError) -> anyhow::Error {
+    let text = error.to_string();
+    let view = VIEWS.iter().find(|(name, _)| text.contains(&format!("table 'datafusion.public.{name}' not found")));
+    view.and_then(|(name, _)| slice::check_masks(snapshot, DEFAULT_COLUMN, name).err()).unwrap_or(error.into())
 }
 
 fn is_built_in(name: &str) -> bool {
@@ -50,11 +60,7 @@ fn is_built_in(name: &str) -> bool {
 #[async_trait]
 impl SchemaProvider for Tables {
     fn table_names(&self) -> Vec<String> {
-        let has_masks = self
-            .snapshot
-            .column(DEFAULT_COLUMN)
-            .and_then(|column| column.data_type())
-            .is_ok_and(|given| given == mask::data_type());
+        let has_masks = slice::check_masks(&self.snapshot, DEFAULT_COLUMN, "a view").is_ok();
         let stored = STORED.into_iter().map(|table| table.0).filter(|_| self.snapshot.check_exists().is_ok());
         stored
             .chain(VIEWS.iter().map(|view| view.0).filter(|_| has_masks))

@@ -8,9 +8,10 @@ pub mod measured;
 mod provider;
 pub mod slice;
 pub mod subject;
+pub mod trainings;
 pub mod units;
 mod views;
 
-pub use catalog::register_all;
+pub use catalog::{explain_absence, register_all};
 pub use listings::reserved_video_columns;
 pub use provider::{Kind, LakeTable};

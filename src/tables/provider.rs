@@ -1,7 +1,7 @@
 //! The stored tables of one lake version, for DataFusion.
 
 use super::listings::{self, ErrorRow, ModelRow};
-use super::{frames, measured, slice};
+use super::{frames, measured, slice, trainings};
 use crate::functions::failure::to_datafusion;
 use crate::lake::entries::Run;
 use crate::lake::{Snapshot, rows};
@@ -22,16 +22,20 @@ pub enum Kind {
     Models,
     Runs,
     Errors,
+    Trainings(trainings::Table),
     /// Of the masks in this column.
     Measured(measured::Table, String),
 }
 
-pub(super) const STORED: [(&str, Kind); 5] = [
+pub(super) const STORED: [(&str, Kind); 8] = [
     ("frames", Kind::Frames),
     ("videos", Kind::Videos),
     ("models", Kind::Models),
     ("runs", Kind::Runs),
     ("errors", Kind::Errors),
+    ("trainings", Kind::Trainings(trainings::Table::Runs)),
+    ("training_epochs", Kind::Trainings(trainings::Table::Epochs)),
+    ("training_videos", Kind::Trainings(trainings::Table::Videos)),
 ];
 
 #[derive(Debug)]
@@ -49,6 +53,7 @@ impl LakeTable {
             Kind::Models => rows::fields::<ModelRow>(),
             Kind::Runs => rows::fields::<Run>(),
             Kind::Errors => rows::fields::<ErrorRow>(),
+            Kind::Trainings(table) => table.fields(),
             Kind::Measured(table, _) => table.fields(),
         };
         Ok(Self { kind, snapshot, schema: Arc::new(Schema::new(fields)) })
@@ -75,6 +80,7 @@ impl LakeTable {
             Kind::Models => rows::to_batch(&listings::models(snapshot).await?),
             Kind::Runs => rows::to_batch(&snapshot.runs().await?.values().cloned().collect::<Vec<_>>()),
             Kind::Errors => rows::to_batch(&listings::errors(snapshot).await?),
+            Kind::Trainings(table) => table.rows(&trainings::list(snapshot).await?),
         };
         let batch = batch?.project(&projection)?;
         Ok(MemorySourceConfig::try_new_exec(&[vec![batch.clone()]], batch.schema(), None)?)

@@ -5,7 +5,6 @@ mod cut;
 pub mod export;
 pub mod import;
 pub mod ingest;
-mod matching;
 pub mod settings;
 pub mod simulated;
 pub mod table;

@@ -2,6 +2,7 @@
 
 use crate::formats::film::Clock;
 use crate::formats::sheet::{self, column_name};
+use crate::formats::spreadsheet::{could_be_grouped, has_decimal_comma};
 use crate::lake::entries::Video;
 use crate::lake::facts::{self, as_number};
 use crate::tables::reserved_video_columns;
@@ -101,18 +102,6 @@ fn canonical(name: &str) -> Result<String> {
 /// The lake measures these itself, so what a sheet says of them is kept under another name.
 fn is_measured(name: &str) -> bool {
     ![SCALE, FPS, "campaign"].contains(&name) && reserved_video_columns().any(|taken| taken == name)
-}
-
-/// Whether a number such as 30,000 could have this mark between its thousands.
-fn could_be_grouped(text: &str, mark: char) -> bool {
-    let digits = |part: &str| part.chars().all(|c| c.is_ascii_digit());
-    text.trim_start_matches('-').split_once(mark).is_some_and(|(high, low)| {
-        (1..=3).contains(&high.len()) && !high.starts_with('0') && low.len() == 3 && digits(high) && digits(low)
-    })
-}
-
-fn has_decimal_comma(text: &str) -> bool {
-    text.contains(',') && as_number(&text.replace(',', ".")).is_some() && !could_be_grouped(text, ',')
 }
 
 impl Setting {

@@ -1,4 +1,4 @@
-//! A query's result as a table, CSV, JSON or Parquet.
+//! A query's result as a table, CSV, JSON, Parquet or an Arrow file.
 
 use crate::formats::extension;
 use crate::formats::spreadsheet::guard;
@@ -6,6 +6,7 @@ use crate::lake::cells::{image, mask};
 use anyhow::{Result, bail};
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, StringArray, StructArray};
 use arrow::datatypes::{DataType, Field, Fields, Schema};
+use arrow::ipc::writer::FileWriter;
 use arrow::json::writer::{JsonArray, WriterBuilder};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow::util::pretty::pretty_format_batches_with_options;
@@ -27,13 +28,19 @@ pub enum Format {
     Csv,
     Json,
     Parquet,
+    Arrow,
 }
 
 impl Format {
+    pub fn is_text(self) -> bool {
+        !matches!(self, Self::Parquet | Self::Arrow)
+    }
+
     /// The one that a file's extension stands for.
     pub fn of(path: &Path) -> Option<Self> {
         match extension(path).as_str() {
             "parquet" => Some(Self::Parquet),
+            "arrow" => Some(Self::Arrow),
             "csv" => Some(Self::Csv),
             "json" => Some(Self::Json),
             _ => None,
@@ -41,13 +48,13 @@ impl Format {
     }
 }
 
-/// Only Parquet holds images and masks whole. The others show a summary of each.
+/// Only Parquet and Arrow hold images and masks whole. The others show a summary of each.
 pub async fn write(mut batches: SendableRecordBatchStream, format: Format, out: impl Write + Send) -> Result<()> {
     let (schema, mut out) = (batches.schema(), BufWriter::new(out));
     if schema.fields().is_empty() {
         return Ok(batches.try_for_each(async |_| Ok(())).await?);
     }
-    if let (Format::Json | Format::Parquet, Some(name)) =
+    if let (Format::Json | Format::Parquet | Format::Arrow, Some(name)) =
         (format, schema.fields().iter().map(|field| field.name()).duplicates().next())
     {
         bail!("two columns are called '{name}', and a reader would keep only one: rename one with AS");
@@ -61,6 +68,14 @@ pub async fn write(mut batches: SendableRecordBatchStream, format: Format, out: 
             writer.write(&batch)?;
         }
         writer.close()?;
+        return Ok(out.flush()?);
+    }
+    if format == Format::Arrow {
+        let mut writer = FileWriter::try_new(&mut out, &schema)?;
+        while let Some(batch) = batches.try_next().await? {
+            writer.write(&batch)?;
+        }
+        writer.finish()?;
         return Ok(out.flush()?);
     }
     let header = summarised(&RecordBatch::new_empty(schema))?;

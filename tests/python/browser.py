@@ -8,7 +8,6 @@ import os
 from unittest import mock
 
 import numpy as np
-from conftest import program
 from harness import wait_for
 from PIL import Image
 from selenium import webdriver
@@ -27,14 +26,14 @@ FLAGS = [
 
 
 @contextlib.contextmanager
-def chromium(profile):
+def chromium(profile, browser, its_driver):
     options = webdriver.ChromeOptions()
-    options.binary_location = program("chromium")
+    options.binary_location = browser
     for flag in [*FLAGS, f"--user-data-dir={profile}", *(["--no-sandbox"] if os.geteuid() == 0 else [])]:
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     with mock.patch.dict(os.environ, SE_AVOID_STATS="true", SE_OFFLINE="true"):
-        driver = webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver")))
+        driver = webdriver.Chrome(options, webdriver.ChromeService(its_driver))
     with driver:
         yield driver
 

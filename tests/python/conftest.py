@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from browser import Page, chromium
 from harness import Lake
 
 
@@ -35,3 +36,26 @@ def ffmpeg():
 @pytest.fixture(scope="session")
 def minio_program():
     return program("minio")
+
+
+@pytest.fixture(scope="module")
+def driver(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("chromium"), program("chromium"), program("chromedriver")) as driver:
+        yield driver
+
+
+@pytest.fixture
+def report(driver):
+    """Writes a lake's report and opens it. Whatever a test does there must cause no error and no request."""
+    pages = []
+
+    def open_report(lake, *arguments):
+        path = lake.folder / "report.html"
+        assert len(lake.run("report", "--output", path, *arguments).stdout.splitlines()) == 1
+        pages.append(Page(driver, path))
+        return pages[-1]
+
+    yield open_report
+    for page in pages:
+        assert page.complaints() == []
+        assert page.requests() == []

@@ -12,6 +12,8 @@ from PIL import Image
 
 PROJECT = Path(__file__).parents[2]
 BINARY = Path(os.environ.get("FRAMELAKE_BINARY", PROJECT / "target/debug/framelake")).resolve()
+BUILTIN = "segment('builtin/fragments', image)"
+BUILTIN_CARD = PROJECT / "src/model/builtin/model.toml"
 
 
 class Lake:

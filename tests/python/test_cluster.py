@@ -1,10 +1,9 @@
 """A scheduler and executors as separate processes give what one process gives."""
 
-import contrast_model
 import graphs
 import numpy as np
 import pytest
-from harness import PROJECT, Lake, noise
+from harness import BUILTIN, BUILTIN_CARD, PROJECT, Lake, noise
 from pytest import approx
 from servers import SECRET, Cluster, minio
 
@@ -33,6 +32,11 @@ QUERIES = [
     " weighted_histogram(speed_m_s, 1, 5)[2]['weight'] FROM fragments",
     "SELECT sum(mask_area(mask_fill_holes(threshold(image, 'below', 0.6, background)))) FROM frames WHERE frame = 9",
     "SELECT name, version FROM models",
+    "SELECT count(*) FROM trainings JOIN training_epochs USING (model, version)",
+    f"SELECT min(mask_iou(mask, {BUILTIN})) FROM frames WHERE frame = 9",
+    "SELECT video, pixel_scores(mask, mask_from_circles(image, circles), 2)['f_beta'],"
+    " object_scores(mask, mask_from_circles(image, circles, 'published'))['recall']"
+    " FROM frames WHERE video < '2' GROUP BY 1 ORDER BY 1",
 ]
 
 
@@ -50,7 +54,8 @@ def test_a_cluster_on_s3_equals_one_process_on_disk(tmp_path, s3):
     with Cluster(remote) as cluster:
         for lake, options in [(embedded, []), (remote, [cluster.option])]:
             lake.run("ingest", "shots", "--mm-per-px", 0.1)
-            lake.run("model", "add", "m", contrast_model.write(tmp_path))
+            lake.run("model", "add", "m", BUILTIN_CARD)
+            lake.run("import", "circles", "shots/1.circles.csv", "--format", "circles")
             lake.run("label", "mask", SEGMENT, *options)
         assert remote.rows("SELECT frames_computed, executors, device FROM runs") == [(360, 2, "cpu")]
         assert np.array_equal(remote.masks("mask", "7"), embedded.masks("mask", "7"))

@@ -1,9 +1,9 @@
 """What `tracks` makes of merges, borders, blemishes and dust, and whole shots against their truth."""
 
 import cameras
-import contrast_model
 import numpy as np
 import pytest
+from harness import BUILTIN
 from pytest import approx
 from scipy.stats import linregress
 from skimage.draw import disk
@@ -139,9 +139,9 @@ def test_blur_is_the_path_during_the_exposure(lake):
 @pytest.mark.parametrize(
     ("options", "expression"),
     [
-        ("--frames=90", "segment('contrast', image)"),
-        ("--frames=40 --seed=3 --angle-deg=30", "segment('contrast', image)"),
-        ("--frames=90 --seed=2 --angle-deg=180 --dust --structure", "segment('contrast', image)"),
+        ("--frames=90", BUILTIN),
+        ("--frames=40 --seed=3 --angle-deg=30", BUILTIN),
+        ("--frames=90 --seed=2 --angle-deg=180 --dust --structure", BUILTIN),
         # This marks the dust as well.
         ("--frames=90 --seed=2 --angle-deg=180 --dust --structure", "threshold(image, 'below', 0.6, background)"),
     ],
@@ -149,7 +149,6 @@ def test_blur_is_the_path_during_the_exposure(lake):
 def test_a_shot_of_600_fragments_gives_its_truth_back(lake, options, expression):
     lake.run("simulate", "shot.cine", "--fragments=600", *options.split())
     lake.run("ingest", "shot.cine", "--mm-per-px", 0.1)
-    lake.run("model", "add", "contrast", contrast_model.write(lake.folder))
     lake.run("label", "mask", expression)
     d, speeds, angles = np.transpose(lake.rows("SELECT diameter_mm, speed_m_s, angle_deg FROM 'shot.fragments.csv'"))
     truth = {

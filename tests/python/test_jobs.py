@@ -732,7 +732,7 @@ MISTAKES = [
     (LABEL + step("label", column="mask", expression="1"), "the column 'mask' has two expressions"),
     (TABLE, "'t.csv' has nowhere to go"),
     (OUTPUT + TABLE + TABLE, "two steps are called 't.csv'"),
-    (OUTPUT + TABLE.replace("t.csv", "t.xls"), "must end in .csv, .json or .parquet"),
+    (OUTPUT + TABLE.replace("t.csv", "t.xls"), "must end in .csv, .json, .parquet or .arrow"),
     (OUTPUT + TABLE.replace("t.csv", "../t.csv"), "plain file name"),
     (OUTPUT + TABLE.replace("t.csv", "summary.json"), "the job's own summary"),
     (OUTPUT + "[report]\nframes = 60000", "at most"),

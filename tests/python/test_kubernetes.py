@@ -10,10 +10,9 @@ import urllib.parse
 import urllib.request
 
 import boto3
-import contrast_model
 import pytest
 import yaml
-from harness import PROJECT, Lake, wait_for
+from harness import BUILTIN_CARD, PROJECT, Lake, wait_for
 from kube import Container, Kube, address, daemon
 from servers import KEY, SECRET, free_port, minio
 
@@ -39,7 +38,7 @@ def site(kube, minio_program, tmp_path_factory):
         (folder / "storage.env").write_text("".join(f"{name}={value}\n" for name, value in aws.items()))
         kube.run("create", "secret", "generic", "credentials", f"--from-file={folder}/credentials")
         kube.run("create", "secret", "generic", "storage", f"--from-env-file={folder}/storage.env")
-        user.run("model", "add", "plume", contrast_model.write(folder))
+        user.run("model", "add", "plume", BUILTIN_CARD)
         user.run("simulate", "shot.cine", f"--frames={FRAMES}", "--width=640", "--height=304", "--fragments=15")
 
         keys = dict(aws_access_key_id=KEY, aws_secret_access_key=SECRET)
@@ -215,7 +214,7 @@ def test_a_night_from_no_executors_then_a_relabel_then_a_failed_check(kube, site
         assert "<html" in site.read("results/report.html")
         area = site.user.value("SELECT sum(mask_area(mask)) FROM frames")
 
-        card = site.folder / "contrast.toml"
+        card = shutil.copytree(BUILTIN_CARD.parent, site.folder / "card") / BUILTIN_CARD.name
         card.write_text(card.read_text().replace("threshold = 0.5", "threshold = 0.9"))
         site.user.run("model", "add", "plume", card)
         kube.run("apply", "--validate=strict", "--kustomize", K8S / "relabel")

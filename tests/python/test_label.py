@@ -147,7 +147,11 @@ def test_equal_pixels_do_not_share_a_value_that_names_its_frame(lake):
         ("x", "lag(frame) OVER (ORDER BY frame)", "one frame at a time"),
         ("x", "(SELECT 1)", "one frame at a time"),
         ("x", "segment(video, image)", "a model's name in single quotes"),
-        ("x", "segment('n', image)", "no model 'n'; it has: m"),
+        (
+            "x",
+            "segment('n', image)",
+            "or use one of: builtin/fragments, m",
+        ),
         ("x", "mask_area(image)", "must be a mask, but is an image"),
         ("x", "1 2", "found: 2"),
         ("x", "NULL", "no type"),

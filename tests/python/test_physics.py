@@ -2,21 +2,19 @@
 
 import csv
 
-import contrast_model
 import graphs
 import numpy as np
 import pytest
+import segmentation_models_pytorch as smp
 import tifffile
-from harness import Lake
+import torch
+from harness import BUILTIN, BUILTIN_CARD, Lake
 from oracles import assert_regions
 from pytest import approx
 from skimage.draw import disk
 from skimage.measure import label
 
-
-def label_with_contrast(lake):
-    lake.run("model", "add", "contrast", contrast_model.write(lake.folder))
-    lake.run("label", "mask", "segment('contrast', image)")
+DARK = "threshold(image, 'below', 1000)"
 
 
 def ingest_beads(lake, data):
@@ -26,8 +24,8 @@ def ingest_beads(lake, data):
 
 def test_real_beads_equal_onnxruntime_and_regionprops(lake, data):
     frames = ingest_beads(lake, data)
-    label_with_contrast(lake)
-    expected = graphs.infer(lake.folder / "contrast.onnx", (frames[:, None] / 65535).astype(np.float32)) > 0
+    lake.run("label", "mask", BUILTIN)
+    expected = graphs.infer(BUILTIN_CARD.with_suffix(".onnx"), (frames[:, None] / 65535).astype(np.float32)) > 0
     assert np.array_equal(lake.masks("mask", "frames"), expected)
     assert_regions(lake.sql("SELECT * FROM regions"), [label(mask, connectivity=2) for mask in expected])
 
@@ -59,11 +57,7 @@ def test_free_black_beads_have_their_size_and_speed(lake, data):
         assert speed == approx(np.hypot(*np.polyfit(own[:, 0], own[:, 1:3], 1)[0]) * 0.026728, rel=0.03)
 
 
-@pytest.mark.unet
 def test_a_real_unet_equals_onnxruntime(lake, data):
-    import segmentation_models_pytorch as smp
-    import torch
-
     frames = ingest_beads(lake, data)
     mean, std = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
     tensors = ((frames[..., None] / 255 - mean) / std).astype(np.float32).transpose(0, 3, 1, 2)
@@ -100,7 +94,7 @@ def discs(count=12):
 
 def test_units_and_directions(lake):
     lake.ingest_array("a", discs(), "--fps", 2000, "--mm-per-px", 0.5)
-    label_with_contrast(lake)
+    lake.run("label", "mask", DARK)
     (found,) = lake.sql("SELECT * FROM fragments")
     diameter = 2 * np.sqrt(len(disk((0, 0), 10)[0]) / np.pi) * 0.5
     assert [found["diameter_mm"], found["volume_mm3"]] == approx([diameter, np.pi / 6 * diameter**3])
@@ -110,7 +104,7 @@ def test_units_and_directions(lake):
 
 def test_missing_calibration_gives_null(lake):
     lake.ingest_array("a", discs())
-    label_with_contrast(lake)
+    lake.run("label", "mask", DARK)
     query = "SELECT diameter_mm, volume_mm3, speed_m_s, speed_px_frame FROM fragments"
     assert lake.rows(query) == [(None, None, None, approx(15))]
     lake.run("ingest", "a.tif", "--mm-per-px", 1)
@@ -123,7 +117,7 @@ def test_missing_files_do_not_speed_things_up(lake):
         if i not in (5, 6):
             tifffile.imwrite(lake.folder / f"a/{i}.tif", frame)
     lake.run("ingest", "a", "--fps", 2000, "--mm-per-px", 0.5)
-    label_with_contrast(lake)
+    lake.run("label", "mask", DARK)
     assert lake.values("SELECT speed_m_s FROM fragments") == approx([15])
 
 
@@ -132,7 +126,7 @@ def test_a_simulated_shot_gives_its_truth_back(lake, angle):
     shot = ["--width=640", "--height=480", "--frames=150", "--fragments=30", "--speed-m-s=120"]
     lake.run("simulate", "shot.cine", *shot, f"--angle-deg={angle}", "--structure")
     lake.run("ingest", "shot.cine", "--mm-per-px", 0.1)
-    label_with_contrast(lake)
+    lake.run("label", "mask", BUILTIN)
     lake.run("import", "truth", "shot.masks.csv", "--format", "rle-csv")
     assert lake.value("SELECT avg(mask_iou(mask, truth)) FROM frames WHERE mask_area(truth) > 0") > 0.9
     summary = """SELECT count(*), avg(speed_m_s), sum(volume_mm3), avg(sin(radians(angle_deg))),
@@ -167,5 +161,5 @@ def test_dust_dims_the_frames_but_is_in_no_true_mask(lake):
 def test_an_empty_shot_has_no_fragments(lake):
     lake.run("simulate", "shot.cine", "--width=320", "--height=200", "--frames=20", "--fragments=0", "--structure")
     lake.run("ingest", "shot.cine")
-    label_with_contrast(lake)
+    lake.run("label", "mask", BUILTIN)
     assert lake.value("SELECT count(*) FROM fragments") == 0

@@ -4,12 +4,10 @@ import csv
 import re
 import shutil
 
-import contrast_model
 import discs
 import numpy as np
 import pytest
-from browser import Page, chromium
-from harness import Lake
+from harness import BUILTIN_CARD, Lake
 from pytest import approx
 from selenium.webdriver import ActionChains, Keys
 
@@ -18,29 +16,6 @@ SPOILT_FRAME = 17
 MARKUP = ["<script>", "<img src=x onerror=alert(1)>", "=1+1"]
 BLURS = {MARKUP[0]: 1, MARKUP[1]: 3, "sharp": 1e-9, MARKUP[2]: 2}
 CHARTS = ["size-by-number", "size-by-volume", "speed", "size-against-speed"]
-
-
-@pytest.fixture(scope="module")
-def driver(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("chromium")) as driver:
-        yield driver
-
-
-@pytest.fixture
-def report(driver):
-    """Writes a lake's report and opens it. Whatever a test does there must cause no error and no request."""
-    pages = []
-
-    def open_report(lake, *arguments):
-        path = lake.folder / "report.html"
-        assert len(lake.run("report", "--output", path, *arguments).stdout.splitlines()) == 1
-        pages.append(Page(driver, path))
-        return pages[-1]
-
-    yield open_report
-    for page in pages:
-        assert page.complaints() == []
-        assert page.requests() == []
 
 
 def add_shot(lake, name, *, fragments=60, scale=("--mm-per-px", 0.1), edit=list):
@@ -159,13 +134,13 @@ def test_the_figures_are_those_of_sql(report, shot):
 
 def test_it_names_what_its_numbers_came_from(report, lake):
     add_shot(lake, "shot")
-    lake.run("model", "add", "contrast", contrast_model.write(lake.folder))
-    lake.run("label", "found", "segment('contrast', image)")
+    lake.run("model", "add", "plume", BUILTIN_CARD)
+    lake.run("label", "found", "segment('plume', image)")
     version = lake.version()
     text = report(lake, "--column", "found").text("#provenance")
     assert text.startswith(f"Lake version {version} ")
-    assert "column found = segment('contrast', image)" in text
-    assert f"model contrast {lake.value('SELECT hash FROM models')[:12]}" in text
+    assert "column found = segment('plume', image)" in text
+    assert f"model plume {lake.value('SELECT hash FROM models')[:12]}" in text
     assert re.search(r"tracker revision \d+", text)
     assert text.endswith(lake.run("--version").stdout.strip())
 

@@ -7,6 +7,7 @@ import subprocess
 import termios
 
 import graphs
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from harness import noise, wait_for
@@ -38,6 +39,13 @@ def test_an_empty_result_keeps_its_shape(ready):
     assert ready.run("sql", "--format", "csv", query).stdout == "video\n"
     assert ready.sql(query) == []
     assert "video" in ready.run("sql", query).stdout
+
+
+def test_views_of_another_column_need_no_column_called_mask(lake):
+    lake.ingest_array("a", np.full((5, 4, 6), 9, np.uint8))
+    lake.run("label", "truth", "threshold(image, 'above', 1)")
+    assert lake.rows("SELECT (SELECT sum(area) FROM regions('truth')), used_frames FROM shots('truth')") == [(120, 5)]
+    assert "no column 'mask'; it has: truth" in lake.refuse("sql", "SELECT * FROM shots")
 
 
 def test_parquet_holds_whole_cells_that_sql_reads_again(ready):

@@ -3,10 +3,10 @@
 use crate::formats::film::{Clock, image_stem};
 use crate::lake::entries::Video;
 use crate::lake::{Snapshot, segment};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 /// A video's name and a frame's number.
@@ -122,6 +122,26 @@ impl<'a> Frames<'a> {
             ),
         })
     }
+}
+
+/// Groups a table's rows. `frame_of` gives a row's line and frame. Each cause of having none is reported once.
+pub fn by_frame<R>(
+    table: &Path,
+    rows: Vec<R>,
+    frame_of: impl Fn(&R) -> (u64, Result<FrameId>),
+    failures: &mut Vec<anyhow::Error>,
+) -> BTreeMap<FrameId, Vec<R>> {
+    let (mut matched, mut causes) = (BTreeMap::<FrameId, Vec<R>>::new(), HashSet::new());
+    for row in rows {
+        match frame_of(&row) {
+            (_, Ok(frame)) => matched.entry(frame).or_default().push(row),
+            (line, Err(cause)) if causes.insert(cause.to_string()) => {
+                failures.push(anyhow!("{}: line {line}: {cause}", table.display()));
+            }
+            _ => {}
+        }
+    }
+    matched
 }
 
 fn stem(file: &str) -> String {

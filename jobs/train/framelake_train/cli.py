@@ -1,0 +1,67 @@
+"""The command `framelake-train`. The result goes to stdout, and progress to stderr."""
+
+import argparse
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+
+from . import Refusal, config
+from .lake import Lake
+from .run import Run
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("framelake-train", description="Train a model on a lake, and register it there.")
+    add = parser.add_argument
+    add("source", metavar="CONFIG.toml|RUN", type=Path, help="a config, or a run's folder to resume or repeat")
+    add("--lake", help="a folder, or s3://bucket/prefix (default: a run's own, FRAMELAKE_LAKE or ./lake)")
+    add("--at", type=int, metavar="VERSION", help="the lake's version (default: a run's own, or the newest)")
+    add("--runs", type=Path, metavar="FOLDER", help="where a new run's folder goes (default: beside RUN, or ./runs)")
+    add("--device", choices=["auto", "cpu", "cuda"], default="auto", help="auto is the GPU if PyTorch can use one")
+    return parser.parse_args()
+
+
+def train(arguments: argparse.Namespace) -> str:
+    source = Run(arguments.source) if arguments.source.is_dir() else config.read(arguments.source)
+    # These take seconds to import, so a mistyped config is refused first.
+    import torch
+
+    from . import training
+
+    has_gpu = torch.cuda.is_available()
+    if arguments.device == "cuda" and not has_gpu:
+        raise Refusal("--device cuda: PyTorch finds no GPU that it can use")
+    device = torch.device("cuda" if has_gpu and arguments.device != "cpu" else "cpu")
+    try:
+        if isinstance(source, Run):
+            version = source.origin.lake_version if arguments.at is None else arguments.at
+            lake = Lake(absolute(arguments.lake or source.origin.lake), version)
+            return training.again(source, lake, arguments.runs or source.folder.resolve().parent, device)
+        lake = Lake(absolute(arguments.lake or os.environ.get("FRAMELAKE_LAKE") or "lake"), arguments.at)
+        return training.start(source, lake, arguments.runs or Path("runs"), device)
+    except torch.OutOfMemoryError as error:
+        raise Refusal(f"the {device.type} device is out of memory: lower train.batch or crops.size") from error
+
+
+def absolute(location: str) -> str:
+    return location if "://" in location else os.path.abspath(location)
+
+
+def main() -> None:
+    arguments = parse()
+    log = logging.getLogger(__package__)
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    # The first process of a container ignores a signal that it does not handle.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        print(train(arguments))
+    except (Refusal, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        print("interrupted: running this again resumes after the last finished epoch", file=sys.stderr)
+        sys.exit(130)

@@ -1,0 +1,156 @@
+"""From a config or a run's folder to a registered model."""
+
+import hashlib
+import io
+import logging
+import platform
+import shlex
+import uuid
+from collections.abc import Callable
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+
+from . import Refusal
+from .config import Config
+from .lake import Lake, framelake, text
+from .loop import Loop
+from .run import CARD, CHECKPOINT, FINISHED, RECORD, WEIGHTS, Origin, Run, unfinished
+from .segment import Segmentation
+from .split import Video, split
+from .task import Task
+
+TASKS: dict[str, Callable[[Config, Lake, list[Video], Path], Task[Any]]] = {"segment": Segmentation}
+# The packages that can change a result. A run's packages.txt has all.
+PACKAGES = ["numpy", "onnxscript", "segmentation-models-pytorch", "timm", "torch"]
+
+log = logging.getLogger(__name__)
+
+
+class Training:
+    """A task with its data loaded and its first weights set."""
+
+    def __init__(self, config: Config, lake: Lake, videos: list[Video], parent: Path, device: torch.device) -> None:
+        assert lake.version is not None
+        parent.mkdir(parents=True, exist_ok=True)
+        self.config, self.lake, self.parent, self.device = config, lake, parent, device
+        torch.manual_seed(config.seed)
+        self.task = TASKS[config.task](config, lake, videos, parent)
+        weights = hashlib.sha256()
+        for tensor in self.task.network.state_dict().values():
+            weights.update(tensor.numpy().tobytes())
+        versions = {"python": platform.python_version(), "framelake": framelake("--version").split()[-1]}
+        self.origin = Origin(
+            id=str(uuid.uuid4()),
+            started_at=datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            lake=lake.location,
+            lake_version=lake.version,
+            data_hash=self.task.fingerprint(),
+            first_weights_hash=weights.hexdigest(),
+            device=device.type,
+            threads=torch.get_num_threads(),
+            packages=versions | {name: metadata.version(name) for name in PACKAGES},
+            videos=videos,
+        )
+
+    def open_run(self, origin: Origin) -> Run:
+        """Claims an interrupted run that would end as this one, or else a new one."""
+        same = ["lake", "data_hash", "first_weights_hash", "videos", "repeats"]
+        for run in unfinished(self.parent):
+            is_alike = all(getattr(run.origin, key) == getattr(origin, key) for key in same)
+            if is_alike and run.config == self.config and run.claim():
+                return run
+        return Run.create(self.parent, self.config, origin)
+
+    def finish(self, run: Run) -> str:
+        then, now = run.origin, self.origin
+        for role in ["training", "validation"]:
+            frames = [video.frames for video in then.videos if video.role == role]
+            log.info(f"{role}: {sum(frames)} frames of {len(frames)} videos")
+        log.info(f"{run.folder}: from version {then.lake_version} of the lake, on {self.device}")
+        torch.set_num_threads(then.threads)
+        loop = Loop(self.task, run, self.device)
+        best_epoch = loop.fit()
+        torch.save(self.task.network.state_dict(), weights := io.BytesIO())
+        run.write(WEIGHTS, weights.getvalue())
+        with torch.no_grad():
+            self.task.export(run.folder / CARD)
+        record = {key: getattr(then, key) for key in ["id", "started_at", "lake_version", "packages", "videos"]}
+        record |= {
+            "run": run.folder.resolve().name,
+            "device": now.device,
+            "parameters": sum(weights.numel() for weights in self.task.network.parameters()),
+            "metric": self.task.metric,
+            "best_epoch": best_epoch,
+            "settings": run.config.settings(),
+            "epochs": loop.history,
+        }
+        run.write_json(RECORD, record)
+
+        score = loop.history[best_epoch - 1].score
+        if then.repeats:
+            fate = _compare(run, Path(then.repeats))
+        elif score > 0:
+            fate = _register(run, Lake(self.lake.location))
+        else:
+            fate = "the model finds nothing, and is not registered"
+        run.write(FINISHED, f"{fate}\n".encode())
+        (run.folder / CHECKPOINT).unlink()
+        summary = f"{run.folder}: validation {self.task.metric} {score:.4f} in epoch {best_epoch}\n{fate}"
+        if score == 0:
+            raise Refusal(summary)
+        return summary
+
+
+def _register(run: Run, lake: Lake) -> str:
+    # The process may have been killed just after this step.
+    if earlier := lake.rows(f"SELECT model, version FROM trainings WHERE id = {text(run.origin.id)}"):
+        return f"added the model {earlier[0]['model']}, version {earlier[0]['version']}"
+    return lake.run(
+        "model", "add", f"--training={run.folder / RECORD}", "--", run.config.name, run.folder / CARD
+    ).strip()
+
+
+def _compare(run: Run, first: Path) -> str:
+    """A repeat is not registered, since an old model would then replace the newest."""
+    ours, theirs = ((folder / CARD).with_suffix(".onnx") for folder in (run.folder, first))
+    if not theirs.exists():
+        return f"the model is {ours}, and is not registered"
+    verdict = "the same, byte for byte, as" if ours.read_bytes() == theirs.read_bytes() else "not the same as"
+    return f"the model is {verdict} {theirs}, and is not registered"
+
+
+def start(config: Config, lake: Lake, parent: Path, device: torch.device) -> str:
+    """Resumes an interrupted run that had the same config, code and data, or else begins one."""
+    lake = lake.pinned()
+    training = Training(config, lake, split(lake, config.data, config.seed), parent, device)
+    return training.finish(training.open_run(training.origin))
+
+
+def again(run: Run, lake: Lake, parent: Path, device: torch.device) -> str:
+    """Resumes a run, or if it is finished, repeats it in a new folder."""
+    if not run.has_this_code():
+        code, folder = shlex.quote(str(run.folder / "code")), shlex.quote(str(run.folder))
+        raise Refusal(
+            f"{run.folder} was trained by other code. To run its own copy, if you trust the folder:\n"
+            f"PYTHONPATH={code} python -m framelake_train {folder}"
+        )
+    is_repeat = run.is_finished()
+    if not is_repeat and not run.claim():
+        raise Refusal(f"another process is training {run.folder}")
+    training = Training(run.config, lake, run.origin.videos, parent, device)
+    then, now = run.origin, training.origin
+    if now.data_hash != then.data_hash:
+        raise Refusal(f"version {lake.version} of {lake.location} has other frames or labels than {run.folder} had")
+    before = then.packages | {"device": then.device, "the first weights": then.first_weights_hash}
+    for name, value in (now.packages | {"device": now.device, "the first weights": now.first_weights_hash}).items():
+        if value != before[name]:
+            log.warning(f"warning: the model may differ, since {name} changed from {before[name]} to {value}")
+    if is_repeat:
+        origin = msgspec.structs.replace(now, threads=then.threads, repeats=str(run.folder.resolve()))
+        run = training.open_run(origin)
+    return training.finish(run)

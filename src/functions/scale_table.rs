@@ -1,0 +1,52 @@
+//! A card's scaling as data, so that training need not write it again.
+
+use super::description::{Description, Kind};
+use super::scalar::Scalar;
+use crate::image::scale::Scale;
+use crate::lake::cells::image;
+use crate::lake::rows;
+use anyhow::{Context, Result};
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::DataType;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+pub const SCALE_TABLE: Scalar = Scalar {
+    description: Description {
+        name: "scale_table",
+        revision: 1,
+        parameters: &[("image", Kind::Image), ("scale", Kind::Text)],
+        about: "What a model is given for each count of the image. `scale` is a card's [`[scale]`](models.md#scaling) as JSON.\n\
+            The result is a struct of `first`, the image's lowest count, and `channels`, a list for each value of `mean` or\n\
+            `std`, or else one. Each has the float32 for every count from the lowest to the highest.",
+        example: "SELECT scale_table(image, '{\"method\": \"minmax\"}')['first'] FROM frames LIMIT 1",
+    },
+    returns: || DataType::Struct(rows::fields::<Tables>()),
+    call: |arrays| {
+        rows::to_structs((0..arrays[0].len()).into_par_iter().map(|row| tables(arrays, row)).collect::<Result<_>>()?)
+    },
+};
+
+/// The fields are optional so that those of a NULL struct are NULL too.
+#[derive(Default, Serialize, Deserialize)]
+struct Tables {
+    first: Option<i64>,
+    channels: Option<Vec<Vec<f32>>>,
+}
+
+fn tables(arrays: &[ArrayRef], row: usize) -> Result<Option<Tables>> {
+    let Some(image) = image::get(&arrays[0], row)?.filter(|_| arrays[1].is_valid(row)) else { return Ok(None) };
+    let scale: Scale =
+        serde_json::from_value(arrays[1].as_string::<i32>().value(row).parse().context("the scale is not JSON")?)?;
+    let channels = if scale.mean.len().max(scale.std.len()) > 1 { 3 } else { 1 };
+    scale.check(channels)?;
+    let (fitted, mut table) = (scale.fit(&image), Box::new([0.0; 1 << 16]));
+    let channel = |channel: usize| {
+        fitted.fill(channel, &mut table);
+        table[fitted.counts()].to_vec()
+    };
+    Ok(Some(Tables {
+        first: Some(*fitted.counts().start() as i64),
+        channels: Some((0..channels).map(channel).collect()),
+    }))
+}

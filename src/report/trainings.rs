@@ -1,0 +1,39 @@
+//! The page that plots training runs against each other.
+
+use crate::engine::Engine;
+use crate::lake::{Snapshot, rows};
+use crate::tables::trainings::{self, Trained};
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+use serde::Deserialize;
+use serde_json::json;
+use std::sync::Arc;
+
+const SCRIPT: &str =
+    concat!(include_str!("dom.js"), include_str!("plot.js"), include_str!("sorting.js"), include_str!("trainings.js"));
+
+#[derive(Deserialize)]
+struct Key {
+    model: String,
+    version: i64,
+}
+
+/// The page, and the number of runs on it. `predicate` is a condition on `trainings`.
+pub async fn page(snapshot: &Arc<Snapshot>, predicate: Option<&str>) -> Result<(String, usize)> {
+    snapshot.check_exists()?;
+    let mut all = trainings::list(snapshot).await?;
+    ensure!(!all.is_empty(), "the lake has no training runs: `framelake-train` adds one with each model");
+    if let Some(predicate) = predicate {
+        let batches = Engine::new(snapshot.clone(), None).await?.pick("model, version", "trainings", predicate).await?;
+        let keys: Vec<Key> = batches.iter().map(rows::from_batch).flatten_ok().try_collect()?;
+        all.retain(|run| keys.iter().any(|key| key.model == run.model.name && key.version == run.model.version));
+        ensure!(!all.is_empty(), "no training run matches: {predicate}");
+    }
+    let run = |trained: &Trained| anyhow::Ok(json!({ "row": trained.run()?, "epochs": trained.training.epochs }));
+    let data = json!({
+        "lake_version": snapshot.manifest.version,
+        "predicate": predicate,
+        "runs": all.iter().map(run).collect::<Result<Vec<_>>>()?,
+    });
+    Ok((super::assemble(include_str!("trainings.html"), SCRIPT, &data), all.len()))
+}

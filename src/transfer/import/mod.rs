@@ -1,0 +1,227 @@
+//! Stores labels from files as a column. They are source data, and are never recomputed.
+
+mod circles;
+mod masks;
+mod matching;
+
+pub use circles::Conventions;
+pub use matching::Naming;
+
+use crate::lake::cells::type_name;
+use crate::lake::entries::{Segment, Sidecar, Video};
+use crate::lake::sidecar::Values;
+use crate::lake::{Column, Draft, Entry, Snapshot, Writer, pack};
+use crate::mask::dialect::Dialect;
+use crate::tables::slice;
+use anyhow::{Context, Result, ensure};
+use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::DataType;
+use itertools::Itertools;
+use matching::{FrameId, Frames};
+use rayon::prelude::*;
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+
+pub enum Format {
+    Png(Option<Naming>),
+    RleCsv(Option<Dialect>),
+    Circles(Conventions),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    Column,
+    /// Masks that show in place of the column's own, however often it is labelled again.
+    Corrections,
+}
+
+#[derive(Default)]
+pub struct Imported {
+    pub frames: usize,
+    pub with_instances: usize,
+    /// Frames that had another label in the column before.
+    pub replaced: usize,
+    /// Files and rows that were left out, each with its cause.
+    pub failures: Vec<anyhow::Error>,
+}
+
+/// Where one frame's label is. It is decoded only when its segment's turn comes.
+trait Label: Sync {
+    type Cell: Clone + PartialEq + Send;
+
+    fn data_type() -> DataType;
+    fn get(array: &dyn Array, row: usize) -> Result<Option<Self::Cell>>;
+    fn to_array(cells: &[Option<Self::Cell>]) -> Result<ArrayRef>;
+    fn has_instances(cell: &Self::Cell) -> bool;
+    fn decode(&self, video: &Video) -> Result<Self::Cell>;
+}
+
+/// Frames that the files do not mention keep what they have in the column.
+pub async fn import(
+    snapshot: Arc<Snapshot>,
+    name: &str,
+    path: &Path,
+    format: Format,
+    target: Target,
+) -> Result<Imported> {
+    snapshot.check_exists()?;
+    slice::check_column_name(name)?;
+    let (frames, mut failures) = (Frames::load(&snapshot).await?, Vec::new());
+    let file = || path.display().to_string();
+    let masks = match format {
+        Format::Png(naming) => masks::find_files(path, &frames, naming, &mut failures),
+        Format::RleCsv(dialect) => masks::find_rows(path, &frames, dialect, &mut failures),
+        Format::Circles(conventions) => {
+            let circles = circles::find(path, &frames, conventions, &mut failures)?;
+            ensure!(!circles.is_empty() || !failures.is_empty(), "{}: it holds no circles", file());
+            return store_all(&snapshot, name, target, circles, failures).await;
+        }
+    };
+    let masks = masks.with_context(file)?;
+    ensure!(!masks.is_empty() || !failures.is_empty(), "{}: it holds no masks in that format", file());
+    store_all(&snapshot, name, target, masks, failures).await
+}
+
+async fn store_all<L: Label>(
+    snapshot: &Arc<Snapshot>,
+    name: &str,
+    target: Target,
+    labels: BTreeMap<FrameId, L>,
+    failures: Vec<anyhow::Error>,
+) -> Result<Imported> {
+    let before = snapshot.manifest.columns.get(name);
+    let old = match (target, before) {
+        (Target::Corrections, _) => {
+            slice::check_masks(snapshot, name, "a correction")?;
+            snapshot.corrections(name).await?
+        }
+        (Target::Column, None) => &BTreeMap::new(),
+        (Target::Column, Some(column)) => {
+            ensure!(
+                column.definition.is_none(),
+                "the column '{name}' is computed by an expression: import into another, or use `framelake correct`"
+            );
+            snapshot.sidecars(name).await?
+        }
+    };
+    if let Some(held) = before.map(Column::data_type).transpose()? {
+        ensure!(
+            held == L::data_type(),
+            "the column '{name}' has the type {}, but these files give {}: import them into another",
+            type_name(&held),
+            type_name(&L::data_type())
+        );
+    }
+    let (videos, mut imported) = (snapshot.videos().await?, Imported { failures, ..Imported::default() });
+
+    let work = async |writer: &Writer| {
+        let mut sidecars = Vec::new();
+        for segment in snapshot.segments().await?.values() {
+            let end = (segment.video.clone(), segment.first_frame + segment.frames());
+            let decoded: Vec<_> = (labels.range(segment.key()..end).collect_vec().par_iter())
+                .map(|((_, frame), label)| Ok((*frame, label.decode(&videos[&segment.video])?)))
+                .collect();
+            let (cells, failures): (Vec<_>, Vec<_>) = decoded.into_iter().partition_result();
+            imported.failures.extend(failures);
+            if !cells.is_empty() {
+                sidecars.extend(store::<L>(writer, segment, old.get(&segment.key()), cells, &mut imported).await?);
+            }
+        }
+        commit(writer, snapshot, name, target, &L::data_type(), sidecars).await
+    };
+    Writer::run(snapshot, "import", work).await?;
+    Ok(imported)
+}
+
+async fn commit(
+    writer: &Writer,
+    started: &Arc<Snapshot>,
+    name: &str,
+    target: Target,
+    data_type: &DataType,
+    mut sidecars: Vec<Sidecar>,
+) -> Result<()> {
+    if sidecars.is_empty() {
+        return Ok(());
+    }
+    pack::gather(writer, &mut sidecars).await?;
+    let before = started.manifest.columns.get(name);
+    let draft = async |latest: &Snapshot| {
+        ensure!(
+            latest.manifest.columns.get(name) == before,
+            "another run changed the column '{name}' meanwhile: import again"
+        );
+        ensure!(
+            latest.still_fitting(started, &sidecars).await?.len() == sidecars.len(),
+            "another run removed a video meanwhile: import again"
+        );
+        if target == Target::Corrections {
+            let mut all = latest.corrections(name).await?.clone();
+            all.extend(sidecars.iter().map(|sidecar| (sidecar.key(), sidecar.clone())));
+            let corrections = vec![(name.into(), all.into_values().collect())];
+            return Ok(Draft { change: format!("correct {name}"), corrections, ..Draft::default() });
+        }
+        let column = before.cloned().map_or_else(|| Column::new(data_type, None), Ok)?;
+        let columns = vec![(name.into(), column, sidecars.clone())];
+        Ok(Draft { change: format!("import {name}"), columns, ..Draft::default() })
+    };
+    writer.commit(started.clone(), draft).await?;
+    writer.tidy(&sidecars).await;
+    Ok(())
+}
+
+/// Removes a column's corrections in these videos, and says how many frames had one.
+pub async fn drop_corrections(snapshot: Arc<Snapshot>, name: &str, videos: &HashSet<String>) -> Result<i64> {
+    let mut frames = 0;
+    let draft = async |latest: &Snapshot| {
+        let (dropped, kept): (Vec<_>, Vec<_>) =
+            latest.corrections(name).await?.values().cloned().partition(|sidecar| videos.contains(&sidecar.video));
+        frames = dropped.iter().map(|sidecar| sidecar.labelled).sum();
+        let corrections = if frames > 0 { vec![(name.into(), kept)] } else { vec![] };
+        Ok(Draft { change: format!("remove corrections of {name}"), corrections, ..Draft::default() })
+    };
+    Writer::change(&snapshot, "import", draft).await?;
+    Ok(frames)
+}
+
+/// A sidecar with `new` laid over `old`, unless that changes nothing.
+async fn store<L: Label>(
+    writer: &Writer,
+    segment: &Segment,
+    old: Option<&Sidecar>,
+    new: Vec<(i64, L::Cell)>,
+    imported: &mut Imported,
+) -> Result<Option<Sidecar>> {
+    let mut cells = vec![None; segment.frames() as usize];
+    if let Some(old) = old {
+        let values = Values::read(writer.store(), &old.file).await?.values;
+        cells = (0..values.len()).map(|row| L::get(&values, row)).try_collect()?;
+    }
+    let mut changed = false;
+    for (frame, label) in new {
+        let cell = &mut cells[(frame - segment.first_frame) as usize];
+        imported.frames += 1;
+        imported.with_instances += usize::from(L::has_instances(&label));
+        if cell.as_ref() != Some(&label) {
+            imported.replaced += usize::from(cell.replace(label).is_some());
+            changed = true;
+        }
+    }
+    if !changed {
+        return Ok(None);
+    }
+    let file = writer
+        .put("sidecars", ".parquet", Values::without_errors(L::to_array(&cells)?).to_bytes()?, cells.len())
+        .await?;
+    let labelled = cells.iter().flatten().count() as i64;
+    Ok(Some(Sidecar {
+        video: segment.video.clone(),
+        first_frame: segment.first_frame,
+        key: None,
+        labelled,
+        failed: 0,
+        run_id: writer.run_id().into(),
+        file,
+    }))
+}
