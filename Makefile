@@ -69,8 +69,10 @@ bench-nuclei: release $(VENV)/test.done
 	$(TRAINING) python benches/nuclei.py "$(MODELS)/nuclei"
 
 builtin-model: $(MODELS)/shots.done | release
-	$(TRAINING) framelake-train jobs/train/compact.toml --lake "$(MODELS)/lake" --runs "$(MODELS)/compact" --device cpu
-	cp "$$(ls -td "$(MODELS)"/compact/*/ | head -n 1)"model.* src/model/builtin/
+	cd "$(MODELS)" && for stage in compact builtin; do \
+	    $(TRAINING) framelake-train "$(CURDIR)/jobs/train/$$stage.toml" --runs $$stage --device cpu || exit; \
+	    last=$$(ls -d $$stage/* | tail -n 1); cp $$last/best.pt $$stage.pt; \
+	done && cp $$last/model.* "$(CURDIR)/src/model/builtin/"
 
 $(MODELS)/shots.done: | release $(VENV)/test.done
 	$(TRAINING) python jobs/train/simulate_shots.py "$(MODELS)/lake"

@@ -27,7 +27,7 @@ def measure(binary: str, lake: str) -> bool:
         # A column that is there would be reused.
         if column in row("SELECT * FROM frames LIMIT 1"):
             framelake("remove", "column", column)
-        return framelake("label", column, expression, "--where=campaign <> 'seen'").seconds
+        return framelake("label", column, expression, "--where=campaign IN ('unseen', 'dust')").seconds
 
     def best(expressions: list[str]) -> str:
         """It is chosen on the very shots that it is scored on, which favours it."""

@@ -182,6 +182,15 @@ def test_runs_are_compared_in_sql_and_in_the_report(copy, report):
     assert "no training run matches" in copy.refuse("report", "--trainings", "-o", "r.html", "--where", "version > 2")
 
 
+def test_a_run_goes_on_from_earlier_weights(copy):
+    text = TINY.replace('"compact"', '"compact", weights = "runs/0001/best.pt"')
+    gentle = "epochs = 1, learning_rate = 1e-6, freeze_norms = true"
+    train(copy, config(copy, text.replace("epochs = 5, learning_rate = 0.01", gentle)))
+    first, second = (torch.load(copy.folder / f"runs/{run}/best.pt") for run in ["0001", "0002"])
+    assert 0 < (first["stem.0.weight"] - second["stem.0.weight"]).abs().max() < 1e-3
+    assert torch.equal(first["stem.1.running_var"], second["stem.1.running_var"])
+
+
 def test_a_model_that_finds_nothing_does_not_replace_one_that_does(copy):
     copy.run("label", "unseen", "mask_from_rle('100 1', 200, 120, 'rows')")
     text = TINY.replace("epochs = 5", "epochs = 1").replace("grown", "unseen")
@@ -202,6 +211,7 @@ def test_a_record_outlives_gc_and_goes_with_its_model(copy):
     ("old", "new", "cause"),
     [
         ("epochs", "epoch", "config.toml: Object contains unknown field `epoch` - at `$.train`"),
+        ('"compact"', '"compact", weights = "config.toml"', "config.toml is not the best.pt of a run"),
         ("size = 64", "size = 100", "`$.crops.size`"),
         ('"tiny"', '"builtin/fragments"', "cannot begin with builtin/"),
         ("name =", "name", "line 2"),

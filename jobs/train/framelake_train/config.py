@@ -35,6 +35,7 @@ class Network(Section, frozen=True):
     architecture: Literal["unet", "compact"] = "unet"
     encoder: Text = "efficientnet_b0.ra_in1k"
     pretrained: bool = True
+    weights: str = ""
 
 
 class Crops(Section, frozen=True):
@@ -59,6 +60,7 @@ class Train(Section, frozen=True):
     reduce_by: Annotated[float, Meta(gt=0, le=1)] = 0.2
     least_learning_rate: Positive = 1e-7
     stop_after: Count = 10
+    freeze_norms: bool = False
     precision: Literal["auto", "float32", "mixed"] = "auto"
 
 

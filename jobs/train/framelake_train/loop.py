@@ -67,6 +67,9 @@ class Loop:
         torch.manual_seed(int(random.integers(2**63)))
         self.optimiser.param_groups[0]["lr"] = learning_rate
         self.network.train()
+        for layer in self.network.modules():
+            if self.settings.freeze_norms and isinstance(layer, torch.nn.BatchNorm2d):
+                layer.eval()
         for batch in tqdm(self.task.batches(random, self.processes), f"epoch {number}", leave=False, disable=None):
             self.optimiser.zero_grad()
             with torch.autocast(self.device.type, enabled=self.is_mixed):

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import logging
+import pickle
 import platform
 import shlex
 import uuid
@@ -40,6 +41,8 @@ class Training:
         self.config, self.lake, self.parent, self.device = config, lake, parent, device
         torch.manual_seed(config.seed)
         self.task = TASKS[config.task](config, lake, videos, parent)
+        if config.network.weights:
+            _load_weights(self.task.network, config.network.weights)
         weights = hashlib.sha256()
         for tensor in self.task.network.state_dict().values():
             weights.update(tensor.numpy().tobytes())
@@ -104,6 +107,13 @@ class Training:
         if score == 0:
             raise Refusal(summary)
         return summary
+
+
+def _load_weights(network: torch.nn.Module, file: str) -> None:
+    try:
+        network.load_state_dict(torch.load(file, "cpu"))
+    except (RuntimeError, pickle.UnpicklingError) as error:
+        raise Refusal(f"network.weights: {file} is not the {WEIGHTS} of a run with this network") from error
 
 
 def _register(run: Run, lake: Lake) -> str:
