@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from . import Refusal
 from .run import CHECKPOINT, HISTORY, Epoch, Run
-from .schedule import judge
+from .schedule import Verdict, judge
 from .task import Task
 
 MOST_LOADING_PROCESSES = 8
@@ -39,7 +39,8 @@ class Loop:
     def fit(self) -> int:
         """Leaves the best weights in the network, on the CPU, and gives their epoch."""
         self._load()
-        while not (verdict := judge([epoch.validation_loss for epoch in self.history], self.settings)).is_over:
+        verdict = self._verdict()
+        while not verdict.is_over:
             epoch = self._epoch(len(self.history) + 1, verdict.learning_rate)
             if not math.isfinite(epoch.training_loss + epoch.validation_loss):
                 cause = f"the loss is not finite in epoch {epoch.epoch}, so train.learning_rate may be too high"
@@ -48,7 +49,8 @@ class Loop:
                 log.warning(f"warning: {cause}. The run ends here, with its best epoch")
                 break
             self.history.append(epoch)
-            is_best = judge([epoch.validation_loss for epoch in self.history], self.settings).best_epoch == epoch.epoch
+            verdict = self._verdict()
+            is_best = verdict.best_epoch == epoch.epoch
             if is_best:
                 self.best = copy.deepcopy(self.network.state_dict())
             self._save()
@@ -60,6 +62,9 @@ class Loop:
         self.network.load_state_dict(self.best)
         self.network.to("cpu", memory_format=torch.contiguous_format).eval()
         return verdict.best_epoch
+
+    def _verdict(self) -> Verdict:
+        return judge([epoch.validation_loss for epoch in self.history], self.settings)
 
     def _epoch(self, number: int, learning_rate: float) -> Epoch:
         started, losses = time.monotonic(), []

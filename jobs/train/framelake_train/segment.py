@@ -98,8 +98,9 @@ class Segmentation:
             logits = self.logits(index, device)
             truth = torch.from_numpy(dense(self.frames.label(index)))[None, None].to(device)
             total += torch.stack(losses.sums(logits, truth.float(), self.config.loss)).cpu()
-            shared += int((truth & (logits > 0)).sum())
-            marked += int(truth.sum() + (logits > 0).sum())
+            found = logits > 0
+            shared += int((truth & found).sum())
+            marked += int(truth.sum() + found.sum())
         return float(losses.loss(losses.Sums(*total), self.config.loss)), 2 * shared / marked
 
     def export(self, card: Path) -> None:
