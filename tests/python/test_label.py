@@ -150,7 +150,7 @@ def test_equal_pixels_do_not_share_a_value_that_names_its_frame(lake):
         (
             "x",
             "segment('n', image)",
-            "or use one of: builtin/fragments, m",
+            "no model 'n': add it with `framelake model add`, or use one of: builtin/fragments, m",
         ),
         ("x", "mask_area(image)", "must be a mask, but is an image"),
         ("x", "1 2", "found: 2"),
