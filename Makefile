@@ -4,6 +4,10 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 DEMO := $(TARGET)/demo
 FRAMELAKE := $(TARGET)/debug/framelake
 MODELS := $(TARGET)/models
+UNTRAINED := $(MODELS)/untrained/model.toml
+GPU_VENV := $(TARGET)/gpu-venv
+DEVICE := cuda
+FRAMES := 100000
 # One thread, since the count changes the rounding and so the model.
 TRAINING := PATH="$(TARGET)/release:$(abspath $(VENV))/bin:$$PATH" OMP_NUM_THREADS=1
 
@@ -11,8 +15,9 @@ export ORT_DISABLE_TELEMETRY := 1
 # A demo or a test must never reach the user's own lake or cluster.
 unexport FRAMELAKE_LAKE FRAMELAKE_CLUSTER
 
-.PHONY: build release demo test test-seeds lint format docs bench bench-labels bench-tracks bench-scale bench-faults
-.PHONY: bench-models bench-nuclei builtin-model
+.PHONY: build release demo test test-seeds lint format docs builtin-model
+.PHONY: bench bench-speed bench-files bench-masks bench-latency bench-growth bench-tracks bench-scale bench-faults
+.PHONY: bench-archive bench-gpu bench-models bench-nuclei
 
 build:
 	cargo build --locked
@@ -46,10 +51,38 @@ format: $(VENV)/test.done
 docs: build
 	"$(FRAMELAKE)" functions > docs/functions.md
 
-bench: bench-labels bench-tracks bench-scale bench-faults
+# One at a time, and all of them, whichever miss their targets.
+bench:
+	$(MAKE) --keep-going --jobs=1 $(addprefix bench-,speed files masks latency growth tracks scale faults)
 
-bench-labels: release $(VENV)/test.done
-	$(VENV)/bin/python benches/labels.py "$(TARGET)/release/framelake"
+bench-speed: release $(UNTRAINED)
+	$(VENV)/bin/pip install --quiet daft
+	$(VENV)/bin/python benches/speed.py "$(TARGET)/release/framelake" "$(UNTRAINED)"
+
+bench-files: release $(VENV)/test.done
+	$(VENV)/bin/python benches/files.py "$(TARGET)/release/framelake"
+
+bench-masks:
+	cargo bench --locked --bench masks
+
+bench-latency: release $(VENV)/test.done
+	PATH="$(TARGET)/tools/bin:$$PATH" PYTHONPATH=tests/python $(VENV)/bin/python benches/latency.py "$(TARGET)/release/framelake"
+
+bench-growth: release $(VENV)/test.done
+	$(VENV)/bin/python benches/growth.py "$(TARGET)/release/framelake"
+
+bench-archive: release $(VENV)/test.done
+	$(VENV)/bin/python benches/growth.py "$(TARGET)/release/framelake" $(FRAMES)
+
+# The GPU's wheel has the CPU's files, so it gets an environment of its own. TensorRT must be on the library path.
+bench-gpu: release $(UNTRAINED)
+	$(PYTHON) -m venv "$(GPU_VENV)"
+	"$(GPU_VENV)/bin/pip" install --quiet "onnxruntime-gpu[cuda,cudnn]"
+	LD_LIBRARY_PATH="$$(find "$(GPU_VENV)" -type d -path '*/nvidia/*/lib' -printf '%p:')$${LD_LIBRARY_PATH:-/usr/lib}" \
+	VIRTUAL_ENV="$(GPU_VENV)" "$(GPU_VENV)/bin/python" benches/gpu.py "$(TARGET)/release/framelake" "$(UNTRAINED)" $(DEVICE) $(FRAMES)
+
+$(UNTRAINED): benches/unet.py | release $(VENV)/test.done
+	$(VENV)/bin/python benches/unet.py "$(TARGET)/release/framelake" "$(@D)"
 
 bench-tracks: release $(VENV)/test.done
 	$(VENV)/bin/pip install --quiet trackpy numba pandas

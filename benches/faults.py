@@ -3,20 +3,19 @@
 Usage: faults.py FRAMELAKE
 """
 
-import contextlib
-import re
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnx.parser
 import tifffile
+from archive import CARD
 from timing import report, run
+
+from cluster import Cluster, wait_for
 
 SEGMENTS, FRAMES_PER_SEGMENT = 24, 1024
 # How many segments are finished at the kill. The later it comes, the less other work hides the wait.
@@ -32,13 +31,6 @@ layers (float[N, 1, H, W] image) => (float[N, 1, H, W] logit)
 }
 """
 
-CARD = """\
-task = "segment"
-onnx = "model.onnx"
-output = "logit"
-scale = { method = "range", low = 0, high = 4095 }
-"""
-
 
 def write_inputs(work: Path) -> None:
     rng = np.random.default_rng(0)
@@ -52,44 +44,24 @@ def write_inputs(work: Path) -> None:
     (work / "model.toml").write_text(CARD)
 
 
-def wait_for(condition: Callable[[], bool], process: subprocess.Popen[bytes]) -> None:
-    while not condition():
-        if process.poll() is not None:
-            raise SystemExit(f"ended too soon: {process.args!r}")
-        time.sleep(0.02)
-
-
 def time_label(framelake: list[str], work: Path, column: str, kill_after: int | None) -> tuple[float, float]:
     """On a cluster of its own. Gives the seconds in all, and those after the kill."""
-    with contextlib.ExitStack() as processes:
-
-        def start(*arguments: str) -> tuple[subprocess.Popen[bytes], Path]:
-            with tempfile.NamedTemporaryFile(dir=work, delete=False) as log:
-                process = processes.enter_context(subprocess.Popen([*framelake, *arguments], stderr=log))
-            processes.callback(process.kill)
-            return process, Path(log.name)
-
-        def start_executor() -> subprocess.Popen[bytes]:
-            process, log = start("executor", "--scheduler", address, "--threads=1")
-            wait_for(lambda: "working for" in log.read_text(), process)
-            return process
+    with Cluster(framelake, work) as cluster:
 
         def finished() -> int:
             return len(set(work.glob("lake/data/*/sidecars/*.parquet")) - earlier)
 
-        scheduler, log = start("scheduler", "--port=0")
-        wait_for(lambda: "listening on" in log.read_text(), scheduler)
-        address = re.findall(r"listening on (\S+)", log.read_text())[0]
-        victim, _ = start_executor(), start_executor()
+        cluster.start_scheduler()
+        victim, _ = cluster.start_executor(1), cluster.start_executor(1)
         earlier = set(work.glob("lake/data/*/sidecars/*.parquet"))
 
         started = killed = time.perf_counter()
-        client, log = start("label", column, "segment('layers', image)", "--cluster", address)
+        client, log = cluster.start("label", column, "segment('layers', image)")
         if kill_after is not None:
             wait_for(lambda: finished() >= kill_after, client)
             victim.kill()
             killed = time.perf_counter()
-            start_executor()
+            cluster.start_executor(1)
         if client.wait() != 0:
             raise SystemExit(log.read_text())
         ended = time.perf_counter()
@@ -97,9 +69,8 @@ def time_label(framelake: list[str], work: Path, column: str, kill_after: int | 
 
 
 def measure(binary: str, work: Path) -> bool:
-    framelake = [binary, f"--lake={work}/lake", f"--credentials={work}/credentials", "--device=cpu"]
+    framelake = [binary, f"--lake={work}/lake", "--device=cpu"]
     write_inputs(work)
-    run(*framelake, "credentials", work / "credentials")
     run(*framelake, "ingest", work / "noise.tif")
     run(*framelake, "model", "add", "layers", work / "model.toml")
 

@@ -19,7 +19,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import tifffile
-from labels import CARD, NEAR_FREE_GRAPH
+from archive import CARD, NEAR_FREE_GRAPH
 from timing import Run, report, run
 
 ROUNDS = 5

@@ -1,7 +1,9 @@
 """Times whole commands, and prints results beside their targets."""
 
-import os
+import contextlib
+import re
 import subprocess
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,17 +16,45 @@ class Run:
     output: str
 
 
+def peaks(process: int) -> dict[int, int]:
+    """The most resident bytes so far of a process and of each below it. `wait4` would count ours too."""
+    found = {}
+    with contextlib.suppress(OSError):
+        for size in re.findall(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{process}/status").read_text()):
+            found[process] = int(size) * 1024
+        for child in Path(f"/proc/{process}/task/{process}/children").read_text().split():
+            found |= peaks(int(child))
+    return found
+
+
 def run(*command: str | Path) -> Run:
-    started = time.perf_counter()
+    seen: dict[int, int] = {}
+    ended, started = threading.Event(), time.perf_counter()
+
+    def watch() -> None:
+        while not ended.wait(0.02):
+            seen.update(peaks(process.pid))
+
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout is not None
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        output, _ = process.communicate()
+    seconds = time.perf_counter() - started
+    ended.set()
+    watcher.join()
+    if process.returncode != 0:
         raise SystemExit(f"failed: {command}")
-    return Run(time.perf_counter() - started, usage.ru_maxrss * 1024, output)
+    return Run(seconds, sum(seen.values()), output)
 
 
 def report(name: str, value: float, target: str, met: bool, detail: str) -> bool:
-    print(f"{name:<34}{value:>8.2f}   {target:<14}{'met' if met else 'MISSED':<8}{detail}")
+    print(f"{name:<40}{value:>8.2f}   {target:<15}{'met' if met else 'MISSED':<8}{detail}", flush=True)
     return met
+
+
+def at_least(name: str, value: float, limit: float, detail: str = "") -> bool:
+    return report(name, value, f"at least {limit:.3g}", value >= limit, detail)
+
+
+def at_most(name: str, value: float, limit: float, detail: str = "") -> bool:
+    return report(name, value, f"at most {limit:.3g}", value <= limit, detail)

@@ -31,6 +31,8 @@ pub mod image;
 pub mod stats;
 pub mod track;
 
+pub mod profile;
+
 #[cfg(test)]
 mod testing {
     use proptest::test_runner::{Config, RngSeed};

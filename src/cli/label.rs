@@ -1,4 +1,4 @@
-use super::{Global, console, status};
+use super::{Global, console, profile, status};
 use crate::engine::label::{Outcome, Request};
 use anyhow::{Result, bail};
 
@@ -12,6 +12,9 @@ pub struct Label {
     /// Label only the videos for which this condition on the table videos holds
     #[arg(long = "where", value_name = "PREDICATE")]
     predicate: Option<String>,
+    /// Say where the time went, and whether storage, decoding or the model is the bottleneck
+    #[arg(long)]
+    profile: bool,
 }
 
 impl Label {
@@ -19,7 +22,7 @@ impl Label {
         let request =
             Request { column: &self.column, expression: &self.expression, predicate: self.predicate.as_deref() };
         let engine = global.engine().await?;
-        let Outcome { run, first_error, snapshot } =
+        let Outcome { run, first_error, snapshot, profile } =
             engine.label(engine.prepare(&request).await?, &console::progress(true)).await?;
         let place = run.device.map(|device| format!(" on {device}")).unwrap_or_default();
         console::print(format!(
@@ -31,6 +34,9 @@ impl Label {
             run.seconds,
             run.frames_computed as f64 / run.seconds
         ))?;
+        if self.profile {
+            profile::print(&profile, run.frames_computed)?;
+        }
         tracing::debug!("models ran on {} frames", crate::model::frames_run());
         status::warn_of_dependents(snapshot, &self.column).await?;
         if let Some(error) = first_error {

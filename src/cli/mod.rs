@@ -15,6 +15,7 @@ mod isolated;
 mod label;
 mod model;
 mod output;
+mod profile;
 mod remove;
 mod report;
 mod restore;

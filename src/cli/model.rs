@@ -1,8 +1,14 @@
-use super::{Global, console};
+use super::{Global, console, output};
+use crate::engine::Engine;
+use crate::engine::sample::Sampled;
+use crate::image::planes::Encoded;
 use crate::lake::models;
-use crate::model::{Bundle, Signature, Training, library};
-use anyhow::{Context, Result};
-use std::path::PathBuf;
+use crate::model::comparison::{Comparison, SAME_OBJECT_IOU, Side, compare};
+use crate::model::{Bundle, Signature, Training, calibrate, device, library};
+use anyhow::{Context, Result, ensure};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use tokio::task::block_in_place;
 
 #[derive(clap::Subcommand)]
 pub enum Model {
@@ -16,19 +22,93 @@ pub enum Model {
         #[arg(long, value_name = "FILE")]
         training: Option<PathBuf>,
     },
+    /// Print the [int8] table to append to a card, from the ranges that the lake's frames give
+    Calibrate(Trial),
+    /// Measure a card's fp16, int8 or skip_empty against the plain model, on the lake's frames
+    Compare(Trial),
+}
+
+#[derive(clap::Args)]
+pub struct Trial {
+    card: PathBuf,
+    /// How many frames to draw at random
+    #[arg(long, default_value = "64")]
+    frames: NonZeroUsize,
+    /// Draw only from the videos for which this condition on the table videos holds
+    #[arg(long = "where", value_name = "PREDICATE")]
+    predicate: Option<String>,
 }
 
 impl Model {
     pub async fn run(self, global: &Global) -> Result<()> {
-        let Self::Add { name, card, training } = self;
-        let file = || card.display().to_string();
-        let bundle = Bundle::read(&card).with_context(file)?;
-        let training = training.map(|path| Training::read(&path).with_context(|| path.display().to_string()));
-        let training = training.transpose()?;
-        library::library()?;
-        let signature = Signature::probe(&bundle).with_context(file)?;
-        let new = models::New { name: &name, bundle, signature, training };
-        let model = models::add(global.snapshot_to_extend().await?, &new).await?;
-        console::print(format!("added the model {name}, version {} ({:.12}): {signature}", model.version, model.hash))
+        match self {
+            Self::Add { name, card, training } => {
+                let training = training.map(|path| Training::read(&path).with_context(|| path.display().to_string()));
+                let (training, (bundle, signature)) = (training.transpose()?, check(&card)?);
+                let new = models::New { name: &name, bundle, signature, training };
+                let model = models::add(global.snapshot_to_extend().await?, &new).await?;
+                let (version, hash) = (model.version, model.hash);
+                console::print(format!("added the model {name}, version {version} ({hash:.12}): {signature}"))
+            }
+            Self::Calibrate(trial) => trial.calibrate(global).await,
+            Self::Compare(trial) => trial.compare(global).await,
+        }
+    }
+}
+
+fn check(card: &Path) -> Result<(Bundle, Signature)> {
+    let file = || card.display().to_string();
+    let bundle = Bundle::read(card).with_context(file)?;
+    library::library()?;
+    let signature = Signature::probe(&bundle).with_context(file)?;
+    Ok((bundle, signature))
+}
+
+fn encoded(sample: &[Sampled]) -> Vec<Encoded<'_>> {
+    sample.iter().map(|frame| (frame.shape, &frame.data[..])).collect()
+}
+
+impl Trial {
+    /// The two commands have their own seeds, so that int8 is not judged on the frames that set its ranges.
+    async fn sample(&self, global: &Global, seed: u64) -> Result<Vec<Sampled>> {
+        let engine = Engine::new(global.snapshot().await?, None).await?;
+        engine.sample(self.predicate.as_deref(), self.frames.get(), seed).await
+    }
+
+    async fn calibrate(&self, global: &Global) -> Result<()> {
+        let ((bundle, signature), card) = (check(&self.card)?, self.card.display());
+        ensure!(bundle.card.int8.is_none() && !bundle.card.fp16, "{card}: it has [int8] or `fp16`: remove that first");
+        let sample = self.sample(global, 0).await?;
+        let ranges = block_in_place(|| calibrate(&bundle, signature, &encoded(&sample)));
+        let ranges = toml::to_string(&ranges.with_context(|| card.to_string())?)?;
+        let legend = format!("# The lowest and highest of each layer's input and result, in {} frames.", sample.len());
+        console::print(format!("\n[int8]\n{legend}\n{}", ranges.trim_end()))
+    }
+
+    async fn compare(&self, global: &Global) -> Result<()> {
+        let ((bundle, signature), card) = (check(&self.card)?, self.card.display());
+        ensure!(bundle.card != bundle.card.plain(), "{card}: it has no `fp16`, [int8] or `skip_empty` to measure");
+        let (sample, device) = (self.sample(global, 1).await?, device::current()?);
+        let comparison = block_in_place(|| compare(&bundle, signature, device, &encoded(&sample)));
+        let Comparison { plain, changed, shared_area, shared_regions, ious } =
+            comparison.with_context(|| card.to_string())?;
+        let row = |name: &str, side: &Side| {
+            let rate = sample.len() as f64 / side.seconds;
+            [name.into(), format!("{rate:.1}"), side.area.to_string(), side.regions.to_string()]
+        };
+        let headings = ["model", "frames/s", "mask pixels", "regions"];
+        output::print_table(headings, vec![row("plain", &plain), row("this card", &changed)])?;
+        let speed = plain.seconds / changed.seconds;
+        console::print(format!(
+            "speed: {speed:.2} times the plain model's, on {device}, over {} frames",
+            sample.len()
+        ))?;
+        ensure!(plain.area > 0, "the plain model finds nothing in these frames, so agreement is not measured");
+        let iou = shared_area as f64 / (plain.area + changed.area - shared_area) as f64;
+        let (worst, at) = ious.iter().zip(&sample).min_by(|a, b| a.0.total_cmp(b.0)).context("no frames")?;
+        console::print(format!("IoU: {iou:.4}, and {worst:.4} at worst, in frame {} of '{}'", at.frame, at.video))?;
+        console::print(format!("area: {:+.2}%", 100.0 * (changed.area as f64 / plain.area as f64 - 1.0)))?;
+        let (lost, new) = (plain.regions - shared_regions, changed.regions - shared_regions);
+        console::print(format!("regions: {lost} lost and {new} new, matched at an IoU of {SAME_OBJECT_IOU}"))
     }
 }

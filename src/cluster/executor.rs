@@ -2,7 +2,8 @@
 
 use super::monitor::{self, Metric};
 use super::{MAX_MESSAGE_BYTES, Member, client, listen, results, server_state, stop_signal};
-use crate::engine::work::{TOTALS, units_in_flight};
+use crate::engine::pace;
+use crate::engine::work::TOTALS;
 use anyhow::Result;
 use ballista_core::registry::BallistaFunctionRegistry;
 use ballista_core::serde::BallistaCodec;
@@ -23,7 +24,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::service::Routes;
 use tonic::transport::Channel;
 use tonic_health::ServingStatus;
@@ -88,13 +89,13 @@ impl Worker<'_> {
         let (member, state) = (self.member.clone(), server_state(self.member.config())?);
         let runtime = state.runtime_env().clone();
         Ok(Executor::with_default_execution_engine(
-            structure_executor_metadata(&self.identity, units_in_flight() as u32),
+            structure_executor_metadata(&self.identity, pace::fewest() as u32),
             &self.folder.to_string_lossy(),
             Arc::new(move |_| Ok(runtime.clone())),
             Arc::new(move || member.config()),
             Arc::new(BallistaFunctionRegistry::from(&state)),
             Arc::new(LoggingMetricsCollector::default()),
-            units_in_flight(),
+            pace::most(),
         ))
     }
 
@@ -109,7 +110,8 @@ impl Worker<'_> {
         let (executor, codec) = (Arc::new(self.executor()?), self.member.codec());
         let farewell = ExecutorStoppedParams { executor_id: executor.metadata.id.clone(), reason: "it drained".into() };
         let codec = BallistaCodec::<LogicalPlanNode, PhysicalPlanNode>::new(codec.clone(), codec);
-        let (turns, health) = (Arc::new(Semaphore::new(units_in_flight())), ExecutorHealth::new());
+        let (turns, health) = (Arc::new(Semaphore::new(pace::most())), ExecutorHealth::new());
+        let mut withheld = turns.clone().try_acquire_many_owned((pace::most() - pace::fewest()) as u32)?;
         health.mark_heartbeat_ok();
         let polling = poll_loop(scheduler.clone(), executor, codec, None, Some(turns.clone()), health.clone());
 
@@ -120,11 +122,12 @@ impl Worker<'_> {
             tokio::select! {
                 () = failure => tracing::warn!("lost the scheduler: finishing the segments in hand"),
                 _ = stop => tracing::info!("draining: finishing the segments in hand. Another signal stops at once"),
+                closed = keep_pace(&turns, &mut withheld) => closed?,
             }
             self.set_ready(false).await;
             // The semaphore is fair, so each turn that comes free goes here, and no more work is asked for.
             tokio::select! {
-                _ = turns.acquire_many(units_in_flight() as u32) => anyhow::Ok(()),
+                _ = turns.acquire_many((pace::most() - withheld.num_permits()) as u32) => anyhow::Ok(()),
                 signal = stop_signal()? => super::die_of(signal),
             }
         };
@@ -137,6 +140,26 @@ impl Worker<'_> {
         let _ = tokio::time::timeout(Duration::from_secs(2), scheduler.executor_stopped(farewell)).await;
         self.folder.read_dir()?.try_for_each(|job| std::fs::remove_dir_all(job?.path()))?;
         Ok(())
+    }
+}
+
+/// Withholds the turns that the executor has no use for, so that it asks for no more tasks than it needs.
+///
+/// It takes back only the turn of a segment that has just ended. Any other may have been promised
+/// to the scheduler, and while Ballista waits for one it sends no sign of life.
+async fn keep_pace(turns: &Arc<Semaphore>, withheld: &mut OwnedSemaphorePermit) -> Result<()> {
+    let mut changes = pace::watch();
+    let mut finished_before = changes.borrow().finished;
+    loop {
+        changes.changed().await?;
+        let (spare, finished) = {
+            let now = changes.borrow_and_update();
+            (pace::most() - now.tasks(), now.finished)
+        };
+        drop(withheld.split(withheld.num_permits().saturating_sub(spare)));
+        let due = (spare - withheld.num_permits()).min(finished - finished_before);
+        withheld.merge(turns.clone().acquire_many_owned(due as u32).await?);
+        finished_before = finished;
     }
 }
 

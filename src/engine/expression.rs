@@ -2,14 +2,14 @@
 
 use crate::functions::failure::fails_the_task;
 use crate::functions::{self, Segment};
-use crate::lake::cells::type_name;
+use crate::lake::cells::{image, type_name};
 use crate::lake::sidecar::Values;
 use crate::lake::{Definition, hash_of};
 use crate::tables::slice;
 use anyhow::{Result, bail, ensure};
 use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringArray, new_null_array};
 use arrow::compute::concat;
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::simplify::SimplifyContext;
@@ -43,12 +43,18 @@ impl Expression {
         let definition = define(text, &parsed, frames, segment)?;
 
         let inputs = slice::project(frames, definition.inputs.iter().map(String::as_str))?;
+        let borrows = only_our_functions_read_image(&parsed)?;
         let schema = Arc::new(DFSchema::try_from(inputs.clone())?);
         let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_schema(schema.clone()).build());
         let body = context.create_physical_expr(simplifier.simplify(simplifier.coerce(parsed, &schema)?)?, &schema)?;
         let data_type = body.data_type(&inputs)?;
         ensure!(!data_type.is_null(), "the expression is always NULL, so the column would have no type");
         let (shared_calls, body) = share_calls(body, inputs.fields().len())?;
+        let borrowed = |field: &FieldRef| match field.name().as_str() {
+            slice::IMAGE if borrows => Arc::new(field.as_ref().clone().with_data_type(image::borrowed_type())),
+            _ => field.clone(),
+        };
+        let inputs = Arc::new(Schema::new(inputs.fields().iter().map(borrowed).collect_vec()));
         Ok(Self { definition, inputs, data_type, shared_calls, body })
     }
 
@@ -90,6 +96,22 @@ impl Expression {
             Ok(arrow::compute::cast(&values, &self.data_type)?)
         }
     }
+}
+
+/// They take images that point into the segment's file, and none passes one on.
+fn only_our_functions_read_image(expression: &Expr) -> Result<bool> {
+    let is_image = |node: &Expr| node.try_as_col().is_some_and(|column| column.name == slice::IMAGE);
+    let (mut reads, mut ours) = (0, 0);
+    expression.apply(|node| {
+        match node {
+            Expr::ScalarFunction(call) if functions::revision(call.name()).is_some() => {
+                ours += call.args.iter().filter(|argument| is_image(argument)).count()
+            }
+            _ => reads += usize::from(is_image(node)),
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(reads == ours)
 }
 
 /// Refuses what is not a function of one row, and hashes all that the result depends on.

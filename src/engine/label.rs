@@ -8,6 +8,7 @@ use super::{Engine, change, remote};
 use crate::functions::Models;
 use crate::lake::entries::{self, Run};
 use crate::lake::{Column, Definition, Draft, Snapshot, Writer, listing, pack, rows};
+use crate::profile::Profile;
 use crate::tables::slice;
 use anyhow::{Context, Result, bail, ensure};
 use datafusion::physical_plan::common::collect;
@@ -30,6 +31,7 @@ pub struct Outcome {
     pub run: Run,
     pub first_error: Option<String>,
     pub snapshot: Arc<Snapshot>,
+    pub profile: Profile,
 }
 
 /// A label that is checked and planned. Nothing is written yet.
@@ -138,7 +140,7 @@ impl Engine {
         };
         let snapshot = writer.commit(snapshot.clone(), draft).await?;
         writer.tidy(&sidecars).await;
-        Ok(Outcome { run, first_error, snapshot })
+        Ok(Outcome { run, first_error, snapshot, profile: receipts.iter().map(|receipt| &receipt.profile).sum() })
     }
 
     async fn compute(

@@ -5,9 +5,11 @@ mod change;
 mod expression;
 pub mod guard;
 pub mod label;
+pub mod pace;
 mod plan;
 pub mod receipts;
 mod remote;
+pub mod sample;
 pub mod status;
 pub mod work;
 

@@ -1,6 +1,6 @@
 //! A label as a table of receipts, so that DataFusion or Ballista can run it.
 
-use super::work::{LabelTask, Receipt, Unit, units_in_flight};
+use super::work::{LabelTask, Receipt, Unit};
 use crate::functions::failure::to_datafusion;
 use crate::lake::rows;
 use crate::tables::units::{Task, UnitExec};
@@ -11,8 +11,7 @@ use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use std::sync::{Arc, LazyLock};
-use tokio::sync::Semaphore;
+use std::sync::Arc;
 
 #[async_trait]
 impl Task for LabelTask {
@@ -29,9 +28,6 @@ impl Task for LabelTask {
     }
 
     async fn run(self: Arc<Self>, unit: String) -> Result<RecordBatch> {
-        // Embedded, DataFusion starts every partition at once.
-        static IN_FLIGHT: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(units_in_flight()));
-        let _turn = IN_FLIGHT.acquire().await?;
         rows::to_batch(&[self.label(serde_json::from_str(&unit)?).await?])
     }
 }

@@ -3,13 +3,15 @@
 
 use super::expression::Expression;
 use super::guard::{Attempt, SET_ASIDE, Verdict};
+use super::pace::{Phase, Turn};
 use crate::functions::failure::describe;
 use crate::functions::{Models, Segment};
 use crate::lake::entries::Sidecar;
 use crate::lake::sidecar::Values;
 use crate::lake::{Definition, FileRef, Manifest, Store, StoreFailure};
 use crate::model::{device, library};
-use crate::tables::slice::{self, Slice};
+use crate::profile::{self, Profile};
+use crate::tables::slice::{self, Arrived, Slice};
 use anyhow::{Context, Result, ensure};
 use arrow::array::{Array, BooleanArray};
 use arrow::compute::{filter_record_batch, interleave, is_not_null};
@@ -18,11 +20,6 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 use tokio::sync::OnceCell;
-
-/// How many units a process has in hand: enough that one is read while all cores work on others.
-pub fn units_in_flight() -> usize {
-    2 + rayon::current_num_threads() / 4
-}
 
 pub(super) fn sidecar_folder(run_folder: &str) -> String {
     format!("{run_folder}/sidecars")
@@ -71,6 +68,8 @@ pub struct Receipt {
     pub process: String,
     pub device: Option<String>,
     pub onnxruntime_version: Option<String>,
+    /// Of its process, since that gave its last receipt.
+    pub profile: Profile,
 }
 
 /// What all units of a run share. It travels in plans, so it holds no secret and no location.
@@ -122,22 +121,33 @@ impl LabelTask {
     }
 
     /// Evaluates the frames that have no good value in `earlier`.
-    async fn complete(&self, expression: &Arc<Expression>, slice: &Slice, earlier: Values) -> Result<Values> {
+    async fn complete(
+        &self,
+        expression: &Arc<Expression>,
+        slice: &Slice,
+        earlier: Values,
+        turn: &mut Turn,
+    ) -> Result<Values> {
         if earlier.failed() == 0 {
             return Ok(earlier);
         }
         let due = is_not_null(&earlier.errors)?;
-        let fresh = match slice.read(&self.store, &expression.inputs).await {
-            Ok(batch) => {
-                let (own, batch) = (expression.clone(), filter_record_batch(&batch, &due)?);
-                match tokio::task::spawn_blocking(move || own.evaluate(&batch)).await {
-                    Err(panic) if panic.is_panic() => expression.all_failed(earlier.failed(), &panic.to_string()),
-                    evaluated => evaluated??,
-                }
-            }
+        turn.enter(Phase::InMemory).await;
+        let arrived = match slice.fetch(&self.store, &expression.inputs).await {
             Err(error) if error.is::<StoreFailure>() => return Err(error),
-            Err(damage) => expression.all_failed(earlier.failed(), &describe(&damage)),
+            arrived => arrived,
         };
+        turn.enter(Phase::AtCores).await;
+        let (own, rows) = (expression.clone(), due.clone());
+        let evaluate = move || match arrived.and_then(Arrived::into_batch) {
+            Ok(batch) => own.evaluate(&filter_record_batch(&batch, &rows)?),
+            Err(damage) => Ok(own.all_failed(rows.true_count(), &describe(&damage))),
+        };
+        let fresh = match tokio::task::spawn_blocking(evaluate).await {
+            Err(panic) if panic.is_panic() => expression.all_failed(earlier.failed(), &panic.to_string()),
+            evaluated => evaluated??,
+        };
+        turn.leave(Phase::InMemory);
         merge(&due, fresh, &earlier)
     }
 
@@ -147,7 +157,7 @@ impl LabelTask {
 
     /// A cluster may run a unit twice, even after it has finished. The first sidecar stands.
     async fn store(&self, unit: &Unit, values: Values) -> Result<Stored> {
-        let (path, bytes) = (self.path(unit), values.to_bytes()?);
+        let (path, bytes) = (self.path(unit), values.to_working_bytes()?);
         let file = FileRef::new(path.clone(), &bytes, unit.rows());
         if self.store.create(&path, bytes).await? { Ok((file, values)) } else { self.stored(unit).await }
     }
@@ -162,11 +172,18 @@ impl LabelTask {
         let (job, unit): (Job, Unit) = serde_json::from_str(request)?;
         let task = Self::new(store, job);
         let expression = task.prepare().await?;
-        let values = task.complete(&expression, &unit.slice, task.earlier(&expression, &unit).await?).await?;
+        let (earlier, mut turn) = (task.earlier(&expression, &unit).await?, Turn::take(&task.job.run_id).await);
+        let values = task.complete(&expression, &unit.slice, earlier, &mut turn).await?;
         task.store(&unit, values).await.map(drop)
     }
 
-    async fn attempt(&self, expression: &Arc<Expression>, unit: &Unit, earlier: Values) -> Result<Stored> {
+    async fn attempt(
+        &self,
+        expression: &Arc<Expression>,
+        unit: &Unit,
+        earlier: Values,
+        turn: &mut Turn,
+    ) -> Result<Stored> {
         if earlier.failed() == 0 {
             return self.store(unit, earlier).await;
         }
@@ -179,7 +196,7 @@ impl LabelTask {
         };
         let values = match attempt.begin(|| Ok(serde_json::to_string(&(&self.job, unit))?)).await? {
             Verdict::Done => return self.stored(unit).await,
-            Verdict::RunHere => attempt.in_time(self.complete(expression, &unit.slice, earlier)).await?,
+            Verdict::RunHere => attempt.in_time(self.complete(expression, &unit.slice, earlier, turn)).await?,
             Verdict::SetAside(error) => {
                 merge(&is_not_null(&earlier.errors)?, expression.all_failed(earlier.failed(), &error), &earlier)?
             }
@@ -188,6 +205,7 @@ impl LabelTask {
     }
 
     pub(super) async fn label(&self, unit: Unit) -> Result<Receipt> {
+        let mut turn = Turn::take(&self.job.run_id).await;
         let expression = self.expression.get_or_try_init(|| self.prepare()).await?;
         let (segment, rows) = (&unit.slice.segment, unit.rows());
         let earlier = self.earlier(expression, &unit).await?;
@@ -195,13 +213,14 @@ impl LabelTask {
         let (file, values) = match Values::find(&self.store, &self.path(&unit), rows).await? {
             Some(stored) => stored,
             None => {
-                let (file, values) = self.attempt(expression, &unit, earlier).await?;
+                let (file, values) = self.attempt(expression, &unit, earlier, &mut turn).await?;
                 TOTALS.segments.fetch_add(1, Relaxed);
                 TOTALS.frames.fetch_add((rows - values.failed()) as u64, Relaxed);
                 TOTALS.failed_frames.fetch_add(values.failed() as u64, Relaxed);
                 (file, values)
             }
         };
+        drop(turn);
 
         let (failed, video) = (values.failed() as i64, &segment.video);
         let ran_model = !self.job.definition.models.is_empty();
@@ -221,6 +240,7 @@ impl LabelTask {
                 file,
             },
             frames_reused,
+            profile: profile::take(),
             process: PROCESS.clone(),
             device: ran_model.then(|| device::current().map(|device| device.to_string())).transpose()?,
             onnxruntime_version: ran_model

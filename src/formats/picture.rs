@@ -9,27 +9,33 @@ use std::io::Cursor;
 
 /// A PNG with the frame's stored values: 8 bits if they fit, or else 16, not stretched.
 pub fn encode(image: &Image) -> Result<Vec<u8>> {
-    let mut file = Vec::new();
-    let mut encoder = png::Encoder::new(&mut file, image.shape.width, image.shape.height);
-    encoder.set_color(if image.shape.channels == 1 { png::ColorType::Grayscale } else { png::ColorType::Rgb });
-    encoder.set_compression(png::Compression::Fast);
     let bytes: Vec<u8> = if image.shape.bytes_per_sample() == 1 {
         image.samples.iter().map(|&v| v as u8).collect()
     } else {
-        encoder.set_depth(png::BitDepth::Sixteen);
         image.samples.iter().flat_map(|v| v.to_be_bytes()).collect()
     };
-    let mut writer = encoder.write_header()?;
-    writer.write_image_data(&bytes)?;
-    writer.finish()?;
-    Ok(file)
+    png(image.shape, &bytes, png::Filter::Adaptive)
 }
 
-/// 0 for the background and 255 for the rest.
-pub fn binary_image(mask: &Mask) -> Result<Image> {
-    let mut samples = vec![0; mask.pixels() as usize];
-    mask.foreground().paint(&mut samples, 255);
-    Image::new(Shape::new(mask.width, mask.height, 1, 8)?, samples)
+/// A PNG with 0 for the background and 255 for the rest.
+pub fn encode_mask(mask: &Mask) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; mask.pixels() as usize];
+    mask.foreground().paint(&mut bytes, 255);
+    // Most rows are like the one above, so trying other filters would only take time.
+    png(Shape::new(mask.width, mask.height, 1, 8)?, &bytes, png::Filter::Up)
+}
+
+fn png(shape: Shape, bytes: &[u8], filter: png::Filter) -> Result<Vec<u8>> {
+    let mut file = Vec::new();
+    let mut encoder = png::Encoder::new(&mut file, shape.width, shape.height);
+    encoder.set_color(if shape.channels == 1 { png::ColorType::Grayscale } else { png::ColorType::Rgb });
+    encoder.set_depth(if shape.bytes_per_sample() == 1 { png::BitDepth::Eight } else { png::BitDepth::Sixteen });
+    encoder.set_compression(png::Compression::Fast);
+    encoder.set_filter(filter);
+    let mut writer = encoder.write_header()?;
+    writer.write_image_data(bytes)?;
+    writer.finish()?;
+    Ok(file)
 }
 
 /// Each instance's number, in 16 bits. Where instances overlap, the later one shows.

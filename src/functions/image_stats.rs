@@ -2,6 +2,7 @@
 
 use super::description::{Description, Kind};
 use super::scalar::Scalar;
+use crate::image::Counts;
 use crate::lake::cells::image;
 use crate::lake::rows;
 use anyhow::Result;

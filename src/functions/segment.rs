@@ -89,7 +89,7 @@ impl Segment {
             self.store.expect_lake(&self.models.lake_id).await?;
         }
         let (bundle, signature) = models::fetch(&self.store, model).await?;
-        let segmenter = Arc::new(Segmenter::load(bundle, signature, device)?);
+        let segmenter = Arc::new(Segmenter::load(&bundle, signature, device)?);
         tracing::debug!("loaded the model '{}', version {}", model.name, model.version);
         loaded.push((model.hash.clone(), segmenter.clone()));
         Ok(segmenter)

@@ -2,6 +2,7 @@
 
 pub mod planes;
 pub mod scale;
+pub mod simd;
 
 use anyhow::{Result, ensure};
 use std::fmt;
@@ -54,11 +55,47 @@ impl fmt::Display for Shape {
     }
 }
 
+/// A frame's samples, in whatever form.
+pub trait Counts {
+    fn counts(&self) -> impl Iterator<Item = u16>;
+
+    fn min_max(&self) -> (u16, u16) {
+        simd::vectorised(
+            #[inline(always)]
+            || self.counts().fold(NO_EXTREMES, widen),
+        )
+    }
+
+    fn sum(&self) -> u64 {
+        self.counts().map(u64::from).sum()
+    }
+}
+
+const NO_EXTREMES: (u16, u16) = (u16::MAX, 0);
+
+#[inline(always)]
+fn widen((min, max): (u16, u16), count: u16) -> (u16, u16) {
+    (min.min(count), max.max(count))
+}
+
+/// One of every three values, if the three are always equal.
+fn grey<T: Copy + Eq>(values: &[T]) -> Option<Vec<T>> {
+    let pixels = values.as_chunks::<3>().0.iter();
+    pixels.clone().all(|[r, g, b]| r == g && g == b).then(|| pixels.map(|pixel| pixel[0]).collect())
+}
+
 /// Samples as the camera stored them: rows from the top, channels interleaved.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Image {
     pub shape: Shape,
     pub samples: Vec<u16>,
+}
+
+impl Counts for Image {
+    #[inline(always)]
+    fn counts(&self) -> impl Iterator<Item = u16> {
+        self.samples.iter().copied()
+    }
 }
 
 impl Image {
@@ -72,28 +109,17 @@ impl Image {
         Ok(Self { shape, samples })
     }
 
-    pub fn min_max(&self) -> (u16, u16) {
-        let widen = |(min, max): (u16, u16), &v: &u16| (min.min(v), max.max(v));
-        self.samples.iter().fold((u16::MAX, 0), widen)
-    }
-
-    pub fn sum(&self) -> u64 {
-        self.samples.iter().map(|&v| u64::from(v)).sum()
-    }
-
     /// The single channel of an RGB frame whose channels are equal.
     pub fn to_grey(&self) -> Option<Self> {
-        let (pixels, _) = self.samples.as_chunks::<3>();
-        let grey = self.shape.channels == 3 && pixels.iter().all(|[r, g, b]| r == g && g == b);
-        grey.then(|| Self {
-            shape: Shape { channels: 1, ..self.shape },
-            samples: pixels.iter().map(|pixel| pixel[0]).collect(),
-        })
+        let samples = (self.shape.channels == 3).then(|| grey(&self.samples))??;
+        Some(Self { shape: Shape { channels: 1, ..self.shape }, samples })
     }
 
     pub fn flip_vertically(&mut self) {
-        let rows = self.samples.rchunks_exact(self.shape.row_samples());
-        self.samples = rows.collect::<Vec<_>>().concat();
+        let mut rows = self.samples.chunks_exact_mut(self.shape.row_samples());
+        while let Some((upper, lower)) = rows.next().zip(rows.next_back()) {
+            upper.swap_with_slice(lower);
+        }
     }
 
     pub fn flip_horizontally(&mut self) {

@@ -3,10 +3,31 @@
 //! Sensor noise fills the low bytes and leaves the high ones nearly constant, so apart they
 //! compress better, and decode far faster, than interleaved.
 
-use super::{Image, Shape};
+use super::simd::vectorised;
+use super::{Counts, Image, Shape};
+use crate::profile::{Stage, timed};
 use anyhow::{Context, Result, ensure};
+use std::cell::RefCell;
+use std::ops::Range;
+use zstd::bulk::{Compressor, Decompressor};
 
 pub const ENCODING: &str = "zstd-planes";
+
+/// A frame as the lake stores it.
+pub type Encoded<'a> = (Shape, &'a [u8]);
+
+/// A frame's uncompressed planes. With up to 8 bits, the high one is all zeros.
+#[derive(Clone, Copy)]
+pub struct Planes<'a> {
+    pub shape: Shape,
+    pub low: &'a [u8],
+    pub high: &'a [u8],
+}
+
+thread_local! {
+    static DECODER: RefCell<(Decompressor<'static>, Vec<u8>)> = RefCell::default();
+    static ENCODER: RefCell<Compressor<'static>> = RefCell::new(Compressor::new(1).expect("zstd has a level 1"));
+}
 
 /// The uncompressed planes. Frames of up to 8 bits have only the low one.
 pub fn split(image: &Image) -> Vec<u8> {
@@ -19,24 +40,82 @@ pub fn split(image: &Image) -> Vec<u8> {
 }
 
 pub fn compress(planes: &[u8]) -> Result<Vec<u8>> {
-    Ok(zstd::bulk::compress(planes, 1)?)
+    Ok(ENCODER.with_borrow_mut(|encoder| encoder.compress(planes))?)
+}
+
+/// Lends `read` the planes, in a buffer that this thread keeps. It must not decode another frame.
+pub fn open<T>((shape, data): Encoded<'_>, read: impl FnOnce(Planes<'_>) -> Result<T>) -> Result<T> {
+    DECODER.with_borrow_mut(|(decoder, buffer)| {
+        buffer.resize(2 * shape.samples(), 0);
+        let (stored, zeros) = buffer.split_at_mut(shape.bytes());
+        let length = timed(Stage::Decoding, || decoder.decompress_to_buffer(data, stored));
+        let length = length.context("cannot decode the image")?;
+        ensure!(length == shape.bytes(), "the image's data is too short for a {shape} frame");
+        zeros.fill(0);
+        read(Planes::of(shape, buffer))
+    })
 }
 
 pub fn decode(shape: Shape, data: &[u8]) -> Result<Image> {
-    let planes = zstd::bulk::decompress(data, shape.bytes()).context("cannot decode the image")?;
-    ensure!(planes.len() == shape.bytes(), "the image's data is too short for a {shape} frame");
-    let (low, high) = planes.split_at(shape.samples());
-    let samples = if high.is_empty() {
-        low.iter().map(|&v| v.into()).collect()
-    } else {
-        low.iter().zip(high).map(|(&l, &h)| u16::from(l) | u16::from(h) << 8).collect()
-    };
-    Image::new(shape, samples)
+    open((shape, data), |planes| Image::new(shape, planes.counts().collect()))
+}
+
+impl<'a> Planes<'a> {
+    fn of(shape: Shape, both: &'a [u8]) -> Self {
+        let (low, high) = both.split_at(shape.samples());
+        Self { shape, low, high }
+    }
+
+    #[inline(always)]
+    pub fn count(&self, sample: usize) -> u16 {
+        u16::from_le_bytes([self.low[sample], self.high[sample]])
+    }
+
+    #[inline(always)]
+    pub fn counts_of(&self, samples: Range<usize>) -> impl Iterator<Item = u16> + use<'a> {
+        let pairs = self.low[samples.clone()].iter().zip(&self.high[samples]);
+        pairs.map(|(&low, &high)| u16::from(low) | u16::from(high) << 8)
+    }
+
+    /// The highest count less the lowest, within a rectangle.
+    pub fn contrast(&self, rows: Range<usize>, columns: Range<usize>) -> u16 {
+        let channels = usize::from(self.shape.channels);
+        let (min, max) = vectorised(
+            #[inline(always)]
+            || {
+                let mut extremes = super::NO_EXTREMES;
+                for y in rows {
+                    let row = y * self.shape.row_samples();
+                    let samples = row + columns.start * channels..row + columns.end * channels;
+                    extremes = self.counts_of(samples).fold(extremes, super::widen);
+                }
+                extremes
+            },
+        );
+        max.saturating_sub(min)
+    }
+
+    /// The single channel of this RGB frame, copied into `buffer`, if its channels are equal.
+    pub fn to_grey<'b>(&self, buffer: &'b mut Vec<u8>) -> Option<Planes<'b>> {
+        *buffer = [super::grey(self.low)?, super::grey(self.high)?].concat();
+        Some(Planes::of(Shape { channels: 1, ..self.shape }, buffer))
+    }
+}
+
+impl Counts for Planes<'_> {
+    #[inline(always)]
+    fn counts(&self) -> impl Iterator<Item = u16> {
+        self.counts_of(0..self.low.len())
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::image::simd::with_each_width;
+    use crate::testing::seeded;
+    use itertools::Itertools;
+    use proptest::prelude::*;
 
     #[test]
     fn low_bytes_come_first_and_a_wrong_shape_is_refused() {
@@ -47,5 +126,28 @@ mod tests {
         assert_eq!(decode(shape, &data).unwrap(), image);
         assert!(decode(Shape { width: 3, ..shape }, &data).is_err());
         assert!(decode(Shape { width: 1, ..shape }, &data).is_err());
+    }
+
+    #[test]
+    fn a_frame_of_bytes_keeps_nothing_of_the_frame_before() {
+        for (bits, samples) in [(16, vec![0xFFFF; 2]), (8, vec![1, 2])] {
+            let image = Image::new(Shape::new(2, 1, 1, bits).unwrap(), samples).unwrap();
+            assert_eq!(decode(image.shape, &compress(&split(&image)).unwrap()).unwrap(), image);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn every_width_finds_the_extremes(samples in prop::collection::vec(any::<u16>(), 1..300)) {
+            let (min, max) = samples.iter().copied().minmax().into_option().unwrap();
+            let image = Image::new(Shape::new(samples.len() as u32, 1, 1, 16).unwrap(), samples).unwrap();
+            let bytes = split(&image);
+            let planes = Planes::of(image.shape, &bytes);
+            for (_, found) in with_each_width(|| (planes.min_max(), planes.contrast(0..1, 0..planes.low.len()))) {
+                prop_assert_eq!(found, ((min, max), max - min));
+            }
+        }
     }
 }

@@ -1,9 +1,11 @@
 //! From stored counts to the numbers a model was trained on.
 //!
 //! Every scaling is a function of the count alone once the frame's statistics are known. So it is
-//! worked out in double precision for each count the frame holds, and applied as a look-up.
+//! worked out in double precision for each count the frame holds, and applied as a look-up, or
+//! by arithmetic where that gives the same bits.
 
-use super::Image;
+use super::Counts;
+use super::simd::vectorised;
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
@@ -55,6 +57,32 @@ pub struct Fitted<'a> {
     width: f64,
 }
 
+/// A plain range in single precision, which vectors compute faster than they look a table up.
+#[derive(Clone, Copy)]
+pub struct Line {
+    low: u16,
+    width: u16,
+    to: f32,
+}
+
+impl Line {
+    #[inline(always)]
+    fn at(&self, count: u16) -> f32 {
+        f32::from(count.saturating_sub(self.low).min(self.width)) * self.to / f32::from(self.width)
+    }
+
+    pub fn apply(self, counts: impl Iterator<Item = u16>, values: &mut [f32]) {
+        vectorised(
+            #[inline(always)]
+            move || {
+                for (value, count) in values.iter_mut().zip(counts) {
+                    *value = self.at(count);
+                }
+            },
+        )
+    }
+}
+
 impl Scale {
     pub fn new(method: Method, low: Option<f64>, high: Option<f64>) -> Self {
         Self { method, low, high, quantize: None, to: None, mean: vec![], std: vec![] }
@@ -95,7 +123,7 @@ impl Scale {
         Ok(())
     }
 
-    pub fn fit(&self, image: &Image) -> Fitted<'_> {
+    pub fn fit(&self, image: &impl Counts) -> Fitted<'_> {
         let (min, max) = image.min_max();
         let between = |low: f64, high: f64| (low, high - low);
         let (offset, width) = match self.method {
@@ -127,6 +155,13 @@ impl Fitted<'_> {
         }
     }
 
+    /// The line that gives those entries of a table to the last bit, if there is one.
+    pub fn line(&self, table: &Table) -> Option<Line> {
+        let line = Line { low: self.offset as u16, width: self.width as u16, to: self.scale.to.unwrap_or(1.0) as f32 };
+        let agrees = |count: u16| line.at(count).to_bits() == table[usize::from(count)].to_bits();
+        (self.min..=self.max).all(agrees).then_some(line)
+    }
+
     fn value(&self, count: u16) -> f64 {
         let above = f64::from(count) - self.offset;
         let to = self.scale.to.unwrap_or(1.0);
@@ -147,9 +182,9 @@ impl Fitted<'_> {
 }
 
 /// Entry `c` is the number of samples that are at most `c`.
-fn cumulative_counts(image: &Image, max: u16) -> Vec<u32> {
+fn cumulative_counts(image: &impl Counts, max: u16) -> Vec<u32> {
     let mut counts = vec![0u32; usize::from(max) + 1];
-    for &sample in &image.samples {
+    for sample in image.counts() {
         counts[usize::from(sample)] += 1;
     }
     for i in 1..counts.len() {
@@ -166,10 +201,10 @@ fn percentile(cumulative: &[u32], percent: f64) -> f64 {
     below + (above - below) * rank.fract()
 }
 
-fn mean_and_deviation(image: &Image) -> (f64, f64) {
-    let n = image.samples.len() as u128;
+fn mean_and_deviation(image: &impl Counts) -> (f64, f64) {
+    let n = image.counts().count() as u128;
     let sum = u128::from(image.sum());
-    let squares: u64 = image.samples.iter().map(|&v| u64::from(v) * u64::from(v)).sum();
+    let squares: u64 = image.counts().map(|v| u64::from(v) * u64::from(v)).sum();
     let spread = n * u128::from(squares) - sum * sum;
     (sum as f64 / n as f64, (spread as f64).sqrt() / n as f64)
 }
@@ -177,13 +212,41 @@ fn mean_and_deviation(image: &Image) -> (f64, f64) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::image::Shape;
+    use crate::image::simd::with_each_width;
+    use crate::image::{Image, Shape};
+    use crate::testing::seeded;
+    use proptest::prelude::*;
 
     fn scaled(scale: &Scale, samples: &[u16]) -> Vec<f32> {
         let image = Image::new(Shape::new(samples.len() as u32, 1, 1, 12).unwrap(), samples.to_vec()).unwrap();
         let mut table = [f32::NAN; 1 << 16];
         scale.fit(&image).fill(0, &mut table);
         samples.iter().map(|&v| table[usize::from(v)]).collect()
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_line_gives_the_table_at_every_width(samples in prop::collection::vec(0..4096u16, 40..200), kind in 0..3usize) {
+            let scale = [
+                Scale::new(Method::Range, Some(64.0), Some(3000.0)),
+                Scale { to: Some(255.0), ..Scale::new(Method::Range, Some(0.0), Some(4095.0)) },
+                Scale::new(Method::Minmax, None, None),
+            ][kind].clone();
+            let image = Image::new(Shape::new(samples.len() as u32, 1, 1, 12).unwrap(), samples.clone()).unwrap();
+            let (fitted, mut table) = (scale.fit(&image), [0.0; 1 << 16]);
+            fitted.fill(0, &mut table);
+            let line = fitted.line(&table).expect("these take the fast way");
+            let apply = || {
+                let mut values = vec![f32::NAN; samples.len()];
+                line.apply(image.counts(), &mut values);
+                values
+            };
+            for (_, values) in with_each_width(apply) {
+                prop_assert_eq!(values, scaled(&scale, &samples));
+            }
+        }
     }
 
     #[test]

@@ -162,7 +162,8 @@ impl Run<'_> {
             labelled.due_because = labelled.due_because.or_else(|| self.foreseen_reason(&step.column));
         } else if let Some(reason) = &labelled.due_because {
             tracing::info!("labelling {} frames of '{}', since {reason}", labelled.frames_due, step.column);
-            let Outcome { run, first_error, snapshot } = engine.label(prepared, &(self.setting.progress)(true)).await?;
+            let Outcome { run, first_error, snapshot, .. } =
+                engine.label(prepared, &(self.setting.progress)(true)).await?;
             (labelled.frames_computed, labelled.frames_failed) = (run.frames_computed, run.frames_failed);
             (labelled.first_error, self.snapshot) = (first_error, snapshot);
         }

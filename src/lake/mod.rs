@@ -28,7 +28,7 @@ pub use commit::{Draft, Removal};
 pub use index::Entry;
 pub use manifest::{Column, Definition, Manifest};
 pub use snapshot::Snapshot;
-pub use store::{FileRef, Store, StoreFailure};
+pub use store::{Fetched, FileRef, Store, StoreFailure};
 pub use writer::Writer;
 
 /// The hash of anything stored or keyed: BLAKE3, in hexadecimal.

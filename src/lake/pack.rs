@@ -13,7 +13,7 @@ use quick_cache::sync::Cache;
 
 pub(super) const EXTENSION: &str = ".pack.parquet";
 /// A larger sidecar is worth a request of its own.
-const SMALL_BYTES: i64 = 512 << 10;
+pub(super) const SMALL_BYTES: i64 = 512 << 10;
 /// Of a pack in memory. It is decoded whole, even for one video.
 const DECODED_BYTES: usize = 8 << 20;
 const KEPT_BYTES: u64 = 256 << 20;
@@ -51,7 +51,7 @@ pub async fn gather(writer: &Writer, sidecars: &mut [Sidecar]) -> Result<()> {
     let is_small = |sidecar: &&mut Sidecar| sidecar.failed == 0 && sidecar.file.size <= SMALL_BYTES;
     let small = sidecars.iter_mut().filter(is_small).map(|sidecar| &mut sidecar.file).collect_vec();
     let reads = small.into_iter().map(async |file| (Values::read(writer.store(), file).await, file));
-    let mut reads = futures::stream::iter(reads).buffered(32);
+    let mut reads = futures::stream::iter(reads).buffered(writer.store().small_reads_at_once());
     let (mut members, mut bytes) = (Vec::new(), 0);
     while let Some((values, file)) = reads.next().await {
         let values = values?;

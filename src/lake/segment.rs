@@ -2,12 +2,14 @@
 
 use super::cells::image;
 use super::entries::Segment;
-use super::{Store, Writer, parquet_file, rows};
+use super::{Fetched, Store, Writer, parquet_file, rows};
 use crate::formats::film::Stamp;
 use crate::image::Shape;
 use anyhow::Result;
 use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{Field, Schema};
 use bytes::Bytes;
+use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::basic::Compression;
 
 /// A segment is the unit of work and of memory, so it is bounded in decoded bytes.
@@ -62,8 +64,11 @@ impl Encoded {
     }
 }
 
-pub async fn read_images(store: &Store, segment: &Segment) -> Result<ArrayRef> {
-    Ok(parquet_file::read(store, &segment.pixels).await?.column(0).clone())
+/// As [`image::borrowed_type`], with no copy of the file's bytes.
+pub fn images(pixels: &Fetched) -> Result<ArrayRef> {
+    let schema = Schema::new(vec![Field::new("image", image::borrowed_type(), true)]);
+    let options = ArrowReaderOptions::new().with_schema(schema.into());
+    Ok(parquet_file::parse_with(pixels.checked()?, &pixels.file, options)?.column(0).clone())
 }
 
 pub async fn read_stamps(store: &Store, segment: &Segment) -> Result<Vec<Stamp>> {

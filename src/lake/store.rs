@@ -1,6 +1,7 @@
 //! A lake's folder or bucket. What a version lists is only ever created, whole, and never replaced.
 
 use super::{bucket, pack};
+use crate::profile::{Stage, timed};
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
@@ -37,6 +38,20 @@ pub struct FileRef {
 impl FileRef {
     pub fn new(path: String, bytes: &[u8], rows: usize) -> Self {
         Self { path, size: bytes.len() as i64, hash: super::hash(bytes), first_row: 0, rows: rows as i64 }
+    }
+}
+
+/// A file that has arrived, and whose check is still to be done.
+pub struct Fetched {
+    pub file: FileRef,
+    bytes: Bytes,
+}
+
+impl Fetched {
+    pub fn checked(&self) -> Result<Bytes> {
+        let hash = timed(Stage::Checking, || super::hash(&self.bytes));
+        ensure!(hash == self.file.hash, "{} is damaged: it does not match its hash", self.file.path);
+        Ok(self.bytes.clone())
     }
 }
 
@@ -97,6 +112,11 @@ impl Store {
         &self.location
     }
 
+    /// A bucket needs many to hide its latency. In a folder, each takes a thread, with a heap of its own.
+    pub(super) fn small_reads_at_once(&self) -> usize {
+        if self.folder.is_some() { 4 } else { 64 }
+    }
+
     fn failure(&self, action: &'static str, path: &str) -> StoreFailure {
         StoreFailure { action, path: path.into(), lake: self.location.clone() }
     }
@@ -136,11 +156,13 @@ impl Store {
 
     /// The whole file, checked against its hash.
     pub async fn read(&self, file: &FileRef) -> Result<Bytes> {
+        let fetched = self.fetch(file).await?;
+        tokio::task::spawn_blocking(move || fetched.checked()).await?
+    }
+
+    pub async fn fetch(&self, file: &FileRef) -> Result<Fetched> {
         let bytes = self.get(&file.path).await?.with_context(|| format!("{} is missing from the lake", file.path))?;
-        let copy = bytes.clone();
-        let hash = tokio::task::spawn_blocking(move || super::hash(&copy)).await?;
-        ensure!(hash == file.hash, "{} is damaged: it does not match its hash", file.path);
-        Ok(bytes)
+        Ok(Fetched { file: file.clone(), bytes })
     }
 
     /// Creates the file if it is absent. False means that it is there, though perhaps from this

@@ -2,38 +2,72 @@
 
 use super::{Mask, Runs};
 use crate::image::Image;
-use anyhow::{Result, bail, ensure};
+use crate::image::simd::vectorised;
+use anyhow::{Result, anyhow, ensure};
 use std::ops::RangeInclusive;
 
-const BLOCK: usize = u32::BITS as usize;
+const BLOCK: usize = u64::BITS as usize;
 
-/// The pixels whose score is above `threshold`, in rows of equal length.
+/// The pixels whose score is above `threshold`. Each row comes after the offset of its first pixel.
 ///
 /// A score outside `valid`, or NaN, is an error: it would otherwise pass for background.
 pub fn runs_above<'a>(
-    rows: impl Iterator<Item = &'a [f32]>,
+    rows: impl Iterator<Item = (u32, &'a [f32])>,
     threshold: f32,
     valid: RangeInclusive<f32>,
 ) -> Result<Runs> {
-    let lowest = *valid.start();
-    let mut runs = Runs::default();
-    let mut offset = 0;
-    for row in rows {
-        for block in row.chunks(BLOCK) {
-            // These folds have no branch, so they compile to vector compares. Nearly every block
-            // is background and needs only the first.
-            let background = block.iter().fold(true, |all, &v| all & (v <= threshold) & (v >= lowest));
-            if !background {
-                if let Some(score) = block.iter().find(|score| !valid.contains(score)) {
-                    bail!("the model gave the score {score}, which the card's `output` does not allow");
+    let (lowest, highest) = valid.into_inner();
+    let runs = scan(rows, move |v| (v <= threshold) & (v >= lowest), move |v| (v > threshold) & (v <= highest));
+    runs.map_err(|score| anyhow!("the model gave the score {score}, which the card's `output` does not allow"))
+}
+
+/// The same for a graph that has compared its scores itself, and gives more than 1 for an impossible one.
+pub fn runs_of_ones<'a>(rows: impl Iterator<Item = (u32, &'a [u8])>) -> Result<Runs> {
+    let runs = scan(rows, |code| code == 0, |code| code == 1);
+    runs.map_err(|_| anyhow!("the model gave the score NaN, or another which the card's `output` does not allow"))
+}
+
+/// The error is the first value that is neither background nor foreground.
+fn scan<'a, T: Copy + 'a>(
+    rows: impl Iterator<Item = (u32, &'a [T])>,
+    is_background: impl Fn(T) -> bool + Copy,
+    is_foreground: impl Fn(T) -> bool + Copy,
+) -> Result<Runs, T> {
+    vectorised(
+        #[inline(always)]
+        move || {
+            let mut runs = Runs::default();
+            for (offset, row) in rows {
+                let (blocks, rest) = row.as_chunks::<BLOCK>();
+                for (i, block) in blocks.iter().enumerate() {
+                    scan_block(&mut runs, offset + (i * BLOCK) as u32, block, is_background, is_foreground)?;
                 }
-                let bits = block.iter().enumerate().fold(0u64, |bits, (i, &v)| bits | u64::from(v > threshold) << i);
-                push_bits(&mut runs, offset, bits);
+                scan_block(&mut runs, offset + (blocks.len() * BLOCK) as u32, rest, is_background, is_foreground)?;
             }
-            offset += block.len() as u32;
-        }
+            Ok(runs)
+        },
+    )
+}
+
+/// These folds have no branch, so they compile to vector compares. Nearly every block is background
+/// and needs only the first.
+#[inline(always)]
+fn scan_block<T: Copy>(
+    runs: &mut Runs,
+    offset: u32,
+    block: &[T],
+    is_background: impl Fn(T) -> bool,
+    is_foreground: impl Fn(T) -> bool,
+) -> Result<(), T> {
+    if block.iter().fold(true, |all, &v| all & is_background(v)) {
+        return Ok(());
     }
-    Ok(runs)
+    let is_valid = |v: T| is_background(v) | is_foreground(v);
+    if !block.iter().fold(true, |all, &v| all & is_valid(v)) {
+        return block.iter().try_for_each(|&v| if is_valid(v) { Ok(()) } else { Err(v) });
+    }
+    push_bits(runs, offset, block.iter().enumerate().fold(0, |bits, (i, &v)| bits | u64::from(is_foreground(v)) << i));
+    Ok(())
 }
 
 /// The pixels whose mean over the channels is above, or else below, `level` times the background's.
@@ -65,13 +99,14 @@ fn push_bits(runs: &mut Runs, mut offset: u32, mut bits: u64) {
         let length = (bits >> gap).trailing_ones();
         runs.push(offset + gap..offset + gap + length);
         offset += gap + length;
-        bits >>= gap + length;
+        bits = bits.unbounded_shr(gap + length);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::image::simd::with_each_width;
     use crate::mask::runs::tests::runs_of;
     use crate::testing::seeded;
     use proptest::prelude::*;
@@ -80,17 +115,25 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn equals_comparing_each_pixel(stretches in prop::collection::vec((0..3u8, 1..80usize), 0..12), width in 1..100usize) {
+        fn equals_comparing_each_pixel(stretches in prop::collection::vec((0..3u8, 1..200usize), 0..12), width in 1..300usize) {
             let scores: Vec<f32> = stretches.iter().flat_map(|&(level, n)| vec![f32::from(level) / 2.0; n]).collect();
             let expected: Vec<bool> = scores.iter().map(|&v| v > 0.5).collect();
-            prop_assert_eq!(runs_above(scores.chunks(width), 0.5, 0.0..=1.0).unwrap(), runs_of(&expected));
+            let codes: Vec<u8> = expected.iter().map(|&above| above.into()).collect();
+            let offsets = || (0..).step_by(width);
+            let both = || [runs_above(offsets().zip(scores.chunks(width)), 0.5, 0.0..=1.0), runs_of_ones(offsets().zip(codes.chunks(width)))];
+            for runs in with_each_width(both).into_iter().flat_map(|(_, both)| both) {
+                prop_assert_eq!(runs.unwrap(), runs_of(&expected));
+            }
         }
     }
 
     #[test]
     fn an_impossible_score_is_an_error() {
-        for score in [f32::NAN, -0.5, 1.5] {
-            assert!(runs_above([0.0, score].chunks(2), 0.5, 0.0..=1.0).is_err());
+        for (score, at) in itertools::iproduct!([f32::NAN, -0.5, 1.5], [0, 63, 69]) {
+            let mut row = [0.0; 70];
+            row[at] = score;
+            let fails = || runs_above([(0, &row[..])].into_iter(), 0.5, 0.0..=1.0).is_err();
+            assert!(with_each_width(fails).iter().all(|&(_, fails)| fails));
         }
     }
 }

@@ -1,12 +1,15 @@
 //! A card with all the files of its model.
 
-use super::{Card, graph};
+use super::graph::Graph;
+use super::library::library;
+use super::{Card, builtin};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use tempfile::TempDir;
 
+#[derive(Clone)]
 pub struct Bundle {
     pub card: Card,
     pub graph: Bytes,
@@ -17,17 +20,54 @@ pub struct Bundle {
 impl Bundle {
     pub fn read(card_path: &Path) -> Result<Self> {
         let card = Card::parse(&std::fs::read_to_string(card_path)?)?;
-        let graph_path =
-            card_path.with_file_name(card.onnx.as_ref().context("the card has no `onnx` key to name its graph")?);
+        let onnx = card.onnx.as_ref().context("the card has no `onnx` key to name its graph")?;
+        if onnx == Path::new(builtin::NAME) {
+            return Ok(Self { card, ..builtin::bundle()? });
+        }
+        let graph_path = card_path.with_file_name(onnx);
         let read = |path: &Path| {
             std::fs::read(path).map(Bytes::from).with_context(|| format!("cannot read {}", path.display()))
         };
         let graph = read(&graph_path)?;
         let mut weights = BTreeMap::new();
-        for name in graph::Model::parse(&graph).with_context(|| graph_path.display().to_string())?.external_files() {
-            weights.insert(name.to_string(), read(&graph_path.with_file_name(below(name)?))?);
+        for name in Graph::parse(&graph).with_context(|| graph_path.display().to_string())?.external_files() {
+            weights.insert(name.clone(), read(&graph_path.with_file_name(below(&name)?))?);
         }
         Ok(Self { card, graph, weights })
+    }
+
+    pub(super) fn plain(&self) -> Self {
+        Self { card: self.card.plain(), ..self.clone() }
+    }
+
+    pub(super) fn rewritten(&self, change: impl FnOnce(&mut Graph) -> Result<()>) -> Result<Self> {
+        let mut graph = Graph::parse(&self.graph)?;
+        change(&mut graph)?;
+        Ok(Self { graph: graph.into_bytes(), ..self.clone() })
+    }
+
+    /// With the graph in the precision that the card asks for.
+    pub(super) fn in_precision(&self) -> Result<Self> {
+        match &self.card.int8 {
+            Some(ranges) => self.rewritten(|graph| graph.use_int8(ranges)),
+            None if self.card.fp16 => self.rewritten(Graph::use_fp16),
+            None => Ok(self.clone()),
+        }
+    }
+
+    /// Where TensorRT keeps one session's engines. It tells graphs apart by their names alone, so in
+    /// a shared folder a retrained model would get the old weights.
+    pub(super) fn engine_folder(&self, session: usize) -> Result<PathBuf> {
+        let cache = dirs::cache_dir().context("TensorRT's engines need a folder: set XDG_CACHE_HOME")?;
+        let folder = cache.join(format!("framelake/tensorrt/{}/{}/{session}", library()?.version, self.hash()));
+        let advice = || format!("cannot make {} for TensorRT's engines: set XDG_CACHE_HOME", folder.display());
+        std::fs::create_dir_all(&folder).with_context(advice)?;
+        Ok(folder)
+    }
+
+    fn hash(&self) -> blake3::Hash {
+        let files = [&self.graph].into_iter().chain(self.weights.values());
+        blake3::hash(&files.flat_map(|file| *blake3::hash(file).as_bytes()).collect::<Vec<u8>>())
     }
 
     /// Writes the files into a new temporary folder, and gives the graph's path there.

@@ -1,5 +1,7 @@
 //! What an ONNX graph cannot say about itself. `docs/models.md` explains each key.
 
+use super::graph::Ranges;
+use super::skip::Skip;
 use crate::image::scale::Scale;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -28,6 +30,12 @@ pub struct Card {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_area: Option<u32>,
     pub scale: Scale,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fp16: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub int8: Option<Ranges>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_empty: Option<Skip>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,7 +78,21 @@ impl Card {
             card.pad_multiple.is_none_or(|multiple| (1..=1024).contains(&multiple)),
             "`pad_multiple` must be from 1 to 1024"
         );
+        ensure!(!card.fp16 || card.int8.is_none(), "a card has `fp16` or [int8], not both");
+        let is_range = |pair: &[f32]| pair[0] <= pair[1] && (pair[1] - pair[0]).is_finite();
+        for (layer, ranges) in card.int8.iter().flatten() {
+            ensure!(ranges.chunks(2).all(is_range), "'{layer}' in [int8] must be two ranges, each from low to high");
+        }
+        ensure!(
+            card.int8.as_ref().is_none_or(|ranges| !ranges.is_empty()),
+            "[int8] is empty: `framelake model calibrate` prints it"
+        );
         Ok(card)
+    }
+
+    /// Without the settings that trade agreement for speed.
+    pub fn plain(&self) -> Self {
+        Self { fp16: false, int8: None, skip_empty: None, ..self.clone() }
     }
 
     /// The threshold in the graph's own units, so that no sigmoid need be computed.

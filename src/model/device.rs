@@ -9,7 +9,9 @@ use ort::session::Session;
 use ort::session::builder::{BuilderResult, SessionBuilder};
 use ort::value::Tensor;
 use serde::{Deserialize, Serialize};
+use std::ffi::{c_int, c_uint};
 use std::fmt;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{LazyLock, OnceLock};
 
@@ -26,6 +28,26 @@ impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
+}
+
+/// A failure that is the device's, so other frames would fail too.
+#[derive(Debug, thiserror::Error)]
+#[error("the device {0} failed")]
+pub struct DeviceFailure(pub(super) Device);
+
+/// Must be set to 0 before CUDA starts. TF32 would round products to 10 bits, and the device is no
+/// part of a result's key. TensorRT's provider has no option for it.
+pub const TF32: &str = "NVIDIA_TF32_OVERRIDE";
+/// For tests: the CPU stands in for this many GPUs, and runs all that they would be given.
+const STAND_INS: &str = "FRAMELAKE_CPU_AS_GPUS";
+
+/// Where a session runs, if on a GPU.
+#[derive(Default)]
+pub(super) struct Placement {
+    pub gpu: usize,
+    pub fp16: bool,
+    /// TensorRT's cache.
+    pub engines: Option<PathBuf>,
 }
 
 static REQUESTED: OnceLock<Device> = OnceLock::new();
@@ -69,7 +91,8 @@ fn choose() -> Result<Device> {
             (device, "as asked")
         }
     };
-    tracing::info!("device: {device}, {reason}");
+    let gpus = Some(device.gpus()?).filter(|&gpus| gpus > 1).map(|gpus| format!(" on {gpus} GPUs"));
+    tracing::info!("device: {device}{}, {reason}", gpus.unwrap_or_default());
     Ok(device)
 }
 
@@ -92,21 +115,43 @@ impl Device {
     /// Runs a model of one node on this device.
     pub fn try_out(self) -> Result<()> {
         let run = || -> Result<()> {
-            let mut session = self.session_builder(0)?.commit_from_memory(TRIAL)?;
+            let mut session = self.session_builder(&Placement::default(), 0)?.commit_from_memory(TRIAL)?;
             session.run(ort::inputs![Tensor::from_array(([1], vec![1f32]))?])?;
             Ok(())
         };
         run().with_context(|| format!("the device {self} cannot start"))
     }
 
+    /// How many GPUs it stands for: all that `CUDA_VISIBLE_DEVICES` leaves.
+    pub(super) fn gpus(self) -> Result<usize> {
+        if matches!(self, Self::Auto | Self::Cpu) {
+            return std::env::var(STAND_INS).map_or(Ok(0), |count| count.parse().context(STAND_INS));
+        }
+        let mut count = 0;
+        // SAFETY: these are the signatures in `cuda.h`. The provider has loaded the driver, and keeps it.
+        let statuses = unsafe {
+            let driver = libloading::Library::new("libcuda.so.1")?;
+            let start = driver.get::<unsafe extern "C" fn(c_uint) -> c_int>(b"cuInit")?;
+            [start(0), driver.get::<unsafe extern "C" fn(*mut c_int) -> c_int>(b"cuDeviceGetCount")?(&mut count)]
+        };
+        ensure!(statuses == [0, 0] && count > 0, "CUDA's driver finds no GPU, with the statuses {statuses:?}");
+        Ok(count as usize)
+    }
+
     /// `helpers` is the number of threads that ONNX Runtime adds to those that call it.
-    pub(super) fn session_builder(self, helpers: usize) -> Result<SessionBuilder> {
-        // TF32 would round products to 10 bits, and the device is no part of a result's key.
-        let cuda = || CUDA::default().with_tf32(false).build().error_on_failure();
+    pub(super) fn session_builder(self, placement: &Placement, helpers: usize) -> Result<SessionBuilder> {
+        let gpu = placement.gpu as i32;
+        let cuda = || CUDA::default().with_device_id(gpu).with_tf32(false).build().error_on_failure();
         let providers: Vec<ExecutionProviderDispatch> = match self {
             Self::Auto | Self::Cpu => vec![],
             Self::Cuda => vec![cuda()],
-            Self::Tensorrt => vec![TensorRT::default().build().error_on_failure(), cuda()],
+            Self::Tensorrt => {
+                let mut tensorrt = TensorRT::default().with_device_id(gpu).with_fp16(placement.fp16);
+                if let Some(folder) = &placement.engines {
+                    tensorrt = tensorrt.with_engine_cache(true).with_engine_cache_path(folder.display());
+                }
+                vec![tensorrt.build().error_on_failure(), cuda()]
+            }
         };
         let builder = Session::builder(&library()?.environment)?;
         let builder = configured(builder.with_log_level(LogLevel::Fatal))?;

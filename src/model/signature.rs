@@ -1,9 +1,9 @@
 //! What a graph takes: read from its input, then found by running it when the model is added.
 
 use super::card::Output;
-use super::device::Device;
-use super::network::Network;
-use super::{Bundle, Card, graph};
+use super::graph::Graph;
+use super::network::{Network, check_per_pixel};
+use super::{Bundle, Card};
 use anyhow::{Context, Result, bail, ensure};
 use ort::value::TensorElementType;
 use serde::{Deserialize, Serialize};
@@ -27,7 +27,7 @@ const PROBE_SIZE: usize = 256;
 impl Signature {
     /// Loads the model on the CPU and checks the card against it.
     pub fn probe(bundle: &Bundle) -> Result<Self> {
-        let (card, network) = (&bundle.card, Network::load(bundle, Device::Cpu)?);
+        let (card, network) = (&bundle.card, Network::load(bundle)?);
         let declared = Self::declared(&network)?;
         card.scale.check(declared.channels)?;
         let bytes = card.scale.to == Some(255.0)
@@ -40,7 +40,7 @@ impl Signature {
         );
         ensure!(
             card.output == Output::Probability
-                || !graph::Model::parse(&bundle.graph)?.ends_in_sigmoid(network.output().name()),
+                || !Graph::parse(&bundle.graph)?.ends_in_sigmoid(network.output().name()),
             "the graph ends in a sigmoid, so the card needs `output = \"probability\"`"
         );
 
@@ -54,6 +54,12 @@ impl Signature {
             && !signature.trial(card, &network, 2).is_ok_and(|pair| alone.iter().zip(&pair).all(close))
         {
             signature.batch = Some(1);
+        }
+        card.skip_empty.iter().try_for_each(|skip| skip.check(&signature))?;
+        if card.fp16 || card.int8.is_some() {
+            let network = Network::load(&bundle.in_precision()?);
+            let trial = network.and_then(|network| signature.trial(card, &network, signature.batch.unwrap_or(1)));
+            trial.context("the graph does not run in the card's precision")?;
         }
         Ok(signature)
     }
@@ -99,11 +105,14 @@ impl Signature {
         let level = |i: usize| (i % size * 37 % 101) as f32 / 100.0;
         let values: Vec<f32> =
             (0..frames * size).map(|i| top * if i < size { 0.1 + 0.8 * level(i) } else { level(i).powi(4) }).collect();
-        Ok(network.run(self.dims(frames, height, width), &values)?.per_pixel(frames, height, width)?.into_owned())
+        network.run(self.arrange(frames, self.channels, height, width), &values, |shape, scores| {
+            check_per_pixel(shape, frames, height, width).map(|()| scores.to_vec())
+        })
     }
 
-    pub fn dims(&self, frames: usize, height: usize, width: usize) -> [usize; 4] {
-        if self.channels_last { [frames, height, width, self.channels] } else { [frames, self.channels, height, width] }
+    /// In the order of the graph's input.
+    pub fn arrange<T>(&self, frames: T, channels: T, height: T, width: T) -> [T; 4] {
+        if self.channels_last { [frames, height, width, channels] } else { [frames, channels, height, width] }
     }
 
     /// The height and width to which a frame is padded.

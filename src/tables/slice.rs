@@ -5,10 +5,10 @@ use crate::formats::film::{Stamp, Timing};
 use crate::lake::cells::{image, mask};
 use crate::lake::entries::Segment;
 use crate::lake::sidecar::Values;
-use crate::lake::{Entry, FileRef, Manifest, Snapshot, Store, rows, segment};
+use crate::lake::{Entry, Fetched, FileRef, Manifest, Snapshot, Store, rows, segment};
 use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, RecordBatchOptions, StringArray, new_null_array};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use futures::future::try_join_all;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -75,6 +75,32 @@ pub struct Slice {
     pub background: Option<Background>,
 }
 
+/// A slice's columns, with the pixels not yet checked or parsed.
+pub struct Arrived {
+    schema: SchemaRef,
+    columns: Vec<Column>,
+    rows: usize,
+    /// For errors.
+    place: String,
+}
+
+enum Column {
+    Ready(ArrayRef),
+    Pixels(Fetched),
+}
+
+impl Arrived {
+    pub fn into_batch(self) -> Result<RecordBatch> {
+        let array = |(column, field): (Column, &FieldRef)| match column {
+            Column::Ready(array) => anyhow::Ok(array),
+            Column::Pixels(file) => Ok(arrow::compute::cast(&segment::images(&file)?, field.data_type())?),
+        };
+        let arrays = self.columns.into_iter().zip(self.schema.fields()).map(array).try_collect().context(self.place)?;
+        let options = RecordBatchOptions::new().with_row_count(Some(self.rows));
+        Ok(RecordBatch::try_new_with_options(self.schema, arrays, &options)?)
+    }
+}
+
 impl Slice {
     /// The slices of the videos that `wanted` keeps, in order, for reading `columns`.
     pub async fn list(snapshot: &Snapshot, columns: &Schema, wanted: impl Fn(&str) -> bool) -> Result<Vec<Self>> {
@@ -122,31 +148,33 @@ impl Slice {
 
     /// Reads only the files that `columns` need.
     pub async fn read(&self, store: &Store, columns: &SchemaRef) -> Result<RecordBatch> {
+        let arrived = self.fetch(store, columns).await?;
+        tokio::task::spawn_blocking(|| arrived.into_batch()).await?
+    }
+
+    /// The part of reading that waits for the store.
+    pub async fn fetch(&self, store: &Store, columns: &SchemaRef) -> Result<Arrived> {
         let stamps = tokio::sync::OnceCell::new();
         let count = self.segment.frames() as usize;
-        let column = async |field: &Field| -> Result<ArrayRef> {
-            Ok(match field.name().as_str() {
+        let column = async |field: &Field| -> Result<Column> {
+            Ok(Column::Ready(match field.name().as_str() {
                 "video" => Arc::new(StringArray::new_repeated(&self.segment.video, count)) as ArrayRef,
                 "frame" => Arc::new(Int64Array::from_iter_values(self.frames())),
-                IMAGE => segment::read_images(store, &self.segment).await?,
+                IMAGE => return store.fetch(&self.segment.pixels).await.map(Column::Pixels),
                 BACKGROUND => self.background.as_ref().context("no background was planned")?.read(store, count).await?,
                 name if STAMPS.contains(&name) => self
                     .stamp_column(name, stamps.get_or_try_init(|| segment::read_stamps(store, &self.segment)).await?)?,
                 _ => self.read_label(store, field).await?,
-            })
+            }))
         };
         let mut reads = Vec::new();
         for field in columns.fields() {
             reads.push(column(field));
         }
-        let place =
-            || format!("video '{}', frames {} to {}", self.segment.video, self.frames().start, self.frames().end - 1);
-        let arrays = try_join_all(reads).await.with_context(place)?;
-        Ok(RecordBatch::try_new_with_options(
-            columns.clone(),
-            arrays,
-            &RecordBatchOptions::new().with_row_count(Some(count)),
-        )?)
+        let (video, frames) = (&self.segment.video, self.frames());
+        let place = format!("video '{video}', frames {} to {}", frames.start, frames.end - 1);
+        let arrived = try_join_all(reads).await.with_context(|| place.clone())?;
+        Ok(Arrived { schema: columns.clone(), columns: arrived, rows: count, place })
     }
 
     async fn read_label(&self, store: &Store, field: &Field) -> Result<ArrayRef> {

@@ -1,11 +1,12 @@
 //! Reads a film once, cuts it into segments, and sums it up.
 
 use crate::formats::film::{Frame, Source, Timing};
-use crate::image::{Shape, planes};
+use crate::image::{Image, Shape, planes};
 use crate::lake::segment::{self, Encoded};
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
-use rayon::prelude::*;
+use std::collections::BTreeMap;
+use std::sync::Mutex;
 use tokio::sync::mpsc::Sender;
 
 pub struct Summary {
@@ -25,24 +26,27 @@ pub fn cut(source: &Source, segments: Option<Sender<Encoded>>, progress: &Progre
     let mut frames = [Ok(first)].into_iter().chain(frames);
     let (mut count, mut content, mut times) = (0, blake3::Hasher::new(), Vec::new());
     loop {
-        let batch: Vec<Frame> = frames.by_ref().take(segment::frames_per_segment(shape)).collect::<Result<_>>()?;
-        for (number, frame) in (count..).zip(&batch) {
-            let file = frame.stamp.source_file.as_ref().map(|file| format!(" ({file})")).unwrap_or_default();
-            ensure!(
-                frame.image.shape == shape,
-                "frame {number}{file} is {}, but the first is {shape}. For unrelated images, use --stills",
-                frame.image.shape
-            );
-        }
-        let (images, stamps): (Vec<_>, Vec<_>) = batch.into_iter().map(|frame| (frame.image, frame.stamp)).unzip();
-        let encode = |image| {
-            let planes = planes::split(&image);
-            Ok((
-                segment::frame_hash(shape, &planes),
-                if segments.is_some() { planes::compress(&planes)? } else { vec![] },
-            ))
-        };
-        let (hashes, data): (Vec<_>, Vec<_>) = images.into_par_iter().map(encode).collect::<Result<_>>()?;
+        let (mut stamps, encoded) = (Vec::new(), Mutex::new(BTreeMap::new()));
+        // Each frame is encoded while the next is read, and is still in the cache.
+        rayon::in_place_scope(|scope| {
+            for (number, frame) in (count..).zip(frames.by_ref().take(segment::frames_per_segment(shape))) {
+                let (Frame { image, stamp }, encoded, keep) = (frame?, &encoded, segments.is_some());
+                let file = stamp.source_file.as_ref().map(|file| format!(" ({file})")).unwrap_or_default();
+                ensure!(
+                    image.shape == shape,
+                    "frame {number}{file} is {}, but the first is {shape}. For unrelated images, use --stills",
+                    image.shape
+                );
+                stamps.push(stamp);
+                scope.spawn(move |_| {
+                    let outcome = encode(&image, keep);
+                    encoded.lock().expect("nothing panics under this lock").insert(number, outcome);
+                });
+            }
+            Ok(())
+        })?;
+        let encoded = encoded.into_inner().expect("nothing panics under this lock");
+        let (hashes, data): (Vec<_>, Vec<_>) = encoded.into_values().collect::<Result<_>>()?;
         for (hash, stamp) in hashes.iter().zip(&stamps) {
             // A file's name is no part of its content.
             let numbers =
@@ -69,4 +73,10 @@ pub fn cut(source: &Source, segments: Option<Sender<Encoded>>, progress: &Progre
             });
         }
     }
+}
+
+/// A frame's hash, and its stored form if it is to be kept.
+fn encode(image: &Image, keep: bool) -> Result<(blake3::Hash, Vec<u8>)> {
+    let planes = planes::split(image);
+    Ok((segment::frame_hash(image.shape, &planes), if keep { planes::compress(&planes)? } else { vec![] }))
 }

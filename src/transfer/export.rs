@@ -140,12 +140,12 @@ fn folder_of(video: &str) -> Result<&Path> {
 fn write_png(batch: &RecordBatch, row: usize, format: Format, is_image: bool, path: &Path) -> Result<()> {
     let frame = |column| image::get(batch.column(column), row)?.context("no image");
     let mask = || mask::get(batch.column(0), row)?.context("no mask");
-    let picture = match format {
-        _ if is_image => frame(0)?,
-        Format::Overlay => picture::overlay(&frame(1)?, &mask()?)?,
-        Format::LabelPng => picture::label_image(&mask()?)?,
-        _ => picture::binary_image(&mask()?)?,
-    };
+    let file = match format {
+        _ if is_image => picture::encode(&frame(0)?),
+        Format::Overlay => picture::encode(&picture::overlay(&frame(1)?, &mask()?)?),
+        Format::LabelPng => picture::encode(&picture::label_image(&mask()?)?),
+        _ => picture::encode_mask(&mask()?),
+    }?;
     std::fs::create_dir_all(path.parent().unwrap_or(path))?;
-    Ok(std::fs::write(path, picture::encode(&picture)?)?)
+    Ok(std::fs::write(path, file)?)
 }

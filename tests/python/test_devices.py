@@ -1,10 +1,13 @@
 """No device is ever swapped for another in silence. These use the CPU wheel, which has no CUDA."""
 
+import re
 import subprocess
 
 import graphs
+import numpy as np
 import pytest
-from harness import noise
+from harness import BUILTIN, noise
+from servers import Cluster
 
 LABEL = ("label", "mask", "segment('m', image)")
 
@@ -36,6 +39,27 @@ def test_auto_does_not_pass_over_an_unusable_gpu(ready):
     assert "a GPU is present but cannot be used" in ready.refuse(*LABEL, env=gpu)
     assert ready.value("SELECT count(*) FROM runs") == 0
     ready.run(*LABEL, "--device", "cpu", env=gpu)
+
+
+def test_one_executor_feeds_several_gpus_and_gives_the_masks_of_the_cpu(lake):
+    lake.run("simulate", "shot.cine", "--frames=60", "--fragments=200", "--width=650", "--height=300")
+    lake.run("ingest", "shot.cine")
+    lake.run("label", "plain", BUILTIN)
+    lake.env["FRAMELAKE_CPU_AS_GPUS"] = "3"
+    with Cluster(lake, executors=1) as cluster:
+        lake.run("label", "mask", BUILTIN, cluster.option)
+        lake.run("label", "again", BUILTIN, cluster.option)
+        assert set(re.findall(r"GPU (\d) takes a batch", cluster.said(cluster.executors[0]))) == {"0", "1", "2"}
+    masks = lake.masks("mask", "shot")
+    assert masks.any() and np.array_equal(masks, lake.masks("plain", "shot"))
+
+
+def test_a_gpu_that_is_out_of_memory_gets_smaller_batches(lake):
+    frames = noise((9, 8, 8))
+    lake.ingest_array("a", frames)
+    lake.run("model", "add", "m", graphs.save(lake.folder, graphs.greedy(2)))
+    assert "ran out of memory" in lake.run(*LABEL, env={"FRAMELAKE_CPU_AS_GPUS": "1"}).stderr
+    assert np.array_equal(lake.masks("mask", "a"), frames / 4095 > 0.25)
 
 
 def library(lake, source):

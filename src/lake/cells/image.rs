@@ -2,18 +2,25 @@
 
 use crate::image::{Image, Shape, planes};
 use anyhow::{Result, ensure};
-use arrow::array::{Array, ArrayRef, AsArray, Int32Array, LargeBinaryArray, StringArray, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, Int32Array, LargeBinaryBuilder, StringArray, StructArray};
 use arrow::datatypes::{DataType, Field, Fields, Int32Type};
 use std::sync::{Arc, LazyLock};
 
-static FIELDS: LazyLock<Fields> = LazyLock::new(|| {
+static FIELDS: LazyLock<Fields> = LazyLock::new(|| fields(DataType::LargeBinary));
+
+fn fields(data: DataType) -> Fields {
     let numbers = ["width", "height", "channels", "bit_depth"].map(|name| (name, DataType::Int32));
-    let rest = [("sample_type", DataType::Utf8), ("encoding", DataType::Utf8), ("data", DataType::LargeBinary)];
+    let rest = [("sample_type", DataType::Utf8), ("encoding", DataType::Utf8), ("data", data)];
     numbers.into_iter().chain(rest).map(|(name, data_type)| Field::new(name, data_type, true)).collect()
-});
+}
 
 pub fn data_type() -> DataType {
     DataType::Struct(FIELDS.clone())
+}
+
+/// Cells that point into their segment's file. A query never gets them, since one row would hold on to all of it.
+pub fn borrowed_type() -> DataType {
+    DataType::Struct(fields(DataType::BinaryView))
 }
 
 fn sample_type(shape: Shape) -> &'static str {
@@ -24,6 +31,8 @@ fn sample_type(shape: Shape) -> &'static str {
 pub fn to_array(shape: Shape, frames: &[Vec<u8>]) -> ArrayRef {
     let number = |value: u32| Arc::new(Int32Array::from_value(value as i32, frames.len())) as ArrayRef;
     let text = |value: &str| Arc::new(StringArray::new_repeated(value, frames.len())) as ArrayRef;
+    let mut data = LargeBinaryBuilder::with_capacity(frames.len(), frames.iter().map(Vec::len).sum());
+    data.extend(frames.iter().map(Some));
     let columns = vec![
         number(shape.width),
         number(shape.height),
@@ -31,13 +40,13 @@ pub fn to_array(shape: Shape, frames: &[Vec<u8>]) -> ArrayRef {
         number(shape.bit_depth.into()),
         text(sample_type(shape)),
         text(planes::ENCODING),
-        Arc::new(LargeBinaryArray::from_iter_values(frames)),
+        Arc::new(data.finish()),
     ];
     Arc::new(StructArray::new(FIELDS.clone(), columns, None))
 }
 
-/// A row's shape and compressed data. `array` must have this module's type.
-pub fn encoded(array: &dyn Array, row: usize) -> Result<Option<(Shape, &[u8])>> {
+/// A row's shape and compressed data. `array` must have one of this module's types.
+pub fn encoded(array: &dyn Array, row: usize) -> Result<Option<planes::Encoded<'_>>> {
     if array.is_null(row) {
         return Ok(None);
     }
@@ -51,7 +60,8 @@ pub fn encoded(array: &dyn Array, row: usize) -> Result<Option<(Shape, &[u8])>> 
         text(4),
         text(5)
     );
-    Ok(Some((shape, columns[6].as_binary::<i64>().value(row))))
+    let borrowed = columns[6].as_binary_view_opt().map(|data| data.value(row));
+    Ok(Some((shape, borrowed.unwrap_or_else(|| columns[6].as_binary::<i64>().value(row)))))
 }
 
 pub fn get(array: &dyn Array, row: usize) -> Result<Option<Image>> {

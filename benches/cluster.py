@@ -1,0 +1,53 @@
+"""A scheduler and executors on loopback, ended when the block is left."""
+
+import contextlib
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from timing import peaks, run
+
+Process = subprocess.Popen[bytes]
+
+
+def wait_for(condition: Callable[[], bool], process: Process) -> None:
+    while not condition():
+        if process.poll() is not None:
+            raise SystemExit(f"ended too soon: {process.args!r}")
+        time.sleep(0.02)
+
+
+class Cluster(contextlib.ExitStack):
+    def __init__(self, framelake: list[str], work: Path) -> None:
+        super().__init__()
+        self.folder = Path(tempfile.mkdtemp(dir=work))
+        self.options = [f"--credentials={self.folder}/credentials"]
+        self.framelake = framelake
+        self.processes: list[Process] = []
+
+    def start(self, *arguments: str) -> tuple[Process, Path]:
+        log = self.folder / f"{len(self.processes)}.log"
+        with open(log, "w") as file:
+            process = self.enter_context(subprocess.Popen([*self.framelake, *self.options, *arguments], stderr=file))
+        self.callback(process.terminate)
+        self.processes.append(process)
+        return process, log
+
+    def start_scheduler(self) -> None:
+        """From then on, `options` send a command to it."""
+        run(*self.framelake, "credentials", self.folder / "credentials")
+        scheduler, log = self.start("scheduler", "--port=0")
+        wait_for(lambda: "listening on" in log.read_text(), scheduler)
+        self.address = re.findall(r"listening on (\S+)", log.read_text())[0]
+        self.options.append(f"--cluster={self.address}")
+
+    def start_executor(self, threads: int) -> Process:
+        process, log = self.start("executor", f"--scheduler={self.address}", f"--threads={threads}")
+        wait_for(lambda: "working for" in log.read_text(), process)
+        return process
+
+    def peak_bytes(self) -> int:
+        return sum(sum(peaks(process.pid).values()) for process in self.processes)

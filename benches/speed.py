@@ -1,0 +1,137 @@
+"""Several ways to label the same frames with the same model on the same cores, in turns.
+
+Usage: speed.py FRAMELAKE UNET.toml [MODEL...]. It needs 17 GB of temporary space.
+"""
+
+import csv
+import os
+import statistics
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from archive import CORES, Lake, near_free_card, warm
+from timing import Run, at_least, at_most, run
+
+from cluster import Cluster
+
+ROUNDS = 3
+BUILTIN = Path(__file__).parents[1] / "src/model/builtin/model.toml"
+SEGMENT = 21
+# For 2 cores, in whole segments.
+FRAMES = {"near-free": 192 * SEGMENT, "small": 48 * SEGMENT, "unet": 4 * SEGMENT}
+WAYS = ["embedded", "Daft", "bare", "cluster", "script", "Daft, untuned"]
+EMBEDDED, DAFT, BARE, CLUSTER, SCRIPT, UNTUNED = WAYS
+SOURCES = {DAFT: "parquet", UNTUNED: "parquet", SCRIPT: "png"}
+
+
+def write_copies(work: Path, files: list[Path]) -> None:
+    """Saves PNG files again as OpenCV does, and as one file of zstd Parquet."""
+    images = [np.asarray(cv2.imread(str(file), cv2.IMREAD_UNCHANGED)) for file in files]
+    for file, image in zip(files, images, strict=True):
+        cv2.imwrite(str(file), image)
+    planes = [image.view(np.uint8).reshape(-1, 2).T.tobytes() for image in images]
+    table = pa.table({"frame": [int(file.stem) for file in files], "planes": pa.array(planes, pa.large_binary())})
+    options = dict(compression_level=1, use_dictionary=False, write_statistics=False, write_batch_size=1)
+    pq.write_table(table, work / f"parquet/{files[0].stem}.parquet", compression="zstd", **options)
+
+
+def prepare(lake: Lake, card: Path, frames: int) -> None:
+    film, work = lake.simulate(frames), lake.work
+    lake("ingest", film)
+    film.unlink()
+    lake("model", "add", "model", card)
+    lake("export", "image", work / "png", "--format=png")
+    files = sorted(work.glob("png/shot/*.png"))
+    np.save(work / "frame.npy", np.asarray(cv2.imread(str(files[frames // 2]), cv2.IMREAD_UNCHANGED)))
+    (work / "parquet").mkdir()
+    with ThreadPoolExecutor(CORES) as pool:
+        list(pool.map(lambda first: write_copies(work, files[first : first + SEGMENT]), range(0, frames, SEGMENT)))
+    os.sync()
+
+
+def label(way: str, lake: Lake, card: Path, frames: int) -> tuple[Run, list[list[str]] | None]:
+    """The run, and each frame's number and runs."""
+    work = lake.work
+    warm(work / SOURCES.get(way, "lake"))
+    if way == EMBEDDED:
+        return lake.label("model", "--profile"), lake.masks()
+    if way == CLUSTER:
+        with Cluster(lake.command, work) as cluster:
+            cluster.start_scheduler()
+            for _ in range(2):
+                cluster.start_executor(max(1, CORES // 2))
+            done = lake.label("model", *cluster.options)
+            done.peak_bytes += cluster.peak_bytes()
+        return done, lake.masks()
+    if way in (DAFT, UNTUNED):
+        tuning = "tuned" if way == DAFT else "untuned"
+        done = run(sys.executable, "-m", "peers.daft_udf", card, work / "parquet", work / "daft", tuning)
+        rows = pq.read_table(work / "daft").sort_by("frame").to_pylist()
+        return done, [[str(row["frame"]), row["runs"]] for row in rows]
+    if way == SCRIPT:
+        done = run(sys.executable, "-m", "peers.script", card, work / "png/shot", work / "masks.csv")
+        return done, list(csv.reader((work / "masks.csv").read_text().splitlines()))
+    done = run(sys.executable, "-m", "peers.bare", card, work / "frame.npy", str(frames))
+    done.seconds = float(done.output.split()[0])
+    return done, None
+
+
+def measure(binary: str, model: str, card: Path, work: Path) -> bool:
+    lake, frames = Lake(binary, work), FRAMES[model] * max(1, CORES // 2)
+    prepare(lake, card, frames)
+    # What the embedded run is compared with comes soon after it, since the machine's speed drifts.
+    ways = WAYS if model == "near-free" else [EMBEDDED, BARE, CLUSTER, DAFT, SCRIPT]
+    runs: dict[str, list[Run]] = {way: [] for way in ways}
+    expected = None
+    for way in ways * ROUNDS:
+        done, masks = label(way, lake, card, frames)
+        runs[way].append(done)
+        expected = expected or masks
+        assert masks in (None, expected), f"{way}'s masks differ"
+    assert expected and len(expected) == frames and any(mask for _, mask in expected)
+
+    print(f"\n{model}: {frames} frames on {CORES} cores; the masks are equal. Medians of {ROUNDS} rounds.\n")
+    memory = {way: statistics.median(one.peak_bytes for one in runs[way]) / 2**20 for way in ways}
+    for way in ways:
+        rates = [frames / one.seconds for one in runs[way]]
+        each = ", ".join(f"{rate:.4g}" for rate in rates)
+        print(f"{way:<15}{statistics.median(rates):>10.2f} frames/s{memory[way]:>7.0f} MiB   ({each})")
+    print(f"\nbare ran {runs[BARE][-1].output.split(maxsplit=1)[1]}")
+    print(sorted(runs[EMBEDDED], key=lambda one: one.seconds)[ROUNDS // 2].output)
+
+    def speed(way: str, other: str) -> float:
+        return statistics.median(b.seconds / a.seconds for a, b in zip(runs[way], runs[other], strict=True))
+
+    if model == "near-free":
+        results = [
+            at_least("speed / Daft's", speed(EMBEDDED, DAFT), 2),
+            at_least("speed / the script's", speed(EMBEDDED, SCRIPT), 8),
+            at_most("memory / Daft's", memory[EMBEDDED] / memory[DAFT], 1 / 3),
+        ]
+    else:
+        results = [
+            at_least("speed / bare ONNX Runtime's", speed(EMBEDDED, BARE), 0.95),
+            at_least("the cluster's speed / embedded", speed(CLUSTER, EMBEDDED), 0.9),
+        ]
+    return all(results)
+
+
+def main(binary: str, unet: str, *models: str) -> bool:
+    os.environ.update(DO_NOT_TRACK="1", DAFT_PROGRESS_BAR="0", PYTHONPATH=str(Path(__file__).parent))
+    os.environ.update(ORT_DISABLE_TELEMETRY="1", FRAMELAKE_LOG="framelake=warn,framelake::cluster=info")
+    results = []
+    for model in models or FRAMES:
+        with tempfile.TemporaryDirectory() as folder:
+            card = {"small": BUILTIN, "unet": Path(unet)}.get(model) or near_free_card(Path(folder))
+            results.append(measure(binary, model, card, Path(folder)))
+    return all(results)
+
+
+if __name__ == "__main__":
+    sys.exit(0 if main(*sys.argv[1:]) else 1)

@@ -1,0 +1,45 @@
+//! A few frames from all over the lake, to try a model on.
+
+use super::Engine;
+use crate::image::Shape;
+use crate::lake::cells::image;
+use crate::lake::segment;
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+use rand::SeedableRng;
+
+pub struct Sampled {
+    pub video: String,
+    pub frame: i64,
+    pub shape: Shape,
+    pub data: Vec<u8>,
+}
+
+impl Engine {
+    /// Up to `count` frames of the videos that `predicate` picks, in order. A seed always draws the same ones.
+    pub async fn sample(&self, predicate: Option<&str>, count: usize, seed: u64) -> Result<Vec<Sampled>> {
+        let videos = self.pick_videos(predicate).await?;
+        let segments = self.snapshot.segments().await?.values().filter(|segment| videos.contains(&segment.video));
+        let total = segments.clone().map(|segment| segment.frames() as usize).sum();
+        ensure!(total > 0, "the lake has no frames to try the model on");
+        let drawn =
+            rand::seq::index::sample(&mut rand_chacha::ChaCha8Rng::seed_from_u64(seed), total, count.min(total));
+        let (mut drawn, mut end, mut reads) = (drawn.into_iter().sorted().peekable(), 0, Vec::new());
+        for segment in segments {
+            let start = end;
+            end += segment.frames() as usize;
+            let rows = drawn.peeking_take_while(|&at| at < end).map(|at| at - start).collect_vec();
+            reads.extend((!rows.is_empty()).then_some(async move {
+                let images = segment::images(&self.snapshot.store.fetch(&segment.pixels).await?)?;
+                let copy = |row: usize| {
+                    let (shape, data) = image::encoded(&images, row)?.context("no image")?;
+                    let (video, frame) = (segment.video.clone(), segment.first_frame + row as i64);
+                    Ok(Sampled { video, frame, shape, data: data.into() })
+                };
+                rows.into_iter().map(copy).collect::<Result<Vec<_>>>()
+            }));
+        }
+        futures::stream::iter(reads).buffered(4).try_concat().await
+    }
+}

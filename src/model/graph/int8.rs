@@ -1,0 +1,149 @@
+//! Dense convolutions in 8-bit integers, from ranges that were measured on frames.
+//!
+//! Depthwise, pointwise and first layers stay in float32: they cost little, and lose most by rounding.
+//! The weights are rounded by nodes that ONNX Runtime folds when it loads the graph.
+
+use super::builder::{Builder, integer, value};
+use super::proto::element::{FLOAT, INT8, INT32};
+use super::proto::{Node, Tensor, parsed};
+use super::{Graph, is_standard};
+use anyhow::{Result, bail, ensure};
+use std::collections::{BTreeMap, HashMap};
+
+/// By the name of a convolution's output: the lowest and highest of its input, and then of its result.
+pub type Ranges = BTreeMap<String, [f32; 4]>;
+
+const LEAST_CHANNELS: i64 = 16;
+/// With 7 bits, the sums of pairs fit the 16 that processors without VNNI give them, so all processors agree.
+const WEIGHT_LEVELS: f32 = 63.0;
+/// The first with `Round`.
+const OLDEST_OPERATOR_SET: i64 = 11;
+const EXTREMES: &str = "framelake_extremes";
+
+struct Layer {
+    input: String,
+    filters: i64,
+    /// The result of the Relu that alone reads the convolution.
+    rectified: Option<String>,
+}
+
+/// A value in bytes, as the names of its tensor, its scale and its zero.
+#[derive(Clone)]
+struct Quantised {
+    names: [String; 3],
+    scale: f32,
+}
+
+impl Graph {
+    fn layers(&self) -> Result<BTreeMap<String, Layer>> {
+        let standard = self.model.operator_sets.iter().find(|set| is_standard(&set.domain));
+        let is_recent = standard.is_some_and(|set| set.version >= OLDEST_OPERATOR_SET);
+        ensure!(is_recent, "int8 needs a graph exported with operator set {OLDEST_OPERATOR_SET} or later");
+        let floats = parsed::<Tensor>(&self.body.initializers).filter(|tensor| tensor.element == FLOAT);
+        let weights: HashMap<String, Vec<i64>> = floats.map(|tensor| (tensor.name, tensor.dims)).collect();
+        let (nodes, uses) = (&self.body.nodes, self.uses());
+        let relus = nodes.iter().filter(|node| node.is("Relu"));
+        let relus: HashMap<_, _> = relus.filter_map(|node| node.inputs.first().zip(node.outputs.first())).collect();
+        let layer = |node: &Node| {
+            let (output, &[filters, channels, height, width]) =
+                (node.outputs.first()?, &weights.get(node.inputs.get(1)?)?[..])
+            else {
+                return None;
+            };
+            let rectified = relus.get(output).filter(|_| uses[output] == 1).map(|&name| name.clone());
+            let layer = Layer { input: node.inputs[0].clone(), filters, rectified };
+            (channels >= LEAST_CHANNELS && height * width > 1).then(|| (output.clone(), layer))
+        };
+        let layers: BTreeMap<_, _> = nodes.iter().filter(|node| node.is("Conv")).filter_map(layer).collect();
+        ensure!(
+            !layers.is_empty(),
+            "int8 has nothing to change: it takes float32 convolutions wider than 1x1, of {LEAST_CHANNELS} or more channels"
+        );
+        Ok(layers)
+    }
+
+    /// Makes the graph give, as its only output, the four extremes of each layer whose name it returns.
+    pub fn give_extremes(&mut self) -> Result<Vec<String>> {
+        let (layers, mut nodes, mut extremes) = (self.layers()?, Builder::new("extremes"), Vec::new());
+        for (name, layer) in &layers {
+            for value in [&layer.input, layer.rectified.as_ref().unwrap_or(name)] {
+                extremes.extend(["ReduceMin", "ReduceMax"].map(|operator| nodes.op(operator, &[value])));
+            }
+        }
+        let extremes: Vec<&str> = extremes.iter().map(String::as_str).collect();
+        let joined = nodes.with("Concat", &extremes, vec![integer("axis", 0)]);
+        nodes.reshape(&joined, &[-1]);
+        nodes.call_it(EXTREMES);
+        self.body.nodes.append(&mut nodes.nodes);
+        self.body.outputs = vec![value(EXTREMES, FLOAT, &[None])];
+        Ok(layers.into_keys().collect())
+    }
+
+    pub fn use_int8(&mut self, ranges: &Ranges) -> Result<()> {
+        let layers = self.layers()?;
+        if let Some(name) = ranges.keys().find(|name| !layers.contains_key(*name)) {
+            bail!("[int8] names '{name}', which is no such layer of this graph: run `framelake model calibrate` again");
+        }
+        let (mut nodes, mut twins) = (Builder::new("int8"), HashMap::<String, Quantised>::new());
+        for node in std::mem::take(&mut self.body.nodes) {
+            let Some((name, &[low, high, result_low, result_high])) =
+                node.outputs.first().and_then(|name| ranges.get_key_value(name))
+            else {
+                if !(node.is("Relu") && node.outputs.iter().any(|name| twins.contains_key(name))) {
+                    nodes.nodes.push(node);
+                }
+                continue;
+            };
+            let Layer { input, filters, rectified } = &layers[name];
+            let given = twins.entry(input.clone()).or_insert_with(|| {
+                let (scale, [scale_name, zero]) = levels(&mut nodes, low, high);
+                Quantised { names: [nodes.op("QuantizeLinear", &[input, &scale_name, &zero]), scale_name, zero], scale }
+            });
+            // A range that starts at 0 clips as the Relu would.
+            let (scale, result) = levels(&mut nodes, if rectified.is_some() { 0.0 } else { result_low }, result_high);
+            let ([weights, weight_scales, weight_zero], bias) = round_weights(&mut nodes, &node, *filters, given.scale);
+            let inputs = [given.names.to_vec(), vec![weights, weight_scales, weight_zero], result.to_vec()].concat();
+            let inputs = inputs.into_iter().chain(bias).collect();
+            let bytes = nodes.add(Node { operator: "QLinearConv".into(), inputs, ..node });
+            let ([scale_name, zero], output) = (result, rectified.as_ref().unwrap_or(name));
+            nodes.op("DequantizeLinear", &[&bytes, &scale_name, &zero]);
+            nodes.call_it(output);
+            twins.insert(output.clone(), Quantised { names: [bytes, scale_name, zero], scale });
+        }
+        self.set_nodes(nodes.nodes, "DequantizeLinear");
+        Ok(())
+    }
+}
+
+/// The step of 256 levels that cover a range and hit 0, and the names of that step and of the level of 0.
+fn levels(nodes: &mut Builder, low: f32, high: f32) -> (f32, [String; 2]) {
+    let (low, high) = (low.min(0.0), high.max(0.0));
+    let scale = ((high - low) / 255.0).max(1e-12);
+    (scale, [nodes.number(scale), nodes.number((-low / scale).round() as u8)])
+}
+
+/// The weights in bytes, each filter's scale, their zero, and the bias.
+fn round_weights(nodes: &mut Builder, conv: &Node, filters: i64, input_scale: f32) -> ([String; 3], Option<String>) {
+    let rounded = |nodes: &mut Builder, values: &str, steps: &str, element| {
+        let levels = nodes.op("Div", &[values, steps]);
+        let levels = nodes.op("Round", &[&levels]);
+        nodes.cast(&levels, element)
+    };
+    let (weights, bias) = (&conv.inputs[1], conv.inputs.get(2).filter(|name| !name.is_empty()));
+    let sizes = nodes.op("Abs", &[weights]);
+    let sizes = nodes.reshape(&sizes, &[1, filters, -1]);
+    let peaks = nodes.op("GlobalMaxPool", &[&sizes]);
+    let peaks = nodes.reshape(&peaks, &[filters]);
+    let scales = nodes.by("Div", &peaks, WEIGHT_LEVELS);
+    let mut scales = nodes.by("Max", &scales, 1e-12f32);
+    let bias = bias.map(|bias| {
+        // A filter with next to no weights must still hold its bias in 32 bits.
+        let sizes = nodes.op("Abs", &[bias]);
+        let least = nodes.by("Div", &sizes, input_scale * 2f32.powi(30));
+        scales = nodes.op("Max", &[&scales, &least]);
+        let steps = nodes.by("Mul", &scales, input_scale);
+        rounded(nodes, bias, &steps, INT32)
+    });
+    let steps = nodes.reshape(&scales, &[filters, 1, 1, 1]);
+    ([rounded(nodes, weights, &steps, INT8), scales, nodes.number(0i8)], bias)
+}

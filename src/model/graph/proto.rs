@@ -1,0 +1,157 @@
+//! The messages of an ONNX file, with their numbers from `onnx.proto`.
+//!
+//! A model, a graph and a node have every field that a runtime reads, so they can be changed and
+//! written again. What they hold as bytes is a message too, which passes through untouched.
+
+use bytes::Bytes;
+use prost::Message;
+
+#[derive(Message)]
+pub struct Model {
+    #[prost(int64, tag = "1")]
+    pub ir_version: i64,
+    #[prost(message, optional, tag = "7")]
+    pub graph: Option<Graph>,
+    #[prost(message, repeated, tag = "8")]
+    pub operator_sets: Vec<OperatorSet>,
+    #[prost(bytes = "bytes", repeated, tag = "25")]
+    pub functions: Vec<Bytes>,
+}
+
+#[derive(Message)]
+pub struct OperatorSet {
+    #[prost(string, tag = "1")]
+    pub domain: String,
+    #[prost(int64, tag = "2")]
+    pub version: i64,
+}
+
+#[derive(Message)]
+pub struct Graph {
+    #[prost(message, repeated, tag = "1")]
+    pub nodes: Vec<Node>,
+    #[prost(string, tag = "2")]
+    pub name: String,
+    /// Each is a [`Tensor`].
+    #[prost(bytes = "bytes", repeated, tag = "5")]
+    pub initializers: Vec<Bytes>,
+    /// Each is a [`Value`], as are the outputs and the notes.
+    #[prost(bytes = "bytes", repeated, tag = "11")]
+    pub inputs: Vec<Bytes>,
+    #[prost(bytes = "bytes", repeated, tag = "12")]
+    pub outputs: Vec<Bytes>,
+    #[prost(bytes = "bytes", repeated, tag = "13")]
+    pub notes: Vec<Bytes>,
+    #[prost(bytes = "bytes", repeated, tag = "15")]
+    pub sparse_initializers: Vec<Bytes>,
+}
+
+#[derive(Message)]
+pub struct Node {
+    #[prost(string, repeated, tag = "1")]
+    pub inputs: Vec<String>,
+    #[prost(string, repeated, tag = "2")]
+    pub outputs: Vec<String>,
+    #[prost(string, tag = "3")]
+    pub name: String,
+    #[prost(string, tag = "4")]
+    pub operator: String,
+    /// Each is an [`Attribute`].
+    #[prost(bytes = "bytes", repeated, tag = "5")]
+    pub attributes: Vec<Bytes>,
+    #[prost(string, tag = "7")]
+    pub domain: String,
+    #[prost(string, tag = "8")]
+    pub overload: String,
+}
+
+#[derive(Message)]
+pub struct Attribute {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(int64, optional, tag = "3")]
+    pub integer: Option<i64>,
+    #[prost(message, optional, tag = "5")]
+    pub tensor: Option<Tensor>,
+    #[prost(message, optional, tag = "6")]
+    pub graph: Option<Graph>,
+    #[prost(int32, tag = "20")]
+    pub kind: i32,
+}
+
+impl Attribute {
+    pub const INTEGER: i32 = 2;
+    pub const TENSOR: i32 = 4;
+}
+
+#[derive(Message)]
+pub struct Tensor {
+    #[prost(int64, repeated, tag = "1")]
+    pub dims: Vec<i64>,
+    #[prost(int32, tag = "2")]
+    pub element: i32,
+    #[prost(string, tag = "8")]
+    pub name: String,
+    #[prost(bytes = "bytes", tag = "9")]
+    pub raw_data: Bytes,
+    #[prost(message, repeated, tag = "13")]
+    pub external_data: Vec<Entry>,
+}
+
+#[derive(Message)]
+pub struct Entry {
+    #[prost(string, tag = "1")]
+    pub key: String,
+    #[prost(string, tag = "2")]
+    pub value: String,
+}
+
+#[derive(Message)]
+pub struct Value {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(message, required, tag = "2")]
+    pub kind: Type,
+}
+
+#[derive(Message)]
+pub struct Type {
+    #[prost(message, required, tag = "1")]
+    pub tensor: TensorType,
+}
+
+#[derive(Message)]
+pub struct TensorType {
+    #[prost(int32, tag = "1")]
+    pub element: i32,
+    #[prost(message, required, tag = "2")]
+    pub shape: Dims,
+}
+
+#[derive(Message)]
+pub struct Dims {
+    #[prost(message, repeated, tag = "1")]
+    pub dims: Vec<Dim>,
+}
+
+/// With no size, it takes any.
+#[derive(Message)]
+pub struct Dim {
+    #[prost(int64, optional, tag = "1")]
+    pub size: Option<i64>,
+}
+
+/// The types of a tensor's elements.
+pub mod element {
+    pub const FLOAT: i32 = 1;
+    pub const UINT8: i32 = 2;
+    pub const INT8: i32 = 3;
+    pub const INT32: i32 = 6;
+    pub const INT64: i32 = 7;
+    pub const FLOAT16: i32 = 10;
+}
+
+/// Those of `messages` that parse. ONNX Runtime refuses a file with any others.
+pub fn parsed<T: Message + Default>(messages: &[Bytes]) -> impl Iterator<Item = T> + '_ {
+    messages.iter().filter_map(|bytes| T::decode(bytes.clone()).ok())
+}

@@ -1,0 +1,84 @@
+//! Where this process's time goes, stage by stage, for `label --profile`.
+
+use serde::{Deserialize, Serialize};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// Segments were in hand, but all were on their way from the store or to it.
+    Storage,
+    /// Hashing and parsing what was read.
+    Checking,
+    Decoding,
+    Scaling,
+    Model,
+    Masks,
+    /// Any segment was in hand. The others are parts of this.
+    Whole,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Spent {
+    /// Summed over the cores, or the runs of a model, that work side by side.
+    pub seconds: f64,
+    /// The same over their number: how long the stage would take if it kept them all busy.
+    pub wall_seconds: f64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Profile {
+    /// By `Stage`. It ends after the last that took any time.
+    stages: Vec<Spent>,
+}
+
+static UNREPORTED: Mutex<Profile> = Mutex::new(Profile { stages: Vec::new() });
+
+/// Times the work of one core.
+pub fn timed<T>(stage: Stage, work: impl FnOnce() -> T) -> T {
+    timed_among(rayon::current_num_threads(), stage, work)
+}
+
+/// Times the work of one of `workers`.
+pub fn timed_among<T>(workers: usize, stage: Stage, work: impl FnOnce() -> T) -> T {
+    let started = Instant::now();
+    let outcome = work();
+    let seconds = started.elapsed().as_secs_f64();
+    record(stage, Spent { seconds, wall_seconds: seconds / workers as f64 });
+    outcome
+}
+
+/// Counts time that passed for all cores.
+pub fn passed(stage: Stage, time: Duration) {
+    let wall_seconds = time.as_secs_f64();
+    record(stage, Spent { seconds: wall_seconds * rayon::current_num_threads() as f64, wall_seconds });
+}
+
+fn record(stage: Stage, spent: Spent) {
+    UNREPORTED.lock().expect("nothing panics under this lock").add(stage as usize, spent);
+}
+
+/// What was spent since the last call.
+pub fn take() -> Profile {
+    std::mem::take(&mut UNREPORTED.lock().expect("nothing panics under this lock"))
+}
+
+impl Profile {
+    pub fn of(&self, stage: Stage) -> Spent {
+        self.stages.get(stage as usize).copied().unwrap_or_default()
+    }
+
+    fn add(&mut self, stage: usize, spent: Spent) {
+        self.stages.resize(self.stages.len().max(stage + 1), Spent::default());
+        self.stages[stage].seconds += spent.seconds;
+        self.stages[stage].wall_seconds += spent.wall_seconds;
+    }
+}
+
+impl<'a> std::iter::Sum<&'a Self> for Profile {
+    fn sum<I: Iterator<Item = &'a Self>>(profiles: I) -> Self {
+        let mut total = Self::default();
+        profiles.flat_map(|profile| profile.stages.iter().enumerate()).for_each(|(i, &spent)| total.add(i, spent));
+        total
+    }
+}
