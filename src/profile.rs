@@ -34,17 +34,26 @@ pub struct Profile {
 
 static UNREPORTED: Mutex<Profile> = Mutex::new(Profile { stages: Vec::new() });
 
-/// Times the work of one core.
+/// Times the work of this thread, without the time for which others had its core.
 pub fn timed<T>(stage: Stage, work: impl FnOnce() -> T) -> T {
-    timed_among(rayon::current_num_threads(), stage, work)
+    let (before, outcome) = (thread_seconds(), work());
+    let seconds = thread_seconds() - before;
+    record(stage, Spent { seconds, wall_seconds: seconds / rayon::current_num_threads() as f64 });
+    outcome
 }
 
-/// Times the work of one of `workers`.
-pub fn timed_among<T>(workers: usize, stage: Stage, work: impl FnOnce() -> T) -> T {
-    let started = Instant::now();
-    let outcome = work();
+fn thread_seconds() -> f64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it writes only to `time`.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}
+
+/// Times one of the `runs` that a model can have at once. It may work on other threads, or on a GPU.
+pub fn timed_run<T>(runs: usize, work: impl FnOnce() -> T) -> T {
+    let (started, outcome) = (Instant::now(), work());
     let seconds = started.elapsed().as_secs_f64();
-    record(stage, Spent { seconds, wall_seconds: seconds / workers as f64 });
+    record(Stage::Model, Spent { seconds, wall_seconds: seconds / runs as f64 });
     outcome
 }
 

@@ -1,7 +1,7 @@
 //! The cluster's credential: one certificate that all its processes present and accept.
 
 use anyhow::{Context, Result, ensure};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PKCS_ECDSA_P256_SHA256};
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -85,11 +85,13 @@ impl Credentials {
 
 /// The authority's key is not kept, so it can never sign anything else.
 fn create(folder: &Path) -> Result<()> {
+    // Ballista connects anew for each task's result, and a handshake on the default curve takes 7 ms.
+    let new_key = || KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256);
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     authority.distinguished_name.push(DnType::CommonName, "framelake cluster authority");
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-    let key = KeyPair::generate()?;
+    let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
+    let key = new_key()?;
     let certificate = CertificateParams::new([NAME.to_string()])?.signed_by(&key, &authority)?;
 
     let parent = folder.parent().context("it has no parent folder")?;

@@ -157,7 +157,7 @@ impl LabelTask {
 
     /// A cluster may run a unit twice, even after it has finished. The first sidecar stands.
     async fn store(&self, unit: &Unit, values: Values) -> Result<Stored> {
-        let (path, bytes) = (self.path(unit), values.to_working_bytes()?);
+        let (path, bytes) = (self.path(unit), values.to_bytes()?);
         let file = FileRef::new(path.clone(), &bytes, unit.rows());
         if self.store.create(&path, bytes).await? { Ok((file, values)) } else { self.stored(unit).await }
     }

@@ -13,7 +13,7 @@ use quick_cache::sync::Cache;
 
 pub(super) const EXTENSION: &str = ".pack.parquet";
 /// A larger sidecar is worth a request of its own.
-pub(super) const SMALL_BYTES: i64 = 512 << 10;
+const SMALL_BYTES: i64 = 512 << 10;
 /// Of a pack in memory. It is decoded whole, even for one video.
 const DECODED_BYTES: usize = 8 << 20;
 const KEPT_BYTES: u64 = 256 << 20;

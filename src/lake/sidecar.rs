@@ -5,7 +5,7 @@ use super::{FileRef, Store, pack, parquet_file};
 use anyhow::{Context, Result};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
 use bytes::Bytes;
-use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::basic::Encoding;
 use parquet::schema::types::ColumnPath;
 use std::sync::Arc;
 
@@ -25,17 +25,7 @@ impl Values {
         self.errors.len() - self.errors.null_count()
     }
 
-    /// Sidecars are so small that a slow level costs little, and it saves 8% on masks.
     pub fn to_bytes(&self) -> Result<Bytes> {
-        self.encode(9)
-    }
-
-    /// For a run that packs its small sidecars, and so compresses them again.
-    pub fn to_working_bytes(&self) -> Result<Bytes> {
-        if self.values.get_array_memory_size() <= pack::SMALL_BYTES as usize { self.encode(1) } else { self.to_bytes() }
-    }
-
-    fn encode(&self, level: i32) -> Result<Bytes> {
         let batch = RecordBatch::try_from_iter_with_nullable([
             ("value", self.values.clone(), true),
             ("error", Arc::new(self.errors.clone()), true),
@@ -43,7 +33,7 @@ impl Values {
         // Counts are mostly small, so their bytes compress far better by position than in order.
         let counts = ColumnPath::new(["value"].into_iter().chain(mask::COUNTS_PATH).map(String::from).collect());
         let properties = parquet_file::properties().set_column_encoding(counts, Encoding::BYTE_STREAM_SPLIT);
-        parquet_file::write(&batch, properties.set_compression(Compression::ZSTD(ZstdLevel::try_new(level)?)))
+        parquet_file::write(&batch, properties)
     }
 
     pub async fn read(store: &Store, file: &FileRef) -> Result<Self> {

@@ -11,7 +11,7 @@ use super::{Bundle, Signature};
 use crate::image::scale::Table;
 use crate::mask::Runs;
 use crate::mask::threshold::runs_of_ones;
-use crate::profile::{Stage, timed, timed_among};
+use crate::profile::{Stage, timed, timed_run};
 use anyhow::{Context, Result};
 use ort::memory::{AllocationDevice, Allocator, AllocatorType, MemoryInfo, MemoryType};
 use ort::session::Session;
@@ -79,7 +79,7 @@ impl Gpus {
         let mut buffers = self.fill(batch)?;
         let run = |(gpu, session): &mut (usize, Session)| {
             tracing::debug!("GPU {gpu} takes a batch of {}", batch.items.len());
-            timed_among(self.sessions.size(), Stage::Model, || buffers.run(session))
+            timed_run(self.sessions.size(), || buffers.run(session))
         };
         self.sessions.with(run).context(DeviceFailure(self.device))?;
         let shares = batch.items.iter().zip(buffers.masks.extract_tensor().1.chunks_exact(batch.window().pixels()));

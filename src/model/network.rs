@@ -3,7 +3,7 @@
 use super::Bundle;
 use super::device::Device;
 use super::pool::Pool;
-use crate::profile::{Stage, timed_among};
+use crate::profile::timed_run;
 use anyhow::{Context, Result, bail, ensure};
 use half::f16;
 use half::slice::HalfFloatSliceExt;
@@ -92,7 +92,7 @@ impl Network {
         // has the one element stated. On success, `output` is a new value for us to own.
         unsafe {
             let run = || (ort::api().Run)(session, ptr::null(), &input_name, &input, 1, &output_name, 1, &mut output);
-            ort::Error::result_from_status(self.turns.with(|()| timed_among(self.turns.size(), Stage::Model, run)))?;
+            ort::Error::result_from_status(self.turns.with(|()| timed_run(self.turns.size(), run)))?;
             let output = NonNull::new(output).context("the graph gave no output")?;
             Ok(DynValue::from_ptr(output, Some(self.session.allocator())))
         }
