@@ -17,7 +17,7 @@ unexport FRAMELAKE_LAKE FRAMELAKE_CLUSTER
 
 .PHONY: build release demo test test-seeds lint format docs builtin-model
 .PHONY: bench bench-speed bench-files bench-masks bench-latency bench-growth bench-tracks bench-scale bench-faults
-.PHONY: bench-archive bench-gpu bench-models bench-nuclei
+.PHONY: bench-archive bench-gpu bench-shortcuts bench-models bench-nuclei
 
 build:
 	cargo build --locked
@@ -94,9 +94,12 @@ bench-scale: release $(VENV)/test.done
 bench-faults: release $(VENV)/test.done
 	$(VENV)/bin/python benches/faults.py "$(TARGET)/release/framelake"
 
-# These three train models. An interrupted one resumes.
+# These four train models. An interrupted one resumes.
 bench-models: $(MODELS)/unet.done
 	$(VENV)/bin/python benches/models.py "$(TARGET)/release/framelake" "$(MODELS)/lake"
+
+bench-shortcuts: $(MODELS)/unet.done
+	$(VENV)/bin/python benches/shortcuts.py "$(TARGET)/release/framelake" "$$(ls "$(MODELS)"/unet/*/model.toml | tail -n 1)"
 
 bench-nuclei: release $(VENV)/test.done
 	$(TRAINING) python benches/nuclei.py "$(MODELS)/nuclei"

@@ -15,6 +15,7 @@ FRAME_BYTES = 2 * WIDTH * HEIGHT
 # With the default sizes and speed, this many new fragments a frame cover about 0.4% of the pixels.
 FRAGMENTS_PER_FRAME = 1.65
 CORES = len(os.sched_getaffinity(0))
+BUILTIN = Path(__file__).parents[1] / "src/model/builtin/model.toml"
 
 NEAR_FREE_GRAPH = """
 <ir_version: 8, opset_import: ["" : 13]>

@@ -15,13 +15,12 @@ import cv2
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from archive import CORES, Lake, near_free_card, warm
+from archive import BUILTIN, CORES, Lake, near_free_card, warm
 from timing import Run, at_least, at_most, run
 
 from cluster import Cluster
 
 ROUNDS = 3
-BUILTIN = Path(__file__).parents[1] / "src/model/builtin/model.toml"
 SEGMENT = 21
 # For 2 cores, in whole segments.
 FRAMES = {"near-free": 192 * SEGMENT, "small": 48 * SEGMENT, "unet": 4 * SEGMENT}

@@ -1,6 +1,6 @@
-"""Bare ONNX Runtime on a tensor that is in the device's memory already. No program can be faster.
+"""Bare ONNX Runtime on a tensor that is in the device's memory already.
 
-It tries each way to share out the work, and prints the seconds that the best takes for FRAMES frames.
+It tries each way to share one session among the cores, and prints the seconds that the best takes for FRAMES frames.
 Usage: python -m peers.bare CARD.toml FRAME.npy FRAMES [PROVIDER]
 """
 

@@ -69,7 +69,7 @@ fn encoded(sample: &[Sampled]) -> Vec<Encoded<'_>> {
 }
 
 impl Trial {
-    /// The two commands have their own seeds, so that int8 is not judged on the frames that set its ranges.
+    /// The two commands have their own seeds, so that in a large lake int8 meets frames that did not set its ranges.
     async fn sample(&self, global: &Global, seed: u64) -> Result<Vec<Sampled>> {
         let engine = Engine::new(global.snapshot().await?, None).await?;
         engine.sample(self.predicate.as_deref(), self.frames.get(), seed).await

@@ -99,8 +99,10 @@ impl Turn {
         change(|pace| {
             if pace.run_id != run_id {
                 (pace.run_id, pace.stretches) = (run_id.into(), VecDeque::new());
-                // It was spent on something else.
-                profile::take();
+                if pace.count(Phase::InHand) == 1 {
+                    // It was spent on something else.
+                    profile::take();
+                }
             }
         });
         turn

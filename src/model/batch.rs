@@ -4,10 +4,15 @@ use super::card::Pad;
 use super::{Card, Signature};
 use crate::image::Shape;
 use crate::image::planes::{self, Encoded, Planes};
-use crate::image::scale::Fitted;
+use crate::image::scale::{Line, Table};
 use crate::profile::{Stage, timed};
 use anyhow::{Context, Result, ensure};
-use std::ops::Range;
+use std::cell::RefCell;
+use std::ops::{Range, RangeInclusive};
+
+thread_local! {
+    static TABLES: RefCell<Vec<Table>> = const { RefCell::new(Vec::new()) };
+}
 
 /// The rows or the columns of a window.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,10 +29,14 @@ pub struct Window {
     pub columns: Span,
 }
 
-/// A frame with its statistics.
+/// A frame with its scaling.
 pub struct Opened<'a> {
     pub planes: Planes<'a>,
-    pub fitted: Fitted<'a>,
+    /// The entries of the tables that are set.
+    pub counts: RangeInclusive<usize>,
+    /// For each channel of the graph.
+    pub tables: &'a [Table],
+    pub lines: [Option<Line>; 3],
 }
 
 #[derive(Clone, Copy)]
@@ -37,6 +46,7 @@ pub enum Frame<'a> {
     Opened(&'a Opened<'a>),
 }
 
+#[derive(Clone)]
 pub struct Item<'a> {
     pub frame: Frame<'a>,
     pub window: Window,
@@ -48,7 +58,7 @@ pub struct Intake {
     pub signature: Signature,
 }
 
-/// Its frames have one shape.
+/// Its frames have one shape. If they are opened, they are one frame.
 pub struct Batch<'a> {
     pub intake: &'a Intake,
     pub items: &'a [Item<'a>],
@@ -82,9 +92,19 @@ impl Intake {
                 } else {
                     planes.to_grey(&mut grey).context("the frame is in colour, but the graph takes one channel")?
                 };
-                read(&Opened { planes, fitted: timed(Stage::Scaling, || self.card.scale.fit(&planes)) })
+                TABLES.with_borrow_mut(|tables| read(&timed(Stage::Scaling, || self.scale(planes, tables))))
             }),
         }
+    }
+
+    fn scale<'a>(&self, planes: Planes<'a>, tables: &'a mut Vec<Table>) -> Opened<'a> {
+        let (fitted, mut lines) = (self.card.scale.fit(&planes), [None; 3]);
+        tables.resize_with(self.signature.channels, || [0.0; _]);
+        for (channel, table) in tables.iter_mut().enumerate() {
+            fitted.fill(channel, table);
+            lines[channel] = fitted.line(table);
+        }
+        Opened { planes, counts: fitted.counts(), tables, lines }
     }
 }
 

@@ -14,7 +14,9 @@ pub fn calibrate(bundle: &Bundle, signature: Signature, frames: &[Encoded<'_>]) 
     let probe = Bundle { card: Card { output_name: None, ..probe.card }, ..probe };
     let (network, intake) = (Network::load(&probe)?, Intake { card: probe.card, signature });
     let extremes = |&frame: &Encoded<'_>| {
-        let items = [Item { frame: Frame::Stored(frame), window: intake.whole(frame.0)? }];
+        // The blank slots of a fixed batch would enter the ranges.
+        let item = Item { frame: Frame::Stored(frame), window: intake.whole(frame.0)? };
+        let items = vec![item; signature.batch.unwrap_or(1)];
         cpu::output(&network, &Batch { intake: &intake, items: &items }, |_, extremes| Ok(extremes.to_vec()))
     };
     let mut ranges = vec![[0f32; 4]; layers.len()];

@@ -11,7 +11,7 @@ use anyhow::Result;
 use std::cell::RefCell;
 
 thread_local! {
-    static SCRATCH: RefCell<(Box<Table>, Vec<f32>)> = RefCell::new((Box::new([0.0; 1 << 16]), Vec::new()));
+    static TENSOR: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
 }
 
 struct Scaled<'a> {
@@ -38,7 +38,7 @@ impl Conversion<f32> for Scaled<'_> {
 pub fn output<T>(network: &Network, batch: &Batch<'_>, read: impl FnOnce(&[i64], &[f32]) -> Result<T>) -> Result<T> {
     let channels = batch.intake.signature.channels;
     let size = channels * batch.window().pixels();
-    SCRATCH.with_borrow_mut(|(table, tensor)| {
+    TENSOR.with_borrow_mut(|tensor| {
         // It never shrinks, or it would be zeroed again each time that it grows.
         tensor.resize(tensor.len().max(batch.slots() * size), 0.0);
         let tensor = &mut tensor[..batch.slots() * size];
@@ -46,9 +46,8 @@ pub fn output<T>(network: &Network, batch: &Batch<'_>, read: impl FnOnce(&[i64],
         for (item, share) in batch.items.iter().zip(tensor.chunks_exact_mut(size)) {
             batch.intake.open(item.frame, |opened| {
                 timed(Stage::Scaling, || {
-                    for channel in 0..channels {
-                        opened.fitted.fill(channel, table);
-                        let scaled = Scaled { planes: opened.planes, table, line: opened.fitted.line(table) };
+                    for (channel, table) in opened.tables.iter().enumerate() {
+                        let scaled = Scaled { planes: opened.planes, table, line: opened.lines[channel] };
                         batch.write(opened.planes.shape, &item.window, channel, &scaled, share);
                     }
                 });

@@ -2,29 +2,23 @@
 //!
 //! Threads fill and read their own buffers, and take a session only to run it.
 
-use super::batch::{Batch, Conversion};
+use super::batch::{Batch, Conversion, Frame};
 use super::card::Pad;
 use super::device::{Device, DeviceFailure, Placement};
 use super::graph::ends::{HIGH, INSIDE, LOW, MASKS, STARTS, TABLES};
 use super::pool::Pool;
 use super::{Bundle, Signature};
-use crate::image::scale::Table;
 use crate::mask::Runs;
 use crate::mask::threshold::runs_of_ones;
 use crate::profile::{Stage, timed, timed_run};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ort::memory::{AllocationDevice, Allocator, AllocatorType, MemoryInfo, MemoryType};
 use ort::session::Session;
 use ort::value::Tensor;
-use std::cell::RefCell;
 use std::sync::Mutex;
 
 /// Sessions on each GPU. One batch is copied while the other is computed.
 const IN_FLIGHT: usize = 2;
-
-thread_local! {
-    static TABLE: RefCell<Box<Table>> = RefCell::new(Box::new([0.0; 1 << 16]));
-}
 
 pub struct Gpus {
     device: Device,
@@ -67,11 +61,10 @@ impl Gpus {
             let session = device.session_builder(&placement, 0)?.commit_from_file(&path);
             sessions.push((placement.gpu, session.context("ONNX Runtime cannot load the graph")?));
         }
-        let memory = match device {
-            Device::Cpu => MemoryInfo::new(AllocationDevice::CPU, 0, AllocatorType::Arena, MemoryType::Default),
-            _ => MemoryInfo::new(AllocationDevice::CUDA_PINNED, 0, AllocatorType::Device, MemoryType::CPUOutput),
-        };
-        let pinned = Mutex::new(Allocator::new(&sessions[0].1, memory?)?);
+        let pinned = MemoryInfo::new(AllocationDevice::CUDA_PINNED, 0, AllocatorType::Device, MemoryType::CPUOutput)?;
+        ensure!(pinned.is_cpu_accessible(), "this ONNX Runtime does not let the CPU fill pinned memory");
+        let plain = MemoryInfo::new(AllocationDevice::CPU, 0, AllocatorType::Arena, MemoryType::Default)?;
+        let pinned = Mutex::new(Allocator::new(&sessions[0].1, if device == Device::Cpu { plain } else { pinned })?);
         Ok(Self { device, pinned, sessions: Pool::new(sessions) })
     }
 
@@ -103,6 +96,8 @@ impl Gpus {
         let mut planes =
             names.map(|name| Ok((name, self.allocate(&batch.dims(depth))?))).collect::<Result<Vec<_>>>()?;
         let (mut entries, mut offsets) = (vec![0.0], Vec::new());
+        // The tiles of one frame share its tables.
+        let frames = if matches!(batch.items[0].frame, Frame::Opened(_)) { 1 } else { batch.slots() };
         for (slot, item) in batch.items.iter().enumerate() {
             batch.intake.open(item.frame, |opened| {
                 timed(Stage::Scaling, || {
@@ -113,20 +108,20 @@ impl Gpus {
                             batch.write(opened.planes.shape, &item.window, channel, &Copied(source), share);
                         }
                     }
-                    let counts = opened.fitted.counts();
-                    for channel in 0..signature.channels {
-                        offsets.push(entries.len() as i32 - *counts.start() as i32);
-                        TABLE.with_borrow_mut(|table| {
-                            opened.fitted.fill(channel, table);
-                            entries.extend(&table[counts.clone()]);
-                        });
+                    for (channel, table) in opened.tables.iter().enumerate() {
+                        if slot < frames {
+                            offsets.push(entries.len() as i32 - *opened.counts.start() as i32);
+                            entries.extend(&table[opened.counts.clone()]);
+                        } else {
+                            offsets.push(offsets[channel]);
+                        }
                     }
                 });
                 Ok(())
             })?;
         }
         // TensorRT builds its engine anew for a size that it has not met, so the length does not follow the content.
-        let length = entries.len().max(1 + ((batch.slots() * signature.channels) << shape.bit_depth));
+        let length = entries.len().max(1 + ((frames * signature.channels) << shape.bit_depth));
         let mut tables = self.allocate(&[length])?;
         tables.extract_tensor_mut().1[..entries.len()].copy_from_slice(&entries);
         let mut starts = self.allocate(&signature.arrange(batch.slots(), signature.channels, 1, 1))?;
@@ -142,7 +137,8 @@ impl Buffers {
         binding.bind_input(TABLES, &self.tables)?;
         binding.bind_input(STARTS, &self.starts)?;
         binding.bind_output(MASKS, &mut self.masks)?;
+        // A run waits for its own stream. `synchronize_outputs` would wait for the other batch too.
         session.run_binding(&binding)?;
-        Ok(binding.synchronize_outputs()?)
+        Ok(())
     }
 }

@@ -38,12 +38,12 @@ pub fn frames_run() -> u64 {
 
 impl Segmenter {
     pub fn load(bundle: &Bundle, signature: Signature, device: Device) -> Result<Self> {
-        ensure!(
-            bundle.card.int8.is_none() || device == Device::Cpu,
-            "int8 runs only on the CPU: pass --device cpu, or give {device} a card with `fp16` instead"
-        );
+        // Elsewhere each would run in another arithmetic, and the device is no part of a result's key.
+        let (gpus, card) = (device.gpus()?, &bundle.card);
+        ensure!(card.int8.is_none() || gpus == 0, "a card with [int8] runs only on the CPU: pass --device cpu");
+        ensure!(!card.fp16 || gpus > 0, "a card with `fp16` runs only on a GPU, and this process has none");
         let bundle = bundle.in_precision()?;
-        let (runner, batch_bytes) = match device.gpus()? {
+        let (runner, batch_bytes) = match gpus {
             0 => (Runner::Cpu(Network::load(&bundle)?), CPU_BATCH_BYTES),
             gpus => (Runner::Gpus(Gpus::load(&bundle, &signature, device, gpus)?), GPU_BATCH_BYTES),
         };
@@ -81,7 +81,11 @@ impl Segmenter {
     }
 
     fn item_bytes(&self, item: &Item<'_>) -> usize {
-        size_of::<f32>() * self.intake.signature.channels * item.window.pixels()
+        let table = match (&self.runner, item.frame) {
+            (Runner::Gpus(_), Frame::Stored((shape, _))) => 1 << shape.bit_depth,
+            _ => 0,
+        };
+        size_of::<f32>() * self.intake.signature.channels * (item.window.pixels() + table)
     }
 
     /// Shares the items out evenly, since a last batch of one would leave a GPU idle.

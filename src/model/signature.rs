@@ -28,7 +28,7 @@ impl Signature {
     /// Loads the model on the CPU and checks the card against it.
     pub fn probe(bundle: &Bundle) -> Result<Self> {
         let (card, network) = (&bundle.card, Network::load(bundle)?);
-        let declared = Self::declared(&network)?;
+        let (graph, declared) = (Graph::parse(&bundle.graph)?, Self::declared(&network)?);
         card.scale.check(declared.channels)?;
         let bytes = card.scale.to == Some(255.0)
             && card.scale.quantize.is_some()
@@ -39,8 +39,7 @@ impl Signature {
             "the graph takes uint8, so [scale] needs `to = 255` and `quantize`, and no `mean` or `std`"
         );
         ensure!(
-            card.output == Output::Probability
-                || !Graph::parse(&bundle.graph)?.ends_in_sigmoid(network.output().name()),
+            card.output == Output::Probability || !graph.ends_in_sigmoid(network.output().name()),
             "the graph ends in a sigmoid, so the card needs `output = \"probability\"`"
         );
 
@@ -55,7 +54,7 @@ impl Signature {
         {
             signature.batch = Some(1);
         }
-        card.skip_empty.iter().try_for_each(|skip| skip.check(&signature))?;
+        card.skip_empty.iter().try_for_each(|skip| skip.check(&graph, &signature))?;
         if card.fp16 || card.int8.is_some() {
             let network = Network::load(&bundle.in_precision()?);
             let trial = network.and_then(|network| signature.trial(card, &network, signature.batch.unwrap_or(1)));

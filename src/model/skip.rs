@@ -2,9 +2,10 @@
 
 use super::Signature;
 use super::batch::{Span, Window};
+use super::graph::Graph;
 use crate::image::planes::Planes;
 use crate::mask::Runs;
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use itertools::{Itertools, iproduct};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -33,7 +34,10 @@ fn usual_stride() -> usize {
 }
 
 impl Skip {
-    pub fn check(&self, signature: &Signature) -> Result<()> {
+    pub fn check(&self, graph: &Graph, signature: &Signature) -> Result<()> {
+        if let Some(operator) = graph.normalises_images() {
+            bail!("`skip_empty` does not suit a graph with {operator}, which would give each tile a scale of its own");
+        }
         let (Self { size, stride, .. }, multiple) = (*self, signature.multiple);
         ensure!(signature.height.or(signature.width).is_none(), "`skip_empty` needs a graph that takes any size");
         ensure!(16 <= stride && stride < size, "`skip_empty` needs a `stride` of at least 16, and a larger `size`");

@@ -74,7 +74,7 @@ def test_doctor_explains_the_library(lake):
     old = b"""const char *version(void) { return "1.20.1"; }
         void *base[] = {0, version};
         void *OrtGetApiBase(void) { return base; }"""
-    assert "version 1.20.1 is too old, and 1.22 or later" in lake.attempt("doctor", env=library(lake, old)).stdout
+    assert "version 1.20.1 is too old, and 1.23 or later" in lake.attempt("doctor", env=library(lake, old)).stdout
 
 
 def test_telemetry_is_off_before_the_library_loads(lake):

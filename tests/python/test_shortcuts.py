@@ -13,7 +13,9 @@ from skimage.measure import label as numbered
 LABEL = ("label", "mask", "segment('m', image)")
 FRAMES = noise((4, 40, 56))
 UNIT = (FRAMES / 4095).astype(np.float32)
-PATHS = pytest.mark.parametrize("env", [{}, {"FRAMELAKE_CPU_AS_GPUS": "1"}], ids=["cpu path", "gpu path"])
+GPU_PATH = {"FRAMELAKE_CPU_AS_GPUS": "1"}
+PATHS = pytest.mark.parametrize("env", [{}, GPU_PATH], ids=["cpu path", "gpu path"])
+NORMALISING = graphs.parse("y = InstanceNormalization(x, one, one)", one=np.float32([1]))
 
 
 def add(lake, model, keys="", **options):
@@ -98,18 +100,27 @@ def test_a_layer_left_out_of_int8_stays_in_float(lake):
     assert (lake.masks("mask", "a")[0] != (values[0] > weights["level"])).mean() < 0.002
 
 
-@PATHS
-def test_fp16_rounds_convolutions_alone_and_is_part_of_the_key(lake, env):
+def test_fp16_rounds_convolutions_alone_and_is_part_of_the_key(lake):
     # The wave shows the weight's last digits, and would be all NaN if its argument were in half precision too.
     weight, small, frames = np.float32([[[[1.0003]]]]), np.float32(1e-6), FRAMES // 2
     model = graphs.parse("a = Conv(x, weight) b = Div(a, small) y = Sin(b)", weight=weight, small=small)
     lake.ingest_array("a", frames)
     for keys, factor in [("", weight[0]), ("fp16 = true", weight[0].astype(np.float16))]:
         add(lake, model, keys, scale='method = "range"\nlow = 0\nhigh = 2048')
-        lake.run(*LABEL, env=env)
+        lake.run(*LABEL, env=GPU_PATH)
         assert lake.last_run() == (4, 0, 0)
         wave = np.sin(frames.astype(np.float32) / 2048 * factor / small)
         assert (lake.masks("mask", "a") != (wave > 0)).mean() < 0.01
+
+
+def test_a_precision_is_refused_where_it_would_be_another(lake):
+    lake.ingest_array("a", FRAMES)
+    card = add(lake, layers()[0], "fp16 = true")
+    for command in [LABEL, ("model", "compare", card)]:
+        assert "runs only on a GPU" in lake.refuse(*command)
+    calibrated(lake, add(lake, layers()[0]))
+    assert "runs only on the CPU" in lake.refuse(*LABEL, env=GPU_PATH)
+    assert lake.value("SELECT count(*) FROM runs") == 0
 
 
 def sparse_frames():
@@ -165,7 +176,7 @@ def test_the_builtin_model_takes_every_shortcut(lake):
     for keys in ["fp16 = true", "skip_empty = { contrast = 600 }", ""]:
         card.write_text(f"{keys}\n{text}")
         lake.run("model", "add", "m", card) if keys else calibrated(lake, card)
-        lake.run(*LABEL)
+        lake.run(*LABEL, env=GPU_PATH if "fp16" in keys else {})
         assert lake.value("SELECT pixel_scores(plain, mask)['iou'] FROM frames") > 0.95, keys
 
 
@@ -180,6 +191,7 @@ def test_the_builtin_model_takes_every_shortcut(lake):
         (None, "int8 = { a = [0, 1, 0, 1] }", "names 'a'"),
         (graphs.convolution(), "int8 = { y = [0, 1, 0, 1] }", "nothing to change"),
         (graphs.brighter_than(0.5), "fp16 = true", "no convolution"),
+        (NORMALISING, "skip_empty = { contrast = 9 }", "InstanceNormalization"),
         (None, "skip_empty = { size = 64 }", "missing field `contrast`"),
         (None, "skip_empty = { contrast = 9, size = 96 }", "a larger `size`"),
         (None, "skip_empty = { contrast = 9 }\npad_multiple = 64", "multiples of 64"),

@@ -1,6 +1,6 @@
 //! Convolutions in half precision, with the simple operators between them.
 //!
-//! All else stays in float32, such as divisions, logarithms and sums of squares, whose range half precision lacks.
+//! All else stays in float32, such as divisions, logarithms and squares, whose range half precision lacks.
 
 use super::Graph;
 use super::builder::Builder;
@@ -34,7 +34,9 @@ impl Graph {
             let is_among = |operators: &[&str]| operators.iter().any(|operator| node.is(operator));
             let data = if is_among(&FILTERS) { node.inputs.len().min(1) } else { node.inputs.len() };
             let follows = node.inputs[..data].iter().any(|input| made_in_half.contains(input));
-            let converts = is_among(&CONVOLUTIONS) || (follows && (is_among(&JOINS) || is_among(&FILTERS)));
+            let is_square = node.is("Mul") && node.inputs.first() == node.inputs.last();
+            let is_simple = (is_among(&JOINS) || is_among(&FILTERS)) && !is_square;
+            let converts = is_among(&CONVOLUTIONS) || (follows && is_simple);
             if !converts || node.outputs.len() != 1 {
                 nodes.nodes.push(node);
                 continue;

@@ -72,6 +72,12 @@ impl Graph {
         false
     }
 
+    /// An operator that normalises by the statistics of a whole image, if there is one.
+    pub fn normalises_images(&self) -> Option<&'static str> {
+        let is_used = |operator: &&str| self.body.nodes.iter().any(|node| node.is(operator));
+        ["InstanceNormalization", "GroupNormalization", "MeanVarianceNormalization"].into_iter().find(is_used)
+    }
+
     /// The input that takes frames. Older files list their weights as inputs too.
     fn input(&self) -> Result<Value> {
         let weights: HashSet<String> = parsed::<Tensor>(&self.body.initializers).map(|tensor| tensor.name).collect();
