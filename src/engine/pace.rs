@@ -12,6 +12,8 @@ use tokio::sync::{Mutex, watch};
 
 /// How many of the last segments set the pace.
 const RECENT: usize = 16;
+/// Segments arrive in bunches, so more must be on their way than an even flow would need.
+const SLACK: f64 = 2.0;
 
 /// How many should be at the cores, so that they have work at the end of one.
 pub fn fewest() -> usize {
@@ -35,8 +37,8 @@ pub enum Phase {
 pub struct Pace {
     /// Of which the times are.
     run_id: String,
-    /// Of each recent segment, its time in each phase over its time at the cores.
-    stretches: VecDeque<[f64; 3]>,
+    /// Of each recent segment, its seconds in each phase.
+    recent: VecDeque<[f64; 3]>,
     /// By phase.
     segments: [usize; 3],
     pub finished: usize,
@@ -54,14 +56,18 @@ impl Pace {
         self.segments[phase as usize]
     }
 
-    /// By Little's law, `fewest` are then at the cores on average.
+    /// By Little's law, at least `fewest` are then at the cores on average.
     fn limit(&self, phase: Phase) -> usize {
-        // Reads slow each other down. Going by the quicker ones, that does not call for yet more of them.
+        let quartile = |number: usize, time: &dyn Fn(&[f64; 3]) -> f64| {
+            self.recent.iter().map(time).sorted_by(f64::total_cmp).nth(self.recent.len() * number / 4)
+        };
+        let at_cores = |times: &[f64; 3]| times[Phase::AtCores as usize];
+        // Requests slow each other down. Going by the quicker ones, that does not call for yet more of them.
+        let at_store = quartile(1, &|times| times[phase as usize] - at_cores(times));
+        let stretch = at_store.zip(quartile(2, &at_cores)).map_or(0.0, |(store, cores)| SLACK * store / cores);
         // A segment that is only in hand costs little, so there a fraction of one is worth having.
-        let (quartile, rounding) = if phase == Phase::InMemory { (1, 0.5) } else { (2, 0.9) };
-        let mut stretches = self.stretches.iter().map(|stretch| stretch[phase as usize]).sorted_by(f64::total_cmp);
-        let stretch = stretches.nth(self.stretches.len() * quartile / 4).unwrap_or(1.0);
-        ((fewest() as f64 * stretch + rounding) as usize).clamp(fewest(), most())
+        let rounding = if phase == Phase::InMemory { 0.5 } else { 0.9 };
+        ((fewest() as f64 * (1.0 + stretch) + rounding) as usize).clamp(fewest(), most())
     }
 
     /// How many tasks an executor should hold. It returns to `fewest` as a job ends.
@@ -98,7 +104,7 @@ impl Turn {
         turn.waited = Duration::ZERO;
         change(|pace| {
             if pace.run_id != run_id {
-                (pace.run_id, pace.stretches) = (run_id.into(), VecDeque::new());
+                (pace.run_id, pace.recent) = (run_id.into(), VecDeque::new());
                 if pace.count(Phase::InHand) == 1 {
                     // It was spent on something else.
                     profile::take();
@@ -141,8 +147,8 @@ impl Drop for Turn {
             // One that was found finished says nothing of those that are not.
             if !at_cores.is_zero() {
                 let spent = [in_hand.saturating_sub(self.waited), in_memory, at_cores];
-                pace.stretches.truncate(RECENT - 1);
-                pace.stretches.push_front(spent.map(|spent| spent.div_duration_f64(at_cores)));
+                pace.recent.truncate(RECENT - 1);
+                pace.recent.push_front(spent.map(|spent| spent.as_secs_f64()));
                 tracing::trace!("{spent:.1?} in each phase, with {:?} there", pace.segments);
             }
         });
