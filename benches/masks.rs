@@ -18,7 +18,7 @@ const WIDTH: usize = 1280;
 const HEIGHT: usize = 608;
 const TARGET_MS: f64 = 0.15;
 
-/// Discs of many sizes that cover about 0.4% of a frame.
+/// Discs of many sizes that cover about 0.5% of a frame.
 fn scores(random: &mut impl Rng) -> Vec<f32> {
     let mut scores = (0..WIDTH * HEIGHT).map(|_| random.random_range(-9.0..-1.0)).collect_vec();
     for _ in 0..60 {

@@ -29,6 +29,9 @@ pub struct Global {
     /// Cores to use [default: all]
     #[arg(long, global = true, env = "FRAMELAKE_THREADS")]
     pub threads: Option<NonZeroUsize>,
+    /// The most segments to label at once, each of up to 32 MiB [default: 12, and 2 for each thread]
+    #[arg(long, global = true, env = "FRAMELAKE_MAX_SEGMENTS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub max_segments: Option<u16>,
     /// The cluster's credentials [default: this user's own, made on first use]
     #[arg(long, global = true, env = "FRAMELAKE_CREDENTIALS", value_name = "FOLDER")]
     pub credentials: Option<PathBuf>,

@@ -29,6 +29,7 @@ mod status;
 mod verify;
 
 use crate::cluster::{self, Credentials};
+use crate::engine::pace;
 use crate::functions;
 use crate::model::device;
 use anyhow::{Result, ensure};
@@ -131,6 +132,7 @@ fn start(command: Command, global: &Global) -> Result<()> {
     );
     device::request(global.device);
     rayon::ThreadPoolBuilder::new().num_threads(global.threads.map_or(0, usize::from)).build_global()?;
+    global.max_segments.into_iter().for_each(|segments| pace::allow(segments.into()));
     isolated::install_guard(global);
     // Planning recurses over the query, with large frames in a development build.
     let runtime = tokio::runtime::Builder::new_multi_thread()

@@ -6,7 +6,7 @@
 use crate::profile::{self, Stage};
 use itertools::Itertools;
 use std::collections::VecDeque;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 use tokio::sync::{Mutex, watch};
 
@@ -15,13 +15,20 @@ const RECENT: usize = 16;
 /// Segments arrive in bunches, so more must be on their way than an even flow would need.
 const SLACK: f64 = 2.0;
 
-/// How many should be at the cores, so that they have work at the end of one.
-pub fn fewest() -> usize {
-    2 + rayon::current_num_threads() / 4
+static MOST: OnceLock<usize> = OnceLock::new();
+
+/// Replaces the usual limit. Only the first call counts.
+pub fn allow(segments: usize) {
+    MOST.get_or_init(|| segments);
 }
 
 pub fn most() -> usize {
-    12 + 2 * rayon::current_num_threads()
+    MOST.get().copied().unwrap_or(12 + 2 * rayon::current_num_threads())
+}
+
+/// How many should be at the cores, so that they have work at the end of one.
+pub fn fewest() -> usize {
+    (2 + rayon::current_num_threads() / 4).min(most())
 }
 
 /// Each lies within the one before.

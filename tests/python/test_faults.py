@@ -421,6 +421,15 @@ def test_a_crashing_segment_costs_one_executor(lake, trap, check):
     check(runs=3)
 
 
+def test_a_crash_with_many_segments_in_hand_fails_only_its_own(lake, trap, check):
+    del lake.env["FRAMELAKE_MAX_SEGMENTS"]
+    trap.crash(8)
+    with Cluster(lake) as cluster:
+        last_words(cluster, cluster.start_client(*LABEL))
+        assert sum(executor.poll() is None for executor in cluster.executors) == 1
+    check(failed="v8")
+
+
 def test_a_query_that_crashes_every_executor_ends(lake, trap):
     trap.crash(5)
     with Cluster(lake, executors=1) as cluster:

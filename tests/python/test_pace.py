@@ -31,7 +31,7 @@ class Distant:
     def __call__(self, request):
         if "/segments/" in request.path:
             self.count(1)
-            time.sleep(0.4)
+            time.sleep(0.3)
             self.count(-1)
         request.relay()
 
@@ -42,15 +42,15 @@ def ingest(lake, frames):
     lake.run("ingest", *sorted(lake.folder.glob("*.tif")))
 
 
-@pytest.mark.parametrize("place", ["embedded", "executor"])
+@pytest.mark.parametrize("place", ["embedded", "executor", "limited"])
 def test_more_segments_are_fetched_at_once_from_a_distant_store(tmp_path, minio_program, place):
     frames, distant = noise((VIDEOS, 2, 8, 8)), Distant()
     with Minio(minio_program, tmp_path) as store, proxy(store, distant) as variables:
         lake = Lake(tmp_path / "user", **store.variables, FRAMELAKE_LAKE="s3://bucket/lake", FRAMELAKE_THREADS="1")
         ingest(lake, frames)
         lake.run("model", "add", "m", graphs.save(lake.folder, graphs.brighter_than(0.5)))
-        if place == "embedded":
-            said = lake.run(*LABEL, env=variables).stdout
+        if place != "executor":
+            said = lake.run(*LABEL, *["--max-segments=4"] * (place == "limited"), env=variables).stdout
         else:
             direct, lake.env = lake.env, lake.env | variables
             with Cluster(lake, executors=1) as cluster:
@@ -59,7 +59,7 @@ def test_more_segments_are_fetched_at_once_from_a_distant_store(tmp_path, minio_
                 cluster.executors[0].terminate()
                 assert cluster.executors[0].wait(20) == 0
         # These are the fewest and the most for one thread.
-        assert 2 < distant.most <= 14
+        assert 2 < distant.most <= (4 if place == "limited" else 14)
         assert "The bottleneck is storage" in said
         areas = lake.values("SELECT mask_area(mask) FROM frames ORDER BY video, frame")
         assert areas == list((frames / 4095 > 0.5).sum(axis=(2, 3)).ravel())

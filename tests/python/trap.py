@@ -39,7 +39,8 @@ class Trap:
         subprocess.run(
             [compiler, "-shared", "-fPIC", *flags, "-o", library, Path(__file__).with_suffix(".c")], check=True
         )
-        lake.env["ORT_DYLIB_PATH"] = str(library)
+        # Left to its own pace, the first executor could take all these small segments.
+        lake.env |= {"ORT_DYLIB_PATH": str(library), "FRAMELAKE_MAX_SEGMENTS": "2"}
 
     def crash(self, video):
         (self.folder / f"crash-{video}").touch()
