@@ -82,7 +82,8 @@ def test_a_slow_model_is_blamed_and_its_segments_are_not_hoarded(lake):
         wait_for(has_ended, 120)
         said, _ = client.communicate()
     assert client.returncode == 0 and "The bottleneck is the model" in said
-    assert np.percentile(in_hand, 90) == 2
+    # A third covers the time at the store. It could hold 14.
+    assert 2 <= np.percentile(in_hand, 90) <= 3
     assert 80 <= int(re.search(r"\| model +\| [\d.]+ +\| (\d+)%", said)[1]) <= 100
 
 
