@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from archive import CORES
 from timing import peaks, run
 
 Process = subprocess.Popen[bytes]
@@ -48,6 +49,12 @@ class Cluster(contextlib.ExitStack):
         process, log = self.start("executor", f"--scheduler={self.address}", f"--threads={threads}")
         wait_for(lambda: "working for" in log.read_text(), process)
         return process
+
+    def start_on_all_cores(self) -> None:
+        """A scheduler, and two executors with half of the cores each."""
+        self.start_scheduler()
+        for _ in range(2):
+            self.start_executor(max(1, CORES // 2))
 
     def peak_bytes(self) -> int:
         return sum(sum(peaks(process.pid).values()) for process in self.processes)

@@ -74,9 +74,7 @@ def measure(lake: Lake, relay: Relay) -> bool:
     print(f"\n{FRAMES * COPIES} frames, with MinIO on the same {CORES} cores; medians of {ROUNDS} whole commands.\n")
     results = [compare("embedded")]
     with Cluster(lake.command, lake.work) as cluster:
-        cluster.start_scheduler()
-        for _ in range(2):
-            cluster.start_executor(max(1, CORES // 2))
+        cluster.start_on_all_cores()
         results.append(compare("cluster", *cluster.options))
     different = f"SELECT count(*) FROM frames WHERE mask_iou(mask1, mask{lake.columns}) IS DISTINCT FROM 1"
     assert lake.rows(different) == [["0"]], "masks differ"

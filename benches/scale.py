@@ -16,10 +16,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
-import onnx
-import onnx.parser
 import tifffile
-from archive import CARD, NEAR_FREE_GRAPH
+from archive import near_free_card
 from timing import Run, report, run
 
 ROUNDS = 5
@@ -78,8 +76,7 @@ def metadata_of_one_more(binary: str, lake: Path, film: Path) -> int:
 
 def build(binary: str, work: Path, videos: int) -> Run:
     write_films(work / "incoming", range(videos))
-    onnx.save(onnx.parser.parse_model(NEAR_FREE_GRAPH), work / "model.onnx")
-    (work / "model.toml").write_text(CARD)
+    near_free_card(work)
     (work / "job.toml").write_text(NIGHTLY.read_text().replace("[[ingest]]", '[[ingest]]\nsettle = "0s"'))
     run(binary, "--lake", work / "lake", "model", "add", "plume", work / "model.toml")
     return run(binary, "--lake", work / "lake", "--device", "cpu", "run", work / "job.toml")

@@ -62,9 +62,7 @@ def label(way: str, lake: Lake, card: Path, frames: int) -> tuple[Run, list[list
         return lake.label("model", "--profile"), lake.masks()
     if way == CLUSTER:
         with Cluster(lake.command, work) as cluster:
-            cluster.start_scheduler()
-            for _ in range(2):
-                cluster.start_executor(max(1, CORES // 2))
+            cluster.start_on_all_cores()
             done = lake.label("model", *cluster.options)
             done.peak_bytes += cluster.peak_bytes()
         return done, lake.masks()

@@ -3,9 +3,8 @@
 //! Threads fill and read their own buffers, and take a session only to run it.
 
 use super::batch::{Batch, Conversion, Frame};
-use super::card::Pad;
 use super::device::{Device, DeviceFailure, Placement};
-use super::graph::ends::{HIGH, INSIDE, LOW, MASKS, STARTS, TABLES};
+use super::graph::ends::{MASKS, STARTS, TABLES, plane_names};
 use super::pool::Pool;
 use super::{Bundle, Signature};
 use crate::mask::Runs;
@@ -92,7 +91,7 @@ impl Gpus {
         let (signature, shape) = (&batch.intake.signature, batch.items[0].frame.shape());
         let depth = signature.channels.min(shape.channels.into());
         let size = depth * batch.window().pixels();
-        let names = [LOW, HIGH].into_iter().chain((batch.intake.card.pad == Pad::Zero).then_some(INSIDE));
+        let names = plane_names(batch.intake.card.pad);
         let mut planes =
             names.map(|name| Ok((name, self.allocate(&batch.dims(depth))?))).collect::<Result<Vec<_>>>()?;
         let (mut entries, mut offsets) = (vec![0.0], Vec::new());

@@ -13,16 +13,21 @@ use anyhow::{Context, Result};
 use prost::Message;
 
 /// The frames' two planes, laid out as the graph's own input, but with the frames' channels.
-pub const LOW: &str = "framelake_low";
-pub const HIGH: &str = "framelake_high";
+const LOW: &str = "framelake_low";
+const HIGH: &str = "framelake_high";
 /// Like those, with 1 for a pixel and 0 for padding. Only a card that pads with zeros has it.
-pub const INSIDE: &str = "framelake_inside";
+const INSIDE: &str = "framelake_inside";
 /// 0.0, and then a table for each frame and channel.
 pub const TABLES: &str = "framelake_tables";
 /// For each frame and channel, what to add to a count to find its entry.
 pub const STARTS: &str = "framelake_starts";
 /// A byte for each pixel, in one row: 0 for background, 1 for foreground, and more for an impossible score.
 pub const MASKS: &str = "framelake_masks";
+
+/// The inputs that have a byte for each sample, in the order above.
+pub fn plane_names(pad: Pad) -> impl Iterator<Item = &'static str> {
+    [LOW, HIGH].into_iter().chain((pad == Pad::Zero).then_some(INSIDE))
+}
 
 impl Graph {
     pub fn add_ends(&mut self, card: &Card, signature: &Signature) -> Result<()> {
@@ -41,10 +46,9 @@ impl Graph {
 
         let Signature { batch, height, width, channels, .. } = *signature;
         let planes = signature.arrange(batch, (channels == 1).then_some(1), height, width);
-        let names = [LOW, HIGH].into_iter().chain((card.pad == Pad::Zero).then_some(INSIDE));
         let starts = signature.arrange(batch, Some(channels), Some(1), Some(1));
         self.body.inputs.retain(|other| !Value::decode(other.clone()).is_ok_and(|other| other.name == input.name));
-        self.body.inputs.extend(names.map(|name| value(name, UINT8, &planes)));
+        self.body.inputs.extend(plane_names(card.pad).map(|name| value(name, UINT8, &planes)));
         self.body.inputs.extend([value(TABLES, FLOAT, &[None]), value(STARTS, INT32, &starts)]);
         self.body.outputs = vec![value(MASKS, UINT8, &[None])];
         Ok(())
