@@ -22,8 +22,11 @@ pub mod lake;
 pub mod formats;
 pub mod model;
 
+pub mod events;
 pub mod measure;
 pub mod simulate;
+
+pub mod boxes;
 
 pub mod mask;
 

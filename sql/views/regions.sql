@@ -17,4 +17,4 @@ SELECT
     found['minor_axis'] AS minor_axis,
     found['orientation'] AS orientation,
     found['touches_border'] AS touches_border
-FROM (SELECT video, frame, tick, time_s, unnest(mask_regions(mask)) AS found FROM masks)
+FROM (SELECT video, frame, tick, time_s, unnest(mask_regions(cell)) AS found FROM cells)

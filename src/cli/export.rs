@@ -1,15 +1,16 @@
 use super::{Global, console};
 use crate::engine::Engine;
+use crate::formats::coco::Segmentation;
 use crate::mask::dialect::Dialect;
-use crate::transfer::export::{self, export};
+use crate::transfer::export::{self, Request, export};
 use anyhow::{Result, bail};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Export {
-    /// A column of masks, or image
+    /// A column of masks or boxes, or image
     column: String,
-    /// A folder for png and overlay, and a file for rle-csv. An overlay may also be a .mp4, .mov, .mkv, .webm or .avi
+    /// A folder for png and overlay, and a file for rle-csv and coco. An overlay may also be a .mp4, .mov, .mkv, .webm or .avi
     out: PathBuf,
     #[arg(long, value_enum)]
     format: Format,
@@ -19,6 +20,15 @@ pub struct Export {
     /// For png: write 16-bit images of instance numbers
     #[arg(long)]
     instances: bool,
+    /// For coco: the form of masks [default: rle]
+    #[arg(long, value_enum)]
+    segmentation: Option<Segmentation>,
+    /// For coco: write a list of results, with the images and ids of this dataset
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["predicate", "frames"])]
+    dataset: Option<PathBuf>,
+    /// Export only the frames in this CSV file, which has the columns video and frame
+    #[arg(long, value_name = "FILE")]
+    frames: Option<PathBuf>,
     /// Export only the videos for which this condition on the table videos holds
     #[arg(long = "where", value_name = "PREDICATE")]
     predicate: Option<String>,
@@ -28,24 +38,31 @@ pub struct Export {
 enum Format {
     /// <OUT>/<video>/<frame>.png: masks as 0 and 255, and images with their stored values
     Png,
-    /// The frames, with the masks in green
+    /// The frames stretched for the eye, with masks in green, or with the boxes that score 0.5 or more
     Overlay,
     /// One row of run-length text for each mask or instance
     RleCsv,
+    /// Each box, or each region of a mask, as an annotation
+    Coco,
 }
 
 impl Export {
     pub async fn run(self, global: &Global) -> Result<()> {
-        let format = match (self.format, self.dialect, self.instances) {
-            (Format::Png, None, false) => export::Format::Png,
-            (Format::Png, None, true) => export::Format::LabelPng,
-            (Format::Overlay, None, false) => export::Format::Overlay,
-            (Format::RleCsv, dialect, false) => export::Format::RleCsv(dialect.unwrap_or(Dialect::Rows)),
-            _ => bail!("--dialect goes with --format rle-csv, and --instances with --format png"),
+        let is_for_coco = self.segmentation.is_some() || self.dataset.is_some();
+        let format = match (self.format, self.dialect, self.instances, is_for_coco) {
+            (Format::Png, None, false, false) => export::Format::Png,
+            (Format::Png, None, true, false) => export::Format::LabelPng,
+            (Format::Overlay, None, false, false) => export::Format::Overlay,
+            (Format::RleCsv, dialect, false, false) => export::Format::RleCsv(dialect.unwrap_or(Dialect::Rows)),
+            (Format::Coco, None, false, _) => export::Format::Coco(self.segmentation.unwrap_or_default(), self.dataset),
+            _ => bail!(
+                "--dialect goes with --format rle-csv, --instances with png, and --segmentation and --dataset with coco"
+            ),
         };
         let snapshot = global.snapshot().await?;
         let videos = Engine::new(snapshot.clone(), None).await?.pick_videos(self.predicate.as_deref()).await?;
-        let exported = export(&snapshot, &self.column, &videos, &self.out, format, &console::progress(true)).await?;
+        let request = Request { column: &self.column, videos, frames: self.frames.as_deref(), out: &self.out, format };
+        let exported = export(&snapshot, &request, &console::progress(true)).await?;
         if exported.unlabelled > 0 {
             tracing::warn!("{} frames have no value in '{}', and are left out", exported.unlabelled, self.column);
         }

@@ -1,7 +1,7 @@
 use super::{Global, console, positive, status};
 use crate::formats::extension;
 use crate::mask::dialect::Dialect;
-use crate::transfer::import::{self, Conventions, Imported, Naming, Target, import};
+use crate::transfer::import::{self, CocoOptions, Conventions, Imported, Naming, Target, import};
 use anyhow::{Result, bail, ensure};
 use std::path::{Path, PathBuf};
 
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 pub struct Import {
     /// A new column, or one that was imported before
     column: String,
-    /// A folder or file of PNG masks or of circles, or a CSV file of masks
+    /// A folder or file of PNG masks or of circles, a CSV file of masks, or a COCO file
     path: PathBuf,
     #[command(flatten)]
     files: Files,
@@ -17,13 +17,13 @@ pub struct Import {
 
 #[derive(clap::Args)]
 pub struct Files {
-    /// [default: rle-csv for a .csv file, and otherwise png]
+    /// [default: rle-csv for a .csv file, coco for a .json file, and otherwise png]
     #[arg(long, value_enum)]
     format: Option<Format>,
     /// For rle-csv: rows, kaggle, kaggle-rows or coco, if the file does not say
     #[arg(long)]
     dialect: Option<Dialect>,
-    /// For png: what a name such as shot/000012.png means, if it could be either
+    /// For png and coco: what a name such as shot/000012.png means, if it could be either
     #[arg(long, value_enum)]
     names: Option<Naming>,
     /// For circles: the scale that they were measured with [default: each video's own]
@@ -32,6 +32,15 @@ pub struct Files {
     /// For circles: the table's number for a video's first frame [default: 0]
     #[arg(long, allow_negative_numbers = true)]
     first_frame: Option<i64>,
+    /// For coco: the dataset whose ids a list of results uses
+    #[arg(long, value_name = "FILE")]
+    dataset: Option<PathBuf>,
+    /// For coco: an image with no annotation was not looked at, and is not known to be empty
+    #[arg(long, conflicts_with = "dataset")]
+    skip_empty: bool,
+    /// For coco: store masks with an instance for each object, and not boxes
+    #[arg(long)]
+    masks: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -42,6 +51,8 @@ enum Format {
     RleCsv,
     /// One row for each fragment, with its centre and diameter in mm, and y from the bottom edge
     Circles,
+    /// Boxes with their classes, scores and masks
+    Coco,
 }
 
 impl Import {
@@ -52,25 +63,36 @@ impl Import {
 
 impl Files {
     pub async fn import(self, global: &Global, column: &str, path: &Path, target: Target) -> Result<()> {
-        let format = self.format.unwrap_or(if extension(path) == "csv" { Format::RleCsv } else { Format::Png });
+        let format = self.format.unwrap_or(match extension(path).as_str() {
+            "csv" => Format::RleCsv,
+            "json" => Format::Coco,
+            _ => Format::Png,
+        });
         let conventions = Conventions { mm_per_px: self.mm_per_px, first_frame: self.first_frame.unwrap_or(0) };
         let has_conventions = self.mm_per_px.is_some() || self.first_frame.is_some();
-        let format = match (format, self.dialect, self.names, has_conventions) {
-            (Format::Png, None, naming, false) => import::Format::Png(naming),
-            (Format::RleCsv, dialect, None, false) => import::Format::RleCsv(dialect),
-            (Format::Circles, None, None, _) => import::Format::Circles(conventions),
+        let is_for_coco = self.dataset.is_some() || self.skip_empty || self.masks;
+        let format = match (format, self.dialect, self.names, has_conventions, is_for_coco) {
+            (Format::Png, None, naming, false, false) => import::Format::Png(naming),
+            (Format::RleCsv, dialect, None, false, false) => import::Format::RleCsv(dialect),
+            (Format::Circles, None, None, _, false) => import::Format::Circles(conventions),
+            (Format::Coco, None, naming, false, _) => import::Format::Coco(CocoOptions {
+                naming,
+                dataset: self.dataset,
+                skip_empty: self.skip_empty,
+                as_masks: self.masks,
+            }),
             _ => bail!(
-                "--dialect goes with --format rle-csv, --names with png, and --mm-per-px and --first-frame with circles"
+                "--dialect goes with --format rle-csv, --names with png or coco, --mm-per-px and --first-frame with circles, \
+                and --dataset, --skip-empty and --masks with coco"
             ),
         };
-        let are_circles = matches!(format, import::Format::Circles(_));
-        let Imported { frames, with_instances, replaced, failures } =
+        let Imported { type_name, frames, with_instances, replaced, failures } =
             import(global.snapshot().await?, column, path, format, target).await?;
         failures.iter().for_each(console::report);
-        let what = if are_circles {
-            format!("circles imported for {frames} frames")
-        } else {
-            format!("{frames} masks imported, {with_instances} with instances")
+        let what = match type_name.as_str() {
+            "circles" => format!("circles imported for {frames} frames"),
+            "boxes" => format!("boxes imported for {frames} frames, {} of them as empty", frames - with_instances),
+            _ => format!("{frames} masks imported, {with_instances} with instances"),
         };
         console::print(format!("{column}: {what}, {replaced} in place of others"))?;
         status::warn_of_dependents(global.snapshot().await?, column).await?;

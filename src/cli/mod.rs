@@ -68,11 +68,11 @@ enum Command {
     Status,
     /// Write a column as PNG files or run-length text
     Export(export::Export),
-    /// Read labels into a column: masks from PNG files or run-length text, or circles
+    /// Read labels into a column: masks from PNG files or run-length text, boxes from COCO, or circles
     Import(import::Import),
     /// Replace single masks of a column, in a way that outlasts labelling it again
     Correct(correct::Correct),
-    /// Write a simulated shattered-pellet film, with its true masks and fragments
+    /// Write a simulated film of a shattered pellet or of a wall in infrared, with its true labels
     Simulate(simulate::Simulate),
     /// Run a job file: ingest what is new, label, track, check, and write tables and the report
     Run(run::Run),

@@ -4,7 +4,7 @@ use crate::engine::sample::Sampled;
 use crate::image::planes::Encoded;
 use crate::lake::models;
 use crate::model::comparison::{Comparison, SAME_OBJECT_IOU, Side, compare};
-use crate::model::{Bundle, Signature, Training, calibrate, device, library};
+use crate::model::{Bundle, Signature, Task, Training, calibrate, device, library};
 use anyhow::{Context, Result, ensure};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use tokio::task::block_in_place;
 pub enum Model {
     /// Check a card against its graph, and copy both into the lake as the model's next version
     Add {
-        /// What `segment` will call it
+        /// What `segment` or `detect` will call it
         name: String,
         /// A TOML file that names the ONNX graph and says how to feed it
         card: PathBuf,
@@ -77,6 +77,7 @@ impl Trial {
 
     async fn calibrate(&self, global: &Global) -> Result<()> {
         let ((bundle, signature), card) = (check(&self.card)?, self.card.display());
+        ensure!(bundle.card.task == Task::Segment, "{card}: [int8] applies only to a segmenter");
         ensure!(bundle.card.int8.is_none() && !bundle.card.fp16, "{card}: it has [int8] or `fp16`: remove that first");
         let sample = self.sample(global, 0).await?;
         let ranges = block_in_place(|| calibrate(&bundle, signature, &encoded(&sample)));

@@ -13,13 +13,13 @@ pub struct Report {
     /// Plot training runs against each other instead. --where is then a condition on the table trainings
     #[arg(long, conflicts_with_all = ["column", "frames"])]
     trainings: bool,
-    /// The column of masks
+    /// The column of masks, or of boxes
     #[arg(long, default_value = "mask")]
     column: String,
     /// Report only on the videos for which this condition on the table videos holds
     #[arg(long = "where", value_name = "PREDICATE")]
     predicate: Option<String>,
-    /// The most frames to include: the most doubtful ones, and those around them
+    /// The most frames to include: the most doubtful ones and those around them, or the peaks of the hottest events
     #[arg(long, default_value_t = report::USUAL_FRAMES, value_parser = clap::value_parser!(u16).range(..=i64::from(report::MOST_FRAMES)))]
     frames: u16,
 }

@@ -1,26 +1,39 @@
 use super::{console, positive};
 use crate::formats::extension;
+use crate::simulate::wall::{self, CELSIUS_PER_COUNT, Campaign};
 use crate::simulate::{Settings, Shot};
 use crate::transfer::simulated;
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Simulate {
-    /// The .cine file to write. The truth goes beside it, in .masks.csv, .circles.csv and .fragments.csv
+    /// A .cine file for a shattered pellet, or a .pcr file for a wall in infrared. The truth goes beside it
     film: PathBuf,
     #[arg(long, default_value_t = 1)]
     seed: u64,
     #[arg(long, default_value_t = 120)]
     frames: u32,
+    /// [default: 1280 for a pellet, 640 for a wall]
+    #[arg(long)]
+    width: Option<u32>,
+    /// [default: 608 for a pellet, 512 for a wall]
+    #[arg(long)]
+    height: Option<u32>,
+    /// [default: 30000 for a pellet, 50 for a wall]
+    #[arg(long, value_parser = positive)]
+    fps: Option<f64>,
+    /// For a wall: the state of the machine and its camera [default: a]
+    #[arg(long, value_enum, ignore_case = true)]
+    campaign: Option<Campaign>,
+    #[command(flatten, next_help_heading = "For a pellet")]
+    pellet: Pellet,
+}
+
+#[derive(clap::Parser, PartialEq)]
+struct Pellet {
     #[arg(long, default_value_t = 40)]
     fragments: u32,
-    #[arg(long, default_value_t = 1280)]
-    width: u32,
-    #[arg(long, default_value_t = 608)]
-    height: u32,
-    #[arg(long, default_value_t = 30000.0, value_parser = positive)]
-    fps: f64,
     /// Longer exposures blur more
     #[arg(long, default_value_t = 1.0, value_parser = positive)]
     exposure_us: f64,
@@ -63,28 +76,54 @@ pub struct Simulate {
 
 impl Simulate {
     pub fn run(self) -> Result<()> {
-        ensure!(extension(&self.film) == "cine", "the film's name must end in .cine");
+        match extension(&self.film).as_str() {
+            "cine" => self.shot(),
+            "pcr" => self.wall(),
+            _ => bail!("the film's name must end in .cine for a pellet, or in .pcr for a wall"),
+        }
+    }
+
+    fn wall(self) -> Result<()> {
+        ensure!(
+            self.pellet == clap::Parser::parse_from([""]),
+            "the options for a pellet need a film whose name ends in .cine"
+        );
+        let (campaign, fps) = (self.campaign.unwrap_or(Campaign::A), self.fps.unwrap_or(50.0));
+        ensure!((1.0..=10_000.0).contains(&fps), "an infrared film has from 1 to 10000 frames a second");
+        let film =
+            wall::Film::new(self.seed, campaign, self.width.unwrap_or(640), self.height.unwrap_or(512), self.frames)?;
+        simulated::write_infrared(&film, fps, &self.film, &console::progress(true))?;
+        console::print(format!(
+            "wrote {}: {} frames. Its calibration is celsius_per_count={CELSIUS_PER_COUNT} celsius_at_zero=0",
+            self.film.display(),
+            self.frames
+        ))
+    }
+
+    fn shot(self) -> Result<()> {
+        ensure!(self.campaign.is_none(), "--campaign needs a film whose name ends in .pcr");
+        let Self { film, frames, pellet, .. } = self;
         let shot = Shot::new(Settings {
             seed: self.seed,
-            width: self.width,
-            height: self.height,
-            frames: self.frames,
-            fragments: self.fragments,
-            fps: self.fps,
-            mm_per_px: self.mm_per_px,
-            mean_diameter_mm: self.mean_diameter_mm,
-            speed_m_s: self.speed_m_s,
-            speed_spread: self.speed_spread,
-            angle_deg: self.angle_deg,
-            spread_deg: self.spread_deg,
-            light: self.light,
-            unevenness: self.unevenness,
-            front_light: self.front_light,
-            dust_density: if self.dust { self.dust_density } else { 0.0 },
-            structure: self.structure,
-            exposure_s: self.exposure_us / 1e6,
+            width: self.width.unwrap_or(1280),
+            height: self.height.unwrap_or(608),
+            frames,
+            fragments: pellet.fragments,
+            fps: self.fps.unwrap_or(30000.0),
+            mm_per_px: pellet.mm_per_px,
+            mean_diameter_mm: pellet.mean_diameter_mm,
+            speed_m_s: pellet.speed_m_s,
+            speed_spread: pellet.speed_spread,
+            angle_deg: pellet.angle_deg,
+            spread_deg: pellet.spread_deg,
+            light: pellet.light,
+            unevenness: pellet.unevenness,
+            front_light: pellet.front_light,
+            dust_density: if pellet.dust { pellet.dust_density } else { 0.0 },
+            structure: pellet.structure,
+            exposure_s: pellet.exposure_us / 1e6,
         })?;
-        let Self { film, frames, fragments, mm_per_px, .. } = self;
+        let Pellet { fragments, mm_per_px, .. } = pellet;
         simulated::write(&shot, &film, &console::progress(true))?;
         console::print(format!(
             "wrote {}: {frames} frames, {fragments} fragments. Ingest it with --mm-per-px {mm_per_px}",

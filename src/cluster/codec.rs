@@ -1,10 +1,10 @@
-//! Our tables, plan node and `segment` in serialised plans. They travel as JSON, with paths
+//! Our tables, plan node and model calls in serialised plans. They travel as JSON, with paths
 //! relative to the lake, and each server joins them to its own store.
 
 use crate::engine::receipts::LabelTable;
 use crate::engine::work::{Job, LabelTask, Unit};
 use crate::functions::failure::to_datafusion;
-use crate::functions::{Models, Segment};
+use crate::functions::{Inference, ModelCall};
 use crate::lake::{Column, Manifest, Snapshot, Store};
 use crate::tables::frames::ScanTask;
 use crate::tables::measured::{self, MeasureTask};
@@ -73,11 +73,13 @@ impl Codec {
     }
 
     fn encode_function(function: &ScalarUDF, buffer: &mut Vec<u8>) -> Result<()> {
-        function.inner().downcast_ref::<Segment>().map_or(Ok(()), |segment| write(&segment.models, buffer))
+        let call = function.inner().downcast_ref::<ModelCall>();
+        call.map_or(Ok(()), |call| write(&(call.task, &call.inference.models), buffer))
     }
 
     fn decode_function(&self, buffer: &[u8]) -> Result<Arc<ScalarUDF>> {
-        Ok(Arc::new(Segment { store: self.store.clone(), models: read::<Arc<Models>>(buffer)? }.into()))
+        let (task, models) = read(buffer)?;
+        Ok(Arc::new(ModelCall { task, inference: Inference { store: self.store.clone(), models } }.into()))
     }
 }
 

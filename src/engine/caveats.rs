@@ -1,8 +1,9 @@
-//! Tells the user what a sum over tracks or shots cannot show: that masks are missing or outdated.
+//! Tells the user what a sum over tracks or events cannot show: that labels are missing or outdated.
 
 use super::Engine;
+use crate::lake::cells::mask;
 use crate::tables::frames::videos_passing;
-use crate::tables::{Kind, LakeTable, subject};
+use crate::tables::{Kind, LakeTable, subject, watch};
 use anyhow::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
@@ -17,7 +18,8 @@ impl Engine {
         plan.apply_with_subqueries(|node| {
             if let LogicalPlan::TableScan(scan) = node
                 && let Ok(table) = source_as_provider(&scan.source)
-                && let Some(LakeTable { kind: Kind::Measured(_, column), .. }) = table.downcast_ref()
+                && let Some(LakeTable { kind: Kind::Measured(_, column) | Kind::Shift(column, _), .. }) =
+                    table.downcast_ref()
             {
                 scans.push((column.clone(), unnormalize_cols(scan.filters.clone())));
             }
@@ -37,10 +39,15 @@ impl Engine {
             if let Some(reason) = column.outdated {
                 tracing::warn!("the column '{name}' is outdated until you label it again: {reason}");
             }
-            if let [first, others @ ..] = &subject::partly_labelled(&self.snapshot, name, videos).await?[..] {
+            let (partly, advice) = if self.snapshot.column(name)?.data_type()? == mask::data_type() {
+                (subject::partly_labelled(&self.snapshot, name, videos).await?, ": see unlabelled_frames in shots")
+            } else {
+                (watch::partly_labelled(&self.snapshot, name, videos).await?, "")
+            };
+            if let [first, others @ ..] = &partly[..] {
                 let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
                 tracing::warn!(
-                    "results are incomplete, since '{name}' lacks frames of the video '{first}'{others}: see unlabelled_frames in shots"
+                    "results are incomplete, since '{name}' lacks frames of the video '{first}'{others}{advice}"
                 );
             }
         }

@@ -1,7 +1,7 @@
 //! A label's expression: checked, hashed, and evaluated on a segment's rows.
 
 use crate::functions::failure::fails_the_task;
-use crate::functions::{self, Segment};
+use crate::functions::{self, Inference, ModelCall};
 use crate::lake::cells::{image, type_name};
 use crate::lake::sidecar::Values;
 use crate::lake::{Definition, hash_of};
@@ -36,11 +36,11 @@ pub struct Expression {
 }
 
 impl Expression {
-    pub fn compile(text: &str, frames: &Schema, segment: &Segment) -> Result<Self> {
+    pub fn compile(text: &str, frames: &Schema, inference: &Inference) -> Result<Self> {
         let mut context = SessionContext::new_with_config(super::configure(SessionConfig::new()));
-        functions::register_all(&mut context, Some(segment.clone()))?;
+        functions::register_all(&mut context, Some(inference))?;
         let parsed = context.parse_sql_expr(text, &DFSchema::try_from(frames.clone())?)?;
-        let definition = define(text, &parsed, frames, segment)?;
+        let definition = define(text, &parsed, frames)?;
 
         let inputs = slice::project(frames, definition.inputs.iter().map(String::as_str))?;
         let borrows = only_our_functions_read_image(&parsed)?;
@@ -115,7 +115,7 @@ fn only_our_functions_read_image(expression: &Expr) -> Result<bool> {
 }
 
 /// Refuses what is not a function of one row, and hashes all that the result depends on.
-fn define(text: &str, parsed: &Expr, frames: &Schema, segment: &Segment) -> Result<Definition> {
+fn define(text: &str, parsed: &Expr, frames: &Schema) -> Result<Definition> {
     let mut nodes = Vec::new();
     parsed.apply(|node| {
         nodes.push(node);
@@ -126,8 +126,8 @@ fn define(text: &str, parsed: &Expr, frames: &Schema, segment: &Segment) -> Resu
         match node {
             Expr::ScalarFunction(call) => {
                 revisions.extend(functions::revision(call.name()).map(|revision| (call.name(), revision)));
-                if call.func.inner().is::<Segment>() {
-                    let model = segment.model(call.args.first().and_then(Expr::as_literal))?;
+                if let Some(function) = call.func.inner().downcast_ref::<ModelCall>() {
+                    let model = function.model(call.args.first().and_then(Expr::as_literal))?;
                     models.insert(model.name.clone(), model.hash.clone());
                 } else {
                     ensure!(
@@ -180,13 +180,13 @@ type Physical = Arc<dyn PhysicalExpr>;
 fn share_calls(body: Physical, first_column: usize) -> Result<(Vec<Physical>, Physical)> {
     let mut calls = Vec::new();
     body.apply(|node| {
-        calls.extend(ScalarFunctionExpr::try_downcast_func::<Segment>(node.as_ref()).map(|_| node.clone()));
+        calls.extend(ScalarFunctionExpr::try_downcast_func::<ModelCall>(node.as_ref()).map(|_| node.clone()));
         Ok(TreeNodeRecursion::Continue)
     })?;
     let shared = calls.into_iter().duplicates().collect_vec();
     let body = body.transform_down(|node| {
         Ok(match shared.iter().position(|call| **call == *node) {
-            Some(i) => Transformed::yes(Arc::new(Column::new("segment", first_column + i)) as Physical),
+            Some(i) => Transformed::yes(Arc::new(Column::new("model_call", first_column + i)) as Physical),
             None => Transformed::no(node),
         })
     })?;

@@ -86,7 +86,7 @@ impl Engine {
         let (snapshot, manifest) = (&self.snapshot, &self.snapshot.manifest);
         slice::check_column_name(request.column)?;
         let videos = self.pick_videos(request.predicate).await?;
-        let expression = Expression::compile(request.expression, &*slice::schema(manifest)?, &self.segment)?;
+        let expression = Expression::compile(request.expression, &*slice::schema(manifest)?, &self.inference)?;
         let column = Column::new(&expression.data_type, Some(expression.definition.clone()))?;
         let replaces = change::check(manifest, request, &expression.definition)?;
         change::continue_column(manifest, manifest, request.column, &column)?;
@@ -150,7 +150,7 @@ impl Engine {
         units: &[Unit],
         progress: &ProgressBar,
     ) -> Result<Vec<Receipt>> {
-        let mut models = Models::clone(&self.segment.models);
+        let mut models = Models::clone(&self.inference.models);
         models.by_name.retain(|name, _| definition.models.contains_key(name));
         let job = Job {
             manifest: self.snapshot.manifest.clone(),

@@ -15,7 +15,7 @@ pub mod work;
 
 pub use remote::Cluster;
 
-use crate::functions::{self, Segment};
+use crate::functions::{self, Inference, ModelCall};
 use crate::lake::Snapshot;
 use crate::tables::{self, LakeTable, slice};
 use anyhow::{Context, Result, ensure};
@@ -51,7 +51,7 @@ pub struct NoVideoMatches(String);
 /// Queries one version of a lake.
 pub struct Engine {
     snapshot: Arc<Snapshot>,
-    segment: Segment,
+    inference: Inference,
     embedded: SessionContext,
     cluster: Option<(Arc<dyn Cluster>, SessionContext)>,
 }
@@ -59,9 +59,9 @@ pub struct Engine {
 impl Engine {
     /// With `cluster`, queries and labels run there. It is not contacted until there is work for it.
     pub async fn new(snapshot: Arc<Snapshot>, cluster: Option<Arc<dyn Cluster>>) -> Result<Self> {
-        let segment = Segment::of(&snapshot).await?;
+        let inference = Inference::of(&snapshot).await?;
         let furnish = |mut context: SessionContext| -> Result<SessionContext> {
-            functions::register_all(&mut context, Some(segment.clone()))?;
+            functions::register_all(&mut context, Some(&inference))?;
             tables::register_all(&context, &snapshot)?;
             Ok(context)
         };
@@ -71,7 +71,7 @@ impl Engine {
             Some(cluster) => Some((cluster.clone(), furnish(SessionContext::new_with_state(cluster.session()?))?)),
             None => None,
         };
-        Ok(Self { snapshot, segment, embedded, cluster })
+        Ok(Self { snapshot, inference, embedded, cluster })
     }
 
     fn context(&self) -> &SessionContext {
@@ -174,7 +174,7 @@ fn needs_this_process(node: &LogicalPlan) -> bool {
 fn has_changing_function(node: &LogicalPlan) -> bool {
     let changes = |expr: &Expr| {
         Ok(matches!(expr, Expr::ScalarFunction(call)
-            if call.func.signature().volatility != Volatility::Immutable && !call.func.inner().is::<Segment>()))
+            if call.func.signature().volatility != Volatility::Immutable && !call.func.inner().is::<ModelCall>()))
     };
     node.expressions().iter().any(|expr| expr.exists(changes).unwrap_or(true))
 }

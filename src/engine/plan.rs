@@ -30,8 +30,10 @@ fn key(definition: &Definition, slice: &Slice) -> String {
     let segment = &slice.segment;
     let files =
         slice.sidecars.iter().chain(&slice.corrections).map(|(name, file)| (name.as_str(), &file.hash, file.first_row));
+    let background = slice.background.iter().map(|background| (BACKGROUND, &background.key, 0));
+    let calibration = slice.calibration.as_ref().map(hash_of);
     let sidecars: Vec<_> =
-        files.chain(slice.background.iter().map(|background| (BACKGROUND, &background.key, 0))).collect();
+        files.chain(background).chain(calibration.iter().map(|hash| (slice::CALIBRATION, hash, 0))).collect();
     hash_of(&(
         &definition.hash,
         &segment.id,

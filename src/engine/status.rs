@@ -57,14 +57,14 @@ impl Engine {
     }
 
     async fn outdated(&self, name: &str, stored: &Definition) -> Result<Option<String>> {
-        let current = &self.segment.models.by_name;
+        let current = &self.inference.models.by_name;
         if let Some((model, _)) =
             stored.models.iter().find(|&(model, hash)| current.get(model).is_none_or(|model| model.hash != *hash))
         {
             return Ok(Some(format!("the model '{model}' has changed")));
         }
         let expression =
-            match Expression::compile(&stored.expression, &*slice::schema(&self.snapshot.manifest)?, &self.segment) {
+            match Expression::compile(&stored.expression, &*slice::schema(&self.snapshot.manifest)?, &self.inference) {
                 Ok(expression) if expression.definition == *stored => expression,
                 Ok(_) => return Ok(Some("a function, or the type of an input, has changed".into())),
                 Err(error) => return Ok(Some(format!("its expression no longer applies: {}", describe(&error)))),

@@ -5,7 +5,7 @@ use super::expression::Expression;
 use super::guard::{Attempt, SET_ASIDE, Verdict};
 use super::pace::{Phase, Turn};
 use crate::functions::failure::describe;
-use crate::functions::{Models, Segment};
+use crate::functions::{Inference, Models};
 use crate::lake::entries::Sidecar;
 use crate::lake::sidecar::Values;
 use crate::lake::{Definition, FileRef, Manifest, Store, StoreFailure};
@@ -98,8 +98,8 @@ impl LabelTask {
         let Job { manifest, definition, models, folder, .. } = &self.job;
         ensure!(folder.starts_with("data/"), "a run writes only under data/, not in {folder}");
         self.store.expect_lake(&manifest.lake_id).await?;
-        let segment = Segment { store: self.store.clone(), models: models.clone() };
-        let expression = Expression::compile(&definition.expression, &*slice::schema(manifest)?, &segment)?;
+        let inference = Inference { store: self.store.clone(), models: models.clone() };
+        let expression = Expression::compile(&definition.expression, &*slice::schema(manifest)?, &inference)?;
         ensure!(
             expression.definition == *definition,
             "this executor's functions are not the client's: run the same framelake version on both"

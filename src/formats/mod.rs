@@ -1,9 +1,12 @@
 //! Files that other programs read and write: films, label images, tables of labels, and sheets.
 
 pub mod circle_csv;
+pub mod coco;
 pub mod film;
+pub mod frame_list;
 mod headed;
 pub mod movie;
+pub mod overlay;
 pub mod picture;
 pub mod rle_csv;
 pub mod sheet;

@@ -49,7 +49,7 @@ pub fn label_image(mask: &Mask) -> Result<Image> {
 }
 
 /// Each sample from 0 to 255, with the frame's range stretched for the eye.
-fn stretched(image: &Image) -> Vec<u8> {
+pub(super) fn stretched(image: &Image) -> Vec<u8> {
     let mut table = [0.0; 1 << 16];
     Scale { to: Some(255.0), ..Scale::new(Method::Minmax, None, None) }.fit(image).fill(0, &mut table);
     image.samples.iter().map(|&sample| (table[usize::from(sample)] + 0.5) as u8).collect()
@@ -66,19 +66,6 @@ pub fn jpeg(image: &Image) -> Result<Vec<u8>> {
         colour,
     )?;
     Ok(file)
-}
-
-/// The frame, stretched for the eye, with the mask tinted green.
-pub fn overlay(image: &Image, mask: &Mask) -> Result<Image> {
-    let Shape { width, height, channels, .. } = image.shape;
-    anyhow::ensure!((mask.width, mask.height) == (width, height), "the mask and the frame differ in size");
-    let rgb = |pixel: &[u8]| [0, 1, 2].map(|channel| u16::from(pixel[channel % pixel.len()]));
-    let mut pixels = stretched(image).chunks_exact(channels.into()).map(rgb).collect_vec();
-    for at in mask.foreground().iter().flatten() {
-        let [r, g, b] = pixels[at as usize];
-        pixels[at as usize] = [r / 3, g / 3 + 170, b / 3];
-    }
-    Image::new(Shape::new(width, height, 3, 8)?, pixels.into_flattened())
 }
 
 /// Reads a mask or a label image. 0 is the background. A single other value is a plain mask,

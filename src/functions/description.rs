@@ -1,6 +1,6 @@
 //! A function's parameters and documentation, from which its type check and its page both come.
 
-use crate::lake::cells::{circles, image, mask};
+use crate::lake::cells::{boxes, calibration, circles, image, mask};
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::{Signature, Volatility};
@@ -14,7 +14,9 @@ pub static IMMUTABLE: LazyLock<Signature> = LazyLock::new(|| Signature::user_def
 pub enum Kind {
     Image,
     Mask,
+    Boxes,
     Circles,
+    Calibration,
     Text,
     Integer,
     Number,
@@ -37,7 +39,9 @@ impl Kind {
         match self {
             Self::Optional(kind) => kind.noun(),
             Self::Image => "an image",
+            Self::Boxes => "boxes",
             Self::Circles => "circles",
+            Self::Calibration => "a calibration",
             Self::Mask => "a mask",
             Self::Text => "text",
             Self::Integer => "a whole number",
@@ -49,7 +53,9 @@ impl Kind {
         match self {
             Self::Optional(kind) => kind.data_type(),
             Self::Image => image::data_type(),
+            Self::Boxes => boxes::data_type(),
             Self::Circles => circles::data_type(),
+            Self::Calibration => calibration::data_type(),
             Self::Mask => mask::data_type(),
             Self::Text => DataType::Utf8,
             Self::Integer => DataType::Int64,
@@ -60,10 +66,10 @@ impl Kind {
     fn accepts(self, given: &DataType) -> bool {
         match (self, given, self.data_type()) {
             (Self::Optional(kind), ..) => kind.accepts(given),
-            (Self::Circles, DataType::List(item), DataType::List(wanted)) => {
+            (Self::Boxes | Self::Circles, DataType::List(item), DataType::List(wanted)) => {
                 have_same_fields(item.data_type(), wanted.data_type())
             }
-            (Self::Image | Self::Mask, _, wanted) => have_same_fields(given, &wanted),
+            (Self::Image | Self::Mask | Self::Calibration, _, wanted) => have_same_fields(given, &wanted),
             (Self::Text, ..) => given.is_string(),
             (Self::Integer, ..) => given.is_integer(),
             (Self::Number, ..) => given.is_numeric(),
@@ -97,7 +103,8 @@ impl Description {
         }
         let coerce = |(position, (&(_, kind), given)): (usize, (&(&str, Kind), &DataType))| {
             (given.is_null() || kind.accepts(given)).then(|| kind.data_type()).ok_or_else(|| {
-                let cell = [Kind::Image, Kind::Mask, Kind::Circles].into_iter().find(|kind| kind.accepts(given));
+                let cell =
+                    [Kind::Image, Kind::Mask, Kind::Boxes, Kind::Circles].into_iter().find(|kind| kind.accepts(given));
                 let given = cell.map_or_else(|| given.to_string(), |kind| kind.noun().into());
                 plan_datafusion_err!("argument {position} of {} must be {}, but is {given}", self.call(), kind.noun())
             })

@@ -1,23 +1,28 @@
 //! The SQL functions: thin Arrow wrappers around the plain algorithms, each with its documentation.
 
 mod aggregate;
+mod boxes;
 mod circles;
 mod classical;
+mod coco_eval;
 mod description;
 pub mod failure;
 mod image_stats;
+mod inference;
+mod inside;
 mod mask_combine;
 mod mask_measure;
 mod mask_rle;
+mod model_call;
 mod parks;
 mod scalar;
 mod scale_table;
 mod scores;
-mod segment;
 mod track;
 mod weighted;
 
-pub use segment::{Models, Segment};
+pub use inference::{Inference, Models};
+pub use model_call::ModelCall;
 
 use aggregate::Aggregate;
 use datafusion::execution::FunctionRegistry;
@@ -27,8 +32,10 @@ use itertools::Itertools;
 use scalar::Scalar;
 use std::sync::Arc;
 
-const SCALARS: [&Scalar; 15] = [
+const SCALARS: [&Scalar; 21] = [
     &image_stats::IMAGE_STATS,
+    &inside::MASK_STATS,
+    &inside::BOX_STATS,
     &scale_table::SCALE_TABLE,
     &classical::THRESHOLD,
     &circles::FROM_CIRCLES,
@@ -42,30 +49,40 @@ const SCALARS: [&Scalar; 15] = [
     &mask_combine::DIFFERENCE,
     &mask_rle::TO_RLE,
     &mask_rle::FROM_RLE,
+    &boxes::ABOVE,
+    &boxes::OF_CLASS,
+    &boxes::FROM_MASK,
+    &boxes::TO_MASK,
     &parks::CDF,
 ];
 
 const AGGREGATES: [&Aggregate; 5] =
     [&scores::PIXELS, &scores::OBJECTS, &parks::FIT, &weighted::QUANTILE, &weighted::HISTOGRAM];
 
-/// Installs every function. `segment` is left out on servers, where it arrives with each plan,
+/// Installs every function. Model calls are left out on servers, where they arrive with each plan,
 /// knowing the models of the client's lake version.
-pub fn register_all(registry: &mut dyn FunctionRegistry, segment: Option<Segment>) -> datafusion::error::Result<()> {
-    for function in SCALARS.iter().map(|scalar| scalar.udf()).chain(segment.map(ScalarUDF::from)) {
+pub fn register_all(
+    registry: &mut dyn FunctionRegistry,
+    inference: Option<&Inference>,
+) -> datafusion::error::Result<()> {
+    let calls = inference.into_iter().flat_map(ModelCall::all).map(ScalarUDF::from);
+    for function in SCALARS.iter().map(|scalar| scalar.udf()).chain(calls) {
         registry.register_udf(Arc::new(function))?;
     }
     for function in AGGREGATES {
         registry.register_udaf(Arc::new(AggregateUDF::from(*function)))?;
     }
+    registry.register_udaf(Arc::new(AggregateUDF::from(coco_eval::CocoEval)))?;
     registry.register_udwf(Arc::new(WindowUDF::from(track::Track)))?;
     Ok(())
 }
 
 fn descriptions() -> impl Iterator<Item = &'static Description> {
-    [&segment::DESCRIPTION, &track::DESCRIPTION]
+    [&model_call::SEGMENT, &model_call::DETECT, &track::DESCRIPTION]
         .into_iter()
         .chain(SCALARS.iter().map(|scalar| &scalar.description))
         .chain(AGGREGATES.iter().map(|aggregate| &aggregate.description))
+        .chain([&coco_eval::DESCRIPTION])
 }
 
 /// The revision of one of our functions. DataFusion's own have none.

@@ -1,8 +1,11 @@
 //! Frames as plain integers, their stored encoding, and their scaling for a model.
 
 pub mod planes;
+pub mod resize;
 pub mod scale;
 pub mod simd;
+pub mod texture;
+pub mod thermal;
 
 use anyhow::{Result, ensure};
 use std::fmt;

@@ -7,6 +7,7 @@ use super::summary::{Kind, Outcome, SUMMARY_FILE, Step, Summary};
 use super::{Mode, Setting};
 use crate::engine::Engine;
 use crate::functions::failure::describe;
+use crate::lake::cells::boxes;
 use crate::lake::{Manifest, Snapshot, Store, StoreFailure, hash_of};
 use crate::report;
 use crate::transfer::table::{self, Format};
@@ -98,7 +99,8 @@ impl Results<'_> {
         let tables = job.table.iter().map(|table| (Kind::Table, &table.name, Task::Table(table)));
         let report = job.report.iter().map(|report| (Kind::Report, &report.name, Task::Report(report)));
         for (kind, name, task) in tracks.chain(checks).chain(tables).chain(report) {
-            let build = (env!("CARGO_PKG_VERSION"), crate::measure::REVISION, crate::track::REVISION);
+            let build =
+                (env!("CARGO_PKG_VERSION"), crate::measure::REVISION, crate::track::REVISION, crate::events::REVISION);
             let (name, key) = (name.clone(), hash_of(&(build, task)));
             let mut step = Step { kind, name, key, due_because: Some("it is new".into()), outcome: Outcome::default() };
             match self.make_one(&engine, task, &mut step).await {
@@ -174,7 +176,9 @@ impl Results<'_> {
     /// Fills the cache, on the cluster if there is one, so that the other steps only read it.
     async fn track(&self, column: &str) -> Result<Outcome> {
         let engine = Engine::new(self.snapshot.clone(), self.setting.cluster.clone()).await?;
-        let query = format!("SELECT video FROM shots('{}')", column.replace('\'', "''"));
+        let table =
+            if self.snapshot.column(column)?.data_type()? == boxes::data_type() { "to_annotate" } else { "shots" };
+        let query = format!("SELECT DISTINCT video FROM {table}('{}')", column.replace('\'', "''"));
         let batches: Vec<RecordBatch> = engine.execute(Engine::parse(&query)?.remove(0)).await?.try_collect().await?;
         Ok(Outcome { count: Some(batches.iter().map(RecordBatch::num_rows).sum()), ..Outcome::default() })
     }

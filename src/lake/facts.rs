@@ -1,8 +1,9 @@
 //! What users say of a video, by name: its pellet, which of it to measure, and anything else.
 
 use super::entries::Video;
+use crate::image::thermal::Calibration;
 use crate::measure::{Judgement, Roi, frame_ranges};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -13,8 +14,11 @@ pub const ROI: &str = "roi";
 pub const WINDOW_START: &str = "window_start";
 pub const WINDOW_END: &str = "window_end";
 pub const EXCLUDE: &str = "exclude_frames";
+/// The two kinds of temperature calibration.
+pub const LINEAR: [&str; 2] = ["celsius_per_count", "celsius_at_zero"];
+pub const PLANCK: [&str; 4] = ["planck_r", "planck_b", "planck_f", "planck_o"];
 
-/// The facts that framelake itself reads. `videos` always has their columns.
+/// The facts that measuring a shot reads. `videos` always has their columns.
 pub const BUILT_IN: [(&str, FactType); 6] = [
     (PELLET_DIAMETER, FactType::Number),
     (PELLET_LENGTH, FactType::Number),
@@ -79,6 +83,22 @@ impl Video {
             window,
             excluded: self.read(EXCLUDE, ranges)?.unwrap_or_default(),
         })
+    }
+
+    pub fn calibration(&self) -> Result<Option<Calibration>> {
+        Ok(match (self.all_or_none(LINEAR)?, self.all_or_none(PLANCK)?) {
+            (Some(_), Some(_)) => bail!("it has both {} and {}: clear one calibration", LINEAR[0], PLANCK[0]),
+            (Some([per_count, _]), _) if per_count <= 0.0 => bail!("{} must be above 0", LINEAR[0]),
+            (_, Some([r, b, ..])) if r.min(b) <= 0.0 => bail!("{} and {} must be above 0", PLANCK[0], PLANCK[1]),
+            (linear, planck) => linear.map(Calibration::Linear).or(planck.map(Calibration::Planck)),
+        })
+    }
+
+    fn all_or_none<const N: usize>(&self, names: [&str; N]) -> Result<Option<[f64; N]>> {
+        let number = |name: &&str| self.read(name, |text| as_number(text).context("it is not a number"));
+        let numbers: Vec<f64> = names.iter().map(number).flatten_ok().try_collect()?;
+        ensure!([0, N].contains(&numbers.len()), "a calibration needs all of {}", names.join(", "));
+        Ok(numbers.try_into().ok())
     }
 
     fn read<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {

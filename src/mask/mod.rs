@@ -2,7 +2,9 @@
 
 pub mod circles;
 pub mod dialect;
+pub mod inside;
 pub mod matches;
+pub mod polygon;
 pub mod regions;
 mod runs;
 pub mod threshold;

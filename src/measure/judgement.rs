@@ -22,6 +22,12 @@ pub struct Judgement {
     pub excluded: Vec<RangeInclusive<i64>>,
 }
 
+impl Judgement {
+    pub fn uses(&self, frame: i64) -> bool {
+        self.window.contains(&frame) && !self.excluded.iter().any(|range| range.contains(&frame))
+    }
+}
+
 fn items(text: &str) -> impl Iterator<Item = &str> {
     text.split([',', ';', ' ']).filter(|item| !item.is_empty())
 }

@@ -1,4 +1,4 @@
-//! Model cards, ONNX Runtime, and the way from frames to masks.
+//! Model cards, ONNX Runtime, and the way from frames to masks or boxes.
 
 mod batch;
 pub mod builtin;
@@ -7,12 +7,15 @@ mod calibration;
 mod card;
 pub mod comparison;
 mod cpu;
+mod detector;
 pub mod device;
 mod gpu;
 mod graph;
+mod heads;
 pub mod library;
 mod network;
 mod pool;
+mod resize;
 mod segmenter;
 mod signature;
 mod skip;
@@ -20,8 +23,18 @@ mod training;
 
 pub use bundle::Bundle;
 pub use calibration::calibrate;
-pub use card::Card;
+pub use card::{Card, Task};
+pub use detector::Detector;
 pub use device::DeviceFailure;
-pub use segmenter::{Segmenter, frames_run};
+pub use segmenter::Segmenter;
 pub use signature::Signature;
 pub use training::Training;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+static FRAMES_RUN: AtomicU64 = AtomicU64::new(0);
+
+/// How many frames this process has put through any model.
+pub fn frames_run() -> u64 {
+    FRAMES_RUN.load(Ordering::Relaxed)
+}

@@ -1,8 +1,8 @@
-//! A graph on the CPU, as one ONNX Runtime session that all threads share.
+//! A graph that takes floats, as one ONNX Runtime session that all threads share.
 
-use super::Bundle;
-use super::device::Device;
+use super::device::{Device, DeviceFailure, Placement};
 use super::pool::Pool;
+use super::{Bundle, Task};
 use crate::profile::timed_run;
 use anyhow::{Context, Result, bail, ensure};
 use half::f16;
@@ -11,38 +11,65 @@ use itertools::Itertools;
 use ort::AsPointer;
 use ort::session::Session;
 use ort::value::{DynValue, Outlet, Tensor, TensorElementType, TensorRef};
+use std::borrow::Cow;
 use std::ffi::CString;
 use std::ptr::{self, NonNull};
 
 /// A CPU is fastest with one frame on each core, but each run holds a network's activations. Cores
 /// beyond this many help those runs instead of starting more.
 const MAX_RUNS: usize = 8;
+/// One frame is copied while the other is computed.
+const RUNS_ON_A_GPU: usize = 2;
+/// The second input of a DETR as Hugging Face exports it. It says which pixels are not padding.
+const PIXEL_MASK: &str = "pixel_mask";
 
 pub struct Network {
     session: Session,
-    output: usize,
-    names: [CString; 2],
+    device: Device,
+    /// The positions of those that are read.
+    outputs: Vec<usize>,
+    input_names: Vec<CString>,
+    output_names: Vec<CString>,
     turns: Pool<()>,
+}
+
+/// One output of a run.
+pub struct Values<'a> {
+    pub name: &'a str,
+    pub shape: &'a [i64],
+    pub values: Cow<'a, [f32]>,
+    /// The graph gave integers.
+    pub is_whole: bool,
 }
 
 impl Network {
     pub fn load(bundle: &Bundle) -> Result<Self> {
-        let threads = rayon::current_num_threads();
-        let (_folder, path) = bundle.unpack()?;
-        let mut builder = Device::Cpu.session_builder(&Default::default(), threads.saturating_sub(MAX_RUNS))?;
+        Self::load_on(bundle, Device::Cpu, 0)
+    }
+
+    pub fn load_on(bundle: &Bundle, device: Device, gpu: usize) -> Result<Self> {
+        let (threads, (_folder, path)) = (rayon::current_num_threads(), bundle.unpack()?);
+        let (runs, helpers) = if device == Device::Cpu {
+            (threads.min(MAX_RUNS), threads.saturating_sub(MAX_RUNS))
+        } else {
+            (RUNS_ON_A_GPU, 0)
+        };
+        let engines = (device == Device::Tensorrt).then(|| bundle.engine_folder(gpu)).transpose()?;
+        let mut builder = device.session_builder(&Placement { gpu, fp16: false, engines }, helpers)?;
         let session = builder.commit_from_file(path).context("ONNX Runtime cannot load the graph")?;
 
+        let (inputs, all, detects) = (session.inputs(), session.outputs(), bundle.card.task == Task::Detect);
         let names = |outlets: &[Outlet]| outlets.iter().map(Outlet::name).join(", ");
-        ensure!(session.inputs().len() == 1, "the graph must take one input, but takes: {}", names(session.inputs()));
-        let output = match &bundle.card.output_name {
-            Some(name) => session.outputs().iter().position(|output| output.name() == name),
-            None => (session.outputs().len() == 1).then_some(0),
+        let has_mask = detects && matches!(inputs, [_, second] if second.name() == PIXEL_MASK);
+        ensure!(inputs.len() == 1 || has_mask, "the graph must take one input, but takes: {}", names(inputs));
+        let outputs = match &bundle.card.output_name {
+            Some(name) => all.iter().positions(|output| output.name() == name).collect_vec(),
+            None => (0..all.len()).filter(|_| detects || all.len() == 1).collect(),
         };
-        let output = output.with_context(|| {
-            format!("`output_name` must be one of the graph's outputs: {}", names(session.outputs()))
-        })?;
-        let names = [CString::new(session.inputs()[0].name())?, CString::new(session.outputs()[output].name())?];
-        Ok(Self { session, output, names, turns: Pool::new(vec![(); threads.min(MAX_RUNS)]) })
+        ensure!(!outputs.is_empty(), "`output_name` must be one of the graph's outputs: {}", names(all));
+        let input_names = inputs.iter().map(|input| CString::new(input.name())).try_collect()?;
+        let output_names = outputs.iter().map(|&i| CString::new(all[i].name())).try_collect()?;
+        Ok(Self { session, device, outputs, input_names, output_names, turns: Pool::new(vec![(); runs]) })
     }
 
     pub fn input(&self) -> &Outlet {
@@ -50,52 +77,108 @@ impl Network {
     }
 
     pub fn output(&self) -> &Outlet {
-        &self.session.outputs()[self.output]
+        &self.session.outputs()[self.outputs[0]]
     }
 
-    /// Runs the graph on `values`, converted to its input type, and lends `read` the output's shape and values.
+    /// Lends `read` the shape and values of the graph's one output.
     pub fn run<T>(
         &self,
         dims: [usize; 4],
         values: &[f32],
         read: impl FnOnce(&[i64], &[f32]) -> Result<T>,
     ) -> Result<T> {
-        let output = match self.input().dtype().tensor_type() {
-            Some(TensorElementType::Float32) => self.run_on(TensorRef::from_array_view((dims, values))?.ptr()),
+        self.run_all(dims, values, |outputs| {
+            ensure!(
+                !outputs[0].is_whole,
+                "the graph's output is {}, but must be float32 or float16",
+                self.output().dtype()
+            );
+            read(outputs[0].shape, &outputs[0].values)
+        })
+    }
+
+    /// Runs the graph on `values`, converted to its input type.
+    pub fn run_all<T>(
+        &self,
+        dims: [usize; 4],
+        values: &[f32],
+        read: impl FnOnce(&[Values<'_>]) -> Result<T>,
+    ) -> Result<T> {
+        let mask = self.session.inputs().get(1).map(|input| all_ones(input, dims)).transpose()?;
+        let run = |frames| self.run_on(&[frames].into_iter().chain(mask.as_ref().map(AsPointer::ptr)).collect_vec());
+        // torchvision's graphs take one frame, with no axis for the batch.
+        let dims =
+            dims[usize::from(self.input().dtype().tensor_shape().is_some_and(|shape| shape.len() == 3))..].to_vec();
+        let outputs = match self.input().dtype().tensor_type() {
+            Some(TensorElementType::Float32) => run(TensorRef::from_array_view((dims, values))?.ptr()),
             Some(TensorElementType::Float16) => {
-                self.run_on(Tensor::from_array((dims, values.iter().copied().map(f16::from_f32).collect_vec()))?.ptr())
+                run(Tensor::from_array((dims, values.iter().copied().map(f16::from_f32).collect_vec()))?.ptr())
             }
             Some(TensorElementType::Uint8) => {
-                self.run_on(Tensor::from_array((dims, values.iter().map(|&v| v as u8).collect_vec()))?.ptr())
+                run(Tensor::from_array((dims, values.iter().map(|&v| (v + 0.5) as u8).collect_vec()))?.ptr())
             }
             _ => bail!("the graph's input is {}, but must be float32, float16 or uint8", self.input().dtype()),
-        }?;
-        match output.dtype().tensor_type() {
-            Some(TensorElementType::Float32) => {
-                let (shape, values) = output.try_extract_tensor::<f32>()?;
-                read(shape, values)
-            }
-            Some(TensorElementType::Float16) => {
-                let (shape, values) = output.try_extract_tensor::<f16>()?;
-                read(shape, &values.to_f32_vec())
-            }
-            _ => bail!("the graph's output is {}, but must be float32 or float16", output.dtype()),
-        }
+        };
+        let outputs =
+            if self.device == Device::Cpu { outputs? } else { outputs.context(DeviceFailure(self.device))? };
+        let named =
+            outputs.iter().zip(&self.outputs).map(|(output, &i)| Values::of(self.session.outputs()[i].name(), output));
+        read(&named.collect::<Result<Vec<_>>>()?)
     }
 
     /// `ort` lets only one thread run a session, which would mean a copy of the model for each
     /// core. ONNX Runtime's own `Run` is documented as safe to call from many threads.
-    fn run_on(&self, input: *const ort::sys::OrtValue) -> Result<DynValue> {
-        let [input_name, output_name] = self.names.each_ref().map(|name| name.as_ptr());
-        let (session, mut output) = (self.session.ptr().cast_mut(), ptr::null_mut());
-        // SAFETY: the session, the names and the caller's input outlive the call, and each array
-        // has the one element stated. On success, `output` is a new value for us to own.
+    fn run_on(&self, inputs: &[*const ort::sys::OrtValue]) -> Result<Vec<DynValue>> {
+        let [takes, gives] =
+            [&self.input_names, &self.output_names].map(|names| names.iter().map(|name| name.as_ptr()).collect_vec());
+        let (session, mut outputs) = (self.session.ptr().cast_mut(), vec![ptr::null_mut(); gives.len()]);
+        // SAFETY: the session, the names and the caller's inputs outlive the call, and there are as many
+        // values as names. On success, each output is a new value for us to own.
         unsafe {
-            let run = || (ort::api().Run)(session, ptr::null(), &input_name, &input, 1, &output_name, 1, &mut output);
+            let (given, filled) = (inputs.as_ptr(), outputs.as_mut_ptr());
+            let run = || {
+                (ort::api().Run)(
+                    session,
+                    ptr::null(),
+                    takes.as_ptr(),
+                    given,
+                    inputs.len(),
+                    gives.as_ptr(),
+                    gives.len(),
+                    filled,
+                )
+            };
             ort::Error::result_from_status(self.turns.with(|()| timed_run(self.turns.size(), run)))?;
-            let output = NonNull::new(output).context("the graph gave no output")?;
-            Ok(DynValue::from_ptr(output, Some(self.session.allocator())))
+            let own = |output| Some(DynValue::from_ptr(NonNull::new(output)?, Some(self.session.allocator())));
+            outputs.into_iter().map(own).collect::<Option<_>>().context("the graph gave no output")
         }
+    }
+}
+
+fn all_ones(input: &Outlet, [frames, _, height, width]: [usize; 4]) -> Result<Tensor<i64>> {
+    let declared = input.dtype().tensor_shape().into_iter().flat_map(|shape| shape.iter());
+    let dims =
+        declared.zip([frames, height, width]).map(|(&fixed, free)| fixed.try_into().unwrap_or(free)).collect_vec();
+    let ones = vec![1; dims.iter().product()];
+    Ok(Tensor::from_array((dims, ones))?)
+}
+
+impl<'a> Values<'a> {
+    fn of(name: &'a str, output: &'a DynValue) -> Result<Self> {
+        let element = output.dtype().tensor_type();
+        let (shape, values) = match element {
+            Some(TensorElementType::Float32) => {
+                output.try_extract_tensor().map(|(shape, values)| (shape, Cow::Borrowed(values)))
+            }
+            Some(TensorElementType::Float16) => {
+                output.try_extract_tensor::<f16>().map(|(shape, values)| (shape, values.to_f32_vec().into()))
+            }
+            Some(TensorElementType::Int64) => output
+                .try_extract_tensor::<i64>()
+                .map(|(shape, values)| (shape, values.iter().map(|&v| v as f32).collect())),
+            _ => bail!("the graph's output is {}, but must be float32 or float16", output.dtype()),
+        }?;
+        Ok(Self { name, shape, values, is_whole: element == Some(TensorElementType::Int64) })
     }
 }
 

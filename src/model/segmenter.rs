@@ -4,13 +4,13 @@ use super::batch::{Batch, Frame, Intake, Item, Window};
 use super::device::Device;
 use super::gpu::Gpus;
 use super::network::Network;
-use super::{Bundle, Signature, cpu};
+use super::{Bundle, FRAMES_RUN, Signature, cpu};
 use crate::image::planes::Encoded;
 use crate::mask::{Mask, Runs, regions};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use rayon::prelude::*;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// Bytes of input in one run, as floats. A CPU gains from a batch only while it fits its cache.
 const CPU_BATCH_BYTES: usize = 256 << 10;
@@ -27,13 +27,6 @@ pub struct Segmenter {
 enum Runner {
     Cpu(Network),
     Gpus(Gpus),
-}
-
-static FRAMES_RUN: AtomicU64 = AtomicU64::new(0);
-
-/// How many frames this process has put through any model.
-pub fn frames_run() -> u64 {
-    FRAMES_RUN.load(Ordering::Relaxed)
 }
 
 impl Segmenter {

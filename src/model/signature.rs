@@ -3,7 +3,7 @@
 use super::card::Output;
 use super::graph::Graph;
 use super::network::{Network, check_per_pixel};
-use super::{Bundle, Card};
+use super::{Bundle, Card, Task, heads};
 use anyhow::{Context, Result, bail, ensure};
 use ort::value::TensorElementType;
 use serde::{Deserialize, Serialize};
@@ -28,7 +28,7 @@ impl Signature {
     /// Loads the model on the CPU and checks the card against it.
     pub fn probe(bundle: &Bundle) -> Result<Self> {
         let (card, network) = (&bundle.card, Network::load(bundle)?);
-        let (graph, declared) = (Graph::parse(&bundle.graph)?, Self::declared(&network)?);
+        let (graph, declared) = (Graph::parse(&bundle.graph)?, Self::declared(&network, card.task)?);
         card.scale.check(declared.channels)?;
         let bytes = card.scale.to == Some(255.0)
             && card.scale.quantize.is_some()
@@ -39,11 +39,15 @@ impl Signature {
             "the graph takes uint8, so [scale] needs `to = 255` and `quantize`, and no `mean` or `std`"
         );
         ensure!(
-            card.output == Output::Probability || !graph.ends_in_sigmoid(network.output().name()),
+            card.output != Output::Logit || !graph.ends_in_sigmoid(network.output().name()),
             "the graph ends in a sigmoid, so the card needs `output = \"probability\"`"
         );
 
         let (mut signature, alone) = declared.find_multiple(card, &network)?;
+        if card.task == Task::Detect {
+            card.resize.map(|resize| resize.place(&signature, [PROBE_SIZE; 2])).transpose()?;
+            return Ok(signature);
+        }
         if let Some(score) = alone.iter().find(|score| !score.is_nan() && !card.valid_scores().contains(score)) {
             bail!("the graph gave {score}, which is no probability: the card may need `output = \"logit\"`");
         }
@@ -63,7 +67,7 @@ impl Signature {
         Ok(signature)
     }
 
-    fn declared(network: &Network) -> Result<Self> {
+    fn declared(network: &Network, task: Task) -> Result<Self> {
         let dtype = network.input().dtype();
         let dims: Vec<Option<usize>> = dtype
             .tensor_shape()
@@ -74,13 +78,16 @@ impl Signature {
         let (channels_last, channels, batch, height, width) = match dims[..] {
             [batch, Some(channels @ (1 | 3)), height, width] => (false, channels, batch, height, width),
             [batch, height, width, Some(channels @ (1 | 3))] => (true, channels, batch, height, width),
-            [batch, None, None, None] => (false, 1, batch, None, None),
+            [batch, None, None, None] => (false, if task == Task::Detect { 3 } else { 1 }, batch, None, None),
+            [channels @ (None | Some(1 | 3)), height, width] if task == Task::Detect => {
+                (false, channels.unwrap_or(3), Some(1), height, width)
+            }
             _ => bail!("the graph's input is {dtype}, but must be NCHW or NHWC with 1 or 3 channels"),
         };
         Ok(Self { channels_last, channels, batch, height, width, multiple: 1 })
     }
 
-    /// The smallest power of two at whose odd multiples the graph gives a score for each pixel.
+    /// The smallest power of two at whose odd multiples the graph gives what the card says.
     fn find_multiple(self, card: &Card, network: &Network) -> Result<(Self, Vec<f32>)> {
         let attempt = |multiple| {
             let signature = Self { multiple, ..self };
@@ -93,7 +100,10 @@ impl Signature {
                 .find_map(|multiple| attempt(multiple).ok())
                 .map_or_else(|| attempt(128), Ok),
         }
-        .context("the graph does not run as a segmenter (if it needs unusual sizes, set `pad_multiple`)")
+        .with_context(|| {
+            let role = if card.task == Task::Detect { "detector" } else { "segmenter" };
+            format!("the graph does not run as a {role} (if it needs unusual sizes, set `pad_multiple`)")
+        })
     }
 
     /// Runs the graph on a pattern, whose range and mean differ after the first frame.
@@ -104,9 +114,13 @@ impl Signature {
         let level = |i: usize| (i % size * 37 % 101) as f32 / 100.0;
         let values: Vec<f32> =
             (0..frames * size).map(|i| top * if i < size { 0.1 + 0.8 * level(i) } else { level(i).powi(4) }).collect();
-        network.run(self.arrange(frames, self.channels, height, width), &values, |shape, scores| {
-            check_per_pixel(shape, frames, height, width).map(|()| scores.to_vec())
-        })
+        let dims = self.arrange(frames, self.channels, height, width);
+        if card.task == Task::Detect {
+            return network
+                .run_all(dims, &values, |outputs| heads::candidates(card, outputs, [height, width]).map(|_| vec![]));
+        }
+        network
+            .run(dims, &values, |shape, scores| check_per_pixel(shape, frames, height, width).map(|()| scores.to_vec()))
     }
 
     /// In the order of the graph's input.

@@ -42,7 +42,7 @@ pub struct Epoch {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Video {
     pub video: String,
-    /// `training` or `validation`.
+    /// `training`, `validation` or `unlabelled`.
     pub role: String,
     pub frames: i64,
 }

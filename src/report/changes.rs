@@ -93,5 +93,5 @@ pub async fn since_last_definition(snapshot: &Snapshot, column: &str, entries: &
     let changes = futures::stream::iter(entries).map(change).buffered(rayon::current_num_threads());
     let changes: Vec<Option<Change>> = changes.try_collect().await?;
     let shots = changes.into_iter().flatten().sorted_by(|a, b| b.size().total_cmp(&a.size())).collect_vec();
-    Ok(Some(json!({ "before": provenance(&then, column)?, "shots": shots })))
+    Ok(Some(json!({ "before": provenance(&then, column, crate::track::REVISION)?, "shots": shots })))
 }

@@ -2,10 +2,12 @@
 
 mod changes;
 mod distribution;
+mod events;
 mod frames;
 pub mod trainings;
 
 use crate::engine::Engine;
+use crate::lake::cells::boxes;
 use crate::lake::facts::{FactType, as_number};
 use crate::lake::{Snapshot, listing};
 use crate::measure::{Doubt, Shot, Status, Track};
@@ -20,6 +22,7 @@ use std::sync::Arc;
 
 const SCRIPT: &str = concat!(
     include_str!("dom.js"),
+    include_str!("header.js"),
     include_str!("plot.js"),
     include_str!("charts.js"),
     include_str!("sorting.js"),
@@ -59,6 +62,9 @@ pub async fn page(snapshot: &Arc<Snapshot>, request: &Request<'_>, progress: &Pr
     let status = engine.columns().await?.into_iter().find(|column| column.name == request.column);
     let outdated = status.and_then(|column| column.outdated);
     let outdated = outdated.map(|reason| format!("The column '{}' is outdated: {reason}.", request.column));
+    if snapshot.column(request.column)?.data_type()? == boxes::data_type() {
+        return events::page(snapshot, request, &videos, outdated, progress).await;
+    }
     let subjects = Subject::list(snapshot, request.column, |video| videos.contains(video)).await?;
     progress.set_length(subjects.iter().map(|subject| subject.video.frames as u64).sum());
     let entry = async |subject: Subject| {
@@ -73,7 +79,7 @@ pub async fn page(snapshot: &Arc<Snapshot>, request: &Request<'_>, progress: &Pr
     let (frames, doubtful) = frames::choose(snapshot, &entries, request.frames.into()).await?;
     let data = json!({
         "title": if let [only] = &entries[..] { only.shot.video.clone() } else { format!("{} shots", entries.len()) },
-        "made": provenance(snapshot, request.column)?,
+        "made": provenance(snapshot, request.column, crate::track::REVISION)?,
         "warnings": warnings(&entries, outdated),
         "changes": changes::since_last_definition(snapshot, request.column, &entries).await?,
         "shots": entries.iter().map(|entry| shot(snapshot, entry)).collect::<Result<Vec<_>>>()?,
@@ -91,7 +97,7 @@ fn assemble(body: &str, script: &str, data: &Value) -> String {
     page.replace("{{data}}", &data.to_string().replace('<', "\\u003c"))
 }
 
-fn provenance(snapshot: &Snapshot, column: &str) -> Result<Value> {
+fn provenance(snapshot: &Snapshot, column: &str, tracker: u32) -> Result<Value> {
     // A column may be made from another that a model made.
     let lineage = snapshot.manifest.lineage(column).into_values();
     let models = lineage.flat_map(|column| &column.definition).flat_map(|definition| &definition.models);
@@ -101,7 +107,7 @@ fn provenance(snapshot: &Snapshot, column: &str) -> Result<Value> {
         "column": column,
         "expression": snapshot.column(column)?.definition.as_ref().map(|definition| &definition.expression),
         "models": models.unique().map(|(name, hash)| json!({ "name": name, "hash": hash })).collect_vec(),
-        "tracker": crate::track::REVISION,
+        "tracker": tracker,
         "framelake": env!("CARGO_PKG_VERSION"),
     }))
 }

@@ -2,6 +2,7 @@
 
 mod backdrop;
 mod shard;
+pub mod wall;
 
 use crate::image::{Image, Shape};
 use crate::mask::Mask;

@@ -1,8 +1,8 @@
 //! Gives the tables their names. Each is made only when a query names it.
 
+use super::LakeTable;
 use super::provider::STORED;
-use super::views::{DEFAULT_COLUMN, VIEWS, View};
-use super::{LakeTable, slice};
+use super::views::{VIEWS, View};
 use crate::functions::failure::to_datafusion;
 use crate::lake::Snapshot;
 use anyhow::{Context, Result};
@@ -18,8 +18,8 @@ pub fn register_all(context: &SessionContext, snapshot: &Arc<Snapshot>) -> Resul
         .catalog("datafusion")
         .context("the session has no catalogue")?
         .register_schema("public", Arc::new(tables))?;
-    for (name, source) in VIEWS {
-        context.register_udtf(name, Arc::new(View { name, source, snapshot: snapshot.clone() }));
+    for definition in &VIEWS {
+        context.register_udtf(definition.name, Arc::new(View { definition, snapshot: snapshot.clone() }));
     }
     Ok(())
 }
@@ -37,36 +37,33 @@ impl Tables {
             self.snapshot.check_exists()?;
             return Ok(Some(Arc::new(LakeTable::new(kind, self.snapshot.clone())?)));
         }
-        let Some((name, source)) = VIEWS.into_iter().find(|view| view.0 == name) else { return Ok(None) };
+        let Some(definition) = VIEWS.iter().find(|view| view.name == name) else { return Ok(None) };
+        let column = definition.usual_column();
         // The planner also asks for the table `regions` when a query has `regions('truth')`, so this must not fail.
-        if slice::check_masks(&self.snapshot, DEFAULT_COLUMN, name).is_err() {
+        if definition.check(&self.snapshot, &column).is_err() {
             return Ok(None);
         }
-        View { name, source, snapshot: self.snapshot.clone() }.over(DEFAULT_COLUMN).await.map(Some)
+        View { definition, snapshot: self.snapshot.clone() }.over(&column, None).await.map(Some)
     }
 }
 
 /// If a query was not planned because a view's column is missing, says that instead of "not found".
 pub fn explain_absence(snapshot: &Snapshot, error: DataFusionError) -> anyhow::Error {
     let text = error.to_string();
-    let view = VIEWS.iter().find(|(name, _)| text.contains(&format!("table 'datafusion.public.{name}' not found")));
-    view.and_then(|(name, _)| slice::check_masks(snapshot, DEFAULT_COLUMN, name).err()).unwrap_or(error.into())
+    let view = VIEWS.iter().find(|view| text.contains(&format!("table 'datafusion.public.{}' not found", view.name)));
+    view.and_then(|view| view.check(snapshot, &view.usual_column()).err()).unwrap_or(error.into())
 }
 
 fn is_built_in(name: &str) -> bool {
-    STORED.iter().any(|table| table.0 == name) || VIEWS.iter().any(|view| view.0 == name)
+    STORED.iter().any(|table| table.0 == name) || VIEWS.iter().any(|view| view.name == name)
 }
 
 #[async_trait]
 impl SchemaProvider for Tables {
     fn table_names(&self) -> Vec<String> {
-        let has_masks = slice::check_masks(&self.snapshot, DEFAULT_COLUMN, "a view").is_ok();
+        let views = VIEWS.iter().filter(|view| view.check(&self.snapshot, &view.usual_column()).is_ok());
         let stored = STORED.into_iter().map(|table| table.0).filter(|_| self.snapshot.check_exists().is_ok());
-        stored
-            .chain(VIEWS.iter().map(|view| view.0).filter(|_| has_masks))
-            .map(String::from)
-            .chain(self.own.table_names())
-            .collect()
+        stored.chain(views.map(|view| view.name)).map(String::from).chain(self.own.table_names()).collect()
     }
 
     async fn table(&self, name: &str) -> datafusion::error::Result<Option<Arc<dyn TableProvider>>> {

@@ -1,8 +1,9 @@
-//! The scan of `sightings`, `tracks` and `shots`, in which each video is one unit of work.
+//! The scan of `tracks`, `events` and the like, in which each video is one unit of work.
 
 use super::frames::videos_passing;
 use super::subject::Subject;
 use super::units::{Task, UnitExec};
+use super::watch::{self, Watch};
 use crate::lake::{Snapshot, Store, rows};
 use crate::measure::{Shot, Sighting, Track};
 use anyhow::Result;
@@ -16,11 +17,13 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Table {
     Sightings,
     Tracks,
     Shots,
+    /// With the least score of a hot spot.
+    Watched(watch::Table, f64),
 }
 
 impl Table {
@@ -29,6 +32,7 @@ impl Table {
             Self::Sightings => rows::table_fields::<Sighting>(),
             Self::Tracks => rows::table_fields::<Track>(),
             Self::Shots => rows::table_fields::<Shot>(),
+            Self::Watched(table, _) => table.fields(),
         }
     }
 }
@@ -63,12 +67,13 @@ impl Task for MeasureTask {
     }
 
     async fn run(self: Arc<Self>, unit: String) -> Result<RecordBatch> {
-        let (store, subject) = (&self.store, serde_json::from_str::<Subject>(&unit)?);
+        let (store, subject) = (&self.store, || serde_json::from_str::<Subject>(&unit));
         store.expect_lake(&self.request.lake_id).await?;
         let batch = match self.request.table {
-            Table::Sightings => rows::to_table(&subject.rows::<Sighting>(store).await?),
-            Table::Tracks => rows::to_table(&subject.rows::<Track>(store).await?),
-            Table::Shots => rows::to_table(&subject.rows::<Shot>(store).await?),
+            Table::Sightings => rows::to_table(&subject()?.rows::<Sighting>(store).await?),
+            Table::Tracks => rows::to_table(&subject()?.rows::<Track>(store).await?),
+            Table::Shots => rows::to_table(&subject()?.rows::<Shot>(store).await?),
+            Table::Watched(table, _) => table.rows(&serde_json::from_str(&unit)?, store).await,
         };
         Ok(batch?.project(&self.request.projection)?)
     }
@@ -82,11 +87,14 @@ pub(super) async fn scan(
     filters: &[Expr],
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let wanted = videos_passing(snapshot, session, filters).await?;
-    let subjects = Subject::list(snapshot, column, |video| wanted.contains(video)).await?;
     let request = Request { lake_id: snapshot.manifest.lake_id.clone(), table, projection };
-    UnitExec::over(
-        Arc::new(MeasureTask { store: snapshot.store.clone(), request }),
-        &subjects,
-        session.config().target_partitions(),
-    )
+    let (task, wanted) =
+        (Arc::new(MeasureTask { store: snapshot.store.clone(), request }), |video: &str| wanted.contains(video));
+    let partitions = session.config().target_partitions();
+    match table {
+        Table::Watched(_, least_score) => {
+            UnitExec::over(task, &Watch::list(snapshot, column, least_score, wanted).await?, partitions)
+        }
+        _ => UnitExec::over(task, &Subject::list(snapshot, column, wanted).await?, partitions),
+    }
 }

@@ -1,7 +1,8 @@
 //! The stored tables of one lake version, for DataFusion.
 
 use super::listings::{self, ErrorRow, ModelRow};
-use super::{frames, measured, slice, trainings};
+use super::{frames, measured, shift, slice, trainings};
+use crate::events::shift::Shift;
 use crate::functions::failure::to_datafusion;
 use crate::lake::entries::Run;
 use crate::lake::{Snapshot, rows};
@@ -15,7 +16,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Kind {
     Frames,
     Videos,
@@ -23,8 +24,10 @@ pub enum Kind {
     Runs,
     Errors,
     Trainings(trainings::Table),
-    /// Of the masks in this column.
+    /// Of the masks or boxes in this column.
     Measured(measured::Table, String),
+    /// Of the boxes in this column, against this campaign or else what their model learned from.
+    Shift(String, Option<String>),
 }
 
 pub(super) const STORED: [(&str, Kind); 8] = [
@@ -55,6 +58,7 @@ impl LakeTable {
             Kind::Errors => rows::fields::<ErrorRow>(),
             Kind::Trainings(table) => table.fields(),
             Kind::Measured(table, _) => table.fields(),
+            Kind::Shift(..) => rows::fields::<Shift>(),
         };
         Ok(Self { kind, snapshot, schema: Arc::new(Schema::new(fields)) })
     }
@@ -76,6 +80,7 @@ impl LakeTable {
                 return frames::scan(snapshot, session, Arc::new(self.schema.project(&projection)?), filters, limit)
                     .await;
             }
+            Kind::Shift(column, campaign) => rows::to_batch(&shift::rows(snapshot, column, campaign.as_deref()).await?),
             Kind::Videos => listings::videos(snapshot).await,
             Kind::Models => rows::to_batch(&listings::models(snapshot).await?),
             Kind::Runs => rows::to_batch(&snapshot.runs().await?.values().cloned().collect::<Vec<_>>()),

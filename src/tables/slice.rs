@@ -2,7 +2,8 @@
 
 use super::background::Background;
 use crate::formats::film::{Stamp, Timing};
-use crate::lake::cells::{image, mask};
+use crate::image::thermal::Calibration;
+use crate::lake::cells::{calibration, image, mask, type_name};
 use crate::lake::entries::Segment;
 use crate::lake::sidecar::Values;
 use crate::lake::{Entry, Fetched, FileRef, Manifest, Snapshot, Store, rows, segment};
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 pub const IMAGE: &str = "image";
 pub const BACKGROUND: &str = "background";
+pub const CALIBRATION: &str = "calibration";
 /// The columns that come from the index alone.
 pub const PLACE: [&str; 2] = ["video", "frame"];
 /// The columns that come from a segment's stamps.
@@ -26,6 +28,7 @@ pub const STAMPS: [&str; 5] = ["camera_frame", "time_s", "exposure_s", "tick", "
 pub fn schema(manifest: &Manifest) -> Result<SchemaRef> {
     use DataType::{Float64, Int64, Utf8};
     let types = [Utf8, Int64, Int64, Float64, Float64, Int64, Utf8, image::data_type(), image::data_type()];
+    let types = types.into_iter().chain([calibration::data_type()]);
     let mut fields: Vec<Field> =
         built_in().zip(types).map(|(name, data_type)| Field::new(name, data_type, true)).collect();
     for (name, column) in &manifest.columns {
@@ -35,7 +38,7 @@ pub fn schema(manifest: &Manifest) -> Result<SchemaRef> {
 }
 
 fn built_in() -> impl Iterator<Item = &'static str> {
-    PLACE.into_iter().chain(STAMPS).chain([IMAGE, BACKGROUND])
+    PLACE.into_iter().chain(STAMPS).chain([IMAGE, BACKGROUND, CALIBRATION])
 }
 
 pub fn check_column_name(name: &str) -> Result<()> {
@@ -49,10 +52,15 @@ pub fn check_column_name(name: &str) -> Result<()> {
 
 /// `purpose` begins the message.
 pub fn check_masks(snapshot: &Snapshot, column: &str, purpose: &str) -> Result<()> {
+    check_cells(snapshot, column, &mask::data_type(), purpose)
+}
+
+pub fn check_cells(snapshot: &Snapshot, column: &str, wanted: &DataType, purpose: &str) -> Result<()> {
     snapshot.check_exists()?;
+    let cells = if *wanted == mask::data_type() { "masks".into() } else { type_name(wanted) };
     anyhow::ensure!(
-        snapshot.column(column)?.data_type()? == mask::data_type(),
-        "{purpose} needs a column of masks, and '{column}' is not one"
+        snapshot.column(column)?.data_type()? == *wanted,
+        "{purpose} needs a column of {cells}, and '{column}' is not one"
     );
     Ok(())
 }
@@ -73,6 +81,8 @@ pub struct Slice {
     pub corrections: BTreeMap<String, FileRef>,
     /// Only if it is wanted.
     pub background: Option<Background>,
+    /// Likewise.
+    pub calibration: Option<Calibration>,
 }
 
 /// A slice's columns, with the pixels not yet checked or parsed.
@@ -122,6 +132,8 @@ impl Slice {
             let video =
                 videos.get(name).with_context(|| format!("the index has frames of '{name}' but no such video"))?;
             let background = columns.index_of(BACKGROUND).is_ok().then(|| Background::of(own));
+            let calibration = columns.index_of(CALIBRATION).map_or(Ok(None), |_| video.calibration());
+            let calibration = calibration.with_context(|| format!("the video '{name}'"))?;
             slices.extend(own.iter().map(|&segment| {
                 let place = segment.key();
                 let [sidecars, corrections] = [0, 1].map(|kind| {
@@ -136,6 +148,7 @@ impl Slice {
                     sidecars,
                     corrections,
                     background: background.clone(),
+                    calibration,
                 }
             }));
         }
@@ -162,6 +175,7 @@ impl Slice {
                 "frame" => Arc::new(Int64Array::from_iter_values(self.frames())),
                 IMAGE => return store.fetch(&self.segment.pixels).await.map(Column::Pixels),
                 BACKGROUND => self.background.as_ref().context("no background was planned")?.read(store, count).await?,
+                CALIBRATION => calibration::repeated(self.calibration, count),
                 name if STAMPS.contains(&name) => self
                     .stamp_column(name, stamps.get_or_try_init(|| segment::read_stamps(store, &self.segment)).await?)?,
                 _ => self.read_label(store, field).await?,

@@ -1,31 +1,27 @@
 //! Measures one video, or takes the result from the cache.
 
 use super::background::Background;
+use super::kept::{self, File, Rows, to_file};
 use super::slice::{self, Slice};
-use crate::lake::cells::mask;
+use super::watch::Watch;
+use crate::boxes::CONFIDENT;
+use crate::lake::cells::{boxes, mask};
 use crate::lake::entries::Video;
-use crate::lake::{Snapshot, Store, cache, hash_of, parquet_file, rows, segment};
+use crate::lake::{Snapshot, Store, hash_of, segment};
 use crate::measure::{self, Doubt, Frame, Measured, Shot, Sighting, Track};
 use anyhow::{Context, Result, ensure};
 use arrow::datatypes::{Field, Schema, SchemaRef};
-use bytes::Bytes;
 use itertools::Itertools;
-use parquet::basic::{Compression, ZstdLevel};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 use std::sync::Arc;
 
-/// The rows of one of a video's results.
-pub trait Rows: Serialize + DeserializeOwned {
-    const NAME: &str;
-
-    fn of(measured: Measured) -> Vec<Self>;
-
+/// Rows that are kept in pixels, and get their physical units as they are read.
+pub trait Calibrated: Rows<Measured> {
     fn calibrate(&mut self, _: &Video) {}
 }
 
-impl Rows for Sighting {
+impl Rows<Measured> for Sighting {
     const NAME: &str = "sightings";
 
     fn of(measured: Measured) -> Vec<Self> {
@@ -33,7 +29,9 @@ impl Rows for Sighting {
     }
 }
 
-impl Rows for Doubt {
+impl Calibrated for Sighting {}
+
+impl Rows<Measured> for Doubt {
     const NAME: &str = "doubts";
 
     fn of(measured: Measured) -> Vec<Self> {
@@ -41,25 +39,31 @@ impl Rows for Doubt {
     }
 }
 
-impl Rows for Track {
+impl Calibrated for Doubt {}
+
+impl Rows<Measured> for Track {
     const NAME: &str = "tracks";
 
     fn of(measured: Measured) -> Vec<Self> {
         measured.tracks
     }
+}
 
+impl Calibrated for Track {
     fn calibrate(&mut self, video: &Video) {
         Self::calibrate(self, video.mm_per_px);
     }
 }
 
-impl Rows for Shot {
+impl Rows<Measured> for Shot {
     const NAME: &str = "shot";
 
     fn of(measured: Measured) -> Vec<Self> {
         vec![measured.shot]
     }
+}
 
+impl Calibrated for Shot {
     fn calibrate(&mut self, video: &Video) {
         Self::calibrate(self, video.mm_per_px, video.pellet_mm3());
     }
@@ -75,12 +79,6 @@ pub struct Subject {
 
 fn masks(column: &str) -> SchemaRef {
     Arc::new(Schema::new(vec![Field::new(column, mask::data_type(), true)]))
-}
-
-fn to_file<T: Rows>(rows: &[T]) -> Result<(&'static str, Bytes)> {
-    // Each column sets up zstd anew, which for a few rows takes far longer than all else.
-    let codec = if rows.len() < 256 { Compression::UNCOMPRESSED } else { Compression::ZSTD(ZstdLevel::default()) };
-    Ok((T::NAME, parquet_file::write(&rows::to_batch(rows)?, parquet_file::properties().set_compression(codec))?))
 }
 
 impl Subject {
@@ -112,16 +110,8 @@ impl Subject {
         )))
     }
 
-    pub async fn rows<T: Rows>(&self, store: &Store) -> Result<Vec<T>> {
-        let key = self.key()?;
-        let mut rows: Vec<T> = match cache::get(store, &key, T::NAME).await {
-            Some(file) => parquet_file::parse_all(file)?.as_ref().map_or(Ok(vec![]), rows::from_batch)?,
-            None => {
-                let (measured, files) = self.measure(store).await?;
-                futures::future::join_all(files.iter().map(|(name, file)| cache::put(store, &key, name, file))).await;
-                T::of(measured)
-            }
-        };
+    pub async fn rows<T: Calibrated>(&self, store: &Store) -> Result<Vec<T>> {
+        let mut rows: Vec<T> = kept::rows(store, &self.key()?, self.measure(store)).await?;
         rows.iter_mut().for_each(|row| row.calibrate(&self.video));
         Ok(rows)
     }
@@ -130,7 +120,7 @@ impl Subject {
         self.rows(store).await?.pop().context("a video has no summary")
     }
 
-    async fn measure(&self, store: &Store) -> Result<(Measured, [(&'static str, Bytes); 4])> {
+    async fn measure(&self, store: &Store) -> Result<(Measured, Vec<File>)> {
         let (name, judgement, schema) = (self.video.video.clone(), self.video.judgement()?, masks(&self.column));
         let (mut frames, mut sightings) = (Vec::new(), Vec::new());
         for slice in &self.slices {
@@ -159,7 +149,8 @@ impl Subject {
             let measured = measure::measure(&name, &mut frames, sightings, judgement.view);
             tracing::debug!("tracked '{name}'");
             let Measured { sightings, tracks, doubts, shot } = &measured;
-            let files = [to_file(sightings)?, to_file(tracks)?, to_file(doubts)?, to_file(std::slice::from_ref(shot))?];
+            let files =
+                vec![to_file(sightings)?, to_file(tracks)?, to_file(doubts)?, to_file(std::slice::from_ref(shot))?];
             Ok((measured, files))
         };
         tokio::task::spawn_blocking(measure).await?
@@ -175,6 +166,10 @@ pub async fn cache_keys(snapshot: &Snapshot) -> Result<HashSet<String>> {
         if column.data_type()? == mask::data_type() {
             for subject in Subject::list(snapshot, name, |_| true).await? {
                 keys.insert(subject.key()?);
+            }
+        } else if column.data_type()? == boxes::data_type() {
+            for watch in Watch::list(snapshot, name, CONFIDENT, |_| true).await? {
+                keys.insert(watch.key()?);
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Links sightings into tracks. `docs/tracking.md` has the method and its limits.
 
+pub mod assign;
 mod chains;
 mod flight;
 mod stepwise;

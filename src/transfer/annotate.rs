@@ -126,6 +126,6 @@ fn settle(mut video: Video, entries: &[&Entry], notes: &mut Vec<String>) -> Resu
             notes.extend(note.map(|note| format!("{}: {note}", video.video)));
         }
     }
-    video.judgement().with_context(|| format!("{}: '{}'", entries[0].place, video.video))?;
+    video.judgement().and(video.calibration()).with_context(|| format!("{}: '{}'", entries[0].place, video.video))?;
     Ok(video)
 }

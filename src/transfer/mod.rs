@@ -1,10 +1,11 @@
-//! Moves films, masks and sheets between files and the lake.
+//! Moves films, labels and sheets between files and the lake.
 
 pub mod annotate;
 mod cut;
 pub mod export;
 pub mod import;
 pub mod ingest;
+mod matching;
 pub mod settings;
 pub mod simulated;
 pub mod table;

@@ -1,11 +1,12 @@
-//! Writes a simulated shot as a camera file, with its truth beside it.
+//! Writes a simulated film as a camera file, with its truth beside it.
 
 use super::Staged;
-use crate::formats::film::cine_writer;
-use crate::formats::{circle_csv, rle_csv};
+use crate::boxes::Detection;
+use crate::formats::film::{cine_writer, pcr};
+use crate::formats::{circle_csv, coco, rle_csv};
 use crate::mask::circles::Circle;
 use crate::mask::dialect::Dialect;
-use crate::simulate::Shot;
+use crate::simulate::{Shot, wall};
 use anyhow::Result;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
@@ -49,4 +50,34 @@ pub fn write(shot: &Shot, path: &Path, progress: &ProgressBar) -> Result<()> {
     table.flush()?;
     drop(table);
     [masks, circles, fragments, film].into_iter().try_for_each(Staged::finish)
+}
+
+pub fn write_infrared(film: &wall::Film, fps: f64, path: &Path, progress: &ProgressBar) -> Result<()> {
+    let (pixels, boxes) = (Staged::create(path)?, Staged::create(&path.with_extension("boxes.json"))?);
+    let spots = Staged::create(&path.with_extension("hot_spots.csv"))?;
+    let video = path.file_stem().unwrap_or_default().to_string_lossy();
+
+    let (mut pixels_out, mut spots_out) = (BufWriter::new(pixels.file()), csv::Writer::from_writer(spots.file()));
+    let mut boxes_out = coco::Writer::new(BufWriter::new(boxes.file()), Default::default(), None)?;
+    pcr::write_header(&mut pixels_out, film.shape, film.frames, fps)?;
+    spots_out.write_record(["frame", "event", "class", "box_x", "box_y", "box_width", "box_height"])?;
+    progress.set_length(film.frames.into());
+    for frames in Vec::from_iter(0..film.frames).chunks(2 * rayon::current_num_threads()) {
+        for (&frame, (image, truth)) in
+            frames.iter().zip(frames.par_iter().map(|&frame| film.frame(frame)).collect::<Vec<_>>())
+        {
+            pcr::write_frame(&mut pixels_out, &image, f64::from(frame) / fps)?;
+            let id = boxes_out.image(&video, frame.into(), film.shape.width, film.shape.height);
+            for wall::Truth { event, class, rect } in truth {
+                boxes_out.boxes(&id, &[Detection::new(class, None, rect)])?;
+                spots_out.serialize((frame, event, class, rect.x, rect.y, rect.width, rect.height))?;
+            }
+            progress.inc(1);
+        }
+    }
+    pixels_out.flush()?;
+    spots_out.flush()?;
+    boxes_out.finish()?;
+    drop((pixels_out, spots_out));
+    [boxes, spots, pixels].into_iter().try_for_each(Staged::finish)
 }

@@ -5,7 +5,7 @@
 
 use super::packing::Packing;
 use super::timing::always_increase;
-use super::{Clock, Film, Frame, Stamp};
+use super::{Clock, Film, Frame, Stamp, librir};
 use crate::image::{Image, Shape};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
@@ -111,6 +111,7 @@ fn times(frames: &[ProbedFrame], stream: &Stream) -> Option<Vec<f64>> {
 }
 
 pub fn open(path: &Path) -> Result<Film> {
+    ensure!(librir::trailer_bytes(&File::open(path)?)?.is_none(), librir::REFUSAL);
     let probe = probe(path)?;
     let (stream, first) = probe.streams.first().zip(probe.frames.first()).context("it holds no video frames")?;
     ensure!(
@@ -150,9 +151,18 @@ pub fn open(path: &Path) -> Result<Film> {
     let times = times(&probe.frames, stream).or(stated_fps.map(|fps| (0..count).map(|i| i as f64 / fps).collect()));
     let clock = if times.is_some() { Clock::Container } else { Clock::None };
     let ticks = times.as_ref().map_or_else(|| (0..count as i64).collect(), |times| clock.ticks(times));
+    // One of librir's films that has lost its trailer still has next to nothing in its luma plane.
+    let mut is_suspect = stream.pix_fmt == "yuv444p";
     let frames = (0..count).map(move |i| {
+        let image = decoder.read(i + 1 == count)?;
+        is_suspect = is_suspect && image.samples.iter().all(|&luma| luma < 8);
+        ensure!(
+            !is_suspect || i + 1 < count,
+            "all its frames are blacker than black, so it seems that {}",
+            librir::REFUSAL
+        );
         let stamp = Stamp { tick: ticks[i], stamp_s: times.as_ref().map(|times| times[i]), ..Stamp::default() };
-        Ok(Frame { image: decoder.read(i + 1 == count)?, stamp })
+        Ok(Frame { image, stamp })
     });
     let colour_dropped = !rgb && format.components.len() >= 3;
     let notes = colour_dropped.then(|| "only its brightness (luma) is stored".into()).into_iter().collect();

@@ -4,8 +4,10 @@ pub mod cine;
 pub mod cine_writer;
 mod ffmpeg;
 mod guess;
+mod librir;
 mod numbering;
 mod packing;
+pub mod pcr;
 mod photron;
 mod search;
 mod stack;
@@ -59,6 +61,7 @@ pub enum Source {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Cine,
+    Pcr,
     Photron,
     PhotronHeader,
     Tiff,
@@ -70,11 +73,13 @@ impl Kind {
     fn of(path: &Path) -> Option<Self> {
         Some(match super::extension(path).as_str() {
             "cine" => Self::Cine,
+            "pcr" => Self::Pcr,
             "mraw" => Self::Photron,
             "cih" | "cihx" => Self::PhotronHeader,
             "tif" | "tiff" => Self::Tiff,
             "png" | "bmp" | "jpg" | "jpeg" | "pgm" | "ppm" => Self::Still,
-            "mp4" | "m4v" | "mov" | "avi" | "mkv" | "webm" | "mpg" | "mpeg" | "wmv" | "mts" | "y4m" => Self::Video,
+            "mp4" | "m4v" | "mov" | "avi" | "mkv" | "webm" | "mpg" | "mpeg" | "wmv" | "mts" | "y4m" | "h264"
+            | "h265" => Self::Video,
             _ => return None,
         })
     }
@@ -116,12 +121,13 @@ impl Source {
             Self::Sequence(files) => Ok(sequence(files.clone())),
             Self::File(path) => match Kind::of(path) {
                 Some(Kind::Cine) => cine::open(path),
+                Some(Kind::Pcr) => pcr::open(path),
                 Some(Kind::Photron | Kind::PhotronHeader) => photron::open(path),
                 Some(Kind::Video) => ffmpeg::open(path),
                 Some(Kind::Tiff) if tiff::has_several_frames(path) => tiff::open(path),
                 Some(Kind::Tiff | Kind::Still) => Ok(Film::untimed([read_single(path, Stamp::default())].into_iter())),
                 None => bail!(
-                    "not a known kind of film: framelake reads cine, mraw, TIFF, PNG, BMP, JPEG, PGM and ordinary video"
+                    "not a known kind of film: framelake reads cine, mraw, PCR, TIFF, PNG, BMP, JPEG, PGM and ordinary video"
                 ),
             },
         }

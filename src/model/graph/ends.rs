@@ -77,7 +77,7 @@ fn threshold(nodes: &mut Builder, card: &Card, output: &str) -> String {
     let scores = nodes.cast(output, FLOAT);
     let (combine, low, high) = match card.output {
         Output::Logit => ("Or", -1.0, 1.0),
-        Output::Probability => ("And", card.valid_scores().start().next_down(), card.valid_scores().end().next_up()),
+        _ => ("And", card.valid_scores().start().next_down(), card.valid_scores().end().next_up()),
     };
     let (over, under) = (nodes.by("Greater", &scores, low), nodes.by("Less", &scores, high));
     let valid = nodes.op(combine, &[&over, &under]);

@@ -1,9 +1,9 @@
 //! Gives open tracks their next sightings. It works in either direction of time.
 
-use super::assign::{Choices, assign};
 use super::field::{Field, Neighbours};
 use super::noise::{area_cost, deviation, position_cost};
 use super::{GATE, MAX_MISSED, Sighting, Track};
+use crate::track::assign::{Choices, assign};
 use itertools::Itertools;
 
 /// Only the nearest few sightings are candidates, which bounds the work in a crowd.

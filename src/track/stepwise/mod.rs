@@ -1,6 +1,5 @@
 //! Links sightings one frame at a time, which suits objects that are slow, wander or rest.
 
-mod assign;
 mod extend;
 mod field;
 mod noise;

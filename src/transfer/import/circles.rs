@@ -1,12 +1,12 @@
 //! Circles from tables in millimetres. They are stored in pixels, so a later calibration does not move them.
 
 use super::Label;
-use super::matching::{FrameId, Frames, by_frame};
 use crate::formats::circle_csv::{self, Row, Scale};
 use crate::formats::{extension, tree};
 use crate::lake::cells::circles;
 use crate::lake::entries::Video;
 use crate::mask::circles::Circle;
+use crate::transfer::matching::{FrameId, Frames, by_frame};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;

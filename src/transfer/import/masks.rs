@@ -1,7 +1,6 @@
 //! Masks from PNG files and run-length tables.
 
 use super::Label;
-use super::matching::{FrameId, Frames, Naming, by_frame};
 use crate::formats::rle_csv::{self, Row};
 use crate::formats::tree::{self, relative_name};
 use crate::formats::{extension, picture};
@@ -9,6 +8,7 @@ use crate::lake::cells::mask;
 use crate::lake::entries::Video;
 use crate::mask::dialect::Dialect;
 use crate::mask::{Mask, Part};
+use crate::transfer::matching::{FrameId, Frames, Naming, by_frame};
 use anyhow::{Context, Result, ensure};
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;

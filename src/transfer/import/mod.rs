@@ -1,12 +1,14 @@
 //! Stores labels from files as a column. They are source data, and are never recomputed.
 
 mod circles;
+mod coco;
 mod masks;
-mod matching;
 
+pub use super::matching::Naming;
 pub use circles::Conventions;
-pub use matching::Naming;
+pub use coco::Options as CocoOptions;
 
+use super::matching::{FrameId, Frames};
 use crate::lake::cells::type_name;
 use crate::lake::entries::{Segment, Sidecar, Video};
 use crate::lake::sidecar::Values;
@@ -17,7 +19,6 @@ use anyhow::{Context, Result, ensure};
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
 use itertools::Itertools;
-use matching::{FrameId, Frames};
 use rayon::prelude::*;
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
@@ -27,6 +28,7 @@ pub enum Format {
     Png(Option<Naming>),
     RleCsv(Option<Dialect>),
     Circles(Conventions),
+    Coco(CocoOptions),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,7 +40,10 @@ pub enum Target {
 
 #[derive(Default)]
 pub struct Imported {
+    /// What the column holds.
+    pub type_name: String,
     pub frames: usize,
+    /// Or with boxes.
     pub with_instances: usize,
     /// Frames that had another label in the column before.
     pub replaced: usize,
@@ -77,6 +82,16 @@ pub async fn import(
             ensure!(!circles.is_empty() || !failures.is_empty(), "{}: it holds no circles", file());
             return store_all(&snapshot, name, target, circles, failures).await;
         }
+        Format::Coco(options) => {
+            let dataset = coco::read(path, &options)?;
+            let as_masks = options.as_masks || dataset.holds_masks || target == Target::Corrections;
+            let boxes = coco::find(path, dataset, &frames, options.naming, &mut failures)?;
+            if !as_masks {
+                return store_all(&snapshot, name, target, boxes, failures).await;
+            }
+            let masks = boxes.into_iter().map(|(frame, boxes)| (frame, coco::AsMask(boxes))).collect();
+            return store_all(&snapshot, name, target, masks, failures).await;
+        }
     };
     let masks = masks.with_context(file)?;
     ensure!(!masks.is_empty() || !failures.is_empty(), "{}: it holds no masks in that format", file());
@@ -113,7 +128,8 @@ async fn store_all<L: Label>(
             type_name(&L::data_type())
         );
     }
-    let (videos, mut imported) = (snapshot.videos().await?, Imported { failures, ..Imported::default() });
+    let (videos, mut imported) =
+        (snapshot.videos().await?, Imported { failures, type_name: type_name(&L::data_type()), ..Imported::default() });
 
     let work = async |writer: &Writer| {
         let mut sidecars = Vec::new();

@@ -28,6 +28,11 @@ pub struct Frames<'a> {
 }
 
 impl<'a> Frames<'a> {
+    /// They can be found by their numbers alone.
+    pub async fn numbered(snapshot: &'a Snapshot) -> Result<Self> {
+        Ok(Self { videos: snapshot.videos().await?, by_stem: HashMap::new() })
+    }
+
     pub async fn load(snapshot: &'a Snapshot) -> Result<Self> {
         let videos = snapshot.videos().await?;
         let mut paths = videos
@@ -91,6 +96,26 @@ impl<'a> Frames<'a> {
             }
         }
         bail!("no frame in the lake came from a file called '{name}'")
+    }
+
+    /// The frame of each of the image files that another file names, in the same order.
+    pub fn of_files(&self, files: &[&str], naming: Option<Naming>) -> Result<Vec<Result<FrameId>>> {
+        let name = |file: &&str| {
+            let file = file.replace('\\', "/");
+            let file = Path::new(file.trim_start_matches("./"));
+            image_stem(file).unwrap_or(file.into()).to_string_lossy().into_owned()
+        };
+        let by_folder = files
+            .iter()
+            .map(name)
+            .enumerate()
+            .into_group_map_by(|(_, name)| Path::new(name).parent().map(Path::to_owned));
+        let mut frames = Vec::new();
+        for (_, files) in by_folder.into_iter().sorted() {
+            let (positions, names): (Vec<_>, Vec<_>) = files.into_iter().unzip();
+            frames.extend(positions.into_iter().zip(self.in_folder(&names, naming)?));
+        }
+        Ok(frames.into_iter().sorted_by_key(|(position, _)| *position).map(|(_, frame)| frame).collect())
     }
 
     /// The frame of each file in one folder, from its name without the extension.

@@ -1,0 +1,222 @@
+//! Reads COCO files, with the areas and pixels that pycocotools gives them.
+
+use super::{Id, MASKS};
+use crate::boxes::{Detection, Rect};
+use crate::mask::dialect::Dialect;
+use crate::mask::{Mask, Runs, polygon};
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use serde::Deserialize;
+use serde_json::Value;
+use std::collections::HashMap;
+use std::path::Path;
+
+pub struct Dataset {
+    pub pictures: Vec<Picture>,
+    pub categories: HashMap<Id, String>,
+    /// It is an export of a column of masks.
+    pub holds_masks: bool,
+}
+
+#[derive(Deserialize)]
+struct File {
+    #[serde(default)]
+    info: Value,
+    images: Vec<Picture>,
+    #[serde(alias = "annotation")]
+    annotations: Vec<Annotation>,
+    categories: Vec<Category>,
+}
+
+#[derive(Deserialize)]
+struct Category {
+    id: Id,
+    name: String,
+}
+
+#[derive(Deserialize)]
+pub struct Picture {
+    pub id: Id,
+    #[serde(alias = "filename")]
+    pub file_name: String,
+    width: Option<f64>,
+    height: Option<f64>,
+    #[serde(skip)]
+    pub annotations: Vec<Annotation>,
+}
+
+#[derive(Deserialize)]
+pub struct Annotation {
+    image_id: Id,
+    category_id: Id,
+    bbox: Option<Vec<f64>>,
+    segmentation: Option<Outline>,
+    area: Option<f64>,
+    iscrowd: Option<Flag>,
+    score: Option<f64>,
+    /// Only in an export of masks that had instances.
+    pub instance: Option<i32>,
+    #[serde(skip)]
+    pub class: String,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a segmentation must be a list of polygons, or have size and counts")]
+enum Outline {
+    Polygons(Vec<Vec<f64>>),
+    Polygon(Vec<f64>),
+    Runs { size: [u32; 2], counts: Counts },
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Counts {
+    Compressed(String),
+    Plain(Vec<i64>),
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "iscrowd must be 0 or 1")]
+enum Flag {
+    Bool(bool),
+    Number(u8),
+}
+
+fn text_of(path: &Path) -> Result<String> {
+    let mut text = std::fs::read_to_string(path)?;
+    text.drain(..text.len() - text.trim_start_matches('\u{feff}').trim_start().len());
+    Ok(text)
+}
+
+impl Dataset {
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || {
+            let text = text_of(path)?;
+            ensure!(
+                !text.starts_with('['),
+                "it is a list of results, which names images and classes by id alone: pass the file that has those as --dataset"
+            );
+            let File { info, images, annotations, categories } = serde_json::from_str(&text)?;
+            if let Some(id) = images.iter().map(|picture| &picture.id).duplicates().next() {
+                bail!("two images have the id {id}");
+            }
+            if let Some(category) =
+                categories.iter().duplicates_by(|c| &c.id).chain(categories.iter().duplicates_by(|c| &c.name)).next()
+            {
+                bail!("the id or the name of the category '{}' is given twice", category.name);
+            }
+            let categories = categories.into_iter().map(|category| (category.id, category.name)).collect();
+            Self { pictures: images, categories, holds_masks: info[MASKS.0] == MASKS.1 }.with(annotations)
+        };
+        read().with_context(|| path.display().to_string())
+    }
+
+    /// With the results in a file in place of its own annotations. An image that has none was found empty.
+    pub fn with_results(self, path: &Path) -> Result<Self> {
+        let read = || {
+            let text = text_of(path)?;
+            ensure!(!text.starts_with('{'), "it is a whole dataset, so it needs no --dataset");
+            let results: Vec<Annotation> = serde_json::from_str(&text)?;
+            ensure!(results.iter().all(|result| result.score.is_some()), "a result has no score");
+            let area = |result: &Annotation| result.bbox.as_ref().and_then(|bbox| Some(bbox.get(2)? * bbox.get(3)?));
+            Self { holds_masks: false, ..self }
+                .with(results.into_iter().map(|result| Annotation { area: area(&result), ..result }).collect())
+        };
+        read().with_context(|| path.display().to_string())
+    }
+
+    fn with(mut self, annotations: Vec<Annotation>) -> Result<Self> {
+        let numbers = annotations.iter().flat_map(|annotation| annotation.bbox.iter().flatten());
+        ensure!(
+            !(numbers.clone().all(|&number| number <= 1.0) && numbers.clone().any(|number| number.fract() > 0.0)),
+            "its boxes look like shares of the image, but COCO's are in pixels"
+        );
+        let mut by_image = HashMap::<Id, Vec<Annotation>>::new();
+        for annotation in annotations {
+            let id = &annotation.category_id;
+            let class = self
+                .categories
+                .get(id)
+                .with_context(|| format!("an annotation has the category {id}, which is not listed"))?;
+            by_image
+                .entry(annotation.image_id.clone())
+                .or_default()
+                .push(Annotation { class: class.clone(), ..annotation });
+        }
+        self.pictures
+            .iter_mut()
+            .for_each(|picture| picture.annotations = by_image.remove(&picture.id).unwrap_or_default());
+        match by_image.keys().map(Id::to_string).min() {
+            Some(id) => bail!("an annotation is on the image {id}, which is not listed"),
+            None => Ok(self),
+        }
+    }
+}
+
+impl Picture {
+    /// For a frame of this size.
+    pub fn boxes(&self, width: u32, height: u32) -> Result<Vec<Detection>> {
+        let stated = [self.width.unwrap_or(width.into()), self.height.unwrap_or(height.into())];
+        ensure!(
+            stated == [width, height].map(f64::from),
+            "it is {}x{}, but its frame is {width}x{height}",
+            stated[0],
+            stated[1]
+        );
+        let image_id = if let Id::Number(number) = self.id { Some(number) } else { None };
+        self.annotations
+            .iter()
+            .map(|annotation| Ok(Detection { image_id, ..annotation.detection(width, height)? }))
+            .collect()
+    }
+}
+
+impl Annotation {
+    fn detection(&self, width: u32, height: u32) -> Result<Detection> {
+        let runs = self.segmentation.as_ref().map(|outline| outline.runs(width, height)).transpose()?.flatten();
+        let rect = match (self.bbox.as_deref().unwrap_or_default(), &runs) {
+            (&[x, y, width, height], _) if width.min(height) >= 0.0 => Rect { x, y, width, height },
+            ([], Some(runs)) => Rect::of_runs(runs, width),
+            ([], None) => bail!("an annotation has neither a bbox nor a segmentation"),
+            (other, _) => bail!("the bbox {other:?} is not x, y, width and height"),
+        };
+        ensure!(rect.edges().iter().all(|edge| edge.abs() < 1e9), "a bbox lies far outside the frame");
+        ensure!(self.score.is_none_or(|score| (0.0..=1.0).contains(&score)), "a score is not from 0 to 1");
+        // Some labelling tools write an area of 0 for a plain box.
+        let stated = self.area.filter(|&area| area > 0.0 || runs.is_some());
+        Ok(Detection {
+            area: stated.or(runs.as_ref().map(|runs| runs.area().into())).unwrap_or(rect.area()),
+            crowd: matches!(self.iscrowd, Some(Flag::Bool(true) | Flag::Number(1..))),
+            mask: runs.map(|runs| Mask::plain(width, height, runs)),
+            ..Detection::new(&self.class, self.score, rect)
+        })
+    }
+}
+
+impl Outline {
+    /// None for an empty list, which stands for no segmentation.
+    fn runs(&self, width: u32, height: u32) -> Result<Option<Runs>> {
+        let polygons = match self {
+            Self::Polygons(polygons) => &polygons[..],
+            Self::Polygon(polygon) => std::slice::from_ref(polygon),
+            Self::Runs { size, counts } => {
+                ensure!(
+                    *size == [height, width],
+                    "a mask is {}x{}, but its frame is {width}x{height}",
+                    size[1],
+                    size[0]
+                );
+                return Ok(Some(match counts {
+                    Counts::Compressed(text) => Dialect::Coco.decode(text, width, height)?,
+                    Counts::Plain(counts) => {
+                        Runs::from_counts(counts.iter().copied(), width * height)?.transposed(height, width)
+                    }
+                }));
+            }
+        };
+        let pieces =
+            polygons.iter().filter(|corners| !corners.is_empty()).map(|corners| polygon::fill(corners, width, height));
+        let pieces: Vec<Runs> = pieces.try_collect()?;
+        Ok((!pieces.is_empty()).then(|| pieces.iter().flat_map(Runs::iter).collect()))
+    }
+}

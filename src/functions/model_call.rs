@@ -1,0 +1,131 @@
+//! `segment(model, image)` and `detect(model, image)`.
+
+use super::Inference;
+use super::description::{Description, Kind};
+use super::failure::to_datafusion;
+use crate::lake::cells::{boxes, mask};
+use crate::lake::entries::Model;
+use crate::model::{Card, Task};
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
+use datafusion::logical_expr::{
+    ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
+};
+use itertools::Itertools;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, LazyLock};
+
+pub static SEGMENT: Description = Description {
+    name: "segment",
+    revision: 1,
+    parameters: &[("model", Kind::Text), ("image", Kind::Image)],
+    about: "The mask that the newest version of a model gives for the image. The name must be written in quotes.\n\n\
+        `label` runs the model once for each frame. A query runs it once for each call written in it, so call it once,\n\
+        in a CTE, and use the result by name. Put filters inside that CTE, to keep other frames from the model. `ORDER BY`\n\
+        with `LIMIT` spares them only from a CTE before it. An embedded query reports how many frames it ran.",
+    example: "WITH found AS (SELECT frame, segment('builtin/fragments', image) AS m FROM frames WHERE frame < 10)\n\
+        SELECT frame, mask_area(m), mask_to_rle(m, 'rows') FROM found WHERE mask_area(m) > 0",
+};
+
+pub static DETECT: Description = Description {
+    name: "detect",
+    revision: 1,
+    parameters: &[("model", Kind::Text), ("image", Kind::Image)],
+    about: "The [boxes](detections.md#a-column-of-boxes) that the newest version of a detector gives for the image, in the image's\n\
+        own pixels, with the highest score first. It is called as `segment` is.",
+    example: "SELECT frame, cardinality(boxes_above(detect('wall', image), 0.5)) FROM frames WHERE frame < 10",
+};
+
+#[derive(Debug, Clone)]
+pub struct ModelCall {
+    pub task: Task,
+    pub inference: Inference,
+}
+
+fn description(task: Task) -> &'static Description {
+    match task {
+        Task::Segment => &SEGMENT,
+        Task::Detect => &DETECT,
+    }
+}
+
+impl ModelCall {
+    /// One for each task.
+    pub fn all(inference: &Inference) -> [Self; 2] {
+        [Task::Segment, Task::Detect].map(|task| Self { task, inference: inference.clone() })
+    }
+
+    /// The model that a call's first argument names, if it is a literal.
+    pub fn model(&self, argument: Option<&ScalarValue>) -> Result<&Model> {
+        let (name, models) = (argument.and_then(|value| value.try_as_str()?), &self.inference.models.by_name);
+        let name = name.ok_or_else(|| {
+            plan_datafusion_err!("argument 1 of {} must be a model's name in single quotes", self.name())
+        })?;
+        models.get(name).ok_or_else(|| {
+            let names = models.keys().join(", ");
+            plan_datafusion_err!(
+                "the lake has no model '{name}': add it with `framelake model add`, or use one of: {names}"
+            )
+        })
+    }
+}
+
+impl PartialEq for ModelCall {
+    fn eq(&self, other: &Self) -> bool {
+        self.task == other.task && self.inference.models == other.inference.models
+    }
+}
+
+impl Eq for ModelCall {}
+
+impl Hash for ModelCall {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.task, &self.inference.models.lake_id).hash(state);
+    }
+}
+
+impl ScalarUDFImpl for ModelCall {
+    fn name(&self) -> &str {
+        description(self.task).name
+    }
+
+    fn signature(&self) -> &Signature {
+        // The function is deterministic, but the optimiser copies a call into filters unless it
+        // is called volatile.
+        static VOLATILE: LazyLock<Signature> = LazyLock::new(|| Signature::user_defined(Volatility::Volatile));
+        &VOLATILE
+    }
+
+    fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
+        description(self.task).coerce(given)
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(match self.task {
+            Task::Segment => mask::data_type(),
+            Task::Detect => boxes::data_type(),
+        })
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
+        let model = self.model(call.scalar_arguments.first().copied().flatten())?;
+        let Card { task, .. } = serde_json::from_str(&model.card).map_err(|error| to_datafusion(error.into()))?;
+        if task != self.task {
+            return plan_err!(
+                "the model '{}' is for {}, and not for {}",
+                model.name,
+                description(task).name,
+                self.name()
+            );
+        }
+        Ok(Arc::new(Field::new(self.name(), self.return_type(&[])?, true)))
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let model = self.model(if let ColumnarValue::Scalar(name) = &call.args[0] { Some(name) } else { None })?;
+        let images = call.args[1].to_array(call.number_rows)?;
+        // Inference is long, so the runtime must hand this thread's other tasks to another.
+        let values = tokio::task::block_in_place(|| self.inference.run(model, &images));
+        values.map(ColumnarValue::Array).map_err(to_datafusion)
+    }
+}

@@ -1,0 +1,32 @@
+//! Bilinear resizing, with the weights of PyTorch's `interpolate`.
+
+/// For each new position: its first source, and the weights from there on. With `antialias`, shrinking
+/// averages all the pixels that it passes over.
+fn weights(from: usize, to: usize, antialias: bool) -> Vec<(usize, Vec<f32>)> {
+    let step = from as f64 / to as f64;
+    let reach = if antialias { step.max(1.0) } else { 1.0 };
+    let of = |position: usize| {
+        let centre = (position as f64 + 0.5) * step;
+        let sources = (centre - reach + 0.5) as usize..((centre + reach + 0.5) as usize).min(from);
+        let weight = |source: usize| (1.0 - (source as f64 + 0.5 - centre).abs() / reach).max(0.0);
+        let total: f64 = sources.clone().map(weight).sum();
+        (sources.start, sources.map(|source| (weight(source) / total) as f32).collect())
+    };
+    (0..to).map(of).collect()
+}
+
+/// One channel, row by row. Sizes are a height and a width.
+pub fn resize(values: &[f32], from: [usize; 2], to: [usize; 2], antialias: bool) -> Vec<f32> {
+    let [rows, columns] = [0, 1].map(|axis| weights(from[axis], to[axis], antialias));
+    let (mut resized, mut row) = (Vec::with_capacity(to[0] * to[1]), vec![0.0; from[1]]);
+    for (first, weights) in rows {
+        row.fill(0.0);
+        for (source, weight) in values.chunks_exact(from[1]).skip(first).zip(weights) {
+            row.iter_mut().zip(source).for_each(|(sum, value)| *sum += weight * value);
+        }
+        let blend =
+            |(first, weights): &(usize, Vec<f32>)| row[*first..].iter().zip(weights).map(|(v, w)| v * w).sum::<f32>();
+        resized.extend(columns.iter().map(blend));
+    }
+    resized
+}

@@ -1,0 +1,28 @@
+//! From an infrared camera's counts to temperatures.
+
+use serde::{Deserialize, Serialize};
+
+const ZERO_CELSIUS: f64 = 273.15;
+
+/// Temperature rises with the count. The camera's constants must allow for emissivity and the optics.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Calibration {
+    /// Degrees for each count, and degrees Celsius at a count of 0.
+    Linear([f64; 2]),
+    /// R, B, F and O of `kelvin = B / ln(R / (count + O) + F)`.
+    Planck([f64; 4]),
+}
+
+impl Calibration {
+    /// None where Planck's curve gives no temperature.
+    pub fn celsius(self, count: u16) -> Option<f64> {
+        match self {
+            Self::Linear([per_count, at_zero]) => Some(at_zero + per_count * f64::from(count)),
+            Self::Planck([r, b, f, o]) => {
+                let signal = f64::from(count) + o;
+                let kelvin = b / (r / signal + f).ln();
+                (signal > 0.0 && kelvin > 0.0 && kelvin.is_finite()).then_some(kelvin - ZERO_CELSIUS)
+            }
+        }
+    }
+}

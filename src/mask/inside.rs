@@ -1,0 +1,45 @@
+//! What an image holds within a set of pixels.
+
+use super::Runs;
+use crate::image::Image;
+use crate::image::thermal::Calibration;
+use serde::{Deserialize, Serialize};
+
+/// Of no pixels, only the count is known.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Inside {
+    pub pixels: Option<i64>,
+    pub min: Option<i64>,
+    pub max: Option<i64>,
+    pub mean: Option<f64>,
+    /// The first pixel that has the maximum.
+    pub max_x: Option<i64>,
+    pub max_y: Option<i64>,
+    pub min_c: Option<f64>,
+    pub max_c: Option<f64>,
+    pub mean_c: Option<f64>,
+}
+
+impl Inside {
+    /// `runs` must lie within the image.
+    pub fn of(image: &Image, runs: &Runs, calibration: Option<Calibration>) -> Self {
+        let (channels, width) = (usize::from(image.shape.channels), i64::from(image.shape.width));
+        let places = || runs.iter().flat_map(|run| run.start as usize * channels..run.end as usize * channels);
+        let (counts, samples) = (|| places().map(|at| image.samples[at]), f64::from(runs.area()) * channels as f64);
+        let (min, max) = (counts().min(), counts().max());
+        let hottest = places().find(|&at| Some(image.samples[at]) == max).map(|at| (at / channels) as i64);
+        let celsius = |count: u16| calibration?.celsius(count);
+        Self {
+            pixels: Some(runs.area().into()),
+            min: min.map(i64::from),
+            max: max.map(i64::from),
+            mean: max.map(|_| counts().map(u64::from).sum::<u64>() as f64 / samples),
+            max_x: hottest.map(|at| at % width),
+            max_y: hottest.map(|at| at / width),
+            min_c: min.and_then(celsius),
+            max_c: max.and_then(celsius),
+            // Radiance is not linear in temperature, so each pixel is converted.
+            mean_c: max.and(counts().map(celsius).sum::<Option<f64>>()).map(|sum| sum / samples),
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The page for a column of boxes: its events, whether the campaign has shifted, and frames with their boxes.
+
+use super::{Page, Request, assemble, provenance};
+use crate::boxes::CONFIDENT;
+use crate::events::{self, Event};
+use crate::formats::picture;
+use crate::lake::cells::{boxes, image};
+use crate::lake::{Snapshot, listing};
+use crate::tables::shift::{self, NoReference};
+use crate::tables::slice;
+use crate::tables::watch::{self, Watch};
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::{StreamExt, TryStreamExt};
+use indicatif::ProgressBar;
+use itertools::Itertools;
+use serde_json::{Value, json};
+use std::collections::HashSet;
+
+const SCRIPT: &str =
+    concat!(include_str!("dom.js"), include_str!("header.js"), include_str!("sorting.js"), include_str!("events.js"));
+const LISTED_EVENTS: usize = 1000;
+
+pub async fn page(
+    snapshot: &Snapshot,
+    request: &Request<'_>,
+    videos: &HashSet<String>,
+    outdated: Option<String>,
+    progress: &ProgressBar,
+) -> Result<Page> {
+    let (column, labelled) = (request.column, watch::labelled_frames(snapshot, request.column).await?);
+    let watches =
+        Watch::list(snapshot, column, CONFIDENT, |video| videos.contains(video) && labelled.contains_key(video))
+            .await?;
+    progress.set_length(watches.iter().map(|watch| watch.video.frames as u64).sum());
+    let events = async |watch: &Watch| {
+        watch.rows::<Event>(&snapshot.store).await.inspect(|_| progress.inc(watch.video.frames as u64))
+    };
+    let mut events: Vec<Event> = futures::stream::iter(&watches).map(events).buffered(2).try_concat().await?;
+    let heat = |event: &Event| (event.peak_c.is_some(), event.peak_c, event.peak);
+    events.sort_by(|a, b| heat(b).partial_cmp(&heat(a)).unwrap_or(std::cmp::Ordering::Equal));
+
+    let shift = match shift::rows(snapshot, column, None).await {
+        Err(error) if error.is::<NoReference>() => {
+            json!({ "rows": [], "note": format!("Not measured, since {error}.") })
+        }
+        rows => {
+            let is_shown = |campaign: &Option<String>| watches.iter().any(|watch| watch.video.campaign == *campaign);
+            json!({ "rows": rows?.into_iter().filter(|row| is_shown(&row.campaign)).collect_vec() })
+        }
+    };
+    let partly = watch::partly_labelled(snapshot, column, &videos.iter().map(String::as_str).collect()).await?;
+    let uncalibrated = watches.iter().filter(|watch| matches!(watch.video.calibration(), Ok(None)));
+    let lists = [
+        ("Not labelled in every frame, so events are missing or broken", partly),
+        (
+            "No temperature calibration, so peaks are in counts",
+            uncalibrated.map(|watch| watch.video.video.clone()).collect(),
+        ),
+    ];
+    let warnings =
+        lists.iter().filter(|(_, names)| !names.is_empty()).map(|(text, names)| format!("{text}: {}.", listing(names)));
+    let class = |(class, events): (&String, Vec<&Event>)| {
+        let (spots, ufos): (i64, _) =
+            (events.iter().map(|e| e.hot_spots).sum(), events.iter().filter(|e| e.is_ufo).count());
+        json!({ "class": class, "events": events.len(), "hot_spots": spots, "ufos": ufos, "peak_c": events[0].peak_c })
+    };
+    let peaks = events.iter().filter_map(|event| Some((event.video.as_str(), event.peak_frame?))).unique();
+    let data = json!({
+        "title": if let [only] = &watches[..] { only.video.video.clone() } else { format!("{} films", watches.len()) },
+        "made": provenance(snapshot, column, events::REVISION)?,
+        "warnings": outdated.into_iter().chain(warnings).collect_vec(),
+        "least_score": CONFIDENT,
+        "classes": events.iter().into_group_map_by(|event| &event.class).into_iter().sorted_by_key(|group| group.0).map(class).collect_vec(),
+        "events": &events[..events.len().min(LISTED_EVENTS)],
+        "shift": shift,
+        "frames": draw(snapshot, column, &watches, &peaks.take(request.frames.into()).collect_vec()).await?,
+    });
+    Ok(Page { html: assemble(include_str!("events.html"), SCRIPT, &data), shots: watches.len() })
+}
+
+/// In the order of `wanted`.
+async fn draw(snapshot: &Snapshot, column: &str, watches: &[Watch], wanted: &[(&str, i64)]) -> Result<Vec<Value>> {
+    let columns = slice::project(&*slice::schema(&snapshot.manifest)?, [slice::IMAGE, column])?;
+    let mut frames = vec![Value::Null; wanted.len()];
+    for slice in watches.iter().flat_map(|watch| &watch.slices) {
+        let here =
+            wanted.iter().positions(|(video, frame)| slice.frames().contains(frame) && *video == slice.segment.video);
+        let here = here.collect_vec();
+        if here.is_empty() {
+            continue;
+        }
+        let batch = slice.read(&snapshot.store, &columns).await?;
+        for i in here {
+            let ((video, frame), row) = (wanted[i], (wanted[i].1 - slice.segment.first_frame) as usize);
+            let (image, boxes) =
+                (image::get(batch.column(0), row)?.context("no image")?, boxes::get(batch.column(1), row)?);
+            let boxes = boxes.into_iter().flatten().map(|found| {
+                json!({ "class": found.class, "score": found.score, "edges": found.rect.edges().map(|at| (10.0 * at).round() / 10.0) })
+            });
+            frames[i] = json!({
+                "video": video,
+                "frame": frame,
+                "width": image.shape.width,
+                "height": image.shape.height,
+                "jpeg": BASE64_STANDARD.encode(picture::jpeg(&image)?),
+                "boxes": boxes.collect_vec(),
+            });
+        }
+    }
+    Ok(frames)
+}

@@ -1,0 +1,36 @@
+/**
+ * @typedef {object} Made What the figures were computed from.
+ * @property {number} lake_version
+ * @property {?string} lake_time
+ * @property {string} column
+ * @property {?string} expression Null for imported masks.
+ * @property {Record<"name" | "hash", string>[]} models
+ * @property {number} tracker
+ * @property {string} framelake
+ */
+
+/** @param {string} key @param {string} heading @param {string} value @param {string} unit @param {Child} note */
+function tile(key, heading, value, unit, note) {
+  const suffix = unit && value !== MISSING && html("span", { class: "unit" }, ` ${unit}`);
+  return html(
+    "div",
+    { class: "card", "data-key": key },
+    html("dt", {}, heading),
+    html("dd", { class: "value" }, html("span", {}, value), suffix),
+    note && html("dd", { class: "note" }, note),
+  );
+}
+
+/** @param {Made} made @returns {(Node | string)[]} */
+function provenance({ lake_version, lake_time, column, expression, models, tracker, framelake }) {
+  /** @param {string} text @param {string} [title] */
+  const code = (text, title) => html("code", { title }, text);
+  const parts = [
+    [`Lake version ${lake_version}`, lake_time ? ` (${lake_time})` : ""],
+    ["column ", code(column), ...(expression == null ? [" (imported)"] : [" = ", code(expression)])],
+    ...models.map(({ name, hash }) => ["model ", code(name), " ", code(hash.slice(0, 12), hash)]),
+    [`tracker revision ${tracker}`],
+    [`framelake ${framelake}`],
+  ];
+  return parts.flatMap((part, i) => (i ? [" · ", ...part] : part));
+}

@@ -1,0 +1,37 @@
+//! A video's results in the cache: a file for each kind of row, all under one key.
+
+use crate::lake::{Store, cache, parquet_file, rows};
+use anyhow::Result;
+use bytes::Bytes;
+use parquet::basic::{Compression, ZstdLevel};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// One kind of row among all the results `R` of a video.
+pub trait Rows<R>: Serialize + DeserializeOwned {
+    const NAME: &str;
+
+    fn of(results: R) -> Vec<Self>;
+}
+
+pub type File = (&'static str, Bytes);
+
+pub fn to_file<R, T: Rows<R>>(rows: &[T]) -> Result<File> {
+    // Each column sets up zstd anew, which for a few rows takes far longer than all else.
+    let codec = if rows.len() < 256 { Compression::UNCOMPRESSED } else { Compression::ZSTD(ZstdLevel::default()) };
+    Ok((T::NAME, parquet_file::write(&rows::to_batch(rows)?, parquet_file::properties().set_compression(codec))?))
+}
+
+/// From the cache, or else from `compute`, all of whose files are then kept.
+pub async fn rows<R, T: Rows<R>>(
+    store: &Store,
+    key: &str,
+    compute: impl Future<Output = Result<(R, Vec<File>)>>,
+) -> Result<Vec<T>> {
+    if let Some(file) = cache::get(store, key, T::NAME).await {
+        return parquet_file::parse_all(file)?.as_ref().map_or(Ok(vec![]), rows::from_batch);
+    }
+    let (results, files) = compute.await?;
+    futures::future::join_all(files.iter().map(|(name, file)| cache::put(store, key, name, file))).await;
+    Ok(T::of(results))
+}

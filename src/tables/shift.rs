@@ -1,0 +1,65 @@
+//! The table `shift`: each campaign's unseen films against those that a column's model learned from.
+
+use super::watch::{Watch, labelled_frames};
+use crate::boxes::CONFIDENT;
+use crate::events::shift::{Group, LEAST_FILMS, Look, Shift, compare};
+use crate::lake::{Snapshot, models};
+use anyhow::{Result, ensure};
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+use std::collections::{BTreeMap, HashSet};
+
+/// There is nothing to compare with.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoReference(String);
+
+/// With a campaign, its videos are the reference.
+pub async fn rows(snapshot: &Snapshot, column: &str, campaign: Option<&str>) -> Result<Vec<Shift>> {
+    let videos = snapshot.videos().await?.values();
+    let seen: HashSet<String> = match campaign {
+        Some(_) => {
+            videos.filter(|video| video.campaign.as_deref() == campaign).map(|video| video.video.clone()).collect()
+        }
+        None => learned_from(snapshot, column).await?,
+    };
+    let labelled = labelled_frames(snapshot, column).await?;
+    let watches = Watch::list(snapshot, column, CONFIDENT, |video| labelled.contains_key(video)).await?;
+    let mut reads = Vec::new();
+    for watch in &watches {
+        reads.push(async move { anyhow::Ok((&watch.video, watch.rows::<Look>(&snapshot.store).await?)) });
+    }
+    let looks: Vec<_> = futures::stream::iter(reads).buffered(4).try_collect().await?;
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (video, look) in looks {
+        groups.entry((seen.contains(&video.video), video.campaign.clone())).or_default().push(look);
+    }
+    let group = |((is_seen, campaign), films)| {
+        if is_seen { Ok(Group { campaign, films }) } else { Err(Group { campaign, films }) }
+    };
+    let (mut references, new): (Vec<Group>, Vec<Group>) = groups.into_iter().map(group).partition_result();
+    references.retain(|reference| reference.films.len() >= LEAST_FILMS);
+    let which =
+        campaign.map_or("one campaign that its model learned from".into(), |name| format!("the campaign '{name}'"));
+    ensure!(
+        !references.is_empty(),
+        NoReference(format!("shift needs the column '{column}' on at least {LEAST_FILMS} videos of {which}"))
+    );
+    Ok(new.iter().flat_map(|group| compare(group, &references)).collect())
+}
+
+async fn learned_from(snapshot: &Snapshot, column: &str) -> Result<HashSet<String>> {
+    let definitions = snapshot.manifest.lineage(column).into_values().flat_map(|column| &column.definition);
+    let hashes = definitions.flat_map(|definition| definition.models.values()).collect_vec();
+    let used = snapshot.models().await?.values().filter(|model| hashes.contains(&&model.hash));
+    let mut videos = HashSet::new();
+    for file in used.flat_map(|model| &model.training).collect_vec() {
+        videos.extend(models::training(&snapshot.store, file).await?.videos.into_iter().map(|video| video.video));
+    }
+    let advice = format!("name the campaign to compare with, as in shift('{column}', 'spring')");
+    ensure!(
+        !videos.is_empty(),
+        NoReference(format!("the column '{column}' is from no model that framelake-train made: {advice}"))
+    );
+    Ok(videos)
+}

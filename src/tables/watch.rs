@@ -1,0 +1,207 @@
+//! Finds the hot spots and events of one video with one column of boxes, or takes them from the cache.
+
+use super::kept::{self, File, Rows, to_file};
+use super::slice::{self, Slice};
+use crate::boxes::Detection;
+use crate::events::shift::{self, Look};
+use crate::events::{self, Advice, Event, HotSpot, MOST_HOT_SPOTS, Moment};
+use crate::image::texture;
+use crate::lake::cells::{boxes, image};
+use crate::lake::entries::Video;
+use crate::lake::{Snapshot, Store, hash_of, rows, segment};
+use anyhow::{Context, Result, ensure};
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use itertools::Itertools;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+/// A video's texture is that of this many frames, from all through it.
+const SAMPLED_FRAMES: i64 = 9;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Table {
+    HotSpots,
+    Events,
+    Advice,
+}
+
+pub struct Watched {
+    hot_spots: Vec<HotSpot>,
+    events: Vec<Event>,
+    advice: Vec<Advice>,
+    look: Vec<Look>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Watch {
+    pub video: Video,
+    column: String,
+    least_score: f64,
+    pub slices: Vec<Slice>,
+}
+
+/// A frame whose pixels are needed: for its hot spots, for its texture, or for both.
+struct Due {
+    row: usize,
+    moment: Moment,
+    boxes: Vec<Detection>,
+    is_sampled: bool,
+}
+
+type Texture = [f64; texture::NAMES.len()];
+
+impl Rows<Watched> for HotSpot {
+    const NAME: &str = "hot_spots";
+
+    fn of(watched: Watched) -> Vec<Self> {
+        watched.hot_spots
+    }
+}
+
+impl Rows<Watched> for Event {
+    const NAME: &str = "events";
+
+    fn of(watched: Watched) -> Vec<Self> {
+        watched.events
+    }
+}
+
+impl Rows<Watched> for Advice {
+    const NAME: &str = "advice";
+
+    fn of(watched: Watched) -> Vec<Self> {
+        watched.advice
+    }
+}
+
+impl Rows<Watched> for Look {
+    const NAME: &str = "look";
+
+    fn of(watched: Watched) -> Vec<Self> {
+        watched.look
+    }
+}
+
+impl Table {
+    pub fn fields(self) -> Fields {
+        match self {
+            Self::HotSpots => rows::fields::<HotSpot>(),
+            Self::Events => rows::fields::<Event>(),
+            Self::Advice => rows::fields::<Advice>(),
+        }
+    }
+
+    pub async fn rows(self, watch: &Watch, store: &Store) -> Result<RecordBatch> {
+        match self {
+            Self::HotSpots => rows::to_batch(&watch.rows::<HotSpot>(store).await?),
+            Self::Events => rows::to_batch(&watch.rows::<Event>(store).await?),
+            Self::Advice => rows::to_batch(&watch.rows::<Advice>(store).await?),
+        }
+    }
+}
+
+fn only(column: &str, data_type: DataType) -> SchemaRef {
+    Arc::new(Schema::new(vec![Field::new(column, data_type, true)]))
+}
+
+impl Watch {
+    pub async fn list(
+        snapshot: &Snapshot,
+        column: &str,
+        least_score: f64,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Self>> {
+        slice::check_cells(snapshot, column, &boxes::data_type(), "finding events")?;
+        let (videos, slices) =
+            (snapshot.videos().await?, Slice::list(snapshot, &only(column, boxes::data_type()), wanted).await?);
+        let watch = |slices: &[Slice]| Self {
+            video: videos[&slices[0].segment.video].clone(),
+            column: column.into(),
+            least_score,
+            slices: slices.to_vec(),
+        };
+        Ok(slices.chunk_by(|a, b| a.segment.video == b.segment.video).map(watch).collect())
+    }
+
+    /// The calibration is in it, since a mean temperature needs each pixel.
+    pub(super) fn key(&self) -> Result<String> {
+        let file =
+            |slice: &Slice| slice.sidecars.get(&self.column).map(|file| (file.hash.clone(), file.first_row, file.rows));
+        let (video, files) = (&self.video, self.slices.iter().map(file).collect_vec());
+        let facts = (&video.video, &video.content, &video.timing, video.judgement()?, video.calibration()?);
+        Ok(hash_of(&(events::REVISION, self.least_score, facts, files)))
+    }
+
+    pub async fn rows<T: Rows<Watched>>(&self, store: &Store) -> Result<Vec<T>> {
+        let rows = kept::rows(store, &self.key()?, self.watch(store)).await;
+        rows.with_context(|| format!("the boxes of '{}'", self.video.video))
+    }
+
+    async fn watch(&self, store: &Store) -> Result<(Watched, Vec<File>)> {
+        let (video, judgement) = (Arc::new(self.video.clone()), self.video.judgement()?);
+        let (column, pixels) = (only(&self.column, boxes::data_type()), only(slice::IMAGE, image::borrowed_type()));
+        let used = (0..video.frames).filter(|&frame| judgement.uses(frame)).collect_vec();
+        let sample = |i: i64| used.get(((2 * i + 1) * used.len() as i64 / (2 * SAMPLED_FRAMES)) as usize).copied();
+        let sampled = (0..SAMPLED_FRAMES).filter_map(sample).collect_vec();
+        let (mut hot_spots, mut textures, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
+        for slice in &self.slices {
+            let (stamps, cells) =
+                futures::try_join!(segment::read_stamps(store, &slice.segment), slice.read(store, &column))?;
+            let mut due = Vec::new();
+            for (row, (frame, stamp)) in slice.frames().zip(&stamps).enumerate() {
+                let cell = boxes::get(cells.column(0), row)?.filter(|_| judgement.uses(frame));
+                let in_view = |found: &Detection| {
+                    let centre = found.rect.clipped(video.width as u32, video.height as u32).centre();
+                    !found.crowd && judgement.view.holds(centre, 0.0)
+                };
+                let mut boxes = cell.iter().flatten().filter(|found| in_view(found)).cloned().collect_vec();
+                doubts.extend(cell.map(|_| (frame, events::doubt(&boxes))));
+                boxes.retain(|found| found.confidence() >= self.least_score);
+                ensure!(boxes.len() <= MOST_HOT_SPOTS, "frame {frame} is past the limit of {MOST_HOT_SPOTS} hot spots");
+                let moment = Moment { frame, tick: stamp.tick, time_s: slice.timing.time_s(stamp) };
+                due.push(Due { row, moment, boxes, is_sampled: sampled.contains(&frame) });
+            }
+            due.retain(|due| due.is_sampled || !due.boxes.is_empty());
+            if !due.is_empty() {
+                let (images, video) = (slice.read(store, &pixels).await?.column(0).clone(), video.clone());
+                let look = move || due.par_iter().map(|due| due.look(&video, &images)).collect::<Result<Vec<_>>>();
+                for (spots, texture) in tokio::task::spawn_blocking(look).await?? {
+                    hot_spots.extend(spots);
+                    textures.extend(texture);
+                }
+            }
+        }
+        let finish = move || {
+            let events = events::find(&mut hot_spots, video.width as u32, video.height as u32);
+            let (advice, look) = (events::advise(&video.video, &doubts), shift::look(&textures, &hot_spots, &doubts));
+            let files = vec![to_file(&hot_spots)?, to_file(&events)?, to_file(&advice)?, to_file(&look)?];
+            Ok((Watched { hot_spots, events, advice, look }, files))
+        };
+        tokio::task::spawn_blocking(finish).await?
+    }
+}
+
+impl Due {
+    fn look(&self, video: &Video, images: &ArrayRef) -> Result<(Vec<HotSpot>, Option<Texture>)> {
+        let (image, calibration) = (image::get(images, self.row)?.context("no image")?, video.calibration()?);
+        let spot = |found| HotSpot::new(&video.video, self.moment, found, &image, calibration);
+        Ok((self.boxes.iter().map(spot).try_collect()?, self.is_sampled.then(|| texture::measure(&image)).flatten()))
+    }
+}
+
+/// How many frames of each video have a cell in a column.
+pub async fn labelled_frames<'a>(snapshot: &'a Snapshot, column: &str) -> Result<HashMap<&'a str, i64>> {
+    let sidecars = snapshot.sidecars(column).await?.values().filter(|sidecar| sidecar.labelled > 0);
+    Ok(sidecars.map(|sidecar| (sidecar.video.as_str(), sidecar.labelled)).into_grouping_map().sum())
+}
+
+/// Those of `videos` in which a frame has no boxes, not even an empty list.
+pub async fn partly_labelled(snapshot: &Snapshot, column: &str, videos: &HashSet<&str>) -> Result<Vec<String>> {
+    let labelled = labelled_frames(snapshot, column).await?;
+    let lacks = |video: &&Video| labelled.get(video.video.as_str()).is_none_or(|&frames| frames < video.frames);
+    let wanted = snapshot.videos().await?.values().filter(|video| videos.contains(video.video.as_str()));
+    Ok(wanted.filter(lacks).map(|video| video.video.clone()).collect())
+}

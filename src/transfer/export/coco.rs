@@ -1,0 +1,53 @@
+//! Boxes or masks as a COCO dataset, or as the results for one.
+
+use super::{Exported, Rows, Source};
+use crate::formats::coco::{Dataset, Id, Segmentation, Writer};
+use crate::lake::cells::{boxes, mask};
+use crate::lake::listing;
+use crate::transfer::Staged;
+use crate::transfer::matching::{FrameId, Frames};
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use std::collections::HashMap;
+use std::io::BufWriter;
+use std::path::Path;
+
+pub async fn write(mut source: Source<'_>, out: &Path, form: Segmentation, dataset: Option<&Path>) -> Result<Exported> {
+    let (videos, staged) = (source.snapshot.videos().await?, Staged::create(out)?);
+    let (mut ids, mut file) = (HashMap::<FrameId, Id>::new(), None);
+    if let Some(path) = dataset {
+        let (Dataset { pictures, .. }, frames) =
+            (&*file.insert(Dataset::read(path)?), Frames::load(source.snapshot).await?);
+        let matches = frames.of_files(&pictures.iter().map(|picture| picture.file_name.as_str()).collect_vec(), None);
+        let pairs = |matches: Vec<Result<FrameId>>| {
+            matches.into_iter().zip(pictures).map(|(frame, picture)| Ok((frame?, picture.id.clone()))).collect()
+        };
+        ids = matches.and_then(pairs).with_context(|| path.display().to_string())?;
+        source.frames = Some(ids.keys().cloned().collect());
+    }
+    let mut writer = Writer::new(BufWriter::new(staged.file()), form, file.as_ref())?;
+    let write = |Rows { video, batch, rows }: &Rows<'_>| {
+        let (values, [width, height]) =
+            (batch.column(0), [videos[*video].width, videos[*video].height].map(|side| side as u32));
+        rows.iter().try_for_each(|&(row, frame)| {
+            let id = ids.get(&(video.to_string(), frame)).cloned();
+            let id = id.unwrap_or_else(|| writer.image(video, frame, width, height));
+            if *values.data_type() == mask::data_type() {
+                writer.mask(&id, &mask::get(values, row)?.context("no mask")?)
+            } else {
+                writer.boxes(&id, &boxes::get(values, row)?.context("no boxes")?)
+            }
+        })
+    };
+    let exported = source.each(write).await?;
+    ensure!(
+        exported.frames >= ids.len(),
+        "{} of the dataset's images have no label here, and a list of results would show them as empty",
+        ids.len() - exported.frames
+    );
+    let left_out = writer.finish()?;
+    if !left_out.is_empty() {
+        tracing::warn!("the dataset lacks these classes, so their boxes are left out: {}", listing(&left_out));
+    }
+    staged.finish().map(|()| exported)
+}

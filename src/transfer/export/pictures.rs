@@ -1,0 +1,88 @@
+//! Frames, masks and overlays as PNG files or as a film.
+
+use super::{Exported, Rows, Source};
+use crate::boxes::CONFIDENT;
+use crate::formats::overlay::Overlay;
+use crate::formats::{movie, picture};
+use crate::image::Image;
+use crate::lake::cells::{boxes, image, mask};
+use crate::transfer::Staged;
+use anyhow::{Context, Result, bail, ensure};
+use arrow::array::RecordBatch;
+use itertools::Itertools;
+use rayon::prelude::*;
+use std::path::{Component, Path};
+
+#[derive(Clone, Copy)]
+pub enum Style {
+    Stored,
+    Instances,
+    Overlay,
+}
+
+pub async fn write_files(source: &Source<'_>, out: &Path, style: Style) -> Result<Exported> {
+    let write = |Rows { video, batch, rows }: &Rows<'_>| {
+        rows.par_iter().try_for_each(|&(row, frame)| {
+            let path = out.join(folder_of(video)?).join(format!("{frame:06}.png"));
+            write_png(batch, row, style, &path).with_context(|| format!("cannot write {}", path.display()))
+        })
+    };
+    source.each(write).await
+}
+
+/// A frame with no label is left out, since it would pass for one with an empty label.
+pub async fn write_movie(source: &Source<'_>, out: &Path, container: &str) -> Result<Exported> {
+    let Ok(name) = source.videos.iter().exactly_one() else {
+        bail!("a video file shows one video, but there are {}: pick one with --where", source.videos.len());
+    };
+    let (video, staged) = (&source.snapshot.videos().await?[name], Staged::create(out)?);
+    let write = async {
+        let mut encoder = movie::Encoder::start(staged.path(), container, video.width, video.height)?;
+        let write =
+            |rows: &Rows<'_>| rows.rows.iter().try_for_each(|&(row, _)| encoder.write(&overlay(&rows.batch, row)?));
+        let exported = source.each(write).await?;
+        ensure!(exported.frames > 0, "no frame of '{name}' has a label");
+        encoder.finish().map(|()| exported)
+    };
+    let exported = write.await.with_context(|| format!("cannot write {}", out.display()))?;
+    staged.finish().map(|()| exported)
+}
+
+/// Ingest gives no other names, but a lake can come from anywhere.
+fn folder_of(video: &str) -> Result<&Path> {
+    let folder = Path::new(video);
+    ensure!(
+        folder.components().all(|part| matches!(part, Component::Normal(_))),
+        "the video '{video}' would be written outside the output folder"
+    );
+    Ok(folder)
+}
+
+fn overlay(batch: &RecordBatch, row: usize) -> Result<Image> {
+    let (labels, images) = (batch.column(0), batch.column(batch.num_columns() - 1));
+    let mut overlay = Overlay::new(&image::get(images, row)?.context("no image")?)?;
+    if *labels.data_type() == mask::data_type() {
+        overlay.mask(&mask::get(labels, row)?.context("no mask")?)?;
+    } else if *labels.data_type() == boxes::data_type() {
+        let boxes = boxes::get(labels, row)?.context("no boxes")?;
+        boxes
+            .iter()
+            .rev()
+            .filter(|found| found.confidence() >= CONFIDENT)
+            .try_for_each(|found| overlay.detection(found))?;
+    }
+    Ok(overlay.into_image())
+}
+
+fn write_png(batch: &RecordBatch, row: usize, style: Style, path: &Path) -> Result<()> {
+    let values = batch.column(0);
+    let mask = || mask::get(values, row)?.context("no mask");
+    let file = match style {
+        Style::Overlay => picture::encode(&overlay(batch, row)?),
+        Style::Instances => picture::encode(&picture::label_image(&mask()?)?),
+        Style::Stored if *values.data_type() == mask::data_type() => picture::encode_mask(&mask()?),
+        Style::Stored => picture::encode(&image::get(values, row)?.context("no image")?),
+    }?;
+    std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+    Ok(std::fs::write(path, file)?)
+}

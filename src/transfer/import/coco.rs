@@ -1,0 +1,135 @@
+//! Boxes, or masks, from a COCO file.
+
+use super::Label;
+use crate::boxes::Detection;
+use crate::formats::coco::{Dataset, Picture};
+use crate::lake::cells::{boxes, mask};
+use crate::lake::entries::Video;
+use crate::mask::{Mask, Part, Runs};
+use crate::transfer::matching::{FrameId, Frames, Naming};
+use anyhow::{Context, Result, bail, ensure};
+use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::DataType;
+use itertools::Itertools;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub struct Options {
+    pub naming: Option<Naming>,
+    /// The file whose ids a list of results uses.
+    pub dataset: Option<PathBuf>,
+    /// An image with no annotation was not looked at.
+    pub skip_empty: bool,
+    pub as_masks: bool,
+}
+
+pub struct Boxes {
+    file: Arc<Path>,
+    /// More than one is an error.
+    pictures: Vec<Picture>,
+    /// Objects with no instance number were the regions of a plain mask.
+    is_export_of_masks: bool,
+}
+
+pub struct AsMask(pub Boxes);
+
+pub fn read(path: &Path, options: &Options) -> Result<Dataset> {
+    let mut dataset = match &options.dataset {
+        Some(dataset) => Dataset::read(dataset)?.with_results(path)?,
+        None => Dataset::read(path)?,
+    };
+    dataset.pictures.retain(|picture| !options.skip_empty || !picture.annotations.is_empty());
+    ensure!(!dataset.pictures.is_empty(), "{}: it has no image to import", path.display());
+    Ok(dataset)
+}
+
+pub fn find(
+    path: &Path,
+    dataset: Dataset,
+    frames: &Frames<'_>,
+    naming: Option<Naming>,
+    failures: &mut Vec<anyhow::Error>,
+) -> Result<BTreeMap<FrameId, Boxes>> {
+    let (file, mut found) = (Arc::<Path>::from(path), BTreeMap::new());
+    let matches =
+        frames.of_files(&dataset.pictures.iter().map(|picture| picture.file_name.as_str()).collect_vec(), naming);
+    for (picture, frame) in dataset.pictures.into_iter().zip(matches.with_context(|| path.display().to_string())?) {
+        let empty = || Boxes { file: file.clone(), pictures: vec![], is_export_of_masks: dataset.holds_masks };
+        match frame {
+            Ok(frame) => found.entry(frame).or_insert_with(empty).pictures.push(picture),
+            Err(error) => failures.push(error.context(path.display().to_string())),
+        }
+    }
+    Ok(found)
+}
+
+impl Boxes {
+    fn place(&self) -> String {
+        format!("{}: the image '{}'", self.file.display(), self.pictures[0].file_name)
+    }
+}
+
+impl Label for Boxes {
+    type Cell = Vec<Detection>;
+
+    fn data_type() -> DataType {
+        boxes::data_type()
+    }
+
+    fn get(array: &dyn Array, row: usize) -> Result<Option<Self::Cell>> {
+        boxes::get(array, row)
+    }
+
+    fn to_array(cells: &[Option<Self::Cell>]) -> Result<ArrayRef> {
+        Ok(boxes::to_array(cells))
+    }
+
+    fn has_instances(cell: &Self::Cell) -> bool {
+        !cell.is_empty()
+    }
+
+    fn decode(&self, video: &Video) -> Result<Self::Cell> {
+        if let Some(other) = self.pictures.get(1) {
+            bail!("{}: it is the same frame as '{}'", self.place(), other.file_name);
+        }
+        self.pictures[0].boxes(video.width as u32, video.height as u32).with_context(|| self.place())
+    }
+}
+
+impl Label for AsMask {
+    type Cell = Mask;
+
+    fn data_type() -> DataType {
+        mask::data_type()
+    }
+
+    fn get(array: &dyn Array, row: usize) -> Result<Option<Mask>> {
+        mask::get(array, row)
+    }
+
+    fn to_array(cells: &[Option<Mask>]) -> Result<ArrayRef> {
+        Ok(mask::to_array(cells))
+    }
+
+    fn has_instances(cell: &Mask) -> bool {
+        cell.has_instances()
+    }
+
+    fn decode(&self, video: &Video) -> Result<Mask> {
+        let (Self(source), mut parts) = (self, BTreeMap::<Option<i32>, Vec<_>>::new());
+        for (number, (found, annotation)) in
+            (1..).zip(source.decode(video)?.iter().zip(&source.pictures[0].annotations))
+        {
+            let mask = found
+                .mask
+                .as_ref()
+                .with_context(|| format!("{}: an annotation has no segmentation", source.place()))?;
+            let instance = if source.is_export_of_masks { annotation.instance } else { Some(number) };
+            parts.entry(instance).or_default().extend(mask.foreground().iter());
+        }
+        let parts =
+            parts.into_iter().map(|(instance, runs)| Part { class: None, instance, runs: Runs::from_iter(runs) });
+        Ok(Mask::of_parts(video.width as u32, video.height as u32, parts))
+    }
+}
