@@ -17,7 +17,7 @@ unexport FRAMELAKE_LAKE FRAMELAKE_CLUSTER
 
 .PHONY: build release demo test test-seeds lint format docs builtin-model
 .PHONY: bench bench-speed bench-files bench-masks bench-latency bench-growth bench-tracks bench-scale bench-faults
-.PHONY: bench-archive bench-gpu bench-shortcuts bench-models bench-nuclei
+.PHONY: bench-archive bench-gpu bench-shortcuts bench-models bench-nuclei bench-thermal bench-campaigns
 
 build:
 	cargo build --locked
@@ -94,7 +94,7 @@ bench-scale: release $(VENV)/test.done
 bench-faults: release $(VENV)/test.done
 	$(VENV)/bin/python benches/faults.py "$(TARGET)/release/framelake"
 
-# These four train models. An interrupted one resumes.
+# These train models. An interrupted one resumes.
 bench-models: $(MODELS)/unet.done
 	$(VENV)/bin/python benches/models.py "$(TARGET)/release/framelake" "$(MODELS)/lake"
 
@@ -103,6 +103,12 @@ bench-shortcuts: $(MODELS)/unet.done
 
 bench-nuclei: release $(VENV)/test.done
 	$(TRAINING) python benches/nuclei.py "$(MODELS)/nuclei"
+
+bench-thermal: release $(VENV)/test.done
+	$(TRAINING) python benches/thermal.py "$(MODELS)/thermal"
+
+bench-campaigns: release $(VENV)/test.done
+	$(TRAINING) python benches/campaigns.py "$(MODELS)/campaigns"
 
 builtin-model: $(MODELS)/shots.done | release
 	cd "$(MODELS)" && for stage in compact builtin; do \

@@ -6,6 +6,12 @@ import subprocess
 
 from harness import BINARY, PROJECT, Lake
 
+OF_BOXES = re.compile(r"\bboxes\b|boxes_(of|above)|detect|FROM (events|hot_spots|shift|to_annotate)|from_boxes")
+
+
+def documented_queries():
+    return re.findall(r"```sql\n(.*?)```", "".join(page.read_text() for page in PROJECT.glob("docs/*.md")), re.DOTALL)
+
 
 def test_the_demo_and_the_documented_queries(tmp_path):
     lake = Lake(tmp_path)
@@ -13,10 +19,8 @@ def test_the_demo_and_the_documented_queries(tmp_path):
     demo = subprocess.check_output(["sh", PROJECT / "demo/run.sh", tmp_path], env=lake.env | {"PATH": path}, text=True)
     assert "learned from simulated shots" in demo and "mean_speed_m_s" in demo
 
-    pages = "".join(page.read_text() for page in PROJECT.glob("docs/*.md"))
-    queries = re.findall(r"```sql\n(.*?)```", pages, re.DOTALL)
+    # The demo trains nothing, so test_train.py and test_adapt.py run the others.
+    queries = [query for query in documented_queries() if "FROM training" not in query and not OF_BOXES.search(query)]
     assert len(queries) > 10
-    # The demo trains nothing, so test_train.py runs the others.
-    queries = [query for query in queries if "FROM training" not in query]
     for query in queries + [file.read_text() for file in PROJECT.glob("sql/examples/*.sql")]:
         assert lake.sql(query), query

@@ -12,7 +12,7 @@ import pytest
 import segmentation_models_pytorch as smp
 import torch
 from framelake_train import Refusal, losses, split
-from framelake_train.config import Config, Crops, Data, Loss, Network, Train
+from framelake_train.config import Crops, Data, Loss, Network, SegmentConfig, Train
 from framelake_train.crops import Cropper
 from framelake_train.frames import Frames, dense
 from framelake_train.lake import Lake
@@ -146,7 +146,9 @@ def test_two_cameras_of_one_shot_stay_together(lake, source):
 
 
 def task(lake, source, labels="truth", frames="true", network=COMPACT, **keys):
-    config = Config(name="m", data=Data(labels=labels, frames=frames), network=network, crops=Crops(size=64), **keys)
+    config = SegmentConfig(
+        name="m", data=Data(labels=labels, frames=frames), network=network, crops=Crops(size=64), **keys
+    )
     return Segmentation(config, source.pinned(), split.split(source, config.data, 0), lake.folder)
 
 

@@ -42,7 +42,9 @@ def train(arguments: argparse.Namespace) -> str:
         lake = Lake(absolute(arguments.lake or os.environ.get("FRAMELAKE_LAKE") or "lake"), arguments.at)
         return training.start(source, lake, arguments.runs or Path("runs"), device)
     except torch.OutOfMemoryError as error:
-        raise Refusal(f"the {device.type} device is out of memory: lower train.batch or crops.size") from error
+        raise Refusal(
+            f"the {device.type} device is out of memory: lower train.batch, or the size of the crops"
+        ) from error
 
 
 def absolute(location: str) -> str:

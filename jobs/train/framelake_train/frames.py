@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from . import Refusal
 from .lake import Lake, text
+from .split import Role, Video
 
 
 class Frames:
@@ -32,6 +34,18 @@ class Frames:
         self.bit_depths: set[int] = {image["bit_depth"].as_py() for image in images}
         self.sizes: list[tuple[int, int]] = [(image["height"].as_py(), image["width"].as_py()) for image in images]
         self.channels: int = max(len(self._tables(0)), *(image["channels"].as_py() for image in images))
+
+    def by_role(self, videos: list[Video]) -> dict[Role, list[int]]:
+        """The frames' numbers. They must be those that the split counted."""
+        if Counter(video for video, _ in self.places) != {video.video: video.frames for video in videos}:
+            raise Refusal(
+                "other frames were picked than for the split: data.frames must not be random, nor the lake changed"
+            )
+        roles = {video.video: video.role for video in videos}
+        return {
+            role: [index for index, (video, _) in enumerate(self.places) if roles[video] == role]
+            for role in sorted(set(roles.values()))
+        }
 
     def _cell(self, column: str, index: int) -> Any:
         return self._table[column][self._rows[index]]

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from . import Refusal
+from . import Refusal, schedule
+from .config import Steps
 from .run import CHECKPOINT, HISTORY, Epoch, Run
-from .schedule import Verdict, judge
 from .task import Task
 
 MOST_LOADING_PROCESSES = 8
@@ -27,7 +27,8 @@ class Loop:
     def __init__(self, task: Task[Any], run: Run, device: torch.device) -> None:
         self.task, self.run, self.device, self.settings = task, run, device, run.config.train
         self.network = task.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.optimiser = torch.optim.Adam(self.network.parameters())
+        self.companion = task.companion.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.optimiser = schedule.optimiser(self.network.parameters(), self.settings)
         on_gpu = device.type == "cuda"
         self.is_mixed = self.settings.precision == "mixed" or (self.settings.precision == "auto" and on_gpu)
         # A GPU's half precision is float16, whose gradients need scaling. A CPU's is bfloat16.
@@ -63,23 +64,28 @@ class Loop:
         self.network.to("cpu", memory_format=torch.contiguous_format).eval()
         return verdict.best_epoch
 
-    def _verdict(self) -> Verdict:
-        return judge([epoch.validation_loss for epoch in self.history], self.settings)
+    def _verdict(self) -> schedule.Verdict:
+        return schedule.judge([epoch.validation_loss for epoch in self.history], self.settings)
 
-    def _epoch(self, number: int, learning_rate: float) -> Epoch:
-        started, losses = time.monotonic(), []
+    def _epoch(self, number: int, full_rate: float) -> Epoch:
+        started, losses, learning_rate = time.monotonic(), [], full_rate
         random = np.random.default_rng([self.run.config.seed, number])
         torch.manual_seed(int(random.integers(2**63)))
-        self.optimiser.param_groups[0]["lr"] = learning_rate
         self.network.train()
         for layer in self.network.modules():
             if self.settings.freeze_norms and isinstance(layer, torch.nn.BatchNorm2d):
                 layer.eval()
-        for batch in tqdm(self.task.batches(random, self.processes), f"epoch {number}", leave=False, disable=None):
+        batches = tqdm(self.task.batches(random, self.processes), f"epoch {number}", leave=False, disable=None)
+        for step, batch in enumerate(batches):
+            learning_rate = full_rate * schedule.share_of_rate(self.settings, number, step)
+            self.optimiser.param_groups[0]["lr"] = learning_rate
             self.optimiser.zero_grad()
             with torch.autocast(self.device.type, enabled=self.is_mixed):
                 loss = self.task.loss(batch, self.device)
             torch.autograd.backward(self.scaler.scale(loss))
+            if isinstance(self.settings, Steps):
+                self.scaler.unscale_(self.optimiser)
+                torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.settings.clip)
             self.scaler.step(self.optimiser)
             self.scaler.update()
             losses.append(loss.detach())
@@ -91,7 +97,12 @@ class Loop:
         return Epoch(number, learning_rate, training_loss, validation_loss, score, time.monotonic() - started)
 
     def _parts(self) -> dict[str, Any]:
-        return {"network": self.network, "optimiser": self.optimiser, "scaler": self.scaler}
+        return {
+            "network": self.network,
+            "companion": self.companion,
+            "optimiser": self.optimiser,
+            "scaler": self.scaler,
+        }
 
     def _save(self) -> None:
         """One file holds it all, so that a kill cannot leave parts of two epochs."""
@@ -105,7 +116,7 @@ class Loop:
             return
         state = torch.load(self.run.folder / CHECKPOINT, "cpu")
         for name, part in self._parts().items():
-            # A scaler that was off has no state.
+            # A scaler that was off has no state, and nor have most companions.
             if state[name]:
                 part.load_state_dict(state[name])
         self.best, self.history = state["best"], msgspec.convert(state["history"], list[Epoch])

@@ -106,6 +106,15 @@ def unfinished(parent: Path) -> list[Run]:
     return [Run(path) for path in reversed(begun) if _has_this_code(path)]
 
 
+def newest(parent: Path, name: str) -> Run:
+    """The last run that registered a model of this name."""
+    finished = [path for path in numbered(parent) if (path / FINISHED).exists()] if parent.exists() else []
+    for path in reversed(finished):
+        if (path / FINISHED).read_text().startswith(f"added the model {name}, version "):
+            return Run(path)
+    raise Refusal(f"network.weights: '{name}' is neither a .pt file nor a model that a run in {parent} has added")
+
+
 def _lock(folder: Path) -> bool:
     """The lock lasts as long as this process."""
     try:

@@ -1,7 +1,5 @@
 """The task of marking each pixel as foreground or not."""
 
-import tempfile
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,25 +7,24 @@ from typing import Any
 import msgspec
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.data import DataLoader
 
 from . import Refusal, losses
-from .config import Config
+from .config import SegmentConfig
 from .crops import Cropper
-from .export import write_onnx
+from .export import CHECKED_FRAMES, scaling_keys, try_card, write_onnx
 from .frames import Frames, dense
-from .lake import Lake, identifier, text
+from .lake import Lake, identifier
 from .networks import ARCHITECTURES
-from .split import Video, condition
+from .split import Video, labelled_frames
 
-CHECKED_FRAMES = 4
 # The two runtimes round differently, so they may disagree on a pixel whose logit is this near 0.
 ROUNDING = 0.01
 
 
-def _load(config: Config, lake: Lake, videos: list[Video], folder: Path) -> Frames:
+def _load(config: SegmentConfig, lake: Lake, videos: list[Video], folder: Path) -> Frames:
     labels = identifier(config.data.labels)
     try:
         lake.check("data.labels", f"mask_area({labels})", "frames")
@@ -36,13 +33,9 @@ def _load(config: Config, lake: Lake, videos: list[Video], folder: Path) -> Fram
             f"data.labels: '{config.data.labels}' is not a column of masks. Circles become masks by `framelake label` "
             "with mask_from_circles"
         ) from error
-    picked = condition(config.data, [video.video for video in videos])
     # The union joins a mask's instances.
+    picked = labelled_frames(lake, config.data, videos)
     frames = Frames(lake, f"mask_union({labels}, {labels})", picked, config.scale, folder)
-    if Counter(video for video, _ in frames.places) != {video.video: video.frames for video in videos}:
-        raise Refusal(
-            "other frames were picked than for the split: data.frames must not be random, nor the lake changed"
-        )
     for index, (video, frame) in enumerate(frames.places):
         if tuple(frames.label(index)[side].as_py() for side in ["height", "width"]) != frames.sizes[index]:
             raise Refusal(f"the mask of '{video}', frame {frame}, is not the size of its image")
@@ -52,21 +45,19 @@ def _load(config: Config, lake: Lake, videos: list[Video], folder: Path) -> Fram
 class Segmentation:
     metric = "dice"
 
-    def __init__(self, config: Config, lake: Lake, videos: list[Video], folder: Path) -> None:
+    def __init__(self, config: SegmentConfig, lake: Lake, videos: list[Video], folder: Path) -> None:
         self.config, self.lake = config, lake
         self.frames = _load(config, lake, videos, folder)
-        self.has_fixed_range = config.scale["method"] == "range" and config.network.architecture != "compact"
-        if self.has_fixed_range and len(self.frames.bit_depths) > 1:
-            raise Refusal(f"one range cannot scale videos of {sorted(self.frames.bit_depths)} bits: pick one depth")
-        self.indices: dict[str, list[int]] = {"training": [], "validation": []}
-        roles = {video.video: video.role for video in videos}
-        for index, (video, _) in enumerate(self.frames.places):
-            self.indices[roles[video]].append(index)
+        self.indices = self.frames.by_role(videos)
+        self.scaling = scaling_keys(
+            config.scale, set() if config.network.architecture == "compact" else self.frames.bit_depths
+        )
         for role, indices in self.indices.items():
             if not any(dense(self.frames.label(index)).any() for index in indices):
                 raise Refusal(f"every mask of the {role} videos is empty: pick more videos, or try another seed")
 
         self.network = ARCHITECTURES[config.network.architecture](config.network, self.frames.channels)
+        self.companion = nn.Module()
         self.cropper: Cropper | None = None
 
     def fingerprint(self) -> str:
@@ -107,23 +98,13 @@ class Segmentation:
         graph = card.with_suffix(".onnx")
         write_onnx(self.network, self.frames.channels, graph)
         keys: dict[str, Any] = {"task": "segment", "onnx": graph.name, "output": "logit", "threshold": 0.5}
-        keys |= {"bit_depth": min(self.frames.bit_depths)} if self.has_fixed_range else {}
-        card.write_bytes(
-            msgspec.toml.encode(keys | {"pad_multiple": self.network.multiple, "scale": self.config.scale})
-        )
+        card.write_bytes(msgspec.toml.encode(keys | {"pad_multiple": self.network.multiple} | self.scaling))
         self.check(card)
 
     def check(self, card: Path) -> None:
-        """framelake labels some frames from their stored pixels. An empty lake holds the model meanwhile."""
         by_area = sorted(self.indices["validation"], key=lambda index: -dense(self.frames.label(index)).sum())
         indices = {self.frames.places[index]: index for index in by_area[:CHECKED_FRAMES]}
-        picked = " OR ".join(f"video = {text(video)} AND frame = {frame}" for video, frame in indices)
-        with tempfile.TemporaryDirectory() as scratch:
-            trial, images = Lake(f"{scratch}/lake"), Path(scratch, "images.parquet")
-            self.lake.save(f"SELECT video, frame, image FROM frames WHERE {picked}", images)
-            trial.run("model", "add", "trial", card.absolute())
-            found = trial.table(f"SELECT video, frame, segment('trial', image) FROM {text(str(images))}")
-        for video, frame, mask in zip(*found.columns, strict=True):
-            logits = self.logits(indices[video.as_py(), frame.as_py()], torch.device("cpu"))[0, 0].numpy()
+        for (video, frame), mask in try_card(self.lake, card, "segment", indices).items():
+            logits = self.logits(indices[video, frame], torch.device("cpu"))[0, 0].numpy()
             if differing := np.sum((dense(mask) != (logits > 0)) & (abs(logits) > ROUNDING)):
                 raise Refusal(f"{card}: framelake and PyTorch differ in {differing} pixels of '{video}', frame {frame}")

@@ -1,15 +1,20 @@
-"""Picks the videos, and divides them between training and validation. Frames of one video are too alike to part."""
+"""Picks the videos and frames, and divides them between training and validation.
+
+Frames of one video are too alike to part, so whole videos are held out, and a budget is spread evenly over videos.
+"""
 
 import hashlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import msgspec
 
 from . import Refusal
-from .config import Data
+from .config import Data, Teacher
 from .lake import Lake, enclosed, identifier, text
 
-Role = Literal["training", "validation"]
+Role = Literal["training", "validation", "unlabelled"]
 
 
 class Video(msgspec.Struct, frozen=True):
@@ -18,36 +23,121 @@ class Video(msgspec.Struct, frozen=True):
     frames: int
 
 
-def condition(data: Data, videos: list[str]) -> str:
-    """Picks the frames. With the videos named, the pixels of others are not read."""
-    names = ", ".join(map(text, videos))
-    return f"video IN ({names}) AND {identifier(data.labels)} IS NOT NULL AND {enclosed(data.frames)}"
+def _among(videos: Sequence[str]) -> str:
+    """With the videos named, the pixels of others are not read."""
+    return f"video IN ({', '.join(map(text, videos))})"
+
+
+def _labelled(data: Data, videos: Sequence[str]) -> str:
+    return f"{_among(videos)} AND {identifier(data.labels)} IS NOT NULL AND {enclosed(data.frames)}"
+
+
+def _spaced(videos: list[Video], frames: Mapping[str, Sequence[int]]) -> str:
+    """Picks each video's number of its `frames`, from the middles of equal stretches."""
+    keys = [
+        text(f"{own[(2 * i + 1) * len(own) // (2 * video.frames)]} {video.video}")
+        for video in videos
+        if (own := frames.get(video.video))
+        for i in range(video.frames)
+    ]
+    return f"concat(frame, ' ', video) IN ({', '.join(keys) or 'NULL'})"
+
+
+def labelled_frames(lake: Lake, data: Data, videos: list[Video]) -> str:
+    """The condition on `frames` that gives these videos' labelled ones."""
+    condition = _labelled(data, [video.video for video in videos])
+    if not data.budget:
+        return condition
+    query = f"SELECT video, array_agg(frame ORDER BY frame) AS frames FROM frames WHERE {condition} GROUP BY video"
+    return f"{condition} AND {_spaced(videos, {row['video']: row['frames'] for row in lake.rows(query)})}"
+
+
+def unlabelled_frames(lake: Lake, videos: list[Video]) -> str:
+    condition = _among([video.video for video in videos])
+    lengths = lake.rows(f"SELECT video, frames FROM videos WHERE {condition}")
+    return f"{condition} AND {_spaced(videos, {row['video']: range(row['frames']) for row in lengths})}"
+
+
+def _drawn(seed: int, key: str) -> bytes:
+    """An order by hash changes little when videos are added, so runs stay comparable."""
+    return hashlib.sha256(f"{seed} {key}".encode()).digest()
+
+
+def spread(frames: Mapping[str, int], budget: int, seed: int) -> dict[str, int]:
+    """Equal shares. What a short video cannot take goes to the others, and one that gets nothing is left out."""
+    shares = {}
+    for left, video in zip(
+        range(len(frames), 0, -1),
+        sorted(frames, key=lambda video: (min(frames[video], budget), _drawn(seed, video))),
+        strict=True,
+    ):
+        shares[video] = min(frames[video], budget // left)
+        budget -= shares[video]
+    return {video: share for video, share in shares.items() if share}
+
+
+def _within_budget(
+    data: Data, frames: dict[str, int], campaigns: Mapping[str, str | None], seed: int
+) -> dict[str, int]:
+    if not isinstance(data.budget, dict):
+        return spread(frames, data.budget, seed) if data.budget else frames
+    by_campaign: dict[str | None, dict[str, int]] = defaultdict(dict)
+    for video, count in frames.items():
+        by_campaign[campaigns[video]][video] = count
+    if set(by_campaign) != set(data.budget):
+        names = ", ".join(sorted(name or "no campaign" for name in by_campaign)) or "none"
+        raise Refusal(f"data.budget must name the campaigns of the labelled videos that are picked, which are: {names}")
+    shares = (spread(by_campaign[campaign], budget, seed) for campaign, budget in data.budget.items())
+    return {video: share for own in shares for video, share in own.items()}
+
+
+def _key(data: Data) -> str:
+    return f"CAST({enclosed(data.split_by)} AS VARCHAR) AS key"
 
 
 def split(lake: Lake, data: Data, seed: int) -> list[Video]:
+    is_held = enclosed(data.validation if isinstance(data.validation, str) else "false")
     lake.check("data.videos", enclosed(data.videos), "videos")
     lake.check("data.split_by", enclosed(data.split_by), "videos")
+    lake.check("data.validation", f"{is_held} IS TRUE", "videos")
     lake.check("data.frames", enclosed(data.frames), "frames")
     lake.check("data.labels", identifier(data.labels), "frames")
-    query = f"SELECT video, CAST({enclosed(data.split_by)} AS VARCHAR) AS key FROM videos WHERE {enclosed(data.videos)}"
-    keys = {row["video"]: row["key"] for row in lake.rows(query)}
+    rows = lake.rows(
+        f"SELECT video, campaign, {_key(data)}, {is_held} AS held FROM videos WHERE {enclosed(data.videos)}"
+    )
+    keys = {row["video"]: row["key"] for row in rows}
     if not keys:
         raise Refusal(f"no video matches: {data.videos}")
-    query = f"SELECT video, count(*) AS n FROM frames WHERE {condition(data, list(keys))} GROUP BY video"
+    query = f"SELECT video, count(*) AS n FROM frames WHERE {_labelled(data, list(keys))} GROUP BY video"
     frames = {row["video"]: row["n"] for row in lake.rows(query)}
+    frames = _within_budget(data, frames, {row["video"]: row["campaign"] for row in rows}, seed)
     if unknown := sorted(video for video in frames if keys[video] is None):
         raise Refusal(f"split_by is NULL for {len(unknown)} video(s), such as '{unknown[0]}'")
 
-    # An order by hash changes little when videos are added, so runs stay comparable.
-    groups = sorted(
-        {keys[video] for video in frames}, key=lambda key: hashlib.sha256(f"{seed} {key}".encode()).digest()
-    )
+    groups = sorted({keys[video] for video in frames}, key=lambda key: _drawn(seed, key))
     if len(groups) < 2:
         raise Refusal(
             f"a split needs at least 2 values of {data.split_by}, but the frames picked that have a label in "
             f"'{data.labels}' have {len(groups)}"
         )
-    held = set(groups[: min(max(round(data.validation * len(groups)), 1), len(groups) - 1)])
+    if isinstance(data.validation, str):
+        held = {row["key"] for row in rows if row["held"] and row["video"] in frames}
+        if len(held) in (0, len(groups)):
+            raise Refusal(f"data.validation must hold for some of the labelled videos, and not all: {data.validation}")
+    else:
+        held = set(groups[: min(max(round(data.validation * len(groups)), 1), len(groups) - 1)])
     return [
         Video(video, "validation" if keys[video] in held else "training", frames[video]) for video in sorted(frames)
     ]
+
+
+def unlabelled(lake: Lake, data: Data, teacher: Teacher, videos: list[Video], seed: int) -> list[Video]:
+    """The teacher's videos, without any that belongs with one held out for validation."""
+    lake.check("teacher.videos", enclosed(teacher.videos), "videos")
+    rows = lake.rows(f"SELECT video, frames, {_key(data)}, {enclosed(teacher.videos)} IS TRUE AS wanted FROM videos")
+    validation = {video.video for video in videos if video.role == "validation"}
+    held = {row["key"] for row in rows if row["video"] in validation}
+    frames = {row["video"]: row["frames"] for row in rows if row["wanted"] and row["key"] not in held}
+    if not frames:
+        raise Refusal(f"teacher.videos picks no video that is not held out for validation: {teacher.videos}")
+    return [Video(video, "unlabelled", count) for video, count in sorted(spread(frames, teacher.budget, seed).items())]

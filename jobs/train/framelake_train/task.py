@@ -18,6 +18,10 @@ class Task(Protocol[Batch]):
     @property
     def network(self) -> nn.Module: ...
 
+    @property
+    def companion(self) -> nn.Module:
+        """What else a checkpoint must hold, which the optimiser leaves alone."""
+
     def fingerprint(self) -> str:
         """Of all the data."""
 

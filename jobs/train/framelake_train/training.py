@@ -7,7 +7,6 @@ import pickle
 import platform
 import shlex
 import uuid
-from collections.abc import Callable
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -17,19 +16,25 @@ import msgspec
 import torch
 
 from . import Refusal
-from .config import Config
+from .config import Config, DetectConfig
+from .detect import Detection
 from .lake import Lake, framelake, text
 from .loop import Loop
-from .run import CARD, CHECKPOINT, FINISHED, RECORD, WEIGHTS, Origin, Run, unfinished
+from .run import CARD, CHECKPOINT, FINISHED, RECORD, WEIGHTS, Origin, Run, newest, unfinished
 from .segment import Segmentation
-from .split import Video, split
+from .split import Video, split, unlabelled
 from .task import Task
 
-TASKS: dict[str, Callable[[Config, Lake, list[Video], Path], Task[Any]]] = {"segment": Segmentation}
 # The packages that can change a result. A run's packages.txt has all.
-PACKAGES = ["numpy", "onnxscript", "segmentation-models-pytorch", "timm", "torch"]
+PACKAGES = ["numpy", "onnxscript", "segmentation-models-pytorch", "timm", "torch", "torchvision"]
 
 log = logging.getLogger(__name__)
+
+
+def _task(config: Config, lake: Lake, videos: list[Video], folder: Path) -> Task[Any]:
+    if isinstance(config, DetectConfig):
+        return Detection(config, lake, videos, folder)
+    return Segmentation(config, lake, videos, folder)
 
 
 class Training:
@@ -40,7 +45,7 @@ class Training:
         parent.mkdir(parents=True, exist_ok=True)
         self.config, self.lake, self.parent, self.device = config, lake, parent, device
         torch.manual_seed(config.seed)
-        self.task = TASKS[config.task](config, lake, videos, parent)
+        self.task = _task(config, lake, videos, parent)
         if config.network.weights:
             _load_weights(self.task.network, config.network.weights)
         weights = hashlib.sha256()
@@ -71,9 +76,9 @@ class Training:
 
     def finish(self, run: Run) -> str:
         then, now = run.origin, self.origin
-        for role in ["training", "validation"]:
-            frames = [video.frames for video in then.videos if video.role == role]
-            log.info(f"{role}: {sum(frames)} frames of {len(frames)} videos")
+        for role in ["training", "validation", "unlabelled"]:
+            if frames := [video.frames for video in then.videos if video.role == role]:
+                log.info(f"{role}: {sum(frames)} frames of {len(frames)} videos")
         log.info(f"{run.folder}: from version {then.lake_version} of the lake, on {self.device}")
         torch.set_num_threads(then.threads)
         loop = Loop(self.task, run, self.device)
@@ -137,7 +142,13 @@ def _compare(run: Run, first: Path) -> str:
 def start(config: Config, lake: Lake, parent: Path, device: torch.device) -> str:
     """Resumes an interrupted run that had the same config, code and data, or else begins one."""
     lake = lake.pinned()
-    training = Training(config, lake, split(lake, config.data, config.seed), parent, device)
+    if config.network.weights and not config.network.weights.endswith(".pt"):
+        weights = newest(parent, config.network.weights).folder / WEIGHTS
+        config = msgspec.structs.replace(config, network=msgspec.structs.replace(config.network, weights=str(weights)))
+    videos = split(lake, config.data, config.seed)
+    if isinstance(config, DetectConfig) and config.teacher:
+        videos += unlabelled(lake, config.data, config.teacher, videos, config.seed)
+    training = Training(config, lake, videos, parent, device)
     return training.finish(training.open_run(training.origin))
 
 
