@@ -8,6 +8,7 @@ UNTRAINED := $(MODELS)/untrained/model.toml
 GPU_VENV := $(TARGET)/gpu-venv
 DEVICE := cuda
 FRAMES := 100000
+STUDIES := nuclei thermal campaigns ensemble volumes classifier
 # One thread, since the count changes the rounding and so the model.
 TRAINING := PATH="$(TARGET)/release:$(abspath $(VENV))/bin:$$PATH" OMP_NUM_THREADS=1
 
@@ -17,7 +18,7 @@ unexport FRAMELAKE_LAKE FRAMELAKE_CLUSTER
 
 .PHONY: build release demo test test-seeds lint format docs builtin-model
 .PHONY: bench bench-speed bench-files bench-masks bench-latency bench-growth bench-tracks bench-scale bench-faults
-.PHONY: bench-archive bench-gpu bench-shortcuts bench-models bench-nuclei bench-thermal bench-campaigns
+.PHONY: bench-archive bench-gpu bench-shortcuts bench-models $(addprefix bench-,$(STUDIES))
 
 build:
 	cargo build --locked
@@ -101,14 +102,8 @@ bench-models: $(MODELS)/unet.done
 bench-shortcuts: $(MODELS)/unet.done
 	$(VENV)/bin/python benches/shortcuts.py "$(TARGET)/release/framelake" "$$(ls "$(MODELS)"/unet/*/model.toml | tail -n 1)"
 
-bench-nuclei: release $(VENV)/test.done
-	$(TRAINING) python benches/nuclei.py "$(MODELS)/nuclei"
-
-bench-thermal: release $(VENV)/test.done
-	$(TRAINING) python benches/thermal.py "$(MODELS)/thermal"
-
-bench-campaigns: release $(VENV)/test.done
-	$(TRAINING) python benches/campaigns.py "$(MODELS)/campaigns"
+$(addprefix bench-,$(STUDIES)): bench-%: release $(VENV)/test.done
+	$(TRAINING) python benches/$*.py "$(MODELS)/$*"
 
 builtin-model: $(MODELS)/shots.done | release
 	cd "$(MODELS)" && for stage in compact builtin; do \

@@ -17,7 +17,8 @@ class Detr(nn.Module):
         super().__init__()
         self.network: Any = DetrForObjectDetection.from_pretrained(NAME)
         self.processor: Any = DetrImageProcessor.from_pretrained(NAME)
-        self.classes = [name for _, name in sorted(self.network.config.id2label.items())]
+        names: dict[int, str] = self.network.config.id2label or {}
+        self.classes = [names[number] for number in sorted(names)]
         self.eval()
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:

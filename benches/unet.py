@@ -11,9 +11,9 @@ from pathlib import Path
 import cv2
 import torch
 from archive import CARD, Lake
-from framelake_train.config import Network
 from framelake_train.export import write_onnx
-from framelake_train.networks import Unet
+from framelake_train.networks import Flat
+from framelake_train.sections import Network
 
 
 def frame(binary: str) -> torch.Tensor:
@@ -26,7 +26,7 @@ def frame(binary: str) -> torch.Tensor:
 
 def main(binary: str, folder: Path) -> None:
     torch.manual_seed(0)
-    image, network = frame(binary), Unet(Network(pretrained=False), 1)
+    image, network = frame(binary), Flat(Network(pretrained=False), 1, 1)
     with torch.no_grad():
         torch.optim.swa_utils.update_bn([image], network)
         network.get_parameter("head.0.bias").sub_(network.eval()(image).quantile(0.996))

@@ -5,6 +5,7 @@ SELECT
     tick,
     time_s,
     found['region'] AS region,
+    found['class'] AS class,
     found['x'] AS x,
     found['y'] AS y,
     found['area'] AS area,

@@ -54,6 +54,15 @@ impl Rect {
         [self.x, self.y, self.x + self.width, self.y + self.height]
     }
 
+    /// Clockwise as displayed, about its centre.
+    pub fn corners_turned(self, degrees: f64) -> [[f64; 2]; 4] {
+        let (sin, cos) = degrees.to_radians().sin_cos();
+        [[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]].map(|[across, down]| {
+            let (dx, dy) = (across * self.width, down * self.height);
+            [self.x + self.width / 2.0 + dx * cos - dy * sin, self.y + self.height / 2.0 + dx * sin + dy * cos]
+        })
+    }
+
     pub fn area(self) -> f64 {
         self.width * self.height
     }

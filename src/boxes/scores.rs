@@ -120,7 +120,12 @@ impl Tally {
         self.classes.values().map(|class| class.guesses.capacity() * size_of::<Guess>()).sum()
     }
 
-    pub fn scores(&mut self) -> Scores {
+    pub fn scores(&mut self) -> Result<Scores> {
+        let plain = |name: &str| name.to_lowercase().replace([' ', '_', '-'], "");
+        if let Some(twin) = self.classes.keys().duplicates_by(|name| plain(name)).next() {
+            let spellings = self.classes.keys().filter(|name| plain(name) == plain(twin)).format("' and '");
+            anyhow::bail!("the classes '{spellings}' would never match: spell them alike");
+        }
         // Ties go by the frame's id, as in pycocotools. Failing that the worse is first, so the rows' order is no matter.
         let order = |a: &Guess, b: &Guess| b.0.total_cmp(&a.0).then((a.1, a.2, a.3, !a.4).cmp(&(b.1, b.2, b.3, !b.4)));
         self.classes.values_mut().for_each(|class| class.guesses.sort_by(order));
@@ -131,7 +136,7 @@ impl Tally {
         };
         let ap = |size, levels| mean(size, levels, &|class, level| class.precision(size, level));
         let ar = |size, most| mean(size, 0..LEVELS, &|class, level| class.recall(size, level, most));
-        Scores {
+        Ok(Scores {
             ap: ap(0, 0..LEVELS),
             ap50: ap(0, 0..1),
             ap75: ap(0, 5..6),
@@ -146,7 +151,7 @@ impl Tally {
             ar_large: ar(3, MOST_BOXES),
             frames: Some(self.frames),
             unlabelled_frames: Some(self.unlabelled_frames),
-        }
+        })
     }
 }
 

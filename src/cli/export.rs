@@ -20,12 +20,18 @@ pub struct Export {
     /// For png: write 16-bit images of instance numbers
     #[arg(long)]
     instances: bool,
+    /// For png: write 8-bit images of class numbers
+    #[arg(long, conflicts_with = "instances")]
+    classes: bool,
     /// For coco: the form of masks [default: rle]
     #[arg(long, value_enum)]
     segmentation: Option<Segmentation>,
     /// For coco: write a list of results, with the images and ids of this dataset
     #[arg(long, value_name = "FILE", conflicts_with_all = ["predicate", "frames"])]
     dataset: Option<PathBuf>,
+    /// For png and overlay: write <OUT>/<video>__<frame>.png, for labelling tools that drop folders
+    #[arg(long)]
+    flat: bool,
     /// Export only the frames in this CSV file, which has the columns video and frame
     #[arg(long, value_name = "FILE")]
     frames: Option<PathBuf>,
@@ -38,7 +44,7 @@ pub struct Export {
 enum Format {
     /// <OUT>/<video>/<frame>.png: masks as 0 and 255, and images with their stored values
     Png,
-    /// The frames stretched for the eye, with masks in green, or with the boxes that score 0.5 or more
+    /// The frames stretched for the eye, with masks in green or by class, or with the boxes that score 0.5 or more
     Overlay,
     /// One row of run-length text for each mask or instance
     RleCsv,
@@ -49,19 +55,27 @@ enum Format {
 impl Export {
     pub async fn run(self, global: &Global) -> Result<()> {
         let is_for_coco = self.segmentation.is_some() || self.dataset.is_some();
-        let format = match (self.format, self.dialect, self.instances, is_for_coco) {
+        let format = match (self.format, self.dialect, self.instances || self.classes, is_for_coco) {
             (Format::Png, None, false, false) => export::Format::Png,
+            (Format::Png, None, true, false) if self.classes => export::Format::ClassPng,
             (Format::Png, None, true, false) => export::Format::LabelPng,
             (Format::Overlay, None, false, false) => export::Format::Overlay,
             (Format::RleCsv, dialect, false, false) => export::Format::RleCsv(dialect.unwrap_or(Dialect::Rows)),
             (Format::Coco, None, false, _) => export::Format::Coco(self.segmentation.unwrap_or_default(), self.dataset),
             _ => bail!(
-                "--dialect goes with --format rle-csv, --instances with png, and --segmentation and --dataset with coco"
+                "--dialect goes with --format rle-csv, --instances and --classes with png, and --segmentation and --dataset with coco"
             ),
         };
         let snapshot = global.snapshot().await?;
         let videos = Engine::new(snapshot.clone(), None).await?.pick_videos(self.predicate.as_deref()).await?;
-        let request = Request { column: &self.column, videos, frames: self.frames.as_deref(), out: &self.out, format };
+        let request = Request {
+            column: &self.column,
+            videos,
+            frames: self.frames.as_deref(),
+            out: &self.out,
+            flat: self.flat,
+            format,
+        };
         let exported = export(&snapshot, &request, &console::progress(true)).await?;
         if exported.unlabelled > 0 {
             tracing::warn!("{} frames have no value in '{}', and are left out", exported.unlabelled, self.column);

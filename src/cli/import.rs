@@ -1,4 +1,5 @@
 use super::{Global, console, positive, status};
+use crate::formats::classes::Classes;
 use crate::formats::extension;
 use crate::mask::dialect::Dialect;
 use crate::transfer::import::{self, CocoOptions, Conventions, Imported, Naming, Target, import};
@@ -41,6 +42,9 @@ pub struct Files {
     /// For coco: store masks with an instance for each object, and not boxes
     #[arg(long)]
     masks: bool,
+    /// Store masks with classes, numbered in the order of these names. Alone, it takes the files' own numbers, such as a PNG's values
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', num_args = 0..=1)]
+    classes: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -74,7 +78,7 @@ impl Files {
         let format = match (format, self.dialect, self.names, has_conventions, is_for_coco) {
             (Format::Png, None, naming, false, false) => import::Format::Png(naming),
             (Format::RleCsv, dialect, None, false, false) => import::Format::RleCsv(dialect),
-            (Format::Circles, None, None, _, false) => import::Format::Circles(conventions),
+            (Format::Circles, None, None, _, false) if self.classes.is_none() => import::Format::Circles(conventions),
             (Format::Coco, None, naming, false, _) => import::Format::Coco(CocoOptions {
                 naming,
                 dataset: self.dataset,
@@ -83,11 +87,11 @@ impl Files {
             }),
             _ => bail!(
                 "--dialect goes with --format rle-csv, --names with png or coco, --mm-per-px and --first-frame with circles, \
-                and --dataset, --skip-empty and --masks with coco"
+                and --dataset, --skip-empty and --masks with coco. Circles have no --classes"
             ),
         };
         let Imported { type_name, frames, with_instances, replaced, failures } =
-            import(global.snapshot().await?, column, path, format, target).await?;
+            import(global.snapshot().await?, column, path, format, self.classes.map(Classes), target).await?;
         failures.iter().for_each(console::report);
         let what = match type_name.as_str() {
             "circles" => format!("circles imported for {frames} frames"),

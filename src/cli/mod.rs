@@ -26,6 +26,7 @@ mod shell;
 mod simulate;
 mod sql;
 mod status;
+mod tune;
 mod verify;
 
 use crate::cluster::{self, Credentials};
@@ -58,6 +59,8 @@ enum Command {
     /// Manage the lake's models
     #[command(subcommand)]
     Model(model::Model),
+    /// Find a segmenter's best thresholds and minimum areas on frames with true masks, and write a new card
+    Tune(tune::Tune),
     /// Compute a column of frames from a SQL expression
     Label(label::Label),
     /// Run a query, or open a shell
@@ -66,7 +69,7 @@ enum Command {
     Report(report::Report),
     /// Show the videos, the models, and how complete and current each column is
     Status,
-    /// Write a column as PNG files or run-length text
+    /// Write a column as PNG files, run-length text or COCO
     Export(export::Export),
     /// Read labels into a column: masks from PNG files or run-length text, boxes from COCO, or circles
     Import(import::Import),
@@ -158,6 +161,7 @@ impl Command {
             Self::Correct(command) => command.run(global).await,
             Self::Report(command) => command.run(global).await,
             Self::Model(command) => command.run(global).await,
+            Self::Tune(command) => command.run(global).await,
             Self::Label(command) => command.run(global).await,
             Self::Sql(command) => command.run(global).await,
             Self::Status => status::run(global).await,

@@ -4,8 +4,9 @@ use crate::engine::sample::Sampled;
 use crate::image::planes::Encoded;
 use crate::lake::models;
 use crate::model::comparison::{Comparison, SAME_OBJECT_IOU, Side, compare};
-use crate::model::{Bundle, Signature, Task, Training, calibrate, device, library};
+use crate::model::{Bundle, Signature, Training, calibrate, device, library};
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use tokio::task::block_in_place;
@@ -14,7 +15,7 @@ use tokio::task::block_in_place;
 pub enum Model {
     /// Check a card against its graph, and copy both into the lake as the model's next version
     Add {
-        /// What `segment` or `detect` will call it
+        /// What `segment`, `detect` or `classify` will call it
         name: String,
         /// A TOML file that names the ONNX graph and says how to feed it
         card: PathBuf,
@@ -44,8 +45,9 @@ impl Model {
         match self {
             Self::Add { name, card, training } => {
                 let training = training.map(|path| Training::read(&path).with_context(|| path.display().to_string()));
-                let (training, (bundle, signature)) = (training.transpose()?, check(&card)?);
-                let new = models::New { name: &name, bundle, signature, training };
+                let (training, (bundle, signatures)) = (training.transpose()?, check(&card)?);
+                let signature = signatures.iter().join("; ");
+                let new = models::New { name: &name, bundle, signatures, training };
                 let model = models::add(global.snapshot_to_extend().await?, &new).await?;
                 let (version, hash) = (model.version, model.hash);
                 console::print(format!("added the model {name}, version {version} ({hash:.12}): {signature}"))
@@ -56,12 +58,12 @@ impl Model {
     }
 }
 
-fn check(card: &Path) -> Result<(Bundle, Signature)> {
+pub fn check(card: &Path) -> Result<(Bundle, Vec<Signature>)> {
     let file = || card.display().to_string();
     let bundle = Bundle::read(card).with_context(file)?;
     library::library()?;
-    let signature = Signature::probe(&bundle).with_context(file)?;
-    Ok((bundle, signature))
+    let signatures = Signature::probe(&bundle).with_context(file)?;
+    Ok((bundle, signatures))
 }
 
 fn encoded(sample: &[Sampled]) -> Vec<Encoded<'_>> {
@@ -76,21 +78,24 @@ impl Trial {
     }
 
     async fn calibrate(&self, global: &Global) -> Result<()> {
-        let ((bundle, signature), card) = (check(&self.card)?, self.card.display());
-        ensure!(bundle.card.task == Task::Segment, "{card}: [int8] applies only to a segmenter");
+        let ((bundle, signatures), card) = (check(&self.card)?, self.card.display());
+        ensure!(
+            bundle.card.is_direct() && !signatures[0].is_coarse,
+            "{card}: [int8] applies only to a segmenter with none of the other steps"
+        );
         ensure!(bundle.card.int8.is_none() && !bundle.card.fp16, "{card}: it has [int8] or `fp16`: remove that first");
         let sample = self.sample(global, 0).await?;
-        let ranges = block_in_place(|| calibrate(&bundle, signature, &encoded(&sample)));
+        let ranges = block_in_place(|| calibrate(&bundle, signatures[0], &encoded(&sample)));
         let ranges = toml::to_string(&ranges.with_context(|| card.to_string())?)?;
         let legend = format!("# The lowest and highest of each layer's input and result, in {} frames.", sample.len());
         console::print(format!("\n[int8]\n{legend}\n{}", ranges.trim_end()))
     }
 
     async fn compare(&self, global: &Global) -> Result<()> {
-        let ((bundle, signature), card) = (check(&self.card)?, self.card.display());
+        let ((bundle, signatures), card) = (check(&self.card)?, self.card.display());
         ensure!(bundle.card != bundle.card.plain(), "{card}: it has no `fp16`, [int8] or `skip_empty` to measure");
         let (sample, device) = (self.sample(global, 1).await?, device::current()?);
-        let comparison = block_in_place(|| compare(&bundle, signature, device, &encoded(&sample)));
+        let comparison = block_in_place(|| compare(&bundle, signatures[0], device, &encoded(&sample)));
         let Comparison { plain, changed, shared_area, shared_regions, ious } =
             comparison.with_context(|| card.to_string())?;
         let row = |name: &str, side: &Side| {

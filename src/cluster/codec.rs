@@ -79,7 +79,7 @@ impl Codec {
 
     fn decode_function(&self, buffer: &[u8]) -> Result<Arc<ScalarUDF>> {
         let (task, models) = read(buffer)?;
-        Ok(Arc::new(ModelCall { task, inference: Inference { store: self.store.clone(), models } }.into()))
+        Ok(Arc::new(ModelCall { task, inference: Inference::new(self.store.clone(), models) }.into()))
     }
 }
 

@@ -128,6 +128,17 @@ fn define(text: &str, parsed: &Expr, frames: &Schema) -> Result<Definition> {
                 revisions.extend(functions::revision(call.name()).map(|revision| (call.name(), revision)));
                 if let Some(function) = call.func.inner().downcast_ref::<ModelCall>() {
                     let model = function.model(call.args.first().and_then(Expr::as_literal))?;
+                    let names = call
+                        .args
+                        .iter()
+                        .skip(1)
+                        .map(|argument| argument.try_as_col().map(|column| column.name.as_str()));
+                    ensure!(
+                        call.args.len() < 3 || names.eq(slice::PLACE.map(Some)),
+                        "in a label, a stack is that of the row's own frame: call {}('{}', video, frame)",
+                        call.name(),
+                        model.name
+                    );
                     models.insert(model.name.clone(), model.hash.clone());
                 } else {
                     ensure!(

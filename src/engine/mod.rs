@@ -11,6 +11,7 @@ pub mod receipts;
 mod remote;
 pub mod sample;
 pub mod status;
+mod tune;
 pub mod work;
 
 pub use remote::Cluster;

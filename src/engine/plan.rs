@@ -32,8 +32,14 @@ fn key(definition: &Definition, slice: &Slice) -> String {
         slice.sidecars.iter().chain(&slice.corrections).map(|(name, file)| (name.as_str(), &file.hash, file.first_row));
     let background = slice.background.iter().map(|background| (BACKGROUND, &background.key, 0));
     let calibration = slice.calibration.as_ref().map(hash_of);
-    let sidecars: Vec<_> =
-        files.chain(background).chain(calibration.iter().map(|hash| (slice::CALIBRATION, hash, 0))).collect();
+    // A model that is given the video and the frame reads other segments too.
+    let stack =
+        (slice::PLACE.into_iter().all(reads) && !definition.models.is_empty()).then_some(("", &slice.content, 0));
+    let sidecars: Vec<_> = files
+        .chain(background)
+        .chain(calibration.iter().map(|hash| (slice::CALIBRATION, hash, 0)))
+        .chain(stack)
+        .collect();
     hash_of(&(
         &definition.hash,
         &segment.id,

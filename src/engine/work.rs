@@ -98,7 +98,7 @@ impl LabelTask {
         let Job { manifest, definition, models, folder, .. } = &self.job;
         ensure!(folder.starts_with("data/"), "a run writes only under data/, not in {folder}");
         self.store.expect_lake(&manifest.lake_id).await?;
-        let inference = Inference { store: self.store.clone(), models: models.clone() };
+        let inference = Inference::new(self.store.clone(), models.clone());
         let expression = Expression::compile(&definition.expression, &*slice::schema(manifest)?, &inference)?;
         ensure!(
             expression.definition == *definition,

@@ -82,6 +82,21 @@ pub struct Moment {
     pub time_s: Option<f64>,
 }
 
+pub struct Film {
+    pub width: f64,
+    pub height: f64,
+    /// The ticks of the frames that a user has left out, in order.
+    pub excluded: Vec<i64>,
+}
+
+impl Film {
+    /// The frame periods between two ticks in which something should have been seen.
+    fn missed(&self, from: i64, to: i64) -> i64 {
+        let [before, up_to] = [from, to].map(|tick| self.excluded.partition_point(|&excluded| excluded < tick) as i64);
+        to - from - 1 - (up_to - before)
+    }
+}
+
 impl HotSpot {
     /// It is in no event yet.
     pub fn new(video: &str, at: Moment, found: &Detection, image: &Image, scale: Option<Calibration>) -> Result<Self> {
@@ -122,8 +137,8 @@ impl HotSpot {
 }
 
 /// Links one video's hot spots, which are in the order of their frames, and numbers the events from 1 as they start.
-pub fn find(spots: &mut [HotSpot], width: u32, height: u32) -> Vec<Event> {
-    let chains = link::chains(spots, f64::from(width).hypot(height.into()));
+pub fn find(spots: &mut [HotSpot], film: &Film) -> Vec<Event> {
+    let chains = link::chains(spots, film);
     for (number, chain) in (1..).zip(&chains) {
         chain.iter().for_each(|&i| spots[i].event = number);
     }

@@ -1,6 +1,7 @@
 //! Files that other programs read and write: films, label images, tables of labels, and sheets.
 
 pub mod circle_csv;
+pub mod classes;
 pub mod coco;
 pub mod film;
 pub mod frame_list;

@@ -29,7 +29,12 @@ impl Overlay {
     }
 
     pub fn mask(&mut self, mask: &Mask) -> Result<()> {
-        self.tint(mask, MASK)
+        if !mask.is_classified() || mask.classes().next().is_none() {
+            return self.tint(mask, MASK);
+        }
+        mask.classes().try_for_each(|class| {
+            self.tint(&mask.of_class(class), CLASSES[(class - 1).rem_euclid(CLASSES.len() as i32) as usize])
+        })
     }
 
     fn tint(&mut self, mask: &Mask, colour: Colour) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use crate::image::scale::{Method, Scale};
 use crate::image::{Image, Shape};
-use crate::mask::{Mask, pixel_count};
+use crate::mask::{Mask, Part, pixel_count};
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use std::io::Cursor;
@@ -48,6 +48,17 @@ pub fn label_image(mask: &Mask) -> Result<Image> {
     Image::new(Shape::new(mask.width, mask.height, 1, 16)?, samples)
 }
 
+/// Each class's number, in 8 bits. Where classes overlap, the later one shows.
+pub fn class_image(mask: &Mask) -> Result<Image> {
+    let mut samples = vec![0; mask.pixels() as usize];
+    for part in mask.parts.iter().filter(|part| part.runs.area() > 0) {
+        let number =
+            part.class.filter(|class| (1..255).contains(class)).context("the mask has no classes from 1 to 254")?;
+        part.runs.paint(&mut samples, number as u16);
+    }
+    Image::new(Shape::new(mask.width, mask.height, 1, 8)?, samples)
+}
+
 /// Each sample from 0 to 255, with the frame's range stretched for the eye.
 pub(super) fn stretched(image: &Image) -> Vec<u8> {
     let mut table = [0.0; 1 << 16];
@@ -69,8 +80,9 @@ pub fn jpeg(image: &Image) -> Result<Vec<u8>> {
 }
 
 /// Reads a mask or a label image. 0 is the background. A single other value is a plain mask,
-/// except in 16 bits, where only white is. Otherwise each value, palette index or colour is an instance.
-pub fn decode_mask(file: &[u8]) -> Result<Mask> {
+/// except in 16 bits, where only white is. Otherwise each value, palette index or colour is an instance,
+/// or with `are_classes`, the class of that number.
+pub fn decode_mask(file: &[u8], are_classes: bool) -> Result<Mask> {
     let mut reader = png::Decoder::new(Cursor::new(file)).read_info()?;
     let (width, height) = reader.info().size();
     pixel_count(width, height)?;
@@ -95,6 +107,18 @@ pub fn decode_mask(file: &[u8]) -> Result<Mask> {
     let mut labels =
         bytes.chunks(info.line_size).flat_map(|row| (0..width as usize).map(move |x| label(row, x))).collect_vec();
     let palette = reader.info().palette.as_deref().filter(|_| info.color_type == png::ColorType::Indexed);
+    if are_classes {
+        let Mask { parts, .. } = Mask::from_labels(width, height, &labels);
+        anyhow::ensure!(
+            labels.iter().all(|&label| label < 255),
+            "it has white or colours, but classes are numbered from 1 to 254"
+        );
+        return Ok(Mask::of_parts(
+            width,
+            height,
+            parts.into_iter().map(|part| Part { class: part.instance, instance: None, ..part }),
+        ));
+    }
     if let Some((colours, _)) = palette.map(<[u8]>::as_chunks::<3>) {
         // An editor orders a palette of black and white as it likes.
         let shade =

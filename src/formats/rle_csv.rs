@@ -1,11 +1,13 @@
-//! Tables of run-length text: one row for a mask, or for each of its instances.
+//! Tables of run-length text: one row for a mask, or for each of its instances or classes.
 
+use super::classes::Classes;
 use super::headed::{self, Headings};
 use super::spreadsheet::{guard, unguard};
 use crate::mask::Mask;
 use crate::mask::dialect::Dialect;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use csv::StringRecord;
+use itertools::Itertools;
 use std::io::Write;
 
 pub struct Writer<W: Write> {
@@ -16,7 +18,7 @@ pub struct Writer<W: Write> {
 impl<W: Write> Writer<W> {
     pub fn new(out: W, dialect: Dialect) -> Result<Self> {
         let mut table = csv::Writer::from_writer(out);
-        table.write_record(["video", "frame", "width", "height", "instance", "dialect", "rle"])?;
+        table.write_record(["video", "frame", "width", "height", "instance", "dialect", "rle", "class"])?;
         Ok(Self { table, dialect })
     }
 
@@ -31,6 +33,7 @@ impl<W: Write> Writer<W> {
                 part.instance,
                 self.dialect.name(),
                 text,
+                part.class,
             ))?;
         }
         Ok(())
@@ -50,6 +53,7 @@ pub struct Row {
     pub width: Option<u32>,
     pub height: Option<u32>,
     pub instance: Option<i32>,
+    pub class: Option<i32>,
     pub dialect: Dialect,
     pub text: String,
 }
@@ -60,7 +64,9 @@ pub struct Table {
     pub numbers_instances: bool,
 }
 
-const NAME: &[&str] = &["video", "imageid", "image", "filename", "file", "img", "id", "name"];
+/// Kaggle's heading for names such as `0011165.jpg_Fish`.
+const IMAGE_AND_CLASS: &str = "imagelabel";
+const NAME: &[&str] = &["video", "imageid", IMAGE_AND_CLASS, "image", "filename", "file", "img", "id", "name"];
 const TEXT: &[&str] =
     &["rle", "encodedpixels", "rlemask", "maskrle", "predicted", "encoding", "segmentation", "annotation", "counts"];
 
@@ -80,19 +86,21 @@ fn dialect(headings: &Headings, record: &StringRecord, given: Option<Dialect>) -
     }
 }
 
-pub fn read(text: &str, given: Option<Dialect>) -> Result<Table> {
+/// Without `classes`, a table whose rows all have one class, which is not a number, has plain masks.
+pub fn read(text: &str, given: Option<Dialect>, classes: Option<&Classes>) -> Result<Table> {
     let table = headed::Table::find(text, &[NAME, TEXT]).context(
         "no header row was found: it needs a column of names (such as video or ImageId) and one of runs (such as rle or EncodedPixels). For centres and diameters, pass --format circles",
     )?;
-    let (numbers_instances, mut first_class) = (table.headings.find(&["instance"]).is_some(), None);
-    let rows = table.rows(|headings, record, line| {
-        if let Some(class) = headings.cell(record, CLASS) {
-            let first = first_class.get_or_insert_with(|| class.to_string());
-            ensure!(first == class, "the file has several classes: import each into a column of its own");
-        }
+    let (numbers_instances, mut names) = (table.headings.find(&["instance"]).is_some(), Vec::new());
+    let mut rows = table.rows(|headings, record, line| {
+        let name = unguard(headings.cell(record, NAME).context("it names no video or image")?);
+        let joined = name.rsplit_once('_').filter(|_| headings.find(NAME) == headings.find(&[IMAGE_AND_CLASS]));
+        let (name, class) = joined.map_or((name, headings.cell(record, CLASS)), |(name, class)| (name, Some(class)));
+        names.push(class.map(String::from));
         Ok(Row {
             line,
-            name: unguard(headings.cell(record, NAME).context("it names no video or image")?).into(),
+            name: name.into(),
+            class: None,
             frame: headings.whole_number(record, &["frame"])?,
             width: headings.whole_number(record, &["width"])?,
             height: headings.whole_number(record, &["height"])?,
@@ -101,5 +109,13 @@ pub fn read(text: &str, given: Option<Dialect>) -> Result<Table> {
             text: headings.cell(record, TEXT).unwrap_or_default().into(),
         })
     })?;
+    let numbers = Classes::default();
+    let says_nothing = matches!(names.iter().flatten().all_equal_value(), Ok(only) if numbers.number(only).is_err());
+    if let Some(classes) = classes.or((!says_nothing).then_some(&numbers)) {
+        for (row, name) in rows.iter_mut().zip(names) {
+            row.class =
+                name.map(|name| classes.number(&name)).transpose().with_context(|| format!("line {}", row.line))?;
+        }
+    }
     Ok(Table { rows, numbers_instances })
 }

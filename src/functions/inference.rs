@@ -1,19 +1,25 @@
 //! The models that a query may name, and those that this process has loaded.
 
 use super::failure::LoadFailure;
-use crate::image::planes::Encoded;
+use super::volumes;
+use crate::image::planes::{self, Encoded};
+use crate::lake::cells::verdict::Verdict;
 use crate::lake::cells::{boxes, image, mask};
 use crate::lake::entries::Model;
-use crate::lake::{Snapshot, Store, models};
+use crate::lake::pixels::Reader;
+use crate::lake::{Manifest, Snapshot, Store, models, rows};
 use crate::model::device::{self, Device};
-use crate::model::{Detector, Segmenter, Task, builtin};
+use crate::model::{Ensemble, Segmenter, Task, Volume, builtin};
 use anyhow::{Context, Result};
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::Int64Type;
 use itertools::Itertools;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use tokio::sync::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{Mutex, OnceCell};
 
 /// A long-lived executor keeps this many models. Loading another drops the oldest idle one.
 const KEPT_MODELS: usize = 8;
@@ -22,27 +28,37 @@ const KEPT_MODELS: usize = 8;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Models {
     pub lake_id: String,
+    pub lake_version: i64,
     pub device: Device,
     pub by_name: BTreeMap<String, Model>,
 }
 
 #[derive(Debug, Clone)]
 pub struct Inference {
-    pub store: Arc<Store>,
+    store: Arc<Store>,
     pub models: Arc<Models>,
+    /// That version of the lake, once a stack has been read from it.
+    snapshot: Arc<OnceCell<Arc<Snapshot>>>,
 }
 
 enum Loaded {
-    Segmenter(Segmenter),
-    Detector(Detector),
+    Direct(Box<Segmenter>),
+    Steps(Box<Ensemble>),
 }
 
 impl Inference {
+    pub fn new(store: Arc<Store>, models: Arc<Models>) -> Self {
+        Self { store, models, snapshot: Arc::default() }
+    }
+
     pub async fn of(snapshot: &Snapshot) -> Result<Self> {
         let (mut by_name, built_in) = (snapshot.current_models().await?, models::built_in()?);
         by_name.insert(built_in.name.clone(), built_in);
-        let models = Models { lake_id: snapshot.manifest.lake_id.clone(), device: device::requested(), by_name };
-        Ok(Self { store: snapshot.store.clone(), models: Arc::new(models) })
+        let (lake_id, lake_version) = (snapshot.manifest.lake_id.clone(), snapshot.manifest.version);
+        Ok(Self::new(
+            snapshot.store.clone(),
+            Arc::new(Models { lake_id, lake_version, device: device::requested(), by_name }),
+        ))
     }
 
     async fn load(&self, model: &Model) -> Result<Arc<Loaded>> {
@@ -60,31 +76,69 @@ impl Inference {
         if model.name != builtin::NAME {
             self.store.expect_lake(&self.models.lake_id).await?;
         }
-        let (bundle, signature) = models::fetch(&self.store, model).await?;
-        let ready = Arc::new(match bundle.card.task {
-            Task::Segment => Loaded::Segmenter(Segmenter::load(&bundle, signature, device)?),
-            Task::Detect => Loaded::Detector(Detector::load(&bundle, signature, device)?),
+        let (bundle, signatures) = models::fetch(&self.store, model).await?;
+        let ready = Arc::new(match signatures[..] {
+            [only] if bundle.card.is_direct() && !only.is_coarse => {
+                Loaded::Direct(Segmenter::load(&bundle, only, device)?.into())
+            }
+            _ => Loaded::Steps(Ensemble::load(&bundle, &signatures, device)?.into()),
         });
         tracing::debug!("loaded the model '{}', version {}", model.name, model.version);
         loaded.push((model.hash.clone(), ready.clone()));
         Ok(ready)
     }
 
-    pub(super) fn run(&self, model: &Model, images: &ArrayRef) -> Result<ArrayRef> {
-        let loaded = tokio::runtime::Handle::current()
-            .block_on(self.load(model))
-            .with_context(|| LoadFailure(model.name.clone()))?;
-        let rows = (0..images.len()).map(|row| image::encoded(images, row)).collect::<Result<Vec<_>>>()?;
-        let frames = rows.iter().flatten().copied().collect_vec();
-        Ok(match &*loaded {
-            Loaded::Segmenter(model) => mask::to_array(&by_row(&rows, model.segment(&frames)?)),
-            Loaded::Detector(model) => boxes::to_array(&by_row(&rows, model.detect(&frames)?)),
-        })
+    /// `arguments` are the images, or for a model that takes a stack, the videos and the frames.
+    pub(super) fn run(&self, model: &Model, arguments: &[ArrayRef]) -> Result<ArrayRef> {
+        let loaded = Handle::current().block_on(self.load(model)).with_context(|| LoadFailure(model.name.clone()))?;
+        let ensemble = match &*loaded {
+            Loaded::Steps(ensemble) => ensemble,
+            Loaded::Direct(segmenter) => {
+                let rows = encoded(&arguments[0])?;
+                let mut masks = segmenter.segment(&rows.iter().flatten().copied().collect_vec())?.into_iter();
+                return Ok(mask::to_array(&rows.iter().map(|frame| frame.and_then(|_| masks.next())).collect_vec()));
+            }
+        };
+        match ensemble.card.task {
+            Task::Segment => Ok(mask::to_array(&self.map(ensemble, arguments, |volume| ensemble.segment(volume))?)),
+            Task::Detect => Ok(boxes::to_array(&self.map(ensemble, arguments, |volume| ensemble.detect(volume))?)),
+            Task::Classify => {
+                let verdict = |volume: &Volume| Ok(Verdict::new(&ensemble.card.classes, &ensemble.classify(volume)?));
+                rows::to_structs(self.map(ensemble, arguments, verdict)?)
+            }
+        }
+    }
+
+    fn map<T: Send>(
+        &self,
+        ensemble: &Ensemble,
+        arguments: &[ArrayRef],
+        run: impl Fn(&Volume) -> Result<T> + Sync,
+    ) -> Result<Vec<Option<T>>> {
+        let [videos, frames] = arguments else {
+            let one = |(shape, data): Encoded<'_>| run(&ensemble.open([planes::decode(shape, data)])?);
+            return encoded(&arguments[0])?
+                .into_par_iter()
+                .with_max_len(1)
+                .map(|frame| frame.map(one).transpose())
+                .collect();
+        };
+        let open = async || {
+            self.store.expect_lake(&self.models.lake_id).await?;
+            let manifest =
+                Manifest::read(&self.store, self.models.lake_version).await?.context("the lake's version is gone")?;
+            anyhow::Ok(Snapshot::new(self.store.clone(), manifest))
+        };
+        let snapshot = Handle::current().block_on(self.snapshot.get_or_try_init(open))?;
+        let places = videos
+            .as_string::<i32>()
+            .iter()
+            .zip(frames.as_primitive::<Int64Type>())
+            .map(|(video, frame)| video.zip(frame));
+        volumes::map(ensemble, &mut Reader::new(snapshot), &places.collect_vec(), run)
     }
 }
 
-/// Spreads the results over the rows that have a frame.
-fn by_row<T>(rows: &[Option<Encoded<'_>>], results: Vec<T>) -> Vec<Option<T>> {
-    let mut results = results.into_iter();
-    rows.iter().map(|frame| frame.and_then(|_| results.next())).collect()
+fn encoded(images: &ArrayRef) -> Result<Vec<Option<Encoded<'_>>>> {
+    (0..images.len()).map(|row| image::encoded(images, row)).collect()
 }

@@ -49,13 +49,14 @@ pub const DICE: Scalar = Scalar {
 pub const REGIONS: Scalar = Scalar {
     description: Description {
         name: "mask_regions",
-        revision: 1,
+        revision: 2,
         parameters: &[("mask", Kind::Mask)],
         about: "A list with a struct for each 8-connected region, or for each instance if the mask has them. The\n\
             definitions are those of scikit-image's `regionprops`, in pixels. The `regions` table has a row for each.\n\n\
             | field | meaning |\n\
             |---|---|\n\
             | `region` | the instance's number, or else the rank of the region's first pixel, from 1 |\n\
+            | `class` | its class, or NULL. Regions of different classes are never joined |\n\
             | `x`, `y` | the centroid; the centre of the top left pixel is (0, 0), and y points down |\n\
             | `area` | the number of pixels |\n\
             | `box_x`, `box_y`, `box_width`, `box_height` | the top left pixel and the size of the bounding box |\n\

@@ -3,6 +3,7 @@
 mod aggregate;
 mod boxes;
 mod circles;
+mod class_scores;
 mod classical;
 mod coco_eval;
 mod description;
@@ -10,6 +11,7 @@ pub mod failure;
 mod image_stats;
 mod inference;
 mod inside;
+mod mask_classes;
 mod mask_combine;
 mod mask_measure;
 mod mask_rle;
@@ -18,21 +20,26 @@ mod parks;
 mod scalar;
 mod scale_table;
 mod scores;
+mod tallied;
 mod track;
+pub mod volumes;
 mod weighted;
 
 pub use inference::{Inference, Models};
 pub use model_call::ModelCall;
 
+use crate::boxes::scores::Tally as BoxTally;
 use aggregate::Aggregate;
+use class_scores::Counts;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use description::Description;
 use itertools::Itertools;
 use scalar::Scalar;
 use std::sync::Arc;
+use tallied::Tally;
 
-const SCALARS: [&Scalar; 21] = [
+const SCALARS: [&Scalar; 23] = [
     &image_stats::IMAGE_STATS,
     &inside::MASK_STATS,
     &inside::BOX_STATS,
@@ -44,6 +51,8 @@ const SCALARS: [&Scalar; 21] = [
     &mask_measure::REGIONS,
     &mask_measure::IOU,
     &mask_measure::DICE,
+    &mask_classes::OF_CLASS,
+    &mask_classes::WITH_CLASS,
     &mask_combine::UNION,
     &mask_combine::INTERSECTION,
     &mask_combine::DIFFERENCE,
@@ -72,17 +81,18 @@ pub fn register_all(
     for function in AGGREGATES {
         registry.register_udaf(Arc::new(AggregateUDF::from(*function)))?;
     }
-    registry.register_udaf(Arc::new(AggregateUDF::from(coco_eval::CocoEval)))?;
+    registry.register_udaf(Arc::new(BoxTally::udaf()))?;
+    registry.register_udaf(Arc::new(Counts::udaf()))?;
     registry.register_udwf(Arc::new(WindowUDF::from(track::Track)))?;
     Ok(())
 }
 
 fn descriptions() -> impl Iterator<Item = &'static Description> {
-    [&model_call::SEGMENT, &model_call::DETECT, &track::DESCRIPTION]
+    [&model_call::SEGMENT, &model_call::DETECT, &model_call::CLASSIFY, &track::DESCRIPTION]
         .into_iter()
         .chain(SCALARS.iter().map(|scalar| &scalar.description))
         .chain(AGGREGATES.iter().map(|aggregate| &aggregate.description))
-        .chain([&coco_eval::DESCRIPTION])
+        .chain([BoxTally::DESCRIPTION, Counts::DESCRIPTION])
 }
 
 /// The revision of one of our functions. DataFusion's own have none.

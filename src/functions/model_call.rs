@@ -1,9 +1,9 @@
-//! `segment(model, image)` and `detect(model, image)`.
+//! `segment`, `detect` and `classify`.
 
 use super::Inference;
 use super::description::{Description, Kind};
 use super::failure::to_datafusion;
-use crate::lake::cells::{boxes, mask};
+use crate::lake::cells::{boxes, mask, verdict};
 use crate::lake::entries::Model;
 use crate::model::{Card, Task};
 use arrow::datatypes::{DataType, Field, FieldRef};
@@ -22,7 +22,8 @@ pub static SEGMENT: Description = Description {
     about: "The mask that the newest version of a model gives for the image. The name must be written in quotes.\n\n\
         `label` runs the model once for each frame. A query runs it once for each call written in it, so call it once,\n\
         in a CTE, and use the result by name. Put filters inside that CTE, to keep other frames from the model. `ORDER BY`\n\
-        with `LIMIT` spares them only from a CTE before it. An embedded query reports how many frames it ran.",
+        with `LIMIT` spares them only from a CTE before it. An embedded query reports how many frames it ran.\n\n\
+        A model that takes a [stack](cards.md#stacks) is called as `segment(model, video, frame)`, and reads its own frames.",
     example: "WITH found AS (SELECT frame, segment('builtin/fragments', image) AS m FROM frames WHERE frame < 10)\n\
         SELECT frame, mask_area(m), mask_to_rle(m, 'rows') FROM found WHERE mask_area(m) > 0",
 };
@@ -36,6 +37,18 @@ pub static DETECT: Description = Description {
     example: "SELECT frame, cardinality(boxes_above(detect('wall', image), 0.5)) FROM frames WHERE frame < 10",
 };
 
+pub static CLASSIFY: Description = Description {
+    name: "classify",
+    revision: 1,
+    parameters: &[("model", Kind::Text), ("image", Kind::Image)],
+    about: "What the newest version of a [classifier](classifying.md) takes the image for: a struct of the likeliest `class`, its\n\
+        `score`, and `scores`, a map with the probability of each class. It is called as `segment` is.",
+    example: "SELECT frame, classify('dust', image)['scores']['dusty'] FROM frames WHERE frame < 10",
+};
+
+/// The parameters of any of them for a model that takes a stack.
+const OF_A_STACK: &[(&str, Kind)] = &[("model", Kind::Text), ("video", Kind::Text), ("frame", Kind::Integer)];
+
 #[derive(Debug, Clone)]
 pub struct ModelCall {
     pub task: Task,
@@ -46,13 +59,14 @@ fn description(task: Task) -> &'static Description {
     match task {
         Task::Segment => &SEGMENT,
         Task::Detect => &DETECT,
+        Task::Classify => &CLASSIFY,
     }
 }
 
 impl ModelCall {
     /// One for each task.
-    pub fn all(inference: &Inference) -> [Self; 2] {
-        [Task::Segment, Task::Detect].map(|task| Self { task, inference: inference.clone() })
+    pub fn all(inference: &Inference) -> [Self; 3] {
+        [Task::Segment, Task::Detect, Task::Classify].map(|task| Self { task, inference: inference.clone() })
     }
 
     /// The model that a call's first argument names, if it is a literal.
@@ -97,19 +111,23 @@ impl ScalarUDFImpl for ModelCall {
     }
 
     fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
-        description(self.task).coerce(given)
+        let usual = *description(self.task);
+        if given.len() == OF_A_STACK.len() { Description { parameters: OF_A_STACK, ..usual } } else { usual }
+            .coerce(given)
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
         Ok(match self.task {
             Task::Segment => mask::data_type(),
             Task::Detect => boxes::data_type(),
+            Task::Classify => verdict::data_type(),
         })
     }
 
     fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
         let model = self.model(call.scalar_arguments.first().copied().flatten())?;
-        let Card { task, .. } = serde_json::from_str(&model.card).map_err(|error| to_datafusion(error.into()))?;
+        let Card { task, stack, .. } =
+            serde_json::from_str(&model.card).map_err(|error| to_datafusion(error.into()))?;
         if task != self.task {
             return plan_err!(
                 "the model '{}' is for {}, and not for {}",
@@ -118,14 +136,23 @@ impl ScalarUDFImpl for ModelCall {
                 self.name()
             );
         }
+        if stack.is_some() != (call.arg_fields.len() == OF_A_STACK.len()) {
+            let (takes, arguments) =
+                if stack.is_some() { ("a stack of frames", "video, frame") } else { ("one frame", "image") };
+            return plan_err!(
+                "the model '{0}' takes {takes}: call it as {1}('{0}', {arguments})",
+                model.name,
+                self.name()
+            );
+        }
         Ok(Arc::new(Field::new(self.name(), self.return_type(&[])?, true)))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let model = self.model(if let ColumnarValue::Scalar(name) = &call.args[0] { Some(name) } else { None })?;
-        let images = call.args[1].to_array(call.number_rows)?;
+        let arguments: Vec<_> = call.args[1..].iter().map(|value| value.to_array(call.number_rows)).try_collect()?;
         // Inference is long, so the runtime must hand this thread's other tasks to another.
-        let values = tokio::task::block_in_place(|| self.inference.run(model, &images));
+        let values = tokio::task::block_in_place(|| self.inference.run(model, &arguments));
         values.map(ColumnarValue::Array).map_err(to_datafusion)
     }
 }

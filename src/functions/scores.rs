@@ -24,8 +24,7 @@ pub const PIXELS: Aggregate = Aggregate {
     gather: |arrays, row| {
         let (truth, found, beta) = arguments(arrays, row, 1.0)?;
         ensure!(beta > 0.0, "beta must be above 0, but is {beta}");
-        let shared = truth.combine(&found, |a, b| a && b)?;
-        Ok(vec![shared.area().into(), truth.area().into(), found.area().into(), beta])
+        Ok(truth.overlap(&found)?.into_iter().chain([beta]).collect())
     },
     width: 4,
     call: |rows, beta| {

@@ -14,6 +14,7 @@ mod manifest;
 pub mod models;
 pub mod pack;
 pub mod parquet_file;
+pub mod pixels;
 pub mod remove;
 pub mod restore;
 pub mod rows;

@@ -2,7 +2,7 @@
 
 use super::entries::{self, Model, Weights};
 use super::{Draft, FileRef, Snapshot, Store, Writer, hash_of};
-use crate::model::{Bundle, Signature, Training, builtin};
+use crate::model::{Bundle, Each, Signature, Training, builtin};
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,14 +11,16 @@ use std::sync::Arc;
 pub struct New<'a> {
     pub name: &'a str,
     pub bundle: Bundle,
-    pub signature: Signature,
+    /// Of each graph.
+    pub signatures: Vec<Signature>,
     pub training: Option<Training>,
 }
 
 impl New<'_> {
     /// Its entry, once its files have their places.
     fn entry(&self, graph: FileRef, weights: Vec<Weights>, training: Option<FileRef>) -> Result<Model> {
-        let (card, signature) = (serde_json::to_string(&self.bundle.card)?, serde_json::to_string(&self.signature)?);
+        let (card, signature) =
+            (serde_json::to_string(&self.bundle.card)?, serde_json::to_string(&Each::of(self.signatures.clone()))?);
         let weight_hashes: Vec<_> = weights.iter().map(|weights| (&weights.name, &weights.file.hash)).collect();
         let hash = hash_of(&(&card, &signature, &graph.hash, weight_hashes));
         let (name, added_at) = (self.name.into(), entries::now());
@@ -28,7 +30,8 @@ impl New<'_> {
 
 /// The entry of the model in this binary. No lake holds its files.
 pub fn built_in() -> Result<Model> {
-    let new = New { name: builtin::NAME, bundle: builtin::bundle()?, signature: builtin::SIGNATURE, training: None };
+    let new =
+        New { name: builtin::NAME, bundle: builtin::bundle()?, signatures: vec![builtin::SIGNATURE], training: None };
     let graph = FileRef::new(String::new(), &new.bundle.graph, 0);
     Ok(Model { added_at: String::new(), ..new.entry(graph, vec![], None)? })
 }
@@ -62,21 +65,21 @@ async fn store(writer: &Writer, snapshot: Arc<Snapshot>, new: &New<'_>) -> Resul
     Ok(model)
 }
 
-pub async fn fetch(store: &Store, model: &Model) -> Result<(Bundle, Signature)> {
+pub async fn fetch(store: &Store, model: &Model) -> Result<(Bundle, Vec<Signature>)> {
     if model.name == builtin::NAME {
         ensure!(
             built_in()?.hash == model.hash,
             "this framelake's '{}' is not the client's: run one release on all hosts",
             model.name
         );
-        return Ok((builtin::bundle()?, builtin::SIGNATURE));
+        return Ok((builtin::bundle()?, vec![builtin::SIGNATURE]));
     }
     let mut weights = BTreeMap::new();
     for Weights { name, file } in &model.weights {
         weights.insert(name.clone(), store.read(file).await?);
     }
     let bundle = Bundle { card: serde_json::from_str(&model.card)?, graph: store.read(&model.graph).await?, weights };
-    Ok((bundle, serde_json::from_str(&model.signature)?))
+    Ok((bundle, serde_json::from_str::<Each<Signature>>(&model.signature)?.all().to_vec()))
 }
 
 pub async fn training(store: &Store, file: &FileRef) -> Result<Training> {

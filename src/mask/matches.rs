@@ -12,7 +12,8 @@ pub struct Matches {
     pub regions: [usize; 2],
 }
 
-/// Each region is in at most one pair. The pairs with the highest IoU are taken first, down to `least_iou`.
+/// Each region is in at most one pair. The pairs with the highest IoU are taken first, down to `least_iou`. Regions of
+/// different classes are no pair.
 pub fn count(a: &Mask, b: &Mask, least_iou: f64) -> Result<Matches> {
     a.check_same_size(b)?;
     let sides = [a, b].map(regions::split);
@@ -34,7 +35,9 @@ pub fn count(a: &Mask, b: &Mask, least_iou: f64) -> Result<Matches> {
         let union = sides[0][i].0.area + sides[1][j].0.area - i64::from(shared);
         (f64::from(shared) / union as f64, [i, j])
     };
-    let candidates = shared.into_iter().map(with_iou).filter(|(iou, _)| *iou >= least_iou);
+    let candidates = shared.into_iter().map(with_iou).filter(|&(iou, [i, j])| {
+        iou >= least_iou && sides[0][i].0.class.zip(sides[1][j].0.class).is_none_or(|(a, b)| a == b)
+    });
     let (mut taken, mut pairs) = (sides.each_ref().map(|regions| vec![false; regions.len()]), 0);
     for (_, [i, j]) in candidates.sorted_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1))) {
         if !taken[0][i] && !taken[1][j] {

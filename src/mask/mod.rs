@@ -13,6 +13,7 @@ pub use runs::Runs;
 
 use crate::image::Shape;
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
@@ -90,10 +91,20 @@ impl Mask {
         self.foreground().area()
     }
 
-    /// The pixels for which `keep(in self, in other)` holds. It must not hold for the background.
+    /// The pixels for which `keep(in self, in other)` holds. It must not hold for the background. If both
+    /// have classes, each class is combined by itself.
     pub fn combine(&self, other: &Self, keep: fn(bool, bool) -> bool) -> Result<Self> {
         self.check_same_size(other)?;
-        Ok(Self::plain(self.width, self.height, self.foreground().combine(&other.foreground(), keep)))
+        let runs = |a: &Self, b: &Self| a.foreground().combine(&b.foreground(), keep);
+        if !(self.is_classified() && other.is_classified()) {
+            return Ok(Self::plain(self.width, self.height, runs(self, other)));
+        }
+        let part = |class: i32| Part {
+            class: Some(class),
+            instance: None,
+            runs: runs(&self.of_class(class), &other.of_class(class)),
+        };
+        Ok(Self::of_parts(self.width, self.height, self.classes().merge(other.classes()).dedup().map(part)))
     }
 
     fn check_same_size(&self, other: &Self) -> Result<()> {
@@ -108,21 +119,46 @@ impl Mask {
         Ok(())
     }
 
+    /// The parts of one class.
+    pub fn of_class(&self, class: i32) -> Self {
+        Self::of_parts(self.width, self.height, self.parts.iter().filter(|part| part.class == Some(class)).cloned())
+    }
+
+    /// Those that it has, in order.
+    pub fn classes(&self) -> impl Iterator<Item = i32> {
+        self.parts.iter().filter_map(|part| part.class).sorted().dedup()
+    }
+
+    /// Whether all of its pixels have a class, as those of an empty mask do.
+    pub fn is_classified(&self) -> bool {
+        self.parts.iter().all(|part| part.class.is_some() || part.runs.area() == 0)
+    }
+
     /// Intersection over union. Two empty masks agree, and give 1.
     pub fn iou(&self, other: &Self) -> Result<f64> {
-        let (shared, total) = self.overlap(other)?;
-        Ok(if total == 0.0 { 1.0 } else { shared / (total - shared) })
+        let [shared, ours, theirs] = self.overlap(other)?;
+        Ok(if ours + theirs == 0.0 { 1.0 } else { shared / (ours + theirs - shared) })
     }
 
     /// The Dice coefficient. Two empty masks agree, and give 1.
     pub fn dice(&self, other: &Self) -> Result<f64> {
-        let (shared, total) = self.overlap(other)?;
-        Ok(if total == 0.0 { 1.0 } else { 2.0 * shared / total })
+        let [shared, ours, theirs] = self.overlap(other)?;
+        Ok(if ours + theirs == 0.0 { 1.0 } else { 2.0 * shared / (ours + theirs) })
     }
 
-    /// The shared area, and the sum of both areas.
-    fn overlap(&self, other: &Self) -> Result<(f64, f64)> {
-        let shared = self.combine(other, |a, b| a && b)?.area();
-        Ok((shared.into(), (self.area() + other.area()).into()))
+    /// The shared area, and each one's own. If both have classes, these are sums over the classes.
+    pub fn overlap(&self, other: &Self) -> Result<[f64; 3]> {
+        self.check_same_size(other)?;
+        let areas =
+            |a: &Self, b: &Self| [a.foreground().shared_area(&b.foreground()), a.area(), b.area()].map(f64::from);
+        if !(self.is_classified() && other.is_classified()) {
+            return Ok(areas(self, other));
+        }
+        let each = self
+            .classes()
+            .merge(other.classes())
+            .dedup()
+            .map(|class| areas(&self.of_class(class), &other.of_class(class)));
+        Ok(each.fold([0.0; 3], |sum, own| std::array::from_fn(|i| sum[i] + own[i])))
     }
 }

@@ -10,6 +10,7 @@ use std::ops::Range;
 pub struct Region {
     /// The instance's number, or else the region's rank by its first pixel, from 1.
     pub region: i32,
+    pub class: Option<i32>,
     pub x: f64,
     pub y: f64,
     pub area: i64,
@@ -37,7 +38,8 @@ pub fn split(mask: &Mask) -> Vec<(Region, Runs)> {
         let pieces = if part.instance.is_some() { vec![part.runs.clone()] } else { connected(&part.runs, mask.width) };
         for piece in pieces {
             let number = part.instance.unwrap_or(regions.len() as i32 + 1);
-            regions.extend(Region::of(number, &piece, mask).map(|region| (region, piece)));
+            regions
+                .extend(Region::of(number, &piece, mask).map(|region| (Region { class: part.class, ..region }, piece)));
         }
     }
     regions
@@ -53,13 +55,16 @@ pub fn without_holes(runs: &Runs, width: u32, height: u32) -> Runs {
 }
 
 /// The set without its 8-connected pieces of fewer than `min_area` pixels.
-pub fn without_small(runs: &Runs, width: u32, min_area: u32) -> Runs {
-    let pieces = connected(runs, width);
+pub fn without_small(runs: Runs, width: u32, min_area: u32) -> Runs {
+    if min_area <= 1 {
+        return runs;
+    }
+    let pieces = connected(&runs, width);
     pieces.iter().filter(|piece| piece.area() >= min_area).flat_map(Runs::iter).collect()
 }
 
 /// The 8-connected pieces of a set, in the order of their first pixels.
-pub(super) fn connected(runs: &Runs, width: u32) -> Vec<Runs> {
+pub fn connected(runs: &Runs, width: u32) -> Vec<Runs> {
     pieces(runs, width, true)
 }
 
@@ -127,6 +132,7 @@ impl Region {
         let (middle, spread) = ((xx + yy) / 2.0, ((xx - yy) / 2.0).hypot(xy));
         Some(Self {
             region: number,
+            class: None,
             x: sx as f64 / n as f64,
             y: sy as f64 / n as f64,
             area: n as i64,

@@ -26,6 +26,17 @@ impl Runs {
         self.0.iter().map(|run| run.end - run.start).sum()
     }
 
+    /// It takes time by the runs of `few`, and hardly by its own.
+    pub fn shared_area(&self, few: &Self) -> u32 {
+        let shared = |run: Range<u32>| {
+            let near = self.0[self.0.partition_point(|own| own.end <= run.start)..]
+                .iter()
+                .take_while(|own| own.start < run.end);
+            near.map(|own| own.end.min(run.end) - own.start.max(run.start)).sum::<u32>()
+        };
+        few.iter().map(shared).sum()
+    }
+
     /// From alternating lengths of background and foreground, which must cover all `pixels`.
     pub fn from_counts(counts: impl IntoIterator<Item = i64>, pixels: u32) -> Result<Self> {
         let mut runs = Self::default();

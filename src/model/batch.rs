@@ -6,7 +6,7 @@ use crate::image::Shape;
 use crate::image::planes::{self, Encoded, Planes};
 use crate::image::scale::{Line, Table};
 use crate::profile::{Stage, timed};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use std::cell::RefCell;
 use std::ops::{Range, RangeInclusive};
 
@@ -67,13 +67,7 @@ pub struct Batch<'a> {
 impl Intake {
     /// The window of all of a frame, if the model may be run on it.
     pub fn whole(&self, shape: Shape) -> Result<Window> {
-        if let Some(bits) = self.card.bit_depth {
-            ensure!(
-                bits == shape.bit_depth,
-                "the model's card asks for {bits}-bit frames, but this one has {} bits",
-                shape.bit_depth
-            );
-        }
+        self.card.check_bit_depth(shape)?;
         let (height, width) = (shape.height as usize, shape.width as usize);
         let (padded_height, padded_width) = self.signature.padded(height, width)?;
         Ok(Window {
@@ -187,7 +181,7 @@ impl Batch<'_> {
 }
 
 /// The row or column of the frame that shows at `position`, as in `numpy.pad`.
-fn source_of(pad: Pad, position: usize, size: usize) -> Option<usize> {
+pub fn source_of(pad: Pad, position: usize, size: usize) -> Option<usize> {
     match pad {
         _ if position < size => Some(position),
         Pad::Zero => None,

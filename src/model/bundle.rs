@@ -13,13 +13,25 @@ use tempfile::TempDir;
 pub struct Bundle {
     pub card: Card,
     pub graph: Bytes,
-    /// Separate weight files, by the names that the graph calls them.
+    /// Separate weight files, by the names that the graph calls them. An ensemble's further graphs are here too,
+    /// as `/1/` and so on, each with its own files below that name.
     pub weights: BTreeMap<String, Bytes>,
 }
 
 impl Bundle {
     pub fn read(card_path: &Path) -> Result<Self> {
         let card = Card::parse(&std::fs::read_to_string(card_path)?)?;
+        let mut members = card.of_members().into_iter().map(|(card, _)| Self::read_one(card, card_path));
+        let mut bundle = Self { card, ..members.next().context("the card has no graph")?? };
+        for (number, member) in (1..).zip(members) {
+            let Self { graph, weights, .. } = member?;
+            bundle.weights.insert(folder_of(number), graph);
+            bundle.weights.extend(weights.into_iter().map(|(name, bytes)| (folder_of(number) + &name, bytes)));
+        }
+        Ok(bundle)
+    }
+
+    fn read_one(card: Card, card_path: &Path) -> Result<Self> {
         let onnx = card.onnx.as_ref().context("the card has no `onnx` key to name its graph")?;
         if onnx == Path::new(builtin::NAME) {
             return Ok(Self { card, ..builtin::bundle()? });
@@ -34,6 +46,20 @@ impl Bundle {
             weights.insert(name.clone(), read(&graph_path.with_file_name(below(&name)?))?);
         }
         Ok(Self { card, graph, weights })
+    }
+
+    /// Each graph by itself, with its weight.
+    pub(super) fn members(&self) -> Vec<(Self, f64)> {
+        let member = |(number, (card, weight)): (usize, (Card, f64))| {
+            let folder = folder_of(number);
+            let own = |(name, bytes): (&String, &Bytes)| {
+                let name = name.strip_prefix(&folder).filter(|name| !name.is_empty() && !name.starts_with('/'))?;
+                Some((name.into(), bytes.clone()))
+            };
+            let graph = self.weights.get(&folder).unwrap_or(&self.graph).clone();
+            (Self { card, graph, weights: self.weights.iter().filter_map(own).collect() }, weight)
+        };
+        self.card.of_members().into_iter().enumerate().map(member).collect()
     }
 
     pub(super) fn plain(&self) -> Self {
@@ -82,6 +108,11 @@ impl Bundle {
         std::fs::write(&path, &self.graph)?;
         Ok((folder, path))
     }
+}
+
+/// No weight file of the first graph can have such a name, which is not below its folder.
+fn folder_of(member: usize) -> String {
+    if member == 0 { String::new() } else { format!("/{member}/") }
 }
 
 /// A graph must not be able to pull other files of this machine into the lake, or write them.

@@ -36,12 +36,8 @@ impl Conversion<f32> for Scaled<'_> {
 
 /// Lends `read` the graph's output for a batch.
 pub fn output<T>(network: &Network, batch: &Batch<'_>, read: impl FnOnce(&[i64], &[f32]) -> Result<T>) -> Result<T> {
-    input(batch, |tensor| network.run(batch.dims(batch.intake.signature.channels), tensor, read))
-}
-
-/// Lends `read` a batch as the graph takes it.
-pub fn input<T>(batch: &Batch<'_>, read: impl FnOnce(&[f32]) -> Result<T>) -> Result<T> {
-    let size = batch.intake.signature.channels * batch.window().pixels();
+    let channels = batch.intake.signature.channels;
+    let size = channels * batch.window().pixels();
     TENSOR.with_borrow_mut(|tensor| {
         // It never shrinks, or it would be zeroed again each time that it grows.
         tensor.resize(tensor.len().max(batch.slots() * size), 0.0);
@@ -58,7 +54,7 @@ pub fn input<T>(batch: &Batch<'_>, read: impl FnOnce(&[f32]) -> Result<T>) -> Re
                 Ok(())
             })?;
         }
-        read(tensor)
+        network.run(batch.dims(channels), tensor, read)
     })
 }
 

@@ -1,34 +1,39 @@
-//! Model cards, ONNX Runtime, and the way from frames to masks or boxes.
+//! Model cards, ONNX Runtime, and the way from frames to masks, boxes or classes.
 
 mod batch;
 pub mod builtin;
 mod bundle;
 mod calibration;
 mod card;
+mod chances;
 pub mod comparison;
 mod cpu;
-mod detector;
 pub mod device;
+mod ensemble;
 mod gpu;
 mod graph;
 mod heads;
 pub mod library;
+mod member;
 mod network;
 mod pool;
-mod resize;
 mod segmenter;
 mod signature;
 mod skip;
 mod training;
+pub mod tuning;
+mod turn;
+mod volume;
 
 pub use bundle::Bundle;
 pub use calibration::calibrate;
-pub use card::{Card, Task};
-pub use detector::Detector;
+pub use card::{Card, Each, Task, Threshold};
 pub use device::DeviceFailure;
+pub use ensemble::Ensemble;
 pub use segmenter::Segmenter;
 pub use signature::Signature;
 pub use training::Training;
+pub use volume::Volume;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 

@@ -20,6 +20,8 @@ use std::ptr::{self, NonNull};
 const MAX_RUNS: usize = 8;
 /// One frame is copied while the other is computed.
 const RUNS_ON_A_GPU: usize = 2;
+/// The largest factor by which an output may be smaller than the input.
+const COARSEST: usize = 32;
 /// The second input of a DETR as Hugging Face exports it. It says which pixels are not padding.
 const PIXEL_MASK: &str = "pixel_mask";
 
@@ -106,9 +108,13 @@ impl Network {
     ) -> Result<T> {
         let mask = self.session.inputs().get(1).map(|input| all_ones(input, dims)).transpose()?;
         let run = |frames| self.run_on(&[frames].into_iter().chain(mask.as_ref().map(AsPointer::ptr)).collect_vec());
-        // torchvision's graphs take one frame, with no axis for the batch.
-        let dims =
-            dims[usize::from(self.input().dtype().tensor_shape().is_some_and(|shape| shape.len() == 3))..].to_vec();
+        let dims = match self.input().dtype().tensor_shape().map(|shape| shape.len()) {
+            // torchvision's graphs take one frame, with no axis for the batch.
+            Some(3) => dims[1..].to_vec(),
+            // A 3D network takes the slices as the depth of one channel.
+            Some(5) => vec![dims[0], 1, dims[1], dims[2], dims[3]],
+            _ => dims.to_vec(),
+        };
         let outputs = match self.input().dtype().tensor_type() {
             Some(TensorElementType::Float32) => run(TensorRef::from_array_view((dims, values))?.ptr()),
             Some(TensorElementType::Float16) => {
@@ -190,4 +196,36 @@ pub fn check_per_pixel(shape: &[i64], frames: usize, height: usize, width: usize
         "the graph's output has the shape {shape:?} for {frames} frame(s) of {width}x{height}, but must have one score for each pixel"
     );
     Ok(())
+}
+
+/// How a segmenter's output is laid out.
+pub struct Layout {
+    /// It has a score for each square of this many pixels each way.
+    pub shrink: usize,
+    pub classes_last: bool,
+}
+
+impl Layout {
+    /// Only a whole factor is taken for a coarse output. One that is a few pixels short has lost its edges instead.
+    pub fn of(output: &Values<'_>, frames: usize, classes: usize, [height, width]: [usize; 2]) -> Result<Self> {
+        ensure!(!output.is_whole, "the graph's output is whole numbers, but must be float32 or float16");
+        let layout = |shrink: usize| {
+            let [n, c, h, w] = [frames, classes, height / shrink, width / shrink].map(|size| size as i64);
+            let classes_last = match *output.shape {
+                ref shape if *shape == [n, c, h, w] || *shape == [n, c, 1, h, w] || (*shape == [n, h, w] && c == 1) => {
+                    false
+                }
+                ref shape if *shape == [n, h, w, c] => true,
+                _ => return None,
+            };
+            Some(Self { shrink, classes_last })
+        };
+        (1..=COARSEST).filter(|shrink| height % shrink == 0 && width % shrink == 0).find_map(layout).with_context(|| {
+            format!(
+                "the graph's output has the shape {:?} for {frames} frame(s) of {width}x{height}, but must have one score for each pixel, \
+                or for each square of up to {COARSEST} pixels, and for each of the card's {classes} class(es)",
+                output.shape
+            )
+        })
+    }
 }

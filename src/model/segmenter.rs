@@ -1,4 +1,5 @@
-//! From stored frames to masks, on all cores.
+//! The short way from stored frames to masks, for a card with none of an ensemble's steps: in batches, and with no
+//! probabilities worked out.
 
 use super::batch::{Batch, Frame, Intake, Item, Window};
 use super::device::Device;
@@ -68,8 +69,7 @@ impl Segmenter {
             })?],
         };
         FRAMES_RUN.fetch_add(frames.len() as u64, Ordering::Relaxed);
-        let large =
-            |runs: Runs| card.min_area.map(|area| regions::without_small(&runs, shape.width, area)).unwrap_or(runs);
+        let large = |runs: Runs| regions::without_small(runs, shape.width, card.min_area_of(0));
         Ok(runs.into_iter().map(|runs| Mask::plain(shape.width, shape.height, large(runs))).collect())
     }
 

@@ -2,8 +2,8 @@
 
 use super::card::Output;
 use super::graph::Graph;
-use super::network::{Network, check_per_pixel};
-use super::{Bundle, Card, Task, heads};
+use super::network::{Layout, Network};
+use super::{Bundle, Card, Task, chances, heads};
 use anyhow::{Context, Result, bail, ensure};
 use ort::value::TensorElementType;
 use serde::{Deserialize, Serialize};
@@ -19,16 +19,27 @@ pub struct Signature {
     pub width: Option<usize>,
     /// A free height or width must be a multiple of this.
     pub multiple: usize,
+    /// Its output is smaller than its input.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_coarse: bool,
 }
 
 /// Large enough for any usual encoder, and small enough to be quick.
 const PROBE_SIZE: usize = 256;
 
 impl Signature {
-    /// Loads the model on the CPU and checks the card against it.
-    pub fn probe(bundle: &Bundle) -> Result<Self> {
+    /// Loads each graph on the CPU and checks the card against it.
+    pub fn probe(bundle: &Bundle) -> Result<Vec<Self>> {
+        let probe = |(number, (member, _)): (usize, (Bundle, f64))| match bundle.card.members.is_empty() {
+            true => Self::probe_one(&member),
+            false => Self::probe_one(&member).with_context(|| format!("member {number}")),
+        };
+        (1..).zip(bundle.members()).map(probe).collect()
+    }
+
+    fn probe_one(bundle: &Bundle) -> Result<Self> {
         let (card, network) = (&bundle.card, Network::load(bundle)?);
-        let (graph, declared) = (Graph::parse(&bundle.graph)?, Self::declared(&network, card.task)?);
+        let (graph, declared) = (Graph::parse(&bundle.graph)?, Self::declared(&network, card)?);
         card.scale.check(declared.channels)?;
         let bytes = card.scale.to == Some(255.0)
             && card.scale.quantize.is_some()
@@ -39,22 +50,26 @@ impl Signature {
             "the graph takes uint8, so [scale] needs `to = 255` and `quantize`, and no `mean` or `std`"
         );
         ensure!(
-            card.output != Output::Logit || !graph.ends_in_sigmoid(network.output().name()),
-            "the graph ends in a sigmoid, so the card needs `output = \"probability\"`"
+            card.output != Output::Logit || !graph.ends_in_probability(network.output().name()),
+            "the graph ends in a sigmoid or a softmax, so the card needs `output = \"probability\"`"
         );
 
         let (mut signature, alone) = declared.find_multiple(card, &network)?;
-        if card.task == Task::Detect {
-            card.resize.map(|resize| resize.place(&signature, [PROBE_SIZE; 2])).transpose()?;
-            return Ok(signature);
-        }
+        signature.check_sizes(card)?;
+        ensure!(
+            !signature.is_coarse || *card == card.plain(),
+            "`fp16`, [int8] and `skip_empty` need a score for each pixel"
+        );
         if let Some(score) = alone.iter().find(|score| !score.is_nan() && !card.valid_scores().contains(score)) {
             bail!("the graph gave {score}, which is no probability: the card may need `output = \"logit\"`");
+        }
+        if !card.is_direct() {
+            return Ok(signature);
         }
         // A graph that normalises over its whole input would let frames change each other's masks.
         let close = |(a, b): (&f32, &f32)| (a - b).abs() <= 1e-4 * (1.0 + a.abs());
         if signature.batch.is_none()
-            && !signature.trial(card, &network, 2).is_ok_and(|pair| alone.iter().zip(&pair).all(close))
+            && !signature.trial(card, &network, 2).is_ok_and(|(_, pair)| alone.iter().zip(&pair).all(close))
         {
             signature.batch = Some(1);
         }
@@ -67,8 +82,34 @@ impl Signature {
         Ok(signature)
     }
 
-    fn declared(network: &Network, task: Task) -> Result<Self> {
-        let dtype = network.input().dtype();
+    fn check_sizes(&self, card: &Card) -> Result<()> {
+        let canvas = card
+            .resize
+            .map(|resize| resize.place(self, [PROBE_SIZE; 2]))
+            .transpose()?
+            .map(|placement| placement.canvas);
+        let fixed = [self.height, self.width];
+        ensure!(!card.rotations || fixed[0] == fixed[1], "`rotations` needs a graph that takes any size, or a square");
+        match card.tiles {
+            Some(tiles) => ensure!(
+                tiles
+                    .size
+                    .iter()
+                    .zip(fixed)
+                    .all(|(&side, fixed)| fixed.map_or(side % self.multiple == 0, |fixed| side == fixed)),
+                "the tiles are {}x{}, but the graph takes {self}",
+                tiles.size[1],
+                tiles.size[0]
+            ),
+            None => {
+                canvas.map(|[height, width]| self.padded(height, width)).transpose().context("after `resize`")?;
+            }
+        }
+        Ok(())
+    }
+
+    fn declared(network: &Network, card: &Card) -> Result<Self> {
+        let (dtype, task, depth) = (network.input().dtype(), card.task, card.stack.map(|stack| stack.depth()));
         let dims: Vec<Option<usize>> = dtype
             .tensor_shape()
             .into_iter()
@@ -76,22 +117,38 @@ impl Signature {
             .map(|&size| usize::try_from(size).ok())
             .collect();
         let (channels_last, channels, batch, height, width) = match dims[..] {
+            _ if let Some(depth) = depth => match dims[..] {
+                [batch, own, height, width] | [batch, Some(1) | None, own, height, width]
+                    if own.is_none_or(|own| own == depth)
+                        && (dims.len() == 5 || own.is_some() || width != Some(depth)) =>
+                {
+                    (false, depth, batch, height, width)
+                }
+                [batch, height, width, Some(own)] if own == depth => (true, depth, batch, height, width),
+                _ => bail!(
+                    "the graph's input is {dtype}, but for a stack of {depth} frames must be [N, {depth}, H, W], [N, H, W, {depth}] or [N, 1, {depth}, H, W]"
+                ),
+            },
             [batch, Some(channels @ (1 | 3)), height, width] => (false, channels, batch, height, width),
             [batch, height, width, Some(channels @ (1 | 3))] => (true, channels, batch, height, width),
-            [batch, None, None, None] => (false, if task == Task::Detect { 3 } else { 1 }, batch, None, None),
+            [batch, None, None, None] => (false, if task == Task::Segment { 1 } else { 3 }, batch, None, None),
             [channels @ (None | Some(1 | 3)), height, width] if task == Task::Detect => {
                 (false, channels.unwrap_or(3), Some(1), height, width)
             }
-            _ => bail!("the graph's input is {dtype}, but must be NCHW or NHWC with 1 or 3 channels"),
+            _ => bail!(
+                "the graph's input is {dtype}, but must be NCHW or NHWC with 1 or 3 channels, unless the card has a `stack`"
+            ),
         };
-        Ok(Self { channels_last, channels, batch, height, width, multiple: 1 })
+        Ok(Self { channels_last, channels, batch, height, width, multiple: 1, is_coarse: false })
     }
 
     /// The smallest power of two at whose odd multiples the graph gives what the card says.
     fn find_multiple(self, card: &Card, network: &Network) -> Result<(Self, Vec<f32>)> {
         let attempt = |multiple| {
             let signature = Self { multiple, ..self };
-            signature.trial(card, network, self.batch.unwrap_or(1)).map(|scores| (signature, scores))
+            signature
+                .trial(card, network, self.batch.unwrap_or(1))
+                .map(|(is_coarse, scores)| (Self { is_coarse, ..signature }, scores))
         };
         match card.pad_multiple {
             Some(multiple) => attempt(multiple),
@@ -101,26 +158,28 @@ impl Signature {
                 .map_or_else(|| attempt(128), Ok),
         }
         .with_context(|| {
-            let role = if card.task == Task::Detect { "detector" } else { "segmenter" };
+            let role = card.task.noun();
             format!("the graph does not run as a {role} (if it needs unusual sizes, set `pad_multiple`)")
         })
     }
 
-    /// Runs the graph on a pattern, whose range and mean differ after the first frame.
-    fn trial(&self, card: &Card, network: &Network, frames: usize) -> Result<Vec<f32>> {
+    /// Runs the graph on a pattern, whose range and mean differ after the first frame. Gives whether its
+    /// output is coarse, and a segmenter's scores.
+    fn trial(&self, card: &Card, network: &Network, frames: usize) -> Result<(bool, Vec<f32>)> {
         let odd_multiple = |more: usize| ((PROBE_SIZE / self.multiple + more) | 1) * self.multiple;
         let (height, width) = (self.height.unwrap_or(odd_multiple(0)), self.width.unwrap_or(odd_multiple(2)));
         let (size, top) = (self.channels * height * width, card.scale.to.unwrap_or(1.0) as f32);
         let level = |i: usize| (i % size * 37 % 101) as f32 / 100.0;
         let values: Vec<f32> =
             (0..frames * size).map(|i| top * if i < size { 0.1 + 0.8 * level(i) } else { level(i).powi(4) }).collect();
-        let dims = self.arrange(frames, self.channels, height, width);
-        if card.task == Task::Detect {
-            return network
-                .run_all(dims, &values, |outputs| heads::candidates(card, outputs, [height, width]).map(|_| vec![]));
-        }
-        network
-            .run(dims, &values, |shape, scores| check_per_pixel(shape, frames, height, width).map(|()| scores.to_vec()))
+        network.run_all(self.arrange(frames, self.channels, height, width), &values, |outputs| match card.task {
+            Task::Detect => heads::candidates(card, outputs, [height, width]).map(|_| (false, vec![])),
+            Task::Classify => chances::of_classes(card, &outputs[0], frames).map(|_| (false, vec![])),
+            Task::Segment => {
+                let layout = Layout::of(&outputs[0], frames, card.classes.len().max(1), [height, width])?;
+                Ok((layout.shrink > 1, outputs[0].values.to_vec()))
+            }
+        })
     }
 
     /// In the order of the graph's input.
@@ -134,7 +193,7 @@ impl Signature {
         let (to_height, to_width) = (fit(self.height, height), fit(self.width, width));
         ensure!(
             to_height >= height && to_width >= width,
-            "the frame is {width}x{height}, but the graph takes at most {to_width}x{to_height}"
+            "the frame is {width}x{height}, but the graph takes at most {to_width}x{to_height}: give the card `tiles` or `resize`"
         );
         Ok((to_height, to_width))
     }

@@ -20,7 +20,7 @@ pub struct Training {
     /// What an epoch's `score` is.
     pub metric: String,
     /// The epoch whose weights the model has.
-    pub best_epoch: i64,
+    pub best_epoch: f64,
     /// The whole config, by dotted names.
     pub settings: BTreeMap<String, String>,
     pub packages: BTreeMap<String, String>,
@@ -30,8 +30,8 @@ pub struct Training {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Epoch {
-    /// From 1.
-    pub epoch: i64,
+    /// How many are done. A classifier is validated within them too.
+    pub epoch: f64,
     pub learning_rate: f64,
     pub training_loss: f64,
     pub validation_loss: f64,

@@ -75,6 +75,8 @@ pub fn project<'a>(schema: &Schema, names: impl IntoIterator<Item = &'a str>) ->
 pub struct Slice {
     pub segment: Segment,
     pub timing: Timing,
+    /// The hash of its whole video.
+    pub content: String,
     /// Those of the wanted columns that have values here.
     pub sidecars: BTreeMap<String, FileRef>,
     /// Those that have corrections here.
@@ -145,6 +147,7 @@ impl Slice {
                 Self {
                     segment: segment.clone(),
                     timing: video.timing.clone(),
+                    content: video.content.clone(),
                     sidecars,
                     corrections,
                     background: background.clone(),

@@ -4,7 +4,7 @@ use super::kept::{self, File, Rows, to_file};
 use super::slice::{self, Slice};
 use crate::boxes::Detection;
 use crate::events::shift::{self, Look};
-use crate::events::{self, Advice, Event, HotSpot, MOST_HOT_SPOTS, Moment};
+use crate::events::{self, Advice, Event, Film, HotSpot, MOST_HOT_SPOTS, Moment};
 use crate::image::texture;
 use crate::lake::cells::{boxes, image};
 use crate::lake::entries::Video;
@@ -147,12 +147,14 @@ impl Watch {
         let sample = |i: i64| used.get(((2 * i + 1) * used.len() as i64 / (2 * SAMPLED_FRAMES)) as usize).copied();
         let sampled = (0..SAMPLED_FRAMES).filter_map(sample).collect_vec();
         let (mut hot_spots, mut textures, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
+        let mut film = Film { width: video.width.into(), height: video.height.into(), excluded: vec![] };
         for slice in &self.slices {
             let (stamps, cells) =
                 futures::try_join!(segment::read_stamps(store, &slice.segment), slice.read(store, &column))?;
             let mut due = Vec::new();
             for (row, (frame, stamp)) in slice.frames().zip(&stamps).enumerate() {
                 let cell = boxes::get(cells.column(0), row)?.filter(|_| judgement.uses(frame));
+                film.excluded.extend((!judgement.uses(frame)).then_some(stamp.tick));
                 let in_view = |found: &Detection| {
                     let centre = found.rect.clipped(video.width as u32, video.height as u32).centre();
                     !found.crowd && judgement.view.holds(centre, 0.0)
@@ -175,7 +177,7 @@ impl Watch {
             }
         }
         let finish = move || {
-            let events = events::find(&mut hot_spots, video.width as u32, video.height as u32);
+            let events = events::find(&mut hot_spots, &film);
             let (advice, look) = (events::advise(&video.video, &doubts), shift::look(&textures, &hot_spots, &doubts));
             let files = vec![to_file(&hot_spots)?, to_file(&events)?, to_file(&advice)?, to_file(&look)?];
             Ok((Watched { hot_spots, events, advice, look }, files))

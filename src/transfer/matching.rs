@@ -12,6 +12,9 @@ use std::path::{Path, PathBuf};
 /// A video's name and a frame's number.
 pub type FrameId = (String, i64);
 
+/// Stands for the slashes in the names of a flat export.
+pub const FLAT_SEPARATOR: &str = "__";
+
 /// What the name `shot/000012.png` means.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Naming {
@@ -95,7 +98,7 @@ impl<'a> Frames<'a> {
                 }
             }
         }
-        bail!("no frame in the lake came from a file called '{name}'")
+        bail!("no frame in the lake came from a file called '{name}', and it is not named <video>/<frame>")
     }
 
     /// The frame of each of the image files that another file names, in the same order.
@@ -103,7 +106,8 @@ impl<'a> Frames<'a> {
         let name = |file: &&str| {
             let file = file.replace('\\', "/");
             let file = Path::new(file.trim_start_matches("./"));
-            image_stem(file).unwrap_or(file.into()).to_string_lossy().into_owned()
+            let name = image_stem(file).unwrap_or(file.into()).to_string_lossy().into_owned();
+            self.as_exported(&name).unwrap_or(name)
         };
         let by_folder = files
             .iter()
@@ -116,6 +120,24 @@ impl<'a> Frames<'a> {
             frames.extend(positions.into_iter().zip(self.in_folder(&names, naming)?));
         }
         Ok(frames.into_iter().sorted_by_key(|(position, _)| *position).map(|(_, frame)| frame).collect())
+    }
+
+    /// `<video>/<frame>`, for a name that a labelling tool has made of an exported one. Tools put folders before
+    /// it. To a flat name, Label Studio adds eight digits and a dash, and Roboflow a suffix.
+    fn as_exported(&self, name: &str) -> Option<String> {
+        let base = name.rsplit('/').next()?;
+        let Some((flat, frame)) = base.split("_png.rf.").next()?.rsplit_once(FLAT_SEPARATOR) else {
+            let (folder, frame) = name.rsplit_once('/').filter(|_| base.len() >= 6 && self.by_source(name).is_err())?;
+            let mut endings =
+                [folder].into_iter().chain(folder.match_indices(['/', '=']).map(|(at, _)| &folder[at + 1..]));
+            return endings.find(|video| self.videos.contains_key(*video)).map(|video| format!("{video}/{frame}"));
+        };
+        let bare = flat.split_once('-').filter(|(prefix, _)| prefix.len() == 8).map(|(_, rest)| rest);
+        let mut videos =
+            [flat].into_iter().chain(bare).flat_map(|flat| [flat.into(), flat.replace(FLAT_SEPARATOR, "/")]);
+        let video =
+            videos.find(|video: &String| self.videos.contains_key(video)).filter(|_| self.by_source(name).is_err())?;
+        Some(format!("{video}/{frame}"))
     }
 
     /// The frame of each file in one folder, from its name without the extension.

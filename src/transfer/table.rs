@@ -156,7 +156,9 @@ fn summarise(array: &ArrayRef) -> Result<ArrayRef> {
             Ok(mask::get(array, row)?.map(|mask| {
                 let instances =
                     if mask.has_instances() { format!(" in {} instances", mask.parts.len()) } else { String::new() };
-                format!("mask {}x{} {} px{instances}", mask.width, mask.height, mask.area())
+                let classes = Some(mask.classes().join(", ")).filter(|list| !list.is_empty());
+                let classes = classes.map(|list| format!(", of class {list}")).unwrap_or_default();
+                format!("mask {}x{} {} px{instances}{classes}", mask.width, mask.height, mask.area())
             }))
         }),
         DataType::Struct(fields) => {

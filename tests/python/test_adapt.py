@@ -107,8 +107,8 @@ def test_the_documented_queries(alarmed):
 
 
 def test_adapting_ends_the_alarm_and_a_killed_teacher_resumes_exactly(alarmed, copy):
-    copy.run("export", "image", "frames", "--format=overlay", "--frames=results/to_annotate.csv")
-    assert len(list(copy.folder.glob("frames/b?/*.png"))) == 48
+    copy.run("export", "image", "frames", "--format=overlay", "--flat", "--frames=results/to_annotate.csv")
+    assert len(list(copy.folder.glob("frames/b?__*.png"))) == 48
     annotate(copy, alarmed.fired[1])
     assert "added the model wall-fine-tuned" in train(copy, tiny(copy, "wall-fine-tuned"))
 
@@ -124,6 +124,9 @@ def test_adapting_ends_the_alarm_and_a_killed_teacher_resumes_exactly(alarmed, c
     assert sum(unlabelled.values()) == 50 and all(video[0] == "b" for video in unlabelled)
     assert not any(video in unlabelled for video, role, _ in roles if role == "validation")
 
+    learned = copy.values("SELECT video FROM training_videos WHERE role = 'training' AND version = 1")
+    assert not any(video in learned for video, role, _ in roles if role == "validation")
+
     copy.run("simulate", "incoming/b9.pcr", *SIZE, "--seed=29", "--campaign=b")
     assert nightly(copy, 0)[1] == []
     assert copy.values("SELECT DISTINCT reference_campaign FROM shift ORDER BY 1") == ["A", "B"]
@@ -136,7 +139,8 @@ def test_adapting_ends_the_alarm_and_a_killed_teacher_resumes_exactly(alarmed, c
         ("wall", dict(crops=dict(size=64)), "unknown field `crops`"),
         ("wall", dict(data=dict(labels="image")), "'image' is not a column of boxes"),
         ("wall", dict(network=dict(classes=["UFO"])), "but the network has only: UFO"),
-        ("wall-teacher", {}, "'wall-fine-tuned' is neither a .pt file nor a model"),
+        ("wall-teacher", {}, "has added a model 'wall-fine-tuned'"),
+        ("wall-fine-tuned", dict(network=dict(anchors=[9, 20])), "was trained with network.anchors = [6,20]"),
         ("wall-teacher", dict(network=dict(weights="wall")), "data.budget must name the campaigns"),
     ],
 )

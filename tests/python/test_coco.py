@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+import tifffile
 from cocos import evaluate, figures, import_boxes, ingest_blanks, load, save
 from harness import Lake, noise
 from PIL import Image
@@ -226,6 +227,48 @@ def test_a_file_as_labelling_tools_write_it(lake):
 
 
 @pytest.mark.parametrize(
+    "name",
+    [
+        "frames/top/v/000001.png",
+        "/data/files/?d=top/v/000001.png",
+        "images/1a2b3c4d-top__v__000001.png",
+        "top__v__000001_png.rf.9f.jpg",
+    ],
+)
+def test_names_as_labelling_tools_change_them(lake, name):
+    (lake.folder / "films/top").mkdir(parents=True)
+    tifffile.imwrite(lake.folder / "films/top/v.tif", noise((2, 32, 32)), photometric="minisblack")
+    lake.run("ingest", "films")
+    lake.run("export", "image", "out", "--format=png", "--flat")
+    assert (lake.folder / "out/top__v__000001.png").exists()
+    categories = [{"id": 1, "name": " a\u00a0b"}, {"id": 0, "name": "a b"}]
+    lake.run("import", "boxes", save(lake, "labels.json", dataset({"file_name": name}, categories=categories)))
+    assert lake.rows("SELECT video, frame, class FROM detections") == [("top/v", 1, "a b")]
+
+
+def test_cvats_brushes_and_rotated_boxes(lake):
+    lake.ingest_array("v", noise((2, 32, 32)))
+    brush = {
+        "iscrowd": 1,
+        "segmentation": {"size": [32, 32], "counts": [0, 9, 1015]},
+        "attributes": {"occluded": False},
+    }
+    turned = {"bbox": [6, 14, 20, 4], "attributes": {"occluded": False, "rotation": 90}}
+    objects = [OBJECT | brush, OBJECT | turned, OBJECT | {"iscrowd": 1}]
+    said = lake.run("import", "boxes", save(lake, "cvat.json", dataset(annotations=objects))).stderr
+    assert "1 annotation(s) have iscrowd" in said
+    rows = lake.rows("SELECT crowd, box_x, box_y, box_width, box_height, area FROM detections")
+    assert rows == [(False, 1, 2, 3, 4, 9), approx((False, 14, 6, 4, 20, 80)), (True, 1, 2, 3, 4, 12)]
+
+
+def test_classes_that_are_spelt_apart_are_not_scored_as_misses(lake):
+    lake.ingest_array("v", noise((2, 32, 32)))
+    for column, name in [("truth", "hot spot"), ("found", "Hot_Spot")]:
+        import_boxes(lake, column, "v", [[(name, None, *SPOT)]])
+    assert "'Hot_Spot' and 'hot spot'" in lake.refuse("sql", "SELECT coco_eval(truth, found) FROM frames")
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         ([OBJECT], "--dataset"),
@@ -242,7 +285,8 @@ def test_a_file_as_labelling_tools_write_it(lake):
         (dataset(annotation={"segmentation": {"size": [32, 32], "counts": [5, 5]}}), "cover 10 of"),
         (dataset(annotation={"segmentation": {"size": [4, 8], "counts": [32]}}), "a mask is 8x4"),
         (dataset(images=[IMAGE, IMAGE]), "two images have the id 'first'"),
-        (dataset(categories=[{"id": 1, "name": "a"}, {"id": 2, "name": "a"}]), "given twice"),
+        (dataset(categories=[{"id": 1, "name": "a"}, {"id": 1, "name": "b"}]), "given twice"),
+        (dataset(annotation={"bbox": [40, 9, 3, 4]}), "lies outside the frame"),
     ],
 )
 def test_a_bad_file_is_named_with_its_cause(lake, content, cause):

@@ -251,7 +251,7 @@ BOX = [[[1, 1, 5, 5, 0.9, 2]]]
         (BOX, 'output = "detr"', "logits [N, Q, 4]"),
         (BOX, 'output = "logit"', "a detector's `output` is"),
         (BOX, 'output = "torchvision"', 'must begin with "background"'),
-        (BOX, 'output = "yolov10"\nmin_area = 3', "apply only to a segmenter"),
+        (BOX, 'output = "yolov10"\nmin_area = 3', "`min_area` does not apply to a detector"),
         (BOX, 'output = "yolov10"\nresize = { method = "stretch" }', "[resize] needs `size`"),
         (BOX, 'output = "yolov10"\nresize = { method = "shortest", size = [9, 8] }', "[SHORTER, LONGEST]"),
         (BOX, 'output = "yolov10"\nresize = { method = "stretch", size = [9, 99999] }', "from 1 to 8192"),

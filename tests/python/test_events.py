@@ -63,6 +63,22 @@ def test_a_ufo_passes_over_a_still_spot_and_outlasts_a_miss(lake):
     assert spans(lake) == [(0, 9, 10, False), (0, 9, 9, True)]
 
 
+def test_scattered_false_boxes_are_no_ufos_and_hide_none(lake):
+    random = np.random.default_rng(0)
+    frames = [[("a", 0.6, *random.uniform([0, 0], [632, 504]), 8, 8) for _ in range(10)] for _ in range(100)]
+    for i in range(40, 48):
+        frames[i].append(("a", 0.6, 30 * i - 1100, 100 + random.normal(), 8, 8))
+    lake.ingest_array("v", np.zeros((100, 512, 640), np.uint8))
+    import_boxes(lake, "boxes", "v", frames)
+    assert [span for span in spans(lake) if span[3]] == [(40, 47, 8, True)]
+
+
+def test_excluded_frames_do_not_end_an_event(lake):
+    film(lake, [SPOT] * 19)
+    lake.run("set", "--video", "v", "exclude_frames=8-14")
+    assert spans(lake) == [(0, 18, 12, False)]
+
+
 def test_a_sweeping_strike_point_is_no_ufo(lake):
     film(lake, [[("a", None, 20, 30 + 2 * i, 90, 8)] for i in range(20)])
     assert spans(lake) == [(0, 19, 20, False)]

@@ -52,6 +52,15 @@ def test_stamps_are_times_and_not_hot_pixels(lake, first, unit, start):
     assert lake.values("SELECT tick FROM frames ORDER BY frame") == list(milliseconds // 20)
 
 
+@pytest.mark.parametrize(
+    ("stamps", "unit"),
+    [([0, 20, 40, 60, 160, 260, 360], 1e-3), ([0, 3000, 6000, 9000], 1e-3), (range(0, 10**5, 20_000), 1e-6)],
+)
+def test_stamps_at_other_rates_and_in_other_units(lake, stamps, unit):
+    lake.run("ingest", pcr(lake, 5000 + noise((len(stamps), 9, 14)), stamps, rate=50 * (stamps[1] != 3000)))
+    assert lake.pictures("image", "v").min() >= 5000 and times(lake) == approx(np.multiply(stamps, unit))
+
+
 def test_stamps_that_stall_are_still_not_pixels(lake):
     frames = 5000 + noise((7, 9, 14))
     said = lake.run("ingest", pcr(lake, frames, [0, 20, 40, 40, 80, 100, 120])).stderr

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 from framelake_train import config, schedule
-from framelake_train.config import Detector, Steps, Teacher, Views
 from framelake_train.rcnn import FasterRcnn
+from framelake_train.sections import Detector, DetectTrain, Teacher, Views
 from framelake_train.split import spread
 from framelake_train.teacher import SoftTeacher, Unlabelled, weighted_entropy
 from framelake_train.views import Viewer, in_view
@@ -33,13 +33,11 @@ def test_the_defaults_are_the_papers():
     )
     stages = [(c.train.batch, c.train.learning_rate, c.train.epochs * c.train.steps) for c in (burn_in, tuning, semi)]
     assert stages == [(16, 5e-3, 80_000), (16, 5e-3, 10_000), (20, 5e-4, 80_000)]
-    shares = [
-        schedule.share_of_rate(semi.train, step // 1000 + 1, step % 1000) for step in [39_999, 40_000, 53_332, 53_333]
-    ]
-    assert shares == approx([1, 0.1, 0.1, 0.01]) and schedule.share_of_rate(semi.train, 1, 0) < 0.01
+    shares = [schedule.share_of_rate(semi.train, step, 80_000) for step in [39_999, 40_000, 53_332, 53_333]]
+    assert shares == approx([1, 0.1, 0.1, 0.01]) and schedule.share_of_rate(semi.train, 0, 80_000) < 0.01
     (group,) = schedule.optimiser([torch.zeros(1)], semi.train).param_groups
     assert (group["momentum"], group["weight_decay"], semi.teacher.weight, semi.teacher.ema) == (0.9, 1e-4, 4, 0.999)
-    assert schedule.judge([0.1, 0.5], Steps(epochs=2)).best_epoch == 2
+    assert schedule.judge([0.1, 0.5], DetectTrain(epochs=2)).best == 2
 
 
 def test_the_default_network_is_resnet_50_and_learns():

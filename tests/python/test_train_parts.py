@@ -12,15 +12,16 @@ import pytest
 import segmentation_models_pytorch as smp
 import torch
 from framelake_train import Refusal, losses, split
-from framelake_train.config import Crops, Data, Loss, Network, SegmentConfig, Train
+from framelake_train.config import SegmentConfig
 from framelake_train.crops import Cropper
-from framelake_train.frames import Frames, dense
+from framelake_train.frames import Frames
 from framelake_train.lake import Lake
-from framelake_train.loop import Loop
-from framelake_train.networks import ARCHITECTURES
+from framelake_train.loop import Loop, batches
 from framelake_train.run import Origin, Run
+from framelake_train.samples import Samples, dense
 from framelake_train.schedule import judge
-from framelake_train.segment import Segmentation
+from framelake_train.sections import Crops, Data, Loss, Network, SegmentTrain
+from framelake_train.segment import Segmentation, make_network
 from harness import BINARY, noise
 from pytest import approx
 
@@ -97,12 +98,12 @@ def test_only_specks_and_their_surroundings_weigh_more():
 
 def test_the_papers_schedule():
     def verdict(losses):
-        return judge(losses, Train())
+        return judge(losses, SegmentTrain())
 
     stale = [[0.9, 0.5] + [0.5] * count for count in range(11)]
     assert [verdict(losses).learning_rate for losses in stale[:10]] == approx([1e-3] * 5 + [2e-4] * 5)
     assert [verdict(losses).is_over for losses in stale] == [False] * 10 + [True]
-    assert verdict(stale[-1]).best_epoch == 2
+    assert verdict(stale[-1]).best == 2
     # Each gain starts the count of stale epochs anew.
     steps = np.repeat(np.linspace(1, 0.1, 9), 6).tolist()
     assert verdict(steps[:12]).learning_rate == approx(4e-5)
@@ -110,9 +111,9 @@ def test_the_papers_schedule():
     assert [verdict(steps[:count]).is_over for count in (0, 49, 50)] == [False, False, True]
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("architecture", ["unet", "compact", "segformer"])
 def test_the_last_layer_is_float32_in_mixed_precision(architecture):
-    network, image = ARCHITECTURES[architecture](Network(pretrained=False), 1), torch.rand(2, 1, 64, 64)
+    network, image = make_network(Network(architecture, pretrained=False), 1), torch.rand(2, 1, 64, 64)
     with torch.autocast("cpu"):
         assert (network.features(image).dtype, network(image).dtype) == (torch.bfloat16, torch.float32)
 
@@ -121,10 +122,12 @@ def test_crops_keep_masks_on_their_pixels_and_find_the_foreground(lake, source):
     film = noise((2, 40, 900), bits=11)
     film[:, 5:9, 700:720] = 4000
     lake.ingest_array("a", film)
-    frames = Frames(source, BRIGHT, "true", dict(method="range", low=0, high=4000), lake.folder)
-    assert np.array_equal(dense(frames.label(1)), film[1] == 4000)
-    cropper = Cropper(frames, Crops(size=64, augment=("flips",)), 1)
-    crops = [cropper[1, seed] for seed in range(100)]
+    lake.run("label", "truth", BRIGHT)
+    config = SegmentConfig("m", Data("truth"), scale=dict(method="range", low=0, high=4000))
+    samples = Samples(config, source, "true", lake.folder)
+    assert np.array_equal(dense(samples.frames.label(1)), film[1] == 4000)
+    cropper = Cropper(samples, Crops(size=64, augment=("flips",)), 1)
+    crops = [cropper.crop(1, seed) for seed in range(100)]
     assert all(image.shape == (1, 64, 64) and torch.equal(image == 1, mask == 1) for image, mask in crops)
     assert 40 < sum(bool(mask.any()) for _, mask in crops) < 70
 
@@ -155,7 +158,9 @@ def task(lake, source, labels="truth", frames="true", network=COMPACT, **keys):
 def test_batches_do_not_depend_on_the_number_of_processes(lake, source):
     stills(lake, 3)
     made = task(lake, source)
-    alone, shared = (torch.cat([images for images, _ in made.batches(np.random.default_rng(1), n)]) for n in (0, 2))
+    alone, shared = (
+        torch.cat([images for images, _ in batches(made, made.plan(np.random.default_rng(1)), n)]) for n in (0, 2)
+    )
     assert len(alone) == 2 * 2 * 4 and torch.equal(alone, shared)
 
 
@@ -204,7 +209,7 @@ def test_a_run_that_diverges_keeps_its_best_epoch(lake, source):
 
     made.validate = spoil_after_validating
     origin = Origin("id", "", "", 1, "", "", "cpu", 1, {}, [])
-    assert Loop(made, Run.create(lake.folder, made.config, origin), torch.device("cpu")).fit() == 1
+    assert Loop(made, Run.create(lake.folder, made.config, origin), torch.device("cpu")).fit().epoch == 1
     assert torch.equal(made.network.stem[0].weight, weights[0]) and weights[1].isnan().all()
 
 

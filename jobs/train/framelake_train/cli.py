@@ -3,13 +3,15 @@
 import argparse
 import logging
 import os
+import shutil
 import signal
 import sys
+import tomllib
 from pathlib import Path
 
 from . import Refusal, config
 from .lake import Lake
-from .run import Run
+from .run import CONFIG, Run, newest
 
 
 def parse() -> argparse.Namespace:
@@ -20,10 +22,31 @@ def parse() -> argparse.Namespace:
     add("--at", type=int, metavar="VERSION", help="the lake's version (default: a run's own, or the newest)")
     add("--runs", type=Path, metavar="FOLDER", help="where a new run's folder goes (default: beside RUN, or ./runs)")
     add("--device", choices=["auto", "cpu", "cuda"], default="auto", help="auto is the GPU if PyTorch can use one")
+    add(
+        "--restore",
+        action="store_true",
+        help="train nothing, and set CONFIG.toml back to its model's last finished run",
+    )
     return parser.parse_args()
 
 
+def restore(path: Path, runs: Path) -> str:
+    """Only the name is read, since the rest may be what has gone wrong."""
+    try:
+        name = tomllib.loads(path.read_text(encoding="utf-8-sig"))["name"]
+    except (ValueError, KeyError) as error:
+        raise Refusal(f"{path}: it must be TOML that has the model's `name`") from error
+    run, before = newest(runs, name), path.with_name(f"{path.name}.before")
+    if path.read_bytes() == (run.folder / CONFIG).read_bytes():
+        return f"{path} has the parameters of {run.folder} already"
+    shutil.copyfile(path, before)
+    shutil.copyfile(run.folder / CONFIG, path)
+    return f"{path} has the parameters of {run.folder} again, and what it had is in {before}"
+
+
 def train(arguments: argparse.Namespace) -> str:
+    if arguments.restore:
+        return restore(arguments.source, arguments.runs or Path("runs"))
     source = Run(arguments.source) if arguments.source.is_dir() else config.read(arguments.source)
     # These take seconds to import, so a mistyped config is refused first.
     import torch

@@ -1,119 +1,47 @@
-"""A run's parameters. The defaults are the papers' recipes, and the manual explains each key."""
+"""A run's parameters, for each kind of model."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType, field
 
 from . import Refusal
-
-Count = Annotated[int, Meta(ge=1)]
-Positive = Annotated[float, Meta(gt=0)]
-Share = Annotated[float, Meta(ge=0, le=1)]
-Text = Annotated[str, Meta(min_length=1)]
-Augmentation = Literal["flips", "light", "blur", "noise"]
-Precision = Literal["auto", "float32", "mixed"]
-Term = Literal["focal", "jaccard", "bce", "dice"]
+from .sections import (
+    Classifier,
+    ClassifyTrain,
+    Count,
+    Crops,
+    Data,
+    Detector,
+    DetectTrain,
+    Loss,
+    Network,
+    Optimising,
+    Perturbation,
+    Section,
+    SegmentTrain,
+    Side,
+    Stack,
+    Steps,
+    Teacher,
+    Text,
+    Views,
+)
 
 # A scale that keeps the ratios of counts, at any bit depth.
 COUNTS = {"method": "range", "low": 0, "high": 65535}
 
 
-class Section(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
-    pass
-
-
-class Data(Section, frozen=True):
-    labels: Text
-    videos: Text = "true"
-    frames: Text = "true"
-    split_by: Text = "video"
-    validation: Annotated[float, Meta(gt=0, lt=1)] | Text = 0.25
-    budget: Count | dict[str, Count] | UnsetType = UNSET
-
-
-class Network(Section, frozen=True):
-    architecture: Literal["unet", "compact"] = "unet"
-    encoder: Text = "efficientnet_b0.ra_in1k"
-    pretrained: bool = True
-    weights: str = ""
-
-
-class Crops(Section, frozen=True):
-    size: Annotated[int, Meta(ge=64, multiple_of=32)] = 256
-    per_frame: Count = 4
-    on_foreground: Share = 0.5
-    augment: tuple[Augmentation, ...] = ("flips", "light", "blur", "noise")
-
-
-class Loss(Section, frozen=True):
-    terms: Annotated[tuple[Term, ...], Meta(min_length=1)] = ("focal", "jaccard")
-    gamma: Annotated[float, Meta(ge=1)] = 2.0
-    speck_weight: Positive = 1.0
-
-
-class Train(Section, frozen=True):
-    batch: Count = 8
-    learning_rate: Positive = 1e-3
-    epochs: Count = 50
-    least_gain: Annotated[float, Meta(ge=0)] = 1e-4
-    reduce_after: Count = 5
-    reduce_by: Annotated[float, Meta(gt=0, le=1)] = 0.2
-    least_learning_rate: Positive = 1e-7
-    stop_after: Count = 10
-    freeze_norms: bool = False
-    precision: Precision = "auto"
-
-
-class Detector(Section, frozen=True):
-    backbone: Text = "resnet50.a1_in1k"
-    pretrained: bool = True
-    weights: str = ""
-    classes: tuple[Text, ...] = ()
-    anchors: Annotated[tuple[Count, ...], Meta(min_length=1, max_length=5)] = (16, 32, 64, 128, 256)
-    ratios: Annotated[tuple[Positive, ...], Meta(min_length=1)] = (0.25, 0.5, 1, 2)
-    channels: Count = 256
-    hidden: Count = 1024
-    proposals: Count = 1000
-    regions: Annotated[int, Meta(ge=4)] = 512
-
-
-class Views(Section, frozen=True):
-    crop: Annotated[int, Meta(ge=64, multiple_of=32)] | UnsetType = UNSET
-    on_object: Share = 0.75
-    zoom: Annotated[float, Meta(ge=1, le=4)] = 1.25
-    light: Annotated[float, Meta(ge=0, lt=1)] = 0.2
-    shear_deg: Annotated[float, Meta(ge=0, le=45)] = 10
-
-
-class Steps(Section, frozen=True):
-    optimiser: Literal["sgd", "adamw"] = "sgd"
-    # These three follow from the stage, unless they are given.
-    batch: Annotated[int, Meta(ge=0)] = 0
-    learning_rate: Annotated[float, Meta(ge=0)] = 0
-    epochs: Annotated[int, Meta(ge=0)] = 0
-    steps: Count = 1000
-    warm_up: Annotated[int, Meta(ge=0)] = 500
-    drops: tuple[Share, ...] = (1 / 2, 2 / 3)
-    momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.9
-    weight_decay: Annotated[float, Meta(ge=0)] = 1e-4
-    clip: Positive = 35
-    freeze_norms: bool = True
-    precision: Precision = "auto"
-
-
-class Teacher(Section, frozen=True):
-    videos: Text
-    budget: Count = 5000
-    share: Annotated[float, Meta(gt=0, lt=1)] = 0.8
-    weight: Positive = 4
-    ema: Share = 0.999
-    least_score: Share = 0.5
-    sure_score: Share = 0.9
-    jitters: Annotated[int, Meta(ge=2)] = 10
-    jitter: Positive = 0.06
-    steady: Positive = 0.02
+def _check(train: Optimising, classes: tuple[str, ...]) -> None:
+    if not (train.batch and train.learning_rate and train.epochs):
+        raise ValueError("train.batch, train.learning_rate and train.epochs must be above 0")
+    if train.schedule == "plateau" and not isinstance(train, SegmentTrain):
+        raise ValueError("the schedule plateau is for segmenters")
+    if train.average_from and (train.schedule == "plateau" or train.average_from > train.epochs):
+        raise ValueError("train.average_from must be one of the epochs, and needs another schedule than plateau")
+    if len(set(classes)) < len(classes):
+        raise ValueError("network.classes names a class twice")
 
 
 class Common(Section, frozen=True):
@@ -142,23 +70,36 @@ class Common(Section, frozen=True):
 
 
 class SegmentConfig(Common, frozen=True, tag_field="task", tag="segment"):
+    resize: tuple[Side, Side] | UnsetType = UNSET
+    stack: Stack | UnsetType = UNSET
     network: Network = Network()
     crops: Crops = Crops()
     loss: Loss = Loss()
-    train: Train = Train()
+    train: SegmentTrain = SegmentTrain()
+    card: Steps = Steps()
 
     def __post_init__(self) -> None:
-        if self.network.architecture == "compact":
+        network = self.network
+        if network.architecture == "compact":
             if self.scale not in ({}, COUNTS):
                 raise ValueError("the compact network takes ratios of raw counts: leave out [scale]")
+            if network.classes:
+                raise ValueError("the compact network has one class")
             self.scale.update(COUNTS)
         super().__post_init__()
+        _check(self.train, network.classes)
+        if any(name.strip("_").lower() == "background" for name in network.classes):
+            raise ValueError("network.classes leaves out the background")
+        if network.exclusive and (not network.classes or self.loss.speck_weight != 1):
+            raise ValueError("network.exclusive needs network.classes, and takes no loss.speck_weight")
+        if network.architecture in ("2.5d", "3d") and not self.stack:
+            raise ValueError(f"the architecture {network.architecture} needs [stack]")
 
 
 class DetectConfig(Common, frozen=True, tag_field="task", tag="detect"):
     network: Detector = Detector()
     views: Views = Views()
-    train: Steps = Steps()
+    train: DetectTrain = DetectTrain()
     teacher: Teacher | UnsetType = UNSET
 
     def __post_init__(self) -> None:
@@ -168,15 +109,37 @@ class DetectConfig(Common, frozen=True, tag_field="task", tag="detect"):
         usual = {"batch": given.batch or batch, "learning_rate": given.learning_rate or rate}
         train = msgspec.structs.replace(given, epochs=given.epochs or epochs, **usual)
         msgspec.structs.force_setattr(self, "train", train)
-        if len(set(self.network.classes)) < len(self.network.classes):
-            raise ValueError("network.classes names a class twice")
+        _check(train, self.network.classes)
+        if self.data.folds:
+            raise ValueError("detectors do not form an ensemble, so they have no data.folds")
         if self.teacher and not self.network.weights:
             raise ValueError("[teacher] needs network.weights: the model of a burn-in, or a fine-tuned one")
         if self.teacher and (not train.freeze_norms or train.batch < 2):
             raise ValueError("[teacher] needs train.freeze_norms, and a train.batch of at least 2")
 
 
-Config = SegmentConfig | DetectConfig
+class ClassifyConfig(Common, frozen=True, tag_field="task", tag="classify"):
+    resize: tuple[Side, Side] = (224, 224)
+    perturb: tuple[Perturbation, ...] = ()
+    class_weights: dict[str, Count] = field(default_factory=dict)
+    network: Classifier = Classifier()
+    train: ClassifyTrain = ClassifyTrain()
+    card: Steps = Steps()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check(self.train, self.network.classes)
+        if not isinstance(self.data.validation, str) and not 0.01 <= self.data.validation <= 0.5:
+            raise ValueError("data.validation must be from 0.01 to 0.5")
+        if self.train.min_epochs > self.train.epochs:
+            raise ValueError(f"train.min_epochs is {self.train.min_epochs}, which is more than train.epochs")
+        if "colorwise" in self.perturb and not {"contrast", "luminance"} & set(self.perturb):
+            raise ValueError("the perturbation colorwise needs contrast or luminance")
+        if "rotation_90" in self.perturb and self.resize[0] != self.resize[1]:
+            raise ValueError("the perturbation rotation_90 needs a square `resize`")
+
+
+Config = SegmentConfig | DetectConfig | ClassifyConfig
 
 
 def read(path: Path) -> Config:
@@ -184,7 +147,5 @@ def read(path: Path) -> Config:
         keys = {"task": "segment"} | msgspec.toml.decode(path.read_text(encoding="utf-8-sig"))
         config: Config = msgspec.convert(keys, Config)
     except (msgspec.MsgspecError, UnicodeDecodeError) as error:
-        raise Refusal(
-            f"{path}: {error}. docs/training.md and docs/adapting.md list the keys and their values"
-        ) from error
+        raise Refusal(f"{path}: {error}. docs/training.md lists the keys and their values") from error
     return config

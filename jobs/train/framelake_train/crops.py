@@ -1,57 +1,89 @@
-"""Random square crops of frames and their masks, with augmentation."""
+"""Random crops of frames and their masks, with augmentation."""
 
 import functools
+import math
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
-from torch.utils.data import Dataset
 
-from .config import Augmentation, Crops
-from .frames import Frames, dense
+from .samples import ALL, Pixels, Samples
+from .sections import Crops
 
 # Decoded frames are kept up to this size. A small network takes less time over a crop than its frame does to decode.
 KEPT_BYTES = 2 << 30
+# A patch that is cut out has up to this share of each side.
+CUTOUT = 0.25
 
 
-class Cropper(Dataset[tuple[Tensor, Tensor]]):
-    """An item is named by a frame's index and a seed, so it is the same in any process and order."""
+class Cropper:
+    """A crop is named by a frame's index and a seed, so it is the same in any process and order."""
 
-    def __init__(self, frames: Frames, settings: Crops, processes: int) -> None:
-        self.frames, self.settings = frames, settings
-        frame_bytes = max(height * width for height, width in frames.sizes) * (4 * frames.channels + 1)
+    def __init__(self, samples: Samples, settings: Crops, processes: int) -> None:
+        self.samples, self.settings = samples, settings
+        self.size = np.broadcast_to(settings.size, 2)
+        held = 0 if samples.stacks and not samples.config.resize else 4 * samples.channels
+        frame_bytes = max(map(math.prod, samples.sizes)) * (held + len(samples.config.network.classes) + 1)
         self.decoded = functools.lru_cache(KEPT_BYTES // processes // frame_bytes)(self._decode)
 
-    def _decode(self, index: int) -> tuple[NDArray[np.float32], NDArray[np.bool_], NDArray[np.intp]]:
-        image, mask = self.frames.image(index), dense(self.frames.label(index))
-        lacking = [(0, max(self.settings.size - size, 0)) for size in mask.shape]
-        if any(after for _, after in lacking):
-            image, mask = np.pad(image, [(0, 0), *lacking], "symmetric"), np.pad(mask, lacking, "symmetric")
-        return image, mask, np.flatnonzero(mask)
+    def _decode(self, index: int) -> tuple[Pixels, NDArray[np.bool_], NDArray[np.intp]]:
+        pixels, masks = self.samples.pixels(index), self.samples.masks(index)
+        lacking = [
+            (0, 0),
+            *((0, max(wanted - size, 0)) for wanted, size in zip(self.size, masks.shape[1:], strict=True)),
+        ]
+        objects = slice(int(self.samples.config.network.exclusive), None)
+        if not any(after for _, after in lacking):
+            return pixels, masks, np.flatnonzero(masks[objects].any(0))
+        image, masks = np.pad(pixels(ALL, ALL), lacking, "symmetric"), np.pad(masks, lacking, "symmetric")
+        return lambda rows, columns: image[:, rows, columns], masks, np.flatnonzero(masks[objects].any(0))
 
-    def __getitem__(self, item: tuple[int, int]) -> tuple[Tensor, Tensor]:
-        (index, seed), size = item, self.settings.size
-        (image, mask, foreground), random = self.decoded(index), np.random.default_rng(seed)
+    def crop(self, index: int, seed: int) -> tuple[Tensor, Tensor]:
+        (pixels, masks, foreground), random = self.decoded(index), np.random.default_rng(seed)
         # A crop that would overhang is moved back in, so edges are seen no less often than the middle.
         if len(foreground) and random.random() < self.settings.on_foreground:
-            within = np.array(np.unravel_index(random.choice(foreground), mask.shape))
+            within = np.array(np.unravel_index(random.choice(foreground), masks.shape[1:]))
         else:
-            within = random.integers(mask.shape)
-        top, left = np.clip(within - random.integers(size, size=2), 0, np.array(mask.shape) - size)
-        rows, columns = slice(top, top + size), slice(left, left + size)
-        crop, target = torch.tensor(image[:, rows, columns]), torch.tensor(mask[None, rows, columns])
-        return augment(crop, target.float(), self.settings.augment, random)
+            within = random.integers(masks.shape[1:])
+        top, left = np.clip(within - random.integers(self.size), 0, masks.shape[1:] - self.size)
+        rows, columns = slice(top, top + self.size[0]), slice(left, left + self.size[1])
+        crop, target = torch.tensor(pixels(rows, columns)), torch.tensor(masks[:, rows, columns])
+        return augment(crop, target.float(), self.settings, random)
+
+    def batch(self, crops: list[tuple[int, int]]) -> tuple[Tensor, Tensor]:
+        images, masks = (torch.stack(part) for part in zip(*(self.crop(*crop) for crop in crops), strict=True))
+        return mix(images, masks, self.settings, np.random.default_rng([seed for _, seed in crops]))
 
 
-def augment(
-    image: Tensor, mask: Tensor, kinds: tuple[Augmentation, ...], random: np.random.Generator
-) -> tuple[Tensor, Tensor]:
+def _patch(size: torch.Size, share: float, random: np.random.Generator) -> tuple[slice, ...]:
+    """It has this share of each side."""
+    lengths = [round(share * side) for side in size]
+    starts = [random.integers(side - length + 1) for side, length in zip(size, lengths, strict=True)]
+    return tuple(slice(start, start + length) for start, length in zip(starts, lengths, strict=True))
+
+
+def _rotated(planes: Tensor, degrees: float) -> Tensor:
+    """The corners are mirrored in, since black ones could pass for objects."""
+    cos, sin, aspect = (
+        math.cos(math.radians(degrees)),
+        math.sin(math.radians(degrees)),
+        planes.shape[1] / planes.shape[2],
+    )
+    matrix = torch.tensor([[[cos, -sin * aspect, 0], [sin / aspect, cos, 0]]])
+    grid = functional.affine_grid(matrix, [1, *planes.shape], align_corners=False)
+    return functional.grid_sample(planes[None], grid, padding_mode="reflection", align_corners=False)[0]
+
+
+def augment(image: Tensor, mask: Tensor, settings: Crops, random: np.random.Generator) -> tuple[Tensor, Tensor]:
     """Changes are relative to the crop's own values, so they suit any scaling."""
+    kinds = settings.augment
     if "flips" in kinds:
         axes, transposed = [axis for axis in (1, 2) if random.random() < 0.5], random.random() < 0.5
-        image, mask = ((both.mT if transposed else both).flip(axes) for both in (image, mask))
+        image, mask = (
+            (both.mT if transposed and both.shape[1] == both.shape[2] else both).flip(axes) for both in (image, mask)
+        )
     if "light" in kinds:
         gain, contrast = np.exp(random.uniform([-0.4, -0.5], [0.4, 0.15]))
         image = gain * (image.mean() + contrast * (image - image.mean()))
@@ -61,4 +93,27 @@ def augment(
     if "noise" in kinds and random.random() < 0.5:
         noise = torch.from_numpy(random.standard_normal(image.shape, np.float32))
         image = image + random.uniform(0, 0.02) * image.abs().max() * noise
+    if "gamma" in kinds and random.random() < 0.5:
+        low, width = image.min(), (image.max() - image.min()).clamp(min=1e-12)
+        image = low + width * ((image - low) / width) ** math.exp(random.uniform(-0.4, 0.4))
+    if "rotation" in kinds and random.random() < 0.5:
+        degrees = settings.rotation_deg * random.uniform(-1, 1)
+        image, mask = _rotated(image, degrees), _rotated(mask, degrees)
+    if "cutout" in kinds and random.random() < 0.5:
+        image = image.clone()
+        image[:, *_patch(image.shape[1:], random.uniform(0, CUTOUT), random)] = image.mean((1, 2), keepdim=True)
     return image, mask
+
+
+def mix(images: Tensor, masks: Tensor, settings: Crops, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """In half of the batches, each crop and its mask are blended with the next, or get a patch of it."""
+    kinds = [kind for kind in settings.augment if kind in ("mixup", "cutmix")]
+    if not kinds or random.random() < 0.5:
+        return images, masks
+    if random.choice(kinds) == "mixup":
+        share = random.beta(0.4, 0.4)
+        return images.lerp(images.roll(1, 0), share), masks.lerp(masks.roll(1, 0), share)
+    rows, columns = _patch(images.shape[2:], math.sqrt(random.random()), random)
+    for both in (images, masks):
+        both[..., rows, columns] = both.roll(1, 0)[..., rows, columns]
+    return images, masks

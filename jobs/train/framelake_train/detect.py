@@ -5,23 +5,20 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.utils.data import DataLoader, Dataset
 
-from . import Refusal
-from .config import DetectConfig, Detector
-from .export import CHECKED_FRAMES, scaling_keys, trace_detector, try_card
+from . import Refusal, classes
+from .config import DetectConfig
+from .export import CHECKED_FRAMES, scaling_keys, trace_detector, try_card, write_card
 from .frames import Frames
 from .lake import Lake, identifier, text
 from .rcnn import Boxes, FasterRcnn
-from .run import CARD
-from .split import Video, labelled_frames, unlabelled_frames
+from .split import Video, by_role, labelled_frames, unlabelled_frames
 from .teacher import SoftTeacher, Unlabelled
 from .views import Viewer, in_view
 
@@ -43,23 +40,7 @@ def _edges(box: dict[str, Any]) -> list[float]:
     return [box["box_x"], box["box_y"], box["box_x"] + box["box_width"], box["box_y"] + box["box_height"]]
 
 
-def _classes(settings: Detector, labelled: set[str]) -> list[str]:
-    """Earlier weights keep their classes in their order, even if these labels lack some."""
-    classes = list(settings.classes) or sorted(labelled)
-    if settings.weights:
-        card = Path(settings.weights).with_name(CARD)
-        classes = msgspec.toml.decode(card.read_bytes()).get("classes", [])[1:]
-        if not classes or list(settings.classes) not in ([], classes):
-            raise Refusal(f"network.weights: {card} is not that of a detector with these classes")
-    if unknown := sorted(labelled - set(classes)):
-        raise Refusal(
-            f"the labels have the class '{unknown[0]}', but the network has only: {', '.join(classes)}. "
-            "A new class needs a run without network.weights, and a place in network.classes if that is set"
-        )
-    return classes
-
-
-class Detection(Dataset[Batch]):
+class Detection:
     metric = "ap"
 
     def __init__(self, config: DetectConfig, lake: Lake, videos: list[Video], folder: Path) -> None:
@@ -72,7 +53,7 @@ class Detection(Dataset[Batch]):
         picked = labelled_frames(lake, config.data, labelled)
         # A model's own column has many boxes that it does not believe.
         self.frames = Frames(lake, f"boxes_above({labels}, 0.5)", picked, config.scale, folder)
-        self.indices = self.frames.by_role(labelled)
+        self.indices = by_role(self.frames.places, labelled)
         self.others = Frames(lake, "0", unlabelled_frames(lake, others), config.scale, folder) if others else None
         sets = [self.frames, *filter(None, [self.others])]
         if len({frames.channels for frames in sets}) > 1:
@@ -84,7 +65,7 @@ class Detection(Dataset[Batch]):
         for role, indices in self.indices.items():
             if not any(objects[index] for index in indices):
                 raise Refusal(f"the {role} frames have no box: pick more videos, or try another seed")
-        self.classes = _classes(config.network, {name for own in objects for name, _ in own})
+        self.classes = classes.settle(config.network, {name for own in objects for name, _ in own})
         self.targets: list[Boxes] = [
             {
                 "boxes": torch.tensor([edges for _, edges in own], dtype=torch.float32).reshape(-1, 4),
@@ -101,7 +82,7 @@ class Detection(Dataset[Batch]):
     def fingerprint(self) -> str:
         return "".join(frames.fingerprint() for frames in [self.frames, self.others] if frames)
 
-    def batches(self, random: np.random.Generator, processes: int) -> Iterable[Batch]:
+    def plan(self, random: np.random.Generator) -> list[Step]:
         train, teacher = self.config.train, self.config.teacher
         unlabelled = min(max(round(teacher.share * train.batch), 1), train.batch - 1) if teacher else 0
 
@@ -114,12 +95,7 @@ class Detection(Dataset[Batch]):
 
         ours = dealt(self.indices["training"], train.batch - unlabelled)
         others = dealt(range(len(self.others.places) if self.others else 0), unlabelled)
-        steps = list(zip(ours, others, random.integers(2**63, size=train.steps).tolist(), strict=True))
-        # Only a fork shares the file of frames, which has no name.
-        context = "fork" if processes else None
-        return DataLoader(
-            self, None, sampler=steps, num_workers=processes, multiprocessing_context=context, collate_fn=lambda b: b
-        )
+        return list(zip(ours, others, random.integers(2**63, size=train.steps).tolist(), strict=True))
 
     def __getitem__(self, step: Step) -> Batch:
         viewer = Viewer(self.config.views, self.size, np.random.default_rng(step[2]))
@@ -186,7 +162,7 @@ class Detection(Dataset[Batch]):
         graph = card.with_suffix(".onnx")
         trace_detector(self.network, self.frames.channels, graph)
         keys = {"task": "detect", "onnx": graph.name, "output": "torchvision", "classes": ["background", *self.classes]}
-        card.write_bytes(msgspec.toml.encode(keys | {"pad_multiple": self.network.multiple} | self.scaling))
+        write_card(card, keys | {"pad_multiple": self.network.multiple} | self.scaling)
         self.check(card)
 
     def check(self, card: Path) -> None:

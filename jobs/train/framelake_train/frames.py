@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,6 @@ from numpy.typing import NDArray
 
 from . import Refusal
 from .lake import Lake, text
-from .split import Role, Video
 
 
 class Frames:
@@ -35,18 +33,6 @@ class Frames:
         self.sizes: list[tuple[int, int]] = [(image["height"].as_py(), image["width"].as_py()) for image in images]
         self.channels: int = max(len(self._tables(0)), *(image["channels"].as_py() for image in images))
 
-    def by_role(self, videos: list[Video]) -> dict[Role, list[int]]:
-        """The frames' numbers. They must be those that the split counted."""
-        if Counter(video for video, _ in self.places) != {video.video: video.frames for video in videos}:
-            raise Refusal(
-                "other frames were picked than for the split: data.frames must not be random, nor the lake changed"
-            )
-        roles = {video.video: video.role for video in videos}
-        return {
-            role: [index for index, (video, _) in enumerate(self.places) if roles[video] == role]
-            for role in sorted(set(roles.values()))
-        }
-
     def _cell(self, column: str, index: int) -> Any:
         return self._table[column][self._rows[index]]
 
@@ -56,17 +42,19 @@ class Frames:
     def label(self, index: int) -> Any:
         return self._cell("label", index)
 
-    def image(self, index: int) -> NDArray[np.float32]:
-        """Channels, rows and columns, with the very numbers that framelake gives a model."""
+    def counts(self, index: int) -> tuple[NDArray[np.uint16], list[NDArray[np.float32]]]:
+        """Rows, columns and colours, less the lowest count, and for each channel what those stand for."""
         image = self._cell("image", index)
         height, width, channels, sample = (image[key].as_py() for key in ["height", "width", "channels", "sample_type"])
         shape = np.dtype(sample).itemsize, height, width, channels
-        planes = np.frombuffer(pa.decompress(image["data"].as_buffer(), np.prod(shape), "zstd"), np.uint8).reshape(
-            shape
-        )
-        counts = planes[0] if len(planes) == 1 else planes[0] | planes[1].astype(np.uint16) << 8
-        above_first, tables = counts - self._cell("scaled", index)["first"].as_py(), self._tables(index)
-        return np.stack([tables[c % len(tables)].take(above_first[..., c % channels]) for c in range(self.channels)])
+        planes = np.frombuffer(pa.decompress(image["data"].as_buffer(), np.prod(shape), "zstd"), np.uint8)
+        low, *high = planes.reshape(shape).astype(np.uint16)
+        return (low | high[0] << 8 if high else low) - self._cell("scaled", index)["first"].as_py(), self._tables(index)
+
+    def image(self, index: int) -> NDArray[np.float32]:
+        """Channels, rows and columns, with the very numbers that framelake gives a model."""
+        counts, tables = self.counts(index)
+        return np.stack([tables[c % len(tables)].take(counts[..., c % counts.shape[2]]) for c in range(self.channels)])
 
     def fingerprint(self) -> str:
         """Changes if any pixel, label or scaled value does."""
@@ -76,10 +64,3 @@ class Frames:
             digest.update(self._cell("image", index)["data"].as_buffer())
             digest.update(np.concatenate(self._tables(index)).tobytes())
         return digest.hexdigest()
-
-
-def dense(mask: Any) -> NDArray[np.bool_]:
-    """The pixels of a mask cell that has one part."""
-    (part,) = mask["parts"]
-    counts = part["counts"].values.to_numpy()
-    return np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(mask["height"].as_py(), mask["width"].as_py())

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .config import Loss
+from .sections import Loss
 
 # A foreground pixel is part of a speck if the 7x7 pixels around it have at most this many.
 SPECK_PIXELS = 14
@@ -41,14 +41,23 @@ def _weights(target: Tensor, speck_weight: float) -> Tensor:
     return weights * torch.where(target * neighbours == 1, speck_weight, 1.0)
 
 
-def sums(logits: Tensor, target: Tensor, settings: Loss) -> Sums:
-    probability, weights = logits.sigmoid(), _weights(target, settings.speck_weight)
-    bce = weights * functional.binary_cross_entropy_with_logits(logits, target, reduction="none")
+def sums(logits: Tensor, target: Tensor, settings: Loss, exclusive: bool = False) -> Sums:
+    """Exclusive classes have the background first. Smoothing applies to the cross entropy."""
+    if exclusive:
+        entropy = functional.cross_entropy(logits, target, reduction="none", label_smoothing=settings.smoothing)
+        probability = logits.softmax(1)
+        error, weights = 1 - (target * probability).sum(1), torch.ones_like(target[:, 1:])
+        probability, target = probability[:, 1:], target[:, 1:]
+    else:
+        probability, weights = logits.sigmoid(), _weights(target, settings.speck_weight)
+        smooth = target * (1 - settings.smoothing) + settings.smoothing / 2
+        entropy = weights * functional.binary_cross_entropy_with_logits(logits, smooth, reduction="none")
+        error = target - probability
     weighted = weights * probability
     return Sums(
-        pixels=logits.new_tensor(target.numel()),
-        bce=bce.sum(),
-        focal=((target - probability).abs() ** settings.gamma * bce).sum(),
+        pixels=logits.new_tensor(entropy.numel()),
+        bce=entropy.sum(),
+        focal=(error.abs() ** settings.gamma * entropy).sum(),
         found=weighted.sum(),
         true=(weights * target).sum(),
         shared=(weighted * target).sum(),

@@ -1,20 +1,42 @@
-"""The segmentation networks. Each gives one logit for each pixel."""
+"""The segmentation networks. Each gives a logit for each class in each pixel, or in each square of 4 by 4."""
 
+import contextlib
 import logging
+from collections.abc import Iterator
 from typing import ClassVar
 
 import segmentation_models_pytorch as smp
 import torch
+import torchvision
+from segmentation_models_pytorch.decoders.segformer.decoder import SegformerDecoder
 from torch import Tensor, nn
 from torch.nn import functional
 
 from . import Refusal
-from .config import Network
+from .sections import Network
+
+VIDEO_ENCODERS = ["r3d_18", "r2plus1d_18", "mc3_18"]
+# The width of the decoder after a 2.5D or 3D encoder. The work is the encoder's.
+LIGHT = 64
+# ImageNet's, over its three channels.
+MEAN, DEVIATION = 0.449, 0.226
+
+
+@contextlib.contextmanager
+def fetching(what: str) -> Iterator[None]:
+    """Around making a library's network, which may be unknown, not downloadable, or of one fixed size."""
+    # timm would remark that the classifier's weights go unused.
+    logging.getLogger("timm").setLevel(logging.ERROR)
+    try:
+        with torch.no_grad():
+            yield
+    except (RuntimeError, OSError, ValueError, KeyError, AssertionError) as error:
+        raise Refusal(f"cannot use {what}: {error}") from error
 
 
 class Segmenter(nn.Module):
     # The height and width must be multiples of this.
-    multiple: ClassVar[int]
+    multiple: ClassVar[int] = 32
     head: nn.Module
 
     def features(self, image: Tensor) -> Tensor:
@@ -27,111 +49,76 @@ class Segmenter(nn.Module):
             logits: Tensor = self.head(features.float())
         return logits
 
+    def logits(self, image: Tensor) -> Tensor:
+        """For each pixel. A coarse output is enlarged as framelake enlarges it."""
+        logits: Tensor = self(image)
+        if logits.shape[2:] != image.shape[2:]:
+            logits = functional.interpolate(logits, image.shape[2:], mode="bilinear")
+        return logits
 
-class Unet(Segmenter):
-    multiple = 32
 
-    def __init__(self, settings: Network, channels: int) -> None:
+def _encoder_name(settings: Network) -> str:
+    """SegFormer's own encoders are not in timm."""
+    return settings.encoder if settings.encoder.startswith("mit_") else f"tu-{settings.encoder}"
+
+
+class Flat(Segmenter):
+    """U-Net, LinkNet or SegFormer. The slices of a stack are its channels."""
+
+    def __init__(self, settings: Network, channels: int, outputs: int) -> None:
         super().__init__()
-        # timm would remark that the classifier's weights go unused.
-        logging.getLogger("timm").setLevel(logging.ERROR)
-        weights = settings.pretrained or None
-        try:
-            whole = smp.Unet(f"tu-{settings.encoder}", encoder_weights=weights, in_channels=channels)
-            # Some of timm's models take only one size.
-            with torch.no_grad():
-                whole.eval()(torch.zeros(1, channels, 64, 96))
-        except (RuntimeError, OSError, ValueError, AssertionError) as error:
-            raise Refusal(f"cannot use the encoder '{settings.encoder}': {error}") from error
+        weights = "imagenet" if settings.pretrained else None
+        with fetching(f"the encoder '{settings.encoder}'"):
+            whole = smp.create_model(settings.architecture, _encoder_name(settings), weights, channels, outputs)
+            whole.eval()(torch.zeros(1, channels, 64, 96))
         self.encoder, self.decoder, self.head = whole.encoder, whole.decoder, whole.segmentation_head
+        if settings.architecture == "segformer":
+            self.head = whole.segmentation_head[0]
 
     def features(self, image: Tensor) -> Tensor:
         features: Tensor = self.decoder(self.encoder(image))
         return features
 
 
-def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1, dilation: int = 1) -> nn.Module:
-    padding = dilation * ((size - 1) // 2)
-    convolution = nn.Conv2d(inputs, outputs, size, stride, padding, dilation, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
+class Grouped(Segmenter):
+    """2.5D: one encoder sees each few slices as channels, and the decoder gets the strongest of each feature."""
 
-
-def _doubled(features: Tensor) -> Tensor:
-    doubled: Tensor = functional.interpolate(features, scale_factor=2)
-    return doubled
-
-
-class _Detail(nn.Module):
-    """5x5 filters at full resolution that ignore the local level, laid out as four pixels in each place.
-
-    Filters that all four share learn from specks, which a layer with a stride hardly does. Computed at full resolution,
-    they would be padded to 16 channels.
-    """
-
-    # The contrast of a speck is a small number.
-    GAIN = 4
-
-    def __init__(self, channels: int, filters: int) -> None:
+    def __init__(self, settings: Network, channels: int, outputs: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.randn(filters, channels, 5, 5) / 5)
-
-    def forward(self, image: Tensor) -> Tensor:
-        weight = self.GAIN * (self.weight - self.weight.mean((2, 3), keepdim=True))
-        shifted = [functional.pad(weight, [x, 1 - x, y, 1 - y]) for y in (0, 1) for x in (0, 1)]
-        return functional.conv2d(image, torch.stack(shifted, 1).flatten(0, 1), stride=2, padding=2)
-
-
-class _Head(nn.Module):
-    """One weighted sum of the filters, for each of the four pixels."""
-
-    def __init__(self, filters: int) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(torch.linspace(-1, 1, filters))
-        # Nearly every pixel is background.
-        self.bias = nn.Parameter(torch.tensor([-4.0]))
-
-    def forward(self, features: Tensor) -> Tensor:
-        weight = (self.weight[None, :, None] * torch.eye(4, device=features.device)[:, None]).reshape(4, -1, 1, 1)
-        return functional.pixel_shuffle(functional.conv2d(features, weight, self.bias.repeat(4)), 2)
-
-
-class Compact(Segmenter):
-    """A small U-Net at half resolution, whose result biases a few filters at full resolution.
-
-    It sees the logarithm of each pixel over the mean around it, so the gain and the bit depth do not matter, and an
-    edge looks the same in shadow as in full light. Layers have multiples of 16 channels, as ONNX Runtime's vectors do.
-    """
-
-    multiple = 16
-    # Two counts, so that black on black is no contrast.
-    FLOOR = 2 / 65535
-    # Nothing is taken for darker than this share of the mean.
-    DARKEST = 0.03
-    FILTERS = 8
-
-    def __init__(self, settings: Network, channels: int) -> None:
-        super().__init__()
-        self.stem = _layer(channels, 16, size=6, stride=2)
-        self.down = nn.ModuleList(
-            _layer(inputs, outputs, stride=2) for inputs, outputs in [(16, 16), (16, 32), (32, 32)]
-        )
-        self.context = nn.Sequential(_layer(32, 32, dilation=2), _layer(32, 32, dilation=4))
-        self.up = nn.ModuleList([_layer(32, 16), _layer(16, 16), nn.Conv2d(16, 4 * self.FILTERS, 1)])
-        self.detail, self.head = _Detail(channels, self.FILTERS), _Head(self.FILTERS)
+        self.group = min(settings.group, channels)
+        self.starts = [*range(0, channels - self.group, self.group), channels - self.group]
+        weights = "imagenet" if settings.pretrained else None
+        with fetching(f"the encoder '{settings.encoder}'"):
+            self.encoder = smp.encoders.get_encoder(_encoder_name(settings), self.group, weights=weights)
+            self.encoder.eval()(torch.zeros(1, self.group, 64, 96))
+        self.decoder = SegformerDecoder(self.encoder.out_channels, segmentation_channels=LIGHT)
+        self.head = nn.Conv2d(LIGHT, outputs, 3, padding=1)
 
     def features(self, image: Tensor) -> Tensor:
-        image = image.relu() + self.FLOOR
-        around = functional.avg_pool2d(functional.avg_pool2d(image, 16), 13, 1, 6, count_include_pad=False)
-        around = functional.interpolate(around, scale_factor=16, mode="bilinear")
-        contrast = (image / around + self.DARKEST).log()
-        levels: list[Tensor] = [self.stem(contrast)]
-        for layer in self.down:
-            levels.append(layer(levels[-1]))
-        features = levels.pop()
-        features = features + self.context(features)
-        for layer in self.up:
-            features = layer(levels.pop() + _doubled(features))
-        return functional.relu(features + self.detail(contrast))
+        levels = self.encoder(torch.cat([image[:, start : start + self.group] for start in self.starts]))
+        features: Tensor = self.decoder(
+            [level.unflatten(0, (len(self.starts), image.shape[0])).amax(0) for level in levels]
+        )
+        return features
 
 
-ARCHITECTURES: dict[str, type[Unet | Compact]] = {"unet": Unet, "compact": Compact}
+class Solid(Segmenter):
+    """3D: a video network runs through the slices, and the decoder gets the mean of each feature over them."""
+
+    def __init__(self, settings: Network, channels: int, outputs: int) -> None:
+        super().__init__()
+        if settings.encoder not in VIDEO_ENCODERS:
+            raise Refusal(f"the architecture 3d needs network.encoder to be one of: {', '.join(VIDEO_ENCODERS)}")
+        with fetching(f"the encoder '{settings.encoder}'"):
+            whole = torchvision.models.get_model(settings.encoder, weights="DEFAULT" if settings.pretrained else None)
+        self.stem, self.stages = whole.stem, nn.ModuleList([whole.layer1, whole.layer2, whole.layer3, whole.layer4])
+        self.decoder = SegformerDecoder([channels, 64, 128, 256, 512], segmentation_channels=LIGHT)
+        self.head = nn.Conv2d(LIGHT, outputs, 3, padding=1)
+
+    def features(self, image: Tensor) -> Tensor:
+        solid, levels = self.stem(image[:, None].expand(-1, 3, -1, -1, -1)), [image]
+        for stage in self.stages:
+            solid = stage(solid)
+            levels.append(solid.mean(2))
+        features: Tensor = self.decoder(levels)
+        return features

@@ -1,6 +1,5 @@
 """Faster R-CNN with a feature pyramid: torchvision's parts on a timm backbone. Frames keep their size."""
 
-import logging
 from typing import NamedTuple
 
 import timm
@@ -12,13 +11,11 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
-from . import Refusal
-from .config import Detector
+from .networks import DEVIATION, MEAN, fetching
+from .sections import Detector
 
 STRIDES = [4, 8, 16, 32]
 POOLED = 7
-# ImageNet's, over its three channels.
-MEAN, DEVIATION = 0.449, 0.226
 # Lower scores do not count towards the average precision.
 LEAST_SCORE = 0.001
 
@@ -40,8 +37,7 @@ class FasterRcnn(nn.Module):
     def __init__(self, settings: Detector, channels: int, classes: int) -> None:
         super().__init__()
         strides = STRIDES[: len(settings.anchors)]
-        logging.getLogger("timm").setLevel(logging.ERROR)
-        try:
+        with fetching(f"the backbone '{settings.backbone}'"):
             known = timm.create_model(settings.backbone, features_only=True).feature_info.reduction()  # type: ignore[operator, union-attr]
             self.backbone = timm.create_model(
                 settings.backbone,
@@ -50,10 +46,7 @@ class FasterRcnn(nn.Module):
                 in_chans=channels,
                 out_indices=[known.index(stride) for stride in strides],
             )
-            with torch.no_grad():
-                depths = [level.shape[1] for level in self.backbone.eval()(torch.zeros(1, channels, 64, 96))]
-        except (RuntimeError, OSError, ValueError, AssertionError) as error:
-            raise Refusal(f"cannot use the backbone '{settings.backbone}': {error}") from error
+            depths = [level.shape[1] for level in self.backbone.eval()(torch.zeros(1, channels, 64, 96))]
         coarsest = LastLevelMaxPool() if len(settings.anchors) > len(STRIDES) else None
         self.pyramid = FeaturePyramidNetwork(depths, settings.channels, coarsest)
         self.pyramid.out_channels = settings.channels

@@ -17,6 +17,8 @@ HISTORY = "history.json"
 CHECKPOINT = "checkpoint.pt"
 WEIGHTS = "best.pt"
 CARD = "model.toml"
+# In the last fold's folder.
+ENSEMBLE = "ensemble.toml"
 RECORD = "training.json"
 # Written last, with what became of the model.
 FINISHED = "finished.txt"
@@ -43,7 +45,8 @@ class Origin(msgspec.Struct, frozen=True):
 
 
 class Epoch(msgspec.Struct, frozen=True):
-    epoch: int
+    # How many are done.
+    epoch: float
     learning_rate: float
     training_loss: float
     validation_loss: float
@@ -93,26 +96,33 @@ class Run:
 
     def claim(self) -> bool:
         """False if another process is training it, or has just finished."""
-        return _lock(self.folder) and not self.is_finished()
+        return not self.is_finished() and _lock(self.folder) and not self.is_finished()
 
 
 def numbered(parent: Path) -> list[Path]:
     return sorted((path for path in parent.iterdir() if path.name.isdecimal()), key=lambda path: int(path.name))
 
 
-def unfinished(parent: Path) -> list[Run]:
+def begun(parent: Path) -> list[Run]:
     """Those that this code began, newest first."""
-    begun = [path for path in numbered(parent) if (path / ORIGIN).exists() and not (path / FINISHED).exists()]
-    return [Run(path) for path in reversed(begun) if _has_this_code(path)]
+    return [Run(path) for path in reversed(numbered(parent)) if (path / ORIGIN).exists() and _has_this_code(path)]
 
 
 def newest(parent: Path, name: str) -> Run:
     """The last run that registered a model of this name."""
-    finished = [path for path in numbered(parent) if (path / FINISHED).exists()] if parent.exists() else []
-    for path in reversed(finished):
-        if (path / FINISHED).read_text().startswith(f"added the model {name}, version "):
+    for path in reversed(numbered(parent) if parent.exists() else []):
+        if (path / FINISHED).exists() and (path / FINISHED).read_text().startswith(f"added the model {name}, version "):
             return Run(path)
-    raise Refusal(f"network.weights: '{name}' is neither a .pt file nor a model that a run in {parent} has added")
+    raise Refusal(f"no run in {parent} has added a model '{name}'")
+
+
+def ancestors(settings: config.Config) -> list[Run]:
+    """The run whose weights a config starts from, then that run's own, and so on, while their folders exist."""
+    folder = Path(settings.network.weights).parent
+    if not settings.network.weights or not (folder / ORIGIN).exists():
+        return []
+    run = Run(folder)
+    return [run, *(ancestors(run.config) if Path(run.config.network.weights).parent != folder else [])]
 
 
 def _lock(folder: Path) -> bool:

@@ -4,17 +4,20 @@ Frames of one video are too alike to part, so whole videos are held out, and a b
 """
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal
 
 import msgspec
 
 from . import Refusal
-from .config import Data, Teacher
 from .lake import Lake, enclosed, identifier, text
+from .sections import Data, Teacher
 
 Role = Literal["training", "validation", "unlabelled"]
+
+log = logging.getLogger(__name__)
 
 
 class Video(msgspec.Struct, frozen=True):
@@ -32,15 +35,20 @@ def _labelled(data: Data, videos: Sequence[str]) -> str:
     return f"{_among(videos)} AND {identifier(data.labels)} IS NOT NULL AND {enclosed(data.frames)}"
 
 
+def exactly(places: Iterable[tuple[str, int]]) -> str:
+    """The condition for these frames. A list, since thousands of ORs would nest too deeply."""
+    keys = ", ".join(text(f"{frame} {video}") for video, frame in places)
+    return f"concat(frame, ' ', video) IN ({keys or 'NULL'})"
+
+
 def _spaced(videos: list[Video], frames: Mapping[str, Sequence[int]]) -> str:
     """Picks each video's number of its `frames`, from the middles of equal stretches."""
-    keys = [
-        text(f"{own[(2 * i + 1) * len(own) // (2 * video.frames)]} {video.video}")
+    return exactly(
+        (video.video, own[(2 * i + 1) * len(own) // (2 * video.frames)])
         for video in videos
         if (own := frames.get(video.video))
         for i in range(video.frames)
-    ]
-    return f"concat(frame, ' ', video) IN ({', '.join(keys) or 'NULL'})"
+    )
 
 
 def labelled_frames(lake: Lake, data: Data, videos: list[Video]) -> str:
@@ -95,7 +103,8 @@ def _key(data: Data) -> str:
     return f"CAST({enclosed(data.split_by)} AS VARCHAR) AS key"
 
 
-def split(lake: Lake, data: Data, seed: int) -> list[Video]:
+def split(lake: Lake, data: Data, seed: int, learned: Collection[str] = ()) -> list[Video]:
+    """Videos that the first weights have `learned` from would flatter the score, so others are held out."""
     is_held = enclosed(data.validation if isinstance(data.validation, str) else "false")
     lake.check("data.videos", enclosed(data.videos), "videos")
     lake.check("data.split_by", enclosed(data.split_by), "videos")
@@ -120,12 +129,20 @@ def split(lake: Lake, data: Data, seed: int) -> list[Video]:
             f"a split needs at least 2 values of {data.split_by}, but the frames picked that have a label in "
             f"'{data.labels}' have {len(groups)}"
         )
-    if isinstance(data.validation, str):
+    spent = {keys[video] for video in frames if video in learned}
+    if data.folds and data.fold:
+        if len(groups) < data.folds:
+            raise Refusal(f"data.folds is {data.folds}, but there are only {len(groups)} values of {data.split_by}")
+        held = set(groups[data.fold - 1 :: data.folds])
+    elif isinstance(data.validation, str):
         held = {row["key"] for row in rows if row["held"] and row["video"] in frames}
         if len(held) in (0, len(groups)):
             raise Refusal(f"data.validation must hold for some of the labelled videos, and not all: {data.validation}")
     else:
-        held = set(groups[: min(max(round(data.validation * len(groups)), 1), len(groups) - 1)])
+        fresh = [key for key in groups if key not in spent] or groups
+        held = set(fresh[: min(max(round(data.validation * len(groups)), 1), len(groups) - 1)])
+    if held & spent:
+        log.warning("warning: the first weights learned from some validation videos, so the score is too high")
     return [
         Video(video, "validation" if keys[video] in held else "training", frames[video]) for video in sorted(frames)
     ]
@@ -141,3 +158,16 @@ def unlabelled(lake: Lake, data: Data, teacher: Teacher, videos: list[Video], se
     if not frames:
         raise Refusal(f"teacher.videos picks no video that is not held out for validation: {teacher.videos}")
     return [Video(video, "unlabelled", count) for video, count in sorted(spread(frames, teacher.budget, seed).items())]
+
+
+def by_role(places: list[tuple[str, int]], videos: list[Video]) -> dict[Role, list[int]]:
+    """The positions of each role's frames, which must be those that the split counted."""
+    if Counter(video for video, _ in places) != {video.video: video.frames for video in videos}:
+        raise Refusal(
+            "other frames were picked than for the split: data.frames must not be random, nor the lake changed"
+        )
+    roles = {video.video: video.role for video in videos}
+    return {
+        role: [index for index, (video, _) in enumerate(places) if roles[video] == role]
+        for role in sorted(set(roles.values()))
+    }

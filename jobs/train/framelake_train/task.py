@@ -1,6 +1,5 @@
 """What a kind of model supplies to the one training loop."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -8,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+Step = TypeVar("Step")
 Batch = TypeVar("Batch")
 
 
-class Task(Protocol[Batch]):
+class Task(Protocol[Step, Batch]):
     # What `validate` scores by.
     metric: str
 
@@ -25,8 +25,11 @@ class Task(Protocol[Batch]):
     def fingerprint(self) -> str:
         """Of all the data."""
 
-    def batches(self, random: np.random.Generator, processes: int) -> Iterable[Batch]:
-        """One epoch's. They depend on `random` alone, and not on how many processes make them."""
+    def plan(self, random: np.random.Generator) -> list[Step]:
+        """One epoch's batches, as the frames and seeds that they are made from. Each epoch has as many."""
+
+    def __getitem__(self, step: Step) -> Batch:
+        """The same in any process and order."""
 
     def loss(self, batch: Batch, device: torch.device) -> Tensor: ...
 

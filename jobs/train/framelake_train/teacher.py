@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models.detection.roi_heads import fastrcnn_loss
 
-from .config import Teacher
 from .rcnn import Boxes, FasterRcnn, Seen
+from .sections import Teacher
 from .views import Matrix, in_view, moved
 
 

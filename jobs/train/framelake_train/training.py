@@ -14,13 +14,16 @@ from typing import Any
 
 import msgspec
 import torch
+from msgspec.structs import replace
 
 from . import Refusal
-from .config import Config, DetectConfig
+from .classify import Classification
+from .config import ClassifyConfig, Config, DetectConfig
 from .detect import Detection
+from .export import write_card
 from .lake import Lake, framelake, text
-from .loop import Loop
-from .run import CARD, CHECKPOINT, FINISHED, RECORD, WEIGHTS, Origin, Run, newest, unfinished
+from .loop import Loop, loading_processes
+from .run import CARD, CHECKPOINT, ENSEMBLE, FINISHED, RECORD, WEIGHTS, Origin, Run, ancestors, begun, newest
 from .segment import Segmentation
 from .split import Video, split, unlabelled
 from .task import Task
@@ -31,10 +34,12 @@ PACKAGES = ["numpy", "onnxscript", "segmentation-models-pytorch", "timm", "torch
 log = logging.getLogger(__name__)
 
 
-def _task(config: Config, lake: Lake, videos: list[Video], folder: Path) -> Task[Any]:
+def _task(config: Config, lake: Lake, videos: list[Video], folder: Path, processes: int) -> Task[Any, Any]:
     if isinstance(config, DetectConfig):
         return Detection(config, lake, videos, folder)
-    return Segmentation(config, lake, videos, folder)
+    if isinstance(config, ClassifyConfig):
+        return Classification(config, lake, videos, folder, processes)
+    return Segmentation(config, lake, videos, folder, processes)
 
 
 class Training:
@@ -45,7 +50,7 @@ class Training:
         parent.mkdir(parents=True, exist_ok=True)
         self.config, self.lake, self.parent, self.device = config, lake, parent, device
         torch.manual_seed(config.seed)
-        self.task = _task(config, lake, videos, parent)
+        self.task = _task(config, lake, videos, parent, loading_processes(device))
         if config.network.weights:
             _load_weights(self.task.network, config.network.weights)
         weights = hashlib.sha256()
@@ -66,11 +71,12 @@ class Training:
         )
 
     def open_run(self, origin: Origin) -> Run:
-        """Claims an interrupted run that would end as this one, or else a new one."""
+        """Claims an interrupted run that would end as this one, or else a new one. A finished fold stands."""
         same = ["lake", "data_hash", "first_weights_hash", "videos", "repeats"]
-        for run in unfinished(self.parent):
+        for run in begun(self.parent):
             is_alike = all(getattr(run.origin, key) == getattr(origin, key) for key in same)
-            if is_alike and run.config == self.config and run.claim():
+            stands = bool(self.config.data.fold) and not origin.repeats and run.is_finished()
+            if is_alike and run.config == self.config and (stands or run.claim()):
                 return run
         return Run.create(self.parent, self.config, origin)
 
@@ -82,7 +88,7 @@ class Training:
         log.info(f"{run.folder}: from version {then.lake_version} of the lake, on {self.device}")
         torch.set_num_threads(then.threads)
         loop = Loop(self.task, run, self.device)
-        best_epoch = loop.fit()
+        best = loop.fit()
         torch.save(self.task.network.state_dict(), weights := io.BytesIO())
         run.write(WEIGHTS, weights.getvalue())
         with torch.no_grad():
@@ -93,23 +99,22 @@ class Training:
             "device": now.device,
             "parameters": sum(weights.numel() for weights in self.task.network.parameters()),
             "metric": self.task.metric,
-            "best_epoch": best_epoch,
+            "best_epoch": best.epoch,
             "settings": run.config.settings(),
             "epochs": loop.history,
         }
         run.write_json(RECORD, record)
 
-        score = loop.history[best_epoch - 1].score
         if then.repeats:
             fate = _compare(run, Path(then.repeats))
-        elif score > 0:
+        elif best.score > 0:
             fate = _register(run, Lake(self.lake.location))
         else:
             fate = "the model finds nothing, and is not registered"
         run.write(FINISHED, f"{fate}\n".encode())
-        (run.folder / CHECKPOINT).unlink()
-        summary = f"{run.folder}: validation {self.task.metric} {score:.4f} in epoch {best_epoch}\n{fate}"
-        if score == 0:
+        (run.folder / CHECKPOINT).unlink(missing_ok=True)
+        summary = f"{run.folder}: validation {self.task.metric} {best.score:.4f} in epoch {best.epoch:g}\n{fate}"
+        if best.score == 0:
             raise Refusal(summary)
         return summary
 
@@ -139,17 +144,45 @@ def _compare(run: Run, first: Path) -> str:
     return f"the model is {verdict} {theirs}, and is not registered"
 
 
-def start(config: Config, lake: Lake, parent: Path, device: torch.device) -> str:
-    """Resumes an interrupted run that had the same config, code and data, or else begins one."""
-    lake = lake.pinned()
+def _from_earlier_weights(config: Config, parent: Path) -> tuple[Config, set[str]]:
+    """With a model's name turned into its file, and the videos that those weights learned from."""
     if config.network.weights and not config.network.weights.endswith(".pt"):
-        weights = newest(parent, config.network.weights).folder / WEIGHTS
-        config = msgspec.structs.replace(config, network=msgspec.structs.replace(config.network, weights=str(weights)))
-    videos = split(lake, config.data, config.seed)
+        weights = str(newest(parent, config.network.weights).folder / WEIGHTS)
+        config = replace(config, network=replace(config.network, weights=weights))
+    earlier = ancestors(config)
+    # Weights load under other values of these, and then mean something else.
+    for key, value in earlier[0].config.settings().items() if earlier else ():
+        matters = key.startswith("scale.") or key in ("network.anchors", "network.ratios", "network.exclusive")
+        if matters and config.settings().get(key) != value:
+            raise Refusal(
+                f"network.weights: {earlier[0].folder} was trained with {key} = {value}, so this run needs that too"
+            )
+    return config, {video.video for run in earlier for video in run.origin.videos if video.role != "validation"}
+
+
+def _run(config: Config, learned: set[str], lake: Lake, parent: Path, device: torch.device) -> tuple[Run, str]:
+    videos = split(lake, config.data, config.seed, learned)
     if isinstance(config, DetectConfig) and config.teacher:
         videos += unlabelled(lake, config.data, config.teacher, videos, config.seed)
     training = Training(config, lake, videos, parent, device)
-    return training.finish(training.open_run(training.origin))
+    run = training.open_run(training.origin)
+    return run, f"{run.folder}: finished before" if run.is_finished() else training.finish(run)
+
+
+def start(config: Config, lake: Lake, parent: Path, device: torch.device) -> str:
+    """Resumes an interrupted run that had the same config, code and data, or else begins one, or one for each fold."""
+    (config, learned), lake = _from_earlier_weights(config, parent), lake.pinned()
+    if not config.data.folds or config.data.fold:
+        return _run(config, learned, lake, parent, device)[1]
+    folds = (
+        replace(config, name=f"{config.name}-fold-{fold}", data=replace(config.data, fold=fold))
+        for fold in range(1, config.data.folds + 1)
+    )
+    runs, summaries = zip(*(_run(fold, learned, lake, parent, device) for fold in folds), strict=True)
+    keys, card = msgspec.toml.decode((runs[-1].folder / CARD).read_bytes()), runs[-1].folder / ENSEMBLE
+    graph = keys.pop("onnx")
+    write_card(card, keys | {"members": [{"onnx": f"../{run.folder.name}/{graph}"} for run in runs]})
+    return "\n".join([*summaries, Lake(lake.location).run("model", "add", "--", config.name, card).strip()])
 
 
 def again(run: Run, lake: Lake, parent: Path, device: torch.device) -> str:
@@ -172,6 +205,6 @@ def again(run: Run, lake: Lake, parent: Path, device: torch.device) -> str:
         if value != before[name]:
             log.warning(f"warning: the model may differ, since {name} changed from {before[name]} to {value}")
     if is_repeat:
-        origin = msgspec.structs.replace(now, threads=then.threads, repeats=str(run.folder.resolve()))
+        origin = replace(now, threads=then.threads, repeats=str(run.folder.resolve()))
         run = training.open_run(origin)
     return training.finish(run)

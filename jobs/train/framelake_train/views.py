@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import box_area, clip_boxes_to_image
 
-from .config import Views
 from .rcnn import Boxes
+from .sections import Views
 
 # From one image's coordinates to another's, which both count from the top left corner.
 Matrix = NDArray[np.floating[Any]]

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 pub struct Dataset {
@@ -56,6 +56,8 @@ pub struct Annotation {
     score: Option<f64>,
     /// Only in an export of masks that had instances.
     pub instance: Option<i32>,
+    #[serde(default)]
+    attributes: Value,
     #[serde(skip)]
     pub class: String,
 }
@@ -88,6 +90,20 @@ fn text_of(path: &Path) -> Result<String> {
     Ok(text)
 }
 
+/// Some tools list a parent category that is never used, under the name of a real one.
+fn by_id(categories: Vec<Category>, used: &HashSet<&Id>) -> Result<HashMap<Id, String>> {
+    let mut ids = HashMap::new();
+    for Category { id, name } in categories.into_iter().sorted_by_key(|category| used.contains(&category.id)) {
+        let name = name.split_whitespace().join(" ");
+        ensure!(!name.is_empty(), "the category {id} has no name");
+        ensure!(
+            ids.insert(name.clone(), id).is_none_or(|other| !used.contains(&other)),
+            "the name of the category '{name}' is given twice"
+        );
+    }
+    Ok(ids.into_iter().map(|(name, id)| (id, name)).collect())
+}
+
 impl Dataset {
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
@@ -100,12 +116,11 @@ impl Dataset {
             if let Some(id) = images.iter().map(|picture| &picture.id).duplicates().next() {
                 bail!("two images have the id {id}");
             }
-            if let Some(category) =
-                categories.iter().duplicates_by(|c| &c.id).chain(categories.iter().duplicates_by(|c| &c.name)).next()
-            {
-                bail!("the id or the name of the category '{}' is given twice", category.name);
+            if let Some(category) = categories.iter().duplicates_by(|category| &category.id).next() {
+                bail!("the id of the category '{}' is given twice", category.name);
             }
-            let categories = categories.into_iter().map(|category| (category.id, category.name)).collect();
+            let categories =
+                by_id(categories, &annotations.iter().map(|annotation| &annotation.category_id).collect())?;
             Self { pictures: images, categories, holds_masks: info[MASKS.0] == MASKS.1 }.with(annotations)
         };
         read().with_context(|| path.display().to_string())
@@ -172,6 +187,11 @@ impl Picture {
 }
 
 impl Annotation {
+    /// CVAT, known by its attributes, calls every mask that was painted with a brush a crowd.
+    pub fn is_crowd(&self) -> bool {
+        matches!(self.iscrowd, Some(Flag::Bool(true) | Flag::Number(1..))) && self.attributes["occluded"].is_null()
+    }
+
     fn detection(&self, width: u32, height: u32) -> Result<Detection> {
         let runs = self.segmentation.as_ref().map(|outline| outline.runs(width, height)).transpose()?.flatten();
         let rect = match (self.bbox.as_deref().unwrap_or_default(), &runs) {
@@ -180,13 +200,26 @@ impl Annotation {
             ([], None) => bail!("an annotation has neither a bbox nor a segmentation"),
             (other, _) => bail!("the bbox {other:?} is not x, y, width and height"),
         };
+        let (rect, runs) = match self.attributes["rotation"].as_f64().filter(|degrees| degrees % 180.0 != 0.0) {
+            Some(degrees) if runs.is_none() => {
+                let corners = rect.corners_turned(degrees);
+                let edge = |axis: usize, pick: fn(f64, f64) -> f64| {
+                    corners.iter().map(|corner| corner[axis]).fold(corners[0][axis], pick)
+                };
+                let edges = [edge(0, f64::min), edge(1, f64::min), edge(0, f64::max), edge(1, f64::max)];
+                (Rect::between(edges), Some(polygon::fill(corners.as_flattened(), width, height)?))
+            }
+            _ => (rect, runs),
+        };
+        let touches = rect.x <= width.into() && rect.y <= height.into() && rect.edges()[2].min(rect.edges()[3]) >= 0.0;
+        ensure!(touches || self.score.is_some(), "a bbox lies outside the frame");
         ensure!(rect.edges().iter().all(|edge| edge.abs() < 1e9), "a bbox lies far outside the frame");
         ensure!(self.score.is_none_or(|score| (0.0..=1.0).contains(&score)), "a score is not from 0 to 1");
-        // Some labelling tools write an area of 0 for a plain box.
-        let stated = self.area.filter(|&area| area > 0.0 || runs.is_some());
+        // Some labelling tools write an area of 0 for every object.
+        let stated = self.area.filter(|&area| area > 0.0);
         Ok(Detection {
             area: stated.or(runs.as_ref().map(|runs| runs.area().into())).unwrap_or(rect.area()),
-            crowd: matches!(self.iscrowd, Some(Flag::Bool(true) | Flag::Number(1..))),
+            crowd: self.is_crowd(),
             mask: runs.map(|runs| Mask::plain(width, height, runs)),
             ..Detection::new(&self.class, self.score, rect)
         })
@@ -194,7 +227,7 @@ impl Annotation {
 }
 
 impl Outline {
-    /// None for an empty list, which stands for no segmentation.
+    /// None for a list with no polygon of three corners, which stands for no segmentation.
     fn runs(&self, width: u32, height: u32) -> Result<Option<Runs>> {
         let polygons = match self {
             Self::Polygons(polygons) => &polygons[..],
@@ -215,7 +248,7 @@ impl Outline {
             }
         };
         let pieces =
-            polygons.iter().filter(|corners| !corners.is_empty()).map(|corners| polygon::fill(corners, width, height));
+            polygons.iter().filter(|corners| corners.len() >= 6).map(|corners| polygon::fill(corners, width, height));
         let pieces: Vec<Runs> = pieces.try_collect()?;
         Ok((!pieces.is_empty()).then(|| pieces.iter().flat_map(Runs::iter).collect()))
     }

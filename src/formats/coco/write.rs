@@ -64,12 +64,12 @@ impl<W: Write> Writer<W> {
         boxes.iter().try_for_each(|found| self.annotation(image, found, None))
     }
 
-    /// Each region or instance is an object.
+    /// Each region or instance is an object, whose category is named by its class's number.
     pub fn mask(&mut self, image: &Id, mask: &Mask) -> Result<()> {
         self.holds_masks = true;
         for part in &mask.parts {
             let alone = Mask { parts: vec![part.clone()], width: mask.width, height: mask.height };
-            Detection::of_regions(&alone, "object")
+            Detection::of_regions(&alone, &part.class.map_or("object".into(), |class| class.to_string()))
                 .iter()
                 .try_for_each(|found| self.annotation(image, found, part.instance))?;
         }

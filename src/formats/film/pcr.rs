@@ -1,6 +1,6 @@
 //! WEST's raw infrared films: a header of 32-bit numbers, then frames of 16-bit counts.
 //!
-//! Newer files have a time in each frame's last 8 bytes, and no flag says so. Where librir guesses, so do we, alike.
+//! Newer files have a time in each frame's last 8 bytes, and no flag says so or gives the unit.
 
 use super::packing::Packing;
 use super::timing::always_increase;
@@ -29,6 +29,8 @@ const MOST_PADDING: usize = 2000;
 const WITH_DATA_ROWS: [(u32, u32, u32); 4] = [(640, 515, 512), (320, 242, 240), (320, 243, 240), (320, 259, 256)];
 /// WEST's clock starts this long before the plasma, and its cameras start in the last 4 seconds of that.
 const IGNITION_S: f64 = 32.0;
+/// A minute, in nanoseconds.
+const LONGEST_STEP: i64 = 60_000_000_000;
 const DAY_S: f64 = 86_400.0;
 
 pub fn open(path: &Path) -> Result<Film> {
@@ -86,13 +88,15 @@ pub fn open(path: &Path) -> Result<Film> {
 
 /// The times, if that is what the frames end in. Four pixels, read as one number, rise and fall in huge steps.
 fn seconds(endings: &[i64], stated_fps: Option<f64>) -> Option<Vec<f64>> {
-    let steps = endings.iter().tuple_windows().map(|(a, b)| b.saturating_sub(*a)).sorted_unstable().collect_vec();
-    let usual = *steps.get(steps.len() / 2)?;
-    let unit = if usual < 10_000 { 1e-3 } else { 1e-9 };
-    let alike = steps.iter().filter(|step| (usual / 2 + 1..=usual.saturating_mul(2)).contains(step)).count();
-    // A few steps could be alike by chance, so those must be the header's.
-    let is_stated = stated_fps.is_some_and(|fps| (usual as f64 * unit * fps - 1.0).abs() < 0.1);
-    if 2 * alike <= steps.len() || usual as f64 * unit > 2.0 || (steps.len() < 4 && !is_stated) {
+    let steps = endings.iter().tuple_windows().map(|(a, b)| b.saturating_sub(*a));
+    let (small, count) = (steps.filter(|step| (0..LONGEST_STEP).contains(step)).collect_vec(), endings.len() - 1);
+    let usual =
+        Some(small.iter().map(|&step| step as f64).sum::<f64>() / small.len() as f64).filter(|&usual| usual > 0.0)?;
+    let misfit = |unit: f64| stated_fps.map(|fps| (usual * unit * fps).ln().abs());
+    let stated = [1e-3, 1e-6, 1e-9].into_iter().find(|&unit| misfit(unit).is_some_and(|misfit| misfit < 3.0));
+    let unit = stated.unwrap_or(if usual < 1e4 { 1e-3 } else { 1e-9 });
+    // One or two steps could be small by chance, so those must be the header's.
+    if 5 * small.len() < 4 * count || (count < 3 && misfit(unit).is_none_or(|misfit| misfit > 0.1)) {
         return None;
     }
     let first = endings[0] as f64 * unit;

@@ -7,8 +7,15 @@ use bytes::Bytes;
 pub const NAME: &str = "builtin/fragments";
 
 /// What `model add` finds for these files. Finding it would need ONNX Runtime, which most commands never load.
-pub const SIGNATURE: Signature =
-    Signature { channels_last: false, channels: 1, batch: None, height: None, width: None, multiple: 16 };
+pub const SIGNATURE: Signature = Signature {
+    channels_last: false,
+    channels: 1,
+    batch: None,
+    height: None,
+    width: None,
+    multiple: 16,
+    is_coarse: false,
+};
 
 pub fn bundle() -> Result<Bundle> {
     let graph = Bytes::from_static(include_bytes!("model.onnx"));

@@ -55,8 +55,8 @@ impl Graph {
         files
     }
 
-    /// Whether the value called `output` is a sigmoid's, apart from changes of shape or type.
-    pub fn ends_in_sigmoid(&self, output: &str) -> bool {
+    /// Whether the value called `output` is a sigmoid's or a softmax's, apart from changes of shape or type.
+    pub fn ends_in_probability(&self, output: &str) -> bool {
         let mut value = output;
         // Nodes are listed after those they read from.
         for node in self.body.nodes.iter().rev() {
@@ -65,7 +65,7 @@ impl Graph {
                     ("Identity" | "Transpose" | "Reshape" | "Squeeze" | "Unsqueeze" | "Cast", Some(input)) => {
                         value = input
                     }
-                    (operator, _) => return operator == "Sigmoid",
+                    (operator, _) => return matches!(operator, "Sigmoid" | "Softmax"),
                 }
             }
         }

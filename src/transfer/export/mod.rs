@@ -26,6 +26,8 @@ pub enum Format {
     Png,
     /// Masks as 16-bit images of instance numbers.
     LabelPng,
+    /// Masks as 8-bit images of class numbers.
+    ClassPng,
     Overlay,
     RleCsv(Dialect),
     /// With a dataset's file, a list of results for that.
@@ -38,6 +40,8 @@ pub struct Request<'a> {
     /// A table of the only frames wanted.
     pub frames: Option<&'a Path>,
     pub out: &'a Path,
+    /// Pictures go in one folder, with the video in their names.
+    pub flat: bool,
     pub format: Format,
 }
 
@@ -72,7 +76,7 @@ pub async fn export(snapshot: &Snapshot, request: &Request<'_>, progress: &Progr
         Format::Png => (vec![image::data_type()], "masks or images"),
         Format::Overlay => (vec![image::data_type(), boxes::data_type()], "masks, boxes or images"),
         Format::Coco(..) => (vec![boxes::data_type()], "masks or boxes"),
-        Format::LabelPng | Format::RleCsv(_) => (vec![], "masks"),
+        Format::LabelPng | Format::ClassPng | Format::RleCsv(_) => (vec![], "masks"),
     };
     ensure!(
         data_type == mask::data_type() || takes.contains(&data_type),
@@ -87,10 +91,12 @@ pub async fn export(snapshot: &Snapshot, request: &Request<'_>, progress: &Progr
         None => None,
     };
     let source = Source { snapshot, columns, videos, frames, progress };
+    let pictures = |style: Style| pictures::write_files(&source, out, request.flat, style);
     match (format, movie::container(out)) {
-        (Format::Png, _) => pictures::write_files(&source, out, Style::Stored).await,
-        (Format::LabelPng, _) => pictures::write_files(&source, out, Style::Instances).await,
-        (Format::Overlay, None) => pictures::write_files(&source, out, Style::Overlay).await,
+        (Format::Png, _) => pictures(Style::Stored).await,
+        (Format::LabelPng, _) => pictures(Style::Instances).await,
+        (Format::ClassPng, _) => pictures(Style::Classes).await,
+        (Format::Overlay, None) => pictures(Style::Overlay).await,
         (Format::Overlay, Some(container)) => pictures::write_movie(&source, out, container).await,
         (Format::RleCsv(dialect), _) => write_table(&source, out, *dialect).await,
         (Format::Coco(segmentation, dataset), _) => coco::write(source, out, *segmentation, dataset.as_deref()).await,

@@ -7,6 +7,7 @@ use crate::formats::{movie, picture};
 use crate::image::Image;
 use crate::lake::cells::{boxes, image, mask};
 use crate::transfer::Staged;
+use crate::transfer::matching::FLAT_SEPARATOR;
 use anyhow::{Context, Result, bail, ensure};
 use arrow::array::RecordBatch;
 use itertools::Itertools;
@@ -17,13 +18,15 @@ use std::path::{Component, Path};
 pub enum Style {
     Stored,
     Instances,
+    Classes,
     Overlay,
 }
 
-pub async fn write_files(source: &Source<'_>, out: &Path, style: Style) -> Result<Exported> {
+pub async fn write_files(source: &Source<'_>, out: &Path, flat: bool, style: Style) -> Result<Exported> {
     let write = |Rows { video, batch, rows }: &Rows<'_>| {
         rows.par_iter().try_for_each(|&(row, frame)| {
-            let path = out.join(folder_of(video)?).join(format!("{frame:06}.png"));
+            let name = folder_of(video)?.join(format!("{frame:06}.png"));
+            let path = out.join(if flat { name.to_string_lossy().replace('/', FLAT_SEPARATOR).into() } else { name });
             write_png(batch, row, style, &path).with_context(|| format!("cannot write {}", path.display()))
         })
     };
@@ -80,6 +83,7 @@ fn write_png(batch: &RecordBatch, row: usize, style: Style, path: &Path) -> Resu
     let file = match style {
         Style::Overlay => picture::encode(&overlay(batch, row)?),
         Style::Instances => picture::encode(&picture::label_image(&mask()?)?),
+        Style::Classes => picture::encode(&picture::class_image(&mask()?)?),
         Style::Stored if *values.data_type() == mask::data_type() => picture::encode_mask(&mask()?),
         Style::Stored => picture::encode(&image::get(values, row)?.context("no image")?),
     }?;

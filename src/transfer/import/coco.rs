@@ -2,6 +2,7 @@
 
 use super::Label;
 use crate::boxes::Detection;
+use crate::formats::classes::Classes;
 use crate::formats::coco::{Dataset, Picture};
 use crate::lake::cells::{boxes, mask};
 use crate::lake::entries::Video;
@@ -32,7 +33,7 @@ pub struct Boxes {
     is_export_of_masks: bool,
 }
 
-pub struct AsMask(pub Boxes);
+pub struct AsMask(pub Boxes, pub Option<Classes>);
 
 pub fn read(path: &Path, options: &Options) -> Result<Dataset> {
     let mut dataset = match &options.dataset {
@@ -41,6 +42,12 @@ pub fn read(path: &Path, options: &Options) -> Result<Dataset> {
     };
     dataset.pictures.retain(|picture| !options.skip_empty || !picture.annotations.is_empty());
     ensure!(!dataset.pictures.is_empty(), "{}: it has no image to import", path.display());
+    let crowds = dataset.pictures.iter().flat_map(|picture| &picture.annotations).filter(|one| one.is_crowd()).count();
+    if crowds > 0 {
+        tracing::warn!(
+            "{crowds} annotation(s) have iscrowd set, so they are no objects to score, to train on or to follow"
+        );
+    }
     Ok(dataset)
 }
 
@@ -117,7 +124,7 @@ impl Label for AsMask {
     }
 
     fn decode(&self, video: &Video) -> Result<Mask> {
-        let (Self(source), mut parts) = (self, BTreeMap::<Option<i32>, Vec<_>>::new());
+        let (Self(source, classes), mut parts) = (self, BTreeMap::<_, Vec<_>>::new());
         for (number, (found, annotation)) in
             (1..).zip(source.decode(video)?.iter().zip(&source.pictures[0].annotations))
         {
@@ -126,10 +133,14 @@ impl Label for AsMask {
                 .as_ref()
                 .with_context(|| format!("{}: an annotation has no segmentation", source.place()))?;
             let instance = if source.is_export_of_masks { annotation.instance } else { Some(number) };
-            parts.entry(instance).or_default().extend(mask.foreground().iter());
+            let class = match classes {
+                Some(classes) => Some(classes.number(&found.class).with_context(|| source.place())?),
+                None => Classes::default().number(&found.class).ok().filter(|_| source.is_export_of_masks),
+            };
+            parts.entry((class, instance)).or_default().extend(mask.foreground().iter());
         }
         let parts =
-            parts.into_iter().map(|(instance, runs)| Part { class: None, instance, runs: Runs::from_iter(runs) });
+            parts.into_iter().map(|((class, instance), runs)| Part { class, instance, runs: Runs::from_iter(runs) });
         Ok(Mask::of_parts(video.width as u32, video.height as u32, parts))
     }
 }

@@ -1,6 +1,7 @@
 //! Masks from PNG files and run-length tables.
 
 use super::Label;
+use crate::formats::classes::Classes;
 use crate::formats::rle_csv::{self, Row};
 use crate::formats::tree::{self, relative_name};
 use crate::formats::{extension, picture};
@@ -18,7 +19,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub enum Masks {
-    Files(Vec<PathBuf>),
+    /// With whether their values are classes.
+    Files(Vec<PathBuf>, bool),
     Rows(Arc<Path>, Vec<Row>),
 }
 
@@ -26,6 +28,7 @@ pub fn find_files(
     path: &Path,
     frames: &Frames<'_>,
     naming: Option<Naming>,
+    are_classes: bool,
     failures: &mut Vec<anyhow::Error>,
 ) -> Result<BTreeMap<FrameId, Masks>> {
     let root = if path.metadata()?.is_dir() { path } else { path.parent().unwrap_or(path) };
@@ -41,22 +44,30 @@ pub fn find_files(
             }
         }
     }
-    Ok(matched.into_iter().into_group_map().into_iter().map(|(frame, files)| (frame, Masks::Files(files))).collect())
+    Ok(matched
+        .into_iter()
+        .into_group_map()
+        .into_iter()
+        .map(|(frame, files)| (frame, Masks::Files(files, are_classes)))
+        .collect())
 }
 
 pub fn find_rows(
     path: &Path,
     frames: &Frames<'_>,
     dialect: Option<Dialect>,
+    classes: Option<&Classes>,
     failures: &mut Vec<anyhow::Error>,
 ) -> Result<BTreeMap<FrameId, Masks>> {
-    let table = rle_csv::read(&std::fs::read_to_string(path)?, dialect)?;
+    let table = rle_csv::read(&std::fs::read_to_string(path)?, dialect, classes)?;
     let frame_of = |row: &Row| {
         (row.line, row.frame.map_or_else(|| frames.by_source(&row.name), |frame| frames.by_number(&row.name, frame)))
     };
     let mut matched = by_frame(path, table.rows, frame_of, failures);
     if !table.numbers_instances
-        && matched.values().any(|rows| rows.iter().filter(|row| !row.text.is_empty()).count() > 1)
+        && matched
+            .values()
+            .any(|rows| !rows.iter().filter(|row| !row.text.is_empty()).map(|row| row.class).all_unique())
     {
         for (number, row) in matched.values_mut().flat_map(|rows| (1..).zip(rows)) {
             row.instance = Some(number);
@@ -96,26 +107,26 @@ impl Label for Masks {
             Ok(())
         };
         match self {
-            Self::Files(files) => {
+            Self::Files(files, are_classes) => {
                 let read = || {
                     ensure!(files.len() == 1, "it is for the same frame as {}", files[1].display());
-                    let mask = picture::decode_mask(&std::fs::read(&files[0])?)?;
+                    let mask = picture::decode_mask(&std::fs::read(&files[0])?, *are_classes)?;
                     check_size(mask.width, mask.height).map(|()| mask)
                 };
                 read().with_context(|| files[0].display().to_string())
             }
             Self::Rows(table, rows) => {
-                let mut parts = BTreeMap::<Option<i32>, Vec<_>>::new();
+                let mut parts = BTreeMap::<_, Vec<_>>::new();
                 for row in rows {
                     let runs = check_size(row.width.unwrap_or(width), row.height.unwrap_or(height))
                         .and_then(|()| row.dialect.decode(&row.text, width, height));
                     parts
-                        .entry(row.instance)
+                        .entry((row.class, row.instance))
                         .or_default()
                         .extend(runs.with_context(|| format!("{}: line {}", table.display(), row.line))?.iter());
                 }
-                let parts = parts.into_iter().map(|(instance, runs)| Part {
-                    class: None,
+                let parts = parts.into_iter().map(|((class, instance), runs)| Part {
+                    class,
                     instance,
                     runs: runs.into_iter().collect(),
                 });

@@ -9,6 +9,7 @@ pub use circles::Conventions;
 pub use coco::Options as CocoOptions;
 
 use super::matching::{FrameId, Frames};
+use crate::formats::classes::Classes;
 use crate::lake::cells::type_name;
 use crate::lake::entries::{Segment, Sidecar, Video};
 use crate::lake::sidecar::Values;
@@ -62,12 +63,13 @@ trait Label: Sync {
     fn decode(&self, video: &Video) -> Result<Self::Cell>;
 }
 
-/// Frames that the files do not mention keep what they have in the column.
+/// Frames that the files do not mention keep what they have in the column. With `classes`, masks get those.
 pub async fn import(
     snapshot: Arc<Snapshot>,
     name: &str,
     path: &Path,
     format: Format,
+    classes: Option<Classes>,
     target: Target,
 ) -> Result<Imported> {
     snapshot.check_exists()?;
@@ -75,8 +77,8 @@ pub async fn import(
     let (frames, mut failures) = (Frames::load(&snapshot).await?, Vec::new());
     let file = || path.display().to_string();
     let masks = match format {
-        Format::Png(naming) => masks::find_files(path, &frames, naming, &mut failures),
-        Format::RleCsv(dialect) => masks::find_rows(path, &frames, dialect, &mut failures),
+        Format::Png(naming) => masks::find_files(path, &frames, naming, classes.is_some(), &mut failures),
+        Format::RleCsv(dialect) => masks::find_rows(path, &frames, dialect, classes.as_ref(), &mut failures),
         Format::Circles(conventions) => {
             let circles = circles::find(path, &frames, conventions, &mut failures)?;
             ensure!(!circles.is_empty() || !failures.is_empty(), "{}: it holds no circles", file());
@@ -84,12 +86,13 @@ pub async fn import(
         }
         Format::Coco(options) => {
             let dataset = coco::read(path, &options)?;
-            let as_masks = options.as_masks || dataset.holds_masks || target == Target::Corrections;
+            let as_masks =
+                options.as_masks || classes.is_some() || dataset.holds_masks || target == Target::Corrections;
             let boxes = coco::find(path, dataset, &frames, options.naming, &mut failures)?;
             if !as_masks {
                 return store_all(&snapshot, name, target, boxes, failures).await;
             }
-            let masks = boxes.into_iter().map(|(frame, boxes)| (frame, coco::AsMask(boxes))).collect();
+            let masks = boxes.into_iter().map(|(frame, boxes)| (frame, coco::AsMask(boxes, classes.clone()))).collect();
             return store_all(&snapshot, name, target, masks, failures).await;
         }
     };

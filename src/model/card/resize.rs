@@ -1,6 +1,6 @@
 //! The `[resize]` table of a card: the size at which a graph sees a frame, and where in its input.
 
-use super::Signature;
+use crate::model::Signature;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
@@ -30,15 +30,15 @@ enum Method {
 /// Each pair is for the rows and then the columns.
 #[derive(Debug, Clone, Copy)]
 pub struct Placement {
-    /// Of the whole input.
-    pub input: [usize; 2],
+    /// Of the resized frame with its bars.
+    pub canvas: [usize; 2],
     /// Of the frame within it.
     pub size: [usize; 2],
     pub offset: [usize; 2],
 }
 
 impl Resize {
-    pub fn check(&self) -> Result<()> {
+    pub(super) fn check(self) -> Result<()> {
         ensure!(
             self.size.iter().flatten().all(|side| (1..=LARGEST).contains(side)),
             "`size` must be from 1 to {LARGEST}"
@@ -68,7 +68,6 @@ impl Resize {
                 (size, size)
             }
         };
-        let input = signature.padded(canvas[0], canvas[1]).context("after [resize]")?.into();
-        Ok(Placement { input, size, offset: [0, 1].map(|axis| (canvas[axis] - size[axis]) / 2) })
+        Ok(Placement { canvas, size, offset: [0, 1].map(|axis| (canvas[axis] - size[axis]) / 2) })
     }
 }

@@ -1,0 +1,113 @@
+"""What a segmenter learns from: for each labelled frame its input, which may be a stack or resized, and its masks."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn import functional
+
+from . import Refusal
+from .config import SegmentConfig
+from .frames import Frames
+from .lake import Lake, identifier
+from .split import exactly
+
+# From rows and columns to each channel's values there.
+Pixels = Callable[[slice, slice], NDArray[np.float32]]
+ALL = slice(None)
+
+
+def dense(mask: Any, kind: int | None = None) -> NDArray[np.bool_]:
+    """The pixels of a mask cell, or of one of its classes."""
+    pixels = np.zeros(mask["height"].as_py() * mask["width"].as_py(), bool)
+    for part in mask["parts"]:
+        if kind in (None, part["class"].as_py()):
+            counts = part["counts"].values.to_numpy()
+            pixels |= np.repeat(np.arange(len(counts)) % 2 == 1, counts)
+    return pixels.reshape(mask["height"].as_py(), -1)
+
+
+def resized(planes: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.float32]:
+    """As a card's `resize` with `antialias` does it."""
+    return functional.interpolate(torch.from_numpy(planes)[None], size, mode="bilinear", antialias=True)[0].numpy()
+
+
+class Samples:
+    def __init__(self, config: SegmentConfig, lake: Lake, condition: str, folder: Path) -> None:
+        labels, self.config = identifier(config.data.labels), config
+        # The union joins the instances of each class.
+        self.frames = Frames(lake, f"mask_union({labels}, {labels})", condition, config.scale, folder)
+        self.places, self.channels = self.frames.places, self.frames.channels
+        self.sizes = [config.resize or size for size in self.frames.sizes]
+        kinds = [None, *range(1, len(config.network.classes) + 1)]
+        for index, (video, frame) in enumerate(self.places):
+            mask = self.frames.label(index)
+            if (mask["height"].as_py(), mask["width"].as_py()) != self.frames.sizes[index]:
+                raise Refusal(f"the mask of '{video}', frame {frame}, is not the size of its image")
+            own = [part["class"].as_py() for part in mask["parts"] if len(part["counts"]) > 1]
+            if len(kinds) > 1 and not set(own) <= set(kinds[1:]):
+                raise Refusal(
+                    f"the mask of '{video}', frame {frame}, has pixels of none of the classes 1 to {kinds[-1]}"
+                )
+        self.stacks = Stacks(config, lake, self.frames, folder) if config.stack else None
+        if self.stacks:
+            self.channels = len(self.stacks.members[0])
+
+    def fingerprint(self) -> str:
+        return self.frames.fingerprint() + (self.stacks.fingerprint if self.stacks else "")
+
+    def pixels(self, index: int) -> Pixels:
+        """A stack is scaled only where it is asked for, since a whole one may not fit in memory."""
+        if self.stacks and not self.config.resize:
+            return self.stacks.pixels(index)
+        image = self.stacks.pixels(index)(ALL, ALL) if self.stacks else self.frames.image(index)
+        image = resized(image, self.config.resize) if self.config.resize else image
+        return lambda rows, columns: image[:, rows, columns]
+
+    def masks(self, index: int) -> NDArray[np.bool_]:
+        """One for each output of the network. Of exclusive classes that overlap, the later one counts."""
+        network, cell = self.config.network, self.frames.label(index)
+        masks = np.stack([dense(cell, kind) for kind, _ in enumerate(network.classes, 1)] or [dense(cell)])
+        if self.config.resize:
+            masks = resized(masks.astype(np.float32), self.config.resize) > 0.5
+        if not network.exclusive:
+            return masks
+        numbers = np.arange(len(masks) + 1, dtype=np.uint8)[:, None, None]
+        exclusive: NDArray[np.bool_] = (masks * numbers[1:]).max(0) == numbers
+        return exclusive
+
+
+class Stacks:
+    """The frames around each labelled one, decoded once into a file that has no name."""
+
+    def __init__(self, config: SegmentConfig, lake: Lake, labelled: Frames, folder: Path) -> None:
+        assert config.stack
+        lengths = {row["video"]: row["frames"] for row in lake.rows("SELECT video, frames FROM videos")}
+        for video, frame in labelled.places:
+            if config.stack.slices and (frame > 0 or config.stack.slices[1] >= lengths[video]):
+                raise Refusal(f"'{video}' must have all of stack.slices, and a mask on frame 0 alone")
+        self.members = [
+            [(video, min(max(frame + offset, 0), lengths[video] - 1)) for offset in config.stack.offsets()]
+            for video, frame in labelled.places
+        ]
+        wanted = sorted({place for own in self.members for place in own})
+        frames = Frames(lake, "0", exactly(wanted), config.scale, folder)
+        if frames.channels > 1:
+            raise Refusal("a stack takes grey frames, and one value of `mean` and `std`")
+        self.fingerprint = frames.fingerprint()
+        ends = np.cumsum([height * width for height, width in frames.sizes])
+        with tempfile.TemporaryFile(dir=folder) as file:
+            store = np.memmap(file, np.uint16, "w+", shape=int(ends[-1]))
+        self.planes: dict[tuple[str, int], tuple[NDArray[np.uint16], NDArray[np.float32]]] = {}
+        for index, (place, plane) in enumerate(zip(frames.places, np.split(store, ends[:-1]), strict=True)):
+            counts, (table,) = frames.counts(index)
+            plane[:] = counts.ravel()
+            self.planes[place] = plane.reshape(counts.shape[:2]), table.copy()
+
+    def pixels(self, index: int) -> Pixels:
+        planes = [self.planes[place] for place in self.members[index]]
+        return lambda rows, columns: np.stack([table.take(counts[rows, columns]) for counts, table in planes])

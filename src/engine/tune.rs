@@ -1,0 +1,58 @@
+//! Runs a segmenter once on the frames that have a true mask, for its thresholds and areas to be tuned.
+
+use super::Engine;
+use crate::functions::volumes;
+use crate::lake::cells::mask;
+use crate::lake::pixels::Reader;
+use crate::model::Ensemble;
+use crate::model::tuning::Tuning;
+use crate::tables::slice::{self, Slice};
+use anyhow::{Context, Result, ensure};
+use indicatif::ProgressBar;
+
+impl Engine {
+    /// With the number of frames that it rests on.
+    pub async fn tune(
+        &self,
+        model: &Ensemble,
+        truth: &str,
+        predicate: Option<&str>,
+        progress: &ProgressBar,
+    ) -> Result<(Tuning, usize)> {
+        let (snapshot, videos) = (&*self.snapshot, self.pick_videos(predicate).await?);
+        slice::check_masks(snapshot, truth, "tune")?;
+        let column = slice::project(&*slice::schema(&snapshot.manifest)?, [truth])?;
+        let mut slices = Slice::list(snapshot, &column, |video| videos.contains(video)).await?;
+        slices.retain(|slice| !slice.sidecars.is_empty() || !slice.corrections.is_empty());
+        progress.set_length(slices.iter().map(|slice| slice.segment.frames() as u64).sum());
+        let (mut tuning, mut reader, mut frames) = (Tuning::new(&model.card), Reader::new(snapshot), 0);
+        for slice in slices {
+            let (video, masks) = (slice.segment.video.as_str(), slice.read(&snapshot.store, &column).await?);
+            let labelled: Vec<_> =
+                slice.frames().enumerate().filter(|&(row, _)| masks.column(0).is_valid(row)).collect();
+            for some in labelled.chunks(rayon::current_num_threads()) {
+                let mut add = || {
+                    let places: Vec<_> = some.iter().map(|&(_, frame)| Some((video, frame))).collect();
+                    let all =
+                        volumes::map(model, &mut reader, &places, |volume| Ok((volume.size, model.chances(volume)?)))?;
+                    for (&(row, _), (size, chances)) in
+                        some.iter().zip(all).filter_map(|(place, found)| Some((place, found?)))
+                    {
+                        let truth = mask::get(masks.column(0), row)?.context("no mask")?;
+                        ensure!(
+                            size == [truth.height, truth.width].map(|side| side as usize),
+                            "its mask is of another size"
+                        );
+                        tuning.add(&chances, &truth)?;
+                        frames += 1;
+                    }
+                    anyhow::Ok(())
+                };
+                tokio::task::block_in_place(&mut add).with_context(|| format!("video '{video}'"))?;
+            }
+            progress.inc(slice.segment.frames() as u64);
+        }
+        ensure!(frames > 0, "none of the frames that the model gives a mask for has one in '{truth}'");
+        Ok((tuning, frames))
+    }
+}

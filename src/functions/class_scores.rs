@@ -1,0 +1,90 @@
+//! The aggregate `class_scores`.
+
+use super::description::{Description, Kind};
+use super::tallied::Tally;
+use anyhow::Result;
+use arrow::array::{Array, ArrayRef, AsArray};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// For each class: the frames rightly found to be of it, those that truly are, and those found to be.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Counts(BTreeMap<String, [i64; 3]>);
+
+/// The fields are optional so that those of a NULL struct are NULL too.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Scores {
+    accuracy: Option<f64>,
+    precision: Option<f64>,
+    recall: Option<f64>,
+    f1: Option<f64>,
+    frames: Option<i64>,
+    classes: Option<Vec<Class>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Class {
+    class: String,
+    precision: f64,
+    recall: f64,
+    f1: f64,
+    frames: i64,
+}
+
+impl Tally for Counts {
+    const DESCRIPTION: &'static Description = &Description {
+        name: "class_scores",
+        revision: 1,
+        parameters: &[("truth", Kind::Text), ("found", Kind::Text)],
+        about: "An aggregate over the rows in which neither class is NULL: a struct of `accuracy`, `frames`, and the plain means of\n\
+            `precision`, `recall` and `f1` over the classes that are true or found anywhere. `classes` is a list with each one's\n\
+            `class`, its three scores and its true `frames`. A ratio of nothing to nothing is 0, as in scikit-learn.",
+        example: "SELECT class_scores(truth, classify('dust', image)['class'])['f1'] FROM frames",
+    };
+    type Scores = Scores;
+
+    fn add_row(&mut self, arguments: &[ArrayRef], row: usize) -> Result<()> {
+        if arguments.iter().all(|classes| classes.is_valid(row)) {
+            let [truth, found] = [0, 1].map(|side| arguments[side].as_string::<i32>().value(row));
+            let counts = self.0.entry(truth.into()).or_default();
+            (counts[0], counts[1]) = (counts[0] + i64::from(truth == found), counts[1] + 1);
+            self.0.entry(found.into()).or_default()[2] += 1;
+        }
+        Ok(())
+    }
+
+    fn absorb(&mut self, other: Self) {
+        for (class, theirs) in other.0 {
+            self.0.entry(class).or_default().iter_mut().zip(theirs).for_each(|(count, more)| *count += more);
+        }
+    }
+
+    fn finish(&mut self) -> Result<Scores> {
+        let ratio = |part: i64, whole: i64| part as f64 / whole.max(1) as f64;
+        let class = |(class, &[right, truly, found]): (&String, &[i64; 3])| Class {
+            class: class.clone(),
+            precision: ratio(right, found),
+            recall: ratio(right, truly),
+            f1: ratio(2 * right, truly + found),
+            frames: truly,
+        };
+        let (classes, [right, frames]) = (
+            self.0.iter().map(class).collect::<Vec<_>>(),
+            [0, 1].map(|i| self.0.values().map(|counts| counts[i]).sum()),
+        );
+        let mean =
+            |of: fn(&Class) -> f64| (frames > 0).then(|| classes.iter().map(of).sum::<f64>() / classes.len() as f64);
+        Ok(Scores {
+            accuracy: (frames > 0).then(|| ratio(right, frames)),
+            precision: mean(|class| class.precision),
+            recall: mean(|class| class.recall),
+            f1: mean(|class| class.f1),
+            frames: Some(frames),
+            classes: Some(classes),
+        })
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.0.keys().map(|class| class.len() + size_of::<(String, [i64; 3])>()).sum()
+    }
+}
