@@ -16,7 +16,7 @@ pub const SCALE_TABLE: Scalar = Scalar {
         name: "scale_table",
         revision: 1,
         parameters: &[("image", Kind::Image), ("scale", Kind::Text)],
-        about: "What a model is given for each count of the image. `scale` is a card's [`[scale]`](models.md#scaling) as JSON.\n\
+        about: "What a model is given for each count of the image. `scale` is a card's [`[scale]`](cards.md#scaling) as JSON.\n\
             The result is a struct of `first`, the image's lowest count, and `channels`, a list for each value of `mean` or\n\
             `std`, or else one. Each has the float32 for every count from the lowest to the highest.",
         example: "SELECT scale_table(image, '{\"method\": \"minmax\"}')['first'] FROM frames LIMIT 1",
