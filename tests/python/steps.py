@@ -17,7 +17,7 @@ RANGE = dict(method="range", low=0, high=4095)
 
 
 def network(folder, name, channels=1, classes=1, shrink=1, size="H, W", seed=0, external=False):
-    """Two layers, which see 5x5 pixels. They are not symmetric, so a wrong turn, order or padding changes the result."""
+    """Two layers, which see 5x5 pixels. They have no symmetry, so a wrong turn or padding changes the result."""
     random = np.random.default_rng(seed)
     first, last = (random.normal(size=(*shape, 3, 3)).astype(np.float32) for shape in [(6, channels), (classes, 6)])
     first, last = (kernel - kernel.mean((1, 2, 3), keepdims=True) for kernel in (first, last))

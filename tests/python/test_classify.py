@@ -67,7 +67,9 @@ def test_the_scores_are_scikit_learns(lake, seed):
     truth, found = (side[(truth != "") & (found != "")] for side in (truth, found))
     each = np.array(metrics.precision_recall_fscore_support(truth, found, zero_division=0))
     assert [one["class"] for one in scores["classes"]] == ["a", "b", "c", "d"]
-    assert np.array([[one[key] for one in scores["classes"]] for key in ["precision", "recall", "f1", "frames"]]) == approx(each)
+    assert np.array(
+        [[one[key] for one in scores["classes"]] for key in ["precision", "recall", "f1", "frames"]]
+    ) == approx(each)
     assert [scores[key] for key in ["precision", "recall", "f1"]] == approx(each[:3].mean(1))
     assert (scores["accuracy"], scores["frames"]) == (approx(metrics.accuracy_score(truth, found)), len(truth))
     assert lake.value("SELECT class_scores(truth, found)['f1'] FROM 'rows.csv' WHERE frame < 0") is None
@@ -100,7 +102,7 @@ def test_the_job_leaves_dusty_frames_out_and_the_documented_queries_run(lake):
     lake.run("run", shutil.copy(PROJECT / "jobs/dusty.toml", lake.folder))
 
     (sizes,) = csv.DictReader((lake.folder / "without-dust/sizes.csv").read_text().splitlines())
-    clear, everything = lake.rows("SELECT count(*) FILTER (frame NOT IN (6, 7, 11)), count(*) FROM regions")[0]
+    clear, everything = lake.rows("SELECT count(*) FILTER (WHERE frame NOT IN (6, 7, 11)), count(*) FROM regions")[0]
     assert int(sizes["regions"]) == clear < everything
     lake.run("set", "--sheet", "without-dust/excluded.csv")
     seen = lake.values("SELECT DISTINCT frame FROM sightings")

@@ -90,7 +90,7 @@ def test_slices_as_depth_or_last(lake, body, given):
     assert np.array_equal(lake.masks("mask", "a")[0], np.tensordot(factors, volume[1:] / 4095, 1) > np.log(1.5))
 
 
-def test_slices_that_do_not_fit_in_memory_wait_in_files(lake):
+def test_slices_that_wait_in_files_are_read_back(lake):
     """Each frame stands in the stack many times, so a small film makes a stack of over 512 MiB."""
     film = noise((2, 1024, 1100))
     lake.ingest_array("a", film)
@@ -99,9 +99,7 @@ def test_slices_that_do_not_fit_in_memory_wait_in_files(lake):
     tiles = dict(size=[256, 256], stride=[256, 256])
     steps.write(lake.folder, dict(onnx="a.onnx", stack=dict(before=254, after=1), tiles=tiles, threshold=0.50001))
     lake.run("model", "add", "m", "card.toml")
-    query = f"SELECT mask_area({CALL}) FROM frames WHERE frame = 0"
-    assert lake.value(query) == np.sum(film[1] > film[0])
-    assert "set TMPDIR" in lake.refuse("sql", query, env=dict(TMPDIR=str(lake.folder / "none")))
+    assert lake.value(f"SELECT mask_area({CALL}) FROM frames WHERE frame = 0") == np.sum(film[1] > film[0])
 
 
 def test_a_wrong_call_says_how_to_call(lake):

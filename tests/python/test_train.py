@@ -212,7 +212,7 @@ def test_a_record_outlives_gc_and_goes_with_its_model(copy):
     [
         ("epochs", "epoch", "config.toml: Object contains unknown field `epoch` - at `$.train`"),
         ('"compact"', '"compact", weights = "config.toml"', "config.toml is not the best.pt of a run"),
-        ("size = 64", "size = 100", "`$.crops.size`"),
+        ("size = 64", "size = 100", "`size` must be a multiple of 32, from 64 - at `$.crops`"),
         ('"tiny"', '"builtin/fragments"', "cannot begin with builtin/"),
         ("name =", "name", "line 2"),
         ('"grown"', '"circles"', "data.labels: 'circles' is not a column of masks"),

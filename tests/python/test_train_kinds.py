@@ -77,7 +77,10 @@ def crops(lake, seeds):
 def test_clouds_learn_their_classes_in_colour_at_a_smaller_size(lake):
     clouds(lake, 8)
     fast = dict(epochs=4, batch=4, accumulate=2, learning_rate=0.01)
-    train(lake, example(lake, "clouds", resize=[64, 96], network=TINY, crops=dict(size=[64, 96], per_frame=16), train=fast))
+    train(
+        lake,
+        example(lake, "clouds", resize=[64, 96], network=TINY, crops=dict(size=[64, 96], per_frame=16), train=fast),
+    )
     lake.run("label", "mask", "segment('clouds', image)")
     for kind in range(1, 5):
         query = f"SELECT pixel_scores(mask_of(truth, {kind}), mask_of(mask, {kind}))['dice'] FROM frames"
@@ -136,7 +139,7 @@ def test_each_kind_of_network_learns_and_exports_what_framelake_agrees_with(lake
 
 def test_a_classifier_is_trained_adapted_and_its_parameters_restored(lake):
     crops(lake, range(20))
-    fast = dict(epochs=3, min_epochs=2, batch=4, learning_rate=1e-3)
+    fast = dict(epochs=3, min_epochs=2, batch=4, learning_rate=3e-4, freeze_norms=True)
     changes = dict(resize=[64, 64], network=dict(pretrained=False), data=dict(validation=0.25), train=fast)
     assert "added the model crops, version 1" in train(lake, example(lake, "crops", **changes))
     query = "SELECT class_scores(truth, classify('crops', image)['class'])['f1'] FROM frames WHERE video LIKE 'test/%'"

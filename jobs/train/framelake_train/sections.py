@@ -68,11 +68,16 @@ class Stack(Section, frozen=True):
 
 
 class Crops(Section, frozen=True):
-    size: Side | tuple[Side, Side] = 256
+    # msgspec 0.23 corrupts its memory over a union of a constrained integer and a tuple.
+    size: int | tuple[int, int] = 256
     per_frame: Count = 4
     on_foreground: Share = 0.5
     augment: tuple[Augmentation, ...] = ("flips", "light", "blur", "noise")
     rotation_deg: Annotated[float, Meta(ge=0, le=180)] = 10
+
+    def __post_init__(self) -> None:
+        if any(side < 64 or side % 32 for side in (self.size if isinstance(self.size, tuple) else [self.size])):
+            raise ValueError("`size` must be a multiple of 32, from 64")
 
 
 class Loss(Section, frozen=True):
