@@ -28,6 +28,8 @@ CHAINS: list[dict[str, Stage]] = [
         "trained on A": ({"A": 96}, "", 7, False),
         "fine-tuned": ({"B": 48}, "trained on A", 3, False),
         "method 2": (BOTH, "fine-tuned", 6, True),
+        # What a teacher could give at best: the true boxes of all the frames that it sees.
+        "method 2, true labels": ({"A": 96, "B": 2578}, "fine-tuned", 6, False),
     },
     {
         "trained on A and B": (BOTH, "", 7, False),

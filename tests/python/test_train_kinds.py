@@ -67,8 +67,8 @@ def volumes(lake, count, size=(64, 96)):
 
 def crops(lake, seeds):
     for seed in seeds:
-        for kind, name in enumerate(["dark", "grey", "light"]):
-            pixels = noise((40, 40), 6, 3 * seed + kind) + 90 * kind
+        for kind, name in enumerate(["red", "green", "blue"]):
+            pixels = noise((40, 40, 3), 6, 3 * seed + kind) + 180 * np.eye(3)[kind]
             save(lake.folder / f"images/{'test' if seed % 5 == 4 else 'train'}/{name}/{seed}.png", pixels)
     lake.run("ingest", "images", "--stills")
     lake.run("label", "truth", "split_part(video, '/', 2)")
@@ -139,7 +139,7 @@ def test_each_kind_of_network_learns_and_exports_what_framelake_agrees_with(lake
 
 def test_a_classifier_is_trained_adapted_and_its_parameters_restored(lake):
     crops(lake, range(20))
-    fast = dict(epochs=3, min_epochs=2, batch=4, learning_rate=3e-4, freeze_norms=True)
+    fast = dict(epochs=3, min_epochs=2, batch=4, learning_rate=1e-3, freeze_norms=True)
     changes = dict(resize=[64, 64], network=dict(pretrained=False), data=dict(validation=0.25), train=fast)
     assert "added the model crops, version 1" in train(lake, example(lake, "crops", **changes))
     query = "SELECT class_scores(truth, classify('crops', image)['class'])['f1'] FROM frames WHERE video LIKE 'test/%'"
@@ -153,7 +153,7 @@ def test_a_classifier_is_trained_adapted_and_its_parameters_restored(lake):
     assert "seed = 5" in (lake.folder / "config.toml.before").read_text()
 
     # New images of two classes. The third must keep its place.
-    changes |= dict(network=dict(weights="crops"), data=dict(videos="video LIKE 'test/%' AND video NOT LIKE '%dark%'"))
+    changes |= dict(network=dict(weights="crops"), data=dict(videos="video LIKE 'test/%' AND video NOT LIKE '%blue%'"))
     changes |= dict(train=dict(epochs=1, min_epochs=0, learning_rate=1e-6, freeze_norms=True))
     assert "added the model crops, version 2" in train(lake, example(lake, "crops", **changes))
     assert lake.value(query) > 0.9
@@ -161,7 +161,7 @@ def test_a_classifier_is_trained_adapted_and_its_parameters_restored(lake):
 
 def test_class_weights_repeat_a_class_in_each_epoch(lake, source):
     crops(lake, range(4))
-    keys = dict(class_weights=dict(grey=3), network=config.Classifier("small", pretrained=False))
+    keys = dict(class_weights=dict(green=3), network=config.Classifier("small", pretrained=False))
     settings = config.ClassifyConfig("m", Data("truth", validation="video LIKE '%/0'"), **keys)
     task = Classification(settings, source.pinned(), split.split(source, settings.data, 0), lake.folder)
     targets = torch.cat([task[step][1] for step in task.plan(np.random.default_rng(0))])

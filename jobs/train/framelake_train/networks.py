@@ -57,9 +57,11 @@ class Segmenter(nn.Module):
         return logits
 
 
-def _encoder_name(settings: Network) -> str:
-    """SegFormer's own encoders are not in timm."""
-    return settings.encoder if settings.encoder.startswith("mit_") else f"tu-{settings.encoder}"
+def _encoder(settings: Network) -> tuple[str, str | bool | None]:
+    """Its name and its weights, as the library wants them. SegFormer's own encoders are not in timm."""
+    if settings.encoder.startswith("mit_"):
+        return settings.encoder, "imagenet" if settings.pretrained else None
+    return f"tu-{settings.encoder}", settings.pretrained or None
 
 
 class Flat(Segmenter):
@@ -67,9 +69,8 @@ class Flat(Segmenter):
 
     def __init__(self, settings: Network, channels: int, outputs: int) -> None:
         super().__init__()
-        weights = "imagenet" if settings.pretrained else None
         with fetching(f"the encoder '{settings.encoder}'"):
-            whole = smp.create_model(settings.architecture, _encoder_name(settings), weights, channels, outputs)
+            whole = smp.create_model(settings.architecture, *_encoder(settings), channels, outputs)
             whole.eval()(torch.zeros(1, channels, 64, 96))
         self.encoder, self.decoder, self.head = whole.encoder, whole.decoder, whole.segmentation_head
         if settings.architecture == "segformer":
@@ -87,9 +88,9 @@ class Grouped(Segmenter):
         super().__init__()
         self.group = min(settings.group, channels)
         self.starts = [*range(0, channels - self.group, self.group), channels - self.group]
-        weights = "imagenet" if settings.pretrained else None
+        name, weights = _encoder(settings)
         with fetching(f"the encoder '{settings.encoder}'"):
-            self.encoder = smp.encoders.get_encoder(_encoder_name(settings), self.group, weights=weights)
+            self.encoder = smp.encoders.get_encoder(name, self.group, weights=weights)
             self.encoder.eval()(torch.zeros(1, self.group, 64, 96))
         self.decoder = SegformerDecoder(self.encoder.out_channels, segmentation_channels=LIGHT)
         self.head = nn.Conv2d(LIGHT, outputs, 3, padding=1)
