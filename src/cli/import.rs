@@ -90,8 +90,9 @@ impl Files {
                 and --dataset, --skip-empty and --masks with coco. Circles have no --classes"
             ),
         };
+        let classes = self.classes.as_deref().map(Classes::new).transpose()?;
         let Imported { type_name, frames, with_instances, replaced, failures } =
-            import(global.snapshot().await?, column, path, format, self.classes.map(Classes), target).await?;
+            import(global.snapshot().await?, column, path, format, classes, target).await?;
         failures.iter().for_each(console::report);
         let what = match type_name.as_str() {
             "circles" => format!("circles imported for {frames} frames"),

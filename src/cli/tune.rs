@@ -1,5 +1,6 @@
 use super::{Global, console, model, output, positive};
 use crate::engine::Engine;
+use crate::formats::extension;
 use crate::model::tuning::{Areas, Tuned};
 use crate::model::{Each, Ensemble, Task, builtin, device};
 use crate::transfer::Staged;
@@ -31,6 +32,7 @@ pub struct Tune {
 
 impl Tune {
     pub async fn run(self, global: &Global) -> Result<()> {
+        ensure!(extension(&self.output) == "toml", "--output needs a name that ends in .toml");
         let ((bundle, signatures), staged) = (model::check(&self.card)?, Staged::create(&self.output)?);
         let (card, name) = (&bundle.card, self.card.display());
         ensure!(card.task == Task::Segment, "{name}: only a segmenter is tuned");

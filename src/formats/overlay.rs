@@ -29,7 +29,7 @@ impl Overlay {
     }
 
     pub fn mask(&mut self, mask: &Mask) -> Result<()> {
-        if !mask.is_classified() || mask.classes().next().is_none() {
+        if mask.is_classified() != Some(true) {
             return self.tint(mask, MASK);
         }
         mask.classes().try_for_each(|class| {

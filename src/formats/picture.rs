@@ -1,5 +1,6 @@
 //! Frames and masks as picture files.
 
+use super::classes::HIGHEST_IN_PNG;
 use crate::image::scale::{Method, Scale};
 use crate::image::{Image, Shape};
 use crate::mask::{Mask, Part, pixel_count};
@@ -52,8 +53,10 @@ pub fn label_image(mask: &Mask) -> Result<Image> {
 pub fn class_image(mask: &Mask) -> Result<Image> {
     let mut samples = vec![0; mask.pixels() as usize];
     for part in mask.parts.iter().filter(|part| part.runs.area() > 0) {
-        let number =
-            part.class.filter(|class| (1..255).contains(class)).context("the mask has no classes from 1 to 254")?;
+        let number = part
+            .class
+            .filter(|class| (1..=HIGHEST_IN_PNG).contains(class))
+            .context("the mask has no classes from 1 to 254")?;
         part.runs.paint(&mut samples, number as u16);
     }
     Image::new(Shape::new(mask.width, mask.height, 1, 8)?, samples)
@@ -81,8 +84,8 @@ pub fn jpeg(image: &Image) -> Result<Vec<u8>> {
 
 /// Reads a mask or a label image. 0 is the background. A single other value is a plain mask,
 /// except in 16 bits, where only white is. Otherwise each value, palette index or colour is an instance,
-/// or with `are_classes`, the class of that number.
-pub fn decode_mask(file: &[u8], are_classes: bool) -> Result<Mask> {
+/// or with `highest_class`, the class of that number.
+pub fn decode_mask(file: &[u8], highest_class: Option<i32>) -> Result<Mask> {
     let mut reader = png::Decoder::new(Cursor::new(file)).read_info()?;
     let (width, height) = reader.info().size();
     pixel_count(width, height)?;
@@ -107,11 +110,11 @@ pub fn decode_mask(file: &[u8], are_classes: bool) -> Result<Mask> {
     let mut labels =
         bytes.chunks(info.line_size).flat_map(|row| (0..width as usize).map(move |x| label(row, x))).collect_vec();
     let palette = reader.info().palette.as_deref().filter(|_| info.color_type == png::ColorType::Indexed);
-    if are_classes {
+    if let Some(highest) = highest_class {
         let Mask { parts, .. } = Mask::from_labels(width, height, &labels);
         anyhow::ensure!(
-            labels.iter().all(|&label| label < 255),
-            "it has white or colours, but classes are numbered from 1 to 254"
+            labels.iter().all(|&label| label <= highest),
+            "it has higher values or colours, but classes are numbered from 1 to {highest}"
         );
         return Ok(Mask::of_parts(
             width,

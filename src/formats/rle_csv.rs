@@ -5,7 +5,7 @@ use super::headed::{self, Headings};
 use super::spreadsheet::{guard, unguard};
 use crate::mask::Mask;
 use crate::mask::dialect::Dialect;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
 use itertools::Itertools;
 use std::io::Write;
@@ -91,6 +91,10 @@ pub fn read(text: &str, given: Option<Dialect>, classes: Option<&Classes>) -> Re
     let table = headed::Table::find(text, &[NAME, TEXT]).context(
         "no header row was found: it needs a column of names (such as video or ImageId) and one of runs (such as rle or EncodedPixels). For centres and diameters, pass --format circles",
     )?;
+    ensure!(
+        CLASS.iter().filter(|name| table.headings.find(&[name]).is_some()).count() <= 1,
+        "it has several columns of classes: keep one"
+    );
     let (numbers_instances, mut names) = (table.headings.find(&["instance"]).is_some(), Vec::new());
     let mut rows = table.rows(|headings, record, line| {
         let name = unguard(headings.cell(record, NAME).context("it names no video or image")?);
@@ -111,10 +115,12 @@ pub fn read(text: &str, given: Option<Dialect>, classes: Option<&Classes>) -> Re
     })?;
     let numbers = Classes::default();
     let says_nothing = matches!(names.iter().flatten().all_equal_value(), Ok(only) if numbers.number(only).is_err());
-    if let Some(classes) = classes.or((!says_nothing).then_some(&numbers)) {
-        for (row, name) in rows.iter_mut().zip(names) {
+    let has_classes = names.iter().any(Option::is_some) && !says_nothing;
+    if let Some(classes) = classes.or(has_classes.then_some(&numbers)) {
+        for (row, name) in rows.iter_mut().zip(names).filter(|(row, _)| !row.dialect.is_empty(&row.text)) {
+            let name = name.context("it has pixels, but nothing under the heading class or ClassId");
             row.class =
-                name.map(|name| classes.number(&name)).transpose().with_context(|| format!("line {}", row.line))?;
+                Some(name.and_then(|name| classes.number(&name)).with_context(|| format!("line {}", row.line))?);
         }
     }
     Ok(Table { rows, numbers_instances })

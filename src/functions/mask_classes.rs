@@ -3,7 +3,7 @@
 use super::description::{Description, Kind};
 use super::scalar::{Scalar, map_masks};
 use crate::lake::cells::mask;
-use crate::mask::{Mask, Part};
+use crate::mask::Mask;
 use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
@@ -32,11 +32,7 @@ pub const WITH_CLASS: Scalar = Scalar {
         example: "SELECT mask_union(mask_as(truth, 1), mask_as(mask_difference(mask, truth), 2)) FROM frames",
     },
     returns: mask::data_type,
-    call: |arrays| {
-        by_class(arrays, |Mask { width, height, parts }, class| {
-            Mask::of_parts(width, height, parts.into_iter().map(|part| Part { class: Some(class), ..part }))
-        })
-    },
+    call: |arrays| by_class(arrays, |mask, class| mask.with_class(Some(class))),
 };
 
 fn by_class(arrays: &[ArrayRef], change: impl Fn(Mask, i32) -> Mask) -> Result<ArrayRef> {

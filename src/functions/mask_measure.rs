@@ -55,7 +55,7 @@ pub const REGIONS: Scalar = Scalar {
             definitions are those of scikit-image's `regionprops`, in pixels. The `regions` table has a row for each.\n\n\
             | field | meaning |\n\
             |---|---|\n\
-            | `region` | the instance's number, or else the rank of the region's first pixel, from 1 |\n\
+            | `region` | the instance's number, or else the region's rank by its class and then its first pixel, from 1 |\n\
             | `class` | its class, or NULL. Regions of different classes are never joined |\n\
             | `x`, `y` | the centroid; the centre of the top left pixel is (0, 0), and y points down |\n\
             | `area` | the number of pixels |\n\

@@ -47,6 +47,11 @@ impl Dialect {
         }
     }
 
+    /// Whether the text has no pixels. COCO's then has one count.
+    pub fn is_empty(self, text: &str) -> bool {
+        text.is_empty() || (self == Self::Coco && read_coco(text).is_ok_and(|counts| counts.len() == 1))
+    }
+
     pub fn decode(self, text: &str, width: u32, height: u32) -> Result<Runs> {
         let pixels = super::pixel_count(width, height)?;
         Ok(match self {

@@ -91,18 +91,27 @@ impl Mask {
         self.foreground().area()
     }
 
-    /// The pixels for which `keep(in self, in other)` holds. It must not hold for the background. If both
-    /// have classes, each class is combined by itself.
+    /// The pixels for which `keep(in self, in other)` holds. It must not hold for the background. Each class is
+    /// combined by itself, with the same class or with all of a mask that has none.
     pub fn combine(&self, other: &Self, keep: fn(bool, bool) -> bool) -> Result<Self> {
         self.check_same_size(other)?;
         let runs = |a: &Self, b: &Self| a.foreground().combine(&b.foreground(), keep);
-        if !(self.is_classified() && other.is_classified()) {
+        let (sides, alone) = ([self, other], [keep(true, false), keep(false, true)]);
+        let classified = sides.map(|mask| mask.is_classified() == Some(true));
+        let keeps_plain = (0..2).any(|side| alone[side] && sides[side].is_classified() == Some(false));
+        if keeps_plain || !classified.contains(&true) {
+            ensure!(
+                !(0..2).any(|side| alone[side] && classified[side]),
+                "only one of the masks has classes: give the other one with mask_as"
+            );
             return Ok(Self::plain(self.width, self.height, runs(self, other)));
         }
-        let part = |class: i32| Part {
-            class: Some(class),
-            instance: None,
-            runs: runs(&self.of_class(class), &other.of_class(class)),
+        let part = |class: i32| {
+            let [a, b] = [0, 1].map(|side| match classified[side] {
+                true => Cow::Owned(sides[side].of_class(class)),
+                false => Cow::Borrowed(sides[side]),
+            });
+            Part { class: Some(class), instance: None, runs: runs(&a, &b) }
         };
         Ok(Self::of_parts(self.width, self.height, self.classes().merge(other.classes()).dedup().map(part)))
     }
@@ -129,9 +138,18 @@ impl Mask {
         self.parts.iter().filter_map(|part| part.class).sorted().dedup()
     }
 
-    /// Whether all of its pixels have a class, as those of an empty mask do.
-    pub fn is_classified(&self) -> bool {
-        self.parts.iter().all(|part| part.class.is_some() || part.runs.area() == 0)
+    /// Whether its pixels have classes. An empty mask does not say.
+    pub fn is_classified(&self) -> Option<bool> {
+        let mut parts = self.parts.iter().filter(|part| part.runs.area() > 0).peekable();
+        parts.peek().is_some().then(|| parts.all(|part| part.class.is_some()))
+    }
+
+    /// All of it in one class, or in none. Instances stay apart, and the rest is joined.
+    pub fn with_class(self, class: Option<i32>) -> Self {
+        let (instances, rest): (Vec<_>, Vec<_>) = self.parts.into_iter().partition(|part| part.instance.is_some());
+        let rest = Part { class, instance: None, runs: rest.iter().flat_map(|part| part.runs.iter()).collect() };
+        let parts = [rest].into_iter().chain(instances).map(|part| Part { class, ..part });
+        Self::of_parts(self.width, self.height, parts)
     }
 
     /// Intersection over union. Two empty masks agree, and give 1.
@@ -151,7 +169,7 @@ impl Mask {
         self.check_same_size(other)?;
         let areas =
             |a: &Self, b: &Self| [a.foreground().shared_area(&b.foreground()), a.area(), b.area()].map(f64::from);
-        if !(self.is_classified() && other.is_classified()) {
+        if [self, other].iter().any(|mask| mask.is_classified() == Some(false)) {
             return Ok(areas(self, other));
         }
         let each = self

@@ -86,6 +86,9 @@ impl Frame {
         if self.state != State::Unlabelled {
             return;
         }
+        // An object in two classes would otherwise count twice.
+        let joined = whole.classes().next().map(|_| whole.clone().with_class(None));
+        let whole = joined.as_ref().unwrap_or(whole);
         let (view, mask) = (judgement.view, judgement.view.crop(whole));
         let area = |mask: &Mask| mask.parts.iter().map(|part| f64::from(part.runs.area())).sum::<f64>();
         (self.state, self.width, self.outside) = (State::Used, mask.width, area(whole) - area(&mask));

@@ -68,12 +68,7 @@ impl Member {
         let Some(tiles) = self.card.tiles else {
             let whole = view.whole()?;
             if self.card.task == Task::Classify {
-                let fits = self
-                    .signature
-                    .height
-                    .zip(self.signature.width)
-                    .is_none_or(|fixed| canvas == <[usize; 2]>::from(fixed));
-                ensure!(fits, "the frame is not the size that the graph takes: give the card a `resize`");
+                ensure!(whole.size == canvas, "the frame is not a size that the graph takes: give the card a `resize`");
                 return self.of_tile(&whole);
             }
             return Ok(self.in_frame(self.of_tile(&whole)?, whole.size, view.placement, volume.size));

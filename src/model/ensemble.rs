@@ -18,6 +18,8 @@ use std::num::NonZeroUsize;
 use std::sync::atomic::Ordering;
 
 const USUAL_MAX_BOXES: usize = 300;
+/// Probabilities above this round to nearly the same float, so a percentile cannot tell them apart, and keeps all.
+const CERTAIN: f32 = 0.999_999;
 
 pub struct Ensemble {
     pub card: Card,
@@ -127,7 +129,8 @@ impl Chances {
             // NumPy's percentile lies from this value to below the next, so the same pixels are above both.
             Threshold::Percentile { percentile } => {
                 let rank = (plane.len() - 1) as f64 * (percentile / 100.0);
-                *plane.clone().select_nth_unstable_by(rank as usize, f32::total_cmp).1
+                let level = *plane.clone().select_nth_unstable_by(rank as usize, f32::total_cmp).1;
+                level.min(CERTAIN)
             }
         };
         let runs = runs_above([(0, &plane[..])].into_iter(), level, f32::MIN..=f32::MAX)?;

@@ -102,7 +102,12 @@ impl Signature {
                 tiles.size[0]
             ),
             None => {
-                canvas.map(|[height, width]| self.padded(height, width)).transpose().context("after `resize`")?;
+                let padded = canvas.map(|[height, width]| self.padded(height, width)).transpose();
+                // Padding would count towards a classifier's result.
+                ensure!(
+                    padded.context("after `resize`")?.map(<[usize; 2]>::from) == canvas || card.task != Task::Classify,
+                    "the `size` of `resize` is not one that the graph takes: {self}"
+                );
             }
         }
         Ok(())

@@ -65,17 +65,13 @@ impl Tuning {
 
     pub fn add(&mut self, chances: &Chances, truth: &Mask) -> Result<()> {
         let kinds = self.classes.len();
+        let by_class = kinds > 1 || (!self.card.classes.is_empty() && truth.is_classified() == Some(true));
         ensure!(
-            kinds == 1
-                || truth
-                    .parts
-                    .iter()
-                    .all(|part| part.runs.area() == 0
-                        || part.class.is_some_and(|class| (1..=kinds as i32).contains(&class))),
+            !by_class || (truth.is_classified() != Some(false) && truth.classes().all(|class| class <= kinds as i32)),
             "the model has the classes 1 to {kinds}, but the true mask has pixels of another or of none"
         );
         for (kind, class) in self.classes.iter_mut().enumerate() {
-            let own = if kinds == 1 { truth.clone() } else { truth.of_class(kind as i32 + 1) };
+            let own = if by_class { truth.of_class(kind as i32 + 1) } else { truth.clone().with_class(None) };
             let pixels = own.foreground();
             class.true_pixels += u64::from(pixels.area());
             class.true_areas.extend(regions::measure(&own).iter().map(|region| region.area as f64));

@@ -1,5 +1,7 @@
 """Masks with classes, through import, export, regions and scores."""
 
+import json
+
 import numpy as np
 import pytest
 import steps
@@ -42,6 +44,12 @@ def test_classes_survive_each_format(labelled):
         labelled.run("export", "truth", file, "--format", kind)
         labelled.run("import", file[4:], file)
         assert np.array_equal(stored(labelled, file[4:]), planes(TRUTH))
+    labelled.run("label", "high", "mask_of(truth, 3)")
+    labelled.run("export", "high", "high.json", "--format=coco")
+    assert json.loads((labelled.folder / "high.json").read_text())["categories"] == [dict(id=3, name="3")]
+    labelled.run("export", "truth", "coco.csv", "--format=rle-csv", "--dialect=coco")
+    labelled.run("import", "strings", "coco.csv")
+    assert np.array_equal(stored(labelled, "strings"), planes(TRUTH))
 
 
 def test_regions_of_different_classes_stay_apart(labelled):
@@ -83,7 +91,7 @@ def test_the_cloud_competitions_table_with_classes_that_overlap(lake):
     (lake.folder / "train.csv").write_text("\n".join(rows))
     assert "list the classes in order" in lake.refuse("import", "truth", "train.csv")
     assert "'Gravel' is not among --classes" in lake.refuse("import", "truth", "train.csv", "--classes=Fish,Flower")
-    lake.run("import", "truth", "train.csv", "--classes=fish,flower,gravel")
+    lake.run("import", "truth", "train.csv", "--classes=background,fish,flower,gravel")
     expected = np.zeros((3, 20), bool)
     expected[0, :6] = expected[2, 4:8] = True
     assert np.array_equal(stored(lake, "truth", "00_a")[0], expected.reshape(3, 5, 4).mT)
@@ -97,3 +105,32 @@ def test_a_plain_mask_has_no_classes_to_give_or_take(labelled):
     assert "classes are numbered from 1 to 254" in labelled.refuse("import", "again", "white", "--classes")
     query = "SELECT mask_dice(truth, plain) = mask_dice(mask_as(truth, 1), mask_as(plain, 1)) FROM frames"
     assert labelled.values(query) == [True] * 3
+
+
+def test_a_column_never_mixes_masks_with_and_without_classes(labelled):
+    assert "numbered from 1 to 2" in labelled.refuse("import", "two", "truth", "--classes=a,b")
+    version = labelled.version()
+    for command in ["correct", "import"]:
+        assert "have classes, but these have none: pass --classes" in labelled.refuse(command, "found", "truth")
+    assert "a name twice" in labelled.refuse("import", "two", "truth", "--classes=a,A,b")
+    for header, cause in [("class", "line 3: it has pixels, but nothing under"), ("label", "line 2: it has pixels")]:
+        (labelled.folder / "rows.csv").write_text(f"video,frame,rle,{header}\na,0,0 5,1\na,0,9 2,\n")
+        assert cause in labelled.refuse("import", "rows", "rows.csv", "--dialect=rows", "--classes")
+    assert labelled.version() == version
+    labelled.run("correct", "found", "truth", "--classes")
+    assert np.array_equal(stored(labelled, "found"), planes(TRUTH))
+
+
+def test_cutting_with_a_plain_mask_keeps_the_classes(labelled):
+    top, inside = "mask_from_rle('0 180', 30, 20, 'rows')", np.arange(20)[:, None] < 6
+    cuts = [(f"mask_intersection({top}, truth)", inside), (f"mask_difference(truth, {top})", ~inside)]
+    for expression, kept in cuts:
+        labelled.run("label", "cut", expression)
+        assert np.array_equal(stored(labelled, "cut"), planes(TRUTH * kept))
+    assert "give the other one with mask_as" in labelled.refuse("sql", f"SELECT mask_union(truth, {top}) FROM frames")
+
+
+def test_an_object_in_two_classes_is_one_to_track(labelled):
+    labelled.run("label", "one", "mask_as(truth, 1)")
+    for table in ["regions('one')", "sightings('truth')"]:
+        assert labelled.values(f"SELECT area FROM {table} WHERE frame = 0 ORDER BY 1") == [48, 60]

@@ -78,7 +78,11 @@ def test_the_scores_are_scikit_learns(lake, seed):
 def test_mistakes_are_named(lake):
     lake.ingest_array("a", FRAMES)
     keys = dict(task="classify", onnx=linear(lake, "a.onnx", 32), classes=CLASSES)
-    for wrong, cause in [(dict(classes=CLASSES[:2]), "each of the 2 classes"), (dict(threshold=0.5), "does not apply")]:
+    for wrong, cause in [
+        (dict(classes=CLASSES[:2]), "each of the 2 classes"),
+        (dict(threshold=0.5), "does not apply"),
+        (dict(resize=dict(method="stretch", size=[16, 16])), "is not one that the graph takes"),
+    ]:
         steps.write(lake.folder, keys | wrong)
         assert cause in lake.refuse("model", "add", "m", "card.toml")
     steps.write(lake.folder, keys)

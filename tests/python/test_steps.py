@@ -115,6 +115,15 @@ def test_classes_may_come_last(lake):
     assert np.array_equal(label(lake, card, COLOUR), first)
 
 
+def test_a_percentile_keeps_pixels_that_are_too_certain_to_rank(lake):
+    onnx.save(
+        graphs.parse("v = Sub(x, level) y = Mul(v, big)", level=np.float32(0.8001), big=np.float32(1e6)),
+        lake.folder / "a.onnx",
+    )
+    card = steps.write(lake.folder, dict(onnx="a.onnx", threshold=dict(percentile=93)))
+    assert np.array_equal(label(lake, card, GREY)[:, 0], GREY / 4095 > 0.8001)
+
+
 def test_a_nan_in_one_tile_fails_its_frame(lake):
     frames = GREY // 2 + 2048
     frames[1, 30, 60] = 0
@@ -133,6 +142,7 @@ def test_a_nan_in_one_tile_fails_its_frame(lake):
         (dict(classes=3), dict(classes=THREE, threshold=[0.5, 0.5]), "one for each of the 3 class(es)"),
         (dict(classes=3), dict(classes=["background", "a", "b"]), "needs `exclusive = true`"),
         (dict(classes=2), dict(classes=["a", "a"]), "has a name twice"),
+        (dict(classes=2), dict(classes=["a", "background"], exclusive=True), "must be the first"),
         ({}, dict(exclusive=True), "at least two"),
         ({}, dict(threshold=dict(percentile=0.93)), "such as 93"),
         ({}, dict(members=[dict(onnx="a.onnx")]), "`onnx` or `members`, not both"),

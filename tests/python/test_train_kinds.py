@@ -99,7 +99,15 @@ def test_the_folds_of_ink_become_one_ensemble(lake):
     assert (len(card["members"]), card["flips"]) == (2, True)
     lake.run("label", "ink", "segment('ink', video, frame)")
     assert lake.value("SELECT pixel_scores(truth, ink)['dice'] FROM frames") > 0.8
-    assert train(lake, "config.toml").count("finished before") == 2
+
+    lake.run("model", "add", "ink-fold-1", "runs/0002/model.toml")
+    said = train(lake, "config.toml")
+    assert said.count("finished before") == 2 and "ink-fold-1, version 3" in said and "ink-fold-2, version 1" in said
+    before = config.read(lake.folder / "config.toml")
+    train(lake, example(lake, "ink"), "--restore")
+    assert config.read(lake.folder / "config.toml") == before
+    swapped = example(lake, "ink", **changes | dict(network=dict(weights="ink-fold-1"), scale=dict(mean=[0.5])))
+    assert "was trained without scale.mean" in train(lake, swapped, status=1)
 
 
 FOUR = ("a", "b", "c", "d")

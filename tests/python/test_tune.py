@@ -87,4 +87,7 @@ def test_truth_that_does_not_fit_is_refused_and_no_card_is_written(lake, card):
         (["--where=video = 'none'"], "none"),
     ]:
         assert cause in lake.refuse("tune", "card.toml", "--output=tuned.toml", *arguments)
+    assert "ends in .toml" in lake.refuse("tune", "card.toml", "--output=a.onnx")
+    steps.write(lake.folder, dict(onnx=steps.network(lake.folder, "one.onnx"), classes=["bright"]))
+    assert "pixels of another" in lake.refuse("tune", "card.toml", "--output=tuned.toml")
     assert not (lake.folder / "tuned.toml").exists()

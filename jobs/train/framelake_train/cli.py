@@ -9,9 +9,11 @@ import sys
 import tomllib
 from pathlib import Path
 
+import msgspec
+
 from . import Refusal, config
 from .lake import Lake
-from .run import CONFIG, Run, newest
+from .run import Run, last_config
 
 
 def parse() -> argparse.Namespace:
@@ -36,12 +38,12 @@ def restore(path: Path, runs: Path) -> str:
         name = tomllib.loads(path.read_text(encoding="utf-8-sig"))["name"]
     except (ValueError, KeyError) as error:
         raise Refusal(f"{path}: it must be TOML that has the model's `name`") from error
-    run, before = newest(runs, name), path.with_name(f"{path.name}.before")
-    if path.read_bytes() == (run.folder / CONFIG).read_bytes():
-        return f"{path} has the parameters of {run.folder} already"
+    (folder, settings), before = last_config(runs, name), path.with_name(f"{path.name}.before")
+    if path.read_bytes() == msgspec.toml.encode(settings):
+        return f"{path} has the parameters of {folder} already"
     shutil.copyfile(path, before)
-    shutil.copyfile(run.folder / CONFIG, path)
-    return f"{path} has the parameters of {run.folder} again, and what it had is in {before}"
+    path.write_bytes(msgspec.toml.encode(settings))
+    return f"{path} has the parameters of {folder} again, and what it had is in {before}"
 
 
 def train(arguments: argparse.Namespace) -> str:

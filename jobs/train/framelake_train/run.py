@@ -7,6 +7,7 @@ from importlib import metadata
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from . import Refusal, config
 from .split import Video
@@ -91,6 +92,9 @@ class Run:
     def is_finished(self) -> bool:
         return (self.folder / FINISHED).exists()
 
+    def is_registered(self) -> bool:
+        return self.is_finished() and (self.folder / FINISHED).read_text().startswith("added the model ")
+
     def has_this_code(self) -> bool:
         return _has_this_code(self.folder)
 
@@ -114,6 +118,21 @@ def newest(parent: Path, name: str) -> Run:
         if (path / FINISHED).exists() and (path / FINISHED).read_text().startswith(f"added the model {name}, version "):
             return Run(path)
     raise Refusal(f"no run in {parent} has added a model '{name}'")
+
+
+def last_config(parent: Path, name: str) -> tuple[Path, config.Config]:
+    """The folder and the config that last gave a model of this name, by itself or as an ensemble of folds."""
+    for path in reversed(numbered(parent) if parent.exists() else []):
+        if (path / FINISHED).exists() and (run := Run(path)).is_registered():
+            if run.config.name == name:
+                return path, run.config
+            if (path / ENSEMBLE).exists() and run.config.name == fold_name(name, run.config.data.fold or 0):
+                return path, replace(run.config, name=name, data=replace(run.config.data, fold=msgspec.UNSET))
+    raise Refusal(f"no run in {parent} has added a model '{name}'")
+
+
+def fold_name(name: str, fold: int) -> str:
+    return f"{name.removesuffix(f'-fold-{fold}')}-fold-{fold}"
 
 
 def ancestors(settings: config.Config) -> list[Run]:

@@ -20,6 +20,8 @@ Perturbation = Literal[
     "zoom_in", "sharpen", "blur", "distortion", "noise",
 ]  # fmt: skip
 
+USUAL_VALIDATION = 0.25
+
 
 class Section(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     pass
@@ -30,15 +32,17 @@ class Data(Section, frozen=True):
     videos: Text = "true"
     frames: Text = "true"
     split_by: Text = "video"
-    validation: Annotated[float, Meta(gt=0, lt=1)] | Text = 0.25
+    validation: Annotated[float, Meta(gt=0, lt=1)] | Text = USUAL_VALIDATION
     budget: Count | dict[str, Count] | UnsetType = UNSET
     folds: Annotated[int, Meta(ge=2)] | UnsetType = UNSET
-    # Which of them this run holds out, from 1. Without it, each gets a run.
+    # Which of them this run holds out, from 1. Without it, each gets a run, and all become an ensemble.
     fold: Count | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         if self.fold and self.fold > (self.folds or 0):
             raise ValueError("`fold` must be one of `folds`")
+        if self.folds and self.validation != USUAL_VALIDATION:
+            raise ValueError("each of `folds` is held out in turn, so `validation` does not apply")
 
 
 class Network(Section, frozen=True):

@@ -18,12 +18,12 @@ from msgspec.structs import replace
 
 from . import Refusal
 from .classify import Classification
-from .config import ClassifyConfig, Config, DetectConfig
+from .config import ClassifyConfig, Config, DetectConfig, SegmentConfig
 from .detect import Detection
 from .export import write_card
 from .lake import Lake, framelake, text
 from .loop import Loop, loading_processes
-from .run import CARD, CHECKPOINT, ENSEMBLE, FINISHED, RECORD, WEIGHTS, Origin, Run, ancestors, begun, newest
+from .run import CARD, CHECKPOINT, ENSEMBLE, FINISHED, RECORD, WEIGHTS, Origin, Run, ancestors, begun, fold_name, newest
 from .segment import Segmentation
 from .split import Video, split, unlabelled
 from .task import Task
@@ -75,7 +75,7 @@ class Training:
         same = ["lake", "data_hash", "first_weights_hash", "videos", "repeats"]
         for run in begun(self.parent):
             is_alike = all(getattr(run.origin, key) == getattr(origin, key) for key in same)
-            stands = bool(self.config.data.fold) and not origin.repeats and run.is_finished()
+            stands = bool(self.config.data.fold) and not origin.repeats and run.is_registered()
             if is_alike and run.config == self.config and (stands or run.claim()):
                 return run
         return Run.create(self.parent, self.config, origin)
@@ -127,8 +127,9 @@ def _load_weights(network: torch.nn.Module, file: str) -> None:
 
 
 def _register(run: Run, lake: Lake) -> str:
-    # The process may have been killed just after this step.
-    if earlier := lake.rows(f"SELECT model, version FROM trainings WHERE id = {text(run.origin.id)}"):
+    # The process may have been killed just after this step, or the run be a fold that stands.
+    current = "trainings JOIN models ON model = name AND trainings.version = models.version AND is_current"
+    if earlier := lake.rows(f"SELECT model, models.version FROM {current} WHERE id = {text(run.origin.id)}"):
         return f"added the model {earlier[0]['model']}, version {earlier[0]['version']}"
     return lake.run(
         "model", "add", f"--training={run.folder / RECORD}", "--", run.config.name, run.folder / CARD
@@ -151,12 +152,14 @@ def _from_earlier_weights(config: Config, parent: Path) -> tuple[Config, set[str
         config = replace(config, network=replace(config.network, weights=weights))
     earlier = ancestors(config)
     # Weights load under other values of these, and then mean something else.
-    for key, value in earlier[0].config.settings().items() if earlier else ():
-        matters = key.startswith("scale.") or key in ("network.anchors", "network.ratios", "network.exclusive")
-        if matters and config.settings().get(key) != value:
-            raise Refusal(
-                f"network.weights: {earlier[0].folder} was trained with {key} = {value}, so this run needs that too"
-            )
+    fixed = ("scale.", "network.anchors", "network.ratios", "network.exclusive")
+    ours = config.settings()
+    theirs = earlier[0].config.settings() if earlier else ours
+    for key in sorted(ours | theirs):
+        matters = key.startswith(fixed) or (key == "network.classes" and isinstance(config, SegmentConfig))
+        if matters and ours.get(key) != theirs.get(key):
+            had = f"with {key} = {theirs[key]}" if key in theirs else f"without {key}"
+            raise Refusal(f"network.weights: {earlier[0].folder} was trained {had}, so this run must be too")
     return config, {video.video for run in earlier for video in run.origin.videos if video.role != "validation"}
 
 
@@ -166,19 +169,23 @@ def _run(config: Config, learned: set[str], lake: Lake, parent: Path, device: to
         videos += unlabelled(lake, config.data, config.teacher, videos, config.seed)
     training = Training(config, lake, videos, parent, device)
     run = training.open_run(training.origin)
-    return run, f"{run.folder}: finished before" if run.is_finished() else training.finish(run)
+    if run.is_finished():
+        return run, f"{run.folder}: finished before\n{_register(run, Lake(lake.location))}"
+    return run, training.finish(run)
 
 
 def start(config: Config, lake: Lake, parent: Path, device: torch.device) -> str:
     """Resumes an interrupted run that had the same config, code and data, or else begins one, or one for each fold."""
     (config, learned), lake = _from_earlier_weights(config, parent), lake.pinned()
-    if not config.data.folds or config.data.fold:
+    if not config.data.folds:
         return _run(config, learned, lake, parent, device)[1]
     folds = (
-        replace(config, name=f"{config.name}-fold-{fold}", data=replace(config.data, fold=fold))
-        for fold in range(1, config.data.folds + 1)
+        replace(config, name=fold_name(config.name, fold), data=replace(config.data, fold=fold))
+        for fold in ([config.data.fold] if config.data.fold else range(1, config.data.folds + 1))
     )
     runs, summaries = zip(*(_run(fold, learned, lake, parent, device) for fold in folds), strict=True)
+    if config.data.fold:
+        return str(summaries[0])
     keys, card = msgspec.toml.decode((runs[-1].folder / CARD).read_bytes()), runs[-1].folder / ENSEMBLE
     graph = keys.pop("onnx")
     write_card(card, keys | {"members": [{"onnx": f"../{run.folder.name}/{graph}"} for run in runs]})

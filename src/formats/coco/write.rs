@@ -64,10 +64,13 @@ impl<W: Write> Writer<W> {
         boxes.iter().try_for_each(|found| self.annotation(image, found, None))
     }
 
-    /// Each region or instance is an object, whose category is named by its class's number.
+    /// Each region or instance is an object, whose category has its class's number as its name and its id.
     pub fn mask(&mut self, image: &Id, mask: &Mask) -> Result<()> {
         self.holds_masks = true;
         for part in &mask.parts {
+            if let Some(class) = part.class.filter(|_| self.images.is_some()) {
+                self.categories.insert(class.to_string(), Id::Number(class.into()));
+            }
             let alone = Mask { parts: vec![part.clone()], width: mask.width, height: mask.height };
             Detection::of_regions(&alone, &part.class.map_or("object".into(), |class| class.to_string()))
                 .iter()

@@ -1,6 +1,6 @@
 //! Refuses a card whose keys cannot hold together, or would have no effect.
 
-use super::{Card, Each, Output, Task, Threshold};
+use super::{Card, Each, Output, Task, Threshold, is_background};
 use crate::image::Shape;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
@@ -94,6 +94,10 @@ impl Card {
             let competes = self.exclusive || self.task == Task::Classify;
             ensure!(classes.len() >= 2 || !competes, "`classes` must name the graph's classes in order, at least two");
             ensure!(classes.iter().all_unique(), "`classes` has a name twice");
+            ensure!(
+                self.task == Task::Classify || !classes.iter().skip(1).any(|name| is_background(name)),
+                "the background must be the first of `classes`"
+            );
             ensure!(
                 competes || self.backgrounds() == 0,
                 "a graph with a channel for the background needs `exclusive = true`"

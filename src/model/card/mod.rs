@@ -100,6 +100,10 @@ pub enum Pad {
     Zero,
 }
 
+fn is_background(class: &str) -> bool {
+    class.trim_matches('_').eq_ignore_ascii_case("background")
+}
+
 impl Card {
     pub fn parse(text: &str) -> Result<Self> {
         let mut card: Self = toml::from_str(text)?;
@@ -139,7 +143,7 @@ impl Card {
 
     /// How many of `classes`, none or the first, stand for no object.
     pub fn backgrounds(&self) -> usize {
-        self.classes.iter().take(1).filter(|first| first.trim_matches('_').eq_ignore_ascii_case("background")).count()
+        self.classes.iter().take(1).filter(|first| is_background(first)).count()
     }
 
     /// The kinds of object in a segmenter's masks.

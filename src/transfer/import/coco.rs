@@ -123,6 +123,10 @@ impl Label for AsMask {
         cell.has_instances()
     }
 
+    fn is_classified(mask: &Mask) -> Option<bool> {
+        mask.is_classified()
+    }
+
     fn decode(&self, video: &Video) -> Result<Mask> {
         let (Self(source, classes), mut parts) = (self, BTreeMap::<_, Vec<_>>::new());
         for (number, (found, annotation)) in

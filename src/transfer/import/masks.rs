@@ -19,8 +19,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub enum Masks {
-    /// With whether their values are classes.
-    Files(Vec<PathBuf>, bool),
+    /// With the highest class, if their values are classes.
+    Files(Vec<PathBuf>, Option<i32>),
     Rows(Arc<Path>, Vec<Row>),
 }
 
@@ -28,7 +28,7 @@ pub fn find_files(
     path: &Path,
     frames: &Frames<'_>,
     naming: Option<Naming>,
-    are_classes: bool,
+    classes: Option<&Classes>,
     failures: &mut Vec<anyhow::Error>,
 ) -> Result<BTreeMap<FrameId, Masks>> {
     let root = if path.metadata()?.is_dir() { path } else { path.parent().unwrap_or(path) };
@@ -48,7 +48,7 @@ pub fn find_files(
         .into_iter()
         .into_group_map()
         .into_iter()
-        .map(|(frame, files)| (frame, Masks::Files(files, are_classes)))
+        .map(|(frame, files)| (frame, Masks::Files(files, classes.map(Classes::highest))))
         .collect())
 }
 
@@ -96,6 +96,10 @@ impl Label for Masks {
         cell.has_instances()
     }
 
+    fn is_classified(mask: &Mask) -> Option<bool> {
+        mask.is_classified()
+    }
+
     fn decode(&self, video: &Video) -> Result<Mask> {
         let (width, height) = (video.width as u32, video.height as u32);
         let check_size = |w: u32, h: u32| {
@@ -107,10 +111,10 @@ impl Label for Masks {
             Ok(())
         };
         match self {
-            Self::Files(files, are_classes) => {
+            Self::Files(files, highest_class) => {
                 let read = || {
                     ensure!(files.len() == 1, "it is for the same frame as {}", files[1].display());
-                    let mask = picture::decode_mask(&std::fs::read(&files[0])?, *are_classes)?;
+                    let mask = picture::decode_mask(&std::fs::read(&files[0])?, *highest_class)?;
                     check_size(mask.width, mask.height).map(|()| mask)
                 };
                 read().with_context(|| files[0].display().to_string())

@@ -10,13 +10,13 @@ pub use coco::Options as CocoOptions;
 
 use super::matching::{FrameId, Frames};
 use crate::formats::classes::Classes;
-use crate::lake::cells::type_name;
+use crate::lake::cells::{mask, type_name};
 use crate::lake::entries::{Segment, Sidecar, Video};
 use crate::lake::sidecar::Values;
 use crate::lake::{Column, Draft, Entry, Snapshot, Writer, pack};
 use crate::mask::dialect::Dialect;
 use crate::tables::slice;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
 use itertools::Itertools;
@@ -61,6 +61,11 @@ trait Label: Sync {
     fn to_array(cells: &[Option<Self::Cell>]) -> Result<ArrayRef>;
     fn has_instances(cell: &Self::Cell) -> bool;
     fn decode(&self, video: &Video) -> Result<Self::Cell>;
+
+    /// Of a mask with pixels.
+    fn is_classified(_: &Self::Cell) -> Option<bool> {
+        None
+    }
 }
 
 /// Frames that the files do not mention keep what they have in the column. With `classes`, masks get those.
@@ -77,7 +82,7 @@ pub async fn import(
     let (frames, mut failures) = (Frames::load(&snapshot).await?, Vec::new());
     let file = || path.display().to_string();
     let masks = match format {
-        Format::Png(naming) => masks::find_files(path, &frames, naming, classes.is_some(), &mut failures),
+        Format::Png(naming) => masks::find_files(path, &frames, naming, classes.as_ref(), &mut failures),
         Format::RleCsv(dialect) => masks::find_rows(path, &frames, dialect, classes.as_ref(), &mut failures),
         Format::Circles(conventions) => {
             let circles = circles::find(path, &frames, conventions, &mut failures)?;
@@ -131,6 +136,10 @@ async fn store_all<L: Label>(
             type_name(&L::data_type())
         );
     }
+    let is_classified = match before {
+        Some(_) if L::data_type() == mask::data_type() => is_classified(snapshot, name).await?,
+        _ => None,
+    };
     let (videos, mut imported) =
         (snapshot.videos().await?, Imported { failures, type_name: type_name(&L::data_type()), ..Imported::default() });
 
@@ -143,6 +152,15 @@ async fn store_all<L: Label>(
                 .collect();
             let (cells, failures): (Vec<_>, Vec<_>) = decoded.into_iter().partition_result();
             imported.failures.extend(failures);
+            if let Some(held) =
+                is_classified.filter(|&held| cells.iter().any(|(_, cell)| L::is_classified(cell) == Some(!held)))
+            {
+                let (ours, theirs, advice) =
+                    if held { ("have", "none", "pass") } else { ("have no", "them", "leave out") };
+                bail!(
+                    "the masks in '{name}' {ours} classes, but these have {theirs}: {advice} --classes, or use another column"
+                );
+            }
             if !cells.is_empty() {
                 sidecars.extend(store::<L>(writer, segment, old.get(&segment.key()), cells, &mut imported).await?);
             }
@@ -151,6 +169,19 @@ async fn store_all<L: Label>(
     };
     Writer::run(snapshot, "import", work).await?;
     Ok(imported)
+}
+
+/// What the column's first mask with pixels says. Scores would go wrong in a column with both kinds.
+async fn is_classified(snapshot: &Snapshot, name: &str) -> Result<Option<bool>> {
+    for sidecar in snapshot.sidecars(name).await?.values() {
+        let values = Values::read(&snapshot.store, &sidecar.file).await?.values;
+        for row in 0..values.len() {
+            if let Some(answer) = mask::get(&values, row)?.and_then(|mask| mask.is_classified()) {
+                return Ok(Some(answer));
+            }
+        }
+    }
+    Ok(None)
 }
 
 async fn commit(
