@@ -5,7 +5,8 @@ ARG ONNXRUNTIME=1.32.0
 FROM rust:1.95-slim-bookworm AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
-# Cargo.toml names it.
+# Cargo.toml names them.
+COPY benches/masks.rs benches/
 COPY tests/integration/main.rs tests/integration/
 COPY sql sql
 COPY src src

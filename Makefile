@@ -16,7 +16,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # A demo or a test must never reach the user's own lake or cluster.
 unexport FRAMELAKE_LAKE FRAMELAKE_CLUSTER
 
-.PHONY: build release demo test test-seeds lint format docs builtin-model
+.PHONY: build release wheel demo test test-seeds lint format docs builtin-model
 .PHONY: bench bench-speed bench-files bench-masks bench-latency bench-growth bench-tracks bench-scale bench-faults
 .PHONY: bench-archive bench-gpu bench-shortcuts bench-models $(addprefix bench-,$(STUDIES))
 
@@ -28,7 +28,11 @@ release: $(VENV)/demo.done
 
 demo: build $(VENV)/demo.done
 	rm -rf "$(DEMO)"
-	PATH="$(TARGET)/debug:$$PATH" sh demo/run.sh "$(DEMO)"
+	"$(FRAMELAKE)" demo "$(DEMO)"
+
+wheel: $(VENV)/demo.done
+	$(VENV)/bin/pip install --quiet maturin
+	$(VENV)/bin/maturin build --release --out "$(TARGET)/wheels"
 
 test: build $(VENV)/test.done
 	cargo test --locked
@@ -44,6 +48,7 @@ lint: $(VENV)/test.done
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
+	$(VENV)/bin/python tools/layers.py
 
 format: $(VENV)/test.done
 	cargo fmt
@@ -119,7 +124,7 @@ $(MODELS)/unet.done: $(MODELS)/shots.done jobs/train/unet.toml | release
 	$(TRAINING) framelake-train jobs/train/unet.toml --lake "$(MODELS)/lake" --runs "$(MODELS)/unet" --device cpu
 	touch $@
 
-$(VENV)/demo.done: demo/requirements.txt
+$(VENV)/demo.done: requirements.txt
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet -r $<
 	touch $@

@@ -1,11 +1,11 @@
 use super::{Global, console, positive};
 use crate::formats::film;
 use crate::lake::entries::Video;
+use crate::lake::listing;
 use crate::transfer::annotate::annotate;
 use crate::transfer::ingest::{Change, Facts, Film, Ingested, ingest};
 use crate::transfer::settings::{Entry, read_sheet};
 use anyhow::{Context, Result, ensure};
-use itertools::Itertools;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -37,11 +37,10 @@ impl Ingest {
         let found = film::search(&self.paths, self.stills);
         found.failures.iter().for_each(console::report);
         if !found.skipped.is_empty() {
-            let more = if found.skipped.len() > 5 { ", ..." } else { "" };
             tracing::info!(
-                "skipped {} file(s) of no known film type: {}{more}",
+                "skipped {} file(s) of no known film type: {}",
                 found.skipped.len(),
-                found.skipped.iter().take(5).map(|path| path.display()).join(", ")
+                listing(found.skipped.iter().map(|path| path.display()))
             );
         }
         let (mut failed, total) = (found.failures.len(), found.failures.len() + found.videos.len());

@@ -3,7 +3,9 @@
 
 mod console;
 mod correct;
+mod demo;
 mod doctor;
+mod examples;
 mod executor;
 mod export;
 mod gc;
@@ -34,7 +36,7 @@ use crate::engine::pace;
 use crate::functions;
 use crate::model::device;
 use anyhow::{Result, ensure};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use global::Global;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -42,7 +44,7 @@ use tempfile::TempDir;
 
 /// Camera files in, masks as a column, sizes and speeds out of SQL
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = examples::FIRST_STEPS)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -52,6 +54,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Simulate a shot, label it and write its report
+    Demo(demo::Demo),
     /// Store camera files as videos, and create the lake if need be
     Ingest(ingest::Ingest),
     /// Change videos' calibration, shot data, region of interest or frames to measure
@@ -111,12 +115,15 @@ enum Command {
     Doctor,
     /// Print the reference of the SQL functions
     Functions,
+    /// Print the script that completes commands and options in a shell
+    Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
     IsolatedSegment,
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, global } = Cli::parse();
+    let parsed = Cli::from_arg_matches(&examples::add_to(Cli::command()).get_matches());
+    let Cli { command, global } = parsed.unwrap_or_else(|error| error.exit());
     console::start_logging(global.log_format);
     match start(command, &global) {
         Ok(()) => ExitCode::SUCCESS,
@@ -156,6 +163,11 @@ impl Command {
     async fn run(self, global: &Global) -> Result<()> {
         let _scratch = matches!(self, Self::Label(_) | Self::Run(_)).then(stop_when_told).transpose()?;
         match self {
+            Self::Demo(command) => command.run(),
+            Self::Completions { shell } => {
+                clap_complete::generate(shell, &mut Cli::command(), "framelake", &mut console::Results);
+                Ok(())
+            }
             Self::Ingest(command) => command.run(global).await,
             Self::Set(command) => command.run(global).await,
             Self::Correct(command) => command.run(global).await,

@@ -39,6 +39,7 @@ impl Expression {
     pub fn compile(text: &str, frames: &Schema, inference: &Inference) -> Result<Self> {
         let mut context = SessionContext::new_with_config(super::configure(SessionConfig::new()));
         functions::register_all(&mut context, Some(inference))?;
+        super::nesting::expression(text)?;
         let parsed = context.parse_sql_expr(text, &DFSchema::try_from(frames.clone())?)?;
         let definition = define(text, &parsed, frames)?;
 

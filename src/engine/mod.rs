@@ -5,6 +5,7 @@ mod change;
 mod expression;
 pub mod guard;
 pub mod label;
+mod nesting;
 pub mod pace;
 mod plan;
 pub mod receipts;
@@ -17,7 +18,7 @@ pub mod work;
 pub use remote::Cluster;
 
 use crate::functions::{self, Inference, ModelCall};
-use crate::lake::Snapshot;
+use crate::lake::{Snapshot, suggestion};
 use crate::tables::{self, LakeTable, slice};
 use anyhow::{Context, Result, ensure};
 use arrow::array::{AsArray, RecordBatch};
@@ -27,7 +28,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::expr::NullTreatment;
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
-use datafusion::sql::parser::{DFParser, Statement};
+use datafusion::sql::parser::Statement;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -46,8 +47,11 @@ pub fn configure(config: SessionConfig) -> SessionConfig {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("no video matches the condition {0}")]
-pub struct NoVideoMatches(String);
+#[error("no video matches the condition {predicate}{hint}")]
+pub struct NoVideoMatches {
+    predicate: String,
+    hint: String,
+}
 
 /// Queries one version of a lake.
 pub struct Engine {
@@ -81,7 +85,7 @@ impl Engine {
 
     /// The statements of a script.
     pub fn parse(script: &str) -> Result<Vec<Statement>> {
-        Ok(DFParser::parse_sql(script.trim_start_matches('\u{feff}'))?.into())
+        nesting::statements(script)
     }
 
     async fn plan(&self, context: &SessionContext, statement: Statement) -> Result<LogicalPlan> {
@@ -142,13 +146,18 @@ impl Engine {
         let batches = self.pick("video", "videos", predicate).await?;
         let picked: HashSet<String> =
             batches.iter().flat_map(|batch| batch.column(0).as_string::<i32>()).flatten().map(String::from).collect();
-        ensure!(!picked.is_empty(), NoVideoMatches(predicate.into()));
+        if picked.is_empty() {
+            let (videos, quoted) = (self.snapshot.videos().await?, predicate.split('\'').nth(1));
+            let unknown = quoted.filter(|name| predicate.contains("video") && !videos.contains_key(*name));
+            let hint = unknown.map(|name| suggestion(name, videos.keys())).unwrap_or_default();
+            return Err(NoVideoMatches { predicate: predicate.into(), hint }.into());
+        }
         Ok(picked)
     }
 }
 
 fn select(columns: &str, table: &str, predicate: &str) -> Result<String> {
-    ensure!(DFParser::parse_sql_into_expr(predicate)?.alias.is_none(), "it must be one condition");
+    ensure!(nesting::expression(predicate)?.alias.is_none(), "it must be one condition");
     Ok(format!("SELECT {columns} FROM {table} WHERE (\n{predicate}\n)"))
 }
 

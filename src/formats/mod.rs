@@ -20,3 +20,10 @@ use std::path::Path;
 pub fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
+
+/// A decoder takes a header's size on trust, and would abort the process if it could not get that much memory.
+fn check_room(bytes: usize) -> anyhow::Result<()> {
+    let has_room = std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes).is_ok();
+    anyhow::ensure!(has_room, "its header states a frame of {} MiB, which does not fit in memory", bytes >> 20);
+    Ok(())
+}

@@ -89,7 +89,9 @@ pub fn decode_mask(file: &[u8], highest_class: Option<i32>) -> Result<Mask> {
     let mut reader = png::Decoder::new(Cursor::new(file)).read_info()?;
     let (width, height) = reader.info().size();
     pixel_count(width, height)?;
-    let mut bytes = vec![0; reader.output_buffer_size().context("the image is too large")?];
+    let size = reader.output_buffer_size().context("the image is too large")?;
+    super::check_room(size)?;
+    let mut bytes = vec![0; size];
     let info = reader.next_frame(&mut bytes)?;
     let (bits, channels) = (info.bit_depth as usize, info.color_type.samples());
     let white = (1 << bits) - 1;

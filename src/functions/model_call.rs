@@ -5,6 +5,7 @@ use super::description::{Description, Kind};
 use super::failure::to_datafusion;
 use crate::lake::cells::{boxes, mask, verdict};
 use crate::lake::entries::Model;
+use crate::lake::suggestion;
 use crate::model::{Card, Task};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
@@ -76,9 +77,9 @@ impl ModelCall {
             plan_datafusion_err!("argument 1 of {} must be a model's name in single quotes", self.name())
         })?;
         models.get(name).ok_or_else(|| {
-            let names = models.keys().join(", ");
+            let (names, hint) = (models.keys().join(", "), suggestion(name, models.keys()));
             plan_datafusion_err!(
-                "the lake has no model '{name}': add it with `framelake model add`, or use one of: {names}"
+                "the lake has no model '{name}': add it with `framelake model add`, or use one of: {names}{hint}"
             )
         })
     }

@@ -51,3 +51,15 @@ pub fn listing(names: impl IntoIterator<Item = impl std::fmt::Display>) -> Strin
         more => format!("{first} and {more} more"),
     }
 }
+
+/// To end a message with: the known name that a mistyped one is near, or that it is the end of, or nothing.
+pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a String>) -> String {
+    let typed = typed.to_lowercase();
+    let distance = |name: &str| match name.to_lowercase() {
+        name if name.ends_with(&format!("/{typed}")) => 0,
+        name => strsim::osa_distance(&name, &typed),
+    };
+    let nearest = known.into_iter().map(|name| (distance(name), name)).min();
+    let near = nearest.filter(|&(distance, _)| distance <= typed.chars().count() / 3);
+    near.map(|(_, name)| format!(". Did you mean '{name}'?")).unwrap_or_default()
+}

@@ -22,7 +22,7 @@ impl<'a> Reader<'a> {
     }
 
     pub async fn length(&self, video: &str) -> Result<i64> {
-        Ok(self.snapshot.videos().await?.get(video).with_context(|| format!("the lake has no video '{video}'"))?.frames)
+        Ok(self.snapshot.video(video).await?.frames)
     }
 
     pub async fn image(&mut self, video: &str, frame: i64) -> Result<Image> {

@@ -38,7 +38,11 @@ pub async fn models(snapshot: &Arc<Snapshot>, names: &BTreeSet<String>) -> Resul
     let draft = async |latest: &Snapshot| {
         let models = latest.current_models().await?;
         for name in names {
-            ensure!(models.contains_key(name), "the lake has no model '{name}'");
+            ensure!(
+                models.contains_key(name),
+                "the lake has no model '{name}'{}",
+                super::suggestion(name, models.keys())
+            );
             check_unused(latest, name, |_, definition| definition.models.contains_key(name))?;
         }
         let change = format!("remove the model(s) {}", listing(names));

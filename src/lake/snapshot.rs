@@ -83,8 +83,9 @@ impl Snapshot {
     }
 
     pub async fn video(&self, name: &str) -> Result<&Video> {
-        let version = self.manifest.version;
-        self.videos().await?.get(name).with_context(|| format!("version {version} of the lake has no video '{name}'"))
+        let (version, videos) = (self.manifest.version, self.videos().await?);
+        let hint = || super::suggestion(name, videos.keys());
+        videos.get(name).with_context(|| format!("version {version} of the lake has no video '{name}'{}", hint()))
     }
 
     pub async fn segments(&self) -> Result<&BTreeMap<Place, Segment>> {
@@ -118,7 +119,10 @@ impl Snapshot {
             names if names.is_empty() => {
                 format!("the lake has no column '{name}' yet: make it with `framelake label` or `framelake import`")
             }
-            names => format!("the lake has no column '{name}'; it has: {names}"),
+            names => format!(
+                "the lake has no column '{name}'; it has: {names}{}",
+                super::suggestion(name, self.manifest.columns.keys())
+            ),
         })
     }
 

@@ -1,6 +1,7 @@
 //! Run-length text as other tools write it.
 
 use super::Runs;
+use super::runs::check_count;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use std::str::FromStr;
@@ -57,8 +58,8 @@ impl Dialect {
         Ok(match self {
             Self::Rows => read_pairs(text, 0, pixels)?,
             Self::KaggleRows => read_pairs(text, 1, pixels)?,
-            Self::Kaggle => read_pairs(text, 1, pixels)?.transposed(height, width),
-            Self::Coco => Runs::from_counts(read_coco(text)?, pixels)?.transposed(height, width),
+            Self::Kaggle => Runs::from_columns(&read_pairs(text, 1, pixels)?, width, height)?,
+            Self::Coco => Runs::from_columns(&Runs::from_counts(read_coco(text)?, pixels)?, width, height)?,
         })
     }
 }
@@ -69,6 +70,7 @@ fn write_pairs(runs: &Runs, base: u32) -> String {
 
 fn read_numbers(text: &str) -> Result<Vec<i64>> {
     let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
+    check_count(words.clone().count() as u64 / 2)?;
     words
         .map(|word| {
             word.parse::<u32>()
@@ -136,6 +138,7 @@ fn read_coco(text: &str) -> Result<Vec<i64>> {
             value -= i64::from(code & SIGN != 0) << shift;
             counts.push(if counts.len() > 2 { value.saturating_add(counts[counts.len() - 2]) } else { value });
             (value, shift) = (0, 0);
+            check_count(counts.len() as u64 / 2)?;
         }
     }
     ensure!(shift == 0, "the COCO string ends in the middle of a count");

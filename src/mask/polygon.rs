@@ -23,7 +23,7 @@ pub fn fill(coordinates: &[f64], width: u32, height: u32) -> Result<Runs> {
     };
     let by_column: Runs =
         steps.filter_map(crossing).sorted_unstable().tuples().map(|(start, end)| start..end).collect();
-    Ok(by_column.transposed(height, width))
+    Runs::from_columns(&by_column, width, height)
 }
 
 /// One point for each step along the longer axis, the same from either end.

@@ -4,6 +4,14 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 use std::ops::Range;
 
+/// The most runs that are read for one mask. Pure noise in 8,000 by 6,000 pixels has 12 million.
+const MAX_RUNS: u64 = 1 << 24;
+
+pub(super) fn check_count(runs: u64) -> Result<()> {
+    ensure!(runs <= MAX_RUNS, "the mask has {runs} runs or more, and the limit is {MAX_RUNS}");
+    Ok(())
+}
+
 /// The ranges are sorted and never empty or touching, so equal sets compare equal.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Runs(Vec<Range<u32>>);
@@ -91,11 +99,21 @@ impl Runs {
 
     /// The same pixels, numbered column by column.
     pub fn transposed(&self, width: u32, height: u32) -> Self {
-        // A vertical run starts or ends wherever a pixel differs from the one above it.
-        let moved_down = Self(self.iter().map(|run| run.start + width..run.end + width).collect());
-        let changes = self.combine(&moved_down, |a, b| a != b);
+        let changes = self.changes(width);
         let edges = changes.iter().flatten().map(|at| at % width * height + at / width);
         edges.sorted_unstable().tuples().map(|(start, end)| start..end).collect()
+    }
+
+    /// From pixels that are numbered column by column. A few long columns can make very many runs in the rows.
+    pub fn from_columns(columns: &Self, width: u32, height: u32) -> Result<Self> {
+        check_count(u64::from(columns.changes(height).area()) / 2)?;
+        Ok(columns.transposed(height, width))
+    }
+
+    /// The pixels that differ from the one above, where a vertical run starts or ends.
+    fn changes(&self, width: u32) -> Self {
+        let moved_down = Self(self.iter().map(|run| run.start + width..run.end + width).collect());
+        self.combine(&moved_down, |a, b| a != b)
     }
 
     /// Sets this set's pixels in a dense image.

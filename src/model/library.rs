@@ -11,7 +11,8 @@ use std::sync::LazyLock;
 /// Must be set to 1 before the library loads, or official builds report to their makers.
 pub const NO_TELEMETRY: &str = "ORT_DISABLE_TELEMETRY";
 
-const ADVICE: &str = "Run `make demo`, or `pip install onnxruntime` in the active virtual environment, or set ORT_DYLIB_PATH to the library's file";
+const ADVICE: &str =
+    "Run `pip install onnxruntime` in the active virtual environment, or set ORT_DYLIB_PATH to the library's file";
 
 pub struct Library {
     pub path: PathBuf,
@@ -54,20 +55,21 @@ fn version(path: &Path) -> Result<String> {
     }
 }
 
-/// `ORT_DYLIB_PATH`, or else the makers' wheel in the active virtual environment or in the one
-/// that `make` sets up, or else the system's library.
+/// `ORT_DYLIB_PATH`, or else the makers' wheel beside this program, in the active virtual environment or in the
+/// checkout's, or else the system's library.
 fn locate() -> PathBuf {
     if let Some(path) = std::env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()) {
         // Given a relative path, `ort` would look beside the program first.
         return Path::new(&path).canonicalize().unwrap_or(path.into());
     }
+    let program = std::env::current_exe().unwrap_or_default();
+    let installed = program.ancestors().nth(2).map(PathBuf::from);
     let active = std::env::var_os("VIRTUAL_ENV").map(PathBuf::from);
-    let beside_target = std::env::current_exe().ok().and_then(|program| {
-        Some(program.ancestors().nth(3).filter(|root| root.join("Cargo.toml").exists())?.join(".venv"))
-    });
+    let checkout =
+        program.ancestors().nth(3).filter(|root| root.join("Cargo.toml").exists()).map(|root| root.join(".venv"));
     let built_in = Path::new(env!("CARGO_MANIFEST_DIR")).join(".venv");
     let system = || format!("libonnxruntime{}", std::env::consts::DLL_SUFFIX).into();
-    [active, beside_target, Some(built_in)]
+    [installed, active, checkout, Some(built_in)]
         .into_iter()
         .flatten()
         .find_map(|environment| in_wheel(&environment))
@@ -77,6 +79,7 @@ fn locate() -> PathBuf {
 fn in_wheel(environment: &Path) -> Option<PathBuf> {
     let entries = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     entries(environment.join("lib"))
-        .flat_map(|python| entries(python.join("site-packages/onnxruntime/capi")))
+        .flat_map(|python| ["site-packages", "dist-packages"].map(|packages| python.join(packages)))
+        .flat_map(|packages| entries(packages.join("onnxruntime/capi")))
         .find(|file| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libonnxruntime.")))
 }

@@ -1,6 +1,6 @@
 //! Reads a film once, cuts it into segments, and sums it up.
 
-use crate::formats::film::{Frame, Source, Timing};
+use crate::formats::film::{Frame, Source, Timing, check_length};
 use crate::image::{Image, Shape, planes};
 use crate::lake::segment::{self, Encoded};
 use anyhow::{Context, Result, ensure};
@@ -61,6 +61,7 @@ pub fn cut(source: &Source, segments: Option<Sender<Encoded>>, progress: &Progre
                 .context("the lake stopped taking frames")?;
         }
         count += stamps.len() as i64;
+        check_length(count as u64)?;
         progress.inc(stamps.len() as u64);
         if stamps.len() < segment::frames_per_segment(shape) {
             let timing = Timing::fit(film.clock, film.stated_fps, &times);

@@ -63,3 +63,17 @@ def photron(path, frames, stored_bits, bits, side="Lower", step=1):
     }
     lines = ["#Camera Information Header", *(f"{key} : {value}" for key, value in fields.items())]
     path.with_suffix(".cih").write_bytes("\r\n".join(lines).encode("latin-1"))
+
+
+def norpix(path, frames, bits=16, version=5, times_us=None):
+    count, height, width = frames.shape[:3]
+    header, size = bytearray(8192 if version >= 5 else 1024), frames[0].nbytes
+    struct.pack_into("<I24xII", header, 0, 0xFEED, version, 1024)
+    stored, kind = 8 * size // (height * width), 200 if frames.ndim == 4 else 100
+    struct.pack_into("<9Id", header, 548, width, height, stored, bits, size, kind, count, 0, size + 24, 10)
+    blocks = []
+    for frame, time in zip(frames, range(count) if times_us is None else times_us, strict=True):
+        seconds, rest = divmod(1_600_000_000_999_000 + time, 10**6)
+        stamp = struct.pack("<IHH16x", seconds, rest // 1000, rest % 1000 if version >= 5 else 0xFFFF)
+        blocks.append((frame[..., ::-1] if frames.ndim == 4 else frame).tobytes() + stamp)
+    path.write_bytes(header + b"".join(blocks))

@@ -1,28 +1,88 @@
-"""The demo runs, and every query in the docs runs on its lake."""
+"""The demo runs, and so do the queries and commands in the docs."""
 
 import os
 import re
 import subprocess
+import sys
 
+import pytest
 from harness import BINARY, PROJECT, Lake
+from PIL import Image
 
+PAGES = [PROJECT / "README.md", PROJECT / "CONTRIBUTING.md", *PROJECT.glob("docs/*.md")]
 OF_BOXES = re.compile(r"\bboxes\b|boxes_(of|above)|detect|FROM (events|hot_spots|shift|to_annotate)|from_boxes")
 OF_CLASSES = re.compile(r"classify\(|dust\[")
 
 
 def documented_queries():
-    return re.findall(r"```sql\n(.*?)```", "".join(page.read_text() for page in PROJECT.glob("docs/*.md")), re.DOTALL)
+    return [query for page in PAGES for query in blocks("sql", page)]
 
 
-def test_the_demo_and_the_documented_queries(tmp_path):
-    lake = Lake(tmp_path)
-    path = os.pathsep.join([str(BINARY.parent), lake.env["PATH"]])
-    demo = subprocess.check_output(["sh", PROJECT / "demo/run.sh", tmp_path], env=lake.env | {"PATH": path}, text=True)
-    assert "learned from simulated shots" in demo and "mean_speed_m_s" in demo
+def blocks(language, page):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
+
+def run(lake, *command):
+    env = lake.env | {"PATH": f"{BINARY.parent}{os.pathsep}{lake.env['PATH']}", "PYTHONPATH": str(PROJECT / "python")}
+    done = subprocess.run(command, cwd=lake.folder, env=env, text=True, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    outside = Lake(tmp_path_factory.mktemp("docs"), FRAMELAKE_LAKE="mine")
+    said = outside.run("demo").stdout
+    assert "learned from simulated shots" in said and "mean_speed_m_s" in said
+    assert "is not empty" in outside.refuse("demo") and not (outside.folder / "mine").exists()
+    return Lake(outside.folder / "framelake-demo")
+
+
+def test_the_notebook_examples(demo):
+    said = run(demo, sys.executable, PROJECT / "python/examples/sizes.py", "lake", "sizes.png")
+    assert said == f"sizes.png: {demo.value('SELECT count(*) FROM fragments')} fragments\n"
+    assert (0, 255, 0) in {colour[:3] for _, colour in Image.open(demo.folder / "sizes.png").getcolors(2**20)}
+    for code in blocks("python", PROJECT / "docs/notebooks.md"):
+        assert run(demo, sys.executable, "-c", f"{code}\nprint(pixels.shape)") == "(608, 1280)\n"
+
+
+def test_the_readmes_way_from_films_to_a_report(lake):
+    for shot in ["0441", "0442"]:
+        lake.run("simulate", f"shots/{shot}.cine", "--width=320", "--height=200", "--frames=16", "--speed-m-s=60")
+    (sheet,) = blocks("csv", PROJECT / "README.md")
+    (lake.folder / "shots.csv").write_text(sheet)
+    (script,) = (block for block in blocks("sh", PROJECT / "README.md") if "shots/*.cine" in block)
+    assert "| 0442" in run(lake, "sh", "-ec", script) and (lake.folder / "report.html").exists()
+    assert lake.value("SELECT avg(speed_m_s) FROM fragments") == pytest.approx(60, rel=0.1)
+
+
+def test_every_documented_command_and_option_exists(lake):
+    commands = re.findall(r"^  (\w+) ", lake.run("--help").stdout.partition("Commands:")[2].partition("\n\n")[0], re.M)
+    helps = {name: lake.run("help", name).stdout for name in commands}
+    text = "".join([*helps.values(), *(block for page in PAGES for block in blocks("sh", page))])
+    lines = re.findall(r"^ *framelake (\w+)(.*)", text, re.MULTILINE)
+    assert len(lines) > 80
+    for name, rest in lines:
+        inner = rest.split()[:1] if name in ("model", "remove") else []
+        known = lake.run("help", name, *inner).stdout if inner else helps[name]
+        assert all(re.search(rf"{option}\b", known) for option in re.findall(r"--\w[\w-]*", rest)), (name, rest)
+
+
+def test_links_between_pages_lead_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {"", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)}
+
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, file, anchor)
+
+
+def test_the_documented_queries(demo):
     # The demo trains nothing, so test_train.py, test_adapt.py and test_classify.py run the others.
     elsewhere = re.compile(f"FROM training|{OF_BOXES.pattern}|{OF_CLASSES.pattern}")
     queries = [query for query in documented_queries() if not elsewhere.search(query)]
     assert len(queries) > 10
     for query in queries + [file.read_text() for file in PROJECT.glob("sql/examples/*.sql")]:
-        assert lake.sql(query), query
+        assert demo.sql(query), query

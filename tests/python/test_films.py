@@ -6,7 +6,9 @@ import struct
 import subprocess
 
 import cameras
+import framelake
 import numpy as np
+import pyarrow.parquet
 import pytest
 import tifffile
 from harness import noise
@@ -85,8 +87,9 @@ def test_other_cameras_files_are_right_or_refused(lake, data):
             sums = lake.values(SUMS.format(file.stem))
             assert len(sums) == int(row["frames"]), row
             assert sums[0] == approx(int(row["first_frame_sum"]), rel=2e-3 if file.suffix == ".jpg" else 0), row
-    tiled_lzw = {"shapes_lzw_tiled.tif", "shapes_tiled_multi.tif"}
-    assert refused == {"sample_norpix6.seq", "shapes_lzw_12bps.tif", "multi-channel.ome.tif", *tiled_lzw}
+    # Its pages are channels and not frames, and it has negative values.
+    assert refused == {"multi-channel.ome.tif"}
+    assert lake.value("SELECT fps FROM videos WHERE video = 'sample_norpix6'") == approx(30, rel=0.03)
 
 
 @pytest.mark.parametrize(("bits", "packed"), [(8, False), (12, False), (14, False), (12, True)])
@@ -158,6 +161,63 @@ def test_tiff_stacks(lake, options):
     lake.run("ingest", "a.tif")
     assert np.array_equal(lake.pictures("image", "a"), frames)
     assert lake.rows("SELECT DISTINCT fps, time_s FROM frames JOIN videos USING (video)") == [(None, None)]
+
+
+@pytest.mark.parametrize(
+    ("channels", "bits", "options"),
+    [
+        *((1, bits, dict(bitspersample=bits, rowsperstrip=7)) for bits in [2, 4, 10, 12, 14]),
+        *((3, 16, dict(compression=name, predictor=True, tile=(16, 32))) for name in ["lzw", "zlib", "zstd"]),
+        (1, 8, dict(compression="packbits", rowsperstrip=3)),
+        (1, 16, dict(compression="lzw", predictor=True, byteorder=">")),
+        (1, 8, dict(photometric="palette", colormap=np.tile(np.arange(256, dtype="u2")[::-1] << 8, (3, 1)))),
+        (2, 16, dict(extrasamples=["unassalpha"])),
+        (4, 8, dict(tile=(64, 16))),
+        (3, 16, dict(planarconfig="separate", rowsperstrip=8)),
+        (4, 8, dict(planarconfig="separate", tile=(16, 16), compression="lzw", predictor=True)),
+    ],
+)
+def test_tiff_layouts(lake, channels, bits, options):
+    frames = noise((2, 21, 45, channels), bits)
+    frames[:, 5:12] = 1
+    stored = np.moveaxis(frames, 3, 1) if "planarconfig" in options else frames.squeeze()
+    tifffile.imwrite(
+        lake.folder / "a.tif", stored, **dict(photometric="rgb" if channels > 2 else "minisblack") | options
+    )
+    lake.run("ingest", "a.tif")
+    assert lake.value("SELECT bit_depth FROM videos") == bits
+    lake.run("sql", "SELECT image FROM frames ORDER BY frame", "--output=out.parquet")
+    found = [framelake.array(cell) for cell in pyarrow.parquet.read_table(lake.folder / "out.parquet")["image"]]
+    assert np.array_equal(found, frames[..., :3] if channels > 2 else frames[..., 0])
+
+
+def test_a_tiff_of_jpegs_or_of_signed_counts(lake):
+    smooth = np.add.outer(np.arange(32), np.arange(48)).astype(np.uint8)
+    tifffile.imwrite(lake.folder / "jpeg.tif", smooth, compression="jpeg")
+    for name, pixels in dict(signed=np.int16(smooth), negative=np.int16(smooth) - 1, float=np.float32(smooth)).items():
+        tifffile.imwrite(lake.folder / f"{name}.tif", pixels)
+    message = lake.refuse("ingest", "jpeg.tif", "signed.tif", "negative.tif", "float.tif")
+    assert "negative.tif: it has negative values" in message and "float.tif: its samples are floating" in message
+    assert np.array_equal(lake.pictures("image", "signed")[0], smooth)
+    assert lake.pictures("image", "jpeg")[0] == approx(smooth, abs=2)
+
+
+@pytest.mark.parametrize(("shape", "bits", "version"), [((), 8, 3), ((), 12, 5), ((3,), 8, 5)])
+def test_norpix_layouts_and_times(lake, shape, bits, version):
+    frames = noise((5, 4, 6, *shape), bits)
+    cameras.norpix(lake.folder / "a.SEQ", frames, bits, version, [0, 4000, 8000, 16000, 20000])
+    lake.run("ingest", "a.SEQ")
+    assert np.array_equal(lake.pictures("image", "a"), frames)
+    assert lake.rows("SELECT bit_depth, fps FROM videos") == [(bits, approx(250))]
+    assert lake.values("SELECT tick FROM frames ORDER BY frame") == [0, 1, 2, 4, 5]
+
+
+def test_a_norpix_film_that_is_cut_short_or_has_no_clock(lake):
+    path = lake.folder / "a.seq"
+    cameras.norpix(path, noise((3, 4, 6)), times_us=[0, 0, 0])
+    assert "needs --fps" in lake.run("ingest", path).stderr and lake.value("SELECT fps FROM videos") is None
+    path.write_bytes(path.read_bytes()[:-20])
+    assert "it has 2 of its 3 frames" in lake.refuse("ingest", path)
 
 
 @pytest.mark.parametrize("options", [dict(imagej=True), dict(ome=True), {}])

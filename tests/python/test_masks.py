@@ -113,7 +113,9 @@ def test_an_editors_mask_is_read_by_its_look_or_refused(ready):
 
 def test_classes_are_not_taken_for_instances(ready):
     (ready.folder / "in.csv").write_text("video,frame,ClassId,EncodedPixels\n=shot,0,1,1 2\n=shot,0,2,5 2\n")
-    assert "line 3: the file has several classes" in ready.refuse("import", "truth", "in.csv", "--format", "rle-csv")
+    ready.run("import", "truth", "in.csv", "--format", "rle-csv")
+    parts = ready.values("SELECT unnest(truth['parts']) FROM frames")
+    assert [(part["class"], part["instance"]) for part in parts] == [(1, None), (2, None)]
 
 
 def test_kaggle_rows_decode_to_their_label_images(lake, data):

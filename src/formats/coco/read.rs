@@ -242,7 +242,7 @@ impl Outline {
                 return Ok(Some(match counts {
                     Counts::Compressed(text) => Dialect::Coco.decode(text, width, height)?,
                     Counts::Plain(counts) => {
-                        Runs::from_counts(counts.iter().copied(), width * height)?.transposed(height, width)
+                        Runs::from_columns(&Runs::from_counts(counts.iter().copied(), width * height)?, width, height)?
                     }
                 }));
             }

@@ -2,7 +2,7 @@
 
 use super::packing::Packing;
 use super::timing::always_increase;
-use super::{Clock, Film, Frame, Stamp};
+use super::{Clock, Film, Frame, Stamp, check_length};
 use crate::image::{Image, Shape};
 use anyhow::{Context, Result, bail, ensure};
 use std::fs::File;
@@ -173,6 +173,7 @@ pub(super) fn open(path: &Path) -> Result<Film> {
         Layout::new(&reader.read("its bitmap header", header.u32(at::BITMAP).into(), at::BITMAP_SIZE)?, &setup)?;
 
     let count = header.u32(at::IMAGE_COUNT) as usize;
+    check_length(count as u64)?;
     let table_at = u64::from(header.u32(at::IMAGE_TABLE));
     let table = reader.read("the end of its frame table", table_at, 8 * count)?;
     let block = |kind, bytes_each| reader.block(kind, bytes_each * count, setup_at + setup.0.len() as u64, table_at);

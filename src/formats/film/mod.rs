@@ -5,12 +5,12 @@ pub mod cine_writer;
 mod ffmpeg;
 mod guess;
 mod librir;
+mod norpix;
 mod numbering;
 mod packing;
 pub mod pcr;
 mod photron;
 mod search;
-mod stack;
 mod still;
 mod tiff;
 mod timing;
@@ -20,9 +20,17 @@ pub use search::{Found, among, search};
 pub use timing::{Clock, Timing};
 
 use crate::image::Image;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
+
+/// The most frames in one film. Their times are held in memory.
+const MAX_FRAMES: u64 = 10_000_000;
+
+pub fn check_length(frames: u64) -> Result<()> {
+    ensure!(frames <= MAX_FRAMES, "it has or states {frames} frames, and the limit is {MAX_FRAMES}: save it in parts");
+    Ok(())
+}
 
 /// What is known of a frame besides its pixels. The lake stores it as it is.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -61,6 +69,7 @@ pub enum Source {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Cine,
+    Norpix,
     Pcr,
     Photron,
     PhotronHeader,
@@ -73,6 +82,7 @@ impl Kind {
     fn of(path: &Path) -> Option<Self> {
         Some(match super::extension(path).as_str() {
             "cine" => Self::Cine,
+            "seq" => Self::Norpix,
             "pcr" => Self::Pcr,
             "mraw" => Self::Photron,
             "cih" | "cihx" => Self::PhotronHeader,
@@ -121,13 +131,14 @@ impl Source {
             Self::Sequence(files) => Ok(sequence(files.clone())),
             Self::File(path) => match Kind::of(path) {
                 Some(Kind::Cine) => cine::open(path),
+                Some(Kind::Norpix) => norpix::open(path),
                 Some(Kind::Pcr) => pcr::open(path),
                 Some(Kind::Photron | Kind::PhotronHeader) => photron::open(path),
                 Some(Kind::Video) => ffmpeg::open(path),
                 Some(Kind::Tiff) if tiff::has_several_frames(path) => tiff::open(path),
                 Some(Kind::Tiff | Kind::Still) => Ok(Film::untimed([read_single(path, Stamp::default())].into_iter())),
                 None => bail!(
-                    "not a known kind of film: framelake reads cine, mraw, PCR, TIFF, PNG, BMP, JPEG, PGM and ordinary video"
+                    "not a known kind of film: framelake reads cine, mraw, Norpix seq, PCR, TIFF, PNG, BMP, JPEG, PGM and ordinary video"
                 ),
             },
         }

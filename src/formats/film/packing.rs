@@ -11,6 +11,8 @@ pub enum Packing {
     Packed12,
     /// Four nonlinear codes in five bytes, most significant bit first, which stand for 12 bits.
     Packed10,
+    /// Samples of any number of bits up to 16, most significant bit first.
+    Bits(u8),
 }
 
 impl Packing {
@@ -20,6 +22,7 @@ impl Packing {
             Self::LittleEndian16 | Self::BigEndian16 => 16,
             Self::Packed12 => 12,
             Self::Packed10 => 10,
+            Self::Bits(bits) => bits.into(),
         };
         (samples * bits).div_ceil(8)
     }
@@ -31,6 +34,13 @@ impl Packing {
             Self::LittleEndian16 => bytes.as_chunks().0.iter().map(|&pair| u16::from_le_bytes(pair)).collect(),
             Self::BigEndian16 => bytes.as_chunks().0.iter().map(|&pair| u16::from_be_bytes(pair)).collect(),
             Self::Packed12 => fields::<12>(bytes).collect(),
+            Self::Bits(bits) => {
+                let (bits, byte) = (usize::from(bits), |at: usize| bytes.get(at).copied().unwrap_or(0));
+                let word = |at: usize| u32::from_be_bytes([byte(at), byte(at + 1), byte(at + 2), 0]);
+                (0..bytes.len() * 8 / bits)
+                    .map(|i| (word(i * bits / 8) << (i * bits % 8) >> (32 - bits)) as u16)
+                    .collect()
+            }
             Self::Packed10 => {
                 let linear = &*P10_TO_LINEAR;
                 fields::<10>(bytes).map(|code| linear[usize::from(code)]).collect()

@@ -4,7 +4,7 @@
 
 use super::packing::Packing;
 use super::timing::always_increase;
-use super::{Clock, Film, Frame, Stamp, librir};
+use super::{Clock, Film, Frame, Stamp, check_length, librir};
 use crate::image::{Image, Shape};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
@@ -45,6 +45,7 @@ pub fn open(path: &Path) -> Result<Film> {
     );
     let body = (file.metadata()?.len() - HEADER as u64).saturating_sub(librir::trailer_bytes(&file)?.unwrap_or(0));
     let count = body / frame_bytes as u64;
+    check_length(count)?;
     ensure!(body % frame_bytes as u64 == 0, "it is cut short: it ends in the middle of frame {count}");
     ensure!(count >= number(FRAMES).max(1).into(), "it is cut short: it has {count} of its {} frames", number(FRAMES));
 

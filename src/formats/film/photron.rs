@@ -1,7 +1,7 @@
 //! Photron films: bare frames in a `.mraw`, described by a `.cihx` (XML) or `.cih` (text) beside it.
 
 use super::packing::Packing;
-use super::{Clock, Film, Frame, Stamp};
+use super::{Clock, Film, Frame, Stamp, check_length};
 use crate::formats::extension;
 use crate::image::{Image, Shape};
 use anyhow::{Context, Result, bail, ensure};
@@ -111,6 +111,7 @@ pub fn open(path: &Path) -> Result<Film> {
     let shift = if header.says("EffectiveBit Side", "higher") { stored_bits - bit_depth } else { 0 };
 
     let count: u32 = header.number("Total Frame")?;
+    check_length(count.into())?;
     let frame_bytes = packing.bytes(shape.samples());
     let (size, expected) = (file.metadata()?.len(), u64::from(count) * frame_bytes as u64);
     ensure!(size == expected, "the .mraw has {size} bytes, but the header's {count} frames of {shape} need {expected}");

@@ -1,11 +1,12 @@
 //! PNG, BMP, JPEG and PGM files, with their values as stored. Alpha is left out.
 
+use crate::formats::check_room;
 use crate::image::{Image, Shape};
 use anyhow::Result;
 use image::codecs::bmp::BmpDecoder;
 use image::codecs::png::PngDecoder;
 use image::codecs::pnm::PnmDecoder;
-use image::{DynamicImage, ImageFormat, ImageReader};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 use std::io::Cursor;
 use std::path::Path;
 
@@ -15,7 +16,11 @@ pub fn read(path: &Path) -> Result<Image> {
     // The decoder fills in what a cut-off JPEG lacks. Coded data never holds either marker.
     let last = |marker: u8| bytes.windows(2).rposition(|pair| pair == [0xFF, marker]);
     anyhow::ensure!(format != ImageFormat::Jpeg || last(END_OF_IMAGE) > last(START_OF_SCAN), "the file is cut short");
-    let image = to_image(&ImageReader::with_format(Cursor::new(&bytes), format).decode()?)?;
+    let decoder = ImageReader::with_format(Cursor::new(&bytes), format).into_decoder()?;
+    let (width, height) = decoder.dimensions();
+    Shape::new(width, height, if decoder.color_type().has_color() { 3 } else { 1 }, 8)?;
+    check_room(decoder.total_bytes() as usize)?;
+    let image = to_image(&DynamicImage::from_decoder(decoder)?)?;
     anyhow::ensure!(
         !holds_more(&bytes, format, &image)?,
         "it holds several images: save them as a TIFF stack, or as a file each"

@@ -11,8 +11,8 @@ pub struct Stack {
 }
 
 impl Stack {
-    /// `channels` is the number of samples in one page's pixel.
-    pub fn describe(description: &str, channels: u64) -> Self {
+    /// `channels` is the number of samples in one page's pixel, which with `in_planes` come before its rows.
+    pub fn describe(description: &str, channels: u64, in_planes: bool) -> Self {
         let several = |sizes: &[u64]| sizes.iter().filter(|&&size| size > 1).count() > 1;
         if description.starts_with("ImageJ") {
             let count = |key: &str| {
@@ -41,8 +41,9 @@ impl Stack {
             shape: Vec<u64>,
         }
         let mut shape = serde_json::from_str::<Shaped>(description).map(|shaped| shaped.shape).unwrap_or_default();
-        shape.pop_if(|&mut last| last == channels);
+        shape.pop_if(|&mut last| last == channels && !in_planes);
         shape.truncate(shape.len().saturating_sub(2));
+        shape.pop_if(|&mut last| last == channels && in_planes);
         Self { frames: shape.iter().copied().max().unwrap_or(0), interleaved: several(&shape) }
     }
 }

@@ -1,0 +1,69 @@
+"""A lake in a notebook: a query's result as an Arrow table, and an image or a mask as a NumPy array."""
+
+import shutil
+import subprocess
+import sysconfig
+import tempfile
+import warnings
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+__all__ = ["Error", "array", "sql"]
+
+
+class Error(Exception):
+    """What the program said when it failed."""
+
+
+def sql(query: str, lake: str | PathLike[str] | None = None, cluster: str | None = None, at: int | None = None) -> Any:
+    """The rows of one query, as a `pyarrow.Table`. The options are those of `framelake sql`."""
+    # A notebook's kernel need not have its own environment on the PATH.
+    program = shutil.which("framelake", path=sysconfig.get_path("scripts")) or "framelake"
+    given = {"lake": lake, "cluster": cluster, "at": at}
+    options = [f"--{name}={value}" for name, value in given.items() if value is not None]
+    with tempfile.TemporaryDirectory() as folder:
+        result = Path(folder, "result.arrow")
+        command = [program, "sql", f"--output={result}", *options]
+        done = subprocess.run(command, input=query, capture_output=True, encoding="utf-8")
+        if done.returncode != 0:
+            raise Error(done.stderr.strip())
+        for line in done.stderr.splitlines():
+            if line.lstrip().startswith("WARN"):
+                warnings.warn(line.lstrip().removeprefix("WARN").strip(), stacklevel=2)
+        with pa.OSFile(str(result)) as file:
+            return pa.ipc.open_file(file).read_all()
+
+
+def array(cell: Any, numbers: Literal["class", "instance"] | None = None) -> NDArray[Any]:
+    """An image's stored counts, or a mask's pixels as booleans. The cell may come from Arrow, pandas or Polars.
+
+    With `numbers`, a mask gives each pixel's class or instance, and 0 for the background. Of parts that overlap, the
+    later shows.
+    """
+    cell = cell.as_py() if isinstance(cell, pa.Scalar) else cell
+    if not isinstance(cell, dict) or not ("parts" in cell or "encoding" in cell):
+        raise TypeError("this is no image or mask. A frame with no label has None")
+    return _mask(cell, numbers) if "parts" in cell else _image(cell)
+
+
+def _image(cell: dict[str, Any]) -> NDArray[Any]:
+    kind, size = np.dtype(cell["sample_type"]), [int(cell[key]) for key in ["height", "width", "channels"]]
+    data = pa.decompress(cell["data"], kind.itemsize * int(np.prod(size)), "zstd")
+    planes = np.frombuffer(data, np.uint8).reshape(kind.itemsize, *size)
+    pixels = np.stack(list(planes), -1).view(kind.newbyteorder("<"))[..., 0]
+    return pixels[..., 0] if size[2] == 1 else pixels
+
+
+def _mask(cell: dict[str, Any], numbers: str | None) -> NDArray[Any]:
+    pixels = np.zeros((int(cell["height"]), int(cell["width"])), np.int32 if numbers else bool)
+    for part in cell["parts"]:
+        inside = np.repeat(np.arange(len(part["counts"])) % 2 == 1, np.asarray(part["counts"], np.int64))
+        if numbers and part[numbers] is None and inside.any():
+            raise ValueError(f"the mask has pixels with no {numbers}")
+        pixels[inside.reshape(pixels.shape)] = (part[numbers] or 0) if numbers else True
+    return pixels

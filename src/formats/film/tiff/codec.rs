@@ -1,0 +1,53 @@
+//! The lossless compressions of a TIFF's strips and tiles.
+
+use anyhow::{Result, bail};
+use std::io::Read;
+use tiff::tags::CompressionMethod;
+
+/// A code of 12 bits stands for at most 4,096 bytes.
+const LZW_GAIN: usize = 4096;
+
+/// Up to `wanted` bytes. Memory follows what the data holds, and not what a header claims.
+pub fn decompress(method: CompressionMethod, data: Vec<u8>, wanted: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    match method {
+        CompressionMethod::None => bytes = data,
+        CompressionMethod::LZW => bytes = lzw(&data, wanted)?,
+        CompressionMethod::PackBits => bytes = pack_bits(&data, wanted),
+        CompressionMethod::Deflate | CompressionMethod::OldDeflate => {
+            flate2::read::ZlibDecoder::new(&data[..]).take(wanted as u64).read_to_end(&mut bytes)?;
+        }
+        CompressionMethod::ZSTD => {
+            zstd::Decoder::new(&data[..])?.take(wanted as u64).read_to_end(&mut bytes)?;
+        }
+        other => bail!("its compression, {other:?}, is not supported: save it with none, LZW or Deflate"),
+    }
+    bytes.truncate(wanted);
+    Ok(bytes)
+}
+
+fn lzw(mut data: &[u8], wanted: usize) -> Result<Vec<u8>> {
+    let mut decoder = weezl::decode::Decoder::with_tiff_size_switch(weezl::BitOrder::Msb, 8);
+    let (mut bytes, mut filled) = (vec![0; wanted.min(data.len() * LZW_GAIN)], 0);
+    while filled < bytes.len() {
+        let step = decoder.decode_bytes(data, &mut bytes[filled..]);
+        (data, filled) = (&data[step.consumed_in..], filled + step.consumed_out);
+        if filled < bytes.len() && !matches!(step.status?, weezl::LzwStatus::Ok) {
+            break;
+        }
+    }
+    bytes.truncate(filled);
+    Ok(bytes)
+}
+
+fn pack_bits(data: &[u8], wanted: usize) -> Vec<u8> {
+    let (mut data, mut bytes) = (data.iter().copied(), Vec::new());
+    while let Some(header) = data.next().filter(|_| bytes.len() < wanted) {
+        match header {
+            ..128 => bytes.extend(data.by_ref().take(usize::from(header) + 1)),
+            128 => {}
+            _ => bytes.extend(data.next().into_iter().cycle().take(257 - usize::from(header))),
+        }
+    }
+    bytes
+}

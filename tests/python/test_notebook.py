@@ -1,0 +1,111 @@
+"""The wheel's Python module, and what else a newcomer meets first."""
+
+import os
+import shutil
+import subprocess
+import tomllib
+from pathlib import Path
+
+import framelake
+import layers
+import numpy as np
+import onnxruntime
+import polars
+import pytest
+from harness import BINARY, BUILTIN_CARD, PROJECT, noise
+from PIL import Image
+
+WAYS = {"arrow": lambda table: table, "pandas": lambda table: table.to_pandas(), "polars": polars.from_arrow}
+
+
+@pytest.fixture(autouse=True)
+def on_the_path(monkeypatch):
+    monkeypatch.setenv("PATH", f"{BINARY.parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.delenv("FRAMELAKE_CLUSTER", raising=False)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_images_and_masks_become_arrays(lake, way):
+    films = dict(a=noise((2, 5, 7), 16), b=noise((2, 5, 7, 3), 8), c=noise((2, 5, 7, 3), 16))
+    for name, film in films.items():
+        lake.ingest_array(name, film)
+    numbers = noise((5, 7), 2)
+    (lake.folder / "truth/a").mkdir(parents=True)
+    Image.fromarray(numbers).save(lake.folder / "truth/a/000001.png")
+    lake.run("import", "truth", "truth", "--classes")
+    rows = WAYS[way](framelake.sql("SELECT image, truth FROM frames ORDER BY video, frame", lake.path))
+    for row, frame in enumerate(frame for film in films.values() for frame in film):
+        pixels = framelake.array(rows["image"][row])
+        assert pixels.dtype == frame.dtype and np.array_equal(pixels, frame)
+    assert np.array_equal(framelake.array(rows["truth"][1]), numbers > 0)
+    assert np.array_equal(framelake.array(rows["truth"][1], "class"), numbers)
+    with pytest.raises(ValueError, match="no instance"):
+        framelake.array(rows["truth"][1], "instance")
+    with pytest.raises(TypeError, match="no image or mask"):
+        framelake.array(rows["truth"][0])
+
+
+def test_errors_warnings_and_versions_reach_the_notebook(lake):
+    lake.ingest_array("a", noise((2, 5, 7)))
+    lake.run("label", "mask", "threshold(image, 'above', 4000)")
+    lake.ingest_array("b", noise((2, 5, 7), seed=1))
+    assert framelake.sql("-- é\nSELECT video FROM videos", lake.path, at=1).to_pydict() == {"video": ["a"]}
+    with pytest.raises(framelake.Error, match="vidoe"):
+        framelake.sql("SELECT vidoe FROM videos", lake.path)
+    with pytest.warns(UserWarning, match="mask"):
+        framelake.sql("SELECT count(*) FROM tracks", lake.path)
+
+
+def test_a_mistyped_name_gets_a_suggestion(lake):
+    lake.ingest_array("shot_0441", noise((2, 5, 7)))
+    lake.run("model", "add", "plume", BUILTIN_CARD)
+    lake.run("label", "bright", "threshold(image, 'above', 4000)")
+    for meant, *command in [
+        ("plume", "label", "mask", "segment('Plum', image)"),
+        ("plume", "remove", "model", "plmue"),
+        ("bright", "export", "brihgt", "out", "--format=png"),
+        ("bright", "sql", "SELECT * FROM regions('brigt')"),
+        ("frames.bright", "sql", "SELECT brigt FROM frames"),
+        ("shot_0441", "remove", "video", "shot_441"),
+        ("shot_0441", "export", "image", "out", "--format=png", "--where", "video = 'shot0441'"),
+    ]:
+        assert f"Did you mean '{meant}'?" in lake.refuse(*command)
+    assert "Did you mean" not in lake.refuse("remove", "video", "other")
+
+
+def test_bash_completes_commands_and_options(lake):
+    ask = 'COMP_WORDS=(framelake ingest --sh); COMP_CWORD=2; _framelake framelake --sh ingest; echo "${COMPREPLY[@]}"'
+    script = f"{lake.run('completions', 'bash').stdout}\n{ask}"
+    assert subprocess.check_output(["bash"], input=script, text=True) == "--sheet\n"
+
+
+def test_an_installed_program_finds_the_onnx_runtime_beside_it(lake):
+    packages = lake.folder / "environment/lib/python3.11/site-packages"
+    packages.mkdir(parents=True)
+    (packages / "onnxruntime").symlink_to(Path(onnxruntime.__file__).parent)
+    (lake.folder / "environment/bin").mkdir()
+    program = shutil.copy(BINARY, lake.folder / "environment/bin")
+    assert str(packages) in subprocess.check_output([program, "doctor"], cwd=lake.folder, env={}, text=True)
+    os.remove(program)
+
+
+def test_the_train_extra_has_what_the_training_package_needs():
+    wheel, alone = (
+        tomllib.loads((PROJECT / path / "pyproject.toml").read_text())["project"] for path in [".", "jobs/train"]
+    )
+    assert {*wheel["dependencies"], *wheel["optional-dependencies"]["train"]} == set(alone["dependencies"])
+
+
+def test_the_check_of_layers_finds_an_import_that_points_up_or_sideways(tmp_path):
+    files = {
+        "lib.rs": "pub mod top;\n\npub mod left;\npub mod right;\n\npub mod low;\n",
+        "top.rs": "use crate::{left, low::top};",
+        "left/mod.rs": "use super::right::Thing;",
+        "left/inner.rs": "use super::top;\nuse crate::left::top;",
+        "low.rs": "use crate::{left::Thing, top};",
+    }
+    (tmp_path / "left").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    found = [tuple(fault.split("`")[1::2]) for fault in layers.faults(tmp_path)]
+    assert found == [("left", "right"), ("low", "left"), ("low", "top")]
