@@ -80,16 +80,16 @@ def train(studio: Studio, seed: int) -> None:
 
 def compare(studio: Studio) -> bool:
     on_b = {}
-    print(f"{'mAP':<24}{'on A':>8}{'on B':>8}{'minutes':>10}")
+    print(f"{'':<24}{'mAP on A':>10}{'on B':>8}{'AP50':>8}{'AP75':>8}{'sure AP50':>11}{'minutes':>10}")
     for name in (name for chain in CHAINS for name in chain):
         studio.run("label", name, f"detect('{name}', image)", "--where", TEST)
         a, b = studio.rows(
-            f"""SELECT coco_eval(truth, "{name}")['ap'] AS ap FROM frames JOIN videos USING (video)
-            WHERE frames.{TEST} GROUP BY campaign ORDER BY campaign"""
+            f"""SELECT coco_eval(truth, "{name}") AS found, coco_eval(truth, boxes_above("{name}", 0.9))['ap50'] AS sure
+            FROM frames JOIN videos USING (video) WHERE frames.{TEST} GROUP BY campaign ORDER BY campaign"""
         )
         (run,) = studio.rows(f"SELECT seconds FROM trainings WHERE model = '{name}'")
-        on_b[name] = b["ap"]
-        print(f"{name:<24}{a['ap']:>8.3f}{b['ap']:>8.3f}{run['seconds'] / 60:>10.1f}")
+        on_b[name], scores = b["found"]["ap"], "".join(f"{b['found'][key]:>8.3f}" for key in ["ap", "ap50", "ap75"])
+        print(f"{name:<24}{a['found']['ap']:>10.3f}{scores}{b['sure']:>11.3f}{run['seconds'] / 60:>10.1f}")
     gains = {name: 100 * (on_b[name] - on_b["fine-tuned"]) for name in ["method 1", "method 2"]}
     return all([at_least(f"{name} over fine-tuning, points on B", gain, 3) for name, gain in gains.items()])
 

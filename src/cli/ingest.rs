@@ -1,5 +1,6 @@
 use super::{Global, console, positive};
 use crate::formats::film;
+use crate::job::{self, Job, Mode, Setting, Status};
 use crate::lake::entries::Video;
 use crate::lake::listing;
 use crate::transfer::annotate::annotate;
@@ -8,10 +9,11 @@ use crate::transfer::settings::{Entry, read_sheet};
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::time::Duration;
 
 #[derive(clap::Args)]
 pub struct Ingest {
-    /// Films, folders of numbered images, or whole trees
+    /// Films, folders of numbered images, or whole trees, which may be s3://bucket/prefix
     #[arg(required = true)]
     paths: Vec<PathBuf>,
     /// Make each image a video of one frame
@@ -33,6 +35,9 @@ pub struct Ingest {
 
 impl Ingest {
     pub async fn run(self, global: &Global) -> Result<()> {
+        if self.paths.iter().any(|path| path.starts_with("s3:")) {
+            return self.run_as_job(global).await;
+        }
         let entries = self.sheet.as_deref().map(read_sheet).transpose()?;
         let found = film::search(&self.paths, self.stills);
         found.failures.iter().for_each(console::report);
@@ -61,6 +66,31 @@ impl Ingest {
             }
         }
         ensure!(failed == 0, "{failed} of {total} could not be ingested");
+        Ok(())
+    }
+
+    /// A job fetches a bucket's files in lots that fit on the disk, and skips those that the lake has.
+    async fn run_as_job(self, global: &Global) -> Result<()> {
+        let location = |path: &PathBuf| {
+            let whole = if path.starts_with("s3:") { path.clone() } else { std::path::absolute(path)? };
+            anyhow::Ok(whole.to_string_lossy().into_owned())
+        };
+        let step = |path: &PathBuf| {
+            anyhow::Ok(job::Ingest {
+                from: location(path)?,
+                campaign: self.campaign.clone(),
+                fps: self.fps,
+                mm_per_px: self.mm_per_px,
+                sheet: self.sheet.as_ref().map(location).transpose()?,
+                stills: self.stills,
+                settle: Duration::ZERO,
+            })
+        };
+        let job = Job { ingest: self.paths.iter().map(step).collect::<Result<_>>()?, ..Job::default() };
+        let setting = Setting { mode: Mode::Real, cluster: None, patience: global.wait, progress: &console::progress };
+        let summary = job::run(&job, global.snapshot_to_extend().await?, &setting).await?;
+        console::print(&summary)?;
+        ensure!(summary.status == Status::Ok, summary.error.unwrap_or("not all could be ingested".into()));
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ mod place;
 mod results;
 mod summary;
 
-pub use file::Job;
+pub use file::{Ingest, Job};
 pub use summary::{Status, Summary};
 
 use crate::engine::label::{Outcome, Request};

@@ -4,6 +4,7 @@ import json
 
 import cameras
 import pytest
+import servers
 from harness import noise
 from PIL import Image
 
@@ -29,6 +30,27 @@ def test_a_tree_is_named_by_its_paths(lake):
     videos = {"side/7": 2, "side/7/dark": 1, "both/cam1": 2, "both/cam2": 2, "top/1314": 3, "top/é 1": 2}
     assert dict(lake.rows("SELECT video, frames FROM videos WHERE campaign = '2026'")) == videos
     assert not [path for path in lake.path.rglob("*") if "1314." in path.name or "side" in path.name]
+
+
+def test_a_tree_in_a_bucket_gives_what_it_gives_on_disk(lake, minio_program):
+    tree = lake.folder / "archive"
+    for number in (1, 2, 5):
+        picture(tree / f"side view/0441/Img {number}.PNG", number)
+    (tree / "top é").mkdir()
+    cameras.cine(tree / "top é/0441.CINE", noise((3, 4, 4)))
+    (tree / "Thumbs.db").write_text("stray")
+    (lake.folder / "shots.csv").write_text("video;fps;mm_per_px\nside view/0441;100;0,2\ntop é/0441;;0,3\n")
+    with servers.Minio(minio_program, lake.folder) as store:
+        for file in filter(lambda path: path.is_file(), tree.rglob("*")):
+            store.client("s3").upload_file(file, "bucket", str(file.relative_to(lake.folder)))
+        lake.run("ingest", "s3://bucket/archive", "--sheet=shots.csv", env=store.variables)
+        store.client("s3").put_object(Bucket="bucket", Key="archive/bad.cine", Body=b"CI")
+        failed = lake.attempt("ingest", "s3://bucket/archive", env=store.variables)
+        assert failed.returncode == 1 and "s3://bucket/archive/bad.cine" in failed.stdout
+    lake.run("ingest", tree, "--sheet=shots.csv", "--lake=local")
+    query = "SELECT video, time_s, mm_per_px, image_stats(image) FROM frames JOIN videos USING (video) ORDER BY 1, 2"
+    assert lake.rows(query) == lake.rows(query, "--lake=local")
+    assert [row[1:3] for row in lake.rows(query)[:3]] == [(0, 0.2), (0.01, 0.2), (0.04, 0.2)]
 
 
 def test_stills_are_videos_of_one_frame(lake):

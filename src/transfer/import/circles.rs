@@ -3,13 +3,10 @@
 use super::Label;
 use crate::formats::circle_csv::{self, Row, Scale};
 use crate::formats::{extension, tree};
-use crate::lake::cells::circles;
 use crate::lake::entries::Video;
 use crate::mask::circles::Circle;
 use crate::transfer::matching::{FrameId, Frames, by_frame};
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use arrow::array::{Array, ArrayRef};
-use arrow::datatypes::DataType;
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -79,22 +76,6 @@ fn in_pixels(rows: &[Row], video: &Video, mm_per_px: Option<f64>) -> Result<Circ
 
 impl Label for Circles {
     type Cell = Vec<Circle>;
-
-    fn data_type() -> DataType {
-        circles::data_type()
-    }
-
-    fn get(array: &dyn Array, row: usize) -> Result<Option<Vec<Circle>>> {
-        circles::get(array, row)
-    }
-
-    fn to_array(cells: &[Option<Vec<Circle>>]) -> Result<ArrayRef> {
-        circles::to_array(cells)
-    }
-
-    fn has_instances(_: &Vec<Circle>) -> bool {
-        false
-    }
 
     fn decode(&self, _: &Video) -> Result<Vec<Circle>> {
         Ok(self.0.clone())

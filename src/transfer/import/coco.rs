@@ -4,13 +4,10 @@ use super::Label;
 use crate::boxes::Detection;
 use crate::formats::classes::Classes;
 use crate::formats::coco::{Dataset, Picture};
-use crate::lake::cells::{boxes, mask};
 use crate::lake::entries::Video;
 use crate::mask::{Mask, Part, Runs};
 use crate::transfer::matching::{FrameId, Frames, Naming};
 use anyhow::{Context, Result, bail, ensure};
-use arrow::array::{Array, ArrayRef};
-use arrow::datatypes::DataType;
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -80,22 +77,6 @@ impl Boxes {
 impl Label for Boxes {
     type Cell = Vec<Detection>;
 
-    fn data_type() -> DataType {
-        boxes::data_type()
-    }
-
-    fn get(array: &dyn Array, row: usize) -> Result<Option<Self::Cell>> {
-        boxes::get(array, row)
-    }
-
-    fn to_array(cells: &[Option<Self::Cell>]) -> Result<ArrayRef> {
-        Ok(boxes::to_array(cells))
-    }
-
-    fn has_instances(cell: &Self::Cell) -> bool {
-        !cell.is_empty()
-    }
-
     fn decode(&self, video: &Video) -> Result<Self::Cell> {
         if let Some(other) = self.pictures.get(1) {
             bail!("{}: it is the same frame as '{}'", self.place(), other.file_name);
@@ -106,26 +87,6 @@ impl Label for Boxes {
 
 impl Label for AsMask {
     type Cell = Mask;
-
-    fn data_type() -> DataType {
-        mask::data_type()
-    }
-
-    fn get(array: &dyn Array, row: usize) -> Result<Option<Mask>> {
-        mask::get(array, row)
-    }
-
-    fn to_array(cells: &[Option<Mask>]) -> Result<ArrayRef> {
-        Ok(mask::to_array(cells))
-    }
-
-    fn has_instances(cell: &Mask) -> bool {
-        cell.has_instances()
-    }
-
-    fn is_classified(mask: &Mask) -> Option<bool> {
-        mask.is_classified()
-    }
 
     fn decode(&self, video: &Video) -> Result<Mask> {
         let (Self(source, classes), mut parts) = (self, BTreeMap::<_, Vec<_>>::new());

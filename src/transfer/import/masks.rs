@@ -5,14 +5,11 @@ use crate::formats::classes::Classes;
 use crate::formats::rle_csv::{self, Row};
 use crate::formats::tree::{self, relative_name};
 use crate::formats::{extension, picture};
-use crate::lake::cells::mask;
 use crate::lake::entries::Video;
 use crate::mask::dialect::Dialect;
 use crate::mask::{Mask, Part};
 use crate::transfer::matching::{FrameId, Frames, Naming, by_frame};
 use anyhow::{Context, Result, ensure};
-use arrow::array::{Array, ArrayRef};
-use arrow::datatypes::DataType;
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -79,26 +76,6 @@ pub fn find_rows(
 
 impl Label for Masks {
     type Cell = Mask;
-
-    fn data_type() -> DataType {
-        mask::data_type()
-    }
-
-    fn get(array: &dyn Array, row: usize) -> Result<Option<Mask>> {
-        mask::get(array, row)
-    }
-
-    fn to_array(cells: &[Option<Mask>]) -> Result<ArrayRef> {
-        Ok(mask::to_array(cells))
-    }
-
-    fn has_instances(cell: &Mask) -> bool {
-        cell.has_instances()
-    }
-
-    fn is_classified(mask: &Mask) -> Option<bool> {
-        mask.is_classified()
-    }
 
     fn decode(&self, video: &Video) -> Result<Mask> {
         let (width, height) = (video.width as u32, video.height as u32);

@@ -1,5 +1,6 @@
 //! Stores labels from files as a column. They are source data, and are never recomputed.
 
+mod cell;
 mod circles;
 mod coco;
 mod masks;
@@ -17,8 +18,8 @@ use crate::lake::{Column, Draft, Entry, Snapshot, Writer, pack};
 use crate::mask::dialect::Dialect;
 use crate::tables::slice;
 use anyhow::{Context, Result, bail, ensure};
-use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
+use cell::Cell;
 use itertools::Itertools;
 use rayon::prelude::*;
 use std::collections::{BTreeMap, HashSet};
@@ -54,18 +55,9 @@ pub struct Imported {
 
 /// Where one frame's label is. It is decoded only when its segment's turn comes.
 trait Label: Sync {
-    type Cell: Clone + PartialEq + Send;
+    type Cell: Cell;
 
-    fn data_type() -> DataType;
-    fn get(array: &dyn Array, row: usize) -> Result<Option<Self::Cell>>;
-    fn to_array(cells: &[Option<Self::Cell>]) -> Result<ArrayRef>;
-    fn has_instances(cell: &Self::Cell) -> bool;
     fn decode(&self, video: &Video) -> Result<Self::Cell>;
-
-    /// Of a mask with pixels.
-    fn is_classified(_: &Self::Cell) -> Option<bool> {
-        None
-    }
 }
 
 /// Frames that the files do not mention keep what they have in the column. With `classes`, masks get those.
@@ -113,7 +105,7 @@ async fn store_all<L: Label>(
     labels: BTreeMap<FrameId, L>,
     failures: Vec<anyhow::Error>,
 ) -> Result<Imported> {
-    let before = snapshot.manifest.columns.get(name);
+    let (before, data_type) = (snapshot.manifest.columns.get(name), L::Cell::DATA_TYPE());
     let old = match (target, before) {
         (Target::Corrections, _) => {
             slice::check_masks(snapshot, name, "a correction")?;
@@ -130,18 +122,18 @@ async fn store_all<L: Label>(
     };
     if let Some(held) = before.map(Column::data_type).transpose()? {
         ensure!(
-            held == L::data_type(),
+            held == data_type,
             "the column '{name}' has the type {}, but these files give {}: import them into another",
             type_name(&held),
-            type_name(&L::data_type())
+            type_name(&data_type)
         );
     }
     let is_classified = match before {
-        Some(_) if L::data_type() == mask::data_type() => is_classified(snapshot, name).await?,
+        Some(_) if data_type == mask::data_type() => is_classified(snapshot, name).await?,
         _ => None,
     };
     let (videos, mut imported) =
-        (snapshot.videos().await?, Imported { failures, type_name: type_name(&L::data_type()), ..Imported::default() });
+        (snapshot.videos().await?, Imported { failures, type_name: type_name(&data_type), ..Imported::default() });
 
     let work = async |writer: &Writer| {
         let mut sidecars = Vec::new();
@@ -153,7 +145,7 @@ async fn store_all<L: Label>(
             let (cells, failures): (Vec<_>, Vec<_>) = decoded.into_iter().partition_result();
             imported.failures.extend(failures);
             if let Some(held) =
-                is_classified.filter(|&held| cells.iter().any(|(_, cell)| L::is_classified(cell) == Some(!held)))
+                is_classified.filter(|&held| cells.iter().any(|(_, cell)| cell.is_classified() == Some(!held)))
             {
                 let (ours, theirs, advice) =
                     if held { ("have", "none", "pass") } else { ("have no", "them", "leave out") };
@@ -162,10 +154,10 @@ async fn store_all<L: Label>(
                 );
             }
             if !cells.is_empty() {
-                sidecars.extend(store::<L>(writer, segment, old.get(&segment.key()), cells, &mut imported).await?);
+                sidecars.extend(store(writer, segment, old.get(&segment.key()), cells, &mut imported).await?);
             }
         }
-        commit(writer, snapshot, name, target, &L::data_type(), sidecars).await
+        commit(writer, snapshot, name, target, &data_type, sidecars).await
     };
     Writer::run(snapshot, "import", work).await?;
     Ok(imported)
@@ -236,23 +228,23 @@ pub async fn drop_corrections(snapshot: Arc<Snapshot>, name: &str, videos: &Hash
 }
 
 /// A sidecar with `new` laid over `old`, unless that changes nothing.
-async fn store<L: Label>(
+async fn store<C: Cell>(
     writer: &Writer,
     segment: &Segment,
     old: Option<&Sidecar>,
-    new: Vec<(i64, L::Cell)>,
+    new: Vec<(i64, C)>,
     imported: &mut Imported,
 ) -> Result<Option<Sidecar>> {
     let mut cells = vec![None; segment.frames() as usize];
     if let Some(old) = old {
         let values = Values::read(writer.store(), &old.file).await?.values;
-        cells = (0..values.len()).map(|row| L::get(&values, row)).try_collect()?;
+        cells = (0..values.len()).map(|row| C::GET(&values, row)).try_collect()?;
     }
     let mut changed = false;
     for (frame, label) in new {
         let cell = &mut cells[(frame - segment.first_frame) as usize];
         imported.frames += 1;
-        imported.with_instances += usize::from(L::has_instances(&label));
+        imported.with_instances += usize::from(label.has_instances());
         if cell.as_ref() != Some(&label) {
             imported.replaced += usize::from(cell.replace(label).is_some());
             changed = true;
@@ -262,7 +254,7 @@ async fn store<L: Label>(
         return Ok(None);
     }
     let file = writer
-        .put("sidecars", ".parquet", Values::without_errors(L::to_array(&cells)?).to_bytes()?, cells.len())
+        .put("sidecars", ".parquet", Values::without_errors(C::to_array(&cells)?).to_bytes()?, cells.len())
         .await?;
     let labelled = cells.iter().flatten().count() as i64;
     Ok(Some(Sidecar {
