@@ -20,7 +20,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("simulate", &["shot.cine --fragments 350 --dust", "wall.pcr --campaign b"]),
     ("run", &["nightly.toml --dry-run"]),
     ("executor", &["--scheduler 127.0.0.1:50050"]),
-    ("completions", &["bash > ~/.local/share/bash-completion/completions/framelake"]),
+    ("completions", &["bash >> ~/.bash_completion"]),
 ];
 
 pub fn add_to(program: clap::Command) -> clap::Command {

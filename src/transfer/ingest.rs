@@ -218,7 +218,7 @@ impl Facts {
                 notes.extend(given.and_then(|given| Some(format!("--fps {}", timing.overruled(given)?))))
             }
             (Clock::Container, None) if timing.given_fps.is_none() => {
-                notes.push("its times are the playback's: if it was filmed faster, pass --fps".into())
+                notes.push("its times may be the playback's: if it was filmed faster, pass --fps".into())
             }
             (_, given) => timing.given_fps = given.or(timing.given_fps),
         }

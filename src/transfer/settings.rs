@@ -110,8 +110,10 @@ impl Setting {
         if text.is_empty() || [facts::ROI, facts::EXCLUDE, "campaign"].contains(&name.as_str()) {
             return Ok(Self { name, value: Some(text.into()).filter(|_| !text.is_empty()) });
         }
+        // Whatever the rest of the sheet says, a rate of 30,000 is too likely to be taken for 30.
         ensure!(
-            !could_be_grouped(text, if decimal_comma { '.' } else { ',' }),
+            !(could_be_grouped(text, if decimal_comma { '.' } else { ',' })
+                || name == FPS && could_be_grouped(text, ',')),
             "the mark in the {name} '{text}' could be for thousands or for decimals: write it without thousands, and with a decimal point"
         );
         let plain = text.replace('−', "-").replace(',', if decimal_comma { "." } else { "," });

@@ -47,13 +47,13 @@ def found(lake, *options):
     ]
 
 
-def assert_same(ours, boxes, scores, labels, classes=CLASSES, pixels=0.01):
+def assert_same(ours, boxes, scores, labels, classes=CLASSES, pixels=0.01, least_score=0):
     """Close scores may change places, so each box is looked for among all."""
     theirs = torch.cat([scores[:, None], boxes], 1).numpy()
     assert len(ours[0]) == len(theirs) and list(ours[1][:, 0]) == sorted(ours[1][:, 0], reverse=True)
     for label, numbers in zip(labels.tolist(), theirs, strict=True):
         near = (abs(ours[1] - numbers) <= [pixels / 50, *[pixels] * 4]).all(1)
-        assert classes[label] in np.array(ours[0])[near], numbers
+        assert numbers[0] < least_score or classes[label] in np.array(ours[0])[near], numbers
 
 
 @pytest.fixture
@@ -216,8 +216,8 @@ def test_detr_resnet_50_on_real_thermal_images(lake, data):
     sure = 0
     for ours, name in zip(found(lake), names, strict=True):
         boxes, classes, scores = detr.find(torch.from_numpy(lake.pictures("image", name)[0]))
-        # The two runtimes round differently, which moves the least certain boxes by up to 0.2 pixels.
-        assert_same(ours, boxes, scores, torch.arange(len(classes)), classes, pixels=0.5)
+        # The two runtimes round differently, which moves the least certain boxes by up to a pixel.
+        assert_same(ours, boxes, scores, torch.arange(len(classes)), classes, pixels=0.1, least_score=0.05)
         sure += int((scores > 0.5).sum())
     assert sure > 0
 

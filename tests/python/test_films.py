@@ -170,7 +170,7 @@ def test_tiff_stacks(lake, options):
         *((3, 16, dict(compression=name, predictor=True, tile=(16, 32))) for name in ["lzw", "zlib", "zstd"]),
         (1, 8, dict(compression="packbits", rowsperstrip=3)),
         (1, 16, dict(compression="lzw", predictor=True, byteorder=">")),
-        (1, 8, dict(photometric="palette", colormap=np.tile(np.arange(256, dtype="u2")[::-1] << 8, (3, 1)))),
+        (1, 8, dict(photometric="palette", colormap=np.tile(np.arange(256, dtype="u2") << 8, (3, 1)))),
         (2, 16, dict(extrasamples=["unassalpha"])),
         (4, 8, dict(tile=(64, 16))),
         (3, 16, dict(planarconfig="separate", rowsperstrip=8)),
@@ -189,6 +189,33 @@ def test_tiff_layouts(lake, channels, bits, options):
     lake.run("sql", "SELECT image FROM frames ORDER BY frame", "--output=out.parquet")
     found = [framelake.array(cell) for cell in pyarrow.parquet.read_table(lake.folder / "out.parquet")["image"]]
     assert np.array_equal(found, frames[..., :3] if channels > 2 else frames[..., 0])
+
+
+@pytest.mark.parametrize("options", [dict(imagej=True), {}])
+def test_a_stack_is_known_by_a_description_that_is_no_utf8_or_json(lake, options):
+    frames, path = noise((5, 6, 7)), lake.folder / "a.tif"
+    tifffile.imwrite(path, frames, truncate=True, metadata=dict(axes="TYX", unit="Qm", gain=np.nan), **options)
+    path.write_bytes(path.read_bytes().replace(b"Qm", b"\xb5m", 1))
+    lake.run("ingest", path)
+    assert np.array_equal(lake.pictures("image", "a"), frames)
+
+
+def test_tiffs_whose_pages_would_pass_for_other_frames_are_refused(lake):
+    frames = noise((5, 16, 16), 8)
+    with tifffile.TiffWriter(lake.folder / "series.tif", ome=True) as file:
+        for _ in range(2):
+            file.write(frames, metadata=dict(axes="TYX"))
+    with tifffile.TiffWriter(lake.folder / "small.tif") as file:
+        file.write(frames[0, :4, :4], subfiletype=1, subifds=1)
+        file.write(frames[0])
+    tifffile.imwrite(lake.folder / "volume.tif", frames, volumetric=True, tile=(5, 16, 16), metadata=None)
+    Image.fromarray(frames[0]).convert("RGB").quantize().save(lake.folder / "palette.tif")
+    Image.fromarray(frames[0]).save(lake.folder / "predicted.tif", tiffinfo={317: 2})
+    causes = dict(
+        series="hyperstack", small="only thumbnails", volume="a volume", palette="indices", predicted="predictor"
+    )
+    for name, cause in causes.items():
+        assert cause in lake.refuse("ingest", f"{name}.tif")
 
 
 def test_a_tiff_of_jpegs_or_of_signed_counts(lake):
@@ -218,6 +245,11 @@ def test_a_norpix_film_that_is_cut_short_or_has_no_clock(lake):
     assert "needs --fps" in lake.run("ingest", path).stderr and lake.value("SELECT fps FROM videos") is None
     path.write_bytes(path.read_bytes()[:-20])
     assert "it has 2 of its 3 frames" in lake.refuse("ingest", path)
+    cameras.norpix(path, noise((3, 4, 6)))
+    broken_off = bytearray(path.read_bytes() + bytes(200))
+    struct.pack_into("<I", broken_off, 572, 0)
+    (lake.folder / "b.seq").write_bytes(broken_off)
+    assert "added b: 3 frame(s)" in lake.run("ingest", "b.seq").stdout
 
 
 @pytest.mark.parametrize("options", [dict(imagej=True), dict(ome=True), {}])

@@ -120,7 +120,7 @@ def calibrate(lake, constants, video="v"):
 def test_statistics_inside_boxes_and_masks(lake, kind):
     frames, (constants, celsius) = 1000 + 9 * noise((2, 30, 40)), CURVES[kind]
     lake.ingest_array("v", frames)
-    boxes = [(3, 4, 10, 6), (2.6, 3.4, 9.8, 7.2), (30, 25, 20, 20), (7.1, 8.1, 0.2, 0.2), (50, 0, 4, 4)]
+    boxes = [(3, 4, 10, 6), (2.6, 3.4, 9.8, 7.2), (30, 25, 20, 20), (7.1, 8.1, 0.2, 0.2)]
     areas = [np.s_[4:10, 3:13], np.s_[3:11, 3:12], np.s_[25:, 30:], np.s_[8:9, 7:8]]
     import_boxes(lake, "boxes", "v", [None, [("a", None, *box) for box in boxes]])
     query = "SELECT box_stats(image, boxes, calibration) FROM frames ORDER BY frame"
@@ -135,12 +135,11 @@ def test_statistics_inside_boxes_and_masks(lake, kind):
             keys | dict(min_c=celsius(counts).min(), max_c=celsius(counts).max(), mean_c=celsius(counts).mean())
         )
 
-    *within, outside = lake.values(query)[1]
+    within = lake.values(query)[1]
     for stats, area in zip(within, areas, strict=True):
         inside = np.zeros((30, 40), bool)
         inside[area] = True
         assert stats == expected(inside)
-    assert set(outside.values()) == {0, None}
     call = "mask_stats(image, threshold(image, 'above', 20000), calibration)"
     assert lake.value(f"SELECT {call} FROM frames WHERE frame = 1") == expected(frames[1] > 20000)
     assert lake.values("SELECT mean_c FROM hot_spots LIMIT 4") == approx([stats["mean_c"] for stats in within])

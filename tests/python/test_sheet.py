@@ -151,6 +151,7 @@ def test_a_bad_sheet_changes_nothing_and_names_file_row_and_cause(two):
         ("video,mm_per_px\na,0.1\nb,wide\n", ["row 3", "'wide'", "not a number"]),
         ("video,mm_per_px\na,0.1\nb,-1\n", ["row 3", "'-1'", "above 0"]),
         ("video,fps\na,100\nb,inf\n", ["row 3", "'inf'"]),
+        ("video;fps;mm_per_px\na;30,000;0,2\n", ["row 2", "'30,000'", "thousands"]),
         ('video,fps\na,100\nb,"30,000"\n', ["row 3", "'30,000'", "thousands"]),
         ("video;fps;mm_per_px\na;100;0,2\nb;30.000;0,2\n", ["row 3", "'30.000'", "thousands"]),
         ("video,mm_per_px\na,0.1\nb,1,5\n", ["row 3", "under no heading"]),

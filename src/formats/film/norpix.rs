@@ -63,12 +63,15 @@ pub fn open(path: &Path) -> Result<Film> {
             [0, 2, 4, 6].map(|at| i64::from(u16::from_le_bytes([bytes[at], bytes[at + 1]])));
         anyhow::Ok((high << 16 | low) * 1_000_000 + milli * 1000 + if is_newer { micro } else { 0 })
     };
-    let stamps: Vec<i64> = (0..count).map(microseconds).try_collect()?;
+    let mut stamps: Vec<i64> = (0..count).map(microseconds).try_collect()?;
+    // Such a file may end in blocks that were never written.
+    while number(FRAMES) == 0 && stamps.pop_if(|&mut stamp| stamp == 0).is_some() {}
+    let count = stamps.len() as u64;
     let times = stamps.iter().map(|stamp| (stamp - stamps[0]) as f64 / 1e6).collect_vec();
     let rate = f64::from_le_bytes(std::array::from_fn(|i| header[RATE + i]));
     let mut notes = Vec::from_iter(
         (held > count)
-            .then(|| format!("it states {count} frames, so the {} blocks after them are left out", held - count)),
+            .then(|| format!("it has {count} frames, and the {} blocks after them are left out", held - count)),
     );
     // The header's rate is only one suggested for playback, so it is no stand-in for the stamps.
     let clock = match (always_increase(&times), is_newer) {

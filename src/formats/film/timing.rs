@@ -35,13 +35,18 @@ impl Clock {
     }
 
     /// The tick of each of these increasing stamps. A long step is dropped frames, but three or
-    /// more in a row are a lower rate.
+    /// more in a row are a lower rate, and one that a short step beside it makes up for is a stamp that came late.
     pub(super) fn ticks(self, times: &[f64]) -> Vec<i64> {
         let steps = times.windows(2).map(|pair| pair[1] - pair[0]).collect_vec();
         let usual =
             steps.iter().copied().sorted_by(f64::total_cmp).nth(steps.len().saturating_sub(1) / 2).unwrap_or(0.0);
-        let is_long =
-            |i: usize| steps.get(i).is_some_and(|&step| step > 1.5 * usual && step - usual > 1.5 * self.rounding());
+        let is_made_up =
+            |i: usize| steps[i.saturating_sub(1)..].iter().take(3).any(|other| steps[i] + other < 2.5 * usual);
+        let is_long = |i: usize| {
+            steps
+                .get(i)
+                .is_some_and(|&step| step > 1.5 * usual && step - usual > 1.5 * self.rounding() && !is_made_up(i))
+        };
         let mut ticks = vec![0i64];
         for (i, step) in steps.iter().enumerate() {
             let is_drop = is_long(i) && !(i.saturating_sub(2)..=i).any(|first| (first..first + 3).all(is_long));
@@ -151,6 +156,7 @@ mod tests {
         let timing = fit(Clock::Camera, &dropped);
         assert_eq!(timing.fps().unwrap().round(), 100.0);
         assert!((time(&timing, &dropped, 3) - 0.05).abs() < 1e-15);
+        assert_eq!(Clock::Camera.ticks(&[0.0, 1.0, 2.0, 3.6, 4.0, 5.0, 5.4, 7.0, 8.0]), [0, 1, 2, 3, 4, 5, 6, 7, 8]);
         let slowed = [0.0, 1.0, 2.0, 3.0, 4.0, 14.0, 24.0, 34.0];
         assert_eq!(Clock::Camera.ticks(&slowed), [0, 1, 2, 3, 4, 5, 6, 7]);
         assert_eq!(time(&fit(Clock::Camera, &slowed), &slowed, 5), 14.0);

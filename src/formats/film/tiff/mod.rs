@@ -14,12 +14,19 @@ use std::path::Path;
 use tiff::decoder::Decoder;
 use tiff::tags::Tag;
 
-struct Tiff(Decoder<BufReader<File>>);
+/// OME's has some hundred bytes for each frame.
+const LONGEST_DESCRIPTION: u64 = 256 << 20;
+
+struct Tiff {
+    decoder: Decoder<BufReader<File>>,
+    is_from_imagej: bool,
+}
 
 pub fn has_several_frames(path: &Path) -> bool {
     // A file that cannot be opened is reported when it is read. One that breaks after its first
     // page must not pass for a still.
-    Tiff::open(path).is_ok_and(|mut tiff| tiff.stack().frames > 1 || tiff.next_page().unwrap_or(true))
+    Tiff::open(path)
+        .is_ok_and(|mut tiff| !tiff.stack().is_ok_and(|stack| stack.frames <= 1) || tiff.next_page().unwrap_or(true))
 }
 
 pub fn read_first(path: &Path) -> Result<Image> {
@@ -28,14 +35,14 @@ pub fn read_first(path: &Path) -> Result<Image> {
 
 pub fn open(path: &Path) -> Result<Film> {
     let mut tiff = Tiff::open(path)?;
-    let Stack { frames: stated, interleaved } = tiff.stack();
+    let Stack { frames: stated, interleaved } = tiff.stack()?;
     ensure!(
         !interleaved,
-        "it is a hyperstack, whose pages are not one sequence in time: save each channel or slice alone"
+        "it is a hyperstack, whose pages are not one sequence in time: save each channel, slice or series alone. If they are, save it with time as its axis, as in tifffile's metadata={{'axes': 'TYX'}}"
     );
     check_length(stated)?;
     // Over 4 GB, ImageJ writes one directory, and the other frames straight after the first.
-    let contiguous = stated > 1 && !tiff.0.more_images();
+    let contiguous = stated > 1 && !tiff.decoder.more_images();
     let mut read = move |tick: u64| match tick {
         _ if contiguous => (tick < stated).then(|| tiff.read_page(tick)).transpose(),
         _ if tick == 0 || tiff.next_page()? => tiff.read_page(0).map(Some),
@@ -50,20 +57,37 @@ pub fn open(path: &Path) -> Result<Film> {
 
 impl Tiff {
     fn open(path: &Path) -> Result<Self> {
-        Ok(Self(Decoder::new(BufReader::new(File::open(path)?))?))
+        let mut tiff = Self { decoder: Decoder::new(BufReader::new(File::open(path)?))?, is_from_imagej: false };
+        ensure!(!tiff.is_thumbnail()? || tiff.next_page()?, "its pages are only thumbnails: save the full image alone");
+        tiff.is_from_imagej = tiff.description()?.starts_with("ImageJ");
+        Ok(tiff)
     }
 
-    fn stack(&mut self) -> Stack {
-        let channels = self.0.find_tag_unsigned(Tag::SamplesPerPixel).ok().flatten().unwrap_or(1);
-        let in_planes = matches!(self.0.find_tag_unsigned(Tag::PlanarConfiguration), Ok(Some(2u16)));
-        Stack::describe(&self.0.get_tag_ascii_string(Tag::ImageDescription).unwrap_or_default(), channels, in_planes)
+    fn is_thumbnail(&mut self) -> Result<bool> {
+        Ok(self.decoder.find_tag_unsigned::<u32>(Tag::NewSubfileType)?.unwrap_or(0) & 1 == 1)
+    }
+
+    /// As bytes first, since a unit such as µm may be in any encoding.
+    fn description(&mut self) -> Result<String> {
+        let mut tags = self.decoder.image_ifd();
+        let length = tags.find_entry(Tag::ImageDescription).map_or(0, |entry| entry.count());
+        ensure!(length <= LONGEST_DESCRIPTION, "its description states {length} bytes");
+        let mut bytes = vec![0; length as usize];
+        tags.find_tag_bytes(Tag::ImageDescription, &mut bytes, 0)?;
+        Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').into())
+    }
+
+    fn stack(&mut self) -> Result<Stack> {
+        let channels = self.decoder.find_tag_unsigned(Tag::SamplesPerPixel).ok().flatten().unwrap_or(1);
+        let in_planes = matches!(self.decoder.find_tag_unsigned(Tag::PlanarConfiguration), Ok(Some(2u16)));
+        Ok(Stack::describe(&self.description()?, channels, in_planes))
     }
 
     /// Moves to the next page that is not a thumbnail, if there is one.
     fn next_page(&mut self) -> Result<bool> {
-        while self.0.more_images() {
-            self.0.next_image()?;
-            if self.0.find_tag_unsigned::<u32>(Tag::NewSubfileType)?.unwrap_or(0) & 1 == 0 {
+        while self.decoder.more_images() {
+            self.decoder.next_image()?;
+            if !self.is_thumbnail()? {
                 return Ok(true);
             }
         }

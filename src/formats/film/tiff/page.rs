@@ -20,29 +20,45 @@ const PALETTE: u16 = 3;
 // And of SampleFormat.
 const UNSIGNED: u16 = 1;
 const SIGNED: u16 = 2;
+const IMAGE_DEPTH: Tag = Tag::Unknown(32997);
 
 impl Tiff {
     fn number(&mut self, tag: Tag, usual: u16) -> Result<u16> {
-        let values = self.0.find_tag_unsigned_vec::<u16>(tag)?.unwrap_or(vec![usual]);
+        let values = self.decoder.find_tag_unsigned_vec::<u16>(tag)?.unwrap_or(vec![usual]);
         values.into_iter().all_equal_value().ok().with_context(|| format!("its channels differ in {tag:?}"))
     }
 
     /// The page's shape without alpha, and the samples of a pixel with it.
     fn shape(&mut self) -> Result<(Shape, usize)> {
-        let ((width, height), stored) = (self.0.dimensions()?, self.number(Tag::SamplesPerPixel, 1)?);
+        let ((width, height), stored) = (self.decoder.dimensions()?, self.number(Tag::SamplesPerPixel, 1)?);
         let channels = match (self.number(Tag::PhotometricInterpretation, BLACK_IS_ZERO)?, stored) {
-            (WHITE_IS_ZERO | BLACK_IS_ZERO | PALETTE, 1) => 1,
+            (WHITE_IS_ZERO | BLACK_IS_ZERO, 1) => 1,
+            (PALETTE, 1) => self.check_palette().map(|()| 1)?,
             (WHITE_IS_ZERO | BLACK_IS_ZERO, 2) if self.number(Tag::ExtraSamples, 0)? > 0 => 1,
             (RGB, 3 | 4) => 3,
-            (kind, _) => bail!("it has {stored} channel(s) in colour space {kind}, but must be grey or RGB"),
+            (kind, _) => bail!(
+                "it has {stored} channel(s) in colour space {kind}, but must be grey or RGB, and not YCbCr or CMYK"
+            ),
         };
         ensure!(
             matches!(self.number(Tag::SampleFormat, UNSIGNED)?, UNSIGNED | SIGNED),
             "its samples are floating point, but only counts are stored: save it with 16 bits"
         );
         ensure!(self.number(Tag::FillOrder, 1)? == 1, "its bits are in reverse order, which is not supported");
+        ensure!(self.number(IMAGE_DEPTH, 1)? == 1, "its page is a volume: save a page for each slice");
         let bits = self.number(Tag::BitsPerSample, 1)?.try_into()?;
         Ok((Shape::new(width, height, channels, bits)?, stored.into()))
+    }
+
+    /// ImageJ keeps counts and gives them false colours. Other programs' indices may be in any order.
+    fn check_palette(&mut self) -> Result<()> {
+        let colours = self.decoder.get_tag_u16_vec(Tag::ColorMap)?;
+        let rises = colours.chunks((colours.len() / 3).max(1)).all(<[u16]>::is_sorted);
+        ensure!(
+            rises || self.is_from_imagej,
+            "its values are indices of a palette, and not brightness: save it as grey or RGB"
+        );
+        Ok(())
     }
 
     /// With `skip`, the frame that lies so many whole frames further on.
@@ -63,7 +79,7 @@ impl Tiff {
     }
 
     fn read_jpeg(&mut self) -> Result<Vec<u16>> {
-        let DecodingResult::U8(bytes) = self.0.read_image()? else { bail!("its JPEG has more than 8 bits") };
+        let DecodingResult::U8(bytes) = self.decoder.read_image()? else { bail!("its JPEG has more than 8 bits") };
         // The decoder inverts a page in which 0 is white.
         let inverted = self.number(Tag::PhotometricInterpretation, BLACK_IS_ZERO)? == WHITE_IS_ZERO;
         Ok(bytes.into_iter().map(|v| if inverted { !v } else { v }.into()).collect())
@@ -71,19 +87,19 @@ impl Tiff {
 
     /// A chunk is a strip or a tile, with all channels or with one.
     fn read_chunks(&mut self, shape: Shape, stored: usize, method: CompressionMethod, skip: u64) -> Result<Vec<u16>> {
-        let packing = match (shape.bit_depth, self.0.byte_order()) {
+        let packing = match (shape.bit_depth, self.decoder.byte_order()) {
             (8, _) => Packing::Byte,
             (12, _) => Packing::Packed12,
             (16, ByteOrder::LittleEndian) => Packing::LittleEndian16,
             (16, ByteOrder::BigEndian) => Packing::BigEndian16,
             (bits, _) => Packing::Bits(bits),
         };
-        let (offsets, lengths) = match self.0.get_chunk_type() {
+        let (offsets, lengths) = match self.decoder.get_chunk_type() {
             ChunkType::Strip => (Tag::StripOffsets, Tag::StripByteCounts),
             ChunkType::Tile => (Tag::TileOffsets, Tag::TileByteCounts),
         };
-        let (offsets, lengths) = (self.0.get_tag_u64_vec(offsets)?, self.0.get_tag_u64_vec(lengths)?);
-        let (across, down) = self.0.chunk_dimensions();
+        let (offsets, lengths) = (self.decoder.get_tag_u64_vec(offsets)?, self.decoder.get_tag_u64_vec(lengths)?);
+        let (across, down) = self.decoder.chunk_dimensions();
         let chunk = Shape::new(across, down.min(shape.height), 1, 1).context("its tiles")?;
         let [width, height, across, down] = [shape.width, shape.height, chunk.width, chunk.height].map(|v| v as usize);
         let planes = if self.number(Tag::PlanarConfiguration, 1)? == 2 { stored } else { 1 };
@@ -95,14 +111,19 @@ impl Tiff {
 
         let (channels, each, predictor) =
             (usize::from(shape.channels), stored / planes, self.number(Tag::Predictor, 1)?);
-        ensure!(predictor <= 2, "its predictor, {predictor}, is not supported");
+        // Readers disagree on whether it applies without a compression that it helps.
+        let is_helped = !matches!(method, CompressionMethod::None | CompressionMethod::PackBits);
+        ensure!(
+            predictor == 1 || (predictor == 2 && is_helped),
+            "its predictor, {predictor}, is not supported with {method:?}"
+        );
         let (row_bytes, mut samples) = (packing.bytes(across * each), Vec::new());
         let places = iproduct!(0..planes.min(channels), (0..height).step_by(down), (0..width).step_by(across));
         for ((plane, top, left), offset, length) in izip!(places, offsets, lengths) {
             let (rows, mut data) = (down.min(height - top), Vec::new());
             let length = if method == CompressionMethod::None { length.min((rows * row_bytes) as u64) } else { length };
-            self.0.goto_offset_u64(offset.saturating_add(skip * (planes * height * row_bytes) as u64))?;
-            self.0.inner().take(length).read_to_end(&mut data)?;
+            self.decoder.goto_offset_u64(offset.saturating_add(skip * (planes * height * row_bytes) as u64))?;
+            self.decoder.inner().take(length).read_to_end(&mut data)?;
             let bytes = codec::decompress(method, data, rows * row_bytes)?;
             ensure!(bytes.len() == rows * row_bytes, "the file is cut short, or its header states too large a frame");
             samples.resize(samples.len().max((top + rows) * width * channels), 0);

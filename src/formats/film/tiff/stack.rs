@@ -1,12 +1,10 @@
 //! What a TIFF's description says of its pages: ImageJ's, OME's or tifffile's.
 
-use serde::Deserialize;
-
 #[derive(Debug, Default, PartialEq)]
 pub struct Stack {
     /// The frames in this file, or 0 if it does not say.
     pub frames: u64,
-    /// Whether the pages run through channels, or through both depth and time.
+    /// Whether the pages run through channels or series, or through both depth and time.
     pub interleaved: bool,
 }
 
@@ -31,16 +29,18 @@ impl Stack {
         {
             // An OME set can span files, so its sizes do not say how many frames are here.
             let count = |key: &str| pixels.attribute(key).and_then(|size| size.parse().ok()).unwrap_or(0);
+            let named = |name: &str| document.descendants().filter(|node| node.tag_name().name() == name).count();
+            let has_series = named("Pixels") > 1 && named("UUID") == 0;
             return Self {
                 frames: 0,
-                interleaved: count("SizeC") > channels || several(&[count("SizeZ"), count("SizeT")]),
+                interleaved: has_series || count("SizeC") > channels || several(&[count("SizeZ"), count("SizeT")]),
             };
         }
-        #[derive(Deserialize)]
-        struct Shaped {
-            shape: Vec<u64>,
-        }
-        let mut shape = serde_json::from_str::<Shaped>(description).map(|shaped| shaped.shape).unwrap_or_default();
+        // It is not parsed as JSON, since Python writes NaN there.
+        let listed =
+            description.strip_prefix("shape=(").or(description.split_once(r#""shape": ["#).map(|(_, rest)| rest));
+        let sizes = listed.and_then(|rest| rest.split([']', ')']).next()).unwrap_or_default();
+        let mut shape: Vec<u64> = sizes.split(',').filter_map(|size| size.trim().parse().ok()).collect();
         shape.pop_if(|&mut last| last == channels && !in_planes);
         shape.truncate(shape.len().saturating_sub(2));
         shape.pop_if(|&mut last| last == channels && in_planes);
