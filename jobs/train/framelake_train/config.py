@@ -57,16 +57,19 @@ class Common(Section, frozen=True):
             raise ValueError("`name` cannot begin with builtin/")
         self.scale.setdefault("method", "minmax")
 
-    def settings(self) -> dict[str, str]:
-        """Every value that applies, as text, by its dotted name."""
+    def flat(self) -> dict[str, Any]:
+        """Every value that applies, by its dotted name."""
         flat: dict[str, Any] = {}
         for key, value in msgspec.to_builtins(self).items():
             flat |= {f"{key}.{name}": item for name, item in value.items()} if isinstance(value, dict) else {key: value}
         if flat.get("network.architecture") == "compact":
             del flat["network.encoder"], flat["network.pretrained"]
-        return {
-            key: value if isinstance(value, str) else msgspec.json.encode(value).decode() for key, value in flat.items()
-        }
+        return flat
+
+    def settings(self) -> dict[str, str]:
+        """The same as text."""
+        flat = self.flat().items()
+        return {key: value if isinstance(value, str) else msgspec.json.encode(value).decode() for key, value in flat}
 
 
 class SegmentConfig(Common, frozen=True, tag_field="task", tag="segment"):

@@ -153,12 +153,12 @@ def _from_earlier_weights(config: Config, parent: Path) -> tuple[Config, set[str
     earlier = ancestors(config)
     # Weights load under other values of these, and then mean something else.
     fixed = ("scale.", "network.anchors", "network.ratios", "network.exclusive")
-    ours = config.settings()
-    theirs = earlier[0].config.settings() if earlier else ours
+    ours = config.flat()
+    theirs = earlier[0].config.flat() if earlier else ours
     for key in sorted(ours | theirs):
         matters = key.startswith(fixed) or (key == "network.classes" and isinstance(config, SegmentConfig))
         if matters and ours.get(key) != theirs.get(key):
-            had = f"with {key} = {theirs[key]}" if key in theirs else f"without {key}"
+            had = f"with {key} = {earlier[0].config.settings()[key]}" if key in theirs else f"without {key}"
             raise Refusal(f"network.weights: {earlier[0].folder} was trained {had}, so this run must be too")
     return config, {video.video for run in earlier for video in run.origin.videos if video.role != "validation"}
 
