@@ -17,7 +17,7 @@ class Detr(nn.Module):
         super().__init__()
         self.network: Any = DetrForObjectDetection.from_pretrained(NAME)
         self.processor: Any = DetrImageProcessor.from_pretrained(NAME)
-        names: dict[int, str] = self.network.config.id2label or {}
+        names: Any = self.network.config.id2label or {}
         self.classes = [names[number] for number in sorted(names)]
         self.eval()
 

@@ -48,6 +48,8 @@ def array(cell: Any, numbers: Literal["class", "instance"] | None = None) -> NDA
     cell = cell.as_py() if isinstance(cell, pa.Scalar) else cell
     if not isinstance(cell, dict) or not ("parts" in cell or "encoding" in cell):
         raise TypeError("this is no image or mask. A frame with no label has None")
+    if numbers and "parts" not in cell:
+        raise TypeError(f"an image has no {numbers}")
     return _mask(cell, numbers) if "parts" in cell else _image(cell)
 
 
@@ -55,7 +57,7 @@ def _image(cell: dict[str, Any]) -> NDArray[Any]:
     kind, size = np.dtype(cell["sample_type"]), [int(cell[key]) for key in ["height", "width", "channels"]]
     data = pa.decompress(cell["data"], kind.itemsize * int(np.prod(size)), "zstd")
     planes = np.frombuffer(data, np.uint8).reshape(kind.itemsize, *size)
-    pixels = np.stack(list(planes), -1).view(kind.newbyteorder("<"))[..., 0]
+    pixels: NDArray[Any] = np.stack(list(planes), -1).view(kind.newbyteorder("<"))[..., 0]
     return pixels[..., 0] if size[2] == 1 else pixels
 
 
