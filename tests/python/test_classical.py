@@ -146,7 +146,7 @@ def test_an_overlay_video_shows_one_video_and_only_its_labelled_frames(lake, ffm
     lake.run("label", "mask", "CASE WHEN video = 'a' AND frame > 1 THEN threshold(image, 'below', 100) END")
     export, out = ["export", "mask", "out.mp4", "--format", "overlay"], lake.folder / "out.mp4"
     assert "--where" in lake.refuse(*export)
-    assert "no frame of 'b' has a mask" in lake.refuse(*export, "--where", "video = 'b'")
+    assert "no frame of 'b' has a label" in lake.refuse(*export, "--where", "video = 'b'")
     assert "video" in lake.refuse(*export, "--where", "false")
     assert "ffmpeg" in lake.refuse(*export, "--where", "video = 'a'", env={"PATH": str(lake.folder)})
     assert sorted(file.name for file in lake.folder.iterdir() if file.is_file()) == ["a.tif", "b.tif"]
