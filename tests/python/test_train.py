@@ -211,7 +211,7 @@ def test_a_record_outlives_gc_and_goes_with_its_model(copy):
     ("old", "new", "cause"),
     [
         ("epochs", "epoch", "config.toml: Object contains unknown field `epoch` - at `$.train`"),
-        ('"compact"', '"compact", weights = "config.toml"', "config.toml is not the best.pt of a run"),
+        ('"compact"', '"compact", weights = "wrong.pt"', "wrong.pt is not the best.pt of a run"),
         ("size = 64", "size = 100", "`size` must be a multiple of 32, from 64 - at `$.crops`"),
         ('"tiny"', '"builtin/fragments"', "cannot begin with builtin/"),
         ("name =", "name", "line 2"),
@@ -223,6 +223,7 @@ def test_a_record_outlives_gc_and_goes_with_its_model(copy):
     ],
 )
 def test_a_bad_config_is_refused_before_a_run_begins(copy, old, new, cause):
+    (copy.folder / "wrong.pt").write_text(TINY)
     assert cause in train(copy, config(copy, TINY.replace(old, new)), status=1)
     assert [path.name for path in (copy.folder / "runs").iterdir()] == ["0001"]
 
