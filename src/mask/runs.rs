@@ -99,21 +99,26 @@ impl Runs {
 
     /// The same pixels, numbered column by column.
     pub fn transposed(&self, width: u32, height: u32) -> Self {
-        let changes = self.changes(width);
-        let edges = changes.iter().flatten().map(|at| at % width * height + at / width);
-        edges.sorted_unstable().tuples().map(|(start, end)| start..end).collect()
+        self.changes(width).as_vertical_runs(width, height)
     }
 
     /// From pixels that are numbered column by column. A few long columns can make very many runs in the rows.
     pub fn from_columns(columns: &Self, width: u32, height: u32) -> Result<Self> {
-        check_count(u64::from(columns.changes(height).area()) / 2)?;
-        Ok(columns.transposed(height, width))
+        let changes = columns.changes(height);
+        check_count(u64::from(changes.area()) / 2)?;
+        Ok(changes.as_vertical_runs(height, width))
     }
 
     /// The pixels that differ from the one above, where a vertical run starts or ends.
     fn changes(&self, width: u32) -> Self {
         let moved_down = Self(self.iter().map(|run| run.start + width..run.end + width).collect());
         self.combine(&moved_down, |a, b| a != b)
+    }
+
+    /// Pairs off such changes, column by column.
+    fn as_vertical_runs(&self, width: u32, height: u32) -> Self {
+        let edges = self.iter().flatten().map(|at| at % width * height + at / width);
+        edges.sorted_unstable().tuples().map(|(start, end)| start..end).collect()
     }
 
     /// Sets this set's pixels in a dense image.

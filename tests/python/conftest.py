@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 from browser import Page, chromium
-from harness import Lake
+from framelake_train.lake import Lake as Source
+from harness import BINARY, Lake
 
 
 def missing(what):
@@ -20,6 +21,18 @@ def program(name):
 @pytest.fixture
 def lake(tmp_path):
     return Lake(tmp_path)
+
+
+@pytest.fixture
+def on_the_path(monkeypatch):
+    monkeypatch.setenv("PATH", f"{BINARY.parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.delenv("FRAMELAKE_CLUSTER", raising=False)
+
+
+@pytest.fixture
+def source(lake, on_the_path):
+    """The same lake, as the training package reaches it."""
+    return Source(str(lake.path))
 
 
 @pytest.fixture(scope="session")

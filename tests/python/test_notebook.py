@@ -17,11 +17,7 @@ from PIL import Image
 
 WAYS = {"arrow": lambda table: table, "pandas": lambda table: table.to_pandas(), "polars": polars.from_arrow}
 
-
-@pytest.fixture(autouse=True)
-def on_the_path(monkeypatch):
-    monkeypatch.setenv("PATH", f"{BINARY.parent}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.delenv("FRAMELAKE_CLUSTER", raising=False)
+pytestmark = pytest.mark.usefixtures("on_the_path")
 
 
 @pytest.mark.parametrize("way", WAYS)

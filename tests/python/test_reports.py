@@ -10,7 +10,7 @@ from pycocotools import mask as coco
 
 
 def test_a_viewers_gain_and_gamma_are_not_applied(lake):
-    """ottomatic-io/pycine, issue 15."""
+    """https://github.com/ottomatic-io/pycine/issues/15"""
     frames, path = noise((2, 4, 6)), lake.folder / "a.cine"
     cameras.cine(path, frames)
     content = bytearray(path.read_bytes())
@@ -42,11 +42,11 @@ def tracks(lake, rows):
 
 
 def test_frames_with_no_detection_count_towards_a_gap(lake):
-    """soft-matter/trackpy, issue 370."""
+    """https://github.com/soft-matter/trackpy/issues/370"""
     assert tracks(lake, [(frame, 5 * frame, 9) for frame in [0, 1, 2, 3, 40, 41, 42, 43]]) == [1] * 4 + [2] * 4
 
 
 def test_a_dense_grid_gives_each_detection_one_track(lake):
-    """soft-matter/trackpy, issue 599 and pull 477."""
+    """https://github.com/soft-matter/trackpy/issues/599 and https://github.com/soft-matter/trackpy/pull/477"""
     found = tracks(lake, [(frame, 10 * x + frame, 10 * y) for frame in range(6) for x in range(10) for y in range(10)])
     assert len(set(found[:100]) - {None}) == 100 and found == found[:100] * 6

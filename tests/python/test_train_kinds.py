@@ -1,6 +1,5 @@
 """The example configs for clouds, ink and crops, on tiny networks, from labels to a model in SQL."""
 
-import os
 import tomllib
 from collections import Counter
 
@@ -11,10 +10,9 @@ import torch
 from framelake_train import config, split
 from framelake_train.classify import SIZES, Classification
 from framelake_train.classify import Network as Classifier
-from framelake_train.lake import Lake
 from framelake_train.sections import Crops, Data, Network, Stack
 from framelake_train.segment import Segmentation
-from harness import BINARY, PROJECT, noise
+from harness import PROJECT, noise
 from PIL import Image
 from pytest import approx
 from test_train import train
@@ -28,12 +26,6 @@ def example(lake, name, **changes):
         keys[key] = keys.get(key, {}) | value if isinstance(value, dict) else value
     (lake.folder / "config.toml").write_bytes(msgspec.toml.encode(keys))
     return "config.toml"
-
-
-@pytest.fixture
-def source(lake, monkeypatch):
-    monkeypatch.setenv("PATH", f"{BINARY.parent}{os.pathsep}{os.environ['PATH']}")
-    return Lake(str(lake.path))
 
 
 def blocks(shape, count, seed):

@@ -1,7 +1,6 @@
 """The parts of the training package, against the paper, segmentation-models-pytorch and the binary."""
 
 import json
-import os
 from pathlib import Path
 
 import graphs
@@ -15,24 +14,17 @@ from framelake_train import Refusal, losses, split
 from framelake_train.config import SegmentConfig
 from framelake_train.crops import Cropper
 from framelake_train.frames import Frames
-from framelake_train.lake import Lake
 from framelake_train.loop import Loop, batches
 from framelake_train.run import Origin, Run
 from framelake_train.samples import Samples, dense
 from framelake_train.schedule import judge
 from framelake_train.sections import Crops, Data, Loss, Network, SegmentTrain
 from framelake_train.segment import Segmentation, make_network
-from harness import BINARY, noise
+from harness import noise
 from pytest import approx
 
 COMPACT = Network(architecture="compact")
 BRIGHT = "threshold(image, 'above', 3000)"
-
-
-@pytest.fixture
-def source(lake, monkeypatch):
-    monkeypatch.setenv("PATH", f"{BINARY.parent}{os.pathsep}{os.environ['PATH']}")
-    return Lake(str(lake.path))
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,11 @@ def dense(mask: Any, kind: int | None = None) -> NDArray[np.bool_]:
     return pixels.reshape(mask["height"].as_py(), -1)
 
 
+def by_class(mask: Any, classes: tuple[str, ...]) -> NDArray[np.bool_]:
+    """A plane for each class, or with none, one for all of it."""
+    return np.stack([dense(mask, kind) for kind, _ in enumerate(classes, 1)] or [dense(mask)])
+
+
 def resized(planes: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.float32]:
     """As a card's `resize` with `antialias` does it."""
     return functional.interpolate(torch.from_numpy(planes)[None], size, mode="bilinear", antialias=True)[0].numpy()
@@ -43,13 +48,13 @@ class Samples:
         self.frames = Frames(lake, f"mask_union({labels}, {labels})", condition, config.scale, folder)
         self.places, self.channels = self.frames.places, self.frames.channels
         self.sizes = [config.resize or size for size in self.frames.sizes]
-        kinds = [None, *range(1, len(config.network.classes) + 1)]
+        kinds = range(1, len(config.network.classes) + 1)
         for index, (video, frame) in enumerate(self.places):
             mask = self.frames.label(index)
             if (mask["height"].as_py(), mask["width"].as_py()) != self.frames.sizes[index]:
                 raise Refusal(f"the mask of '{video}', frame {frame}, is not the size of its image")
             own = [part["class"].as_py() for part in mask["parts"] if len(part["counts"]) > 1]
-            if len(kinds) > 1 and not set(own) <= set(kinds[1:]):
+            if kinds and not set(own) <= set(kinds):
                 raise Refusal(
                     f"the mask of '{video}', frame {frame}, has pixels of none of the classes 1 to {kinds[-1]}"
                 )
@@ -70,8 +75,8 @@ class Samples:
 
     def masks(self, index: int) -> NDArray[np.bool_]:
         """One for each output of the network. Of exclusive classes that overlap, the later one counts."""
-        network, cell = self.config.network, self.frames.label(index)
-        masks = np.stack([dense(cell, kind) for kind, _ in enumerate(network.classes, 1)] or [dense(cell)])
+        network = self.config.network
+        masks = by_class(self.frames.label(index), network.classes)
         if self.config.resize:
             masks = resized(masks.astype(np.float32), self.config.resize) > 0.5
         if not network.exclusive:

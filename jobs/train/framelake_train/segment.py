@@ -18,7 +18,7 @@ from .crops import Cropper
 from .export import CHECKED_FRAMES, scaling_keys, step_keys, try_card, try_stack, write_card, write_onnx
 from .lake import Lake, identifier
 from .networks import Flat, Grouped, Segmenter, Solid
-from .samples import Samples, dense
+from .samples import Samples, by_class, dense
 from .sections import Network
 from .split import Video, by_role, labelled_frames
 
@@ -150,13 +150,11 @@ class Segmentation:
         else:
             found = try_card(self.lake, card, "segment", indices)
         for (video, frame), mask in found.items():
-            chances, size = self._chances(self.logits(indices[video, frame], torch.device("cpu"))), dense(mask).shape
+            theirs = by_class(mask, self.config.network.classes)
+            chances = self._chances(self.logits(indices[video, frame], torch.device("cpu")))
             if self.config.resize:
-                chances = functional.interpolate(chances, size, mode="bilinear", antialias=True)
+                chances = functional.interpolate(chances, theirs.shape[1:], mode="bilinear", antialias=True)
             leads = self._leads(chances)[0].numpy()
-            theirs = np.stack(
-                [dense(mask, kind) for kind, _ in enumerate(self.config.network.classes, 1)] or [dense(mask)]
-            )
             differs = (theirs != (leads > 0)) & (abs(leads) > ROUNDING)
             # Where the last tiles overlap, framelake takes the mean of probabilities, and validation that of logits.
             if differs.sum() > (differs.size // 10_000 if self.is_tiled else 0):

@@ -19,14 +19,14 @@ const LONGEST_DESCRIPTION: u64 = 256 << 20;
 
 struct Tiff {
     decoder: Decoder<BufReader<File>>,
-    is_from_imagej: bool,
+    /// Of the first page.
+    description: String,
 }
 
 pub fn has_several_frames(path: &Path) -> bool {
     // A file that cannot be opened is reported when it is read. One that breaks after its first
     // page must not pass for a still.
-    Tiff::open(path)
-        .is_ok_and(|mut tiff| !tiff.stack().is_ok_and(|stack| stack.frames <= 1) || tiff.next_page().unwrap_or(true))
+    Tiff::open(path).is_ok_and(|mut tiff| tiff.stack().frames > 1 || tiff.next_page().unwrap_or(true))
 }
 
 pub fn read_first(path: &Path) -> Result<Image> {
@@ -35,7 +35,7 @@ pub fn read_first(path: &Path) -> Result<Image> {
 
 pub fn open(path: &Path) -> Result<Film> {
     let mut tiff = Tiff::open(path)?;
-    let Stack { frames: stated, interleaved } = tiff.stack()?;
+    let Stack { frames: stated, interleaved } = tiff.stack();
     ensure!(
         !interleaved,
         "it is a hyperstack, whose pages are not one sequence in time: save each channel, slice or series alone. If they are, save it with time as its axis, as in tifffile's metadata={{'axes': 'TYX'}}"
@@ -57,9 +57,9 @@ pub fn open(path: &Path) -> Result<Film> {
 
 impl Tiff {
     fn open(path: &Path) -> Result<Self> {
-        let mut tiff = Self { decoder: Decoder::new(BufReader::new(File::open(path)?))?, is_from_imagej: false };
+        let mut tiff = Self { decoder: Decoder::new(BufReader::new(File::open(path)?))?, description: String::new() };
         ensure!(!tiff.is_thumbnail()? || tiff.next_page()?, "its pages are only thumbnails: save the full image alone");
-        tiff.is_from_imagej = tiff.description()?.starts_with("ImageJ");
+        tiff.description = tiff.read_description()?;
         Ok(tiff)
     }
 
@@ -68,7 +68,7 @@ impl Tiff {
     }
 
     /// As bytes first, since a unit such as µm may be in any encoding.
-    fn description(&mut self) -> Result<String> {
+    fn read_description(&mut self) -> Result<String> {
         let mut tags = self.decoder.image_ifd();
         let length = tags.find_entry(Tag::ImageDescription).map_or(0, |entry| entry.count());
         ensure!(length <= LONGEST_DESCRIPTION, "its description states {length} bytes");
@@ -77,10 +77,10 @@ impl Tiff {
         Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').into())
     }
 
-    fn stack(&mut self) -> Result<Stack> {
+    fn stack(&mut self) -> Stack {
         let channels = self.decoder.find_tag_unsigned(Tag::SamplesPerPixel).ok().flatten().unwrap_or(1);
         let in_planes = matches!(self.decoder.find_tag_unsigned(Tag::PlanarConfiguration), Ok(Some(2u16)));
-        Ok(Stack::describe(&self.description()?, channels, in_planes))
+        Stack::describe(&self.description, channels, in_planes)
     }
 
     /// Moves to the next page that is not a thumbnail, if there is one.

@@ -55,7 +55,7 @@ impl Tiff {
         let colours = self.decoder.get_tag_u16_vec(Tag::ColorMap)?;
         let rises = colours.chunks((colours.len() / 3).max(1)).all(<[u16]>::is_sorted);
         ensure!(
-            rises || self.is_from_imagej,
+            rises || self.description.starts_with("ImageJ"),
             "its values are indices of a palette, and not brightness: save it as grey or RGB"
         );
         Ok(())
