@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import pytest
 import torch
-from framelake_train import config, split
+from framelake_train import Refusal, config, earlier, split
 from framelake_train.classify import SIZES, Classification
 from framelake_train.classify import Network as Classifier
 from framelake_train.sections import Crops, Data, Network, Stack
@@ -98,6 +98,9 @@ def test_the_folds_of_ink_become_one_ensemble(lake):
     before = config.read(lake.folder / "config.toml")
     train(lake, example(lake, "ink"), "--restore")
     assert config.read(lake.folder / "config.toml") == before
+    whole = example(lake, "ink", network=dict(weights="ink"))
+    with pytest.raises(Refusal, match="is an ensemble, so name one of its folds, as 'ink-fold-2'"):
+        earlier.with_file(config.read(lake.folder / whole), lake.folder / "runs")
     swapped = example(lake, "ink", **changes | dict(network=dict(weights="ink-fold-1"), scale=dict(mean=[0.5])))
     assert "was trained without scale.mean" in train(lake, swapped, status=1)
 

@@ -110,6 +110,13 @@ def test_the_last_layer_is_float32_in_mixed_precision(architecture):
         assert (network.features(image).dtype, network(image).dtype) == (torch.bfloat16, torch.float32)
 
 
+def test_going_on_from_earlier_weights_downloads_none():
+    """timm has no weights for this encoder, so asking for them is an error."""
+    with pytest.raises(Refusal, match="No pretrained weights"):
+        make_network(Network(encoder="resnetblur18"), 1)
+    make_network(Network(encoder="resnetblur18", weights="best.pt"), 1)
+
+
 def test_crops_keep_masks_on_their_pixels_and_find_the_foreground(lake, source):
     film = noise((2, 40, 900), bits=11)
     film[:, 5:9, 700:720] = 4000

@@ -16,7 +16,7 @@ from .crops import KEPT_BYTES
 from .export import CHECKED_FRAMES, scaling_keys, step_keys, try_card, write_card, write_onnx
 from .frames import Frames
 from .lake import Lake, identifier
-from .networks import DEVIATION, MEAN, fetching
+from .networks import DEVIATION, MEAN, downloads, fetching
 from .perturb import perturb
 from .samples import resized
 from .sections import Classifier
@@ -38,9 +38,9 @@ Step = list[tuple[int, int]]
 class Network(nn.Module):
     def __init__(self, settings: Classifier, channels: int, outputs: int) -> None:
         super().__init__()
-        with fetching(f"the {settings.size} network, {SIZES[settings.size]}"):
-            pretrained = settings.pretrained and not settings.weights
-            self.layers = timm.create_model(SIZES[settings.size], pretrained, in_chans=channels, num_classes=outputs)
+        name = SIZES[settings.size]
+        with fetching(f"the {settings.size} network, {name}"):
+            self.layers = timm.create_model(name, downloads(settings), in_chans=channels, num_classes=outputs)
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.layers((images - MEAN) / DEVIATION)

@@ -10,10 +10,11 @@ import tomllib
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from . import Refusal, config
 from .lake import Lake
-from .run import Run, last_config
+from .run import Run, newest
 
 
 def parse() -> argparse.Namespace:
@@ -35,10 +36,14 @@ def parse() -> argparse.Namespace:
 def restore(path: Path, runs: Path) -> str:
     """Only the name is read, since the rest may be what has gone wrong."""
     try:
-        name = tomllib.loads(path.read_text(encoding="utf-8-sig"))["name"]
+        name = str(tomllib.loads(path.read_text(encoding="utf-8-sig"))["name"])
     except (ValueError, KeyError) as error:
         raise Refusal(f"{path}: it must be TOML that has the model's `name`") from error
-    (folder, settings), before = last_config(runs, name), path.with_name(f"{path.name}.before")
+    run, before = newest(runs, name), path.with_name(f"{path.name}.before")
+    folder, settings = run.folder, run.config
+    if settings.name != name:
+        # An ensemble's config is that of any of its folds, without the fold.
+        settings = replace(settings, name=name, data=replace(settings.data, fold=msgspec.UNSET))
     if path.read_bytes() == msgspec.toml.encode(settings):
         return f"{path} has the parameters of {folder} already"
     shutil.copyfile(path, before)

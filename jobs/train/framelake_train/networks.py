@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from . import Refusal
-from .sections import Network
+from .sections import Classifier, Detector, Network
 
 VIDEO_ENCODERS = ["r3d_18", "r2plus1d_18", "mc3_18"]
 # The width of the decoder after a 2.5D or 3D encoder. The work is the encoder's.
@@ -57,11 +57,16 @@ class Segmenter(nn.Module):
         return logits
 
 
+def downloads(settings: Network | Detector | Classifier) -> bool:
+    """Whether to fetch pretrained weights. Those of an earlier run would overwrite them."""
+    return settings.pretrained and not settings.weights
+
+
 def _encoder(settings: Network) -> tuple[str, str | bool | None]:
     """Its name and its weights, as the library wants them. SegFormer's own encoders are not in timm."""
     if settings.encoder.startswith("mit_"):
-        return settings.encoder, "imagenet" if settings.pretrained else None
-    return f"tu-{settings.encoder}", settings.pretrained or None
+        return settings.encoder, "imagenet" if downloads(settings) else None
+    return f"tu-{settings.encoder}", downloads(settings) or None
 
 
 class Flat(Segmenter):
@@ -111,7 +116,7 @@ class Solid(Segmenter):
         if settings.encoder not in VIDEO_ENCODERS:
             raise Refusal(f"the architecture 3d needs network.encoder to be one of: {', '.join(VIDEO_ENCODERS)}")
         with fetching(f"the encoder '{settings.encoder}'"):
-            whole = torchvision.models.get_model(settings.encoder, weights="DEFAULT" if settings.pretrained else None)
+            whole = torchvision.models.get_model(settings.encoder, weights="DEFAULT" if downloads(settings) else None)
         self.stem, self.stages = whole.stem, nn.ModuleList([whole.layer1, whole.layer2, whole.layer3, whole.layer4])
         self.decoder = SegformerDecoder([channels, 64, 128, 256, 512], segmentation_channels=LIGHT)
         self.head = nn.Conv2d(LIGHT, outputs, 3, padding=1)

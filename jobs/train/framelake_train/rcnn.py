@@ -11,7 +11,7 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
-from .networks import DEVIATION, MEAN, fetching
+from .networks import DEVIATION, MEAN, downloads, fetching
 from .sections import Detector
 
 STRIDES = [4, 8, 16, 32]
@@ -41,7 +41,7 @@ class FasterRcnn(nn.Module):
             known = timm.create_model(settings.backbone, features_only=True).feature_info.reduction()  # type: ignore[operator, union-attr]
             self.backbone = timm.create_model(
                 settings.backbone,
-                pretrained=settings.pretrained and not settings.weights,
+                pretrained=downloads(settings),
                 features_only=True,
                 in_chans=channels,
                 out_indices=[known.index(stride) for stride in strides],

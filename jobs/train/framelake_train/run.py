@@ -2,12 +2,12 @@
 
 import fcntl
 import os
+import re
 import shutil
 from importlib import metadata
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 
 from . import Refusal, config
 from .split import Video
@@ -113,35 +113,17 @@ def begun(parent: Path) -> list[Run]:
 
 
 def newest(parent: Path, name: str) -> Run:
-    """The last run that registered a model of this name."""
+    """The last run that registered a model of this name. For an ensemble, that is its last fold."""
+    fate = re.compile(rf"added the model {re.escape(name)}(?P<fold>-fold-\d+)?, version ")
     for path in reversed(numbered(parent) if parent.exists() else []):
-        if (path / FINISHED).exists() and (path / FINISHED).read_text().startswith(f"added the model {name}, version "):
+        added = (path / FINISHED).exists() and fate.match((path / FINISHED).read_text())
+        if added and (not added["fold"] or (path / ENSEMBLE).exists()):
             return Run(path)
-    raise Refusal(f"no run in {parent} has added a model '{name}'")
-
-
-def last_config(parent: Path, name: str) -> tuple[Path, config.Config]:
-    """The folder and the config that last gave a model of this name, by itself or as an ensemble of folds."""
-    for path in reversed(numbered(parent) if parent.exists() else []):
-        if (path / FINISHED).exists() and (run := Run(path)).is_registered():
-            if run.config.name == name:
-                return path, run.config
-            if (path / ENSEMBLE).exists() and run.config.name == fold_name(name, run.config.data.fold or 0):
-                return path, replace(run.config, name=name, data=replace(run.config.data, fold=msgspec.UNSET))
-    raise Refusal(f"no run in {parent} has added a model '{name}'")
+    raise Refusal(f"no run in {parent} has added a model '{name}': train it first, or give its runs' folder in --runs")
 
 
 def fold_name(name: str, fold: int) -> str:
     return f"{name.removesuffix(f'-fold-{fold}')}-fold-{fold}"
-
-
-def ancestors(settings: config.Config) -> list[Run]:
-    """The run whose weights a config starts from, then that run's own, and so on, while their folders exist."""
-    folder = Path(settings.network.weights).parent
-    if not settings.network.weights or not (folder / ORIGIN).exists():
-        return []
-    run = Run(folder)
-    return [run, *(ancestors(run.config) if Path(run.config.network.weights).parent != folder else [])]
 
 
 def _lock(folder: Path) -> bool:

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import logging
-import pickle
 import platform
 import shlex
 import uuid
@@ -16,14 +15,14 @@ import msgspec
 import torch
 from msgspec.structs import replace
 
-from . import Refusal
+from . import Refusal, earlier
 from .classify import Classification
-from .config import ClassifyConfig, Config, DetectConfig, SegmentConfig
+from .config import ClassifyConfig, Config, DetectConfig
 from .detect import Detection
 from .export import write_card
 from .lake import Lake, framelake, text
 from .loop import Loop, loading_processes
-from .run import CARD, CHECKPOINT, ENSEMBLE, FINISHED, RECORD, WEIGHTS, Origin, Run, ancestors, begun, fold_name, newest
+from .run import CARD, CHECKPOINT, ENSEMBLE, FINISHED, RECORD, WEIGHTS, Origin, Run, begun, fold_name
 from .segment import Segmentation
 from .split import Video, split, unlabelled
 from .task import Task
@@ -47,12 +46,13 @@ class Training:
 
     def __init__(self, config: Config, lake: Lake, videos: list[Video], parent: Path, device: torch.device) -> None:
         assert lake.version is not None
+        earlier.check_file(config)
         parent.mkdir(parents=True, exist_ok=True)
         self.config, self.lake, self.parent, self.device = config, lake, parent, device
         torch.manual_seed(config.seed)
         self.task = _task(config, lake, videos, parent, loading_processes(device))
         if config.network.weights:
-            _load_weights(self.task.network, config.network.weights)
+            earlier.load(self.task.network, config.network.weights)
         weights = hashlib.sha256()
         for tensor in self.task.network.state_dict().values():
             weights.update(tensor.numpy().tobytes())
@@ -119,18 +119,11 @@ class Training:
         return summary
 
 
-def _load_weights(network: torch.nn.Module, file: str) -> None:
-    try:
-        network.load_state_dict(torch.load(file, "cpu"))
-    except (RuntimeError, pickle.UnpicklingError) as error:
-        raise Refusal(f"network.weights: {file} is not the {WEIGHTS} of a run with this network") from error
-
-
 def _register(run: Run, lake: Lake) -> str:
     # The process may have been killed just after this step, or the run be a fold that stands.
     current = "trainings JOIN models ON model = name AND trainings.version = models.version AND is_current"
-    if earlier := lake.rows(f"SELECT model, models.version FROM {current} WHERE id = {text(run.origin.id)}"):
-        return f"added the model {earlier[0]['model']}, version {earlier[0]['version']}"
+    if rows := lake.rows(f"SELECT model, models.version FROM {current} WHERE id = {text(run.origin.id)}"):
+        return f"added the model {rows[0]['model']}, version {rows[0]['version']}"
     return lake.run(
         "model", "add", f"--training={run.folder / RECORD}", "--", run.config.name, run.folder / CARD
     ).strip()
@@ -143,24 +136,6 @@ def _compare(run: Run, first: Path) -> str:
         return f"the model is {ours}, and is not registered"
     verdict = "the same, byte for byte, as" if ours.read_bytes() == theirs.read_bytes() else "not the same as"
     return f"the model is {verdict} {theirs}, and is not registered"
-
-
-def _from_earlier_weights(config: Config, parent: Path) -> tuple[Config, set[str]]:
-    """With a model's name turned into its file, and the videos that those weights learned from."""
-    if config.network.weights and not config.network.weights.endswith(".pt"):
-        weights = str(newest(parent, config.network.weights).folder / WEIGHTS)
-        config = replace(config, network=replace(config.network, weights=weights))
-    earlier = ancestors(config)
-    # Weights load under other values of these, and then mean something else.
-    fixed = ("scale.", "network.anchors", "network.ratios", "network.exclusive")
-    ours = config.flat()
-    theirs = earlier[0].config.flat() if earlier else ours
-    for key in sorted(ours | theirs):
-        matters = key.startswith(fixed) or (key == "network.classes" and isinstance(config, SegmentConfig))
-        if matters and ours.get(key) != theirs.get(key):
-            had = f"with {key} = {earlier[0].config.settings()[key]}" if key in theirs else f"without {key}"
-            raise Refusal(f"network.weights: {earlier[0].folder} was trained {had}, so this run must be too")
-    return config, {video.video for run in earlier for video in run.origin.videos if video.role != "validation"}
 
 
 def _run(config: Config, learned: set[str], lake: Lake, parent: Path, device: torch.device) -> tuple[Run, str]:
@@ -176,7 +151,11 @@ def _run(config: Config, learned: set[str], lake: Lake, parent: Path, device: to
 
 def start(config: Config, lake: Lake, parent: Path, device: torch.device) -> str:
     """Resumes an interrupted run that had the same config, code and data, or else begins one, or one for each fold."""
-    (config, learned), lake = _from_earlier_weights(config, parent), lake.pinned()
+    config = earlier.with_file(config, parent)
+    if ancestors := earlier.ancestors(config):
+        earlier.check_meaning(config, ancestors[0])
+    learned = {video.video for run in ancestors for video in run.origin.videos if video.role != "validation"}
+    lake = lake.pinned()
     if not config.data.folds:
         return _run(config, learned, lake, parent, device)[1]
     folds = (
