@@ -147,6 +147,14 @@ def test_two_cameras_of_one_shot_stay_together(lake, source):
         split.split(source, Data(labels="truth", split_by="campaign"), 0)
 
 
+def test_new_videos_are_not_all_held_out_when_a_run_goes_on():
+    old, new = [f"old{i}" for i in range(40)], [f"new{i}" for i in range(8)]
+    assert split.held_out(old, 0.25, set(), set()) == set(old[:10])
+    # The earlier run held out 4, and a quarter of all would take those and every new one.
+    assert split.held_out(new + old, 0.25, set(old), set(old[4:])) == {*old[:4], *new[:2]}
+    assert split.held_out(old + new[:2], 0.25, set(old), set(old)) == {"new0"}
+
+
 def task(lake, source, labels="truth", frames="true", network=COMPACT, **keys):
     config = SegmentConfig(
         name="m", data=Data(labels=labels, frames=frames), network=network, crops=Crops(size=64), **keys

@@ -6,7 +6,7 @@ Frames of one video are too alike to part, so whole videos are held out, and a b
 import hashlib
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 import msgspec
@@ -103,8 +103,19 @@ def _key(data: Data) -> str:
     return f"CAST({enclosed(data.split_by)} AS VARCHAR) AS key"
 
 
-def split(lake: Lake, data: Data, seed: int, learned: Collection[str] = ()) -> list[Video]:
-    """Videos that the first weights have `learned` from would flatter the score, so others are held out."""
+def held_out(groups: list[str], share: float, known: set[str], spent: set[str]) -> set[str]:
+    """The first `share` of the groups, as far as earlier runs allow. They had those `known`, and learned the `spent`.
+
+    Spent groups would flatter the score. New ones give no more than their share, or none might be left to learn from.
+    """
+    fresh, new = ([key for key in groups if key not in used] for used in (spent, known))
+    reserved = set(new[round(share * len(new)) :])
+    eligible = [key for key in fresh if key not in reserved] or fresh[:1] or groups
+    return set(eligible[: min(max(round(share * len(groups)), 1), len(groups) - 1)])
+
+
+def split(lake: Lake, data: Data, seed: int, earlier: Sequence[Video] = ()) -> list[Video]:
+    """`earlier` has the videos of the runs that made the first weights."""
     is_held = enclosed(data.validation if isinstance(data.validation, str) else "false")
     lake.check("data.videos", enclosed(data.videos), "videos")
     lake.check("data.split_by", enclosed(data.split_by), "videos")
@@ -129,7 +140,8 @@ def split(lake: Lake, data: Data, seed: int, learned: Collection[str] = ()) -> l
             f"a split needs at least 2 values of {data.split_by}, but the frames picked that have a label in "
             f"'{data.labels}' have {len(groups)}"
         )
-    spent = {keys[video] for video in frames if video in learned}
+    known = {keys[one.video] for one in earlier if one.video in frames}
+    spent = {keys[one.video] for one in earlier if one.video in frames and one.role != "validation"}
     if data.folds and data.fold:
         if len(groups) < data.folds:
             raise Refusal(f"data.folds is {data.folds}, but there are only {len(groups)} values of {data.split_by}")
@@ -139,8 +151,7 @@ def split(lake: Lake, data: Data, seed: int, learned: Collection[str] = ()) -> l
         if len(held) in (0, len(groups)):
             raise Refusal(f"data.validation must hold for some of the labelled videos, and not all: {data.validation}")
     else:
-        fresh = [key for key in groups if key not in spent] or groups
-        held = set(fresh[: min(max(round(data.validation * len(groups)), 1), len(groups) - 1)])
+        held = held_out(groups, data.validation, known, spent)
     if held & spent:
         log.warning("warning: the first weights learned from some validation videos, so the score is too high")
     return [

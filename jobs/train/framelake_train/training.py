@@ -138,8 +138,8 @@ def _compare(run: Run, first: Path) -> str:
     return f"the model is {verdict} {theirs}, and is not registered"
 
 
-def _run(config: Config, learned: set[str], lake: Lake, parent: Path, device: torch.device) -> tuple[Run, str]:
-    videos = split(lake, config.data, config.seed, learned)
+def _run(config: Config, known: list[Video], lake: Lake, parent: Path, device: torch.device) -> tuple[Run, str]:
+    videos = split(lake, config.data, config.seed, known)
     if isinstance(config, DetectConfig) and config.teacher:
         videos += unlabelled(lake, config.data, config.teacher, videos, config.seed)
     training = Training(config, lake, videos, parent, device)
@@ -154,15 +154,14 @@ def start(config: Config, lake: Lake, parent: Path, device: torch.device) -> str
     config = earlier.with_file(config, parent)
     if ancestors := earlier.ancestors(config):
         earlier.check_meaning(config, ancestors[0])
-    learned = {video.video for run in ancestors for video in run.origin.videos if video.role != "validation"}
-    lake = lake.pinned()
+    known, lake = [video for run in ancestors for video in run.origin.videos], lake.pinned()
     if not config.data.folds:
-        return _run(config, learned, lake, parent, device)[1]
+        return _run(config, known, lake, parent, device)[1]
     folds = (
         replace(config, name=fold_name(config.name, fold), data=replace(config.data, fold=fold))
         for fold in ([config.data.fold] if config.data.fold else range(1, config.data.folds + 1))
     )
-    runs, summaries = zip(*(_run(fold, learned, lake, parent, device) for fold in folds), strict=True)
+    runs, summaries = zip(*(_run(fold, known, lake, parent, device) for fold in folds), strict=True)
     if config.data.fold:
         return str(summaries[0])
     keys, card = msgspec.toml.decode((runs[-1].folder / CARD).read_bytes()), runs[-1].folder / ENSEMBLE
