@@ -1,5 +1,6 @@
 """The example configs for clouds, ink and crops, on tiny networks, from labels to a model in SQL."""
 
+import json
 import tomllib
 from collections import Counter
 
@@ -10,7 +11,8 @@ import torch
 from framelake_train import Refusal, config, earlier, split
 from framelake_train.classify import SIZES, Classification
 from framelake_train.classify import Network as Classifier
-from framelake_train.sections import Crops, Data, Network, Stack
+from framelake_train.detect import Detection
+from framelake_train.sections import Crops, Data, Detector, Network, Stack
 from framelake_train.segment import Segmentation
 from harness import PROJECT, noise
 from PIL import Image
@@ -140,6 +142,26 @@ def test_each_kind_of_network_learns_and_exports_what_framelake_agrees_with(lake
     assert "added the model m" in lake.run("model", "add", "m", "model.toml").stdout
 
 
+def test_a_detector_can_give_all_the_boxes_of_a_crowded_frame(lake, source):
+    images = [dict(id=i, file_name=f"{i}.png", width=128, height=128) for i in range(2)]
+    boxes = [dict(image_id=i % 2, category_id=1, bbox=[i // 2 % 20 * 6, i // 40 * 6, 4, 4]) for i in range(400)]
+    for i in range(2):
+        save(lake.folder / f"images/{i}.png", noise((128, 128), 8, i))
+    labels = dict(images=images, annotations=boxes, categories=[dict(id=1, name="speck")])
+    (lake.folder / "truth.json").write_text(json.dumps(labels))
+    lake.run("ingest", "images", "--stills")
+    lake.run("import", "truth", "truth.json")
+    network = Detector("test_resnet", False, anchors=(4,), ratios=(1,), channels=4, hidden=4, proposals=500)
+    settings = config.DetectConfig("m", Data("truth"), network=network)
+    torch.manual_seed(0)
+    task = Detection(settings, source.pinned(), split.split(source, settings.data, 0), lake.folder)
+    task.network.eval()
+    with torch.no_grad():
+        task.export(lake.folder / "model.toml")
+    lake.run("model", "add", "m", "model.toml")
+    assert lake.value("SELECT min(cardinality(detect('m', image))) FROM frames") == 400
+
+
 def test_a_classifier_is_trained_adapted_and_its_parameters_restored(lake):
     crops(lake, range(20))
     fast = dict(epochs=3, min_epochs=2, batch=4, learning_rate=1e-3, freeze_norms=True)
@@ -169,6 +191,14 @@ def test_class_weights_repeat_a_class_in_each_epoch(lake, source):
     task = Classification(settings, source.pinned(), split.split(source, settings.data, 0), lake.folder)
     targets = torch.cat([task[step][1] for step in task.plan(np.random.default_rng(0))])
     assert targets.bincount().tolist() == [3, 9, 3]
+
+
+def test_a_class_that_validation_lacks_is_named(lake, source, caplog):
+    crops(lake, range(2))
+    data = Data("truth", validation="video LIKE '%/0' AND video NOT LIKE '%blue%'")
+    settings = config.ClassifyConfig("m", data, network=config.Classifier("small", pretrained=False))
+    Classification(settings, source.pinned(), split.split(source, data, 0), lake.folder)
+    assert "no validation frame has the class 'blue'" in caplog.text
 
 
 def test_the_four_sizes_grow():

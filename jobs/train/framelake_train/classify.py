@@ -1,6 +1,7 @@
 """The task of giving each whole frame one class."""
 
 import functools
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,8 @@ ROUNDING = 1e-3
 
 # Each image's frame and seed.
 Step = list[tuple[int, int]]
+
+log = logging.getLogger(__name__)
 
 
 class Network(nn.Module):
@@ -79,6 +82,11 @@ class Classification:
             raise Refusal(f"class_weights names '{unknown[0]}', but the classes are: {', '.join(self.classes)}")
         if untaught := sorted(set(names) - {names[index] for index in self.indices["training"]}):
             raise Refusal(f"only validation videos have the class '{untaught[0]}': pick more, or try another seed")
+        if unscored := sorted(set(names) - {names[index] for index in self.indices["validation"]}):
+            log.warning(
+                f"warning: no validation frame has the class '{unscored[0]}', so a model that never finds it can "
+                "score 1 and be kept: raise data.validation, or try another seed"
+            )
         self.targets = torch.tensor([self.classes.index(name) for name in names])
         self.repeats = [config.class_weights.get(names[index], 1) for index in self.indices["training"]]
         self.network, self.companion = Network(config.network, self.frames.channels, len(self.classes)), nn.Module()

@@ -1,5 +1,6 @@
 """The task of finding objects as boxes with classes, from labelled frames and, with a teacher, unlabelled ones."""
 
+import logging
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,7 +18,7 @@ from .config import DetectConfig
 from .export import CHECKED_FRAMES, scaling_keys, trace_detector, try_card, write_card
 from .frames import Frames
 from .lake import Lake, identifier, text
-from .rcnn import Boxes, FasterRcnn
+from .rcnn import USUAL_BOXES, Boxes, FasterRcnn
 from .split import Video, by_role, labelled_frames, unlabelled_frames
 from .teacher import SoftTeacher, Unlabelled
 from .views import Viewer, in_view
@@ -28,6 +29,8 @@ CHECKED_BOXES, AGREEING, PIXELS, SCORE = 10, 0.9, 0.1, 0.002
 
 # The numbers of the labelled and of the unlabelled frames, and a seed.
 Step = tuple[list[int], list[int], int]
+
+log = logging.getLogger(__name__)
 
 
 class Batch(NamedTuple):
@@ -73,7 +76,12 @@ class Detection:
             }
             for own in objects
         ]
-        self.network = FasterRcnn(config.network, self.frames.channels, len(self.classes))
+        crowded = max(map(len, objects))
+        if crowded > config.network.proposals:
+            log.warning(f"warning: a frame has {crowded} boxes, and not all can be found: raise network.proposals")
+        # Unlabelled frames may be more crowded, and some results are wrong.
+        self.most_boxes = max(USUAL_BOXES, 2 * crowded)
+        self.network = FasterRcnn(config.network, self.frames.channels, len(self.classes), self.most_boxes)
         self.companion = SoftTeacher(self.network, config.teacher) if config.teacher else nn.Module()
         largest = np.max([size for frames in sets for size in frames.sizes], axis=0)
         height, width = np.minimum(largest + -largest % self.network.multiple, config.views.crop or 2**30).tolist()
@@ -161,7 +169,9 @@ class Detection:
     def export(self, card: Path) -> None:
         graph = card.with_suffix(".onnx")
         trace_detector(self.network, self.frames.channels, graph)
-        keys = {"task": "detect", "onnx": graph.name, "output": "torchvision", "classes": ["background", *self.classes]}
+        keys: dict[str, Any] = {"task": "detect", "onnx": graph.name, "output": "torchvision"}
+        keys |= {"classes": ["background", *self.classes]}
+        keys |= {"max_boxes": self.most_boxes} if self.most_boxes > USUAL_BOXES else {}
         write_card(card, keys | {"pad_multiple": self.network.multiple} | self.scaling)
         self.check(card)
 

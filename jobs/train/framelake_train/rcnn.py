@@ -18,6 +18,8 @@ STRIDES = [4, 8, 16, 32]
 POOLED = 7
 # Lower scores do not count towards the average precision.
 LEAST_SCORE = 0.001
+# The most results for a frame, unless the labels call for more. It is torchvision's and COCO's limit.
+USUAL_BOXES = 100
 
 # `boxes` as left, top, right and bottom; `labels` from 1; and if they are results, `scores`.
 Boxes = dict[str, Tensor]
@@ -34,7 +36,7 @@ class FasterRcnn(nn.Module):
     # The height and width must be multiples of this.
     multiple = STRIDES[-1]
 
-    def __init__(self, settings: Detector, channels: int, classes: int) -> None:
+    def __init__(self, settings: Detector, channels: int, classes: int, most_boxes: int = USUAL_BOXES) -> None:
         super().__init__()
         strides = STRIDES[: len(settings.anchors)]
         with fetching(f"the backbone '{settings.backbone}'"):
@@ -64,6 +66,7 @@ class FasterRcnn(nn.Module):
             box_head=faster_rcnn.TwoMLPHead(settings.channels * POOLED**2, settings.hidden),
             box_predictor=faster_rcnn.FastRCNNPredictor(settings.hidden, classes + 1),
             box_score_thresh=LEAST_SCORE,
+            box_detections_per_img=most_boxes,
             box_batch_size_per_image=settings.regions,
         )
         self.rpn, self.roi_heads = parts.rpn, parts.roi_heads
