@@ -1,11 +1,11 @@
 """A lake in a notebook: a query's result as an Arrow table, and an image or a mask as a NumPy array."""
 
+import os
 import shutil
 import subprocess
 import sysconfig
 import tempfile
 import warnings
-from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,7 +20,9 @@ class Error(Exception):
     """What the program said when it failed."""
 
 
-def sql(query: str, lake: str | PathLike[str] | None = None, cluster: str | None = None, at: int | None = None) -> Any:
+def sql(
+    query: str, lake: str | os.PathLike[str] | None = None, cluster: str | None = None, at: int | None = None
+) -> Any:
     """The rows of one query, as a `pyarrow.Table`. The options are those of `framelake sql`."""
     # A notebook's kernel need not have its own environment on the PATH.
     program = shutil.which("framelake", path=sysconfig.get_path("scripts")) or "framelake"
@@ -29,7 +31,9 @@ def sql(query: str, lake: str | PathLike[str] | None = None, cluster: str | None
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder, "result.arrow")
         command = [program, "sql", f"--output={result}", *options]
-        done = subprocess.run(command, input=query, capture_output=True, encoding="utf-8")
+        # Warnings are told from other lines by their form as text.
+        environment = os.environ | {"FRAMELAKE_LOG_FORMAT": "text"}
+        done = subprocess.run(command, input=query, capture_output=True, encoding="utf-8", env=environment)
         if done.returncode != 0:
             raise Error(done.stderr.strip())
         for line in done.stderr.splitlines():

@@ -41,7 +41,8 @@ def test_images_and_masks_become_arrays(lake, way):
         framelake.array(rows["truth"][0])
 
 
-def test_errors_warnings_and_versions_reach_the_notebook(lake):
+def test_errors_warnings_and_versions_reach_the_notebook(lake, monkeypatch):
+    monkeypatch.setenv("FRAMELAKE_LOG_FORMAT", "json")
     lake.ingest_array("a", noise((2, 5, 7)))
     lake.run("label", "mask", "threshold(image, 'above', 4000)")
     lake.ingest_array("b", noise((2, 5, 7), seed=1))

@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -31,11 +32,14 @@ def enclosed(expression: str) -> str:
 
 
 def framelake(*arguments: str | Path, stdin: str = "", stdout: IO[bytes] | int = subprocess.PIPE) -> str:
-    program = shutil.which("framelake")
+    # The wheel puts it in this environment, which need not have been activated.
+    program = shutil.which("framelake") or shutil.which("framelake", path=sysconfig.get_path("scripts"))
     if program is None:
-        raise Refusal("the program framelake is not on the PATH: `make release` builds it in target/release")
+        raise Refusal(
+            "the program framelake is not on the PATH: install its wheel, or add target/release after `make release`"
+        )
     environment = os.environ | {"FRAMELAKE_CLUSTER": "", "FRAMELAKE_DEVICE": "cpu", "FRAMELAKE_LOG_FORMAT": "text"}
-    # It finds ONNX Runtime in the active environment, and this one need not have been activated.
+    # It finds ONNX Runtime in the environment that this names.
     environment["VIRTUAL_ENV"] = sys.prefix
     command = [program, *arguments]
     done = subprocess.run(
