@@ -54,6 +54,10 @@ class Network(Section, frozen=True):
     exclusive: bool = False
     group: Count = 4
 
+    def outputs(self) -> int:
+        """Exclusive classes have one more, for the background."""
+        return max(len(self.classes), 1) + self.exclusive
+
 
 class Stack(Section, frozen=True):
     before: Whole | UnsetType = UNSET

@@ -34,9 +34,8 @@ Step = list[tuple[int, int]]
 def make_network(settings: Network, channels: int) -> Segmenter:
     if settings.architecture == "compact":
         return Compact(channels)
-    outputs = max(len(settings.classes), 1) + settings.exclusive
     kinds: dict[str, type[Flat | Grouped | Solid]] = {"2.5d": Grouped, "3d": Solid}
-    return kinds.get(settings.architecture, Flat)(settings, channels, outputs)
+    return kinds.get(settings.architecture, Flat)(settings, channels, settings.outputs())
 
 
 class Segmentation:
@@ -91,15 +90,13 @@ class Segmentation:
         """Of a whole frame, padded and tiled as the card says."""
         pixels, (height, width), multiple = self.samples.pixels(index), self.samples.sizes[index], self.network.multiple
         padded = height + -height % multiple, width + -width % multiple
-        total, counts = torch.zeros(1), torch.zeros(padded, device=device)
+        total = torch.zeros(1, self.config.network.outputs(), *padded, device=device)
+        counts = torch.zeros(padded, device=device)
         for (rows, down), (columns, across) in itertools.product(*(_tiles(side, self.is_tiled) for side in padded)):
             image = torch.from_numpy(pixels(rows, columns))[None].to(device)
             lacking = [0, len(across) - image.shape[3], 0, len(down) - image.shape[2]]
-            logits, weights = (
-                self.network.logits(functional.pad(image, lacking, "replicate")),
-                down.outer(across).to(device),
-            )
-            total = total if total.dim() > 1 else logits.new_zeros(*logits.shape[:2], *padded)
+            logits = self.network.logits(functional.pad(image, lacking, "replicate"))
+            weights = down.outer(across).to(device)
             total[..., rows, columns] += weights * logits
             counts[rows, columns] += weights
         return (total / counts)[..., :height, :width]
