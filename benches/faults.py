@@ -13,7 +13,7 @@ import onnx
 import onnx.parser
 import tifffile
 from archive import CARD
-from timing import report, run
+from timing import run, under
 
 from cluster import Cluster, wait_for
 
@@ -86,7 +86,7 @@ def measure(binary: str, work: Path) -> bool:
     for moment, (disturbed, after_kill) in seconds.items():
         delay = disturbed - undisturbed
         detail = f"{disturbed:.1f} s against {undisturbed:.1f} s; ended {after_kill:.1f} s after the kill"
-        met.append(report(f"delay, s, killed {moment}", delay, "under 30", delay < 30, detail))
+        met.append(under(f"delay, s, killed {moment}", delay, 30, detail))
     return all(met)
 
 

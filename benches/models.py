@@ -7,7 +7,7 @@ import json
 import sys
 from typing import Any
 
-from timing import Run, report, run
+from timing import Run, at_least, at_most, report, run, under
 
 UNSEEN = "video LIKE 'unseen%'"
 MODELS = {"unet": "segment('unet', image)", "builtin": "segment('builtin/fragments', image)"}
@@ -63,12 +63,12 @@ def measure(binary: str, lake: str) -> bool:
     rates = f"{frames / quick:.1f} and {frames / slow:.2f} frames/s"
     print()
     results = [
-        report("the U-Net's minutes of training", minutes, "at most 60", minutes <= 60, ""),
-        report("the U-Net's IoU", iou["unet"], "at least 0.85", iou["unet"] >= 0.85, ""),
+        at_most("the U-Net's minutes of training", minutes, 60),
+        at_least("the U-Net's IoU", iou["unet"], 0.85),
         report("its lead over any threshold", lead, "above 0", lead > 0, ""),
-        report("dust's region / largest fragment", dust, "under 1", dust < 1, f"that fragment has {fragment} px"),
-        report("its lead over the small model", gap, "at most 0.02", gap <= 0.02, ""),
-        report("the small model's speed over it", slow / quick, "at least 15", slow / quick >= 15, rates),
+        under("dust's region / largest fragment", dust, 1, f"that fragment has {fragment} px"),
+        at_most("its lead over the small model", gap, 0.02),
+        at_least("the small model's speed over it", slow / quick, 15, rates),
     ]
     return all(results)
 

@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from timing import report
+from timing import at_least
 
 PROJECT = Path(__file__).resolve().parents[1]
 
@@ -29,7 +29,7 @@ def measure(work: Path) -> bool:
     output = subprocess.check_output(["sh", "-ec", commands], cwd=work, text=True)
     scores = re.findall(r"\| ([\d.]+) +\| ([\d.]+) +\|", output)[-1]
     named = zip(["Dice of all pixels together", "mean Dice of the images"], map(float, scores), strict=True)
-    return all([report(name, dice, "at least 0.9", dice >= 0.9, f"{dice:.4f}") for name, dice in named])
+    return all([at_least(name, dice, 0.9, f"{dice:.4f}") for name, dice in named])
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 from archive import near_free_card
-from timing import Run, report, run
+from timing import Run, run, under
 
 ROUNDS = 5
 FRAMES, HEIGHT, WIDTH = 77, 16, 48
@@ -60,7 +60,10 @@ def requests_of(binary: str, lake: Path, sql: str) -> tuple[int, str]:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         keys = ["AWS_ACCESS_KEY_ID=bench", "AWS_SECRET_ACCESS_KEY=bench"]
         endpoint = f"AWS_ENDPOINT_URL=http://127.0.0.1:{server.server_port}"
-        output = run("env", *keys, endpoint, binary, "--lake", f"s3://{lake.name}", "sql", "--format=csv", sql).output
+        # The user's own variables could name another endpoint.
+        unset = [f"--unset={name}" for name in os.environ if name.startswith("AWS_")]
+        command = [binary, "--lake", f"s3://{lake.name}", "sql", "--format=csv", sql]
+        output = run("env", *unset, *keys, endpoint, *command).output
         server.shutdown()
     return len(asked), output.split()[1]
 
@@ -122,7 +125,7 @@ def measure(binary: str, videos: int, work: Path) -> bool:
         ("a night with nothing new, seconds", idle, 5, ""),
         ("a video's metadata / in 10 videos", here / in_small, 2, f"{here} and {in_small} bytes"),
     ]
-    return all([report(name, value, f"under {limit}", value < limit, detail) for name, value, limit, detail in rows])
+    return all([under(*row) for row in rows])
 
 
 if __name__ == "__main__":

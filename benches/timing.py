@@ -56,5 +56,9 @@ def at_least(name: str, value: float, limit: float, detail: str = "") -> bool:
     return report(name, value, f"at least {limit:.3g}", value >= limit, detail)
 
 
+def under(name: str, value: float, limit: float, detail: str = "") -> bool:
+    return report(name, value, f"under {limit:.3g}", value < limit, detail)
+
+
 def at_most(name: str, value: float, limit: float, detail: str = "") -> bool:
     return report(name, value, f"at most {limit:.3g}", value <= limit, detail)

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import plumes
 import trackpy
-from timing import Run, report, run
+from timing import Run, at_least, run, under
 
 ROUNDS = 3
 SEARCH_RANGES = [15, 25, 35]
@@ -57,7 +57,7 @@ def against_trackpy(binary: str, work: Path) -> bool:
     for search_range, (seconds, f1) in zip(SEARCH_RANGES, theirs, strict=True):
         print(f"trackpy {trackpy.__version__}, search range {search_range}: {seconds:.1f} s, F1 {f1:.3f}")
     ratio = max(theirs, key=lambda result: result[1])[0] / our_seconds
-    return report("track's speed / trackpy's", ratio, "at least 10", ratio >= 10, "at its best search range")
+    return at_least("track's speed / trackpy's", ratio, 10, "at its best search range")
 
 
 def campaign(binary: str, videos: int, work: Path) -> bool:
@@ -81,8 +81,8 @@ def campaign(binary: str, videos: int, work: Path) -> bool:
     memory = f"{first.peak_bytes / 2**30:.2f} GiB"
     return all(
         [
-            report("shots, first time, s", first.seconds, "under 60", first.seconds < 60, memory),
-            report("shots, again, s", again, "under 2", again < 2, f"{first.seconds / again:.0f} times as fast"),
+            under("shots, first time, s", first.seconds, 60, memory),
+            under("shots, again, s", again, 2, f"{first.seconds / again:.0f} times as fast"),
         ]
     )
 
