@@ -35,6 +35,8 @@ pub mod stats;
 pub mod track;
 
 pub mod profile;
+pub mod signals;
+pub mod words;
 
 #[cfg(test)]
 mod testing {

@@ -1,6 +1,6 @@
 //! Logs, progress bars and errors, which share stderr.
 
-use crate::functions::failure::describe;
+use crate::words::describe;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressState, ProgressStyle, WeakProgressBar};
 use std::io::{ErrorKind, Write};
 use std::sync::LazyLock;

@@ -1,7 +1,8 @@
 use super::import::Files;
 use super::{Global, console, status};
 use crate::engine::Engine;
-use crate::transfer::import::{Target, drop_corrections};
+use crate::lake::remove;
+use crate::transfer::import::Target;
 use anyhow::{Context, Result};
 use std::path::PathBuf;
 
@@ -29,8 +30,8 @@ impl Correct {
         }
         let snapshot = global.snapshot().await?;
         let videos = Engine::new(snapshot.clone(), None).await?.pick_videos(self.predicate.as_deref()).await?;
-        let frames = drop_corrections(snapshot, &self.column, &videos).await?;
+        let frames = remove::corrections(&snapshot, &self.column, &videos).await?;
         console::print(format!("{}: {frames} corrections removed", self.column))?;
-        status::warn_of_dependents(global.snapshot().await?, &self.column).await
+        status::warn_of_dependents(global.snapshot().await?, &[&self.column]).await
     }
 }

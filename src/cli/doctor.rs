@@ -1,7 +1,7 @@
 use super::{Global, console};
-use crate::functions::failure::describe;
 use crate::model::device::{self, Device};
 use crate::model::library::library;
+use crate::words::describe;
 use anyhow::{Result, ensure};
 use std::process::Command;
 

@@ -67,7 +67,11 @@ impl Export {
             ),
         };
         let snapshot = global.snapshot().await?;
-        let videos = Engine::new(snapshot.clone(), None).await?.pick_videos(self.predicate.as_deref()).await?;
+        let engine = Engine::new(snapshot.clone(), None).await?;
+        let videos = engine.pick_videos(self.predicate.as_deref()).await?;
+        if let Some(warning) = engine.outdated_warning(&self.column, |video| videos.contains(video)).await? {
+            tracing::warn!("{warning}");
+        }
         let request = Request {
             column: &self.column,
             videos,

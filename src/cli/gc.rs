@@ -1,6 +1,6 @@
 use super::{Global, console};
 use crate::lake::gc::{self, Policy};
-use crate::tables::subject::cache_keys;
+use crate::tables::cache_keys;
 use anyhow::Result;
 use indicatif::DecimalBytes;
 use std::time::Duration;

@@ -3,6 +3,7 @@ use crate::formats::classes::Classes;
 use crate::formats::extension;
 use crate::mask::dialect::Dialect;
 use crate::transfer::import::{self, CocoOptions, Conventions, Imported, Naming, Target, import};
+use crate::words::listing;
 use anyhow::{Result, bail, ensure};
 use std::path::{Path, PathBuf};
 
@@ -91,16 +92,24 @@ impl Files {
             ),
         };
         let classes = self.classes.as_deref().map(Classes::new).transpose()?;
-        let Imported { type_name, frames, with_instances, replaced, failures } =
+        let Imported { type_name, frames, with_instances, scattered, videos, replaced, failures } =
             import(global.snapshot().await?, column, path, format, classes, target).await?;
         failures.iter().for_each(console::report);
+        if scattered > 0 {
+            tracing::warn!(
+                "{scattered} mask(s) have an instance in three or more pieces, which is measured as one object. If the values are classes, pass --classes"
+            );
+        }
+        if !videos.is_empty() {
+            tracing::info!("the labels are of {}", listing(&videos));
+        }
         let what = match type_name.as_str() {
             "circles" => format!("circles imported for {frames} frames"),
             "boxes" => format!("boxes imported for {frames} frames, {} of them as empty", frames - with_instances),
             _ => format!("{frames} masks imported, {with_instances} with instances"),
         };
         console::print(format!("{column}: {what}, {replaced} in place of others"))?;
-        status::warn_of_dependents(global.snapshot().await?, column).await?;
+        status::warn_of_dependents(global.snapshot().await?, &[column]).await?;
         ensure!(failures.is_empty(), "{} could not be imported", failures.len());
         Ok(())
     }

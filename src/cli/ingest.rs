@@ -1,11 +1,12 @@
+use super::status;
 use super::{Global, console, positive};
 use crate::formats::film;
 use crate::job::{self, Job, Mode, Setting, Status};
 use crate::lake::entries::Video;
-use crate::lake::listing;
 use crate::transfer::annotate::annotate;
 use crate::transfer::ingest::{Change, Facts, Film, Ingested, ingest};
 use crate::transfer::settings::{Entry, read_sheet};
+use crate::words::listing;
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -35,11 +36,20 @@ pub struct Ingest {
 
 impl Ingest {
     pub async fn run(self, global: &Global) -> Result<()> {
-        if self.paths.iter().any(|path| path.starts_with("s3:")) {
-            return self.run_as_job(global).await;
+        let (buckets, files): (Vec<_>, Vec<_>) = self.paths.iter().cloned().partition(|path| path.starts_with("s3:"));
+        let from_buckets = if buckets.is_empty() { Ok(()) } else { self.take_buckets(global, &buckets).await };
+        let from_files = if files.is_empty() { Ok(()) } else { self.take_files(global, &files).await };
+        if let (Err(error), Err(_)) = (&from_buckets, &from_files) {
+            console::report(error);
         }
+        let warned = async { status::warn_of_dependents(global.snapshot().await?, &status::SETTABLE).await };
+        from_files.and(from_buckets)?;
+        warned.await
+    }
+
+    async fn take_files(&self, global: &Global, paths: &[PathBuf]) -> Result<()> {
         let entries = self.sheet.as_deref().map(read_sheet).transpose()?;
-        let found = film::search(&self.paths, self.stills);
+        let found = film::search(paths, self.stills);
         found.failures.iter().for_each(console::report);
         if !found.skipped.is_empty() {
             tracing::info!(
@@ -48,9 +58,24 @@ impl Ingest {
                 listing(found.skipped.iter().map(|path| path.display()))
             );
         }
+        if !found.previews.is_empty() {
+            tracing::warn!(
+                "left out, since a file of the same name keeps more of the film: {}",
+                listing(found.previews.iter().map(|path| path.display()))
+            );
+        }
+        if !self.stills
+            && paths
+                .iter()
+                .filter(|path| film::image_stem(path).is_some() && !film::is_tiff_film(path))
+                .nth(2)
+                .is_some()
+        {
+            tracing::warn!("each image becomes a video of one frame. For one film, name their folder instead");
+        }
         let (mut failed, total) = (found.failures.len(), found.failures.len() + found.videos.len());
         if !found.videos.is_empty() {
-            let facts = Facts { campaign: self.campaign, fps: self.fps, mm_per_px: self.mm_per_px };
+            let facts = Facts { campaign: self.campaign.clone(), fps: self.fps, mm_per_px: self.mm_per_px };
             let mut names = BTreeSet::new();
             let report = |outcome: Result<Ingested>| {
                 names.extend(outcome.as_ref().map(|ingested| ingested.video.video.clone()));
@@ -69,8 +94,8 @@ impl Ingest {
         Ok(())
     }
 
-    /// A job fetches a bucket's files in lots that fit on the disk, and skips those that the lake has.
-    async fn run_as_job(self, global: &Global) -> Result<()> {
+    /// A job fetches a bucket's files in lots that fit on the disk.
+    async fn take_buckets(&self, global: &Global, paths: &[PathBuf]) -> Result<()> {
         let location = |path: &PathBuf| {
             let whole = if path.starts_with("s3:") { path.clone() } else { std::path::absolute(path)? };
             anyhow::Ok(whole.to_string_lossy().into_owned())
@@ -82,11 +107,12 @@ impl Ingest {
                 fps: self.fps,
                 mm_per_px: self.mm_per_px,
                 sheet: self.sheet.as_ref().map(location).transpose()?,
-                stills: self.stills,
+                stills: self.stills || film::image_stem(path).is_some(),
                 settle: Duration::ZERO,
+                by_hand: true,
             })
         };
-        let job = Job { ingest: self.paths.iter().map(step).collect::<Result<_>>()?, ..Job::default() };
+        let job = Job { ingest: paths.iter().map(step).collect::<Result<_>>()?, ..Job::default() };
         let setting = Setting { mode: Mode::Real, cluster: None, patience: global.wait, progress: &console::progress };
         let summary = job::run(&job, global.snapshot_to_extend().await?, &setting).await?;
         console::print(&summary)?;
@@ -118,12 +144,13 @@ fn print(Ingested { video, change, notes }: Ingested) -> Result<()> {
         tracing::warn!("{}: {note}", video.video);
     }
     console::print(format!(
-        "{verb} {}: {} frame(s), {}x{}, {}-bit, {}",
+        "{verb} {}: {} frame(s), {}x{}, {}-bit{}, {}",
         video.video,
         video.frames,
         video.width,
         video.height,
         video.bit_depth,
+        if video.channels == 3 { " RGB" } else { "" },
         calibration(&video)
     ))
 }

@@ -3,7 +3,8 @@
 use super::{Global, console};
 use crate::engine::guard::{self, Guard};
 use crate::engine::work::LabelTask;
-use crate::functions::failure::describe;
+use crate::signals::{die_of, stop_signal};
+use crate::words::describe;
 use anyhow::{Context, Result};
 
 pub fn install_guard(global: &Global) {
@@ -20,12 +21,12 @@ pub fn install_guard(global: &Global) {
 
 pub async fn run(global: &Global) -> Result<()> {
     // A supervisor may signal every process of an executor that is to drain, and that is no crash.
-    drop(crate::cluster::stop_signal()?);
+    drop(stop_signal()?);
     let request = std::io::stdin().lines().next().context("there is no request")??;
     // The parent holds stdin open, so its end means that no one waits any more.
     std::thread::spawn(|| {
         std::io::stdin().lines().count();
-        crate::cluster::die_of(tokio::signal::unix::SignalKind::hangup())
+        die_of(tokio::signal::unix::SignalKind::hangup())
     });
     let label = async { LabelTask::alone(global.store(false)?, &request).await };
     if let Err(error) = label.await {

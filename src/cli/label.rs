@@ -38,7 +38,7 @@ impl Label {
             profile::print(&profile, run.frames_computed)?;
         }
         tracing::debug!("models ran on {} frames", crate::model::frames_run());
-        status::warn_of_dependents(snapshot, &self.column).await?;
+        status::warn_of_dependents(snapshot, &[&self.column]).await?;
         if let Some(error) = first_error {
             bail!(
                 "{} frames failed and are NULL. The table errors lists them, and labelling again retries them. The first: {error}",

@@ -35,6 +35,7 @@ use crate::cluster::{self, Credentials};
 use crate::engine::pace;
 use crate::functions;
 use crate::model::device;
+use crate::signals;
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use global::Global;
@@ -161,7 +162,8 @@ fn start(command: Command, global: &Global) -> Result<()> {
 
 impl Command {
     async fn run(self, global: &Global) -> Result<()> {
-        let _scratch = matches!(self, Self::Label(_) | Self::Run(_)).then(stop_when_told).transpose()?;
+        let _scratch =
+            matches!(self, Self::Ingest(_) | Self::Label(_) | Self::Run(_)).then(stop_when_told).transpose()?;
         match self {
             Self::Demo(command) => command.run(),
             Self::Completions { shell } => {
@@ -203,7 +205,7 @@ impl Command {
 /// The first process of a container ignores a signal that it does not handle. A cluster cancels the
 /// job when its client's connection closes. All temporary files go into the folder that this returns.
 fn stop_when_told() -> Result<TempDir> {
-    let (stop, scratch) = (cluster::stop_signal()?, tempfile::tempdir()?);
+    let (stop, scratch) = (signals::stop_signal()?, tempfile::tempdir()?);
     let path = scratch.path().to_owned();
     tempfile::env::override_temp_dir(&path).expect("a process runs one command");
     tokio::spawn(async {
@@ -211,7 +213,7 @@ fn stop_when_told() -> Result<TempDir> {
         console::report(&anyhow::anyhow!("interrupted: running this again reuses what was finished"));
         // Work goes on meanwhile, so some may stay.
         let _ = std::fs::remove_dir_all(path);
-        cluster::die_of(signal)
+        signals::die_of(signal)
     });
     Ok(scratch)
 }

@@ -47,6 +47,6 @@ impl Set {
             outcome.matched.len() - outcome.changed,
             snapshot.manifest.version
         ))?;
-        status::warn_of_dependents(snapshot, "time_s").await
+        status::warn_of_dependents(snapshot, &status::SETTABLE).await
     }
 }

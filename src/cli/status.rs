@@ -6,6 +6,8 @@ use anyhow::Result;
 use std::sync::Arc;
 
 const LISTED_VIDEOS: usize = 20;
+/// The columns of `frames` that follow from what users say of a video.
+pub const SETTABLE: [&str; 2] = ["time_s", crate::tables::slice::CALIBRATION];
 
 pub async fn run(global: &Global) -> Result<()> {
     let snapshot = global.snapshot().await?;
@@ -50,7 +52,8 @@ pub async fn run(global: &Global) -> Result<()> {
             None => "up to date".into(),
         };
         // Rounded down, so that 100% means every frame.
-        let labelled = format!("{} of {frames} ({}%)", column.labelled, 100 * column.labelled / frames.max(1));
+        let nulls = if column.nulls > 0 { format!(", {} of them NULL", column.nulls) } else { String::new() };
+        let labelled = format!("{} of {frames} ({}%){nulls}", column.labelled, 100 * column.labelled / frames.max(1));
         [
             column.name,
             column.type_name,
@@ -64,9 +67,9 @@ pub async fn run(global: &Global) -> Result<()> {
 }
 
 /// Names the columns that a change of `changed` has left behind.
-pub async fn warn_of_dependents(snapshot: Arc<Snapshot>, changed: &str) -> Result<()> {
+pub async fn warn_of_dependents(snapshot: Arc<Snapshot>, changed: &[&str]) -> Result<()> {
     let mut definitions = snapshot.manifest.columns.values().flat_map(|column| &column.definition);
-    if definitions.any(|definition| definition.inputs.contains(changed)) {
+    if definitions.any(|definition| changed.iter().any(|&name| definition.inputs.contains(name))) {
         warn_of_outdated(snapshot).await?;
     }
     Ok(())

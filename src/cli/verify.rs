@@ -1,6 +1,6 @@
 use super::{Global, console};
-use crate::functions::failure::describe;
 use crate::lake::verify::{repair, verify};
+use crate::words::describe;
 use anyhow::{Result, ensure};
 use indicatif::DecimalBytes;
 

@@ -2,7 +2,7 @@
 
 use super::{Member, gateway};
 use crate::engine::Cluster;
-use crate::functions::failure::describe;
+use crate::words::describe;
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use ballista::prelude::SessionConfigExt;

@@ -1,9 +1,10 @@
 //! An executor. It asks the scheduler for tasks, and serves their results on one port.
 
 use super::monitor::{self, Metric};
-use super::{MAX_MESSAGE_BYTES, Member, client, listen, results, server_state, stop_signal};
+use super::{MAX_MESSAGE_BYTES, Member, client, listen, results, server_state};
 use crate::engine::pace;
 use crate::engine::work::TOTALS;
+use crate::signals::{die_of, stop_signal};
 use anyhow::Result;
 use ballista_core::registry::BallistaFunctionRegistry;
 use ballista_core::serde::BallistaCodec;
@@ -128,7 +129,7 @@ impl Worker<'_> {
             // The semaphore is fair, so each turn that comes free goes here, and no more work is asked for.
             tokio::select! {
                 _ = turns.acquire_many((pace::most() - withheld.num_permits()) as u32) => anyhow::Ok(()),
-                signal = stop_signal()? => super::die_of(signal),
+                signal = stop_signal()? => die_of(signal),
             }
         };
         tokio::select! {

@@ -2,7 +2,8 @@
 
 use super::gateway::{self, Scheduler};
 use super::monitor::{self, Metric};
-use super::{MAX_MESSAGE_BYTES, Member, listen, server_state, stop_signal, streaming};
+use super::{MAX_MESSAGE_BYTES, Member, listen, server_state, streaming};
+use crate::signals::stop_signal;
 use anyhow::Result;
 use ballista_core::config::TaskSchedulingPolicy;
 use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;

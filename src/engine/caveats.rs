@@ -1,9 +1,10 @@
-//! Tells the user what a sum over tracks or events cannot show: that labels are missing or outdated.
+//! Tells the user what a query's result cannot show: that its labels are outdated, or that tracks and events lack some.
 
 use super::Engine;
 use crate::lake::cells::mask;
 use crate::tables::frames::videos_passing;
 use crate::tables::{Kind, LakeTable, subject, watch};
+use crate::words::listing;
 use anyhow::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
@@ -11,46 +12,63 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::expr_rewriter::unnormalize_cols;
 use std::collections::{BTreeMap, HashSet};
 
+/// The videos in which a query reads one column.
+#[derive(Default)]
+struct Reading<'a> {
+    all: HashSet<&'a str>,
+    /// Through tracks or events, in which a missing label does not show as NULL.
+    measured: HashSet<&'a str>,
+}
+
 impl Engine {
     /// `plan` is optimised, so its scans hold their conditions on `video`.
-    pub(super) async fn warn_of_doubtful_masks(&self, plan: &LogicalPlan) -> Result<()> {
+    pub(super) async fn caveats(&self, plan: &LogicalPlan) -> Result<Vec<String>> {
+        let mut caveats = Vec::new();
+        for (name, Reading { all, measured }) in self.readings(plan).await? {
+            caveats.extend(self.outdated_warning(&name, |video| all.contains(video)).await?);
+            let (partly, advice) = match self.snapshot.column(&name)?.data_type()? {
+                _ if measured.is_empty() => continue,
+                cells if cells == mask::data_type() => (
+                    subject::partly_labelled(&self.snapshot, &name, &measured).await?,
+                    ": see unlabelled_frames in shots",
+                ),
+                _ => (watch::partly_labelled(&self.snapshot, &name, &measured).await?, ""),
+            };
+            if !partly.is_empty() {
+                let videos = listing(partly.iter().map(|video| format!("'{video}'")));
+                caveats
+                    .push(format!("results are incomplete, since '{name}' lacks frames of the video {videos}{advice}"));
+            }
+        }
+        Ok(caveats)
+    }
+
+    async fn readings(&self, plan: &LogicalPlan) -> Result<BTreeMap<String, Reading<'_>>> {
         let mut scans = Vec::new();
         plan.apply_with_subqueries(|node| {
             if let LogicalPlan::TableScan(scan) = node
                 && let Ok(table) = source_as_provider(&scan.source)
-                && let Some(LakeTable { kind: Kind::Measured(_, column) | Kind::Shift(column, _), .. }) =
-                    table.downcast_ref()
+                && let Some(LakeTable { kind, .. }) = table.downcast_ref()
             {
-                scans.push((column.clone(), unnormalize_cols(scan.filters.clone())));
+                let names = match kind {
+                    Kind::Measured(_, column) | Kind::Shift(column, _) => vec![column],
+                    Kind::Frames => scan.projected_schema.fields().iter().map(|field| field.name()).collect(),
+                    _ => vec![],
+                };
+                let labels = names.into_iter().filter(|name| self.snapshot.manifest.columns.contains_key(*name));
+                scans.extend(
+                    labels.map(|name| (name.clone(), *kind != Kind::Frames, unnormalize_cols(scan.filters.clone()))),
+                );
             }
             Ok(TreeNodeRecursion::Continue)
         })?;
-        if scans.is_empty() {
-            return Ok(());
+        let mut readings = BTreeMap::<String, Reading>::new();
+        for (column, is_measured, filters) in scans {
+            let videos = videos_passing(&self.snapshot, &self.embedded.state(), &filters).await?;
+            let reading = readings.entry(column).or_default();
+            reading.measured.extend(videos.iter().filter(|_| is_measured));
+            reading.all.extend(videos);
         }
-        let mut read = BTreeMap::<String, HashSet<&str>>::new();
-        for (column, filters) in scans {
-            read.entry(column)
-                .or_default()
-                .extend(videos_passing(&self.snapshot, &self.embedded.state(), &filters).await?);
-        }
-        for column in self.columns().await? {
-            let (name, Some(videos)) = (&column.name, read.get(&column.name)) else { continue };
-            if let Some(reason) = column.outdated {
-                tracing::warn!("the column '{name}' is outdated until you label it again: {reason}");
-            }
-            let (partly, advice) = if self.snapshot.column(name)?.data_type()? == mask::data_type() {
-                (subject::partly_labelled(&self.snapshot, name, videos).await?, ": see unlabelled_frames in shots")
-            } else {
-                (watch::partly_labelled(&self.snapshot, name, videos).await?, "")
-            };
-            if let [first, others @ ..] = &partly[..] {
-                let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-                tracing::warn!(
-                    "results are incomplete, since '{name}' lacks frames of the video '{first}'{others}{advice}"
-                );
-            }
-        }
-        Ok(())
+        Ok(readings)
     }
 }

@@ -80,7 +80,10 @@ impl Attempt<'_> {
         if attempt == 1 && !self.is_suspect && !suspects().contains(&video) {
             return Ok(Verdict::RunHere);
         }
-        tracing::info!("{} may have ended a process, so it runs in one of its own", self.subject());
+        tracing::info!(
+            "{} was begun by a process that did not finish it, so it runs in one of its own",
+            self.subject()
+        );
         let Some(cause) = guard.isolate(request()?).await? else { return Ok(Verdict::Done) };
         suspects().insert(video);
         Ok(self.set_aside(&cause))

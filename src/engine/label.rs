@@ -7,9 +7,11 @@ use super::work::{Job, LabelTask, Receipt, Unit};
 use super::{Engine, change, remote};
 use crate::functions::Models;
 use crate::lake::entries::{self, Run};
-use crate::lake::{Column, Definition, Draft, Snapshot, Writer, listing, pack, rows};
+use crate::lake::{Column, Definition, Draft, Snapshot, Writer, pack, rows};
+use crate::model::device;
 use crate::profile::Profile;
 use crate::tables::slice;
+use crate::words::listing;
 use anyhow::{Context, Result, bail, ensure};
 use datafusion::physical_plan::common::collect;
 use futures::TryStreamExt;
@@ -84,7 +86,7 @@ impl Prepared<'_> {
 impl Engine {
     pub async fn prepare<'a>(&self, request: &'a Request<'a>) -> Result<Prepared<'a>> {
         let (snapshot, manifest) = (&self.snapshot, &self.snapshot.manifest);
-        slice::check_column_name(request.column)?;
+        slice::check_column_name(manifest, request.column)?;
         let videos = self.pick_videos(request.predicate).await?;
         let expression = Expression::compile(request.expression, &*slice::schema(manifest)?, &self.inference)?;
         let column = Column::new(&expression.data_type, Some(expression.definition.clone()))?;
@@ -109,6 +111,10 @@ impl Engine {
     async fn label_with(&self, writer: &Writer, prepared: Prepared<'_>, progress: &ProgressBar) -> Result<Outcome> {
         let (started, started_at, snapshot) = (Instant::now(), entries::now(), &self.snapshot);
         let Prepared { request, definition, column, replaces, mut plan, .. } = prepared;
+        if self.cluster.is_none() && !definition.models.is_empty() && !plan.units.is_empty() {
+            // Before any segment is marked as begun.
+            device::current()?;
+        }
         plan.adopt_unfinished(snapshot).await?;
         let receipts = self.compute(writer, &definition, &plan.units, progress).await;
         let place = if self.cluster.is_some() { "the cluster's job" } else { "the run" };

@@ -18,13 +18,15 @@ pub mod work;
 pub use remote::Cluster;
 
 use crate::functions::{self, Inference, ModelCall};
-use crate::lake::{Snapshot, suggestion};
+use crate::lake::Snapshot;
 use crate::tables::{self, LakeTable, slice};
+use crate::words::suggestion;
 use anyhow::{Context, Result, ensure};
 use arrow::array::{AsArray, RecordBatch};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::DdlStatement;
 use datafusion::logical_expr::expr::NullTreatment;
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
@@ -94,6 +96,15 @@ impl Engine {
     }
 
     pub async fn execute(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
+        self.execute_noting(statement, &mut Vec::new()).await
+    }
+
+    /// It also adds the warnings that it logs to `caveats`.
+    pub async fn execute_noting(
+        &self,
+        statement: Statement,
+        caveats: &mut Vec<String>,
+    ) -> Result<SendableRecordBatchStream> {
         let plan = self.plan(self.context(), statement).await?;
         if self.cluster.is_some() {
             let limits = "a cluster reads only the lake's tables, VALUES and views, and has no recursive queries";
@@ -101,6 +112,18 @@ impl Engine {
             let limits = "a cluster would ignore FILTER or IGNORE NULLS on a window function";
             ensure!(!any_node(&plan, has_window_option)?, "{limits}: use CASE, or run this without --cluster");
         }
+        if let LogicalPlan::Ddl(DdlStatement::DropTable(drop)) = &plan
+            && tables::is_built_in(drop.name.table())
+        {
+            anyhow::bail!("'{}' is a built-in table: `framelake remove` takes out videos and columns", drop.name);
+        }
+        // It reads its rows as it is carried out, and leaves no plan.
+        let filling = match &plan {
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => {
+                Some(self.context().state().optimize(&table.input)?)
+            }
+            _ => None,
+        };
         let (mut state, plan) = self.context().execute_logical_plan(plan).await?.into_parts();
         let optimised = state.optimize(&plan)?;
         let mut cluster = self.cluster.as_ref();
@@ -108,7 +131,10 @@ impl Engine {
         if matches!(optimised, LogicalPlan::DescribeTable(_) | LogicalPlan::EmptyRelation(_)) {
             (state, cluster) = (self.embedded.state(), None);
         }
-        self.warn_of_doubtful_masks(&optimised).await?;
+        for caveat in self.caveats(filling.as_ref().unwrap_or(&optimised)).await? {
+            tracing::warn!("{caveat}");
+            caveats.push(caveat);
+        }
         if any_node(&optimised, reads_images)? {
             *state.config_mut() = state.config().clone().with_batch_size(IMAGE_BATCH_ROWS);
         }

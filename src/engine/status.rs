@@ -3,11 +3,12 @@
 use super::Engine;
 use super::expression::Expression;
 use super::plan::Plan;
-use crate::functions::failure::describe;
 use crate::lake::Definition;
 use crate::lake::cells::type_name;
 use crate::tables::slice;
+use crate::words::describe;
 use anyhow::Result;
+use itertools::Itertools;
 
 pub struct ColumnStatus {
     pub name: String,
@@ -15,6 +16,8 @@ pub struct ColumnStatus {
     /// None for an imported column.
     pub expression: Option<String>,
     pub labelled: i64,
+    /// How many of those have NULL as their result.
+    pub nulls: i64,
     pub failed: i64,
     /// Why labelling again would change values that are there.
     pub outdated: Option<String>,
@@ -30,9 +33,10 @@ impl Engine {
                 type_name: type_name(&column.data_type()?),
                 expression: column.definition.as_ref().map(|definition| definition.expression.clone()),
                 labelled: sidecars.clone().map(|sidecar| sidecar.labelled).sum(),
+                nulls: sidecars.clone().filter_map(|sidecar| sidecar.nulls).sum(),
                 failed: sidecars.map(|sidecar| sidecar.failed).sum(),
                 outdated: match &column.definition {
-                    Some(definition) => self.outdated(name, definition).await?,
+                    Some(definition) => self.outdated(name, definition, |_| true).await?,
                     None => None,
                 },
             });
@@ -42,6 +46,19 @@ impl Engine {
             columns[i].outdated = Some(format!("its input '{input}' is outdated"));
         }
         Ok(columns)
+    }
+
+    /// For one who reads a column in the `wanted` videos, if labelling it or an input again would change it there.
+    pub async fn outdated_warning(&self, name: &str, wanted: impl Fn(&str) -> bool) -> Result<Option<String>> {
+        for (own, column) in self.snapshot.manifest.lineage(name).into_iter().sorted_by_key(|(own, _)| *own != name) {
+            if let Some(definition) = &column.definition
+                && let Some(reason) = self.outdated(own, definition, &wanted).await?
+            {
+                let reason = if own == name { reason } else { format!("its input '{own}' is outdated") };
+                return Ok(Some(format!("the column '{name}' is outdated until you label it again: {reason}")));
+            }
+        }
+        Ok(None)
     }
 
     fn first_with_outdated_input(&self, columns: &[ColumnStatus]) -> Option<(usize, String)> {
@@ -56,7 +73,7 @@ impl Engine {
         )
     }
 
-    async fn outdated(&self, name: &str, stored: &Definition) -> Result<Option<String>> {
+    async fn outdated(&self, name: &str, stored: &Definition, wanted: impl Fn(&str) -> bool) -> Result<Option<String>> {
         let current = &self.inference.models.by_name;
         if let Some((model, _)) =
             stored.models.iter().find(|&(model, hash)| current.get(model).is_none_or(|model| model.hash != *hash))
@@ -69,7 +86,7 @@ impl Engine {
                 Ok(_) => return Ok(Some("a function, or the type of an input, has changed".into())),
                 Err(error) => return Ok(Some(format!("its expression no longer applies: {}", describe(&error)))),
             };
-        let frames = Plan::new(&self.snapshot, name, &expression, |_| true).await?.frames_outdated;
+        let frames = Plan::new(&self.snapshot, name, &expression, wanted).await?.frames_outdated;
         Ok((frames > 0).then(|| format!("the inputs of {frames} frames have changed")))
     }
 }

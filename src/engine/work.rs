@@ -4,7 +4,6 @@
 use super::expression::Expression;
 use super::guard::{Attempt, SET_ASIDE, Verdict};
 use super::pace::{Phase, Turn};
-use crate::functions::failure::describe;
 use crate::functions::{Inference, Models};
 use crate::lake::entries::Sidecar;
 use crate::lake::sidecar::Values;
@@ -12,6 +11,7 @@ use crate::lake::{Definition, FileRef, Manifest, Store, StoreFailure};
 use crate::model::{device, library};
 use crate::profile::{self, Profile};
 use crate::tables::slice::{self, Arrived, Slice};
+use crate::words::describe;
 use anyhow::{Context, Result, ensure};
 use arrow::array::{Array, BooleanArray};
 use arrow::compute::{filter_record_batch, interleave, is_not_null};
@@ -235,6 +235,7 @@ impl LabelTask {
                 first_frame: segment.first_frame,
                 key: Some(unit.key),
                 labelled: rows as i64 - failed,
+                nulls: Some(values.values.logical_null_count() as i64 - failed),
                 failed,
                 run_id: self.job.run_id.clone(),
                 file,

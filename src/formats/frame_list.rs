@@ -10,7 +10,7 @@ const FRAME: &[&str] = &["frame"];
 
 pub fn read(path: &Path) -> Result<Vec<(String, i64)>> {
     let read = || {
-        let text = std::fs::read_to_string(path)?;
+        let text = super::read_text(path)?;
         let table = Table::find(&text, &[VIDEO, FRAME]).context("it needs the columns video and frame")?;
         table.headings.check_single(&[VIDEO, FRAME])?;
         table.rows(|headings, record, _| {

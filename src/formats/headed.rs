@@ -1,5 +1,6 @@
 //! A long CSV table of labels, whose columns are found by their headings.
 
+use super::spreadsheet::could_be_split;
 use anyhow::{Context, Result, ensure};
 use csv::{StringRecord, StringRecordsIntoIter};
 
@@ -12,6 +13,7 @@ pub struct Headings(Vec<String>);
 pub struct Table<'a> {
     pub headings: Headings,
     text: &'a str,
+    separator: u8,
     records: StringRecordsIntoIter<&'a [u8]>,
 }
 
@@ -58,7 +60,7 @@ impl<'a> Table<'a> {
             let mut records = reader.from_reader(text.as_bytes()).into_records();
             let mut candidates = records.by_ref().take(ROWS_SEARCHED).flatten().map(|record| Headings::new(&record));
             let headings = candidates.find(|headings| required.iter().all(|names| headings.find(names).is_some()))?;
-            Some(Self { headings, text, records })
+            Some(Self { headings, text, separator, records })
         })
     }
 
@@ -74,8 +76,10 @@ impl<'a> Table<'a> {
             let start = record.position().context("a record has no position")?;
             let ends = self.text.as_bytes()[start.byte() as usize..].iter().take_while(|byte| b"\r\n".contains(byte));
             let line = start.line() + ends.filter(|&&byte| byte == b'\n').count() as u64;
+            let is_padded = record.iter().skip(columns).all(str::is_empty)
+                && !(self.separator == b',' && could_be_split(record.iter()));
             ensure!(
-                record.len() >= columns && record.iter().skip(columns).all(str::is_empty),
+                record.len() == columns || (record.len() > columns && is_padded),
                 "line {line}: it has {} cells, but the header has {columns}",
                 record.len()
             );

@@ -6,9 +6,11 @@ pub mod coco;
 pub mod film;
 pub mod frame_list;
 mod headed;
+pub mod mask_png;
 pub mod movie;
 pub mod overlay;
 pub mod picture;
+mod program;
 pub mod rle_csv;
 pub mod sheet;
 pub mod spreadsheet;
@@ -19,6 +21,14 @@ use std::path::Path;
 /// The extension in lower case, or nothing.
 pub fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// UTF-8, or the UTF-16 that Windows programs write with its mark.
+pub fn read_text(path: &Path) -> anyhow::Result<String> {
+    let bytes = std::fs::read(path)?;
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    anyhow::ensure!(!malformed, "it is not UTF-8 text: save it as UTF-8, which Excel calls CSV UTF-8");
+    Ok(text.into())
 }
 
 /// A decoder takes a header's size on trust, and would abort the process if it could not get that much memory.

@@ -3,17 +3,20 @@
 use super::classes::HIGHEST_IN_PNG;
 use crate::image::scale::{Method, Scale};
 use crate::image::{Image, Shape};
-use crate::mask::{Mask, Part, pixel_count};
+use crate::mask::Mask;
 use anyhow::{Context, Result};
-use itertools::Itertools;
-use std::io::Cursor;
 
 /// A PNG with the frame's stored values: 8 bits if they fit, or else 16, not stretched.
 pub fn encode(image: &Image) -> Result<Vec<u8>> {
+    let zero = image.shape.zero();
+    anyhow::ensure!(
+        zero == 0 || image.samples.iter().all(|&v| v >= zero),
+        "the frame has negative values, which a PNG cannot hold: use `framelake sql --output FILE.parquet`"
+    );
     let bytes: Vec<u8> = if image.shape.bytes_per_sample() == 1 {
-        image.samples.iter().map(|&v| v as u8).collect()
+        image.samples.iter().map(|&v| (v - zero) as u8).collect()
     } else {
-        image.samples.iter().flat_map(|v| v.to_be_bytes()).collect()
+        image.samples.iter().flat_map(|v| (v - zero).to_be_bytes()).collect()
     };
     png(image.shape, &bytes, png::Filter::Adaptive)
 }
@@ -26,6 +29,14 @@ pub fn encode_mask(mask: &Mask) -> Result<Vec<u8>> {
     png(Shape::new(mask.width, mask.height, 1, 8)?, &bytes, png::Filter::Up)
 }
 
+/// So many bytes of a file tell whether framelake wrote it.
+pub const OPENING: u64 = 64;
+
+/// Whether framelake's name follows the header. An editor that saves the file drops or moves it.
+pub fn is_our_own(png: &[u8]) -> bool {
+    png.get(37..).is_some_and(|rest| rest.starts_with(b"tEXtSoftware\0framelake"))
+}
+
 fn png(shape: Shape, bytes: &[u8], filter: png::Filter) -> Result<Vec<u8>> {
     let mut file = Vec::new();
     let mut encoder = png::Encoder::new(&mut file, shape.width, shape.height);
@@ -33,6 +44,7 @@ fn png(shape: Shape, bytes: &[u8], filter: png::Filter) -> Result<Vec<u8>> {
     encoder.set_depth(if shape.bytes_per_sample() == 1 { png::BitDepth::Eight } else { png::BitDepth::Sixteen });
     encoder.set_compression(png::Compression::Fast);
     encoder.set_filter(filter);
+    encoder.add_text_chunk("Software".into(), "framelake".into())?;
     let mut writer = encoder.write_header()?;
     writer.write_image_data(bytes)?;
     writer.finish()?;
@@ -80,65 +92,4 @@ pub fn jpeg(image: &Image) -> Result<Vec<u8>> {
         colour,
     )?;
     Ok(file)
-}
-
-/// Reads a mask or a label image. 0 is the background. A single other value is a plain mask,
-/// except in 16 bits, where only white is. Otherwise each value, palette index or colour is an instance,
-/// or with `highest_class`, the class of that number.
-pub fn decode_mask(file: &[u8], highest_class: Option<i32>) -> Result<Mask> {
-    let mut reader = png::Decoder::new(Cursor::new(file)).read_info()?;
-    let (width, height) = reader.info().size();
-    pixel_count(width, height)?;
-    let size = reader.output_buffer_size().context("the image is too large")?;
-    super::check_room(size)?;
-    let mut bytes = vec![0; size];
-    let info = reader.next_frame(&mut bytes)?;
-    let (bits, channels) = (info.bit_depth as usize, info.color_type.samples());
-    let white = (1 << bits) - 1;
-    let sample = |row: &[u8], i: usize| match bits {
-        16 => i32::from(u16::from_be_bytes([row[2 * i], row[2 * i + 1]])),
-        _ => i32::from(row[i * bits / 8] >> (8 - bits - i * bits % 8)) & white,
-    };
-    let label = |row: &[u8], x: usize| {
-        let channel = |c: usize| sample(row, x * channels + c);
-        match channels {
-            2 | 4 if channel(channels - 1) == 0 => 0,
-            3 | 4 if channel(0) != channel(1) || channel(1) != channel(2) => {
-                (0..3).fold(1, |colour, c| colour << 8 | channel(c) >> (bits - 8))
-            }
-            _ => channel(0),
-        }
-    };
-    let mut labels =
-        bytes.chunks(info.line_size).flat_map(|row| (0..width as usize).map(move |x| label(row, x))).collect_vec();
-    let palette = reader.info().palette.as_deref().filter(|_| info.color_type == png::ColorType::Indexed);
-    if let Some(highest) = highest_class {
-        let Mask { parts, .. } = Mask::from_labels(width, height, &labels);
-        anyhow::ensure!(
-            labels.iter().all(|&label| label <= highest),
-            "it has higher values or colours, but classes are numbered from 1 to {highest}"
-        );
-        return Ok(Mask::of_parts(
-            width,
-            height,
-            parts.into_iter().map(|part| Part { class: part.instance, instance: None, ..part }),
-        ));
-    }
-    if let Some((colours, _)) = palette.map(<[u8]>::as_chunks::<3>) {
-        // An editor orders a palette of black and white as it likes.
-        let shade =
-            |&index: &i32| [[0; 3], [255; 3]].iter().position(|shade| colours.get(index as usize) == Some(shade));
-        labels =
-            labels.iter().map(|index| shade(index).map(|shade| shade as i32)).collect::<Option<_>>().unwrap_or(labels);
-    }
-    let mut mask = Mask::from_labels(width, height, &labels);
-    let largest = mask.parts.iter().max_by_key(|part| part.runs.area()).and_then(|part| part.instance);
-    anyhow::ensure!(
-        palette.is_some() || mask.parts.len() <= 8 || largest != Some(white),
-        "it is mostly white with many greys, like a mask with soft edges: threshold it, or number its instances from 1"
-    );
-    if let [only] = &mut mask.parts[..] {
-        only.instance.take_if(|&mut value| value == white || bits <= 8);
-    }
-    Ok(mask)
 }

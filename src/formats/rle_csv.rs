@@ -91,6 +91,7 @@ pub fn read(text: &str, given: Option<Dialect>, classes: Option<&Classes>) -> Re
     let table = headed::Table::find(text, &[NAME, TEXT]).context(
         "no header row was found: it needs a column of names (such as video or ImageId) and one of runs (such as rle or EncodedPixels). For centres and diameters, pass --format circles",
     )?;
+    table.headings.check_single(&[NAME, TEXT, CLASS, &["frame"], &["instance"]])?;
     ensure!(
         CLASS.iter().filter(|name| table.headings.find(&[name]).is_some()).count() <= 1,
         "it has several columns of classes: keep one"

@@ -1,6 +1,7 @@
 //! A table with a row for each video, from a CSV or xlsx file as people keep them.
 
 use super::extension;
+use super::spreadsheet::could_be_split;
 use super::spreadsheet::unguard;
 use anyhow::{Context, Result, bail, ensure};
 use calamine::{Data, Reader, Xlsx};
@@ -63,14 +64,12 @@ pub fn read(path: &Path) -> Result<Sheet> {
             Ok(Sheet { rows: rows(cells)?, semicolons: false })
         }
         "xls" | "ods" | "numbers" => bail!("save it as xlsx or CSV"),
-        _ => read_text(&std::fs::read(path)?),
+        _ => parse(&super::read_text(path)?),
     }
 }
 
 /// The separator is the one that gives the most headings.
-fn read_text(bytes: &[u8]) -> Result<Sheet> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    ensure!(!malformed, "it is not UTF-8 text: save it as CSV UTF-8, or as xlsx");
+fn parse(text: &str) -> Result<Sheet> {
     // A last record of our own is swallowed if a quote is never closed.
     let text = format!("{}\n{END}", text.replace("\r\n", "\n").replace('\r', "\n"));
     let reading = |separator: u8| {
@@ -79,23 +78,37 @@ fn read_text(bytes: &[u8]) -> Result<Sheet> {
             .has_headers(false)
             .flexible(true)
             .from_reader(text.as_bytes());
-        let (mut cells, mut count) = (Cells::new(), 0);
+        let (mut cells, mut count, mut widths) = (Cells::new(), 0, BTreeMap::new());
         for record in reader.records() {
             let record = record?;
             // A record's position is that of the empty lines before it.
             let start = record.position().context("a record has no position")?;
             let empty = text.bytes().skip(start.byte() as usize).take_while(|&byte| byte == b'\n').count();
+            widths.insert(
+                start.line() + empty as u64,
+                (
+                    record.len(),
+                    separator == b',' && record.iter().next_back() == Some("") && could_be_split(record.iter()),
+                ),
+            );
             for (column, cell) in record.iter().enumerate() {
                 add(&mut cells, &mut count, start.line() + empty as u64, column, unguard(cell.trim()))?;
             }
         }
-        anyhow::Ok((separator, cells))
+        anyhow::Ok((separator, cells, widths))
     };
     let readings: Vec<_> = b"|\t;,".map(reading).into_iter().try_collect()?;
-    let headings = |(_, cells): &(u8, Cells)| heading(cells).map(|(row, _)| cells[&row].len());
-    let (separator, mut cells) = readings.into_iter().max_by_key(headings).unwrap_or_default();
+    let headings = |(_, cells, _): &(u8, Cells, _)| heading(cells).map(|(row, _)| cells[&row].len());
+    let (separator, mut cells, widths) = readings.into_iter().max_by_key(headings).unwrap_or_default();
     if let Some((row, last)) = cells.pop_last() {
         ensure!(last.values().eq([END]), "row {row}: a quote is never closed");
+    }
+    // A cell that is under no heading is refused later, unless it is empty.
+    if let Some((first, _)) = heading(&cells)
+        && let Some((row, _)) =
+            widths.range(first..).find(|(_, (width, is_doubtful))| *is_doubtful && *width > widths[&first].0)
+    {
+        bail!("row {row}: it has more cells than there are headings. A number with a comma in it needs quotes");
     }
     Ok(Sheet { rows: rows(cells)?, semicolons: separator == b';' })
 }

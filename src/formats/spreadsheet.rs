@@ -1,5 +1,6 @@
 //! What spreadsheets do to a CSV file's cells: they run text as formulas, and write numbers by the locale.
 
+use itertools::Itertools;
 use std::borrow::Cow;
 
 fn needs_guard(text: &str) -> bool {
@@ -21,6 +22,19 @@ pub fn could_be_grouped(text: &str, mark: char) -> bool {
     text.trim_start_matches('-').split_once(mark).is_some_and(|(high, low)| {
         (1..=3).contains(&high.len()) && !high.starts_with('0') && low.len() == 3 && digits(high) && digits(low)
     })
+}
+
+/// Whether two neighbouring cells could be one number, such as 30,000 or 0,2, that lacks its quotes.
+pub fn could_be_split<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
+    let is_digits = |cell: &str| !cell.is_empty() && cell.chars().all(|c| c.is_ascii_digit());
+    cells.map(str::trim).tuple_windows().any(|(high, low)| high.len() <= 3 && is_digits(high) && is_digits(low))
+}
+
+/// A number without the spaces or apostrophes between its thousands.
+pub fn ungrouped(text: &str) -> String {
+    let groups = text.split([' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’']).collect_vec();
+    let has_three_digits = |group: &&str| group.chars().take_while(char::is_ascii_digit).count() == 3;
+    if groups[0].len() <= 3 && groups[1..].iter().all(has_three_digits) { groups.concat() } else { text.into() }
 }
 
 pub fn has_decimal_comma(text: &str) -> bool {

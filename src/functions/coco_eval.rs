@@ -20,6 +20,9 @@ impl tallied::Tally for Tally {
     type Scores = Scores;
 
     fn add_row(&mut self, arguments: &[ArrayRef], row: usize) -> Result<()> {
+        if arguments.get(2).is_some_and(|overlaps| overlaps.is_null(row)) {
+            return Ok(());
+        }
         let overlap = match arguments.get(2).map(|overlaps| overlaps.as_string::<i32>().value(row)) {
             None | Some("boxes") => Overlap::Boxes,
             Some("masks") => Overlap::Masks,

@@ -2,6 +2,7 @@
 
 use crate::lake::StoreFailure;
 use crate::model::DeviceFailure;
+use crate::words::describe;
 use datafusion::error::DataFusionError;
 
 /// The model could not be loaded here, so no frame would do better.
@@ -27,15 +28,4 @@ pub fn fails_the_task(error: &DataFusionError) -> bool {
         error.find_root(),
         DataFusionError::IoError(_) | DataFusionError::External(_) | DataFusionError::ResourcesExhausted(_)
     )
-}
-
-/// An error and its causes on one line. Many libraries repeat their cause in their own text.
-pub fn describe(error: &anyhow::Error) -> String {
-    let mut text = error.to_string();
-    for cause in error.chain().skip(1).map(ToString::to_string) {
-        if !text.contains(&cause) {
-            text = format!("{text}: {cause}");
-        }
-    }
-    text
 }

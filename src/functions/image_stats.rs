@@ -36,11 +36,12 @@ fn image_stats(arrays: &[ArrayRef]) -> Result<ArrayRef> {
     let images = &arrays[0];
     let measure = |row: usize| {
         let Some(image) = image::get(images, row)? else { return Ok(None) };
-        let ((min, max), sum) = (image.min_max(), image.sum());
+        let ((min, max), shape) = (image.min_max(), image.shape);
+        let sum = image.sum() as i64 + shape.value(0) * shape.samples() as i64;
         Ok(Some(Stats {
-            min: Some(min.into()),
-            max: Some(max.into()),
-            sum: Some(sum as i64),
+            min: Some(shape.value(min)),
+            max: Some(shape.value(max)),
+            sum: Some(sum),
             mean: Some(sum as f64 / image.samples.len() as f64),
         }))
     };

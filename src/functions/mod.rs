@@ -8,6 +8,7 @@ mod classical;
 mod coco_eval;
 mod description;
 pub mod failure;
+mod get_field;
 mod image_stats;
 mod inference;
 mod inside;
@@ -83,6 +84,8 @@ pub fn register_all(
     }
     registry.register_udaf(Arc::new(BoxTally::udaf()))?;
     registry.register_udaf(Arc::new(Counts::udaf()))?;
+    registry.register_udf(Arc::new(get_field::GetField::default().into()))?;
+    registry.register_function_rewrite(Arc::new(get_field::GetField::default()))?;
     registry.register_udwf(Arc::new(WindowUDF::from(track::Track)))?;
     Ok(())
 }

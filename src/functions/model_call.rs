@@ -5,8 +5,8 @@ use super::description::{Description, Kind};
 use super::failure::to_datafusion;
 use crate::lake::cells::{boxes, mask, verdict};
 use crate::lake::entries::Model;
-use crate::lake::suggestion;
 use crate::model::{Card, Task};
+use crate::words::suggestion;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::{

@@ -46,7 +46,7 @@ fn tables(arrays: &[ArrayRef], row: usize) -> Result<Option<Tables>> {
         table[fitted.counts()].to_vec()
     };
     Ok(Some(Tables {
-        first: Some(*fitted.counts().start() as i64),
+        first: Some(image.shape.value(*fitted.counts().start() as u16)),
         channels: Some((0..channels).map(channel).collect()),
     }))
 }

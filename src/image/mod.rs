@@ -20,6 +20,8 @@ pub struct Shape {
     /// 1 for grey, 3 for RGB.
     pub channels: u8,
     pub bit_depth: u8,
+    /// Only with 8 or 16 bits. In memory, such a sample is its value plus [`Self::zero`], which keeps the order.
+    pub signed: bool,
 }
 
 impl Shape {
@@ -31,7 +33,16 @@ impl Shape {
             (1..=MAX_SAMPLES).contains(&samples),
             "a size of {width}x{height} is outside the limit of 1 to {MAX_SAMPLES} samples"
         );
-        Ok(Self { width, height, channels, bit_depth })
+        Ok(Self { width, height, channels, bit_depth, signed: false })
+    }
+
+    /// The sample that stands for the value 0.
+    pub fn zero(self) -> u16 {
+        u16::from(self.signed) << (self.bit_depth - 1)
+    }
+
+    pub fn value(self, sample: u16) -> i64 {
+        i64::from(sample) - i64::from(self.zero())
     }
 
     pub fn row_samples(self) -> usize {
@@ -54,12 +65,15 @@ impl Shape {
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let colour = if self.channels == 1 { "" } else { " RGB" };
-        write!(f, "{}x{} {}-bit{colour}", self.width, self.height, self.bit_depth)
+        let sign = if self.signed { " signed" } else { "" };
+        write!(f, "{}x{} {}-bit{sign}{colour}", self.width, self.height, self.bit_depth)
     }
 }
 
 /// A frame's samples, in whatever form.
 pub trait Counts {
+    fn shape(&self) -> Shape;
+
     fn counts(&self) -> impl Iterator<Item = u16>;
 
     fn min_max(&self) -> (u16, u16) {
@@ -95,6 +109,10 @@ pub struct Image {
 }
 
 impl Counts for Image {
+    fn shape(&self) -> Shape {
+        self.shape
+    }
+
     #[inline(always)]
     fn counts(&self) -> impl Iterator<Item = u16> {
         self.samples.iter().copied()
@@ -130,6 +148,18 @@ impl Image {
             row.reverse();
         }
         self.reverse_channels();
+    }
+
+    /// Swaps rows and columns.
+    pub fn transposed(&self) -> Self {
+        let (Shape { width, height, .. }, channels) = (self.shape, usize::from(self.shape.channels));
+        let column = |x: usize| {
+            self.samples.chunks(self.shape.row_samples()).flat_map(move |row| &row[x * channels..][..channels])
+        };
+        Self {
+            shape: Shape { width: height, height: width, ..self.shape },
+            samples: (0..width as usize).flat_map(column).copied().collect(),
+        }
     }
 
     /// Turns BGR into RGB.

@@ -36,7 +36,15 @@ pub fn split(image: &Image) -> Vec<u8> {
     if image.shape.bytes_per_sample() == 2 {
         planes.extend(image.samples.iter().map(|&v| (v >> 8) as u8));
     }
+    flip_signs(image.shape, &mut planes);
     planes
+}
+
+/// Between the two's complement in which signed samples are stored, and their form in memory.
+fn flip_signs(shape: Shape, planes: &mut [u8]) {
+    if shape.signed {
+        planes[shape.bytes() - shape.samples()..].iter_mut().for_each(|top| *top ^= 0x80);
+    }
 }
 
 pub fn compress(planes: &[u8]) -> Result<Vec<u8>> {
@@ -51,6 +59,7 @@ pub fn open<T>((shape, data): Encoded<'_>, read: impl FnOnce(Planes<'_>) -> Resu
         let length = timed(Stage::Decoding, || decoder.decompress_to_buffer(data, stored));
         let length = length.context("cannot decode the image")?;
         ensure!(length == shape.bytes(), "the image's data is too short for a {shape} frame");
+        flip_signs(shape, stored);
         zeros.fill(0);
         read(Planes::of(shape, buffer))
     })
@@ -103,6 +112,10 @@ impl<'a> Planes<'a> {
 }
 
 impl Counts for Planes<'_> {
+    fn shape(&self) -> Shape {
+        self.shape
+    }
+
     #[inline(always)]
     fn counts(&self) -> impl Iterator<Item = u16> {
         self.counts_of(0..self.low.len())

@@ -124,10 +124,10 @@ impl Scale {
     }
 
     pub fn fit(&self, image: &impl Counts) -> Fitted<'_> {
-        let (min, max) = image.min_max();
+        let ((min, max), zero) = (image.min_max(), f64::from(image.shape().zero()));
         let between = |low: f64, high: f64| (low, high - low);
         let (offset, width) = match self.method {
-            Method::Range => between(self.low.unwrap_or(0.0), self.high.unwrap_or(1.0)),
+            Method::Range => between(zero + self.low.unwrap_or(0.0), zero + self.high.unwrap_or(1.0)),
             Method::Minmax => between(min.into(), max.into()),
             Method::Percentile => {
                 let below = cumulative_counts(image, max);

@@ -26,7 +26,7 @@ pub fn measure(image: &Image) -> Option<[f64; NAMES.len()]> {
     let stripes =
         (1..width - 1).map(|x| band(bend(x), 0.25, 0.75).abs()).sorted_by(f64::total_cmp).nth(width / 2 - 1)?;
     Some([
-        band(values.clone(), 0.4, 0.6),
+        (band(values.clone(), 0.4, 0.6) - f64::from(image.shape.zero())).abs(),
         band(values.clone(), 0.7, 0.8) - band(values.clone(), 0.2, 0.3),
         band(checker, 0.0, 0.9),
         stripes,

@@ -15,11 +15,11 @@ pub enum Calibration {
 
 impl Calibration {
     /// None where Planck's curve gives no temperature.
-    pub fn celsius(self, count: u16) -> Option<f64> {
+    pub fn celsius(self, count: i64) -> Option<f64> {
         match self {
-            Self::Linear([per_count, at_zero]) => Some(at_zero + per_count * f64::from(count)),
+            Self::Linear([per_count, at_zero]) => Some(at_zero + per_count * count as f64),
             Self::Planck([r, b, f, o]) => {
-                let signal = f64::from(count) + o;
+                let signal = count as f64 + o;
                 let kelvin = b / (r / signal + f).ln();
                 (signal > 0.0 && kelvin > 0.0 && kelvin.is_finite()).then_some(kelvin - ZERO_CELSIUS)
             }

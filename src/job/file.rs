@@ -42,6 +42,9 @@ pub struct Ingest {
     /// How long a file must have stayed unchanged.
     #[serde(default = "a_minute", deserialize_with = "duration")]
     pub settle: Duration,
+    /// It stands for `framelake ingest`, which reads every film that it is given, known or not.
+    #[serde(skip)]
+    pub by_hand: bool,
 }
 
 #[derive(Deserialize)]

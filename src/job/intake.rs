@@ -7,12 +7,12 @@ use super::summary::Intake;
 use super::{Mode, Setting};
 use crate::formats::film::{self, Guess};
 use crate::formats::tree::relative_name;
-use crate::functions::failure::describe;
 use crate::lake::entries::{Removed, Video};
-use crate::lake::{Snapshot, StoreFailure, hash_of, listing};
+use crate::lake::{Snapshot, StoreFailure, hash_of};
 use crate::transfer::annotate::{annotate, preview};
 use crate::transfer::ingest::{Change, Facts, Film, Ingested, StillChanging, ingest};
 use crate::transfer::settings::read_sheet;
+use crate::words::{describe, listing};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -50,7 +50,13 @@ pub async fn take(
     setting: &Setting<'_>,
     summary: &mut Intake,
 ) -> Result<()> {
-    let (place, listed_at) = (Place::open(&step.from, setting.patience)?, SystemTime::now());
+    let names_a_film = step.by_hand && film::parts_of(Path::new(&step.from)).is_some();
+    let (folder, only) = step
+        .from
+        .rsplit_once('/')
+        .filter(|_| names_a_film)
+        .map_or((&step.from[..], None), |(folder, name)| (folder, Some(name)));
+    let (place, listed_at) = (Place::open(folder, setting.patience)?, SystemTime::now());
     let (videos, mut known) = (snapshot.videos().await?.values(), HashMap::new());
     for Removed { origin, video, frames } in snapshot.removed().await?.into_values() {
         if !snapshot.videos().await?.contains_key(&video) {
@@ -68,9 +74,10 @@ pub async fn take(
             || (step.campaign.is_some() && video.campaign == step.campaign)
     };
     let own = videos.filter(is_own).map(|video| video.video.clone()).collect();
-    summary.from = place.location.clone();
+    summary.from = if step.by_hand { step.from.clone() } else { place.location.clone() };
+    let (known, own) = if step.by_hand { Default::default() } else { (known, own) };
     let mut source = Source { step, setting, place, files: BTreeMap::new(), listed_at, known, own, summary };
-    match source.take(snapshot).await {
+    match source.take(snapshot, only).await {
         Err(error) if error.is::<StoreFailure>() => return Err(error),
         outcome => outcome.unwrap_or_else(|error| source.fail(&error)),
     }
@@ -82,14 +89,19 @@ fn origin_prefix(place: &Place) -> String {
 }
 
 impl Source<'_> {
-    async fn take(&mut self, snapshot: &mut Arc<Snapshot>) -> Result<()> {
+    /// With `only`, just the film of that name.
+    async fn take(&mut self, snapshot: &mut Arc<Snapshot>, only: Option<&str>) -> Result<()> {
         for file in self.place.list().await? {
             match file {
                 Ok(file) => drop(self.files.insert(file.path.clone(), file)),
                 Err(error) => self.fail(&error),
             }
         }
+        if let Some(is_part) = only.map(|name| self.place.root.join(name)).as_deref().and_then(film::parts_of) {
+            self.files.retain(|path, _| is_part(path));
+        }
         let lots = self.new_lots();
+        ensure!(!lots.is_empty() || !self.step.by_hand, "{}: there is no film or image there", self.step.from);
         if self.setting.mode == Mode::Real {
             self.fetch_and_ingest(snapshot, lots).await?;
         }
@@ -207,7 +219,7 @@ impl Source<'_> {
             if self.recognise(&files, 1) {
                 continue;
             } else if self.is_settled(&files) {
-                films.push(Film { name, source, origin: Some(self.origin(&files)) });
+                films.push(Film { name, source, origin: (!self.step.by_hand).then(|| self.origin(&files)) });
             } else if !self.summary.waiting.contains(&self.describe(&files)) {
                 self.summary.waiting.push(self.describe(&files));
             }

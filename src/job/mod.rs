@@ -14,9 +14,10 @@ pub use summary::{Status, Summary};
 
 use crate::engine::label::{Outcome, Request};
 use crate::engine::{Cluster, Engine, NoVideoMatches};
-use crate::functions::failure::describe;
 use crate::lake::{Snapshot, StoreFailure, Writer, entries};
+use crate::words::describe;
 use anyhow::{Context, Result};
+use datafusion::error::DataFusionError;
 use indicatif::ProgressBar;
 use place::Place;
 use results::{Output, Results};
@@ -71,6 +72,12 @@ pub async fn run(job: &Job, snapshot: Arc<Snapshot>, setting: &Setting<'_>) -> R
     Ok(summary)
 }
 
+fn lacks_a_column(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<DataFusionError>()
+        .is_some_and(|error| matches!(error.find_root(), DataFusionError::SchemaError(..)))
+}
+
 impl Summary {
     fn end(&mut self, outcome: Result<()>) {
         self.error = self.error.take().or(outcome.err().map(|error| describe(&error)));
@@ -110,14 +117,24 @@ impl Run<'_> {
     /// have added videos, on which the checks would fail.
     async fn label_all(&mut self) -> Result<()> {
         for round in 0..self.job.label.len() + 2 {
-            let version = self.snapshot.manifest.version;
-            for step in &self.job.label {
-                let labelled = self.label(step, round == 0).await.with_context(|| format!("label {}", step.column))?;
+            let (version, mut waiting) = (self.snapshot.manifest.version, None);
+            for (i, step) in self.job.label.iter().enumerate() {
+                let is_new = |later: &file::Label| !self.snapshot.manifest.columns.contains_key(&later.column);
+                let input_may_come = waiting.is_some() || self.job.label[i + 1..].iter().any(is_new);
+                let labelled =
+                    match self.label(step, round == 0).await.with_context(|| format!("label {}", step.column)) {
+                        Err(error) if input_may_come && lacks_a_column(&error) => {
+                            waiting.get_or_insert(error);
+                            continue;
+                        }
+                        labelled => labelled?,
+                    };
                 self.summary
                     .labels
                     .extend(Some(labelled).filter(|labelled| round == 0 || labelled.due_because.is_some()));
             }
             if version == self.snapshot.manifest.version {
+                waiting.map_or(Ok(()), Err)?;
                 break;
             }
         }
@@ -152,7 +169,7 @@ impl Run<'_> {
             }
             Err(error) if error.is::<NoVideoMatches>() => {
                 tracing::warn!("label {}: {error}", step.column);
-                return Ok(labelled);
+                return Ok(Labelled { matches_nothing: true, ..labelled });
             }
             Ok(prepared) if !may_retry && prepared.only_retries() => return Ok(labelled),
             prepared => prepared?,

@@ -6,11 +6,11 @@ use super::place::Place;
 use super::summary::{Kind, Outcome, SUMMARY_FILE, Step, Summary};
 use super::{Mode, Setting};
 use crate::engine::Engine;
-use crate::functions::failure::describe;
 use crate::lake::cells::boxes;
 use crate::lake::{Manifest, Snapshot, Store, StoreFailure, hash_of};
 use crate::report;
 use crate::transfer::table::{self, Format};
+use crate::words::describe;
 use anyhow::Result;
 use arrow::array::RecordBatch;
 use datafusion::execution::SendableRecordBatchStream;
@@ -151,11 +151,16 @@ impl Results<'_> {
 
     async fn run(&self, engine: &Engine, task: Task<'_>, name: &str) -> Result<Outcome> {
         let path = self.output.map(|output| output.staged.path().join(name)).unwrap_or_default();
+        let mut warnings = Vec::new();
         let count = match task {
             Task::Track(column) => return self.track(column).await,
-            Task::Check(query) => return check(engine.execute(query.statement()?).await?).await,
+            Task::Check(query) => {
+                let outcome = check(engine.execute_noting(query.statement()?, &mut warnings).await?).await?;
+                return Ok(Outcome { warnings, ..outcome });
+            }
             Task::Table(query) => {
-                let (batches, rows) = (engine.execute(query.statement()?).await?, Arc::new(AtomicUsize::new(0)));
+                let (batches, rows) =
+                    (engine.execute_noting(query.statement()?, &mut warnings).await?, Arc::new(AtomicUsize::new(0)));
                 let (schema, counter) = (batches.schema(), rows.clone());
                 let counted =
                     batches.inspect_ok(move |batch| _ = counter.fetch_add(batch.num_rows(), Ordering::Relaxed));
@@ -170,7 +175,7 @@ impl Results<'_> {
                 page.shots
             }
         };
-        Ok(Outcome { count: Some(count), hash: Some(hash_file(&path)?), ..Outcome::default() })
+        Ok(Outcome { count: Some(count), hash: Some(hash_file(&path)?), warnings, ..Outcome::default() })
     }
 
     /// Fills the cache, on the cluster if there is one, so that the other steps only read it.

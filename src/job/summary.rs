@@ -1,6 +1,6 @@
 //! What a run of a job did, or would do. The next run reads it to see which results still stand.
 
-use crate::lake::listing;
+use crate::words::listing;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -61,6 +61,9 @@ pub struct Labelled {
     pub column: String,
     /// None if it was up to date.
     pub due_because: Option<String>,
+    /// Its condition holds for no video.
+    #[serde(default)]
+    pub matches_nothing: bool,
     pub frames_due: i64,
     pub frames_computed: i64,
     pub frames_failed: i64,
@@ -95,6 +98,9 @@ pub struct Outcome {
     pub count: Option<usize>,
     /// The first of those that fail a check.
     pub examples: Vec<serde_json::Value>,
+    /// That the labels behind it are outdated or incomplete.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     /// Of the file that was written.
     pub hash: Option<String>,
     pub error: Option<String>,
@@ -144,6 +150,7 @@ impl Summary {
     fn write_label(&self, f: &mut fmt::Formatter<'_>, label: &Labelled) -> fmt::Result {
         let Labelled { column, frames_due, frames_computed, frames_failed, .. } = label;
         match &label.due_because {
+            None if label.matches_nothing => writeln!(f, "label {column}: no video matches its condition")?,
             None => writeln!(f, "label {column}: up to date")?,
             Some(reason) if self.dry_run && *frames_due == 0 => writeln!(f, "label {column}: due, since {reason}")?,
             Some(reason) if self.dry_run => writeln!(f, "label {column}: {frames_due} frames due, since {reason}")?,
@@ -166,6 +173,7 @@ impl Summary {
             (_, Some(videos), Kind::Track | Kind::Report) => format!("{videos} video(s)"),
         };
         writeln!(f, "{kind} {name}: {result}{}", if due_because.is_none() { ", as last time" } else { "" })?;
+        outcome.warnings.iter().try_for_each(|warning| writeln!(f, "  warning: {warning}"))?;
         outcome.examples.iter().try_for_each(|row| writeln!(f, "  {row}"))
     }
 }

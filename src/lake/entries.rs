@@ -65,6 +65,9 @@ pub struct Sidecar {
     pub key: Option<String>,
     /// The frames that have a result, which for an expression may be NULL.
     pub labelled: i64,
+    /// How many of those are NULL, as where an input was.
+    #[serde(default)]
+    pub nulls: Option<i64>,
     pub failed: i64,
     pub run_id: String,
     pub file: FileRef,
@@ -117,6 +120,13 @@ pub struct Run {
     pub executors: i64,
     pub started_at: String,
     pub seconds: f64,
+}
+
+impl Sidecar {
+    /// The frames that are not NULL.
+    pub fn filled(&self) -> i64 {
+        self.labelled - self.nulls.unwrap_or(0)
+    }
 }
 
 impl Segment {

@@ -1,6 +1,7 @@
 //! One version of the lake: a small JSON file that names the index parts of that version.
 
 use super::facts::{BUILT_IN, FactType};
+use super::seal;
 use super::{FileRef, Store};
 use anyhow::{Context, Result, ensure};
 use arrow::datatypes::{DataType, Field, Schema};
@@ -13,8 +14,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// The format that this build reads and writes.
 const FORMAT: u32 = 1;
-/// Stands in the place of a manifest's hash while that is worked out.
-const BLANK_HASH: &str = "0000000000000000000000000000000000000000000000000000000000000000";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
@@ -58,6 +57,9 @@ pub struct Column {
     /// The last version in which it had another definition.
     #[serde(default)]
     pub replaced: Option<i64>,
+    /// The version that first had it. Imported columns have no definition to tell them from an earlier namesake.
+    #[serde(default)]
+    pub created: Option<i64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -77,7 +79,7 @@ impl Column {
         let schema = Schema::new(vec![Field::new("value", data_type.clone(), true)]);
         let stream = StreamWriter::try_new(Vec::new(), &schema)?.into_inner()?;
         let arrow_type = BASE64_STANDARD.encode(stream);
-        Ok(Self { arrow_type, definition, sidecars: vec![], corrections: vec![], replaced: None })
+        Ok(Self { arrow_type, definition, sidecars: vec![], corrections: vec![], replaced: None, created: None })
     }
 
     pub fn data_type(&self) -> Result<DataType> {
@@ -151,8 +153,9 @@ impl Manifest {
             #[serde(flatten)]
             manifest: &'a Manifest,
         }
-        let text = serde_json::to_string_pretty(&Sealed { hash: BLANK_HASH, manifest: self })?;
-        Ok(text.replacen(BLANK_HASH, &super::hash(text.as_bytes()), 1).into())
+        let text = serde_json::to_string_pretty(&Sealed { hash: seal::BLANK, manifest: self })?;
+        let at = text.find(seal::BLANK).context("the manifest has no place for its hash")?;
+        Ok(seal::close(text.into(), at).into())
     }
 
     fn parse(bytes: &[u8], version: i64, store: &Store) -> Result<Self> {
@@ -168,8 +171,8 @@ impl Manifest {
                 "it is in format {min_reader}, and this framelake reads up to {FORMAT}: upgrade framelake"
             );
             if let Some(hash) = hash {
-                let blanked = str::from_utf8(bytes)?.replacen(&hash, BLANK_HASH, 1);
-                ensure!(super::hash(blanked.as_bytes()) == hash, "it is damaged: it does not match its hash");
+                let at = str::from_utf8(bytes)?.find(&hash);
+                ensure!(at.is_some_and(|at| seal::is_whole(bytes, at)), "it is damaged: it does not match its hash");
             }
             let manifest: Self = serde_json::from_slice(bytes)?;
             ensure!(manifest.version == version, "it calls itself version {}", manifest.version);

@@ -6,6 +6,7 @@ pub mod cells;
 mod commit;
 pub mod entries;
 pub mod facts;
+mod folder;
 pub mod gc;
 mod index;
 mod inventory;
@@ -18,6 +19,7 @@ pub mod pixels;
 pub mod remove;
 pub mod restore;
 pub mod rows;
+mod seal;
 pub mod segment;
 pub mod sidecar;
 mod snapshot;
@@ -40,26 +42,4 @@ pub fn hash(bytes: &[u8]) -> String {
 /// The hash of a value's JSON.
 pub fn hash_of(value: &impl serde::Serialize) -> String {
     hash(&serde_json::to_vec(value).expect("keyed values are plain data"))
-}
-
-/// The first few names, and how many more there are.
-pub fn listing(names: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
-    let mut names = names.into_iter();
-    let first = itertools::join(names.by_ref().take(5), ", ");
-    match names.count() {
-        0 => first,
-        more => format!("{first} and {more} more"),
-    }
-}
-
-/// To end a message with: the known name that a mistyped one is near, or that it is the end of, or nothing.
-pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a String>) -> String {
-    let typed = typed.to_lowercase();
-    let distance = |name: &str| match name.to_lowercase() {
-        name if name.ends_with(&format!("/{typed}")) => 0,
-        name => strsim::osa_distance(&name, &typed),
-    };
-    let nearest = known.into_iter().map(|name| (distance(name), name)).min();
-    let near = nearest.filter(|&(distance, _)| distance <= typed.chars().count() / 3);
-    near.map(|(_, name)| format!(". Did you mean '{name}'?")).unwrap_or_default()
 }

@@ -1,8 +1,10 @@
 //! Takes videos, columns or models out of the next version. Earlier versions keep them until `gc`.
 
-use super::{Definition, Draft, Removal, Snapshot, Writer, facts, listing};
+use super::{Definition, Draft, Removal, Snapshot, Writer, facts};
+use crate::words::{listing, suggestion};
 use anyhow::{Result, bail, ensure};
 use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 pub async fn videos(snapshot: &Arc<Snapshot>, names: &BTreeSet<String>) -> Result<Arc<Snapshot>> {
@@ -38,11 +40,7 @@ pub async fn models(snapshot: &Arc<Snapshot>, names: &BTreeSet<String>) -> Resul
     let draft = async |latest: &Snapshot| {
         let models = latest.current_models().await?;
         for name in names {
-            ensure!(
-                models.contains_key(name),
-                "the lake has no model '{name}'{}",
-                super::suggestion(name, models.keys())
-            );
+            ensure!(models.contains_key(name), "the lake has no model '{name}'{}", suggestion(name, models.keys()));
             check_unused(latest, name, |_, definition| definition.models.contains_key(name))?;
         }
         let change = format!("remove the model(s) {}", listing(names));
@@ -58,4 +56,18 @@ fn check_unused(snapshot: &Snapshot, name: &str, uses: impl Fn(&str, &Definition
         }
     }
     Ok(())
+}
+
+/// Removes a column's corrections in these videos, and says how many frames had one.
+pub async fn corrections(snapshot: &Arc<Snapshot>, name: &str, videos: &HashSet<String>) -> Result<i64> {
+    let mut frames = 0;
+    let draft = async |latest: &Snapshot| {
+        let (dropped, kept): (Vec<_>, Vec<_>) =
+            latest.corrections(name).await?.values().cloned().partition(|sidecar| videos.contains(&sidecar.video));
+        frames = dropped.iter().map(|sidecar| sidecar.labelled).sum();
+        let corrections = if frames > 0 { vec![(name.into(), kept)] } else { vec![] };
+        Ok(Draft { change: format!("remove corrections of {name}"), corrections, ..Draft::default() })
+    };
+    Writer::change(snapshot, "remove", draft).await?;
+    Ok(frames)
 }

@@ -2,7 +2,8 @@
 
 use super::cells::mask;
 use super::entries::{self, Model, Sidecar};
-use super::{Column, Draft, Snapshot, Writer, facts, listing};
+use super::{Column, Draft, Snapshot, Writer, facts};
+use crate::words::listing;
 use anyhow::{Context, Result, ensure};
 use itertools::{Itertools, chain};
 use std::collections::BTreeSet;
@@ -43,7 +44,13 @@ pub async fn restore(snapshot: &Arc<Snapshot>, version: i64, wanted: &Wanted) ->
 
 /// Corrections are a person's work, so those that the column has now stay.
 async fn column(then: &Snapshot, latest: &Snapshot, name: &str, draft: &mut Draft) -> Result<()> {
-    let old = then.column(name).with_context(|| format!("in version {}", then.manifest.version))?;
+    let absent = || {
+        format!(
+            "version {} of the lake has no column '{name}': `framelake history` shows which made it",
+            then.manifest.version
+        )
+    };
+    let old = then.manifest.columns.get(name).with_context(absent)?;
     let corrections = match latest.manifest.columns.get(name) {
         Some(now) => now.corrections.clone(),
         None => {
@@ -81,7 +88,8 @@ async fn videos(then: &Snapshot, latest: &Snapshot, names: &BTreeSet<String>, dr
     let is_theirs = |sidecar: &&Sidecar| names.contains(&sidecar.video);
     for (name, now) in &latest.manifest.columns {
         let Some(old) = then.manifest.columns.get(name) else { continue };
-        if old.definition_hash() == now.definition_hash() {
+        let is_same_import = (old.created, &old.arrow_type) == (now.created, &now.arrow_type);
+        if old.definition_hash() == now.definition_hash() && (now.definition.is_some() || is_same_import) {
             let sidecars = then.sidecars(name).await?.values().filter(is_theirs).cloned().collect();
             draft.columns.push((name.clone(), now.clone(), sidecars));
         }

@@ -22,7 +22,8 @@ pub fn frames_per_segment(shape: Shape) -> usize {
 
 /// The hash of one frame's shape and uncompressed planes.
 pub fn frame_hash(shape: Shape, planes: &[u8]) -> blake3::Hash {
-    let numbers = [shape.width, shape.height, shape.channels.into(), shape.bit_depth.into()];
+    let bits = u32::from(shape.bit_depth) | u32::from(shape.signed) << 8;
+    let numbers = [shape.width, shape.height, shape.channels.into(), bits];
     blake3::Hasher::new().update(&numbers.map(u32::to_le_bytes).concat()).update(planes).finalize()
 }
 

@@ -2,6 +2,7 @@
 
 use super::entries::{Model, Place, Removed, Run, Segment, Sidecar, Video};
 use super::{Column, Entry, FileRef, Manifest, Store, index};
+use crate::words::suggestion;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use std::collections::BTreeMap;
@@ -84,7 +85,7 @@ impl Snapshot {
 
     pub async fn video(&self, name: &str) -> Result<&Video> {
         let (version, videos) = (self.manifest.version, self.videos().await?);
-        let hint = || super::suggestion(name, videos.keys());
+        let hint = || suggestion(name, videos.keys());
         videos.get(name).with_context(|| format!("version {version} of the lake has no video '{name}'{}", hint()))
     }
 
@@ -121,7 +122,7 @@ impl Snapshot {
             }
             names => format!(
                 "the lake has no column '{name}'; it has: {names}{}",
-                super::suggestion(name, self.manifest.columns.keys())
+                suggestion(name, self.manifest.columns.keys())
             ),
         })
     }

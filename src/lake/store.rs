@@ -1,5 +1,6 @@
 //! A lake's folder or bucket. What a version lists is only ever created, whole, and never replaced.
 
+use super::folder::{create_folder_synced, create_synced};
 use super::{bucket, pack};
 use crate::profile::{Stage, timed};
 use anyhow::{Context, Result, bail, ensure};
@@ -10,9 +11,8 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path as Key;
 use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use serde::{Deserialize, Serialize};
-use std::fs::{File, Permissions};
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -89,6 +89,7 @@ impl Store {
             _ => PathBuf::from(location),
         };
         let open = || -> Result<Arc<Self>> {
+            ensure!(!folder.is_file(), "it is a file, but a lake is a folder");
             if create {
                 std::fs::create_dir_all(&folder)?;
             } else if !folder.try_exists()? {
@@ -261,24 +262,4 @@ fn if_found<T>(outcome: object_store::Result<T>) -> object_store::Result<Option<
 
 fn is_in_transit(error: &(dyn std::error::Error + 'static)) -> bool {
     error.is::<HttpError>() || error.source().is_some_and(is_in_transit)
-}
-
-/// `object_store` does not sync a local file, so a power cut could leave an empty manifest.
-fn create_synced(path: &Path, bytes: &[u8]) -> std::io::Result<bool> {
-    let folder = path.parent().expect("a lake's files are in its folder");
-    create_folder_synced(folder)?;
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    match file.persist_noclobber(path) {
-        Err(failure) if failure.error.kind() == ErrorKind::AlreadyExists => Ok(false),
-        Err(failure) => Err(failure.error),
-        Ok(_) => File::open(folder)?.sync_all().map(|()| true),
-    }
-}
-
-fn create_folder_synced(folder: &Path) -> std::io::Result<()> {
-    let missing = folder.ancestors().take_while(|folder| !folder.exists()).count();
-    std::fs::create_dir_all(folder)?;
-    folder.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
 }

@@ -25,15 +25,16 @@ impl Inside {
     pub fn of(image: &Image, runs: &Runs, calibration: Option<Calibration>) -> Self {
         let (channels, width) = (usize::from(image.shape.channels), i64::from(image.shape.width));
         let places = || runs.iter().flat_map(|run| run.start as usize * channels..run.end as usize * channels);
-        let (counts, samples) = (|| places().map(|at| image.samples[at]), f64::from(runs.area()) * channels as f64);
+        let value = |at: usize| image.shape.value(image.samples[at]);
+        let (counts, samples) = (|| places().map(value), f64::from(runs.area()) * channels as f64);
         let (min, max) = (counts().min(), counts().max());
-        let hottest = places().find(|&at| Some(image.samples[at]) == max).map(|at| (at / channels) as i64);
-        let celsius = |count: u16| calibration?.celsius(count);
+        let hottest = places().find(|&at| Some(value(at)) == max).map(|at| (at / channels) as i64);
+        let celsius = |count: i64| calibration?.celsius(count);
         Self {
             pixels: Some(runs.area().into()),
-            min: min.map(i64::from),
-            max: max.map(i64::from),
-            mean: max.map(|_| counts().map(u64::from).sum::<u64>() as f64 / samples),
+            min,
+            max,
+            mean: max.map(|_| counts().sum::<i64>() as f64 / samples),
             max_x: hottest.map(|at| at % width),
             max_y: hottest.map(|at| at / width),
             min_c: min.and_then(celsius),

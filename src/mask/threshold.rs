@@ -80,7 +80,7 @@ pub fn beyond(image: &Image, above: bool, level: f64, background: Option<&Image>
     );
     let channels = usize::from(shape.channels);
     let sum = |image: &Image, at: usize| {
-        image.samples[at * channels..][..channels].iter().map(|&v| f64::from(v)).sum::<f64>()
+        image.samples[at * channels..][..channels].iter().map(|&v| shape.value(v) as f64).sum::<f64>()
     };
     let mut runs = Runs::default();
     for at in 0..shape.samples() / channels {

@@ -49,12 +49,13 @@ impl Signature {
             bytes || network.input().dtype().tensor_type() != Some(TensorElementType::Uint8),
             "the graph takes uint8, so [scale] needs `to = 255` and `quantize`, and no `mean` or `std`"
         );
+        let (mut signature, alone) = declared.find_multiple(card, &network)?;
+        let are_chances = graph.ends_in_probability(network.output().name())
+            && alone.iter().all(|score| (-0.01..=1.01).contains(score));
         ensure!(
-            card.output != Output::Logit || !graph.ends_in_probability(network.output().name()),
+            card.output != Output::Logit || !are_chances,
             "the graph ends in a sigmoid or a softmax, so the card needs `output = \"probability\"`"
         );
-
-        let (mut signature, alone) = declared.find_multiple(card, &network)?;
         signature.check_sizes(card)?;
         ensure!(
             !signature.is_coarse || *card == card.plain(),

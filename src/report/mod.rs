@@ -7,11 +7,12 @@ mod frames;
 pub mod trainings;
 
 use crate::engine::Engine;
+use crate::lake::Snapshot;
 use crate::lake::cells::boxes;
 use crate::lake::facts::{FactType, as_number};
-use crate::lake::{Snapshot, listing};
 use crate::measure::{Doubt, Shot, Status, Track};
 use crate::tables::subject::Subject;
+use crate::words::listing;
 use anyhow::Result;
 use distribution::Distribution;
 use futures::{StreamExt, TryStreamExt};

@@ -23,7 +23,7 @@ pub struct Background {
 }
 
 /// Up to `count` of the numbers below `all`, each in the middle of an equal share.
-fn spread(all: usize, count: usize) -> impl Iterator<Item = usize> {
+pub fn spread(all: usize, count: usize) -> impl Iterator<Item = usize> {
     let count = count.min(all);
     (0..count).map(move |i| (2 * i + 1) * all / (2 * count))
 }

@@ -54,7 +54,7 @@ pub fn explain_absence(snapshot: &Snapshot, error: DataFusionError) -> anyhow::E
     view.and_then(|view| view.check(snapshot, &view.usual_column()).err()).unwrap_or(error.into())
 }
 
-fn is_built_in(name: &str) -> bool {
+pub fn is_built_in(name: &str) -> bool {
     STORED.iter().any(|table| table.0 == name) || VIEWS.iter().any(|view| view.name == name)
 }
 

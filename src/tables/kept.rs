@@ -1,11 +1,17 @@
 //! A video's results in the cache: a file for each kind of row, all under one key.
 
+use super::{background::Background, subject::Subject, watch::Watch};
+use crate::boxes::CONFIDENT;
+use crate::lake::Snapshot;
+use crate::lake::cells::{boxes, mask};
 use crate::lake::{Store, cache, parquet_file, rows};
 use anyhow::Result;
 use bytes::Bytes;
+use itertools::Itertools;
 use parquet::basic::{Compression, ZstdLevel};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::collections::HashSet;
 
 /// One kind of row among all the results `R` of a video.
 pub trait Rows<R>: Serialize + DeserializeOwned {
@@ -34,4 +40,23 @@ pub async fn rows<R, T: Rows<R>>(
     let (results, files) = compute.await?;
     futures::future::join_all(files.iter().map(|(name, file)| cache::put(store, key, name, file))).await;
     Ok(T::of(results))
+}
+
+/// The keys of what the cache may hold for this version.
+pub async fn cache_keys(snapshot: &Snapshot) -> Result<HashSet<String>> {
+    let segments = snapshot.segments().await?.values().collect_vec();
+    let mut keys: HashSet<_> =
+        segments.chunk_by(|a, b| a.video == b.video).map(|own| Background::of(own).key).collect();
+    for (name, column) in &snapshot.manifest.columns {
+        if column.data_type()? == mask::data_type() {
+            for subject in Subject::list(snapshot, name, |_| true).await? {
+                keys.insert(subject.key()?);
+            }
+        } else if column.data_type()? == boxes::data_type() {
+            for watch in Watch::list(snapshot, name, CONFIDENT, |_| true).await? {
+                keys.insert(watch.key()?);
+            }
+        }
+    }
+    Ok(keys)
 }

@@ -15,6 +15,7 @@ pub mod units;
 mod views;
 pub mod watch;
 
-pub use catalog::{explain_absence, register_all};
+pub use catalog::{explain_absence, is_built_in, register_all};
+pub use kept::cache_keys;
 pub use listings::reserved_video_columns;
 pub use provider::{Kind, LakeTable};

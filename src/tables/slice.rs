@@ -9,6 +9,7 @@ use crate::lake::sidecar::Values;
 use crate::lake::{Entry, Fetched, FileRef, Manifest, Snapshot, Store, rows, segment};
 use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, RecordBatchOptions, StringArray, new_null_array};
+use arrow::compute::{is_not_null, kernels::zip::zip};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use futures::future::try_join_all;
 use itertools::Itertools;
@@ -41,7 +42,13 @@ fn built_in() -> impl Iterator<Item = &'static str> {
     PLACE.into_iter().chain(STAMPS).chain([IMAGE, BACKGROUND, CALIBRATION])
 }
 
-pub fn check_column_name(name: &str) -> Result<()> {
+pub fn check_column_name(manifest: &Manifest, name: &str) -> Result<()> {
+    let is_twin = |other: &&String| !manifest.columns.contains_key(name) && other.to_lowercase() == name.to_lowercase();
+    if let Some(twin) = manifest.columns.keys().find(is_twin) {
+        anyhow::bail!(
+            "the lake has a column '{twin}', which SQL would confuse with '{name}': spell it alike, or choose another name"
+        );
+    }
     anyhow::ensure!(!name.trim().is_empty(), "a column needs a name");
     anyhow::ensure!(
         built_in().all(|taken| !taken.eq_ignore_ascii_case(name)),
@@ -63,6 +70,10 @@ pub fn check_cells(snapshot: &Snapshot, column: &str, wanted: &DataType, purpose
         "{purpose} needs a column of {cells}, and '{column}' is not one"
     );
     Ok(())
+}
+
+pub fn only(column: &str, data_type: DataType) -> SchemaRef {
+    Arc::new(Schema::new(vec![Field::new(column, data_type, true)]))
 }
 
 /// The named columns of `schema`.
@@ -200,8 +211,7 @@ impl Slice {
             None => new_null_array(field.data_type(), self.segment.frames() as usize),
         };
         let Some(corrections) = self.read_corrections(store, field.name()).await? else { return Ok(own) };
-        let picks = (0..own.len()).map(|row| (usize::from(corrections.is_valid(row)), row)).collect_vec();
-        Ok(arrow::compute::interleave(&[&own, &corrections], &picks)?)
+        Ok(zip(&is_not_null(&corrections)?, &corrections, &own)?)
     }
 
     /// NULL for the frames that have none.

@@ -1,20 +1,15 @@
 //! Measures one video, or takes the result from the cache.
 
-use super::background::Background;
 use super::kept::{self, File, Rows, to_file};
 use super::slice::{self, Slice};
-use super::watch::Watch;
-use crate::boxes::CONFIDENT;
-use crate::lake::cells::{boxes, mask};
+use crate::lake::cells::mask;
 use crate::lake::entries::Video;
 use crate::lake::{Snapshot, Store, hash_of, segment};
 use crate::measure::{self, Doubt, Frame, Measured, Shot, Sighting, Track};
 use anyhow::{Context, Result, ensure};
-use arrow::datatypes::{Field, Schema, SchemaRef};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
-use std::sync::Arc;
 
 /// Rows that are kept in pixels, and get their physical units as they are read.
 pub trait Calibrated: Rows<Measured> {
@@ -77,14 +72,11 @@ pub struct Subject {
     pub slices: Vec<Slice>,
 }
 
-fn masks(column: &str) -> SchemaRef {
-    Arc::new(Schema::new(vec![Field::new(column, mask::data_type(), true)]))
-}
-
 impl Subject {
     pub async fn list(snapshot: &Snapshot, column: &str, wanted: impl Fn(&str) -> bool) -> Result<Vec<Self>> {
         slice::check_masks(snapshot, column, "measuring")?;
-        let (videos, slices) = (snapshot.videos().await?, Slice::list(snapshot, &masks(column), wanted).await?);
+        let (videos, slices) =
+            (snapshot.videos().await?, Slice::list(snapshot, &slice::only(column, mask::data_type()), wanted).await?);
         let subject = |slices: &[Slice]| Self {
             video: videos[&slices[0].segment.video].clone(),
             column: column.into(),
@@ -94,7 +86,7 @@ impl Subject {
     }
 
     /// The scale and the pellet are not in it, since they are applied afterwards.
-    fn key(&self) -> Result<String> {
+    pub(super) fn key(&self) -> Result<String> {
         let files = |slice: &Slice| {
             let (mask, correction) = (slice.sidecars.get(&self.column), slice.corrections.get(&self.column));
             [Some(&slice.segment.stamps), mask, correction]
@@ -121,7 +113,8 @@ impl Subject {
     }
 
     async fn measure(&self, store: &Store) -> Result<(Measured, Vec<File>)> {
-        let (name, judgement, schema) = (self.video.video.clone(), self.video.judgement()?, masks(&self.column));
+        let (name, judgement, schema) =
+            (self.video.video.clone(), self.video.judgement()?, slice::only(&self.column, mask::data_type()));
         let (mut frames, mut sightings) = (Vec::new(), Vec::new());
         for slice in &self.slices {
             let (stamps, masks, corrected) = futures::try_join!(
@@ -157,32 +150,13 @@ impl Subject {
     }
 }
 
-/// The keys of what the cache may hold for this version.
-pub async fn cache_keys(snapshot: &Snapshot) -> Result<HashSet<String>> {
-    let segments = snapshot.segments().await?.values().collect_vec();
-    let mut keys: HashSet<_> =
-        segments.chunk_by(|a, b| a.video == b.video).map(|own| Background::of(own).key).collect();
-    for (name, column) in &snapshot.manifest.columns {
-        if column.data_type()? == mask::data_type() {
-            for subject in Subject::list(snapshot, name, |_| true).await? {
-                keys.insert(subject.key()?);
-            }
-        } else if column.data_type()? == boxes::data_type() {
-            for watch in Watch::list(snapshot, name, CONFIDENT, |_| true).await? {
-                keys.insert(watch.key()?);
-            }
-        }
-    }
-    Ok(keys)
-}
-
 /// Those of `videos` in which a frame that is to be measured has no mask.
 pub async fn partly_labelled(snapshot: &Snapshot, column: &str, videos: &HashSet<&str>) -> Result<Vec<String>> {
     let sidecars = snapshot.sidecars(column).await?;
     let mut names = Vec::new();
     for subject in Subject::list(snapshot, column, |video| videos.contains(video)).await? {
         let labelled = |slice: &Slice| sidecars.get(&(slice.segment.video.clone(), slice.segment.first_frame));
-        let labelled: i64 = subject.slices.iter().filter_map(labelled).map(|sidecar| sidecar.labelled).sum();
+        let labelled: i64 = subject.slices.iter().filter_map(labelled).map(|sidecar| sidecar.filled()).sum();
         // Gaps may have been excluded or corrected, which only the video's summary knows.
         let untouched = labelled == 0 && subject.slices.iter().all(|slice| slice.corrections.is_empty());
         if untouched || (labelled < subject.video.frames && !subject.shot(&snapshot.store).await?.complete) {

@@ -1,5 +1,6 @@
 //! Finds the hot spots and events of one video with one column of boxes, or takes them from the cache.
 
+use super::background::spread;
 use super::kept::{self, File, Rows, to_file};
 use super::slice::{self, Slice};
 use crate::boxes::Detection;
@@ -11,7 +12,7 @@ use crate::lake::entries::Video;
 use crate::lake::{Snapshot, Store, hash_of, rows, segment};
 use anyhow::{Context, Result, ensure};
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use arrow::datatypes::Fields;
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -19,7 +20,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 /// A video's texture is that of this many frames, from all through it.
-const SAMPLED_FRAMES: i64 = 9;
+const SAMPLED_FRAMES: usize = 9;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Table {
@@ -103,10 +104,6 @@ impl Table {
     }
 }
 
-fn only(column: &str, data_type: DataType) -> SchemaRef {
-    Arc::new(Schema::new(vec![Field::new(column, data_type, true)]))
-}
-
 impl Watch {
     pub async fn list(
         snapshot: &Snapshot,
@@ -116,7 +113,7 @@ impl Watch {
     ) -> Result<Vec<Self>> {
         slice::check_cells(snapshot, column, &boxes::data_type(), "finding events")?;
         let (videos, slices) =
-            (snapshot.videos().await?, Slice::list(snapshot, &only(column, boxes::data_type()), wanted).await?);
+            (snapshot.videos().await?, Slice::list(snapshot, &slice::only(column, boxes::data_type()), wanted).await?);
         let watch = |slices: &[Slice]| Self {
             video: videos[&slices[0].segment.video].clone(),
             column: column.into(),
@@ -142,10 +139,10 @@ impl Watch {
 
     async fn watch(&self, store: &Store) -> Result<(Watched, Vec<File>)> {
         let (video, judgement) = (Arc::new(self.video.clone()), self.video.judgement()?);
-        let (column, pixels) = (only(&self.column, boxes::data_type()), only(slice::IMAGE, image::borrowed_type()));
+        let (column, pixels) =
+            (slice::only(&self.column, boxes::data_type()), slice::only(slice::IMAGE, image::borrowed_type()));
         let used = (0..video.frames).filter(|&frame| judgement.uses(frame)).collect_vec();
-        let sample = |i: i64| used.get(((2 * i + 1) * used.len() as i64 / (2 * SAMPLED_FRAMES)) as usize).copied();
-        let sampled = (0..SAMPLED_FRAMES).filter_map(sample).collect_vec();
+        let sampled = spread(used.len(), SAMPLED_FRAMES).map(|i| used[i]).collect_vec();
         let (mut hot_spots, mut textures, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
         let mut film = Film { width: video.width.into(), height: video.height.into(), excluded: vec![] };
         for slice in &self.slices {
@@ -196,8 +193,8 @@ impl Due {
 
 /// How many frames of each video have a cell in a column.
 pub async fn labelled_frames<'a>(snapshot: &'a Snapshot, column: &str) -> Result<HashMap<&'a str, i64>> {
-    let sidecars = snapshot.sidecars(column).await?.values().filter(|sidecar| sidecar.labelled > 0);
-    Ok(sidecars.map(|sidecar| (sidecar.video.as_str(), sidecar.labelled)).into_grouping_map().sum())
+    let sidecars = snapshot.sidecars(column).await?.values().filter(|sidecar| sidecar.filled() > 0);
+    Ok(sidecars.map(|sidecar| (sidecar.video.as_str(), sidecar.filled())).into_grouping_map().sum())
 }
 
 /// Those of `videos` in which a frame has no boxes, not even an empty list.

@@ -1,8 +1,11 @@
 //! Gives videos their calibration and other facts, as a new version of the lake.
 
+use super::matching::composed;
 use super::settings::Entry;
 use crate::lake::entries::Video;
-use crate::lake::{Draft, Snapshot, Writer, facts, listing};
+use crate::lake::{Draft, Snapshot, Writer, facts};
+use crate::words::listing;
+use crate::words::suggestion;
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -21,10 +24,10 @@ pub struct Annotated {
 /// Ever looser ways to spell a video's name.
 const SPELLINGS: [fn(&str) -> String; 4] = [
     str::to_owned,
-    str::to_lowercase,
-    |name| name.rsplit(['/', '\\']).next().unwrap_or(name).to_lowercase(),
+    |name| composed(name).to_lowercase(),
+    |name| SPELLINGS[1](name.rsplit(['/', '\\']).next().unwrap_or(name)),
     // A spreadsheet drops a shot number's leading zeros.
-    |name| name.rsplit(['/', '\\']).next().unwrap_or(name).trim_start_matches('0').to_lowercase(),
+    |name| SPELLINGS[2](name).trim_start_matches('0').into(),
 ];
 
 struct Names<'a> {
@@ -42,14 +45,14 @@ impl<'a> Names<'a> {
     /// folder in it means only a video in that folder, or one in none.
     fn find(&self, name: &str) -> Vec<&'a str> {
         let stem = Path::new(name).with_extension("").to_string_lossy().into_owned();
-        let path = name.replace('\\', "/").to_lowercase();
+        let path = SPELLINGS[1](&name.replace('\\', "/"));
         let same_folder = |video: &&str| match video.rsplit_once('/') {
             Some((folder, _)) if path.contains('/') => {
-                format!("/{path}").contains(&format!("/{}/", folder.to_lowercase()))
+                format!("/{path}").contains(&format!("/{}/", SPELLINGS[1](folder)))
             }
             _ => true,
         };
-        let is_its_file = |video: &&str| SPELLINGS[2](name) == self.videos[*video].source.to_lowercase();
+        let is_its_file = |video: &&str| SPELLINGS[2](name) == SPELLINGS[1](&self.videos[*video].source);
         let spelt = |looseness: usize| {
             let (spell, index) = (SPELLINGS[looseness], &self.by_spelling[looseness]);
             let [whole, files] = [name, &stem].map(|name| index.get(&spell(name)).into_iter().flatten().copied());
@@ -67,8 +70,17 @@ impl<'a> Names<'a> {
             let Entry { place, video: name, .. } = entry;
             match self.find(name)[..] {
                 _ if name.is_empty() => notes.push(format!("{place} names no video")),
-                [video] if video == name || !exact.contains(video) => assigned.entry(video).or_default().push(entry),
-                [] | [_] => notes.push(format!("{place}: '{name}' matches no video")),
+                [video] if video == name || !exact.contains(video) => {
+                    if name.contains(['/', '\\']) && !video.contains('/') {
+                        notes.push(format!("{place}: '{name}' is taken for the video '{video}'"));
+                    }
+                    assigned.entry(video).or_default().push(entry)
+                }
+                [] | [_] => {
+                    // Each one looks at every video.
+                    let hint = if entries.len() <= 100 { suggestion(name, self.videos.keys()) } else { String::new() };
+                    notes.push(format!("{place}: '{name}' matches no video{hint}"))
+                }
                 [a, b, ..] => notes.push(format!("{place}: '{name}' is not used, since it could be '{a}' or '{b}'")),
             }
         }

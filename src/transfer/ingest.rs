@@ -3,7 +3,8 @@
 use super::cut::{Summary, cut};
 use crate::formats::film::{Clock, Source};
 use crate::lake::entries::{Segment, Video};
-use crate::lake::{Draft, Snapshot, StoreFailure, Writer, listing};
+use crate::lake::{Draft, Snapshot, StoreFailure, Writer};
+use crate::words::listing;
 use anyhow::{Result, anyhow, ensure};
 use futures::StreamExt;
 use indicatif::ProgressBar;
@@ -220,7 +221,15 @@ impl Facts {
             (Clock::Container, None) if timing.given_fps.is_none() => {
                 notes.push("its times may be the playback's: if it was filmed faster, pass --fps".into())
             }
-            (_, given) => timing.given_fps = given.or(timing.given_fps),
+            (clock, given) => {
+                let stated = timing.film_fps.filter(|_| clock == Clock::Header);
+                if let Some((given, stated)) =
+                    given.zip(stated).filter(|(given, stated)| (given / stated - 1.0).abs() > 0.001)
+                {
+                    notes.push(format!("--fps {given} replaces the {stated:.1} frames a second in its header"));
+                }
+                timing.given_fps = given.or(timing.given_fps)
+            }
         }
         video
     }

@@ -6,6 +6,7 @@ use crate::lake::{Snapshot, segment};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
@@ -26,14 +27,31 @@ pub enum Naming {
 
 pub struct Frames<'a> {
     pub videos: &'a BTreeMap<String, Video>,
+    /// By their names as a spreadsheet or another system may spell them.
+    respelt: HashMap<String, Vec<&'a Video>>,
     /// Each frame that was a file of its own, with its path, by the last part of that path.
     by_stem: HashMap<String, Vec<(PathBuf, FrameId)>>,
+}
+
+/// With each accent in one character. macOS writes it as two.
+pub fn composed(name: &str) -> Cow<'_, str> {
+    icu_normalizer::ComposingNormalizerBorrowed::new_nfc().normalize(name)
+}
+
+/// A spreadsheet drops a shot number's leading zeros.
+fn respelt(name: &str) -> String {
+    composed(name.trim_start_matches('0')).into()
 }
 
 impl<'a> Frames<'a> {
     /// They can be found by their numbers alone.
     pub async fn numbered(snapshot: &'a Snapshot) -> Result<Self> {
-        Ok(Self { videos: snapshot.videos().await?, by_stem: HashMap::new() })
+        let videos = snapshot.videos().await?;
+        Ok(Self {
+            videos,
+            respelt: videos.values().into_group_map_by(|video| respelt(&video.video)),
+            by_stem: HashMap::new(),
+        })
     }
 
     pub async fn load(snapshot: &'a Snapshot) -> Result<Self> {
@@ -65,13 +83,33 @@ impl<'a> Frames<'a> {
         let by_stem = paths
             .into_iter()
             .into_group_map_by(|(path, _)| path.file_name().unwrap_or_default().to_string_lossy().into_owned());
-        Ok(Self { videos, by_stem })
+        Ok(Self { by_stem, ..Self::numbered(snapshot).await? })
+    }
+
+    pub fn video(&self, name: &str) -> Result<&'a Video> {
+        let only = || self.respelt.get(&respelt(name))?.iter().copied().exactly_one().ok();
+        self.videos.get(name).or_else(only).with_context(|| format!("the lake has no video '{name}'"))
+    }
+
+    /// Refuses labels that have the frame after a video's last and not its first. All others would be one frame late.
+    pub fn check_counted_from_zero<'n>(&self, labelled: impl Iterator<Item = (&'n str, i64)>) -> Result<()> {
+        for (name, (first, last)) in labelled
+            .map(|(name, frame)| (name, (frame, frame)))
+            .into_grouping_map()
+            .reduce(|a, _, b| (a.0.min(b.0), a.1.max(b.1)))
+        {
+            ensure!(
+                first == 0 || !self.video(name).is_ok_and(|video| video.frames == last && first < last),
+                "the labels of '{name}' reach frame {last}, one past its last, so they seem to count from 1: number them from 0"
+            );
+        }
+        Ok(())
     }
 
     pub fn by_number(&self, video: &str, frame: i64) -> Result<FrameId> {
-        let frames = self.videos.get(video).with_context(|| format!("the lake has no video '{video}'"))?.frames;
+        let Video { video, frames, .. } = self.video(video)?;
         ensure!(
-            (0..frames).contains(&frame),
+            (0..*frames).contains(&frame),
             "the video '{video}' has the frames 0 to {}, and no frame {frame}",
             frames - 1
         );
@@ -143,31 +181,39 @@ impl<'a> Frames<'a> {
     /// The frame of each file in one folder, from its name without the extension.
     pub fn in_folder(&self, names: &[String], naming: Option<Naming>) -> Result<Vec<Result<FrameId>>> {
         let numbered = |name: &String| {
-            let (video, number) = name
-                .rsplit_once('/')
-                .and_then(|(video, digits)| Some((video, digits.parse().ok()?)))
-                .context("it is not named <video>/<frame>.png")?;
+            let (video, number) = split_number(name).context("it is not named <video>/<frame>.png")?;
             self.by_number(video, number)
         };
         let (by_frame, by_source) =
             (names.iter().map(numbered).collect_vec(), names.iter().map(|name| self.by_source(name)).collect_vec());
         let [frames, sources] = [&by_frame, &by_source].map(|matches| matches.iter().flatten().collect_vec());
         // Files numbered from 1 fit both ways, one frame apart. Only a whole fit settles that.
-        Ok(match naming {
+        let by_frame = match naming {
             Some(Naming::Frame) => by_frame,
-            Some(Naming::Source) => by_source,
+            Some(Naming::Source) => return Ok(by_source),
             None if frames.is_empty()
                 || frames == sources
                 || sources.len() == names.len() && frames.len() < names.len() =>
             {
-                by_source
+                return Ok(by_source);
             }
-            None if sources.is_empty() || frames.len() == names.len() && sources.len() < names.len() => by_frame,
+            None if sources.is_empty() || frames.len() == names.len() && sources.len() < names.len() => {
+                let is_as_exported =
+                    names.iter().all(|name| name.rsplit('/').next().is_some_and(|digits| digits.len() >= 6));
+                ensure!(
+                    is_as_exported || frames.iter().any(|frame| frame.1 == 0),
+                    "names such as '{}' could count from 1, or be a camera's numbers: if they count frames from 0, pass --names frame",
+                    names[0]
+                );
+                by_frame
+            }
             None => bail!(
                 "names such as '{}' could be frame numbers or source files' names: pass --names frame or --names source",
                 names[0]
             ),
-        })
+        };
+        self.check_counted_from_zero(names.iter().filter_map(|name| split_number(name)))?;
+        Ok(by_frame)
     }
 }
 
@@ -189,6 +235,10 @@ pub fn by_frame<R>(
         }
     }
     matched
+}
+
+fn split_number(name: &str) -> Option<(&str, i64)> {
+    name.rsplit_once('/').and_then(|(video, digits)| Some((video, digits.parse().ok()?)))
 }
 
 fn stem(file: &str) -> String {

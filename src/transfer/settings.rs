@@ -2,12 +2,14 @@
 
 use crate::formats::film::Clock;
 use crate::formats::sheet::{self, column_name};
+use crate::formats::spreadsheet::ungrouped;
 use crate::formats::spreadsheet::{could_be_grouped, has_decimal_comma};
 use crate::lake::entries::Video;
 use crate::lake::facts::{self, as_number};
 use crate::tables::reserved_video_columns;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
+use std::collections::HashSet;
 use std::path::Path;
 
 const SCALE: &str = "mm_per_px";
@@ -118,7 +120,7 @@ impl Setting {
         );
         let plain = text.replace('−', "-").replace(',', if decimal_comma { "." } else { "," });
         let text = if as_number(&plain).is_some() { &plain } else { text };
-        let number = text.parse::<f64>().ok();
+        let number = ungrouped(&plain).parse::<f64>().ok();
         let value = match name.as_str() {
             SCALE | FPS | facts::PELLET_DIAMETER | facts::PELLET_LENGTH => {
                 let number = number.filter(|number| number.is_normal() && *number > 0.0);
@@ -159,16 +161,17 @@ pub fn read_sheet(path: &Path) -> Result<Vec<Entry>> {
         if ["channels", "bit_depth", "source"].into_iter().all(has) {
             rows.iter_mut().for_each(|row| row.cells.retain(|(name, _)| !is_measured(name)));
         }
-        let is_list = |name: &str| canonical(name).is_ok_and(|name| name == facts::EXCLUDE);
-        let decimal_comma =
-            rows.iter().flat_map(|row| &row.cells).any(|(name, text)| has_decimal_comma(text) && !is_list(name));
+        let cells = || rows.iter().flat_map(|row| &row.cells);
+        let with_commas: HashSet<String> =
+            cells().filter(|(_, text)| has_decimal_comma(text)).map(|(name, _)| name.clone()).collect();
         // Semicolons suggest decimal commas, unless a number shows a decimal point.
         let has_point = |text: &str| text.contains('.') && as_number(text).is_some() && !could_be_grouped(text, '.');
-        let decimal_comma =
-            decimal_comma || (semicolons && !rows.iter().flat_map(|row| &row.cells).any(|(_, text)| has_point(text)));
+        let all_have_commas = semicolons && !cells().any(|(_, text)| has_point(text));
+        let decimal_comma = |name: &String| all_have_commas || with_commas.contains(name);
         let entry = |row: sheet::Row| {
             let known = row.cells.iter().filter(|(_, text)| !UNKNOWN.contains(&text.to_lowercase().as_str()));
-            let settings: Result<Vec<_>> = known.map(|(name, text)| Setting::new(name, text, decimal_comma)).collect();
+            let settings: Result<Vec<_>> =
+                known.map(|(name, text)| Setting::new(name, text, decimal_comma(name))).collect();
             let settings = settings.with_context(|| format!("row {}", row.number))?;
             if let Some(name) = settings.iter().map(|setting| &setting.name).duplicates().next() {
                 bail!("two columns give the {name}");

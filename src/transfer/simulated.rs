@@ -13,9 +13,19 @@ use rayon::prelude::*;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
+/// A film with no such truth beside it is a camera's.
+fn stage_film(path: &Path, truth: &str) -> Result<Staged> {
+    anyhow::ensure!(
+        !path.exists() || path.with_extension(truth).exists(),
+        "{} exists, and is no simulated film: choose another name",
+        path.display()
+    );
+    Staged::create(path)
+}
+
 pub fn write(shot: &Shot, path: &Path, progress: &ProgressBar) -> Result<()> {
     let settings = &shot.settings;
-    let film = Staged::create(path)?;
+    let film = stage_film(path, "fragments.csv")?;
     let masks = Staged::create(&path.with_extension("masks.csv"))?;
     let circles = Staged::create(&path.with_extension("circles.csv"))?;
     let fragments = Staged::create(&path.with_extension("fragments.csv"))?;
@@ -53,7 +63,7 @@ pub fn write(shot: &Shot, path: &Path, progress: &ProgressBar) -> Result<()> {
 }
 
 pub fn write_infrared(film: &wall::Film, fps: f64, path: &Path, progress: &ProgressBar) -> Result<()> {
-    let (pixels, boxes) = (Staged::create(path)?, Staged::create(&path.with_extension("boxes.json"))?);
+    let (pixels, boxes) = (stage_film(path, "hot_spots.csv")?, Staged::create(&path.with_extension("boxes.json"))?);
     let spots = Staged::create(&path.with_extension("hot_spots.csv"))?;
     let video = path.file_stem().unwrap_or_default().to_string_lossy();
 

@@ -12,7 +12,7 @@ import pyarrow.parquet
 import pytest
 import tifffile
 from harness import noise
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 from pytest import approx
 
 SUMS = "SELECT image_stats(image)['sum'] FROM frames WHERE video = '{}' ORDER BY frame"
@@ -72,23 +72,17 @@ def test_real_photron_text_header(lake, data):
     assert lake.value("SELECT fps FROM videos") == approx(60000 / 36)
 
 
-def test_other_cameras_files_are_right_or_refused(lake, data):
-    refused = set()
+def test_other_cameras_files(lake, data):
     with open(data / "camera-files/expected.csv") as table:
-        for row in csv.DictReader(table):
-            if row["file"].endswith(".mp4"):
-                continue
-            file = data / "camera-files" / row["file"]
-            result = lake.attempt("ingest", file)
-            if result.returncode:
-                assert row["file"] in result.stderr
-                refused.add(row["file"])
-                continue
-            sums = lake.values(SUMS.format(file.stem))
-            assert len(sums) == int(row["frames"]), row
-            assert sums[0] == approx(int(row["first_frame_sum"]), rel=2e-3 if file.suffix == ".jpg" else 0), row
-    # Its pages are channels and not frames, and it has negative values.
-    assert refused == {"multi-channel.ome.tif"}
+        rows = [row for row in csv.DictReader(table) if not row["file"].endswith(".mp4")]
+    files = [data / "camera-files" / row["file"] for row in rows]
+    lake.run("ingest", "--stills", *files)
+    query = """SELECT video, frames, width, height, channels, image_stats(image)['sum']
+        FROM frames JOIN videos USING (video) WHERE frame = 0"""
+    found = {video: figures for video, *figures in lake.rows(query)}
+    for row, file in zip(rows, files, strict=True):
+        total = approx(int(row["first_frame_sum"]), rel=2e-3 if file.suffix == ".jpg" else 0)
+        assert found[file.stem] == [*(int(row[key]) for key in ["frames", "width", "height", "channels"]), total], row
     assert lake.value("SELECT fps FROM videos WHERE video = 'sample_norpix6'") == approx(30, rel=0.03)
 
 
@@ -152,7 +146,6 @@ def test_photron_layouts(lake, stored, bits, side):
         dict(imagej=True, truncate=True),
         dict(truncate=True),
         dict(ome=True),
-        dict(photometric="miniswhite"),
     ],
 )
 def test_tiff_stacks(lake, options):
@@ -218,15 +211,53 @@ def test_tiffs_whose_pages_would_pass_for_other_frames_are_refused(lake):
         assert cause in lake.refuse("ingest", f"{name}.tif")
 
 
-def test_a_tiff_of_jpegs_or_of_signed_counts(lake):
+def test_a_tiff_of_jpegs_or_of_floats(lake):
     smooth = np.add.outer(np.arange(32), np.arange(48)).astype(np.uint8)
     tifffile.imwrite(lake.folder / "jpeg.tif", smooth, compression="jpeg")
-    for name, pixels in dict(signed=np.int16(smooth), negative=np.int16(smooth) - 1, float=np.float32(smooth)).items():
-        tifffile.imwrite(lake.folder / f"{name}.tif", pixels)
-    message = lake.refuse("ingest", "jpeg.tif", "signed.tif", "negative.tif", "float.tif")
-    assert "negative.tif: it has negative values" in message and "float.tif: its samples are floating" in message
-    assert np.array_equal(lake.pictures("image", "signed")[0], smooth)
+    tifffile.imwrite(lake.folder / "float.tif", np.float32(smooth))
+    assert "float.tif: its samples are floating" in lake.refuse("ingest", "jpeg.tif", "float.tif")
     assert lake.pictures("image", "jpeg")[0] == approx(smooth, abs=2)
+
+
+def test_a_tiff_in_which_zero_is_white_gives_its_brightness(lake):
+    tifffile.imwrite(lake.folder / "a.tif", noise((6, 7), 8), photometric="miniswhite")
+    assert "inverted" in lake.run("ingest", "a.tif").stderr
+    assert np.array_equal(lake.pictures("image", "a")[0], Image.open(lake.folder / "a.tif"))
+    tifffile.imwrite(
+        lake.folder / "b.tif", noise((6, 7)), photometric="miniswhite", description="ImageJ=1", metadata=None
+    )
+    lake.run("ingest", "b.tif")
+    assert np.array_equal(lake.pictures("image", "b")[0], noise((6, 7)))
+
+
+@pytest.mark.parametrize("suffix", ["tif", "png"])
+def test_images_are_turned_as_a_viewer_shows_them(lake, suffix):
+    (lake.folder / "set").mkdir()
+    picture, expected = Image.fromarray(noise((4, 6, 3), 8)), {}
+    for orientation in range(1, 9):
+        picture.getexif()[ExifTags.Base.Orientation] = orientation
+        picture.save(lake.folder / f"set/{orientation}.{suffix}", exif=picture.getexif())
+        expected[orientation] = ImageOps.exif_transpose(picture)
+    lake.run("ingest", "set", "--stills")
+    lake.run("export", "image", "out", "--format=png")
+    for orientation, shown in expected.items():
+        assert np.array_equal(Image.open(lake.folder / f"out/{orientation}/000000.png"), shown), orientation
+
+
+@pytest.mark.parametrize(("lengths", "options"), [((5, 5), {}), ((1, 5), {}), ((2, 2, 2), dict(truncate=True))])
+def test_several_series_are_not_joined_into_one_film(lake, lengths, options):
+    with tifffile.TiffWriter(lake.folder / "a.tif") as file:
+        for length in lengths:
+            file.write(noise((length, 6, 7)).squeeze(), photometric="minisblack", **options)
+    assert "several series" in lake.refuse("ingest", "a.tif")
+
+
+def test_pages_that_were_written_one_by_one_are_one_film(lake):
+    frames = noise((3, 6, 7))
+    for frame in frames:
+        tifffile.imwrite(lake.folder / "a.tif", frame, append=True)
+    lake.run("ingest", "a.tif")
+    assert np.array_equal(lake.pictures("image", "a"), frames)
 
 
 @pytest.mark.parametrize(("shape", "bits", "version"), [((), 8, 3), ((), 12, 5), ((3,), 8, 5)])
@@ -256,13 +287,15 @@ def test_a_norpix_film_that_is_cut_short_or_has_no_clock(lake):
 def test_channels_are_not_taken_for_time(lake, options):
     tifffile.imwrite(lake.folder / "a.tif", noise((3, 2, 6, 7)), metadata={"axes": "TCYX"}, **options)
     assert "hyperstack" in lake.refuse("ingest", "a.tif")
+    tifffile.imwrite(lake.folder / "b.tif", noise((2, 6, 7)), metadata={"axes": "CYX"}, **options)
+    assert "its frames are channels" in lake.run("ingest", "b.tif").stderr
 
 
 def test_no_frame_is_left_behind_in_silence(lake):
     first, second = (Image.fromarray(frame) for frame in noise((2, 6, 7), 8))
     first.save(lake.folder / "a.png", save_all=True, append_images=[second])
-    (lake.folder / "a.pgm").write_bytes(2 * (b"P5 7 6 255\n" + first.tobytes()))
-    assert lake.refuse("ingest", "a.png", "a.pgm").count("it holds several images") == 2
+    (lake.folder / "b.pgm").write_bytes(2 * (b"P5 7 6 255\n" + first.tobytes()))
+    assert lake.refuse("ingest", "a.png", "b.pgm").count("it holds several images") == 2
 
 
 def test_a_dropped_frame_is_a_gap(lake):

@@ -47,10 +47,55 @@ def test_a_tree_in_a_bucket_gives_what_it_gives_on_disk(lake, minio_program):
         store.client("s3").put_object(Bucket="bucket", Key="archive/bad.cine", Body=b"CI")
         failed = lake.attempt("ingest", "s3://bucket/archive", env=store.variables)
         assert failed.returncode == 1 and "s3://bucket/archive/bad.cine" in failed.stdout
+        assert "no film or image there" in lake.attempt("ingest", "s3://bucket/typo", env=store.variables).stdout
+        for scale in [0.1, 0.4]:
+            paths = ["s3://bucket/archive/top é/0441.CINE", tree / "side view/0441/Img 1.PNG"]
+            lake.run("ingest", *paths, "--mm-per-px", scale, "--lake=single", env=store.variables)
+    single = lake.rows("SELECT video, frames, mm_per_px FROM videos ORDER BY 1", "--lake=single")
+    assert single == [("0441", 3, 0.4), ("Img 1", 1, 0.4)]
     lake.run("ingest", tree, "--sheet=shots.csv", "--lake=local")
     query = "SELECT video, time_s, mm_per_px, image_stats(image) FROM frames JOIN videos USING (video) ORDER BY 1, 2"
     assert lake.rows(query) == lake.rows(query, "--lake=local")
     assert [row[1:3] for row in lake.rows(query)[:3]] == [(0, 0.2), (0.01, 0.2), (0.04, 0.2)]
+
+
+def test_a_preview_or_a_stray_image_never_takes_a_films_place(lake):
+    tree = lake.folder / "archive"
+    for number, suffix in enumerate(["tif", "tif", "tiff"], 1):
+        picture(tree / f"7/img_{number}.{suffix}", number)
+        picture(tree / f"7/img_{number}.jpg", number)
+    picture(tree / "8/ruler1.png")
+    cameras.cine(tree / "8/top.cine", noise((2, 4, 4)))
+    (tree / "8/top.avi").write_bytes(b"never opened")
+    assert "img_1.jpg" in lake.run("ingest", tree).stderr
+    assert dict(lake.rows("SELECT video, frames FROM videos")) == {"7": 3, "8/top": 2, "8/ruler1": 1}
+    assert (lake.pictures("image", "7")[2] == noise((4, 6), 8, 3)).all()
+
+
+def test_of_two_films_that_would_share_a_name_neither_is_taken(lake):
+    for number in (1, 2):
+        picture(lake.folder / f"7/img_{number}.png", number)
+        picture(lake.folder / f"7/img {number}.png", number + 2)
+    message = lake.refuse("ingest", "7")
+    assert "img_1.png" in message and "img 1.png" in message and not lake.version()
+
+
+def test_no_command_writes_over_a_cameras_file(lake):
+    for number in (1, 2):
+        picture(lake.folder / f"archive/7/00000{number}.png", number)
+    cameras.cine(lake.folder / "archive/8.cine", noise((2, 4, 4)))
+    originals = {path: path.read_bytes() for path in lake.folder.glob("archive/**/*.*")}
+    lake.run("ingest", "archive")
+    assert "would replace an original" in lake.refuse("export", "image", "archive", "--format=png")
+    assert "is no simulated film" in lake.refuse("simulate", "archive/8.cine")
+    assert {path: path.read_bytes() for path in originals} == originals
+    for form in ["png", "overlay"]:
+        lake.run("export", "image", "out", "--format", form)
+
+
+def test_a_rate_that_replaces_a_headers_is_pointed_out(lake):
+    cameras.photron(lake.folder / "a.mraw", noise((2, 4, 4)), 16, 12)
+    assert "--fps 7 replaces" in lake.run("ingest", "a.mraw", "--fps", 7).stderr
 
 
 def test_stills_are_videos_of_one_frame(lake):

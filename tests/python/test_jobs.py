@@ -758,3 +758,13 @@ def test_a_job_file_from_windows(site):
     site.film("a")
     site.run()
     assert site.table("t.csv") == [{"video": "a"}]
+
+
+def test_a_label_may_stand_before_its_input(site):
+    site.film("a")
+    area, mask = "mask_area(mask)", "threshold(image, 'below', 2000)"
+    site.write(INGEST, step("label", column="area", expression=area), step("label", column="mask", expression=mask))
+    site.run()
+    assert site.lake.value("SELECT count(area) FROM frames") == discs.FRAMES
+    site.write(step("label", column="a", expression="absent"), step("label", column="b", expression="frame"))
+    assert "absent" in site.run(status=STOPPED)["error"]

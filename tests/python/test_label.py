@@ -81,10 +81,13 @@ def test_after_a_kill_the_old_state_stands_and_finished_segments_are_reused(lake
         return set(lake.path.glob("data/*/sidecars/*.parquet")) - known
 
     process = lake.start("label", "mask", SEGMENT, "--threads", 1)
-    wait_for(written)
+    wait_for(lambda: len(written()) >= 2)
     process.kill()
     assert process.wait() == -signal.SIGKILL
-    finished = 1024 * len(written())
+    # It is still Parquet, but one that was changed must not be taken over.
+    damaged = min(written())
+    damaged.write_bytes(damaged.read_bytes().replace(b"parquet-rs", b"parquet-xx"))
+    finished = 1024 * (len(written()) - 1)
     assert lake.rows(AREAS) == before
     assert label(lake) == (len(frames) - finished, finished, 0)
     label(lake, "fresh")

@@ -88,9 +88,12 @@ def test_masks_that_state_a_huge_size_or_make_too_many_runs(lake):
         "EXPLAIN SELECT 1" + "::INT" * 50_000,
         " UNION ALL ".join(["SELECT 1"] * 5000),
         "WITH a0 AS (SELECT 1), " + ", ".join(f"a{i + 1} AS (FROM a{i})" for i in range(2000)) + " SELECT * FROM a2000",
+        "WITH a0 AS (SELECT 1)"
+        + "".join(f", a{i + 1} AS (FROM a{i} UNION FROM a{i})" for i in range(40))
+        + " FROM a40",
         "SELECT " + "(" * 5000 + "1" + ")" * 5000,
     ],
-    ids=["operators", "casts", "unions", "CTEs", "brackets"],
+    ids=["operators", "casts", "unions", "CTEs", "doubling", "brackets"],
 )
 def test_sql_that_is_nested_too_deeply(lake, query):
     (lake.folder / "deep.sql").write_text(query)

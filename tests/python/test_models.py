@@ -190,6 +190,7 @@ def test_a_chosen_output_that_comes_from_a_branch(lake):
         (None, dict(scale='method = "percentile"\nhigh = 0.95'), "looks like a fraction"),
         (None, dict(scale='method = "minmax"\nmean = [1, 2, 3]'), "takes 1 channel"),
         (graphs.parse("y = Sigmoid(x)"), {}, "ends in a sigmoid"),
+        (graphs.parse("a = Sigmoid(x) b = Add(a, a) y = Div(b, two)", two=np.float32(2)), {}, "ends in a sigmoid"),
         (graphs.parse("y = Relu(x)", "float[N, 10]", "float[N, 10]"), {}, "NCHW or NHWC"),
         (graphs.parse("y = Concat <axis = 1> (x, x)", gives="float[N, 2, H, W]"), {}, "one score for each pixel"),
         (graphs.parse("y = Cast <to = 1> (x)", "uint8[N, 1, H, W]"), {}, "takes uint8"),

@@ -82,6 +82,19 @@ def test_a_decimal_comma_is_a_decimal_point(two):
     assert videos(two, "mm_per_px, speed, exclude_frames") == [(0.2, 1.5, "1,3"), (0.125, 2, None)]
 
 
+def test_a_comma_in_one_column_or_cell_changes_no_other_number(two):
+    assert "more cells" in two.refuse("set", "--sheet", text_sheet(two, "video,fps,notes\na,30,000,\n"))
+    sheet = text_sheet(two, 'video,cameras,pressure_pa\na,"1,2","30,000"\n')
+    assert "'30,000' could be for thousands" in two.refuse("set", "--sheet", sheet)
+    two.run("set", "--sheet", text_sheet(two, "video,fps,mm_per_px\na,30\u00a0000,0.1,\nb,20'000,0.2,\n"))
+    assert videos(two, "fps, mm_per_px") == [(30000, 0.1), (20000, 0.2)]
+
+
+def test_an_accent_matches_however_it_is_encoded(lake):
+    lake.run("ingest", films(lake, "cafe\u0301"), "--sheet", text_sheet(lake, "video,mm_per_px\ncaf\u00e9,0.2\n"))
+    assert videos(lake, "mm_per_px") == [(0.2,)]
+
+
 def test_a_point_that_may_group_thousands_in_a_semicolon_sheet_is_not_guessed(two):
     result = two.attempt("set", "--sheet", text_sheet(two, "video;fps\na;30.000\nb;20.000\n"))
     assert result.returncode == 1 and "'30.000'" in result.stderr, videos(two, "fps")

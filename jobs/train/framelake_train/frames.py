@@ -48,8 +48,11 @@ class Frames:
         height, width, channels, sample = (image[key].as_py() for key in ["height", "width", "channels", "sample_type"])
         shape = np.dtype(sample).itemsize, height, width, channels
         planes = np.frombuffer(pa.decompress(image["data"].as_buffer(), np.prod(shape), "zstd"), np.uint8)
-        low, *high = planes.reshape(shape).astype(np.uint16)
-        return (low | high[0] << 8 if high else low) - self._cell("scaled", index)["first"].as_py(), self._tables(index)
+        low, *high = planes.reshape(shape)
+        counts = (low | high[0].astype(np.uint16) << 8 if high else low).view(sample)
+        # Signed counts may be further apart than their own type holds, and then wrap back.
+        above = (counts - self._cell("scaled", index)["first"].as_py()).view(f"u{counts.itemsize}")
+        return above.astype(np.uint16, copy=False), self._tables(index)
 
     def image(self, index: int) -> NDArray[np.float32]:
         """Channels, rows and columns, with the very numbers that framelake gives a model."""

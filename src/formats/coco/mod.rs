@@ -7,16 +7,29 @@ pub use read::{Annotation, Dataset, Picture};
 pub use write::{Segmentation, Writer};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use std::fmt;
 
 /// The key under `info` that marks an export of a column of masks, and its value.
 const MASKS: (&str, &str) = ("framelake", "masks");
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(untagged, expecting = "an id must be a whole number or text")]
+#[serde(untagged, try_from = "Value")]
 pub enum Id {
     Number(i64),
     Text(String),
+}
+
+impl TryFrom<Value> for Id {
+    type Error = String;
+
+    /// pandas writes a whole number as `1.0`.
+    fn try_from(id: Value) -> Result<Self, String> {
+        let whole =
+            id.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 1e15).map(|number| number as i64);
+        let (number, text) = (id.as_i64().or(whole).map(Self::Number), id.as_str().map(|text| Self::Text(text.into())));
+        number.or(text).ok_or("an id must be a whole number or text".into())
+    }
 }
 
 impl fmt::Display for Id {

@@ -2,6 +2,7 @@
 
 use super::{Id, MASKS};
 use crate::boxes::{Detection, Rect};
+use crate::formats::read_text;
 use crate::mask::dialect::Dialect;
 use crate::mask::{Mask, Runs, polygon};
 use anyhow::{Context, Result, bail, ensure};
@@ -84,12 +85,6 @@ enum Flag {
     Number(u8),
 }
 
-fn text_of(path: &Path) -> Result<String> {
-    let mut text = std::fs::read_to_string(path)?;
-    text.drain(..text.len() - text.trim_start_matches('\u{feff}').trim_start().len());
-    Ok(text)
-}
-
 /// Some tools list a parent category that is never used, under the name of a real one.
 fn by_id(categories: Vec<Category>, used: &HashSet<&Id>) -> Result<HashMap<Id, String>> {
     let mut ids = HashMap::new();
@@ -107,12 +102,13 @@ fn by_id(categories: Vec<Category>, used: &HashSet<&Id>) -> Result<HashMap<Id, S
 impl Dataset {
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
-            let text = text_of(path)?;
+            let text = read_text(path)?;
             ensure!(
-                !text.starts_with('['),
+                !text.trim_start().starts_with('['),
                 "it is a list of results, which names images and classes by id alone: pass the file that has those as --dataset"
             );
-            let File { info, images, annotations, categories } = serde_json::from_str(&text)?;
+            let File { info, images, annotations, categories } =
+                serde_json::from_str(&text).context("it is not COCO's JSON")?;
             if let Some(id) = images.iter().map(|picture| &picture.id).duplicates().next() {
                 bail!("two images have the id {id}");
             }
@@ -129,9 +125,9 @@ impl Dataset {
     /// With the results in a file in place of its own annotations. An image that has none was found empty.
     pub fn with_results(self, path: &Path) -> Result<Self> {
         let read = || {
-            let text = text_of(path)?;
-            ensure!(!text.starts_with('{'), "it is a whole dataset, so it needs no --dataset");
-            let results: Vec<Annotation> = serde_json::from_str(&text)?;
+            let text = read_text(path)?;
+            ensure!(!text.trim_start().starts_with('{'), "it is a whole dataset, so it needs no --dataset");
+            let results: Vec<Annotation> = serde_json::from_str(&text).context("it is not COCO's JSON")?;
             ensure!(results.iter().all(|result| result.score.is_some()), "a result has no score");
             let area = |result: &Annotation| result.bbox.as_ref().and_then(|bbox| Some(bbox.get(2)? * bbox.get(3)?));
             Self { holds_masks: false, ..self }

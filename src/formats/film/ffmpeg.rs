@@ -6,14 +6,15 @@
 use super::packing::Packing;
 use super::timing::always_increase;
 use super::{Clock, Film, Frame, Stamp, librir};
+use crate::formats::program::Running;
 use crate::image::{Image, Shape};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::Read;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 #[derive(Deserialize)]
 struct Probe {
@@ -136,15 +137,12 @@ pub fn open(path: &Path) -> Result<Film> {
     let (width, height) = if sideways { (first.height, first.width) } else { (first.width, first.height) };
     let shape = Shape::new(width, height, if rgb { 3 } else { 1 }, bits)?;
 
-    let complaints = tempfile::tempfile()?;
-    let child = command("ffmpeg", path)
+    let mut ffmpeg = command("ffmpeg", path);
+    ffmpeg
         .args(["-map", "0:V:0", "-vf", &format!("{filter},setpts=N/TB"), "-fps_mode", "passthrough"])
         .args(["-pix_fmt", &pixel_format, "-f", "rawvideo", "-"])
-        .stdout(Stdio::piped())
-        .stderr(complaints.try_clone()?)
-        .spawn()
-        .context("cannot start ffmpeg")?;
-    let mut decoder = Decoder { child, complaints, shape };
+        .stdout(Stdio::piped());
+    let mut decoder = Decoder { ffmpeg: Running::start(&mut ffmpeg).context("cannot start ffmpeg")?, shape };
 
     // AVI and MPEG files leave some frames without a time, and have a constant rate.
     let (count, stated_fps) = (probe.frames.len(), ratio(&stream.avg_frame_rate).or(ratio(&stream.r_frame_rate)));
@@ -170,33 +168,21 @@ pub fn open(path: &Path) -> Result<Film> {
 }
 
 struct Decoder {
-    child: Child,
-    complaints: File,
+    ffmpeg: Running,
     shape: Shape,
 }
 
 impl Decoder {
     fn read(&mut self, last: bool) -> Result<Image> {
         let mut bytes = Vec::with_capacity(self.shape.bytes());
-        let output = self.child.stdout.as_mut().expect("the output is piped");
+        let output = self.ffmpeg.child.stdout.as_mut().expect("the output is piped");
         output.take(self.shape.bytes() as u64 + u64::from(last)).read_to_end(&mut bytes)?;
         ensure!(bytes.len() <= self.shape.bytes(), "ffmpeg gave more frames than ffprobe counted");
         if last || bytes.len() < self.shape.bytes() {
-            let succeeded = self.child.wait()?.success();
-            let mut complaints = Vec::new();
-            self.complaints.rewind()?;
-            self.complaints.read_to_end(&mut complaints)?;
+            let (succeeded, complaints) = self.ffmpeg.wait()?;
             check(succeeded, &complaints)?;
         }
         let packing = if self.shape.bit_depth == 8 { Packing::Byte } else { Packing::LittleEndian16 };
         Image::new(self.shape, packing.unpack(&bytes)).context("ffmpeg gave fewer frames than ffprobe counted")
-    }
-}
-
-impl Drop for Decoder {
-    fn drop(&mut self) {
-        // Both fail only if the process has already gone.
-        let _ = self.child.kill();
-        let _ = self.child.wait();
     }
 }

@@ -15,10 +15,10 @@ pub struct Guess {
     pub folder: Option<PathBuf>,
 }
 
-/// Files of no known kind are left out, and so are the Photron headers that seem to describe an export.
+/// Previews and files of no known kind are left out, and so are the Photron headers that seem to describe an export.
 pub fn guess(files: Vec<PathBuf>, stills: bool) -> Vec<Guess> {
     let (headers, files): (Vec<_>, Vec<_>) =
-        files.into_iter().partition(|file| Kind::of(file) == Some(Kind::PhotronHeader));
+        super::previews::split(files).0.into_iter().partition(|file| Kind::of(file) == Some(Kind::PhotronHeader));
     let mut headers = headers.into_iter().into_group_map_by(|header| header.with_extension(""));
     let (mut guesses, mut images) = (Vec::new(), BTreeMap::<PathBuf, Vec<PathBuf>>::new());
     for file in files {

@@ -10,6 +10,7 @@ mod numbering;
 mod packing;
 pub mod pcr;
 mod photron;
+mod previews;
 mod search;
 mod still;
 mod tiff;
@@ -104,6 +105,15 @@ pub fn is_tiff(path: &Path) -> bool {
     Kind::of(path) == Some(Kind::Tiff)
 }
 
+/// The files that the film with this name may need, if the name is a film's.
+pub fn parts_of(path: &Path) -> Option<impl Fn(&Path) -> bool> {
+    let is_photron = |path: &Path| matches!(Kind::of(path), Some(Kind::Photron | Kind::PhotronHeader));
+    let is_part = move |other: &Path| {
+        other == path || is_photron(path) && is_photron(other) && other.with_extension("") == path.with_extension("")
+    };
+    Kind::of(path).map(|_| is_part)
+}
+
 /// Whether it is a TIFF that holds a whole film, and not one frame of it.
 pub fn is_tiff_film(path: &Path) -> bool {
     is_tiff(path) && tiff::has_several_frames(path)
@@ -127,6 +137,15 @@ impl Source {
     }
 
     pub fn open(&self) -> Result<Film> {
+        let (mut film, first) = (self.open_frames()?, &self.files()[0]);
+        if is_tiff(first) {
+            // A file that cannot be read fails as a frame, under its own name.
+            film.notes.extend(tiff::notes(first).unwrap_or_default());
+        }
+        Ok(film)
+    }
+
+    fn open_frames(&self) -> Result<Film> {
         match self {
             Self::Sequence(files) => Ok(sequence(files.clone())),
             Self::File(path) => match Kind::of(path) {

@@ -43,7 +43,7 @@ impl Name {
     /// The texts without the minus signs that may belong to numbers.
     fn pattern(&self) -> Vec<String> {
         let texts = self.texts.iter().map(|text| text.trim_end_matches('-').to_string());
-        texts.chain([crate::formats::extension(&self.path)]).collect()
+        texts.chain([crate::formats::extension(&self.path).replace("tiff", "tif").replace("jpeg", "jpg")]).collect()
     }
 
     fn dashes_before(&self, position: usize) -> usize {
@@ -80,6 +80,11 @@ fn split(mut names: Vec<Name>) -> Result<Vec<Group>> {
         let fewest = names.iter().map(|name| name.dashes_before(position)).min().unwrap_or(0);
         let text = names[0].texts[position].strip_suffix('-');
         let signed = text.is_some_and(|text| position == 0 && text.is_empty() || text.ends_with('_'));
+        // A camera pads both sides of 0 alike, but for the sign. Another name is a stray file's.
+        let (dashed, plain): (Vec<_>, Vec<_>) = names.iter().partition(|name| name.dashes_before(position) > fewest);
+        if let Some(padded) = dashed.iter().map(|name| &name.digits[position]).find(|digits| digits.starts_with('0')) {
+            ensure!(plain.iter().all(|name| name.digits[position].len() >= padded.len()), unclear(&names[0]));
+        }
         for name in names
             .iter_mut()
             .filter(|name| signed && name.dashes_before(position) > 0 || name.dashes_before(position) > fewest)
@@ -177,6 +182,7 @@ mod tests {
     #[test]
     fn no_order_is_guessed() {
         assert_eq!(grouped("f1 f01"), ["ambiguous"]);
+        assert_eq!(grouped("img-001 img-002 img0"), ["ambiguous"]);
         assert_eq!(grouped("1_c1 2_c1 3_c1 1_c2 2_c2 3_c2"), ["ambiguous"]);
         assert_eq!(grouped("59_900 59_950 60_000"), ["ambiguous"]);
         assert_eq!(grouped("59_900 59_950 60_000 60_050"), ["ambiguous"]);

@@ -5,7 +5,7 @@ use super::{Kind, Source, is_tiff_film, photron};
 use crate::formats::tree::{self, relative_name};
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 #[derive(Default)]
@@ -13,6 +13,8 @@ pub struct Found {
     pub videos: Vec<(String, Source)>,
     /// Files in a folder that are no kind of film.
     pub skipped: Vec<PathBuf>,
+    /// Those that are lesser copies of a film beside them.
+    pub previews: Vec<PathBuf>,
     pub failures: Vec<anyhow::Error>,
 }
 
@@ -37,10 +39,21 @@ pub fn among(root: &Path, files: Vec<PathBuf>, stills: bool) -> Found {
 }
 
 impl Found {
-    /// A Photron film is found twice: by its frames and by its header.
+    /// A Photron film is found twice: by its frames and by its header. Of two films in one folder that would have one
+    /// name, neither is taken, since the first may be the wrong one.
     fn without_repeats(mut self) -> Self {
-        self.videos =
-            self.videos.into_iter().unique_by(|(name, source)| (name.clone(), source.path().to_owned())).collect();
+        let videos = self.videos.into_iter().unique_by(|(name, source)| (name.clone(), source.files())).collect_vec();
+        let place = |(name, source): &(String, Source)| (name.clone(), source.files()[0].parent().map(Path::to_owned));
+        let (rivals, counts) = (videos.iter().into_group_map_by(|video| place(video)), videos.iter().counts_by(place));
+        for ((name, _), rivals) in
+            rivals.into_iter().filter(|(_, rivals)| rivals.len() > 1).sorted_by(|a, b| a.0.cmp(&b.0))
+        {
+            let files = rivals.iter().map(|(_, source)| source.files()[0].display().to_string()).join(" and ");
+            self.failures.push(anyhow!(
+                "{files} would both be the video '{name}': rename one, or move it to a folder of its own"
+            ));
+        }
+        self.videos = videos.into_iter().filter(|video| counts[&place(video)] == 1).collect();
         self
     }
 
@@ -59,6 +72,8 @@ impl Found {
     }
 
     fn add_tree(&mut self, root: &Path, files: Vec<PathBuf>, stills: bool) -> Result<()> {
+        let ((files, previews), mut with_films) = (super::previews::split(files), HashSet::new());
+        self.previews.extend(previews);
         let mut images = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
         for file in files {
             match Kind::of(&file) {
@@ -67,10 +82,15 @@ impl Found {
                 Some(Kind::Still | Kind::Tiff) if !stills && !is_tiff_film(&file) => {
                     images.entry(file.parent().unwrap_or(root).to_owned()).or_default().push(file);
                 }
-                Some(_) => self.add_file(root, file),
+                Some(_) => {
+                    with_films.extend(file.parent().map(Path::to_owned));
+                    self.add_file(root, file)
+                }
             }
         }
-        images.into_iter().try_for_each(|(folder, files)| self.add_images(root, &folder, files))
+        images
+            .into_iter()
+            .try_for_each(|(folder, files)| self.add_images(root, &folder, files, with_films.contains(&folder)))
     }
 
     fn add_file(&mut self, root: &Path, file: PathBuf) {
@@ -80,8 +100,8 @@ impl Found {
     }
 
     /// A folder's only sequence is named by the folder. Several are named by their files as well.
-    fn add_images(&mut self, root: &Path, folder: &Path, files: Vec<PathBuf>) -> Result<()> {
-        let alone = files.len() == 1;
+    fn add_images(&mut self, root: &Path, folder: &Path, files: Vec<PathBuf>, has_film: bool) -> Result<()> {
+        let alone = files.len() == 1 && !has_film;
         let (groups, failures): (Vec<Group>, Vec<_>) = group(files).into_iter().partition_result();
         self.failures.extend(failures);
         let (sequences, singles): (Vec<_>, Vec<_>) =

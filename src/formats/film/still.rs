@@ -2,25 +2,27 @@
 
 use crate::formats::check_room;
 use crate::image::{Image, Shape};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use image::codecs::bmp::BmpDecoder;
 use image::codecs::png::PngDecoder;
 use image::codecs::pnm::PnmDecoder;
+use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 use std::io::Cursor;
 use std::path::Path;
 
 pub fn read(path: &Path) -> Result<Image> {
     let bytes = std::fs::read(path)?;
-    let format = image::guess_format(&bytes)?;
+    let format = image::guess_format(&bytes).ok().context("it is empty, or no image of a known kind")?;
     // The decoder fills in what a cut-off JPEG lacks. Coded data never holds either marker.
     let last = |marker: u8| bytes.windows(2).rposition(|pair| pair == [0xFF, marker]);
     anyhow::ensure!(format != ImageFormat::Jpeg || last(END_OF_IMAGE) > last(START_OF_SCAN), "the file is cut short");
-    let decoder = ImageReader::with_format(Cursor::new(&bytes), format).into_decoder()?;
+    let mut decoder = ImageReader::with_format(Cursor::new(&bytes), format).into_decoder()?;
     let (width, height) = decoder.dimensions();
     Shape::new(width, height, if decoder.color_type().has_color() { 3 } else { 1 }, 8)?;
     check_room(decoder.total_bytes() as usize)?;
-    let image = to_image(&DynamicImage::from_decoder(decoder)?)?;
+    let orientation = decoder.orientation()?;
+    let image = upright(to_image(&DynamicImage::from_decoder(decoder)?)?, orientation);
     anyhow::ensure!(
         !holds_more(&bytes, format, &image)?,
         "it holds several images: save them as a TIFF stack, or as a file each"
@@ -31,6 +33,19 @@ pub fn read(path: &Path) -> Result<Image> {
         ImageFormat::Bmp if has_grey_palette(&bytes)? => image.to_grey().unwrap_or(image),
         _ => image,
     })
+}
+
+/// As a viewer shows it. Directions of flight would otherwise be turned or mirrored.
+pub(super) fn upright(image: Image, orientation: Orientation) -> Image {
+    let tag = orientation.to_exif();
+    let mut image = if tag > 4 { image.transposed() } else { image };
+    if matches!(tag, 2 | 3 | 6 | 7) {
+        image.flip_horizontally();
+    }
+    if matches!(tag, 3 | 4 | 7 | 8) {
+        image.flip_vertically();
+    }
+    image
 }
 
 const START_OF_SCAN: u8 = 0xDA;

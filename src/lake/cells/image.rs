@@ -24,7 +24,12 @@ pub fn borrowed_type() -> DataType {
 }
 
 fn sample_type(shape: Shape) -> &'static str {
-    if shape.bytes_per_sample() == 1 { "uint8" } else { "uint16" }
+    match (shape.signed, shape.bit_depth) {
+        (true, 8) => "int8",
+        (true, 16) => "int16",
+        (_, ..=8) => "uint8",
+        _ => "uint16",
+    }
 }
 
 /// Cells for frames of one shape, each compressed by [`planes::compress`].
@@ -54,6 +59,7 @@ pub fn encoded(array: &dyn Array, row: usize) -> Result<Option<planes::Encoded<'
     let number = |column: usize| columns[column].as_primitive::<Int32Type>().value(row);
     let text = |column: usize| columns[column].as_string::<i32>().value(row);
     let shape = Shape::new(number(0).try_into()?, number(1).try_into()?, number(2).try_into()?, number(3).try_into()?)?;
+    let shape = Shape { signed: text(4).starts_with("int"), ..shape };
     ensure!(
         (text(4), text(5)) == (sample_type(shape), planes::ENCODING),
         "images of {} in the encoding {} need a newer framelake",

@@ -7,7 +7,11 @@ pub mod image;
 pub mod mask;
 pub mod verdict;
 
+use arrow::array::{Array, ArrayRef, AsArray, StructArray};
+use arrow::compute::{is_null, nullif};
 use arrow::datatypes::DataType;
+use arrow::error::ArrowError;
+use std::sync::Arc;
 
 /// `image`, `mask`, `boxes`, `circles`, `class`, or Arrow's name for any other type.
 pub fn type_name(data_type: &DataType) -> String {
@@ -19,4 +23,20 @@ pub fn type_name(data_type: &DataType) -> String {
         cell if *cell == verdict::data_type() => "class".into(),
         other => other.to_string(),
     }
+}
+
+/// Arrow leaves open what the fields of a NULL struct hold, and DataFusion shows it. This makes them NULL too.
+pub fn with_nulls_in_fields(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    let Some(whole) = array.as_struct_opt() else { return Ok(array.clone()) };
+    let field = |column: &ArrayRef| match whole.null_count() {
+        0 => with_nulls_in_fields(column),
+        _ => with_nulls_in_fields(&nullif(column, &is_null(whole)?)?),
+    };
+    let columns = whole.columns().iter().map(field).collect::<Result<_, _>>()?;
+    Ok(Arc::new(StructArray::try_new_with_length(
+        whole.fields().clone(),
+        columns,
+        whole.nulls().cloned(),
+        whole.len(),
+    )?))
 }

@@ -55,21 +55,33 @@ impl Graph {
         files
     }
 
-    /// Whether the value called `output` is a sigmoid's or a softmax's, apart from changes of shape or type.
+    /// Whether the value called `output` is made of sigmoids or softmaxes alone, moved about or averaged.
     pub fn ends_in_probability(&self, output: &str) -> bool {
-        let mut value = output;
+        let mut constants: HashSet<String> =
+            parsed::<Tensor>(&self.body.initializers).map(|tensor| tensor.name).collect();
+        let mut chances = HashSet::<&str>::new();
         // Nodes are listed after those they read from.
-        for node in self.body.nodes.iter().rev() {
-            if node.outputs.iter().any(|name| name == value) {
-                match (node.operator.as_str(), node.inputs.first()) {
-                    ("Identity" | "Transpose" | "Reshape" | "Squeeze" | "Unsqueeze" | "Cast", Some(input)) => {
-                        value = input
-                    }
-                    (operator, _) => return matches!(operator, "Sigmoid" | "Softmax"),
-                }
+        for node in &self.body.nodes {
+            let mut varying =
+                node.inputs.iter().filter(|&name| !name.is_empty() && !constants.contains(name)).peekable();
+            if varying.peek().is_none() {
+                constants.extend(node.outputs.iter().cloned());
+                continue;
             }
+            let gives_chances = match node.operator.as_str() {
+                "Sigmoid" | "Softmax" => true,
+                "Identity" | "Transpose" | "Reshape" | "Squeeze" | "Unsqueeze" | "Flatten" | "Cast" | "Resize"
+                | "Slice" | "Split" | "Gather" | "ReduceMean" | "ReduceMax" => {
+                    chances.contains(node.inputs[0].as_str())
+                }
+                "Add" | "Sum" | "Mul" | "Div" | "Mean" | "Max" | "Min" | "Concat" => {
+                    varying.all(|name| chances.contains(name.as_str()))
+                }
+                _ => false,
+            };
+            chances.extend(node.outputs.iter().filter(|_| gives_chances).map(String::as_str));
         }
-        false
+        chances.contains(output)
     }
 
     /// An operator that normalises by the statistics of a whole image, if there is one.

@@ -3,9 +3,9 @@
 use super::{Exported, Rows, Source};
 use crate::formats::coco::{Dataset, Id, Segmentation, Writer};
 use crate::lake::cells::{boxes, mask};
-use crate::lake::listing;
 use crate::transfer::Staged;
 use crate::transfer::matching::{FrameId, Frames};
+use crate::words::listing;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use std::collections::HashMap;

@@ -12,6 +12,8 @@ use anyhow::{Context, Result, bail, ensure};
 use arrow::array::RecordBatch;
 use itertools::Itertools;
 use rayon::prelude::*;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Component, Path};
 
 #[derive(Clone, Copy)]
@@ -87,6 +89,14 @@ fn write_png(batch: &RecordBatch, row: usize, style: Style, path: &Path) -> Resu
         Style::Stored if *values.data_type() == mask::data_type() => picture::encode_mask(&mask()?),
         Style::Stored => picture::encode(&image::get(values, row)?.context("no image")?),
     }?;
+    if let Ok(present) = File::open(path) {
+        let mut opening = Vec::new();
+        present.take(picture::OPENING).read_to_end(&mut opening)?;
+        ensure!(
+            opening.is_empty() || picture::is_our_own(&opening),
+            "it would replace an original or an edited file: export to another folder"
+        );
+    }
     std::fs::create_dir_all(path.parent().unwrap_or(path))?;
     Ok(std::fs::write(path, file)?)
 }

@@ -4,6 +4,7 @@ use crate::boxes::Detection;
 use crate::lake::cells::{boxes, circles, mask};
 use crate::mask::Mask;
 use crate::mask::circles::Circle;
+use crate::mask::regions;
 use anyhow::Result;
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
@@ -15,6 +16,11 @@ pub trait Cell: Clone + PartialEq + Send {
     fn to_array(cells: &[Option<Self>]) -> Result<ArrayRef>;
 
     fn has_instances(&self) -> bool {
+        false
+    }
+
+    /// Whether one instance lies in more places than something in front of it would explain.
+    fn is_scattered(&self) -> bool {
         false
     }
 
@@ -34,6 +40,10 @@ impl Cell for Mask {
 
     fn has_instances(&self) -> bool {
         Mask::has_instances(self)
+    }
+
+    fn is_scattered(&self) -> bool {
+        self.parts.iter().any(|part| part.instance.is_some() && regions::connected(&part.runs, self.width).len() > 2)
     }
 
     fn is_classified(&self) -> Option<bool> {

@@ -2,6 +2,7 @@
 
 use super::Label;
 use crate::formats::circle_csv::{self, Row, Scale};
+use crate::formats::read_text;
 use crate::formats::{extension, tree};
 use crate::lake::entries::Video;
 use crate::mask::circles::Circle;
@@ -43,10 +44,10 @@ pub fn find(
             let frame_of = |row: &Row| {
                 let name = row.video.as_ref().unwrap_or(&own_name);
                 let hint = if row.video.is_some() { "" } else { ", and the table has no column called video or shot" };
-                let video = frames.videos.get(name).with_context(|| format!("the lake has no video '{name}'{hint}"));
-                (row.line, video.map(|_| (name.clone(), row.frame.saturating_sub(conventions.first_frame))))
+                let video = frames.video(name).map_err(|error| anyhow!("{error}{hint}"));
+                (row.line, video.map(|video| (video.video.clone(), row.frame.saturating_sub(conventions.first_frame))))
             };
-            let rows = circle_csv::read(&std::fs::read_to_string(&file)?)?;
+            let rows = circle_csv::read(&read_text(&file)?)?;
             for ((video, frame), rows) in by_frame(&file, rows, frame_of, failures) {
                 frames.by_number(&video, frame).map_err(|error| {
                     anyhow!("line {}: {error}. If the table does not count from 0, pass --first-frame", rows[0].line)

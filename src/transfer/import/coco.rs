@@ -90,8 +90,8 @@ impl Label for AsMask {
 
     fn decode(&self, video: &Video) -> Result<Mask> {
         let (Self(source, classes), mut parts) = (self, BTreeMap::<_, Vec<_>>::new());
-        for (number, (found, annotation)) in
-            (1..).zip(source.decode(video)?.iter().zip(&source.pictures[0].annotations))
+        for (number, (found, annotation)) in (1..)
+            .zip(source.decode(video)?.iter().zip(&source.pictures[0].annotations).filter(|(found, _)| !found.crowd))
         {
             let mask = found
                 .mask

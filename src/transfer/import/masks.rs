@@ -2,16 +2,20 @@
 
 use super::Label;
 use crate::formats::classes::Classes;
+use crate::formats::extension;
 use crate::formats::rle_csv::{self, Row};
 use crate::formats::tree::{self, relative_name};
-use crate::formats::{extension, picture};
+use crate::formats::{film, mask_png, read_text};
 use crate::lake::entries::Video;
 use crate::mask::dialect::Dialect;
 use crate::mask::{Mask, Part};
+use crate::transfer::matching::FLAT_SEPARATOR;
 use crate::transfer::matching::{FrameId, Frames, Naming, by_frame};
+use crate::words::listing;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -29,16 +33,31 @@ pub fn find_files(
     failures: &mut Vec<anyhow::Error>,
 ) -> Result<BTreeMap<FrameId, Masks>> {
     let root = if path.metadata()?.is_dir() { path } else { path.parent().unwrap_or(path) };
-    let files: Vec<PathBuf> = tree::files(path).filter_ok(|file| extension(file) == "png").try_collect()?;
-    let mut matched = Vec::new();
-    for (_, files) in files.into_iter().into_group_map_by(|file| file.parent().map(Path::to_owned)).into_iter().sorted()
+    let all: Vec<PathBuf> = tree::files(path).try_collect()?;
+    let (files, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|file| extension(file) == "png");
+    let tiffs = others.iter().filter(|file| film::is_tiff(file)).map(|file| file.display()).collect_vec();
+    if !tiffs.is_empty() {
+        tracing::warn!("only PNG files are read, and not {}", listing(tiffs));
+    }
+    // A folder that has a video's name holds that video's masks.
+    let is_a_video =
+        |name: &&OsStr| name.to_str().is_some_and(|name| frames.videos.get(name).is_some_and(|video| video.frames > 1));
+    let own = Path::new(root.file_name().filter(is_a_video).unwrap_or_default());
+    let name = |file: &PathBuf| {
+        let name = relative_name(root, file);
+        if name.contains('/') || name.contains(FLAT_SEPARATOR) {
+            name
+        } else {
+            own.join(name).to_string_lossy().into_owned()
+        }
+    };
+    let (names, mut matched) = (files.iter().map(name).collect_vec(), Vec::new());
+    for (file, frame) in
+        files.into_iter().zip(frames.of_files(&names.iter().map(String::as_str).collect_vec(), naming)?)
     {
-        let names = files.iter().map(|file| relative_name(root, &file.with_extension(""))).collect_vec();
-        for (file, frame) in files.into_iter().zip(frames.in_folder(&names, naming)?) {
-            match frame {
-                Ok(frame) => matched.push((frame, file)),
-                Err(error) => failures.push(error.context(file.display().to_string())),
-            }
+        match frame {
+            Ok(frame) => matched.push((frame, file)),
+            Err(error) => failures.push(error.context(file.display().to_string())),
         }
     }
     Ok(matched
@@ -56,11 +75,16 @@ pub fn find_rows(
     classes: Option<&Classes>,
     failures: &mut Vec<anyhow::Error>,
 ) -> Result<BTreeMap<FrameId, Masks>> {
-    let table = rle_csv::read(&std::fs::read_to_string(path)?, dialect, classes)?;
+    let table = rle_csv::read(&read_text(path)?, dialect, classes)?;
+    frames.check_counted_from_zero(table.rows.iter().filter_map(|row| Some((row.name.as_str(), row.frame?))))?;
     let frame_of = |row: &Row| {
         (row.line, row.frame.map_or_else(|| frames.by_source(&row.name), |frame| frames.by_number(&row.name, frame)))
     };
     let mut matched = by_frame(path, table.rows, frame_of, failures);
+    // A row that stands twice is no second instance.
+    for rows in matched.values_mut() {
+        *rows = std::mem::take(rows).into_iter().unique_by(|row| (row.class, row.instance, row.text.clone())).collect();
+    }
     if !table.numbers_instances
         && matched
             .values()
@@ -91,7 +115,7 @@ impl Label for Masks {
             Self::Files(files, highest_class) => {
                 let read = || {
                     ensure!(files.len() == 1, "it is for the same frame as {}", files[1].display());
-                    let mask = picture::decode_mask(&std::fs::read(&files[0])?, *highest_class)?;
+                    let mask = mask_png::decode(&std::fs::read(&files[0])?, *highest_class)?;
                     check_size(mask.width, mask.height).map(|()| mask)
                 };
                 read().with_context(|| files[0].display().to_string())

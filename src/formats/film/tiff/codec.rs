@@ -20,7 +20,9 @@ pub fn decompress(method: CompressionMethod, data: Vec<u8>, wanted: usize) -> Re
         CompressionMethod::ZSTD => {
             zstd::Decoder::new(&data[..])?.take(wanted as u64).read_to_end(&mut bytes)?;
         }
-        other => bail!("its compression, {other:?}, is not supported: save it with none, LZW or Deflate"),
+        other => {
+            bail!("its compression, number {}, is not supported: save it with none, LZW or Deflate", other.to_u16())
+        }
     }
     bytes.truncate(wanted);
     Ok(bytes)

@@ -17,6 +17,8 @@ use tiff::tags::Tag;
 /// OME's has some hundred bytes for each frame.
 const LONGEST_DESCRIPTION: u64 = 256 << 20;
 
+const SEVERAL_SERIES: &str = "it holds several series, which may be different films: save each in a file of its own";
+
 struct Tiff {
     decoder: Decoder<BufReader<File>>,
     /// Of the first page.
@@ -33,9 +35,24 @@ pub fn read_first(path: &Path) -> Result<Image> {
     Tiff::open(path)?.read_page(0)
 }
 
+/// What the user should know of how its first page is read.
+pub fn notes(path: &Path) -> Result<Vec<String>> {
+    let mut tiff = Tiff::open(path)?;
+    let (stack, (channels, in_planes)) = (tiff.stack(), tiff.layout());
+    let notes = [
+        (tiff.is_negative()?, "0 is white in it, so its values are inverted"),
+        (stack.has_channels, "its frames are channels, and not moments in time"),
+        (
+            stack.axes_are_guessed && stack.frames <= 1 && in_planes && channels > 2,
+            "it is one RGB frame, by its own tags. If it was meant as a stack, give tifffile photometric='minisblack'",
+        ),
+    ];
+    Ok(notes.into_iter().filter(|note| note.0).map(|note| note.1.into()).collect())
+}
+
 pub fn open(path: &Path) -> Result<Film> {
     let mut tiff = Tiff::open(path)?;
-    let Stack { frames: stated, interleaved } = tiff.stack();
+    let Stack { frames: stated, interleaved, .. } = tiff.stack();
     ensure!(
         !interleaved,
         "it is a hyperstack, whose pages are not one sequence in time: save each channel, slice or series alone. If they are, save it with time as its axis, as in tifffile's metadata={{'axes': 'TYX'}}"
@@ -43,9 +60,14 @@ pub fn open(path: &Path) -> Result<Film> {
     check_length(stated)?;
     // Over 4 GB, ImageJ writes one directory, and the other frames straight after the first.
     let contiguous = stated > 1 && !tiff.decoder.more_images();
+    ensure!(contiguous || stated <= 1 || !tiff.description.contains(r#""truncated": true"#), SEVERAL_SERIES);
     let mut read = move |tick: u64| match tick {
         _ if contiguous => (tick < stated).then(|| tiff.read_page(tick)).transpose(),
-        _ if tick == 0 || tiff.next_page()? => tiff.read_page(0).map(Some),
+        0 => tiff.read_page(0).map(Some),
+        _ if tiff.next_page()? => {
+            ensure!(!(stated > 1 && tick == stated || tiff.starts_a_series()?), SEVERAL_SERIES);
+            tiff.read_page(0).map(Some)
+        }
         _ if tick < stated => bail!("the file ends here, but states {stated} frames"),
         _ => Ok(None),
     };
@@ -57,7 +79,8 @@ pub fn open(path: &Path) -> Result<Film> {
 
 impl Tiff {
     fn open(path: &Path) -> Result<Self> {
-        let mut tiff = Self { decoder: Decoder::new(BufReader::new(File::open(path)?))?, description: String::new() };
+        let decoder = Decoder::new(BufReader::new(File::open(path)?)).context("it is no TIFF that can be read")?;
+        let mut tiff = Self { decoder, description: String::new() };
         ensure!(!tiff.is_thumbnail()? || tiff.next_page()?, "its pages are only thumbnails: save the full image alone");
         tiff.description = tiff.read_description()?;
         Ok(tiff)
@@ -77,10 +100,23 @@ impl Tiff {
         Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').into())
     }
 
-    fn stack(&mut self) -> Stack {
+    /// The samples in a pixel, and whether each has a plane of its own.
+    fn layout(&mut self) -> (u64, bool) {
         let channels = self.decoder.find_tag_unsigned(Tag::SamplesPerPixel).ok().flatten().unwrap_or(1);
-        let in_planes = matches!(self.decoder.find_tag_unsigned(Tag::PlanarConfiguration), Ok(Some(2u16)));
+        (channels, matches!(self.decoder.find_tag_unsigned(Tag::PlanarConfiguration), Ok(Some(2u16))))
+    }
+
+    fn stack(&mut self) -> Stack {
+        let (channels, in_planes) = self.layout();
         Stack::describe(&self.description, channels, in_planes)
+    }
+
+    /// Whether tifffile began another stack at this page. Other programs repeat the first page's description.
+    fn starts_a_series(&mut self) -> Result<bool> {
+        let (own, (channels, in_planes)) = (self.read_description()?, self.layout());
+        Ok(own != self.description
+            && own.starts_with(r#"{"shape""#)
+            && Stack::describe(&own, channels, in_planes).frames > 1)
     }
 
     /// Moves to the next page that is not a thumbnail, if there is one.

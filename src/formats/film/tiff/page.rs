@@ -1,12 +1,14 @@
-//! One page's samples, as stored.
+//! One page's samples, upright.
 //!
 //! The `tiff` crate reads the directories. Its own decoding takes no packed samples, fails on some tiles, and sees only
 //! frames that have a directory, so it is used for JPEG alone.
 
 use super::{Tiff, codec};
 use crate::formats::film::packing::Packing;
+use crate::formats::film::still::upright;
 use crate::image::{Image, Shape};
 use anyhow::{Context, Result, bail, ensure};
+use image::metadata::Orientation;
 use itertools::{Itertools, iproduct, izip};
 use std::io::Read;
 use tiff::decoder::{ChunkType, DecodingResult};
@@ -46,8 +48,12 @@ impl Tiff {
         );
         ensure!(self.number(Tag::FillOrder, 1)? == 1, "its bits are in reverse order, which is not supported");
         ensure!(self.number(IMAGE_DEPTH, 1)? == 1, "its page is a volume: save a page for each slice");
-        let bits = self.number(Tag::BitsPerSample, 1)?.try_into()?;
-        Ok((Shape::new(width, height, channels, bits)?, stored.into()))
+        let (bits, signed) = (self.number(Tag::BitsPerSample, 1)?, self.number(Tag::SampleFormat, UNSIGNED)? == SIGNED);
+        ensure!(
+            bits <= 16 && (!signed || bits % 8 == 0),
+            "its samples of {bits} bits cannot be stored: save it with 8 or 16"
+        );
+        Ok((Shape { signed, ..Shape::new(width, height, channels, bits as u8)? }, stored.into()))
     }
 
     /// ImageJ keeps counts and gives them false colours. Other programs' indices may be in any order.
@@ -66,16 +72,22 @@ impl Tiff {
         let (shape, stored) = self.shape()?;
         let method = CompressionMethod::from_u16_exhaustive(self.number(Tag::Compression, 1)?);
         ensure!(skip == 0 || method == CompressionMethod::None, "a stack with one directory cannot be compressed");
-        let samples = match method {
+        let mut samples = match method {
             CompressionMethod::ModernJPEG => self.read_jpeg()?,
             _ => self.read_chunks(shape, stored, method, skip)?,
         };
-        ensure!(
-            self.number(Tag::SampleFormat, UNSIGNED)? == UNSIGNED
-                || samples.iter().all(|v| v >> (shape.bit_depth - 1) == 0),
-            "it has negative values, but only counts from 0 are stored: add an offset, and save it unsigned"
-        );
-        Image::new(shape, samples)
+        let flipped_bits = shape.zero() ^ if self.is_negative()? { u16::MAX >> (16 - shape.bit_depth) } else { 0 };
+        if flipped_bits != 0 {
+            samples.iter_mut().for_each(|v| *v ^= flipped_bits);
+        }
+        let orientation = Orientation::from_exif(self.number(Tag::Orientation, 1)? as u8);
+        Ok(upright(Image::new(shape, samples)?, orientation.unwrap_or(Orientation::NoTransforms)))
+    }
+
+    /// Whether its values fall as the light rises. ImageJ writes counts so when they are only shown inverted.
+    pub(super) fn is_negative(&mut self) -> Result<bool> {
+        Ok(self.number(Tag::PhotometricInterpretation, BLACK_IS_ZERO)? == WHITE_IS_ZERO
+            && !self.description.starts_with("ImageJ"))
     }
 
     fn read_jpeg(&mut self) -> Result<Vec<u16>> {

@@ -4,46 +4,62 @@
 pub struct Stack {
     /// The frames in this file, or 0 if it does not say.
     pub frames: u64,
-    /// Whether the pages run through channels or series, or through both depth and time.
+    /// Whether the pages run through several series, or through more than one of channels, depth and time.
     pub interleaved: bool,
+    /// Whether they run through channels.
+    pub has_channels: bool,
+    /// tifffile wrote it, and was not told what its axes are.
+    pub axes_are_guessed: bool,
+}
+
+fn several(sizes: &[u64]) -> bool {
+    sizes.iter().filter(|&&size| size > 1).count() > 1
 }
 
 impl Stack {
     /// `channels` is the number of samples in one page's pixel, which with `in_planes` come before its rows.
     pub fn describe(description: &str, channels: u64, in_planes: bool) -> Self {
-        let several = |sizes: &[u64]| sizes.iter().filter(|&&size| size > 1).count() > 1;
         if description.starts_with("ImageJ") {
-            let count = |key: &str| {
-                description
-                    .lines()
-                    .find_map(|line| line.strip_prefix(key)?.strip_prefix('=')?.trim().parse().ok())
-                    .unwrap_or(0)
-            };
-            return Self {
-                frames: count("images"),
-                interleaved: count("channels") > 1 || several(&[count("slices"), count("frames")]),
-            };
+            return Self::of_imagej(description);
         }
-        if let Ok(document) = roxmltree::Document::parse(description)
-            && let Some(pixels) = document.descendants().find(|node| node.tag_name().name() == "Pixels")
-        {
-            // An OME set can span files, so its sizes do not say how many frames are here.
-            let count = |key: &str| pixels.attribute(key).and_then(|size| size.parse().ok()).unwrap_or(0);
-            let named = |name: &str| document.descendants().filter(|node| node.tag_name().name() == name).count();
-            let has_series = named("Pixels") > 1 && named("UUID") == 0;
-            return Self {
-                frames: 0,
-                interleaved: has_series || count("SizeC") > channels || several(&[count("SizeZ"), count("SizeT")]),
-            };
-        }
-        // It is not parsed as JSON, since Python writes NaN there.
-        let listed =
-            description.strip_prefix("shape=(").or(description.split_once(r#""shape": ["#).map(|(_, rest)| rest));
+        Self::of_ome(description, channels).unwrap_or_else(|| Self::of_tifffile(description, channels, in_planes))
+    }
+
+    fn of_imagej(description: &str) -> Self {
+        let count = |key: &str| {
+            let value = |line: &str| line.strip_prefix(key)?.strip_prefix('=')?.trim().parse().ok();
+            description.lines().find_map(value).unwrap_or(0)
+        };
+        let sizes = ["channels", "slices", "frames"].map(count);
+        Self { frames: count("images"), interleaved: several(&sizes), has_channels: sizes[0] > 1, ..Self::default() }
+    }
+
+    /// An OME set can span files, so its sizes do not say how many frames are here.
+    fn of_ome(description: &str, channels: u64) -> Option<Self> {
+        let document = roxmltree::Document::parse(description).ok()?;
+        let named = |name: &'static str| document.descendants().filter(move |node| node.tag_name().name() == name);
+        let pixels = named("Pixels").next()?;
+        let count = |key: &str| pixels.attribute(key).and_then(|size| size.parse().ok()).unwrap_or(0);
+        let sizes = [count("SizeC") / channels.max(1), count("SizeZ"), count("SizeT")];
+        let has_series = named("Pixels").count() > 1 && named("UUID").count() == 0;
+        Some(Self { interleaved: has_series || several(&sizes), has_channels: sizes[0] > 1, ..Self::default() })
+    }
+
+    /// It is not parsed as JSON, since Python writes NaN there.
+    fn of_tifffile(description: &str, channels: u64, in_planes: bool) -> Self {
+        let after = |key: &str| description.split_once(key).map(|(_, rest)| rest);
+        let listed = description.strip_prefix("shape=(").or(after(r#""shape": ["#));
         let sizes = listed.and_then(|rest| rest.split([']', ')']).next()).unwrap_or_default();
         let mut shape: Vec<u64> = sizes.split(',').filter_map(|size| size.trim().parse().ok()).collect();
         shape.pop_if(|&mut last| last == channels && !in_planes);
         shape.truncate(shape.len().saturating_sub(2));
         shape.pop_if(|&mut last| last == channels && in_planes);
-        Self { frames: shape.iter().copied().max().unwrap_or(0), interleaved: several(&shape) }
+        let axes = after(r#""axes": ""#);
+        Self {
+            frames: shape.iter().copied().max().unwrap_or(0),
+            interleaved: several(&shape),
+            has_channels: axes.unwrap_or_default().chars().zip(&shape).any(|(axis, &size)| axis == 'C' && size > 1),
+            axes_are_guessed: listed.is_some() && axes.is_none(),
+        }
     }
 }

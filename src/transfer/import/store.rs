@@ -1,0 +1,175 @@
+//! Lays imported labels over a column's own, and commits them.
+
+use super::cell::Cell;
+use super::{Imported, Label, Target};
+use crate::lake::cells::{mask, type_name};
+use crate::lake::entries::{Segment, Sidecar};
+use crate::lake::sidecar::Values;
+use crate::lake::{Column, Draft, Entry, Snapshot, Writer, pack};
+use crate::tables::slice;
+use crate::transfer::matching::FrameId;
+use anyhow::{Result, bail, ensure};
+use arrow::datatypes::DataType;
+use itertools::Itertools;
+use rayon::prelude::*;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub(super) async fn store_all<L: Label>(
+    snapshot: &Arc<Snapshot>,
+    name: &str,
+    target: Target,
+    labels: BTreeMap<FrameId, L>,
+    failures: Vec<anyhow::Error>,
+) -> Result<Imported> {
+    let (before, data_type) = (snapshot.manifest.columns.get(name), L::Cell::DATA_TYPE());
+    let old = match (target, before) {
+        (Target::Corrections, _) => {
+            slice::check_masks(snapshot, name, "a correction")?;
+            snapshot.corrections(name).await?
+        }
+        (Target::Column, None) => &BTreeMap::new(),
+        (Target::Column, Some(column)) => {
+            ensure!(
+                column.definition.is_none(),
+                "the column '{name}' is computed by an expression: import into another, or use `framelake correct`"
+            );
+            snapshot.sidecars(name).await?
+        }
+    };
+    if let Some(held) = before.map(Column::data_type).transpose()? {
+        ensure!(
+            held == data_type,
+            "the column '{name}' has the type {}, but these files give {}: import them into another",
+            type_name(&held),
+            type_name(&data_type)
+        );
+    }
+    let is_classified = match before {
+        Some(_) if data_type == mask::data_type() => is_classified(snapshot, name).await?,
+        _ => None,
+    };
+    let (videos, mut imported) =
+        (snapshot.videos().await?, Imported { failures, type_name: type_name(&data_type), ..Imported::default() });
+
+    let work = async |writer: &Writer| {
+        let mut sidecars = Vec::new();
+        for segment in snapshot.segments().await?.values() {
+            let end = (segment.video.clone(), segment.first_frame + segment.frames());
+            let decoded: Vec<_> = (labels.range(segment.key()..end).collect_vec().par_iter())
+                .map(|((_, frame), label)| Ok((*frame, label.decode(&videos[&segment.video])?)))
+                .collect();
+            let (cells, failures): (Vec<_>, Vec<_>) = decoded.into_iter().partition_result();
+            imported.failures.extend(failures);
+            if let Some(held) =
+                is_classified.filter(|&held| cells.iter().any(|(_, cell)| cell.is_classified() == Some(!held)))
+            {
+                let (ours, theirs, advice) =
+                    if held { ("have", "none", "pass") } else { ("have no", "them", "leave out") };
+                bail!(
+                    "the masks in '{name}' {ours} classes, but these have {theirs}: {advice} --classes, or use another column"
+                );
+            }
+            if !cells.is_empty() {
+                sidecars.extend(store(writer, segment, old.get(&segment.key()), cells, &mut imported).await?);
+            }
+        }
+        commit(writer, snapshot, name, target, &data_type, sidecars).await
+    };
+    Writer::run(snapshot, "import", work).await?;
+    Ok(imported)
+}
+
+/// What the column's first mask with pixels says. Scores would go wrong in a column with both kinds.
+async fn is_classified(snapshot: &Snapshot, name: &str) -> Result<Option<bool>> {
+    for sidecar in snapshot.sidecars(name).await?.values() {
+        let values = Values::read(&snapshot.store, &sidecar.file).await?.values;
+        for row in 0..values.len() {
+            if let Some(answer) = mask::get(&values, row)?.and_then(|mask| mask.is_classified()) {
+                return Ok(Some(answer));
+            }
+        }
+    }
+    Ok(None)
+}
+
+async fn commit(
+    writer: &Writer,
+    started: &Arc<Snapshot>,
+    name: &str,
+    target: Target,
+    data_type: &DataType,
+    mut sidecars: Vec<Sidecar>,
+) -> Result<()> {
+    if sidecars.is_empty() {
+        return Ok(());
+    }
+    pack::gather(writer, &mut sidecars).await?;
+    let before = started.manifest.columns.get(name);
+    let draft = async |latest: &Snapshot| {
+        ensure!(
+            latest.manifest.columns.get(name) == before,
+            "another run changed the column '{name}' meanwhile: import again"
+        );
+        ensure!(
+            latest.still_fitting(started, &sidecars).await?.len() == sidecars.len(),
+            "another run removed a video meanwhile: import again"
+        );
+        if target == Target::Corrections {
+            let mut all = latest.corrections(name).await?.clone();
+            all.extend(sidecars.iter().map(|sidecar| (sidecar.key(), sidecar.clone())));
+            let corrections = vec![(name.into(), all.into_values().collect())];
+            return Ok(Draft { change: format!("correct {name}"), corrections, ..Draft::default() });
+        }
+        let column = before.cloned().map_or_else(|| Column::new(data_type, None), Ok)?;
+        let columns = vec![(name.into(), column, sidecars.clone())];
+        Ok(Draft { change: format!("import {name}"), columns, ..Draft::default() })
+    };
+    writer.commit(started.clone(), draft).await?;
+    writer.tidy(&sidecars).await;
+    Ok(())
+}
+
+/// A sidecar with `new` laid over `old`, unless that changes nothing.
+async fn store<C: Cell>(
+    writer: &Writer,
+    segment: &Segment,
+    old: Option<&Sidecar>,
+    new: Vec<(i64, C)>,
+    imported: &mut Imported,
+) -> Result<Option<Sidecar>> {
+    let mut cells = vec![None; segment.frames() as usize];
+    if let Some(old) = old {
+        let values = Values::read(writer.store(), &old.file).await?.values;
+        cells = (0..values.len()).map(|row| C::GET(&values, row)).try_collect()?;
+    }
+    imported.videos.insert(segment.video.clone());
+    let mut changed = false;
+    for (frame, label) in new {
+        let cell = &mut cells[(frame - segment.first_frame) as usize];
+        imported.frames += 1;
+        imported.scattered += usize::from(label.is_scattered());
+        imported.with_instances += usize::from(label.has_instances());
+        if cell.as_ref() != Some(&label) {
+            imported.replaced += usize::from(cell.replace(label).is_some());
+            changed = true;
+        }
+    }
+    if !changed {
+        return Ok(None);
+    }
+    let file = writer
+        .put("sidecars", ".parquet", Values::without_errors(C::to_array(&cells)?).to_bytes()?, cells.len())
+        .await?;
+    let labelled = cells.iter().flatten().count() as i64;
+    Ok(Some(Sidecar {
+        video: segment.video.clone(),
+        first_frame: segment.first_frame,
+        key: None,
+        labelled,
+        nulls: None,
+        failed: 0,
+        run_id: writer.run_id().into(),
+        file,
+    }))
+}
