@@ -1,5 +1,6 @@
 //! A long CSV table of labels, whose columns are found by their headings.
 
+use super::spreadsheet::could_be_grouped;
 use super::spreadsheet::could_be_split;
 use anyhow::{Context, Result, ensure};
 use csv::{StringRecord, StringRecordsIntoIter};
@@ -40,10 +41,15 @@ impl Headings {
     }
 
     pub fn whole_number<T: TryFrom<i64>>(&self, record: &StringRecord, names: &[&str]) -> Result<Option<T>> {
-        // pandas writes a column of whole numbers with gaps as `3.0`.
+        // pandas writes whole numbers with gaps as `3.0`, and NumPy any as `3.000e+00`.
         let parse = |cell: &str| {
-            let digits = cell.strip_suffix(".0").or(cell.strip_suffix(",0")).unwrap_or(cell);
-            T::try_from(digits.parse::<i64>().ok()?).ok()
+            let number = cell
+                .replace(',', ".")
+                .parse::<f64>()
+                .ok()
+                .filter(|number| number.fract() == 0.0 && number.abs() < 1e15);
+            let is_clear = !could_be_grouped(cell, '.') && !could_be_grouped(cell, ',');
+            T::try_from(cell.parse().ok().or(number.filter(|_| is_clear).map(|number| number as i64))?).ok()
         };
         self.cell(record, names)
             .map(|cell| parse(cell).with_context(|| format!("the {} '{cell}' is not a valid whole number", names[0])))

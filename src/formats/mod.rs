@@ -3,6 +3,7 @@
 pub mod circle_csv;
 pub mod classes;
 pub mod coco;
+pub mod dates;
 pub mod film;
 pub mod frame_list;
 mod headed;

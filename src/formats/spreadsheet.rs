@@ -38,7 +38,9 @@ pub fn ungrouped(text: &str) -> String {
 }
 
 pub fn has_decimal_comma(text: &str) -> bool {
-    text.contains(',') && text.replace(',', ".").parse().is_ok_and(f64::is_finite) && !could_be_grouped(text, ',')
+    text.contains(',')
+        && ungrouped(text).replace(',', ".").parse().is_ok_and(f64::is_finite)
+        && !could_be_grouped(text, ',')
 }
 
 #[cfg(test)]

@@ -33,9 +33,9 @@ pub struct Frames<'a> {
     by_stem: HashMap<String, Vec<(PathBuf, FrameId)>>,
 }
 
-/// With each accent in one character. macOS writes it as two.
+/// With each accent in one character, where macOS writes two, and with plain spaces.
 pub fn composed(name: &str) -> Cow<'_, str> {
-    icu_normalizer::ComposingNormalizerBorrowed::new_nfc().normalize(name)
+    icu_normalizer::ComposingNormalizerBorrowed::new_nfkc().normalize(name)
 }
 
 /// A spreadsheet drops a shot number's leading zeros.

@@ -1,5 +1,6 @@
 //! Reads what a sheet's cell or a `NAME=VALUE` says of a video.
 
+use crate::formats::dates;
 use crate::formats::film::Clock;
 use crate::formats::sheet::{self, column_name};
 use crate::formats::spreadsheet::ungrouped;
@@ -119,7 +120,9 @@ impl Setting {
             "the mark in the {name} '{text}' could be for thousands or for decimals: write it without thousands, and with a decimal point"
         );
         let plain = text.replace('−', "-").replace(',', if decimal_comma { "." } else { "," });
-        let text = if as_number(&plain).is_some() { &plain } else { text };
+        // A plain space may also stand between the items of a list.
+        let joined = if plain.contains(' ') { plain.clone() } else { ungrouped(&plain) };
+        let text = if as_number(&joined).is_some() { &joined } else { text };
         let number = ungrouped(&plain).parse::<f64>().ok();
         let value = match name.as_str() {
             SCALE | FPS | facts::PELLET_DIAMETER | facts::PELLET_LENGTH => {
@@ -152,10 +155,32 @@ impl Setting {
     }
 }
 
+/// A column of dates is text, which compares rightly only with the year first.
+fn respell_dates(rows: &mut [sheet::Row], path: &Path) {
+    let columns = rows.iter_mut().flat_map(|row| &mut row.cells).map(|(name, text)| (&*name, text)).into_group_map();
+    for (name, cells) in columns.into_iter().filter(|(name, _)| *name != "campaign") {
+        match &dates::readings(&cells.iter().map(|cell| cell.as_str()).collect_vec())[..] {
+            [] => {}
+            [only] => cells.into_iter().zip(only).for_each(|(cell, date)| cell.clone_from(date)),
+            [one, other, ..] => tracing::warn!(
+                "{}: the {name} '{}' could be {} or {}, so the column stays as typed: write dates in that form",
+                path.display(),
+                cells[0],
+                one[0],
+                other[0]
+            ),
+        }
+    }
+}
+
 /// An empty cell changes nothing.
 pub fn read_sheet(path: &Path) -> Result<Vec<Entry>> {
     let read = || {
         let sheet::Sheet { mut rows, semicolons } = sheet::read(path)?;
+        for row in &mut rows {
+            row.cells.retain(|(_, text)| !UNKNOWN.contains(&text.to_lowercase().as_str()));
+        }
+        respell_dates(&mut rows, path);
         // In an export of `videos`, what the lake measured itself is no news.
         let has = |wanted: &str| rows.iter().flat_map(|row| &row.cells).any(|(name, _)| name == wanted);
         if ["channels", "bit_depth", "source"].into_iter().all(has) {
@@ -169,9 +194,8 @@ pub fn read_sheet(path: &Path) -> Result<Vec<Entry>> {
         let all_have_commas = semicolons && !cells().any(|(_, text)| has_point(text));
         let decimal_comma = |name: &String| all_have_commas || with_commas.contains(name);
         let entry = |row: sheet::Row| {
-            let known = row.cells.iter().filter(|(_, text)| !UNKNOWN.contains(&text.to_lowercase().as_str()));
             let settings: Result<Vec<_>> =
-                known.map(|(name, text)| Setting::new(name, text, decimal_comma(name))).collect();
+                row.cells.iter().map(|(name, text)| Setting::new(name, text, decimal_comma(name))).collect();
             let settings = settings.with_context(|| format!("row {}", row.number))?;
             if let Some(name) = settings.iter().map(|setting| &setting.name).duplicates().next() {
                 bail!("two columns give the {name}");

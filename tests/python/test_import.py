@@ -49,7 +49,7 @@ def test_a_mask_that_is_saved_unusually_keeps_its_objects_apart(shot):
 
 def test_a_table_that_went_through_a_spreadsheet(shot):
     """It has lost the name's zero, has a row twice, and is in UTF-16."""
-    (shot.folder / "runs.csv").write_text("video\tframe\trle\n" + 2 * "441\t0\t0 2 21 3\n", encoding="utf-16")
+    (shot.folder / "runs.csv").write_text("video\tframe\trle\n" + 2 * "441\t0.00E+00\t0 2 21 3\n", encoding="utf-16")
     shot.run("import", "truth", "runs.csv", "--dialect=rows")
     assert shot.rows(AREAS) == [("0441", 0, 2), ("0441", 0, 3)]
 
@@ -57,7 +57,7 @@ def test_a_table_that_went_through_a_spreadsheet(shot):
 def test_a_crowd_is_no_object_in_a_mask_and_ids_may_have_a_point(shot):
     def square(left, crowd):
         outline = [left, 0, left + 2, 0, left + 2, 2, left, 2]
-        return dict(image_id=1.0, category_id=1.0, segmentation=[outline], iscrowd=crowd)
+        return dict(image_id=1.0, category_id=1.0, segmentation=[outline], iscrowd=float(crowd))
 
     dataset = dict(
         images=[dict(id=1, file_name="0441/000000.png")],

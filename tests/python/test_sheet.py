@@ -90,6 +90,14 @@ def test_a_comma_in_one_column_or_cell_changes_no_other_number(two):
     assert videos(two, "fps, mm_per_px") == [(30000, 0.1), (20000, 0.2)]
 
 
+def test_dates_and_grouped_numbers_are_stored_so_that_they_compare(two):
+    rows = ["video;day;made;unclear;pressure", "a;17/05/2024;3 Jan 2024;01/02/2024;12\u00a0500,5", "b;01/06/2024;-;;7"]
+    result = two.run("set", "--sheet", text_sheet(two, "\n".join(rows)))
+    assert "could be 2024-02-01 or 2024-01-02" in result.stderr
+    expected = [("2024-05-17", "2024-01-03", "01/02/2024", 12500.5), ("2024-06-01", None, None, 7)]
+    assert videos(two, "day, made, unclear, pressure") == expected
+
+
 def test_an_accent_matches_however_it_is_encoded(lake):
     lake.run("ingest", films(lake, "cafe\u0301"), "--sheet", text_sheet(lake, "video,mm_per_px\ncaf\u00e9,0.2\n"))
     assert videos(lake, "mm_per_px") == [(0.2,)]

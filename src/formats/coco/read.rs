@@ -82,7 +82,7 @@ enum Counts {
 #[serde(untagged, expecting = "iscrowd must be 0 or 1")]
 enum Flag {
     Bool(bool),
-    Number(u8),
+    Number(f64),
 }
 
 /// Some tools list a parent category that is never used, under the name of a real one.
@@ -185,7 +185,7 @@ impl Picture {
 impl Annotation {
     /// CVAT, known by its attributes, calls every mask that was painted with a brush a crowd.
     pub fn is_crowd(&self) -> bool {
-        matches!(self.iscrowd, Some(Flag::Bool(true) | Flag::Number(1..))) && self.attributes["occluded"].is_null()
+        matches!(self.iscrowd, Some(Flag::Bool(true) | Flag::Number(1.0..))) && self.attributes["occluded"].is_null()
     }
 
     fn detection(&self, width: u32, height: u32) -> Result<Detection> {

@@ -97,7 +97,7 @@ pub async fn import(
     let masks = masks.with_context(file)?;
     ensure!(
         !masks.is_empty() || !failures.is_empty(),
-        "{}: it holds no masks in that format, which is PNG unless the extension or --format says otherwise",
+        "{}: it holds no masks in that format. Without --format, only PNG, .csv and .json are looked for",
         file()
     );
     store_all(&snapshot, name, target, masks, failures).await
