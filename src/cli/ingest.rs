@@ -75,7 +75,8 @@ impl Ingest {
         }
         let (mut failed, total) = (found.failures.len(), found.failures.len() + found.videos.len());
         if !found.videos.is_empty() {
-            let facts = Facts { campaign: self.campaign.clone(), fps: self.fps, mm_per_px: self.mm_per_px };
+            let facts =
+                Facts { campaign: self.campaign.clone(), fps: self.fps, mm_per_px: self.mm_per_px, are_a_jobs: false };
             let mut names = BTreeSet::new();
             let report = |outcome: Result<Ingested>| {
                 names.extend(outcome.as_ref().map(|ingested| ingested.video.video.clone()));

@@ -69,6 +69,7 @@ impl Engine {
         let inference = Inference::of(&snapshot).await?;
         let furnish = |mut context: SessionContext| -> Result<SessionContext> {
             functions::register_all(&mut context, Some(&inference))?;
+            context.add_analyzer_rule(Arc::new(functions::NullFields));
             tables::register_all(&context, &snapshot)?;
             Ok(context)
         };

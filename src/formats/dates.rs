@@ -16,11 +16,23 @@ const SPELLINGS: [&str; 10] = [
     "%B %d, %Y",
 ];
 
-/// Each way in which all the cells can be read as dates, written so that they sort. A time after one stays as it is.
+/// With the year first, and with two digits for the hour of a time that follows it.
+fn read(cell: &str, spelling: &str) -> Option<String> {
+    let (date, rest) = NaiveDate::parse_and_remainder(cell, spelling).ok().filter(|(date, _)| date.year() >= 1900)?;
+    match rest.strip_prefix(' ') {
+        Some(time) if time.find(':') == Some(1) => Some(format!("{date} 0{time}")),
+        Some(time) => Some(format!("{date} {time}")),
+        None => rest.is_empty().then(|| date.to_string()),
+    }
+}
+
+pub fn is_date(cell: &str) -> bool {
+    SPELLINGS.iter().any(|spelling| read(cell, spelling).is_some())
+}
+
+/// Each way in which all the cells can be read as dates, written so that they sort.
 pub fn readings(cells: &[&str]) -> Vec<Vec<String>> {
-    let read = |cell: &str, spelling: &str| {
-        let (date, rest) = NaiveDate::parse_and_remainder(cell, spelling).ok()?;
-        (date.year() >= 1900 && (rest.is_empty() || rest.starts_with(' '))).then(|| format!("{date}{rest}"))
-    };
-    SPELLINGS.iter().filter_map(|spelling| cells.iter().map(|cell| read(cell, spelling)).collect()).unique().collect()
+    let all =
+        |spelling: &&str| cells.iter().map(|cell| read(cell, spelling).or_else(|| read(cell, "%Y-%m-%d"))).collect();
+    SPELLINGS.iter().filter_map(all).unique().collect()
 }

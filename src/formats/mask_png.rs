@@ -16,7 +16,7 @@ pub fn decode(file: &[u8], highest_class: Option<i32>) -> Result<Mask> {
     super::check_room(size)?;
     let mut bytes = vec![0; size];
     let info = reader.next_frame(&mut bytes)?;
-    let (mut labels, white) = (labels(&bytes, &info), (1 << info.bit_depth as u8) - 1);
+    let (mut labels, white) = (labels(&bytes, &info)?, (1 << info.bit_depth as u8) - 1);
 
     if let Some(highest) = highest_class {
         ensure!(
@@ -55,7 +55,7 @@ pub fn decode(file: &[u8], highest_class: Option<i32>) -> Result<Mask> {
 }
 
 /// A number for each pixel, which is 0 where it is black or transparent.
-fn labels(bytes: &[u8], info: &png::OutputInfo) -> Vec<i32> {
+fn labels(bytes: &[u8], info: &png::OutputInfo) -> Result<Vec<i32>> {
     let (bits, channels) = (info.bit_depth as usize, info.color_type.samples());
     let white = (1 << bits) - 1;
     let sample = |row: &[u8], i: usize| match bits {
@@ -77,7 +77,12 @@ fn labels(bytes: &[u8], info: &png::OutputInfo) -> Vec<i32> {
     let labels = pixels().map(label).collect_vec();
     // Black paint on a clear layer.
     if labels.iter().all(|&label| label == 0) && pixels().map(alpha).contains(&0) {
-        return pixels().map(|pixel| i32::from(2 * alpha(pixel) > white)).collect();
+        let painted = pixels().map(|pixel| i32::from(2 * alpha(pixel) > white)).collect_vec();
+        ensure!(
+            2 * painted.iter().filter(|&&paint| paint > 0).count() < painted.len(),
+            "it is black with clear parts, and either could be the mask: save it as white on black"
+        );
+        return Ok(painted);
     }
-    labels
+    Ok(labels)
 }

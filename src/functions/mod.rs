@@ -23,11 +23,13 @@ mod scale_table;
 mod scores;
 mod tallied;
 mod track;
+mod unnest;
 pub mod volumes;
 mod weighted;
 
 pub use inference::{Inference, Models};
 pub use model_call::ModelCall;
+pub use unnest::NullFields;
 
 use crate::boxes::scores::Tally as BoxTally;
 use aggregate::Aggregate;
@@ -85,6 +87,7 @@ pub fn register_all(
     registry.register_udaf(Arc::new(BoxTally::udaf()))?;
     registry.register_udaf(Arc::new(Counts::udaf()))?;
     registry.register_udf(Arc::new(get_field::GetField::default().into()))?;
+    registry.register_udf(Arc::new(NullFields.into()))?;
     registry.register_function_rewrite(Arc::new(get_field::GetField::default()))?;
     registry.register_udwf(Arc::new(WindowUDF::from(track::Track)))?;
     Ok(())

@@ -219,14 +219,18 @@ impl Source<'_> {
             if self.recognise(&files, 1) {
                 continue;
             } else if self.is_settled(&files) {
-                films.push(Film { name, source, origin: (!self.step.by_hand).then(|| self.origin(&files)) });
+                films.push(Film { name, source, origin: Some(self.origin(&files)) });
             } else if !self.summary.waiting.contains(&self.describe(&files)) {
                 self.summary.waiting.push(self.describe(&files));
             }
         }
         if !films.is_empty() {
-            let facts =
-                Facts { campaign: self.step.campaign.clone(), fps: self.step.fps, mm_per_px: self.step.mm_per_px };
+            let facts = Facts {
+                campaign: self.step.campaign.clone(),
+                fps: self.step.fps,
+                mm_per_px: self.step.mm_per_px,
+                are_a_jobs: !self.step.by_hand,
+            };
             tracing::info!("ingesting {} film(s) from {}", films.len(), self.place.location);
             let progress = (self.setting.progress)(false);
             *snapshot = ingest(snapshot.clone(), films, &facts, &progress, |outcome| self.record(outcome)).await?;

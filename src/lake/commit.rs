@@ -104,9 +104,7 @@ impl Draft {
             column.replaced = before.columns.get(&name).and_then(|old| {
                 if old.definition_hash() == column.definition_hash() { old.replaced } else { Some(before.version) }
             });
-            if !before.columns.contains_key(&name) {
-                column.created.get_or_insert(next.version);
-            }
+            column.created = column.created.or(before.columns.get(&name).map_or(Some(next.version), |old| old.created));
             next.columns.insert(name, column);
         }
         for (name, corrections) in self.corrections {

@@ -78,6 +78,10 @@ pub fn beyond(image: &Image, above: bool, level: f64, background: Option<&Image>
         background.is_none_or(|background| background.shape == shape),
         "the background is not {shape}, as the image is"
     );
+    ensure!(
+        !shape.signed || background.is_none_or(|background| background.samples.iter().all(|&v| v >= shape.zero())),
+        "the background has negative values, so a multiple of it means nothing: give a level without it"
+    );
     let channels = usize::from(shape.channels);
     let sum = |image: &Image, at: usize| {
         image.samples[at * channels..][..channels].iter().map(|&v| shape.value(v) as f64).sum::<f64>()

@@ -28,13 +28,14 @@ pub struct Facts {
     pub campaign: Option<String>,
     pub fps: Option<f64>,
     pub mm_per_px: Option<f64>,
+    /// They are a job's, so they apply to new videos only, and do not undo what was set since.
+    pub are_a_jobs: bool,
 }
 
 pub struct Film {
     pub name: String,
     pub source: Source,
-    /// Given by a job, which knows the film by it next time. A job's facts are for new videos only,
-    /// so that it does not undo what was set since.
+    /// By which a job knows the film next time.
     pub origin: Option<String>,
 }
 
@@ -164,7 +165,7 @@ async fn draft(
         let (mut name, mut notes, origin) = (film.video.video.as_str(), film.notes.clone(), film.video.origins.first());
         // No one is there to read a warning when a job meets a film that was moved or copied.
         if let Some(&twin) = by_content.get(film.video.content.as_str())
-            && origin.is_some()
+            && facts.are_a_jobs
             && film.video.frames > 1
             && !committed.contains_key(name)
             && twin != name
@@ -182,13 +183,11 @@ async fn draft(
             outcomes.push(Err(anyhow!("{path}: another run removed the video '{name}' meanwhile: ingest it again")));
             continue;
         }
-        let video = match (existing, origin) {
-            (Some(existing), Some(origin)) => {
-                let origins = existing.origins.iter().chain([origin]).unique().tail(KEPT_ORIGINS).cloned().collect();
-                Video { origins, ..existing.clone() }
-            }
-            _ => facts.applied(existing.unwrap_or(&film.video).clone(), &mut notes),
-        };
+        let mut video = existing.unwrap_or(&film.video).clone();
+        video.origins = video.origins.iter().chain(origin).unique().tail(KEPT_ORIGINS).cloned().collect();
+        if existing.is_none() || !facts.are_a_jobs {
+            video = facts.applied(video, &mut notes);
+        }
         let change = existing
             .map_or(Change::Added, |existing| if *existing == video { Change::Unchanged } else { Change::Updated });
         if change == Change::Added {

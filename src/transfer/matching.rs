@@ -147,11 +147,21 @@ impl<'a> Frames<'a> {
             let name = image_stem(file).unwrap_or(file.into()).to_string_lossy().into_owned();
             self.as_exported(&name).unwrap_or(name)
         };
-        let by_folder = files
-            .iter()
-            .map(name)
-            .enumerate()
-            .into_group_map_by(|(_, name)| Path::new(name).parent().map(Path::to_owned));
+        self.of_names(files.iter().map(name), naming)
+    }
+
+    /// The same for the paths of a tree's own files, without their extensions. All their folders count.
+    pub fn of_paths(
+        &self,
+        paths: impl Iterator<Item = String>,
+        naming: Option<Naming>,
+    ) -> Result<Vec<Result<FrameId>>> {
+        let name = |path: String| if path.contains('/') { path } else { self.as_exported(&path).unwrap_or(path) };
+        self.of_names(paths.map(name), naming)
+    }
+
+    fn of_names(&self, names: impl Iterator<Item = String>, naming: Option<Naming>) -> Result<Vec<Result<FrameId>>> {
+        let by_folder = names.enumerate().into_group_map_by(|(_, name)| Path::new(name).parent().map(Path::to_owned));
         let mut frames = Vec::new();
         for (_, files) in by_folder.into_iter().sorted() {
             let (positions, names): (Vec<_>, Vec<_>) = files.into_iter().unzip();
@@ -179,7 +189,7 @@ impl<'a> Frames<'a> {
     }
 
     /// The frame of each file in one folder, from its name without the extension.
-    pub fn in_folder(&self, names: &[String], naming: Option<Naming>) -> Result<Vec<Result<FrameId>>> {
+    fn in_folder(&self, names: &[String], naming: Option<Naming>) -> Result<Vec<Result<FrameId>>> {
         let numbered = |name: &String| {
             let (video, number) = split_number(name).context("it is not named <video>/<frame>.png")?;
             self.by_number(video, number)
@@ -198,8 +208,10 @@ impl<'a> Frames<'a> {
                 return Ok(by_source);
             }
             None if sources.is_empty() || frames.len() == names.len() && sources.len() < names.len() => {
-                let is_as_exported =
-                    names.iter().all(|name| name.rsplit('/').next().is_some_and(|digits| digits.len() >= 6));
+                let is_as_exported = names
+                    .iter()
+                    .filter(|name| split_number(name).is_some())
+                    .all(|name| name.rsplit('/').next().is_some_and(|digits| digits.len() >= 6));
                 ensure!(
                     is_as_exported || frames.iter().any(|frame| frame.1 == 0),
                     "names such as '{}' could count from 1, or be a camera's numbers: if they count frames from 0, pass --names frame",

@@ -107,19 +107,27 @@ fn is_measured(name: &str) -> bool {
     ![SCALE, FPS, "campaign"].contains(&name) && reserved_video_columns().any(|taken| taken == name)
 }
 
+/// Where a sheet has decimal commas, as seen from one column.
+#[derive(Clone, Copy, PartialEq)]
+enum Commas {
+    None,
+    Elsewhere,
+    Here,
+}
+
 impl Setting {
-    fn new(name: &str, text: &str, decimal_comma: bool) -> Result<Self> {
+    fn new(name: &str, text: &str, commas: Commas) -> Result<Self> {
         let name = canonical(name)?;
         if text.is_empty() || [facts::ROI, facts::EXCLUDE, "campaign"].contains(&name.as_str()) {
             return Ok(Self { name, value: Some(text.into()).filter(|_| !text.is_empty()) });
         }
         // Whatever the rest of the sheet says, a rate of 30,000 is too likely to be taken for 30.
+        let doubtful = [('.', commas != Commas::None), (',', commas != Commas::Here || name == FPS)];
         ensure!(
-            !(could_be_grouped(text, if decimal_comma { '.' } else { ',' })
-                || name == FPS && could_be_grouped(text, ',')),
+            !doubtful.into_iter().any(|(mark, is_doubtful)| is_doubtful && could_be_grouped(text, mark)),
             "the mark in the {name} '{text}' could be for thousands or for decimals: write it without thousands, and with a decimal point"
         );
-        let plain = text.replace('−', "-").replace(',', if decimal_comma { "." } else { "," });
+        let plain = text.replace('−', "-").replace(',', if commas == Commas::Here { "." } else { "," });
         // A plain space may also stand between the items of a list.
         let joined = if plain.contains(' ') { plain.clone() } else { ungrouped(&plain) };
         let text = if as_number(&joined).is_some() { &joined } else { text };
@@ -138,7 +146,11 @@ impl Setting {
     /// Reads `NAME=VALUE`.
     pub fn parse(argument: &str) -> Result<Self> {
         let (name, text) = argument.split_once('=').with_context(|| format!("'{argument}' is not NAME=VALUE"))?;
-        Self::new(&column_name(name), text.trim(), has_decimal_comma(text.trim()))
+        Self::new(
+            &column_name(name),
+            text.trim(),
+            if has_decimal_comma(text.trim()) { Commas::Here } else { Commas::None },
+        )
     }
 
     /// Gives a note if the setting has no effect.
@@ -158,14 +170,18 @@ impl Setting {
 /// A column of dates is text, which compares rightly only with the year first.
 fn respell_dates(rows: &mut [sheet::Row], path: &Path) {
     let columns = rows.iter_mut().flat_map(|row| &mut row.cells).map(|(name, text)| (&*name, text)).into_group_map();
-    for (name, cells) in columns.into_iter().filter(|(name, _)| *name != "campaign") {
+    for (name, mut cells) in columns.into_iter().filter(|(name, _)| *name != "campaign") {
+        cells.retain(|cell| dates::is_date(cell));
+        let Some(first) = cells.first().map(|cell| cell.to_string()) else { continue };
         match &dates::readings(&cells.iter().map(|cell| cell.as_str()).collect_vec())[..] {
-            [] => {}
+            [] => tracing::warn!(
+                "{}: the dates under {name} are spelt in several ways, so they stay as typed: write them as 2024-05-17",
+                path.display()
+            ),
             [only] => cells.into_iter().zip(only).for_each(|(cell, date)| cell.clone_from(date)),
             [one, other, ..] => tracing::warn!(
-                "{}: the {name} '{}' could be {} or {}, so the column stays as typed: write dates in that form",
+                "{}: the {name} '{first}' could be {} or {}, so the column stays as typed: write dates in that form",
                 path.display(),
-                cells[0],
                 one[0],
                 other[0]
             ),
@@ -192,10 +208,13 @@ pub fn read_sheet(path: &Path) -> Result<Vec<Entry>> {
         // Semicolons suggest decimal commas, unless a number shows a decimal point.
         let has_point = |text: &str| text.contains('.') && as_number(text).is_some() && !could_be_grouped(text, '.');
         let all_have_commas = semicolons && !cells().any(|(_, text)| has_point(text));
-        let decimal_comma = |name: &String| all_have_commas || with_commas.contains(name);
+        let is_list = |name: &String| canonical(name).is_ok_and(|name| name == facts::EXCLUDE);
+        let elsewhere = if with_commas.iter().all(is_list) { Commas::None } else { Commas::Elsewhere };
+        let commas =
+            |name: &String| if all_have_commas || with_commas.contains(name) { Commas::Here } else { elsewhere };
         let entry = |row: sheet::Row| {
             let settings: Result<Vec<_>> =
-                row.cells.iter().map(|(name, text)| Setting::new(name, text, decimal_comma(name))).collect();
+                row.cells.iter().map(|(name, text)| Setting::new(name, text, commas(name))).collect();
             let settings = settings.with_context(|| format!("row {}", row.number))?;
             if let Some(name) = settings.iter().map(|setting| &setting.name).duplicates().next() {
                 bail!("two columns give the {name}");

@@ -373,7 +373,7 @@ def test_what_cannot_be_restored_or_removed_changes_nothing(filled):
     before = contents(filled.path)
     for command, cause in [
         (["restore", 99, "mask"], "there is no version 99"),
-        (["restore", 1, "mask"], "in version 1: the lake has no column 'mask'"),
+        (["restore", 1, "mask"], "version 1 of the lake has no column 'mask'"),
         (["restore", filled.version(), "mask", "musk"], "no column 'musk'"),
         (["restore", 1, "--model", "plume"], "no model 'plume'"),
         (["restore", 1, "--video", "z"], "no video 'z'"),

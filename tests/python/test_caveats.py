@@ -19,8 +19,10 @@ def test_the_fields_of_a_null_struct_are_null(half):
     half.run("label", "first", "mask_regions(mask)[1]")
     half.run("sql", "SELECT first FROM frames", "--output=first.parquet")
     expected = [(discs.FRAMES, approx(half.value("SELECT avg(area) FROM regions WHERE region = 1")))]
+    unnested = "SELECT unnest(s) FROM (SELECT first AS s FROM {})"
     for table in ["frames", "'first.parquet'"]:
         assert half.rows(f"SELECT count(first['area']), avg(first['area']) FROM {table}") == expected
+        assert half.rows(f'SELECT count("s.area"), avg("s.area") FROM ({unnested.format(table)})') == expected
     assert half.value("SELECT count(nullif(image_stats(image), image_stats(image))['mean']) FROM frames") == 0
 
 

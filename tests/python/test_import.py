@@ -45,6 +45,11 @@ def test_a_mask_that_is_saved_unusually_keeps_its_objects_apart(shot):
     stray[0, 0] = 254
     save(shot, "stray/0441/000000.png", stray)
     assert "threshold it" in shot.refuse("import", "truth", "stray")
+    paint[..., 3] = ~paint[..., 3]
+    save(shot, "holes/0441/000000.png", paint)
+    assert "either could be the mask" in shot.refuse("import", "truth", "holes")
+    save(shot, "others/side/0441/000004.png", TWO_SPOTS)
+    assert "side/0441" in shot.refuse("import", "truth", "others")
 
 
 def test_a_table_that_went_through_a_spreadsheet(shot):

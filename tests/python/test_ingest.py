@@ -44,6 +44,8 @@ def test_a_tree_in_a_bucket_gives_what_it_gives_on_disk(lake, minio_program):
         for file in filter(lambda path: path.is_file(), tree.rglob("*")):
             store.client("s3").upload_file(file, "bucket", str(file.relative_to(lake.folder)))
         lake.run("ingest", "s3://bucket/archive", "--sheet=shots.csv", env=store.variables)
+        (lake.folder / "job.toml").write_text('[[ingest]]\nfrom = "s3://bucket/archive"\nsettle = "0s"')
+        assert "ingesting" not in lake.run("run", "job.toml", env=store.variables).stderr
         store.client("s3").put_object(Bucket="bucket", Key="archive/bad.cine", Body=b"CI")
         failed = lake.attempt("ingest", "s3://bucket/archive", env=store.variables)
         assert failed.returncode == 1 and "s3://bucket/archive/bad.cine" in failed.stdout
@@ -63,11 +65,10 @@ def test_a_preview_or_a_stray_image_never_takes_a_films_place(lake):
     tree = lake.folder / "archive"
     for number, suffix in enumerate(["tif", "tif", "tiff"], 1):
         picture(tree / f"7/img_{number}.{suffix}", number)
-        picture(tree / f"7/img_{number}.jpg", number)
     picture(tree / "8/ruler1.png")
     cameras.cine(tree / "8/top.cine", noise((2, 4, 4)))
     (tree / "8/top.avi").write_bytes(b"never opened")
-    assert "img_1.jpg" in lake.run("ingest", tree).stderr
+    assert "top.avi" in lake.run("ingest", tree).stderr
     assert dict(lake.rows("SELECT video, frames FROM videos")) == {"7": 3, "8/top": 2, "8/ruler1": 1}
     assert (lake.pictures("image", "7")[2] == noise((4, 6), 8, 3)).all()
 
@@ -75,9 +76,9 @@ def test_a_preview_or_a_stray_image_never_takes_a_films_place(lake):
 def test_of_two_films_that_would_share_a_name_neither_is_taken(lake):
     for number in (1, 2):
         picture(lake.folder / f"7/img_{number}.png", number)
-        picture(lake.folder / f"7/img {number}.png", number + 2)
+        picture(lake.folder / f"7/img_{number}.jpg", number + 2)
     message = lake.refuse("ingest", "7")
-    assert "img_1.png" in message and "img 1.png" in message and not lake.version()
+    assert "img_1.png" in message and "img_1.jpg" in message and not lake.version()
 
 
 def test_no_command_writes_over_a_cameras_file(lake):

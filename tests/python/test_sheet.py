@@ -86,15 +86,20 @@ def test_a_comma_in_one_column_or_cell_changes_no_other_number(two):
     assert "more cells" in two.refuse("set", "--sheet", text_sheet(two, "video,fps,notes\na,30,000,\n"))
     sheet = text_sheet(two, 'video,cameras,pressure_pa\na,"1,2","30,000"\n')
     assert "'30,000' could be for thousands" in two.refuse("set", "--sheet", sheet)
+    assert "'30.000'" in two.refuse("set", "--sheet", text_sheet(two, 'video,fps,mm_per_px\na,30.000,"0,2"\n'))
     two.run("set", "--sheet", text_sheet(two, "video,fps,mm_per_px\na,30\u00a0000,0.1,\nb,20'000,0.2,\n"))
     assert videos(two, "fps, mm_per_px") == [(30000, 0.1), (20000, 0.2)]
 
 
 def test_dates_and_grouped_numbers_are_stored_so_that_they_compare(two):
-    rows = ["video;day;made;unclear;pressure", "a;17/05/2024;3 Jan 2024;01/02/2024;12\u00a0500,5", "b;01/06/2024;-;;7"]
+    rows = [
+        "video;day;made;unclear;pressure",
+        "a;17/05/2024;3 Jan 2024 9:30;01/02/2024;12\u00a0500,5",
+        "b;01/06/2024;TBD;;7",
+    ]
     result = two.run("set", "--sheet", text_sheet(two, "\n".join(rows)))
     assert "could be 2024-02-01 or 2024-01-02" in result.stderr
-    expected = [("2024-05-17", "2024-01-03", "01/02/2024", 12500.5), ("2024-06-01", None, None, 7)]
+    expected = [("2024-05-17", "2024-01-03 09:30", "01/02/2024", 12500.5), ("2024-06-01", "TBD", None, 7)]
     assert videos(two, "day, made, unclear, pressure") == expected
 
 

@@ -48,4 +48,6 @@ def test_a_png_takes_signed_frames_only_if_none_is_negative(lake):
     lake.ingest_array("a", frames)
     assert np.array_equal(lake.pictures("image", "a"), frames)
     lake.ingest_array("b", frames - 1)
+    lake.ingest_array("c", -frames)
+    assert "negative values" in lake.refuse("sql", "SELECT threshold(image, 'below', 0.8, background) FROM frames")
     assert "negative values" in lake.refuse("export", "image", "out", "--format=png")

@@ -56,6 +56,7 @@ SELECT video, frame, rank() OVER (ORDER BY n), count(*) OVER (), sum(n) OVER (PA
 SELECT video, frame, count(DISTINCT n) OVER (PARTITION BY video) FROM frames
 SELECT video, frame FROM frames QUALIFY row_number() OVER (PARTITION BY video ORDER BY frame DESC) <= 2
 SELECT video, unnest([frames, 1]) FROM videos
+SELECT video, frame, unnest(nullif(s, named_struct('a', CAST(1 AS BIGINT)))), nullif(s, s)['a'] FROM (SELECT *, named_struct('a', frame) AS s FROM frames)
 SELECT video, first_value(n ORDER BY frame) IGNORE NULLS, last_value(frame ORDER BY n NULLS FIRST, frame), sum(DISTINCT n) FROM frames GROUP BY 1
 SELECT video, frame, avg(n) OVER (PARTITION BY video ORDER BY frame RANGE BETWEEN 3 PRECEDING AND 1 FOLLOWING), ntile(3) OVER (ORDER BY video, frame) FROM frames
 SELECT video, frame, lead(n, 2, -1) OVER (PARTITION BY video ORDER BY frame DESC), last_value(n) OVER (PARTITION BY video ORDER BY frame) FROM frames

@@ -44,17 +44,15 @@ pub fn find_files(
         |name: &&OsStr| name.to_str().is_some_and(|name| frames.videos.get(name).is_some_and(|video| video.frames > 1));
     let own = Path::new(root.file_name().filter(is_a_video).unwrap_or_default());
     let name = |file: &PathBuf| {
-        let name = relative_name(root, file);
+        let name = relative_name(root, &file.with_extension(""));
         if name.contains('/') || name.contains(FLAT_SEPARATOR) {
             name
         } else {
             own.join(name).to_string_lossy().into_owned()
         }
     };
-    let (names, mut matched) = (files.iter().map(name).collect_vec(), Vec::new());
-    for (file, frame) in
-        files.into_iter().zip(frames.of_files(&names.iter().map(String::as_str).collect_vec(), naming)?)
-    {
+    let (frames, mut matched) = (frames.of_paths(files.iter().map(name), naming)?, Vec::new());
+    for (file, frame) in files.into_iter().zip(frames) {
         match frame {
             Ok(frame) => matched.push((frame, file)),
             Err(error) => failures.push(error.context(file.display().to_string())),

@@ -17,7 +17,9 @@ use tiff::tags::Tag;
 /// OME's has some hundred bytes for each frame.
 const LONGEST_DESCRIPTION: u64 = 256 << 20;
 
-const SEVERAL_SERIES: &str = "it holds several series, which may be different films: save each in a file of its own";
+/// How tifffile begins a description.
+const SHAPED: &str = r#"{"shape""#;
+const SEVERAL_SERIES: &str = "it holds several series, which may be different films: save each in a file of its own. If they are one, give tifffile contiguous=True";
 
 struct Tiff {
     decoder: Decoder<BufReader<File>>,
@@ -114,9 +116,7 @@ impl Tiff {
     /// Whether tifffile began another stack at this page. Other programs repeat the first page's description.
     fn starts_a_series(&mut self) -> Result<bool> {
         let (own, (channels, in_planes)) = (self.read_description()?, self.layout());
-        Ok(own != self.description
-            && own.starts_with(r#"{"shape""#)
-            && Stack::describe(&own, channels, in_planes).frames > 1)
+        Ok(own != self.description && own.starts_with(SHAPED) && Stack::describe(&own, channels, in_planes).frames > 1)
     }
 
     /// Moves to the next page that is not a thumbnail, if there is one.

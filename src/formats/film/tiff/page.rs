@@ -3,6 +3,7 @@
 //! The `tiff` crate reads the directories. Its own decoding takes no packed samples, fails on some tiles, and sees only
 //! frames that have a directory, so it is used for JPEG alone.
 
+use super::SHAPED;
 use super::{Tiff, codec};
 use crate::formats::film::packing::Packing;
 use crate::formats::film::still::upright;
@@ -84,10 +85,12 @@ impl Tiff {
         Ok(upright(Image::new(shape, samples)?, orientation.unwrap_or(Orientation::NoTransforms)))
     }
 
-    /// Whether its values fall as the light rises. ImageJ writes counts so when they are only shown inverted.
+    /// Whether its values fall as the light rises. ImageJ marks counts so when they are only shown inverted, and
+    /// tifffile any array of booleans.
     pub(super) fn is_negative(&mut self) -> Result<bool> {
         Ok(self.number(Tag::PhotometricInterpretation, BLACK_IS_ZERO)? == WHITE_IS_ZERO
-            && !self.description.starts_with("ImageJ"))
+            && !self.description.starts_with("ImageJ")
+            && !(self.description.starts_with(SHAPED) && self.number(Tag::BitsPerSample, 1)? == 1))
     }
 
     fn read_jpeg(&mut self) -> Result<Vec<u16>> {
