@@ -84,7 +84,6 @@ bench-archive: release $(VENV)/test.done
 bench-gpu: release $(UNTRAINED)
 	$(PYTHON) -m venv "$(GPU_VENV)"
 	"$(GPU_VENV)/bin/pip" install --quiet "onnxruntime-gpu[cuda,cudnn]"
-	LD_LIBRARY_PATH="$$(find "$(GPU_VENV)" -type d -path '*/nvidia/*/lib' -printf '%p:')$${LD_LIBRARY_PATH:-/usr/lib}" \
 	VIRTUAL_ENV="$(GPU_VENV)" "$(GPU_VENV)/bin/python" benches/gpu.py "$(TARGET)/release/framelake" "$(UNTRAINED)" $(DEVICE) $(FRAMES)
 
 $(UNTRAINED): benches/unet.py | release $(VENV)/test.done

@@ -119,7 +119,18 @@ impl Device {
             session.run(ort::inputs![Tensor::from_array(([1], vec![1f32]))?])?;
             Ok(())
         };
-        run().with_context(|| format!("the device {self} cannot start"))
+        if self != Self::Cpu {
+            library()?.preload_cuda();
+        }
+        let outcome = match run() {
+            Err(error) if error.to_string().contains("not enabled in this build") && library()?.has_cuda_provider() => {
+                Err(anyhow!(
+                    "the wheel onnxruntime has replaced the files of onnxruntime-gpu: run `pip install --force-reinstall --no-deps onnxruntime-gpu`"
+                ))
+            }
+            outcome => outcome,
+        };
+        outcome.with_context(|| format!("the device {self} cannot start"))
     }
 
     /// How many GPUs it stands for: all that `CUDA_VISIBLE_DEVICES` leaves.

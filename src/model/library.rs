@@ -20,6 +20,31 @@ pub struct Library {
     pub(super) environment: Environment,
 }
 
+impl Library {
+    /// Whether the GPU's wheel is installed here. The CPU's has the same other files, and may have replaced them.
+    pub(super) fn has_cuda_provider(&self) -> bool {
+        self.path.with_file_name("libonnxruntime_providers_cuda.so").exists()
+    }
+
+    /// Loads NVIDIA's wheels from the same environment, where the system lacks their libraries, as ONNX Runtime's
+    /// `preload_dlls` does for Python. One that fails is missed, by its name, when the provider starts.
+    pub(super) fn preload_cuda(&self) {
+        let packages = self.path.ancestors().nth(3).filter(|_| self.has_cuda_provider());
+        let wheels = packages.into_iter().flat_map(|packages| entries(packages.join("nvidia")));
+        let files: Vec<PathBuf> = wheels.flat_map(|wheel| entries(wheel.join("lib"))).collect();
+        for name in ["cublasLt", "cublas", "nvrtc", "curand", "cufft", "cudart", "cudnn"] {
+            for file in files.iter().filter(|file| is_called(file, &format!("lib{name}.so."))) {
+                // SAFETY: the provider would load these same libraries. They stay for as long as the process.
+                let loaded = unsafe {
+                    libloading::Library::new(file.file_name().unwrap_or_default())
+                        .or_else(|_| libloading::Library::new(file))
+                };
+                std::mem::forget(loaded);
+            }
+        }
+    }
+}
+
 pub fn library() -> Result<&'static Library> {
     static LIBRARY: LazyLock<Result<Library>> = LazyLock::new(load);
     LIBRARY.as_ref().map_err(|error| anyhow!("{error:#}"))
@@ -76,10 +101,17 @@ fn locate() -> PathBuf {
         .unwrap_or_else(system)
 }
 
+fn entries(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn is_called(file: &Path, start: &str) -> bool {
+    file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(start.as_bytes()))
+}
+
 fn in_wheel(environment: &Path) -> Option<PathBuf> {
-    let entries = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     entries(environment.join("lib"))
         .flat_map(|python| ["site-packages", "dist-packages"].map(|packages| python.join(packages)))
         .flat_map(|packages| entries(packages.join("onnxruntime/capi")))
-        .find(|file| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libonnxruntime.")))
+        .find(|file| is_called(file, "libonnxruntime."))
 }
