@@ -5,7 +5,7 @@ use super::file::Ingest;
 use super::place::{Listed, Place};
 use super::summary::Intake;
 use super::{Mode, Setting};
-use crate::formats::film::{self, Guess};
+use crate::formats::film::{self, Guess, Guesses};
 use crate::formats::tree::relative_name;
 use crate::lake::entries::{Removed, Video};
 use crate::lake::{Snapshot, StoreFailure, hash_of};
@@ -142,8 +142,11 @@ impl Source<'_> {
         let mut paths = self.files.keys().cloned().collect_vec();
         // By name alone, a TIFF of many pages would pass for a frame of a sequence.
         paths.retain(|path| !film::is_tiff(path) || !self.recognise(std::slice::from_ref(path), 2));
+        let Guesses { films, skipped, previews } = film::guess(paths, self.step.stills);
+        let named = |files: Vec<PathBuf>| files.iter().map(|file| self.place.named(&file.to_string_lossy())).collect();
+        (self.summary.skipped, self.summary.previews) = (named(skipped), named(previews));
         let mut lots = BTreeMap::<PathBuf, (bool, Vec<PathBuf>)>::new();
-        for Guess { files, headers, folder } in film::guess(paths, self.step.stills) {
+        for Guess { files, headers, folder } in films {
             if files.is_empty() {
                 self.summary.waiting.push(self.describe(&headers));
                 continue;

@@ -48,6 +48,10 @@ pub struct Intake {
     /// Files that may still be being copied.
     pub waiting: Vec<String>,
     pub failed: Vec<String>,
+    /// Files of no known film type.
+    pub skipped: Vec<String>,
+    /// Files that are taken for lesser copies of a film beside them.
+    pub previews: Vec<String>,
     /// The videos whose files are still there, but which a user has removed from the lake.
     pub removed: BTreeSet<String>,
     /// What the user should know about how films were read.
@@ -128,10 +132,16 @@ impl Summary {
     }
 
     fn write_intake(&self, f: &mut fmt::Formatter<'_>, intake: &Intake) -> fmt::Result {
-        let Intake { from, new, waiting, failed, changed_by_sheet, not_in_sheet, .. } = intake;
+        let Intake { from, new, waiting, failed, skipped, previews, changed_by_sheet, not_in_sheet, .. } = intake;
         let (verb, change) = if self.dry_run { ("to read", "would change") } else { ("added", "changed") };
         writeln!(f, "ingest {from}: {} {verb}, {} waiting, {} failed", new.len(), waiting.len(), failed.len())?;
-        let lists = [("new", new), ("still being copied", waiting), ("no row in the sheet", not_in_sheet)];
+        let lists = [
+            ("new", new),
+            ("still being copied", waiting),
+            ("of no known film type", skipped),
+            ("left out, since a file of the same name keeps more of the film", previews),
+            ("no row in the sheet", not_in_sheet),
+        ];
         for (heading, names) in lists.into_iter().filter(|(_, names)| !names.is_empty()) {
             writeln!(f, "  {heading}: {}", listing(names))?;
         }

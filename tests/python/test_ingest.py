@@ -43,7 +43,8 @@ def test_a_tree_in_a_bucket_gives_what_it_gives_on_disk(lake, minio_program):
     with servers.Minio(minio_program, lake.folder) as store:
         for file in filter(lambda path: path.is_file(), tree.rglob("*")):
             store.client("s3").upload_file(file, "bucket", str(file.relative_to(lake.folder)))
-        lake.run("ingest", "s3://bucket/archive", "--sheet=shots.csv", env=store.variables)
+        done = lake.run("ingest", "s3://bucket/archive", "--sheet=shots.csv", env=store.variables)
+        assert "s3://bucket/archive/Thumbs.db" in done.stdout
         (lake.folder / "job.toml").write_text('[[ingest]]\nfrom = "s3://bucket/archive"\nsettle = "0s"')
         assert "ingesting" not in lake.run("run", "job.toml", env=store.variables).stderr
         store.client("s3").put_object(Bucket="bucket", Key="archive/bad.cine", Body=b"CI")

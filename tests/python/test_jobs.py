@@ -473,6 +473,17 @@ def test_a_large_film_is_fetched_in_parts(site, bucket, store):
     assert np.array_equal(site.lake.pictures("image", "large"), frames)
 
 
+def test_the_summary_names_the_files_that_are_left_out(site):
+    site.write(INGEST)
+    site.film("a")
+    for name in ["a.avi", "b.ptw"]:
+        (site.incoming / name).write_bytes(b"never opened")
+    first = intake(site.run())
+    assert first["new"] == ["a"]
+    assert (first["previews"], first["skipped"]) == ([str(site.incoming / "a.avi")], [str(site.incoming / "b.ptw")])
+    assert all(name in site.attempt().stdout for name in ["a.avi", "b.ptw"])
+
+
 def test_a_dry_run_makes_no_lake(site):
     site.write(NIGHTLY)
     site.film("a")

@@ -15,15 +15,24 @@ pub struct Guess {
     pub folder: Option<PathBuf>,
 }
 
-/// Previews and files of no known kind are left out, and so are the Photron headers that seem to describe an export.
-pub fn guess(files: Vec<PathBuf>, stills: bool) -> Vec<Guess> {
+pub struct Guesses {
+    pub films: Vec<Guess>,
+    /// Files that are no kind of film.
+    pub skipped: Vec<PathBuf>,
+    /// Those that are lesser copies of a film beside them.
+    pub previews: Vec<PathBuf>,
+}
+
+/// The Photron headers that seem to describe an export are left out.
+pub fn guess(files: Vec<PathBuf>, stills: bool) -> Guesses {
+    let ((files, previews), mut skipped) = (super::previews::split(files), Vec::new());
     let (headers, files): (Vec<_>, Vec<_>) =
-        super::previews::split(files).0.into_iter().partition(|file| Kind::of(file) == Some(Kind::PhotronHeader));
+        files.into_iter().partition(|file| Kind::of(file) == Some(Kind::PhotronHeader));
     let mut headers = headers.into_iter().into_group_map_by(|header| header.with_extension(""));
     let (mut guesses, mut images) = (Vec::new(), BTreeMap::<PathBuf, Vec<PathBuf>>::new());
     for file in files {
         match Kind::of(&file) {
-            None => {}
+            None => skipped.push(file),
             Some(Kind::Still | Kind::Tiff) if !stills => {
                 images.entry(file.parent().map(Path::to_owned).unwrap_or_default()).or_default().push(file);
             }
@@ -45,5 +54,5 @@ pub fn guess(files: Vec<PathBuf>, stills: bool) -> Vec<Guess> {
             Err(_) => guesses.push(guess(files)),
         }
     }
-    guesses
+    Guesses { films: guesses, skipped, previews }
 }

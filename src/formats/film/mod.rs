@@ -16,7 +16,7 @@ mod still;
 mod tiff;
 mod timing;
 
-pub use guess::{Guess, guess};
+pub use guess::{Guess, Guesses, guess};
 pub use search::{Found, among, search};
 pub use timing::{Clock, Timing};
 
