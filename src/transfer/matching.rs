@@ -3,18 +3,23 @@
 use crate::formats::film::{Clock, image_stem};
 use crate::lake::entries::Video;
 use crate::lake::{Snapshot, segment};
+use crate::words::suggestion;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 /// A video's name and a frame's number.
 pub type FrameId = (String, i64);
 
 /// Stands for the slashes in the names of a flat export.
 pub const FLAT_SEPARATOR: &str = "__";
+
+/// So many unknown names get a suggestion, since each takes a pass over all videos.
+const MOST_SUGGESTIONS: usize = 100;
 
 /// What the name `shot/000012.png` means.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -31,6 +36,7 @@ pub struct Frames<'a> {
     respelt: HashMap<String, Vec<&'a Video>>,
     /// Each frame that was a file of its own, with its path, by the last part of that path.
     by_stem: HashMap<String, Vec<(PathBuf, FrameId)>>,
+    suggestions: Mutex<HashMap<String, String>>,
 }
 
 /// With each accent in one character, where macOS writes two, and with plain spaces.
@@ -51,6 +57,7 @@ impl<'a> Frames<'a> {
             videos,
             respelt: videos.values().into_group_map_by(|video| respelt(&video.video)),
             by_stem: HashMap::new(),
+            suggestions: Mutex::default(),
         })
     }
 
@@ -88,7 +95,18 @@ impl<'a> Frames<'a> {
 
     pub fn video(&self, name: &str) -> Result<&'a Video> {
         let only = || self.respelt.get(&respelt(name))?.iter().copied().exactly_one().ok();
-        self.videos.get(name).or_else(only).with_context(|| format!("the lake has no video '{name}'"))
+        self.videos
+            .get(name)
+            .or_else(only)
+            .with_context(|| format!("the lake has no video '{name}'{}", self.suggest(name)))
+    }
+
+    fn suggest(&self, name: &str) -> String {
+        let mut made = self.suggestions.lock().expect("nothing panics under this lock");
+        if made.len() < MOST_SUGGESTIONS && !made.contains_key(name) {
+            made.insert(name.into(), suggestion(name, self.videos.keys()));
+        }
+        made.get(name).cloned().unwrap_or_default()
     }
 
     /// Refuses labels that have the frame after a video's last and not its first. All others would be one frame late.

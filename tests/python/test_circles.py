@@ -84,7 +84,7 @@ def test_a_folder_of_tables_named_by_their_videos(film):
         (CLEAN + "0441,3,1,1,1,1\n", "line 5: the video '0441' has the frames 0 to 2, and no frame 3. If the table"),
         (CLEAN + "0441,0,7,1,1,1\n", "line 5: its id is in this frame of '0441' already"),
         (CLEAN.replace("id,x", "x_mm,x"), "two columns are called 'xmm'"),
-        (CLEAN.replace("video", "run"), "no video 'old', and the table has no column called video or shot"),
+        (CLEAN.replace("video", "run"), "no column called video or shot, and the lake has no video 'old'"),
         (HEADER, "holds no circles"),
     ],
 )

@@ -34,6 +34,12 @@ def test_labels_that_may_count_from_one_are_refused_whole(shot):
     assert shot.rows(AREAS) == [("0441", 2, 2), ("0441", 2, 3)]
 
 
+def test_a_mistyped_video_gets_a_suggestion_and_no_labels(shot):
+    (shot.folder / "runs.csv").write_text("video,frame,rle\n0414,0,0 1\n0414,1,0 1\n")
+    assert shot.refuse("import", "truth", "runs.csv", "--dialect=rows").count("Did you mean '0441'?") == 1
+    assert shot.version() == 1
+
+
 def test_a_mask_that_is_saved_unusually_keeps_its_objects_apart(shot):
     paint = np.zeros((4, 6, 4), np.uint8)
     paint[TWO_SPOTS, 3] = 255

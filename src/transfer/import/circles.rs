@@ -43,8 +43,8 @@ pub fn find(
             let own_name = tree::relative_name(root, &file.with_extension(""));
             let frame_of = |row: &Row| {
                 let name = row.video.as_ref().unwrap_or(&own_name);
-                let hint = if row.video.is_some() { "" } else { ", and the table has no column called video or shot" };
-                let video = frames.video(name).map_err(|error| anyhow!("{error}{hint}"));
+                let hint = if row.video.is_some() { "" } else { "the table has no column called video or shot, and " };
+                let video = frames.video(name).map_err(|error| anyhow!("{hint}{error}"));
                 (row.line, video.map(|video| (video.video.clone(), row.frame.saturating_sub(conventions.first_frame))))
             };
             let rows = circle_csv::read(&read_text(&file)?)?;
