@@ -223,8 +223,8 @@ impl Manifest {
 impl Store {
     /// Checks that a plan from another process is about this lake.
     pub async fn expect_lake(&self, lake_id: &str) -> Result<()> {
-        let mismatch =
-            || format!("this server's lake, {}, is not the client's: give both the same --lake", self.location());
+        let advice = "give both the same --lake, or restart the server if that lake was made anew";
+        let mismatch = || format!("this server's lake, {}, is not the client's: {advice}", self.location());
         let read = || async {
             let latest = Manifest::latest(self).await?;
             (latest.version > 0).then_some(latest.lake_id).with_context(mismatch)
