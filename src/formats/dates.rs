@@ -30,6 +30,11 @@ pub fn is_date(cell: &str) -> bool {
     SPELLINGS.iter().any(|spelling| read(cell, spelling).is_some())
 }
 
+/// Whether it could be a spreadsheet's count of days since 1900 or 1904, for a date from about 1970 to 2100.
+pub fn is_day_number(cell: &str) -> bool {
+    cell.replace(',', ".").parse().is_ok_and(|days: f64| (25_000.0..73_000.0).contains(&days))
+}
+
 /// Each way in which all the cells can be read as dates, written so that they sort.
 pub fn readings(cells: &[&str]) -> Vec<Vec<String>> {
     let all =

@@ -171,6 +171,14 @@ impl Setting {
 fn respell_dates(rows: &mut [sheet::Row], path: &Path) {
     let columns = rows.iter_mut().flat_map(|row| &mut row.cells).map(|(name, text)| (&*name, text)).into_group_map();
     for (name, mut cells) in columns.into_iter().filter(|(name, _)| *name != "campaign") {
+        if name.split('_').contains(&"date")
+            && let Some(days) = cells.iter().find(|cell| dates::is_day_number(cell))
+        {
+            tracing::warn!(
+                "{}: the {name} '{days}' stays a number, since spreadsheets count days from 1900 or from 1904: format the column as dates",
+                path.display()
+            );
+        }
         cells.retain(|cell| dates::is_date(cell));
         let Some(first) = cells.first().map(|cell| cell.to_string()) else { continue };
         match &dates::readings(&cells.iter().map(|cell| cell.as_str()).collect_vec())[..] {

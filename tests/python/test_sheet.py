@@ -103,6 +103,12 @@ def test_dates_and_grouped_numbers_are_stored_so_that_they_compare(two):
     assert videos(two, "day, made, unclear, pressure") == expected
 
 
+def test_a_date_that_was_saved_as_a_day_number_is_pointed_out(two):
+    notes = two.run("set", "--sheet", text_sheet(two, "video,Shot date,pressure\na,45429,45430\n")).stderr
+    assert "the shot_date '45429' stays a number" in notes and "45430" not in notes
+    assert videos(two, "shot_date") == [(45429,), (None,)]
+
+
 def test_an_accent_matches_however_it_is_encoded(lake):
     lake.run("ingest", films(lake, "cafe\u0301"), "--sheet", text_sheet(lake, "video,mm_per_px\ncaf\u00e9,0.2\n"))
     assert videos(lake, "mm_per_px") == [(0.2,)]
