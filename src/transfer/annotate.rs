@@ -5,7 +5,7 @@ use super::settings::Entry;
 use crate::lake::entries::Video;
 use crate::lake::{Draft, Snapshot, Writer, facts};
 use crate::words::listing;
-use crate::words::suggestion;
+use crate::words::{MOST_SUGGESTIONS, suggestion};
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -77,8 +77,11 @@ impl<'a> Names<'a> {
                     assigned.entry(video).or_default().push(entry)
                 }
                 [] | [_] => {
-                    // Each one looks at every video.
-                    let hint = if entries.len() <= 100 { suggestion(name, self.videos.keys()) } else { String::new() };
+                    let hint = if entries.len() <= MOST_SUGGESTIONS {
+                        suggestion(name, self.videos.keys())
+                    } else {
+                        String::new()
+                    };
                     notes.push(format!("{place}: '{name}' matches no video{hint}"))
                 }
                 [a, b, ..] => notes.push(format!("{place}: '{name}' is not used, since it could be '{a}' or '{b}'")),

@@ -3,7 +3,7 @@
 use crate::formats::film::{Clock, image_stem};
 use crate::lake::entries::Video;
 use crate::lake::{Snapshot, segment};
-use crate::words::suggestion;
+use crate::words::{MOST_SUGGESTIONS, suggestion};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
@@ -17,9 +17,6 @@ pub type FrameId = (String, i64);
 
 /// Stands for the slashes in the names of a flat export.
 pub const FLAT_SEPARATOR: &str = "__";
-
-/// So many unknown names get a suggestion, since each takes a pass over all videos.
-const MOST_SUGGESTIONS: usize = 100;
 
 /// What the name `shot/000012.png` means.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
