@@ -5,9 +5,9 @@ ARG ONNXRUNTIME=1.32.0
 FROM rust:1.95-slim-bookworm AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
-# Cargo.toml names them.
-COPY benches/masks.rs benches/
+# Cargo.toml names it.
 COPY tests/integration/main.rs tests/integration/
+COPY crates crates
 COPY sql sql
 COPY src src
 RUN cargo build --release --locked

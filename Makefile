@@ -35,7 +35,7 @@ wheel: $(VENV)/demo.done
 	$(VENV)/bin/maturin build --release --out "$(TARGET)/wheels"
 
 test: build $(VENV)/test.done
-	cargo test --locked
+	cargo test --locked --workspace
 	FRAMELAKE_BINARY="$(FRAMELAKE)" $(VENV)/bin/pytest
 
 # The faulty store with 10,000 seeds, where `make test` has 200.
@@ -43,15 +43,15 @@ test-seeds:
 	FRAMELAKE_SEEDS=0..10000 cargo test --locked --release --test integration no_committed_data -- --nocapture
 
 lint: $(VENV)/test.done
-	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
 	$(VENV)/bin/python tools/layers.py
 
 format: $(VENV)/test.done
-	cargo fmt
+	cargo fmt --all
 	$(VENV)/bin/ruff format
 
 docs: build
@@ -69,7 +69,7 @@ bench-files: release $(VENV)/test.done
 	$(VENV)/bin/python benches/files.py "$(TARGET)/release/framelake"
 
 bench-masks:
-	cargo bench --locked --bench masks
+	cargo bench --locked --package framelake-analysis --bench masks
 
 bench-latency: release $(VENV)/test.done
 	PATH="$(TARGET)/tools/bin:$$PATH" PYTHONPATH=tests/python $(VENV)/bin/python benches/latency.py "$(TARGET)/release/framelake"

@@ -7,8 +7,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     // SAFETY: no other thread exists yet.
     unsafe {
-        std::env::set_var(framelake::model::library::NO_TELEMETRY, "1");
-        std::env::set_var(framelake::model::device::TF32, "0");
+        std::env::set_var(framelake_infer::library::NO_TELEMETRY, "1");
+        std::env::set_var(framelake_infer::device::TF32, "0");
     }
     framelake::cli::main()
 }

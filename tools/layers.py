@@ -1,4 +1,4 @@
-"""Fails if a module imports from its own layer or a higher one. src/lib.rs lists the layers, from the top."""
+"""Fails if a module imports from its own layer or a higher one. A crate's lib.rs lists the layers, from the top."""
 
 import re
 import sys
@@ -25,4 +25,5 @@ def faults(source: Path) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join(faults(Path(__file__).parents[1] / "src")) or 0)
+    layered = [Path(__file__).parents[1] / folder for folder in ["src", "crates/analysis/src"]]
+    sys.exit("\n".join(fault for source in layered for fault in faults(source)) or 0)

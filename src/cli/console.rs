@@ -1,6 +1,6 @@
 //! Logs, progress bars and errors, which share stderr.
 
-use crate::words::describe;
+use framelake_analysis::words::describe;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressState, ProgressStyle, WeakProgressBar};
 use std::io::{ErrorKind, Write};
 use std::sync::LazyLock;
@@ -50,7 +50,7 @@ pub fn start_logging(style: Style) {
 
 /// No filter of the logs hides it.
 pub fn report(error: &anyhow::Error) {
-    let (message, now) = (describe(error), crate::lake::entries::now());
+    let (message, now) = (describe(error), framelake_lake::entries::now());
     let line = if LOGS_ARE_JSON.load(Ordering::Relaxed) {
         serde_json::json!({ "timestamp": now, "level": "ERROR", "message": message, "target": "framelake" }).to_string()
     } else {

@@ -1,9 +1,9 @@
 use super::import::Files;
 use super::{Global, console, status};
 use crate::engine::Engine;
-use crate::lake::remove;
 use crate::transfer::import::Target;
 use anyhow::{Context, Result};
+use framelake_lake::remove;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]

@@ -34,7 +34,7 @@ pub struct Demo {
 
 impl Demo {
     pub fn run(self) -> Result<()> {
-        crate::model::library::library()?;
+        framelake_infer::library::library()?;
         let folder = self.folder.display();
         std::fs::create_dir_all(&self.folder).with_context(|| format!("cannot make {folder}"))?;
         ensure!(self.folder.read_dir()?.next().is_none(), "{folder} is not empty: name another folder, or delete it");

@@ -1,8 +1,8 @@
 use super::{Global, console};
-use crate::model::device::{self, Device};
-use crate::model::library::library;
-use crate::words::describe;
 use anyhow::{Result, ensure};
+use framelake_analysis::words::describe;
+use framelake_infer::device::{self, Device};
+use framelake_infer::library::library;
 use std::process::Command;
 
 pub async fn run(global: &Global) -> Result<()> {

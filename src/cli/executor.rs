@@ -1,7 +1,7 @@
 use super::Global;
 use crate::cluster::executor;
-use crate::model::device;
 use anyhow::{Result, ensure};
+use framelake_infer::device;
 use std::net::IpAddr;
 
 #[derive(clap::Args)]

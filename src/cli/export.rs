@@ -1,9 +1,9 @@
 use super::{Global, console};
 use crate::engine::Engine;
-use crate::formats::coco::Segmentation;
-use crate::mask::dialect::Dialect;
 use crate::transfer::export::{self, Request, export};
 use anyhow::{Result, bail};
+use framelake_analysis::mask::dialect::Dialect;
+use framelake_formats::coco::Segmentation;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]

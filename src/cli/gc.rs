@@ -1,7 +1,7 @@
 use super::{Global, console};
-use crate::lake::gc::{self, Policy};
 use crate::tables::cache_keys;
 use anyhow::Result;
+use framelake_lake::gc::{self, Policy};
 use indicatif::DecimalBytes;
 use std::time::Duration;
 

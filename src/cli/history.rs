@@ -1,8 +1,8 @@
 use super::Global;
 use super::output::{self, Format};
-use crate::lake::{Manifest, rows};
 use anyhow::{Result, ensure};
 use datafusion::physical_plan::memory::MemoryStream;
+use framelake_lake::{Manifest, rows};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 

@@ -1,10 +1,10 @@
 use super::{Global, console, positive, status};
-use crate::formats::classes::Classes;
-use crate::formats::extension;
-use crate::mask::dialect::Dialect;
 use crate::transfer::import::{self, CocoOptions, Conventions, Imported, Naming, Target, import};
-use crate::words::listing;
 use anyhow::{Result, bail, ensure};
+use framelake_analysis::mask::dialect::Dialect;
+use framelake_analysis::words::listing;
+use framelake_formats::classes::Classes;
+use framelake_formats::extension;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]

@@ -1,13 +1,13 @@
 use super::status;
 use super::{Global, console, positive};
-use crate::formats::film;
 use crate::job::{self, Job, Mode, Setting, Status};
-use crate::lake::entries::Video;
 use crate::transfer::annotate::annotate;
 use crate::transfer::ingest::{Change, Facts, Film, Ingested, ingest};
 use crate::transfer::settings::{Entry, read_sheet};
-use crate::words::listing;
 use anyhow::{Context, Result, ensure};
+use framelake_analysis::words::listing;
+use framelake_formats::film;
+use framelake_lake::entries::Video;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;

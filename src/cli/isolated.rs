@@ -4,8 +4,8 @@ use super::{Global, console};
 use crate::engine::guard::{self, Guard};
 use crate::engine::work::LabelTask;
 use crate::signals::{die_of, stop_signal};
-use crate::words::describe;
 use anyhow::{Context, Result};
+use framelake_analysis::words::describe;
 
 pub fn install_guard(global: &Global) {
     let arguments = [

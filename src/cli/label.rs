@@ -37,7 +37,7 @@ impl Label {
         if self.profile {
             profile::print(&profile, run.frames_computed)?;
         }
-        tracing::debug!("models ran on {} frames", crate::model::frames_run());
+        tracing::debug!("models ran on {} frames", framelake_infer::frames_run());
         status::warn_of_dependents(snapshot, &[&self.column]).await?;
         if let Some(error) = first_error {
             bail!(

@@ -1,11 +1,11 @@
 use super::{Global, console, output};
 use crate::engine::Engine;
 use crate::engine::sample::Sampled;
-use crate::image::planes::Encoded;
-use crate::lake::models;
-use crate::model::comparison::{Comparison, SAME_OBJECT_IOU, Side, compare};
-use crate::model::{Bundle, Signature, Training, calibrate, device, library};
+use crate::model::{self, builtin};
 use anyhow::{Context, Result, ensure};
+use framelake_analysis::image::planes::Encoded;
+use framelake_infer::comparison::{Comparison, SAME_OBJECT_IOU, Side, compare};
+use framelake_infer::{Bundle, Signature, Training, calibrate, device, library};
 use itertools::Itertools;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -47,8 +47,8 @@ impl Model {
                 let training = training.map(|path| Training::read(&path).with_context(|| path.display().to_string()));
                 let (training, (bundle, signatures)) = (training.transpose()?, check(&card)?);
                 let signature = signatures.iter().join("; ");
-                let new = models::New { name: &name, bundle, signatures, training };
-                let model = models::add(global.snapshot_to_extend().await?, &new).await?;
+                let new = model::New { name: &name, bundle, signatures, training };
+                let model = model::add(global.snapshot_to_extend().await?, &new).await?;
                 let (version, hash) = (model.version, model.hash);
                 console::print(format!("added the model {name}, version {version} ({hash:.12}): {signature}"))
             }
@@ -60,7 +60,7 @@ impl Model {
 
 pub fn check(card: &Path) -> Result<(Bundle, Vec<Signature>)> {
     let file = || card.display().to_string();
-    let bundle = Bundle::read(card).with_context(file)?;
+    let bundle = Bundle::read(card, (builtin::NAME, &builtin::GRAPH)).with_context(file)?;
     library::library()?;
     let signatures = Signature::probe(&bundle).with_context(file)?;
     Ok((bundle, signatures))

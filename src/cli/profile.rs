@@ -1,8 +1,8 @@
 //! What `label --profile` prints.
 
 use super::{console, output};
-use crate::profile::{Profile, Spent, Stage};
 use anyhow::Result;
+use framelake_analysis::profile::{Profile, Spent, Stage};
 
 /// Each stage's name, and the bottleneck of which it is a part.
 const STAGES: [(Stage, &str, &str); 6] = [

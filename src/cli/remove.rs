@@ -1,7 +1,7 @@
 use super::{Global, console};
 use crate::engine::Engine;
-use crate::lake::remove;
 use anyhow::Result;
+use framelake_lake::remove;
 use std::collections::BTreeSet;
 
 #[derive(clap::Subcommand)]

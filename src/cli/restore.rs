@@ -1,8 +1,8 @@
 use super::{Global, console, status};
-use crate::lake::Snapshot;
-use crate::lake::restore::{Wanted, restore};
 use anyhow::Result;
 use clap::ArgGroup;
+use framelake_lake::Snapshot;
+use framelake_lake::restore::{Wanted, restore};
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("what").required(true).multiple(true)))]

@@ -1,9 +1,9 @@
 use super::{console, positive};
-use crate::formats::extension;
-use crate::simulate::wall::{self, CELSIUS_PER_COUNT, Campaign};
-use crate::simulate::{Settings, Shot};
 use crate::transfer::simulated;
 use anyhow::{Result, bail, ensure};
+use framelake_analysis::simulate::wall::{self, CELSIUS_PER_COUNT, Campaign};
+use framelake_analysis::simulate::{Settings, Shot};
+use framelake_formats::extension;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]

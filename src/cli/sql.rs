@@ -57,7 +57,7 @@ impl Sql {
             output::write(engine.execute(statement).await?, format, staged.file()).await?;
             staged.finish()?;
         }
-        match crate::model::frames_run() {
+        match framelake_infer::frames_run() {
             0 => {}
             frames => tracing::info!("models ran on {frames} frames"),
         }

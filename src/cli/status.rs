@@ -1,8 +1,8 @@
 use super::output::print_table;
 use super::{Global, console};
 use crate::engine::Engine;
-use crate::lake::Snapshot;
 use anyhow::Result;
+use framelake_lake::Snapshot;
 use std::sync::Arc;
 
 const LISTED_VIDEOS: usize = 20;

@@ -1,10 +1,11 @@
 use super::{Global, console, model, output, positive};
 use crate::engine::Engine;
-use crate::formats::extension;
-use crate::model::tuning::{Areas, Tuned};
-use crate::model::{Each, Ensemble, Task, builtin, device};
+use crate::model::builtin;
 use crate::transfer::Staged;
 use anyhow::{Context, Result, ensure};
+use framelake_formats::extension;
+use framelake_infer::tuning::{Areas, Tuned};
+use framelake_infer::{Each, Ensemble, Task, device};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use toml::{Table, Value};

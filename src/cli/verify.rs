@@ -1,7 +1,7 @@
 use super::{Global, console};
-use crate::lake::verify::{repair, verify};
-use crate::words::describe;
 use anyhow::{Result, ensure};
+use framelake_analysis::words::describe;
+use framelake_lake::verify::{repair, verify};
 use indicatif::DecimalBytes;
 
 #[derive(clap::Args)]

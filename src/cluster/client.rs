@@ -2,12 +2,12 @@
 
 use super::{Member, gateway};
 use crate::engine::Cluster;
-use crate::words::describe;
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use ballista::prelude::SessionConfigExt;
 use ballista_core::extension::SessionStateExt;
 use datafusion::execution::{SessionState, SessionStateBuilder};
+use framelake_analysis::words::describe;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::transport::Channel;

@@ -16,7 +16,6 @@ pub mod scheduler;
 
 pub use credentials::Credentials;
 
-use crate::lake::Store;
 use crate::{engine, functions};
 use anyhow::{Context, Result};
 use axum::routing::{MethodRouter, post};
@@ -24,6 +23,7 @@ use ballista::prelude::SessionConfigExt;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
+use framelake_lake::Store;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use tonic::transport::server::TcpIncoming;

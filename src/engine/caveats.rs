@@ -1,15 +1,15 @@
 //! Tells the user what a query's result cannot show: that its labels are outdated, or that tracks and events lack some.
 
 use super::Engine;
-use crate::lake::cells::mask;
 use crate::tables::frames::videos_passing;
 use crate::tables::{Kind, LakeTable, subject, watch};
-use crate::words::listing;
 use anyhow::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::expr_rewriter::unnormalize_cols;
+use framelake_analysis::words::listing;
+use framelake_lake::cells::mask;
 use std::collections::{BTreeMap, HashSet};
 
 /// The videos in which a query reads one column.

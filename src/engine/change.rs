@@ -2,10 +2,10 @@
 
 use super::label::Request;
 use super::plan;
-use crate::lake::cells::mask;
-use crate::lake::entries::Sidecar;
-use crate::lake::{Column, Definition, Entry, Manifest, Snapshot};
 use anyhow::{Context, Result, bail, ensure};
+use framelake_lake::cells::mask;
+use framelake_lake::entries::Sidecar;
+use framelake_lake::{Column, Definition, Entry, Manifest, Snapshot};
 use std::collections::HashMap;
 
 /// Refuses a change that would lose source data or mix definitions, and says whether it replaces

@@ -2,9 +2,6 @@
 
 use crate::functions::failure::fails_the_task;
 use crate::functions::{self, Inference, ModelCall};
-use crate::lake::cells::{image, type_name};
-use crate::lake::sidecar::Values;
-use crate::lake::{Definition, hash_of};
 use crate::tables::slice;
 use anyhow::{Result, bail, ensure};
 use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringArray, new_null_array};
@@ -20,6 +17,9 @@ use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use framelake_lake::cells::{image, type_name};
+use framelake_lake::sidecar::Values;
+use framelake_lake::{Definition, hash_of};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -4,9 +4,9 @@
 //! process died while it had the unit, though perhaps through no fault of the unit's. So the next
 //! attempt runs in a child process, whose death is certainly the unit's and harms no one else.
 
-use crate::lake::entries::Segment;
-use crate::lake::{Entry, Store, hash_of};
 use anyhow::{Context, Result, bail};
+use framelake_lake::entries::Segment;
+use framelake_lake::{Entry, Store, hash_of};
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::process::Stdio;

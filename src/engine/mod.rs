@@ -18,9 +18,7 @@ pub mod work;
 pub use remote::Cluster;
 
 use crate::functions::{self, Inference, ModelCall};
-use crate::lake::Snapshot;
 use crate::tables::{self, LakeTable, slice};
-use crate::words::suggestion;
 use anyhow::{Context, Result, ensure};
 use arrow::array::{AsArray, RecordBatch};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -31,6 +29,8 @@ use datafusion::logical_expr::expr::NullTreatment;
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
+use framelake_analysis::words::suggestion;
+use framelake_lake::Snapshot;
 use std::collections::HashSet;
 use std::sync::Arc;
 

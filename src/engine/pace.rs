@@ -3,7 +3,7 @@
 //! A fixed number would do for neither end. A fast model on a distant store needs many on their way,
 //! while a slow one would hoard segments that other executors could be labelling.
 
-use crate::profile::{self, Stage};
+use framelake_analysis::profile::{self, Stage};
 use itertools::Itertools;
 use std::collections::VecDeque;
 use std::sync::{LazyLock, OnceLock};

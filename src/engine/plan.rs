@@ -3,10 +3,10 @@
 use super::expression::Expression;
 use super::guard::mark_name;
 use super::work::{Earlier, Unit, sidecar_folder};
-use crate::lake::entries::Place;
-use crate::lake::{Definition, Entry, Snapshot, Writer, hash_of};
 use crate::tables::slice::{self, BACKGROUND, STAMPS, Slice};
 use anyhow::Result;
+use framelake_lake::entries::Place;
+use framelake_lake::{Definition, Entry, Snapshot, Writer, hash_of};
 use std::collections::{HashMap, HashSet};
 
 pub const RUN_KIND: &str = "label";

@@ -2,7 +2,6 @@
 
 use super::work::{LabelTask, Receipt, Unit};
 use crate::functions::failure::to_datafusion;
-use crate::lake::rows;
 use crate::tables::units::{Task, UnitExec};
 use anyhow::Result;
 use arrow::array::RecordBatch;
@@ -11,6 +10,7 @@ use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use framelake_lake::rows;
 use std::sync::Arc;
 
 #[async_trait]

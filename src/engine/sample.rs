@@ -1,10 +1,10 @@
 //! A few frames from all over the lake, to try a model on.
 
 use super::Engine;
-use crate::image::Shape;
-use crate::lake::cells::image;
-use crate::lake::segment;
 use anyhow::{Context, Result, ensure};
+use framelake_analysis::image::Shape;
+use framelake_lake::cells::image;
+use framelake_lake::segment;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use rand::SeedableRng;

@@ -3,11 +3,11 @@
 use super::Engine;
 use super::expression::Expression;
 use super::plan::Plan;
-use crate::lake::Definition;
-use crate::lake::cells::type_name;
 use crate::tables::slice;
-use crate::words::describe;
 use anyhow::Result;
+use framelake_analysis::words::describe;
+use framelake_lake::Definition;
+use framelake_lake::cells::type_name;
 use itertools::Itertools;
 
 pub struct ColumnStatus {

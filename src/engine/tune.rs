@@ -2,12 +2,12 @@
 
 use super::Engine;
 use crate::functions::volumes;
-use crate::lake::cells::mask;
-use crate::lake::pixels::Reader;
-use crate::model::Ensemble;
-use crate::model::tuning::Tuning;
 use crate::tables::slice::{self, Slice};
 use anyhow::{Context, Result, ensure};
+use framelake_infer::Ensemble;
+use framelake_infer::tuning::Tuning;
+use framelake_lake::cells::mask;
+use framelake_lake::pixels::Reader;
 use indicatif::ProgressBar;
 
 impl Engine {

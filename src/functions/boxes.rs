@@ -2,11 +2,11 @@
 
 use super::description::{Description, Kind};
 use super::scalar::{Scalar, map_masks};
-use crate::boxes::{Detection, to_mask};
-use crate::lake::cells::{boxes, image, mask};
 use anyhow::Result;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Float64Type;
+use framelake_analysis::boxes::{Detection, to_mask};
+use framelake_lake::cells::{boxes, image, mask};
 use itertools::Itertools;
 
 pub const ABOVE: Scalar = Scalar {

@@ -2,10 +2,10 @@
 
 use super::description::{Description, Kind};
 use super::scalar::Scalar;
-use crate::lake::cells::{circles, image, mask};
-use crate::mask::circles::{Method, grow};
 use anyhow::{Result, bail};
 use arrow::array::{ArrayRef, AsArray};
+use framelake_analysis::mask::circles::{Method, grow};
+use framelake_lake::cells::{circles, image, mask};
 use rayon::prelude::*;
 
 pub const FROM_CIRCLES: Scalar = Scalar {

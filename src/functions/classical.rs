@@ -2,11 +2,11 @@
 
 use super::description::{Description, Kind};
 use super::scalar::{Scalar, map_masks};
-use crate::lake::cells::{image, mask};
-use crate::mask::{Mask, Part, regions, threshold};
 use anyhow::{Result, bail};
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Float64Type;
+use framelake_analysis::mask::{Mask, Part, regions, threshold};
+use framelake_lake::cells::{image, mask};
 use rayon::prelude::*;
 
 pub const THRESHOLD: Scalar = Scalar {

@@ -2,10 +2,10 @@
 
 use super::description::{Description, Kind};
 use super::tallied;
-use crate::boxes::scores::{Overlap, Scores, Tally};
-use crate::lake::cells::boxes;
 use anyhow::{Result, bail};
 use arrow::array::{ArrayRef, AsArray};
+use framelake_analysis::boxes::scores::{Overlap, Scores, Tally};
+use framelake_lake::cells::boxes;
 
 impl tallied::Tally for Tally {
     const DESCRIPTION: &'static Description = &Description {

@@ -1,9 +1,9 @@
 //! A function's parameters and documentation, from which its type check and its page both come.
 
-use crate::lake::cells::{boxes, calibration, circles, image, mask};
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::{Signature, Volatility};
+use framelake_lake::cells::{boxes, calibration, circles, image, mask};
 use itertools::Itertools;
 use std::fmt;
 use std::sync::LazyLock;

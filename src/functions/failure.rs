@@ -1,9 +1,9 @@
 //! Carries a failure through DataFusion with its meaning: a frame's fault, or the whole task's.
 
-use crate::lake::StoreFailure;
-use crate::model::DeviceFailure;
-use crate::words::describe;
 use datafusion::error::DataFusionError;
+use framelake_analysis::words::describe;
+use framelake_infer::DeviceFailure;
+use framelake_lake::StoreFailure;
 
 /// The model could not be loaded here, so no frame would do better.
 #[derive(Debug, thiserror::Error)]

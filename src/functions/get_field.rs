@@ -1,6 +1,5 @@
 //! `value['field']`, which is NULL where the struct is. DataFusion's own gives whatever lies under a NULL.
 
-use crate::lake::cells::with_nulls_in_fields;
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::Transformed;
@@ -11,6 +10,7 @@ use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
 };
+use framelake_lake::cells::with_nulls_in_fields;
 
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct GetField(GetFieldFunc);

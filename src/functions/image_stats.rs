@@ -2,12 +2,12 @@
 
 use super::description::{Description, Kind};
 use super::scalar::Scalar;
-use crate::image::Counts;
-use crate::lake::cells::image;
-use crate::lake::rows;
 use anyhow::Result;
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
+use framelake_analysis::image::Counts;
+use framelake_lake::cells::image;
+use framelake_lake::rows;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 

@@ -2,17 +2,18 @@
 
 use super::failure::LoadFailure;
 use super::volumes;
-use crate::image::planes::{self, Encoded};
-use crate::lake::cells::verdict::Verdict;
-use crate::lake::cells::{boxes, image, mask};
-use crate::lake::entries::Model;
-use crate::lake::pixels::Reader;
-use crate::lake::{Manifest, Snapshot, Store, models, rows};
-use crate::model::device::{self, Device};
-use crate::model::{Ensemble, Segmenter, Task, Volume, builtin};
+use crate::model::{self, builtin};
 use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
+use framelake_analysis::image::planes::{self, Encoded};
+use framelake_infer::device::{self, Device};
+use framelake_infer::{Ensemble, Segmenter, Task, Volume};
+use framelake_lake::cells::verdict::Verdict;
+use framelake_lake::cells::{boxes, image, mask};
+use framelake_lake::entries::Model;
+use framelake_lake::pixels::Reader;
+use framelake_lake::{Manifest, Snapshot, Store, rows};
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -52,7 +53,7 @@ impl Inference {
     }
 
     pub async fn of(snapshot: &Snapshot) -> Result<Self> {
-        let (mut by_name, built_in) = (snapshot.current_models().await?, models::built_in()?);
+        let (mut by_name, built_in) = (snapshot.current_models().await?, model::built_in()?);
         by_name.insert(built_in.name.clone(), built_in);
         let (lake_id, lake_version) = (snapshot.manifest.lake_id.clone(), snapshot.manifest.version);
         Ok(Self::new(
@@ -76,7 +77,7 @@ impl Inference {
         if model.name != builtin::NAME {
             self.store.expect_lake(&self.models.lake_id).await?;
         }
-        let (bundle, signatures) = models::fetch(&self.store, model).await?;
+        let (bundle, signatures) = model::fetch(&self.store, model).await?;
         let ready = Arc::new(match signatures[..] {
             [only] if bundle.card.is_direct() && !only.is_coarse => {
                 Loaded::Direct(Segmenter::load(&bundle, only, device)?.into())

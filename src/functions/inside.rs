@@ -2,16 +2,16 @@
 
 use super::description::{Description, Kind};
 use super::scalar::Scalar;
-use crate::boxes::Detection;
-use crate::image::Image;
-use crate::image::thermal::Calibration;
-use crate::lake::cells::{boxes, calibration, image, mask};
-use crate::lake::rows;
-use crate::mask::Mask;
-use crate::mask::inside::Inside;
 use anyhow::{Result, ensure};
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
+use framelake_analysis::boxes::Detection;
+use framelake_analysis::image::Image;
+use framelake_analysis::image::thermal::Calibration;
+use framelake_analysis::mask::Mask;
+use framelake_analysis::mask::inside::Inside;
+use framelake_lake::cells::{boxes, calibration, image, mask};
+use framelake_lake::rows;
 use rayon::prelude::*;
 
 const CALIBRATION: (&str, Kind) = ("calibration", Kind::Optional(&Kind::Calibration));

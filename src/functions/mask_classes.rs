@@ -2,11 +2,11 @@
 
 use super::description::{Description, Kind};
 use super::scalar::{Scalar, map_masks};
-use crate::lake::cells::mask;
-use crate::mask::Mask;
 use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
+use framelake_analysis::mask::Mask;
+use framelake_lake::cells::mask;
 
 const PARAMETERS: &[(&str, Kind)] = &[("mask", Kind::Mask), ("class", Kind::Integer)];
 

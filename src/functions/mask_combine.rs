@@ -3,9 +3,9 @@
 use super::description::Description;
 use super::mask_measure::TWO_MASKS;
 use super::scalar::{Scalar, map_masks};
-use crate::lake::cells::mask;
 use anyhow::Result;
 use arrow::array::ArrayRef;
+use framelake_lake::cells::mask;
 
 pub const UNION: Scalar = Scalar {
     description: Description {

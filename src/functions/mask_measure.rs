@@ -2,10 +2,10 @@
 
 use super::description::{Description, Kind};
 use super::scalar::{Scalar, map_masks};
-use crate::lake::rows;
-use crate::mask::regions::{self, Region};
 use arrow::array::{Float64Array, Int64Array};
 use arrow::datatypes::DataType;
+use framelake_analysis::mask::regions::{self, Region};
+use framelake_lake::rows;
 use std::sync::Arc;
 
 pub const TWO_MASKS: &[(&str, Kind)] = &[("a", Kind::Mask), ("b", Kind::Mask)];

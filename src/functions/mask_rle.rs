@@ -2,12 +2,12 @@
 
 use super::description::{Description, Kind};
 use super::scalar::{Scalar, map_masks};
-use crate::lake::cells::mask;
-use crate::mask::Mask;
-use crate::mask::dialect::Dialect;
 use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::{DataType, Int64Type};
+use framelake_analysis::mask::Mask;
+use framelake_analysis::mask::dialect::Dialect;
+use framelake_lake::cells::mask;
 use itertools::izip;
 use std::sync::Arc;
 

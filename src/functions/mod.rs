@@ -31,12 +31,12 @@ pub use inference::{Inference, Models};
 pub use model_call::ModelCall;
 pub use unnest::NullFields;
 
-use crate::boxes::scores::Tally as BoxTally;
 use aggregate::Aggregate;
 use class_scores::Counts;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use description::Description;
+use framelake_analysis::boxes::scores::Tally as BoxTally;
 use itertools::Itertools;
 use scalar::Scalar;
 use std::sync::Arc;

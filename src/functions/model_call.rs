@@ -3,15 +3,15 @@
 use super::Inference;
 use super::description::{Description, Kind};
 use super::failure::to_datafusion;
-use crate::lake::cells::{boxes, mask, verdict};
-use crate::lake::entries::Model;
-use crate::model::{Card, Task};
-use crate::words::suggestion;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::{
     ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
 };
+use framelake_analysis::words::suggestion;
+use framelake_infer::{Card, Task};
+use framelake_lake::cells::{boxes, mask, verdict};
+use framelake_lake::entries::Model;
 use itertools::Itertools;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};

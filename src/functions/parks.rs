@@ -3,11 +3,11 @@
 use super::aggregate::{self, Aggregate};
 use super::description::{Description, Kind};
 use super::scalar::Scalar;
-use crate::lake::rows;
-use crate::stats::parks;
 use anyhow::{Result, ensure};
 use arrow::array::{ArrayRef, AsArray, Float64Array, StructArray};
 use arrow::datatypes::{DataType, Float64Type};
+use framelake_analysis::stats::parks;
+use framelake_lake::rows;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 

@@ -2,12 +2,12 @@
 
 use super::description::{Description, IMMUTABLE};
 use super::failure::to_datafusion;
-use crate::lake::cells::mask;
-use crate::mask::Mask;
 use anyhow::{Context, Result};
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
+use framelake_analysis::mask::Mask;
+use framelake_lake::cells::mask;
 use std::hash::{Hash, Hasher};
 
 #[derive(Debug, Clone, Copy)]

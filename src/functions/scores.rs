@@ -2,12 +2,12 @@
 
 use super::aggregate::Aggregate;
 use super::description::{Description, Kind};
-use crate::lake::cells::mask;
-use crate::lake::rows;
-use crate::mask::{Mask, matches};
 use anyhow::{Context, Result, ensure};
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Float64Type};
+use framelake_analysis::mask::{Mask, matches};
+use framelake_lake::cells::mask;
+use framelake_lake::rows;
 use serde::{Deserialize, Serialize};
 
 pub const PIXELS: Aggregate = Aggregate {

@@ -2,7 +2,6 @@
 
 use super::description::{Description, IMMUTABLE};
 use super::failure::to_datafusion;
-use crate::lake::rows;
 use anyhow::Context;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Field, FieldRef};
@@ -10,6 +9,7 @@ use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature};
+use framelake_lake::rows;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::fmt::Debug;

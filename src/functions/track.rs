@@ -1,18 +1,18 @@
 //! The window function `track`.
 
 use super::description::{Description, IMMUTABLE, Kind};
-use crate::track::{Sighting, link};
 use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::{DataType, Field, FieldRef, Float64Type, Int64Type};
 use datafusion::error::Result;
 use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
 use datafusion::logical_expr::{PartitionEvaluator, Signature, WindowUDFImpl};
+use framelake_analysis::track::{Sighting, link};
 use itertools::izip;
 use std::sync::Arc;
 
 pub static DESCRIPTION: Description = Description {
     name: "track",
-    revision: crate::track::REVISION,
+    revision: framelake_analysis::track::REVISION,
     parameters: &[("frame", Kind::Integer), ("x", Kind::Number), ("y", Kind::Number), ("area", Kind::Number)],
     about: "A window function that gives each row the number of its track, from 1 in each partition, or NULL if it is on\n\
         none. Positions and areas are in pixels, and `frame` counts frame periods, so a missing number is a gap. It\n\

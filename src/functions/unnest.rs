@@ -1,6 +1,5 @@
 //! `unnest` of a struct gives NULL fields where the struct is NULL. DataFusion's own gives whatever lies under it.
 
-use crate::lake::cells::with_nulls_in_fields;
 use arrow::array::{AsArray, StructArray};
 use arrow::datatypes::{DataType, FieldRef, Fields};
 use datafusion::common::tree_node::Transformed;
@@ -11,6 +10,7 @@ use datafusion::logical_expr::{
     Volatility,
 };
 use datafusion::optimizer::AnalyzerRule;
+use framelake_lake::cells::with_nulls_in_fields;
 use std::sync::{Arc, LazyLock};
 
 /// The function that is put between a struct and `unnest`, and the rule that puts it there.

@@ -1,8 +1,8 @@
 //! Gives an ensemble what it sees for a frame, which for a stack it reads from the lake itself.
 
-use crate::lake::pixels::Reader;
-use crate::model::{Ensemble, Volume};
 use anyhow::Result;
+use framelake_infer::{Ensemble, Volume};
+use framelake_lake::pixels::Reader;
 use rayon::prelude::*;
 use tokio::runtime::Handle;
 

@@ -2,11 +2,11 @@
 
 use super::aggregate::{self, Aggregate};
 use super::description::{Description, Kind};
-use crate::lake::rows;
-use crate::stats::Sample;
 use anyhow::{Result, ensure};
 use arrow::array::{ArrayRef, Float64Array};
 use arrow::datatypes::DataType;
+use framelake_analysis::stats::Sample;
+use framelake_lake::rows;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::sync::Arc;

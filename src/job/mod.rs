@@ -14,10 +14,10 @@ pub use summary::{Status, Summary};
 
 use crate::engine::label::{Outcome, Request};
 use crate::engine::{Cluster, Engine, NoVideoMatches};
-use crate::lake::{Snapshot, StoreFailure, Writer, entries};
-use crate::words::describe;
 use anyhow::{Context, Result};
 use datafusion::error::DataFusionError;
+use framelake_analysis::words::describe;
+use framelake_lake::{Snapshot, StoreFailure, Writer, entries};
 use indicatif::ProgressBar;
 use place::Place;
 use results::{Output, Results};

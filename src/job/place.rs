@@ -1,9 +1,9 @@
 //! A folder or a prefix of a bucket, from which a job takes files or to which it gives them.
 
-use crate::formats::tree;
-use crate::lake::bucket::{self, redact};
 use crate::transfer::Staged;
 use anyhow::{Context, Result, ensure};
+use framelake_formats::tree;
+use framelake_lake::bucket::{self, redact};
 use futures::TryStreamExt;
 use object_store::buffered::BufWriter;
 use object_store::path::Path as Key;

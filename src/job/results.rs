@@ -6,16 +6,16 @@ use super::place::Place;
 use super::summary::{Kind, Outcome, SUMMARY_FILE, Step, Summary};
 use super::{Mode, Setting};
 use crate::engine::Engine;
-use crate::lake::cells::boxes;
-use crate::lake::{Manifest, Snapshot, Store, StoreFailure, hash_of};
 use crate::report;
 use crate::transfer::table::{self, Format};
-use crate::words::describe;
 use anyhow::Result;
 use arrow::array::RecordBatch;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::memory::MemoryStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use framelake_analysis::words::describe;
+use framelake_lake::cells::boxes;
+use framelake_lake::{Manifest, Snapshot, Store, StoreFailure, hash_of};
 use futures::TryStreamExt;
 use std::fs::File;
 use std::path::Path;
@@ -99,8 +99,12 @@ impl Results<'_> {
         let tables = job.table.iter().map(|table| (Kind::Table, &table.name, Task::Table(table)));
         let report = job.report.iter().map(|report| (Kind::Report, &report.name, Task::Report(report)));
         for (kind, name, task) in tracks.chain(checks).chain(tables).chain(report) {
-            let build =
-                (env!("CARGO_PKG_VERSION"), crate::measure::REVISION, crate::track::REVISION, crate::events::REVISION);
+            let build = (
+                env!("CARGO_PKG_VERSION"),
+                framelake_analysis::measure::REVISION,
+                framelake_analysis::track::REVISION,
+                framelake_analysis::events::REVISION,
+            );
             let (name, key) = (name.clone(), hash_of(&(build, task)));
             let mut step = Step { kind, name, key, due_because: Some("it is new".into()), outcome: Outcome::default() };
             match self.make_one(&engine, task, &mut step).await {

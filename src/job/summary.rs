@@ -1,6 +1,6 @@
 //! What a run of a job did, or would do. The next run reads it to see which results still stand.
 
-use crate::words::listing;
+use framelake_analysis::words::listing;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;

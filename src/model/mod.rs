@@ -1,45 +1,89 @@
-//! Model cards, ONNX Runtime, and the way from frames to masks, boxes or classes.
+//! Models in the lake: copied in whole, and read back for a process that needs them.
 
-mod batch;
 pub mod builtin;
-mod bundle;
-mod calibration;
-mod card;
-mod chances;
-pub mod comparison;
-mod cpu;
-pub mod device;
-mod ensemble;
-mod gpu;
-mod graph;
-mod heads;
-pub mod library;
-mod member;
-mod network;
-mod pool;
-mod segmenter;
-mod signature;
-mod skip;
-mod training;
-pub mod tuning;
-mod turn;
-mod volume;
 
-pub use bundle::Bundle;
-pub use calibration::calibrate;
-pub use card::{Card, Each, Task, Threshold};
-pub use device::DeviceFailure;
-pub use ensemble::Ensemble;
-pub use segmenter::Segmenter;
-pub use signature::Signature;
-pub use training::Training;
-pub use volume::Volume;
+use anyhow::{Context, Result, ensure};
+use framelake_infer::{Bundle, Each, Signature, Training};
+use framelake_lake::entries::{self, Model, Weights};
+use framelake_lake::{Draft, FileRef, Snapshot, Store, Writer, hash_of};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use std::sync::atomic::{AtomicU64, Ordering};
+/// A model that is ready to be stored.
+pub struct New<'a> {
+    pub name: &'a str,
+    pub bundle: Bundle,
+    /// Of each graph.
+    pub signatures: Vec<Signature>,
+    pub training: Option<Training>,
+}
 
-static FRAMES_RUN: AtomicU64 = AtomicU64::new(0);
+impl New<'_> {
+    /// Its entry, once its files have their places.
+    fn entry(&self, graph: FileRef, weights: Vec<Weights>, training: Option<FileRef>) -> Result<Model> {
+        let (card, signature) =
+            (serde_json::to_string(&self.bundle.card)?, serde_json::to_string(&Each::of(self.signatures.clone()))?);
+        let weight_hashes: Vec<_> = weights.iter().map(|weights| (&weights.name, &weights.file.hash)).collect();
+        let hash = hash_of(&(&card, &signature, &graph.hash, weight_hashes));
+        let (name, added_at) = (self.name.into(), entries::now());
+        Ok(Model { name, version: 1, hash, card, signature, graph, weights, added_at, training })
+    }
+}
 
-/// How many frames this process has put through any model.
-pub fn frames_run() -> u64 {
-    FRAMES_RUN.load(Ordering::Relaxed)
+/// The entry of the model in this binary. No lake holds its files.
+pub fn built_in() -> Result<Model> {
+    let new =
+        New { name: builtin::NAME, bundle: builtin::bundle()?, signatures: vec![builtin::SIGNATURE], training: None };
+    let graph = FileRef::new(String::new(), &new.bundle.graph, 0);
+    Ok(Model { added_at: String::new(), ..new.entry(graph, vec![], None)? })
+}
+
+/// Stores the next version of a model.
+pub async fn add(snapshot: Arc<Snapshot>, new: &New<'_>) -> Result<Model> {
+    ensure!(
+        !new.name.trim().is_empty() && !new.name.starts_with("builtin/"),
+        "a model's name cannot be empty or begin with builtin/"
+    );
+    Writer::run(&snapshot, "model", async |writer| store(writer, snapshot.clone(), new).await).await
+}
+
+async fn store(writer: &Writer, snapshot: Arc<Snapshot>, new: &New<'_>) -> Result<Model> {
+    let graph = writer.put("models", ".onnx", new.bundle.graph.clone(), 0).await?;
+    let mut weights = Vec::new();
+    for (name, bytes) in &new.bundle.weights {
+        weights.push(Weights { name: name.clone(), file: writer.put("models", ".data", bytes.clone(), 0).await? });
+    }
+    let training = match &new.training {
+        Some(training) => Some(writer.put("models", ".json", serde_json::to_vec(training)?.into(), 0).await?),
+        None => None,
+    };
+    let (name, mut model) = (new.name, new.entry(graph, weights, training)?);
+    let draft = async |latest: &Snapshot| {
+        model.version = latest.current_models().await?.get(name).map_or(1, |current| current.version + 1);
+        let change = format!("add the model {name}, version {}", model.version);
+        Ok(Draft { change, models: vec![model.clone()], ..Draft::default() })
+    };
+    writer.commit(snapshot, draft).await?;
+    Ok(model)
+}
+
+pub async fn fetch(store: &Store, model: &Model) -> Result<(Bundle, Vec<Signature>)> {
+    if model.name == builtin::NAME {
+        ensure!(
+            built_in()?.hash == model.hash,
+            "this framelake's '{}' is not the client's: run one release on all hosts",
+            model.name
+        );
+        return Ok((builtin::bundle()?, vec![builtin::SIGNATURE]));
+    }
+    let mut weights = BTreeMap::new();
+    for Weights { name, file } in &model.weights {
+        weights.insert(name.clone(), store.read(file).await?);
+    }
+    let bundle = Bundle { card: serde_json::from_str(&model.card)?, graph: store.read(&model.graph).await?, weights };
+    Ok((bundle, serde_json::from_str::<Each<Signature>>(&model.signature)?.all().to_vec()))
+}
+
+pub async fn training(store: &Store, file: &FileRef) -> Result<Training> {
+    serde_json::from_slice(&store.read(file).await?).with_context(|| format!("cannot read {}", file.path))
 }

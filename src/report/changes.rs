@@ -1,10 +1,10 @@
 //! What the column's last change of model or expression did to each shot's figures.
 
 use super::{Entry, provenance};
-use crate::lake::cells::mask;
-use crate::lake::{Entry as _, Snapshot};
-use crate::measure::Shot;
 use anyhow::Result;
+use framelake_analysis::measure::Shot;
+use framelake_lake::cells::mask;
+use framelake_lake::{Entry as _, Snapshot};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use serde::Serialize;
@@ -93,5 +93,5 @@ pub async fn since_last_definition(snapshot: &Snapshot, column: &str, entries: &
     let changes = futures::stream::iter(entries).map(change).buffered(rayon::current_num_threads());
     let changes: Vec<Option<Change>> = changes.try_collect().await?;
     let shots = changes.into_iter().flatten().sorted_by(|a, b| b.size().total_cmp(&a.size())).collect_vec();
-    Ok(Some(json!({ "before": provenance(&then, column, crate::track::REVISION)?, "shots": shots })))
+    Ok(Some(json!({ "before": provenance(&then, column, framelake_analysis::track::REVISION)?, "shots": shots })))
 }

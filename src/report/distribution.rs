@@ -1,8 +1,8 @@
 //! The histograms, the fit and the points that the charts draw.
 
 use super::Entry;
-use crate::measure::{Track, smallest_fitted, sphere};
-use crate::stats::{Sample, parks};
+use framelake_analysis::measure::{Track, smallest_fitted, sphere};
+use framelake_analysis::stats::{Sample, parks};
 use itertools::Itertools;
 use serde::Serialize;
 

@@ -1,17 +1,17 @@
 //! The page for a column of boxes: its events, whether the campaign has shifted, and frames with their boxes.
 
 use super::{Page, Request, assemble, provenance};
-use crate::boxes::CONFIDENT;
-use crate::events::{self, Event};
-use crate::formats::picture;
-use crate::lake::Snapshot;
-use crate::lake::cells::{boxes, image};
 use crate::tables::shift::{self, NoReference};
 use crate::tables::slice;
 use crate::tables::watch::{self, Watch};
-use crate::words::listing;
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use framelake_analysis::boxes::CONFIDENT;
+use framelake_analysis::events::{self, Event};
+use framelake_analysis::words::listing;
+use framelake_formats::picture;
+use framelake_lake::Snapshot;
+use framelake_lake::cells::{boxes, image};
 use futures::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
 use itertools::Itertools;

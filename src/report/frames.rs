@@ -1,15 +1,15 @@
 //! The frames that the report shows, with what is drawn on them.
 
 use super::Entry;
-use crate::formats::picture;
-use crate::lake::Snapshot;
-use crate::lake::cells::{image, mask};
-use crate::measure::{Doubt, Sighting, State, Track};
 use crate::tables::slice;
 use anyhow::{Context, Result};
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::Float64Type;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use framelake_analysis::measure::{Doubt, Sighting, State, Track};
+use framelake_formats::picture;
+use framelake_lake::Snapshot;
+use framelake_lake::cells::{image, mask};
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde_json::{Value, json};
@@ -52,7 +52,7 @@ async fn draw(snapshot: &Snapshot, entry: &Entry, numbers: &[usize]) -> Result<V
     let marks = marks(&subject.rows(store).await?, &subject.rows(store).await?, numbers);
     let columns = slice::project(&*slice::schema(&snapshot.manifest)?, [slice::IMAGE, &subject.column, "time_s"])?;
     let (video, view) = (&subject.video, subject.video.judgement()?.view);
-    let roi = video.fact(crate::lake::facts::ROI).map(|_| [view.x, view.y, view.width, view.height]);
+    let roi = video.fact(framelake_lake::facts::ROI).map(|_| [view.x, view.y, view.width, view.height]);
     let mut frames = Vec::new();
     for slice in &subject.slices {
         let here = numbers.iter().filter(|&&number| slice.frames().contains(&(number as i64))).collect_vec();

@@ -7,14 +7,14 @@ mod frames;
 pub mod trainings;
 
 use crate::engine::Engine;
-use crate::lake::Snapshot;
-use crate::lake::cells::boxes;
-use crate::lake::facts::{FactType, as_number};
-use crate::measure::{Doubt, Shot, Status, Track};
 use crate::tables::subject::Subject;
-use crate::words::listing;
 use anyhow::Result;
 use distribution::Distribution;
+use framelake_analysis::measure::{Doubt, Shot, Status, Track};
+use framelake_analysis::words::listing;
+use framelake_lake::Snapshot;
+use framelake_lake::cells::boxes;
+use framelake_lake::facts::{FactType, as_number};
 use futures::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
 use itertools::Itertools;
@@ -80,7 +80,7 @@ pub async fn page(snapshot: &Arc<Snapshot>, request: &Request<'_>, progress: &Pr
     let (frames, doubtful) = frames::choose(snapshot, &entries, request.frames.into()).await?;
     let data = json!({
         "title": if let [only] = &entries[..] { only.shot.video.clone() } else { format!("{} shots", entries.len()) },
-        "made": provenance(snapshot, request.column, crate::track::REVISION)?,
+        "made": provenance(snapshot, request.column, framelake_analysis::track::REVISION)?,
         "warnings": warnings(&entries, outdated),
         "changes": changes::since_last_definition(snapshot, request.column, &entries).await?,
         "shots": entries.iter().map(|entry| shot(snapshot, entry)).collect::<Result<Vec<_>>>()?,

@@ -1,9 +1,9 @@
 //! The page that plots training runs against each other.
 
 use crate::engine::Engine;
-use crate::lake::{Snapshot, rows};
 use crate::tables::trainings::{self, Trained};
 use anyhow::{Result, ensure};
+use framelake_lake::{Snapshot, rows};
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::json;

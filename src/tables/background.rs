@@ -1,12 +1,12 @@
 //! A video's background: each pixel's median over frames from all through the video.
 
-use crate::image::{Image, Shape, planes};
-use crate::lake::cells::image;
-use crate::lake::entries::Segment;
-use crate::lake::{FileRef, Store, cache, hash_of, parquet_file};
 use anyhow::{Context, Result};
 use arrow::array::ArrayRef;
 use bytes::Bytes;
+use framelake_analysis::image::{Image, Shape, planes};
+use framelake_lake::cells::image;
+use framelake_lake::entries::Segment;
+use framelake_lake::{FileRef, Store, cache, hash_of, parquet_file};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 

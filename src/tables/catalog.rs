@@ -4,12 +4,12 @@ use super::LakeTable;
 use super::provider::STORED;
 use super::views::{VIEWS, View};
 use crate::functions::failure::to_datafusion;
-use crate::lake::Snapshot;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider, TableProvider};
 use datafusion::common::{DataFusionError, plan_err};
 use datafusion::prelude::SessionContext;
+use framelake_lake::Snapshot;
 use std::sync::Arc;
 
 pub fn register_all(context: &SessionContext, snapshot: &Arc<Snapshot>) -> Result<()> {

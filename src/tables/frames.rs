@@ -2,7 +2,6 @@
 
 use super::slice::{self, Slice};
 use super::units::{Task, UnitExec};
-use crate::lake::{Snapshot, Store};
 use anyhow::Result;
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{Schema, SchemaRef};
@@ -13,6 +12,7 @@ use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
+use framelake_lake::{Snapshot, Store};
 use std::collections::HashSet;
 use std::sync::Arc;
 

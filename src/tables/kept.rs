@@ -1,12 +1,12 @@
 //! A video's results in the cache: a file for each kind of row, all under one key.
 
 use super::{background::Background, subject::Subject, watch::Watch};
-use crate::boxes::CONFIDENT;
-use crate::lake::Snapshot;
-use crate::lake::cells::{boxes, mask};
-use crate::lake::{Store, cache, parquet_file, rows};
 use anyhow::Result;
 use bytes::Bytes;
+use framelake_analysis::boxes::CONFIDENT;
+use framelake_lake::Snapshot;
+use framelake_lake::cells::{boxes, mask};
+use framelake_lake::{Store, cache, parquet_file, rows};
 use itertools::Itertools;
 use parquet::basic::{Compression, ZstdLevel};
 use serde::Serialize;

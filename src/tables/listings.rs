@@ -1,11 +1,11 @@
 //! The rows of the small tables, which are made from the index.
 
-use crate::lake::facts::{FactType, as_number};
-use crate::lake::sidecar::Values;
-use crate::lake::{Manifest, Snapshot, rows};
 use anyhow::Result;
 use arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Fields, Schema};
+use framelake_lake::facts::{FactType, as_number};
+use framelake_lake::sidecar::Values;
+use framelake_lake::{Manifest, Snapshot, rows};
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use std::sync::{Arc, LazyLock};

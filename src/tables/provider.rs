@@ -2,10 +2,7 @@
 
 use super::listings::{self, ErrorRow, ModelRow};
 use super::{frames, measured, shift, slice, trainings};
-use crate::events::shift::Shift;
 use crate::functions::failure::to_datafusion;
-use crate::lake::entries::Run;
-use crate::lake::{Snapshot, rows};
 use anyhow::Result;
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
@@ -13,6 +10,9 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use framelake_analysis::events::shift::Shift;
+use framelake_lake::entries::Run;
+use framelake_lake::{Snapshot, rows};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 

@@ -1,10 +1,11 @@
 //! The table `shift`: each campaign's unseen films against those that a column's model learned from.
 
 use super::watch::{Watch, labelled_frames};
-use crate::boxes::CONFIDENT;
-use crate::events::shift::{Group, LEAST_FILMS, Look, Shift, compare};
-use crate::lake::{Snapshot, models};
+use crate::model;
 use anyhow::{Result, ensure};
+use framelake_analysis::boxes::CONFIDENT;
+use framelake_analysis::events::shift::{Group, LEAST_FILMS, Look, Shift, compare};
+use framelake_lake::Snapshot;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use std::collections::{BTreeMap, HashSet};
@@ -54,7 +55,7 @@ async fn learned_from(snapshot: &Snapshot, column: &str) -> Result<HashSet<Strin
     let used = snapshot.models().await?.values().filter(|model| hashes.contains(&&model.hash));
     let mut videos = HashSet::new();
     for file in used.flat_map(|model| &model.training).collect_vec() {
-        videos.extend(models::training(&snapshot.store, file).await?.videos.into_iter().map(|video| video.video));
+        videos.extend(model::training(&snapshot.store, file).await?.videos.into_iter().map(|video| video.video));
     }
     let advice = format!("name the campaign to compare with, as in shift('{column}', 'spring')");
     ensure!(

@@ -1,16 +1,16 @@
 //! One segment's rows of `frames`: its files laid side by side, with no join.
 
 use super::background::Background;
-use crate::formats::film::{Stamp, Timing};
-use crate::image::thermal::Calibration;
-use crate::lake::cells::{calibration, image, mask, type_name};
-use crate::lake::entries::Segment;
-use crate::lake::sidecar::Values;
-use crate::lake::{Entry, Fetched, FileRef, Manifest, Snapshot, Store, rows, segment};
 use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, RecordBatchOptions, StringArray, new_null_array};
 use arrow::compute::{is_not_null, kernels::zip::zip};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use framelake_analysis::image::thermal::Calibration;
+use framelake_formats::film::{Stamp, Timing};
+use framelake_lake::cells::{calibration, image, mask, type_name};
+use framelake_lake::entries::Segment;
+use framelake_lake::sidecar::Values;
+use framelake_lake::{Entry, Fetched, FileRef, Manifest, Snapshot, Store, rows, segment};
 use futures::future::try_join_all;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};

@@ -2,11 +2,11 @@
 
 use super::kept::{self, File, Rows, to_file};
 use super::slice::{self, Slice};
-use crate::lake::cells::mask;
-use crate::lake::entries::Video;
-use crate::lake::{Snapshot, Store, hash_of, segment};
-use crate::measure::{self, Doubt, Frame, Measured, Shot, Sighting, Track};
 use anyhow::{Context, Result, ensure};
+use framelake_analysis::measure::{self, Doubt, Frame, Measured, Shot, Sighting, Track};
+use framelake_lake::cells::mask;
+use framelake_lake::entries::Video;
+use framelake_lake::{Snapshot, Store, hash_of, segment};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
@@ -92,7 +92,7 @@ impl Subject {
             [Some(&slice.segment.stamps), mask, correction]
                 .map(|file| file.map(|f| (f.hash.clone(), f.first_row, f.rows)))
         };
-        let (video, revisions) = (&self.video, (measure::REVISION, crate::track::REVISION));
+        let (video, revisions) = (&self.video, (measure::REVISION, framelake_analysis::track::REVISION));
         Ok(hash_of(&(
             revisions,
             &video.video,

@@ -1,11 +1,12 @@
 //! The tables of training runs, made from the records that are kept with the models.
 
-use crate::lake::entries::Model;
-use crate::lake::{Snapshot, models, rows};
-use crate::model::Training;
+use crate::model;
 use anyhow::{Context, Result};
 use arrow::array::RecordBatch;
 use arrow::datatypes::Fields;
+use framelake_infer::Training;
+use framelake_lake::entries::Model;
+use framelake_lake::{Snapshot, rows};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -73,7 +74,7 @@ pub async fn list(snapshot: &Snapshot) -> Result<Vec<Trained>> {
     let mut reads = Vec::new();
     for model in snapshot.models().await?.values() {
         reads.extend(model.training.as_ref().map(|file| async move {
-            anyhow::Ok(Trained { model: model.clone(), training: models::training(&snapshot.store, file).await? })
+            anyhow::Ok(Trained { model: model.clone(), training: model::training(&snapshot.store, file).await? })
         }));
     }
     futures::stream::iter(reads).buffered(16).try_collect().await

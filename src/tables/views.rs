@@ -2,15 +2,15 @@
 
 use super::measured::Table;
 use super::{Kind, LakeTable, slice, watch};
-use crate::boxes::CONFIDENT;
 use crate::functions::{self, failure::to_datafusion};
-use crate::lake::Snapshot;
-use crate::lake::cells::{boxes, mask, type_name};
 use anyhow::{Context, Result};
 use arrow::datatypes::DataType;
 use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::common::{ScalarValue, plan_datafusion_err};
 use datafusion::prelude::{Expr, SessionContext, col, ident};
+use framelake_analysis::boxes::CONFIDENT;
+use framelake_lake::Snapshot;
+use framelake_lake::cells::{boxes, mask, type_name};
 use std::sync::Arc;
 
 const fn of_masks(name: &'static str, source: Source) -> Definition {

@@ -2,11 +2,11 @@
 
 use super::matching::composed;
 use super::settings::Entry;
-use crate::lake::entries::Video;
-use crate::lake::{Draft, Snapshot, Writer, facts};
-use crate::words::listing;
-use crate::words::{MOST_SUGGESTIONS, suggestion};
 use anyhow::{Context, Result, bail};
+use framelake_analysis::words::listing;
+use framelake_analysis::words::{MOST_SUGGESTIONS, suggestion};
+use framelake_lake::entries::Video;
+use framelake_lake::{Draft, Snapshot, Writer, facts};
 use itertools::Itertools;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;

@@ -1,9 +1,9 @@
 //! Reads a film once, cuts it into segments, and sums it up.
 
-use crate::formats::film::{Frame, Source, Timing, check_length};
-use crate::image::{Image, Shape, planes};
-use crate::lake::segment::{self, Encoded};
 use anyhow::{Context, Result, ensure};
+use framelake_analysis::image::{Image, Shape, planes};
+use framelake_formats::film::{Frame, Source, Timing, check_length};
+use framelake_lake::segment::{self, Encoded};
 use indicatif::ProgressBar;
 use std::collections::BTreeMap;
 use std::sync::Mutex;

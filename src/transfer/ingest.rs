@@ -1,11 +1,11 @@
 //! Stores films as videos. A video becomes visible only when all its frames are stored.
 
 use super::cut::{Summary, cut};
-use crate::formats::film::{Clock, Source};
-use crate::lake::entries::{Segment, Video};
-use crate::lake::{Draft, Snapshot, StoreFailure, Writer};
-use crate::words::listing;
 use anyhow::{Result, anyhow, ensure};
+use framelake_analysis::words::listing;
+use framelake_formats::film::{Clock, Source};
+use framelake_lake::entries::{Segment, Video};
+use framelake_lake::{Draft, Snapshot, StoreFailure, Writer};
 use futures::StreamExt;
 use indicatif::ProgressBar;
 use itertools::Itertools;

@@ -1,10 +1,10 @@
 //! Finds the frame that a label file or row is about. Where there is doubt, it says so.
 
-use crate::formats::film::{Clock, image_stem};
-use crate::lake::entries::Video;
-use crate::lake::{Snapshot, segment};
-use crate::words::{MOST_SUGGESTIONS, suggestion};
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use framelake_analysis::words::{MOST_SUGGESTIONS, suggestion};
+use framelake_formats::film::{Clock, image_stem};
+use framelake_lake::entries::Video;
+use framelake_lake::{Snapshot, segment};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use std::borrow::Cow;

@@ -1,14 +1,14 @@
 //! Reads what a sheet's cell or a `NAME=VALUE` says of a video.
 
-use crate::formats::dates;
-use crate::formats::film::Clock;
-use crate::formats::sheet::{self, column_name};
-use crate::formats::spreadsheet::ungrouped;
-use crate::formats::spreadsheet::{could_be_grouped, has_decimal_comma};
-use crate::lake::entries::Video;
-use crate::lake::facts::{self, as_number};
 use crate::tables::reserved_video_columns;
 use anyhow::{Context, Result, bail, ensure};
+use framelake_formats::dates;
+use framelake_formats::film::Clock;
+use framelake_formats::sheet::{self, column_name};
+use framelake_formats::spreadsheet::ungrouped;
+use framelake_formats::spreadsheet::{could_be_grouped, has_decimal_comma};
+use framelake_lake::entries::Video;
+use framelake_lake::facts::{self, as_number};
 use itertools::Itertools;
 use std::collections::HashSet;
 use std::path::Path;

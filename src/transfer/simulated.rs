@@ -1,13 +1,13 @@
 //! Writes a simulated film as a camera file, with its truth beside it.
 
 use super::Staged;
-use crate::boxes::Detection;
-use crate::formats::film::{cine_writer, pcr};
-use crate::formats::{circle_csv, coco, rle_csv};
-use crate::mask::circles::Circle;
-use crate::mask::dialect::Dialect;
-use crate::simulate::{Shot, wall};
 use anyhow::Result;
+use framelake_analysis::boxes::Detection;
+use framelake_analysis::mask::circles::Circle;
+use framelake_analysis::mask::dialect::Dialect;
+use framelake_analysis::simulate::{Shot, wall};
+use framelake_formats::film::{cine_writer, pcr};
+use framelake_formats::{circle_csv, coco, rle_csv};
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 use std::io::{BufWriter, Write};

@@ -1,8 +1,5 @@
 //! A query's result as a table, CSV, JSON, Parquet or an Arrow file.
 
-use crate::formats::extension;
-use crate::formats::spreadsheet::guard;
-use crate::lake::cells::{image, mask};
 use anyhow::{Result, bail};
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, StringArray, StructArray};
 use arrow::datatypes::{DataType, Field, Fields, Schema};
@@ -11,6 +8,9 @@ use arrow::json::writer::{JsonArray, WriterBuilder};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow::util::pretty::pretty_format_batches_with_options;
 use datafusion::execution::SendableRecordBatchStream;
+use framelake_formats::extension;
+use framelake_formats::spreadsheet::guard;
+use framelake_lake::cells::{image, mask};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use parquet::arrow::ArrowWriter;

@@ -1,8 +1,8 @@
 //! The commit protocol, on a store that fails as real ones do.
 
 use crate::faulty::{Fault, Faulty, Verb};
-use framelake::lake::entries::Run;
-use framelake::lake::{Draft, Snapshot, Store, Writer};
+use framelake_lake::entries::Run;
+use framelake_lake::{Draft, Snapshot, Store, Writer};
 use object_store::memory::InMemory;
 use std::sync::Arc;
 use std::time::Duration;

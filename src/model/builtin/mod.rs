@@ -1,10 +1,11 @@
 //! The model that comes with the binary. `make builtin-model` trains the two files beside this one.
 
-use super::{Bundle, Card, Signature};
 use anyhow::Result;
 use bytes::Bytes;
+use framelake_infer::{Bundle, Card, Signature};
 
 pub const NAME: &str = "builtin/fragments";
+pub static GRAPH: Bytes = Bytes::from_static(include_bytes!("model.onnx"));
 
 /// What `model add` finds for these files. Finding it would need ONNX Runtime, which most commands never load.
 pub const SIGNATURE: Signature = Signature {
@@ -18,6 +19,5 @@ pub const SIGNATURE: Signature = Signature {
 };
 
 pub fn bundle() -> Result<Bundle> {
-    let graph = Bytes::from_static(include_bytes!("model.onnx"));
-    Ok(Bundle { card: Card::parse(include_str!("model.toml"))?, graph, weights: Default::default() })
+    Ok(Bundle { card: Card::parse(include_str!("model.toml"))?, graph: GRAPH.clone(), weights: Default::default() })
 }

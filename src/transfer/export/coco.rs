@@ -1,12 +1,12 @@
 //! Boxes or masks as a COCO dataset, or as the results for one.
 
 use super::{Exported, Rows, Source};
-use crate::formats::coco::{Dataset, Id, Segmentation, Writer};
-use crate::lake::cells::{boxes, mask};
 use crate::transfer::Staged;
 use crate::transfer::matching::{FrameId, Frames};
-use crate::words::listing;
 use anyhow::{Context, Result, ensure};
+use framelake_analysis::words::listing;
+use framelake_formats::coco::{Dataset, Id, Segmentation, Writer};
+use framelake_lake::cells::{boxes, mask};
 use itertools::Itertools;
 use std::collections::HashMap;
 use std::io::BufWriter;

@@ -1,15 +1,15 @@
 //! Frames, masks and overlays as PNG files or as a film.
 
 use super::{Exported, Rows, Source};
-use crate::boxes::CONFIDENT;
-use crate::formats::overlay::Overlay;
-use crate::formats::{movie, picture};
-use crate::image::Image;
-use crate::lake::cells::{boxes, image, mask};
 use crate::transfer::Staged;
 use crate::transfer::matching::FLAT_SEPARATOR;
 use anyhow::{Context, Result, bail, ensure};
 use arrow::array::RecordBatch;
+use framelake_analysis::boxes::CONFIDENT;
+use framelake_analysis::image::Image;
+use framelake_formats::overlay::Overlay;
+use framelake_formats::{movie, picture};
+use framelake_lake::cells::{boxes, image, mask};
 use itertools::Itertools;
 use rayon::prelude::*;
 use std::fs::File;

@@ -1,13 +1,13 @@
 //! What can be imported for a frame, and how a column holds it.
 
-use crate::boxes::Detection;
-use crate::lake::cells::{boxes, circles, mask};
-use crate::mask::Mask;
-use crate::mask::circles::Circle;
-use crate::mask::regions;
 use anyhow::Result;
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
+use framelake_analysis::boxes::Detection;
+use framelake_analysis::mask::Mask;
+use framelake_analysis::mask::circles::Circle;
+use framelake_analysis::mask::regions;
+use framelake_lake::cells::{boxes, circles, mask};
 
 pub trait Cell: Clone + PartialEq + Send {
     const DATA_TYPE: fn() -> DataType;

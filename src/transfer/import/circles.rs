@@ -1,13 +1,13 @@
 //! Circles from tables in millimetres. They are stored in pixels, so a later calibration does not move them.
 
 use super::Label;
-use crate::formats::circle_csv::{self, Row, Scale};
-use crate::formats::read_text;
-use crate::formats::{extension, tree};
-use crate::lake::entries::Video;
-use crate::mask::circles::Circle;
 use crate::transfer::matching::{FrameId, Frames, by_frame};
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use framelake_analysis::mask::circles::Circle;
+use framelake_formats::circle_csv::{self, Row, Scale};
+use framelake_formats::read_text;
+use framelake_formats::{extension, tree};
+use framelake_lake::entries::Video;
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

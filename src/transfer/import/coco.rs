@@ -1,13 +1,13 @@
 //! Boxes, or masks, from a COCO file.
 
 use super::Label;
-use crate::boxes::Detection;
-use crate::formats::classes::Classes;
-use crate::formats::coco::{Dataset, Picture};
-use crate::lake::entries::Video;
-use crate::mask::{Mask, Part, Runs};
 use crate::transfer::matching::{FrameId, Frames, Naming};
 use anyhow::{Context, Result, bail, ensure};
+use framelake_analysis::boxes::Detection;
+use framelake_analysis::mask::{Mask, Part, Runs};
+use framelake_formats::classes::Classes;
+use framelake_formats::coco::{Dataset, Picture};
+use framelake_lake::entries::Video;
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -1,18 +1,18 @@
 //! Masks from PNG files and run-length tables.
 
 use super::Label;
-use crate::formats::classes::Classes;
-use crate::formats::extension;
-use crate::formats::rle_csv::{self, Row};
-use crate::formats::tree::{self, relative_name};
-use crate::formats::{film, mask_png, read_text};
-use crate::lake::entries::Video;
-use crate::mask::dialect::Dialect;
-use crate::mask::{Mask, Part};
 use crate::transfer::matching::FLAT_SEPARATOR;
 use crate::transfer::matching::{FrameId, Frames, Naming, by_frame};
-use crate::words::listing;
 use anyhow::{Context, Result, ensure};
+use framelake_analysis::mask::dialect::Dialect;
+use framelake_analysis::mask::{Mask, Part};
+use framelake_analysis::words::listing;
+use framelake_formats::classes::Classes;
+use framelake_formats::extension;
+use framelake_formats::rle_csv::{self, Row};
+use framelake_formats::tree::{self, relative_name};
+use framelake_formats::{film, mask_png, read_text};
+use framelake_lake::entries::Video;
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;

@@ -11,13 +11,13 @@ pub use circles::Conventions;
 pub use coco::Options as CocoOptions;
 
 use super::matching::Frames;
-use crate::formats::classes::Classes;
-use crate::lake::Snapshot;
-use crate::lake::entries::Video;
-use crate::mask::dialect::Dialect;
 use crate::tables::slice;
 use anyhow::{Context, Result, ensure};
 use cell::Cell;
+use framelake_analysis::mask::dialect::Dialect;
+use framelake_formats::classes::Classes;
+use framelake_lake::Snapshot;
+use framelake_lake::entries::Video;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;

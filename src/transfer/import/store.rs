@@ -2,14 +2,14 @@
 
 use super::cell::Cell;
 use super::{Imported, Label, Target};
-use crate::lake::cells::{mask, type_name};
-use crate::lake::entries::{Segment, Sidecar};
-use crate::lake::sidecar::Values;
-use crate::lake::{Column, Draft, Entry, Snapshot, Writer, pack};
 use crate::tables::slice;
 use crate::transfer::matching::FrameId;
 use anyhow::{Result, bail, ensure};
 use arrow::datatypes::DataType;
+use framelake_lake::cells::{mask, type_name};
+use framelake_lake::entries::{Segment, Sidecar};
+use framelake_lake::sidecar::Values;
+use framelake_lake::{Column, Draft, Entry, Snapshot, Writer, pack};
 use itertools::Itertools;
 use rayon::prelude::*;
 use std::collections::BTreeMap;

@@ -1,0 +1,128 @@
+//! Tables of circles in millimetres, with x from the frame's left edge and y from its bottom edge.
+
+use super::headed;
+use super::spreadsheet::{could_be_grouped, guard, has_decimal_comma, unguard};
+use anyhow::{Context, Result, bail, ensure};
+use framelake_analysis::mask::circles::Circle;
+use std::io::Write;
+
+const VIDEO: &[&str] = &[
+    "video",
+    "videoname",
+    "videoid",
+    "film",
+    "file",
+    "filename",
+    "shot",
+    "shotnumber",
+    "shotno",
+    "shotnr",
+    "shotid",
+    "pellet",
+    "pelletnumber",
+    "pelletno",
+    "pelletnr",
+    "pelletid",
+];
+const FRAME: &[&str] = &["frame", "framenumber", "frameno", "framenr", "frameindex"];
+const ID: &[&str] = &["id", "fragmentid", "fragment"];
+const X: &[&str] = &["xmm", "xinmm", "centrexmm", "centerxmm", "x", "centrex", "centerx"];
+const Y: &[&str] = &["ymm", "yinmm", "centreymm", "centerymm", "y", "centrey", "centery"];
+const DIAMETER: &[&str] = &["diametermm", "diameterinmm", "dmm", "diameter", "d"];
+
+/// How a video's frames lie in the table's millimetres.
+#[derive(Clone, Copy)]
+pub struct Scale {
+    pub mm_per_px: f64,
+    pub width: u32,
+    pub height: u32,
+}
+
+pub struct Row {
+    pub line: u64,
+    /// None if the table has no such column.
+    pub video: Option<String>,
+    pub frame: i64,
+    pub id: Option<i64>,
+    /// x, y and diameter. A row without them says that its frame has no fragment.
+    millimetres: Option<[f64; 3]>,
+}
+
+impl Row {
+    /// A circle that cannot be a fragment of the frame shows a wrong scale or unit.
+    pub fn circle(&self, Scale { mm_per_px, width, height }: Scale) -> Result<Option<Circle>> {
+        let Some(millimetres) = self.millimetres else { return Ok(None) };
+        let ([x, y, diameter], width, height) = (millimetres.map(|mm| mm / mm_per_px), width as f64, height as f64);
+        ensure!(
+            (-1.0..=width + 1.0).contains(&x) && (-1.0..=height + 1.0).contains(&y) && diameter <= width.hypot(height),
+            "a circle of {} mm at {}, {} mm does not fit frames of {:.2} x {:.2} mm: check the scale of {mm_per_px} mm a pixel",
+            millimetres[2],
+            millimetres[0],
+            millimetres[1],
+            width * mm_per_px,
+            height * mm_per_px
+        );
+        // An edge is half a pixel from the first pixel's centre.
+        Ok(Some(Circle { id: self.id, x: x - 0.5, y: height - y - 0.5, diameter }))
+    }
+}
+
+pub fn read(text: &str) -> Result<Vec<Row>> {
+    let table = headed::Table::find(text, &[FRAME, X, Y, DIAMETER])
+        .context("no header row was found: it needs the columns frame, x_mm, y_mm and diameter_mm")?;
+    table.headings.check_single(&[VIDEO, FRAME, X, Y, DIAMETER])?;
+    let names_videos = table.headings.find(VIDEO).is_some();
+    let (mut shows_decimal_comma, mut doubtful) = (false, None);
+    let rows = table.rows(|headings, record, line| {
+        let mut number = |cell: &str| {
+            shows_decimal_comma |= has_decimal_comma(cell);
+            if doubtful.is_none() && could_be_grouped(cell, ',') {
+                doubtful = Some((line, cell.to_string()));
+            }
+            let number = cell.replace(',', ".").replace('−', "-").parse::<f64>().ok();
+            number.filter(|number| number.is_finite()).with_context(|| format!("'{cell}' is not a number"))
+        };
+        let millimetres = match [X, Y, DIAMETER].map(|names| headings.cell(record, names)) {
+            [None, None, None] => None,
+            [Some(x), Some(y), Some(diameter)] => Some([number(x)?, number(y)?, number(diameter)?]),
+            _ => bail!("a circle needs all of x, y and diameter"),
+        };
+        ensure!(millimetres.is_none_or(|[.., diameter]| diameter > 0.0), "the diameter must be above 0");
+        let video = headings.cell(record, VIDEO).map(|name| unguard(name).into());
+        ensure!(video.is_some() || !names_videos, "it names no video");
+        let frame = headings.whole_number(record, FRAME)?.context("it names no frame")?;
+        Ok(Row { line, video, frame, id: headings.whole_number(record, ID)?, millimetres })
+    })?;
+    if let Some((line, cell)) = doubtful.filter(|_| !shows_decimal_comma) {
+        bail!("line {line}: the comma in '{cell}' could be for thousands or for decimals: write a decimal point");
+    }
+    Ok(rows)
+}
+
+pub struct Writer<W: Write> {
+    table: csv::Writer<W>,
+    scale: Scale,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(out: W, scale: Scale) -> Result<Self> {
+        let mut table = csv::Writer::from_writer(out);
+        table.write_record(["video", "frame", "id", "x_mm", "y_mm", "diameter_mm"])?;
+        Ok(Self { table, scale })
+    }
+
+    pub fn write(&mut self, video: &str, frame: i64, circles: &[Circle]) -> Result<()> {
+        if circles.is_empty() {
+            self.table.serialize((guard(video), frame, [""; 4]))?;
+        }
+        for circle in circles {
+            let pixels = [circle.x + 0.5, f64::from(self.scale.height) - circle.y - 0.5, circle.diameter];
+            self.table.serialize((guard(video), frame, circle.id, pixels.map(|px| px * self.scale.mm_per_px)))?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        Ok(self.table.flush()?)
+    }
+}

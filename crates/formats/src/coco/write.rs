@@ -1,0 +1,139 @@
+//! Writes COCO files, one frame at a time.
+
+use super::{Dataset, Id, MASKS};
+use anyhow::Result;
+use framelake_analysis::boxes::Detection;
+use framelake_analysis::mask::dialect::Dialect;
+use framelake_analysis::mask::{Mask, polygon};
+use itertools::Itertools;
+use serde_json::{Value, json};
+use std::collections::{BTreeSet, HashMap};
+use std::io::Write;
+
+/// The form of an object's mask. A crowd's is always plain counts, as in COCO's own files.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Segmentation {
+    /// Run lengths as a compressed string
+    #[default]
+    Rle,
+    /// Run lengths as a list
+    Counts,
+    /// Outlines along the pixels' edges
+    Polygons,
+}
+
+pub struct Writer<W> {
+    out: W,
+    segmentation: Segmentation,
+    /// None for a list of results, whose images and categories are in another file.
+    images: Option<Vec<Value>>,
+    categories: HashMap<String, Id>,
+    annotations: usize,
+    holds_masks: bool,
+    /// The classes that the dataset of these results does not have.
+    left_out: BTreeSet<String>,
+}
+
+impl<W: Write> Writer<W> {
+    /// With `dataset`, it writes results for that.
+    pub fn new(mut out: W, segmentation: Segmentation, dataset: Option<&Dataset>) -> Result<Self> {
+        write!(out, "{}[", if dataset.is_some() { "" } else { "{\"annotations\": " })?;
+        let categories =
+            dataset.iter().flat_map(|dataset| &dataset.categories).map(|(id, name)| (name.clone(), id.clone()));
+        let (images, categories) = (dataset.is_none().then(Vec::new), categories.collect());
+        Ok(Self {
+            out,
+            segmentation,
+            images,
+            categories,
+            annotations: 0,
+            holds_masks: false,
+            left_out: BTreeSet::new(),
+        })
+    }
+
+    /// Lists a frame under the name that a PNG export gives it. Its id is the next number.
+    pub fn image(&mut self, video: &str, frame: i64, width: u32, height: u32) -> Id {
+        let images = self.images.get_or_insert_default();
+        let (id, name) = (images.len() as i64 + 1, format!("{video}/{frame:06}.png"));
+        images.push(json!({ "id": id, "file_name": name, "width": width, "height": height }));
+        Id::Number(id)
+    }
+
+    pub fn boxes(&mut self, image: &Id, boxes: &[Detection]) -> Result<()> {
+        boxes.iter().try_for_each(|found| self.annotation(image, found, None))
+    }
+
+    /// Each region or instance is an object, whose category has its class's number as its name and its id.
+    pub fn mask(&mut self, image: &Id, mask: &Mask) -> Result<()> {
+        self.holds_masks = true;
+        for part in &mask.parts {
+            if let Some(class) = part.class.filter(|_| self.images.is_some()) {
+                self.categories.insert(class.to_string(), Id::Number(class.into()));
+            }
+            let alone = Mask { parts: vec![part.clone()], width: mask.width, height: mask.height };
+            Detection::of_regions(&alone, &part.class.map_or("object".into(), |class| class.to_string()))
+                .iter()
+                .try_for_each(|found| self.annotation(image, found, part.instance))?;
+        }
+        Ok(())
+    }
+
+    fn annotation(&mut self, image: &Id, found: &Detection, instance: Option<i32>) -> Result<()> {
+        let (is_result, next) = (self.images.is_none(), Id::Number(self.categories.len() as i64 + 1));
+        if is_result && !self.categories.contains_key(&found.class) {
+            self.left_out.insert(found.class.clone());
+            return Ok(());
+        }
+        self.annotations += 1;
+        let mut annotation = json!({
+            "id": self.annotations,
+            "image_id": image,
+            "category_id": self.categories.entry(found.class.clone()).or_insert(next),
+            "bbox": [found.rect.x, found.rect.y, found.rect.width, found.rect.height],
+            "area": found.area,
+            "iscrowd": u8::from(found.crowd),
+        });
+        let form = if found.crowd && !is_result { Segmentation::Counts } else { self.segmentation };
+        let optional = [
+            ("score", if is_result { Some(found.confidence()) } else { found.score }.map(Value::from)),
+            ("segmentation", found.mask.as_ref().map(|mask| form.of(mask))),
+            ("instance", instance.map(Value::from)),
+        ];
+        optional
+            .into_iter()
+            .filter_map(|(key, value)| Some((key, value?)))
+            .for_each(|(key, value)| annotation[key] = value);
+        Ok(write!(self.out, "{}\n{annotation}", if self.annotations > 1 { "," } else { "" })?)
+    }
+
+    /// Gives the classes that were left out.
+    pub fn finish(mut self) -> Result<BTreeSet<String>> {
+        write!(self.out, "\n]")?;
+        if let Some(images) = self.images {
+            let categories = self.categories.iter().map(|(name, id)| json!({ "id": id, "name": name }));
+            let categories = Value::from_iter(categories.sorted_by_key(|category| category["id"].as_i64()));
+            let info = json!({ MASKS.0: if self.holds_masks { MASKS.1 } else { "boxes" } });
+            write!(
+                self.out,
+                ",\n\"images\": {},\n\"categories\": {categories},\n\"info\": {info}}}",
+                Value::from(images)
+            )?;
+        }
+        writeln!(self.out)?;
+        self.out.flush()?;
+        Ok(self.left_out)
+    }
+}
+
+impl Segmentation {
+    fn of(self, mask: &Mask) -> Value {
+        let (runs, &Mask { width, height, .. }) = (mask.foreground(), mask);
+        let counts = match self {
+            Self::Polygons if runs.area() > 0 => return json!(polygon::outlines(&runs, width)),
+            Self::Counts => runs.transposed(width, height).counts(mask.pixels()).collect(),
+            _ => Value::from(Dialect::Coco.encode(&runs, width, height)),
+        };
+        json!({ "size": [height, width], "counts": counts })
+    }
+}

@@ -1,0 +1,197 @@
+//! Readers that give a film's frames one at a time, with the camera's own numbers and times.
+
+pub mod cine;
+pub mod cine_writer;
+mod ffmpeg;
+mod guess;
+mod librir;
+mod norpix;
+mod numbering;
+mod packing;
+pub mod pcr;
+mod photron;
+mod previews;
+mod search;
+mod still;
+mod tiff;
+mod timing;
+
+pub use guess::{Guess, Guesses, guess};
+pub use search::{Found, among, search};
+pub use timing::{Clock, Timing};
+
+use anyhow::{Context, Result, bail, ensure};
+use framelake_analysis::image::Image;
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+
+/// The most frames in one film. Their times are held in memory.
+const MAX_FRAMES: u64 = 10_000_000;
+
+pub fn check_length(frames: u64) -> Result<()> {
+    ensure!(frames <= MAX_FRAMES, "it has or states {frames} frames, and the limit is {MAX_FRAMES}: save it in parts");
+    Ok(())
+}
+
+/// What is known of a frame besides its pixels. The lake stores it as it is.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stamp {
+    /// Frame periods since the first frame. It skips where files or stamps show that frames are missing.
+    pub tick: i64,
+    pub camera_frame: Option<i64>,
+    /// Seconds from the trigger, where that is known, or else from the first frame.
+    pub stamp_s: Option<f64>,
+    pub exposure_s: Option<f64>,
+    /// The name of the file that held this frame alone.
+    pub source_file: Option<String>,
+}
+
+pub struct Frame {
+    pub image: Image,
+    pub stamp: Stamp,
+}
+
+pub struct Film {
+    pub clock: Clock,
+    /// The rate that the file's header states.
+    pub stated_fps: Option<f64>,
+    /// What the user should know about how the file was read.
+    pub notes: Vec<String>,
+    pub frames: Box<dyn Iterator<Item = Result<Frame>>>,
+}
+
+/// The file, or numbered files, of one video.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Source {
+    File(PathBuf),
+    Sequence(Vec<(i64, PathBuf)>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Cine,
+    Norpix,
+    Pcr,
+    Photron,
+    PhotronHeader,
+    Tiff,
+    Still,
+    Video,
+}
+
+impl Kind {
+    fn of(path: &Path) -> Option<Self> {
+        Some(match super::extension(path).as_str() {
+            "cine" => Self::Cine,
+            "seq" => Self::Norpix,
+            "pcr" => Self::Pcr,
+            "mraw" => Self::Photron,
+            "cih" | "cihx" => Self::PhotronHeader,
+            "tif" | "tiff" => Self::Tiff,
+            "png" | "bmp" | "jpg" | "jpeg" | "pgm" | "ppm" => Self::Still,
+            "mp4" | "m4v" | "mov" | "avi" | "mkv" | "webm" | "mpg" | "mpeg" | "wmv" | "mts" | "y4m" | "h264"
+            | "h265" => Self::Video,
+            _ => return None,
+        })
+    }
+}
+
+/// The name without its extension, if that is an image's.
+pub fn image_stem(name: &Path) -> Option<PathBuf> {
+    matches!(Kind::of(name), Some(Kind::Still | Kind::Tiff)).then(|| name.with_extension(""))
+}
+
+pub fn is_tiff(path: &Path) -> bool {
+    Kind::of(path) == Some(Kind::Tiff)
+}
+
+/// The files that the film with this name may need, if the name is a film's.
+pub fn parts_of(path: &Path) -> Option<impl Fn(&Path) -> bool> {
+    let is_photron = |path: &Path| matches!(Kind::of(path), Some(Kind::Photron | Kind::PhotronHeader));
+    let is_part = move |other: &Path| {
+        other == path || is_photron(path) && is_photron(other) && other.with_extension("") == path.with_extension("")
+    };
+    Kind::of(path).map(|_| is_part)
+}
+
+/// Whether it is a TIFF that holds a whole film, and not one frame of it.
+pub fn is_tiff_film(path: &Path) -> bool {
+    is_tiff(path) && tiff::has_several_frames(path)
+}
+
+impl Source {
+    /// The files that hold its frames, in order.
+    pub fn files(&self) -> Vec<PathBuf> {
+        match self {
+            Self::File(path) => vec![path.clone()],
+            Self::Sequence(files) => files.iter().map(|(_, path)| path.clone()).collect(),
+        }
+    }
+
+    /// The file, or the folder of a sequence.
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::File(path) => path,
+            Self::Sequence(files) => files[0].1.parent().unwrap_or(&files[0].1),
+        }
+    }
+
+    pub fn open(&self) -> Result<Film> {
+        let (mut film, first) = (self.open_frames()?, &self.files()[0]);
+        if is_tiff(first) {
+            // A file that cannot be read fails as a frame, under its own name.
+            film.notes.extend(tiff::notes(first).unwrap_or_default());
+        }
+        Ok(film)
+    }
+
+    fn open_frames(&self) -> Result<Film> {
+        match self {
+            Self::Sequence(files) => Ok(sequence(files.clone())),
+            Self::File(path) => match Kind::of(path) {
+                Some(Kind::Cine) => cine::open(path),
+                Some(Kind::Norpix) => norpix::open(path),
+                Some(Kind::Pcr) => pcr::open(path),
+                Some(Kind::Photron | Kind::PhotronHeader) => photron::open(path),
+                Some(Kind::Video) => ffmpeg::open(path),
+                Some(Kind::Tiff) if tiff::has_several_frames(path) => tiff::open(path),
+                Some(Kind::Tiff | Kind::Still) => Ok(Film::untimed([read_single(path, Stamp::default())].into_iter())),
+                None => bail!(
+                    "not a known kind of film: framelake reads cine, mraw, Norpix seq, PCR, TIFF, PNG, BMP, JPEG, PGM and ordinary video"
+                ),
+            },
+        }
+    }
+}
+
+impl Film {
+    fn untimed(frames: impl Iterator<Item = Result<Frame>> + 'static) -> Self {
+        Self { clock: Clock::None, stated_fps: None, notes: vec![], frames: Box::new(frames) }
+    }
+}
+
+fn read_single(path: &Path, stamp: Stamp) -> Result<Frame> {
+    let image = if is_tiff(path) { tiff::read_first(path) } else { still::read(path) }?;
+    let source_file = path.file_name().map(|name| name.to_string_lossy().into_owned());
+    Ok(Frame { image, stamp: Stamp { source_file, ..stamp } })
+}
+
+fn sequence(files: Vec<(i64, PathBuf)>) -> Film {
+    let (first, last) = (files[0].0, files[files.len() - 1].0);
+    let missing = last - first + 1 - files.len() as i64;
+    let stem = files[0].1.file_stem().unwrap_or_default().to_string_lossy();
+    let dashed = first > 0 && stem.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with('-');
+    let mut film = Film::untimed(files.into_iter().map(move |(number, path)| {
+        let stamp = Stamp { tick: number - first, camera_frame: Some(number), ..Stamp::default() };
+        read_single(&path, stamp).with_context(|| path.display().to_string())
+    }));
+    if dashed {
+        film.notes.push(
+            "the dash before each number is read as a separator. If it is a minus sign, the film is backwards".into(),
+        );
+    }
+    if missing > 0 {
+        film.notes.push(format!("{missing} of the numbers from {first} to {last} are missing, and stay gaps in time"));
+    }
+    film
+}

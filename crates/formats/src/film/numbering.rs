@@ -1,0 +1,193 @@
+//! Finds the sequences among the image files of one folder, from the numbers in their names.
+
+use anyhow::{Result, anyhow, ensure};
+use itertools::Itertools;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+/// Files whose names differ in their frame number.
+#[derive(Debug)]
+pub struct Group {
+    /// The name without that number.
+    pub label: String,
+    /// In the order of the numbers. A name with no number is alone in its group.
+    pub files: Vec<(Option<i64>, PathBuf)>,
+}
+
+/// A file's stem, as the texts around its numbers.
+struct Name {
+    path: PathBuf,
+    texts: Vec<String>,
+    numbers: Vec<i64>,
+    digits: Vec<String>,
+}
+
+impl Name {
+    fn new(path: PathBuf) -> Self {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let mut name = Self { path, texts: vec![String::new()], numbers: vec![], digits: vec![] };
+        for (is_number, letters) in &stem.chars().chunk_by(char::is_ascii_digit) {
+            let piece: String = letters.collect();
+            match piece.parse::<i64>() {
+                Ok(number) if is_number && number < 1 << 62 => {
+                    name.numbers.push(number);
+                    name.digits.push(piece);
+                    name.texts.push(String::new());
+                }
+                _ => name.texts[name.numbers.len()].push_str(&piece),
+            }
+        }
+        name
+    }
+
+    /// The texts without the minus signs that may belong to numbers.
+    fn pattern(&self) -> Vec<String> {
+        let texts = self.texts.iter().map(|text| text.trim_end_matches('-').to_string());
+        texts.chain([crate::extension(&self.path).replace("tiff", "tif").replace("jpeg", "jpg")]).collect()
+    }
+
+    fn dashes_before(&self, position: usize) -> usize {
+        self.texts[position].chars().rev().take_while(|&c| c == '-').count()
+    }
+
+    fn without(&self, position: Option<usize>) -> String {
+        let digits = self.digits.iter().enumerate().map(|(i, digits)| if Some(i) == position { "" } else { digits });
+        let joined: String = self.texts.iter().map(String::as_str).interleave(digits).collect();
+        joined.trim_matches(['_', '-', '.', ' ']).to_string()
+    }
+}
+
+/// An error is for files that look like one sequence but have no certain order.
+pub fn group(files: Vec<PathBuf>) -> Vec<Result<Group>> {
+    let mut patterns = BTreeMap::<Vec<String>, Vec<Name>>::new();
+    for name in files.into_iter().map(Name::new) {
+        patterns.entry(name.pattern()).or_default().push(name);
+    }
+    patterns.into_values().map(split).flatten_ok().collect()
+}
+
+fn split(mut names: Vec<Name>) -> Result<Vec<Group>> {
+    let positions = 0..names[0].numbers.len();
+    if positions.is_empty() {
+        return names
+            .into_iter()
+            .map(|name| Ok(Group { label: name.without(None), files: vec![(None, name.path)] }))
+            .collect();
+    }
+    // Cameras number the frames before the trigger from below 0. A dash that only some names
+    // have is such a sign, and so is one that follows another separator in all of them.
+    for position in positions.clone() {
+        let fewest = names.iter().map(|name| name.dashes_before(position)).min().unwrap_or(0);
+        let text = names[0].texts[position].strip_suffix('-');
+        let signed = text.is_some_and(|text| position == 0 && text.is_empty() || text.ends_with('_'));
+        // A camera pads both sides of 0 alike, but for the sign. Another name is a stray file's.
+        let (dashed, plain): (Vec<_>, Vec<_>) = names.iter().partition(|name| name.dashes_before(position) > fewest);
+        if let Some(padded) = dashed.iter().map(|name| &name.digits[position]).find(|digits| digits.starts_with('0')) {
+            ensure!(plain.iter().all(|name| name.digits[position].len() >= padded.len()), unclear(&names[0]));
+        }
+        for name in names
+            .iter_mut()
+            .filter(|name| signed && name.dashes_before(position) > 0 || name.dashes_before(position) > fewest)
+        {
+            name.numbers[position] *= -1;
+        }
+    }
+    let counter = find_counter(&names)?;
+    // A number that differs in every name, such as a time, goes with the counter. Any other tells
+    // the sequences apart.
+    let shared =
+        positions.filter(|&position| position != counter && distinct(&names, position) < names.len()).collect_vec();
+    let mut sequences = BTreeMap::<Vec<i64>, Vec<Name>>::new();
+    for name in names {
+        sequences.entry(shared.iter().map(|&position| name.numbers[position]).collect()).or_default().push(name);
+    }
+    let one_of_several = sequences.len() > 1;
+    sequences.into_values().map(|names| sequence(names, counter, one_of_several)).collect()
+}
+
+fn distinct(names: &[Name], position: usize) -> usize {
+    names.iter().map(|name| name.numbers[position]).unique().count()
+}
+
+fn unclear(name: &Name) -> anyhow::Error {
+    anyhow!(
+        "{} and the files named like it: their numbers give no certain order. Give each film a folder and one counter, or use --stills",
+        name.path.display()
+    )
+}
+
+/// The frame number is the last number that varies, and no other may take more values. Of those
+/// that differ in every name, it is the one that spans the least.
+fn find_counter(names: &[Name]) -> Result<usize> {
+    let positions = 0..names[0].numbers.len();
+    let values = |position: usize| names.iter().map(move |name| name.numbers[position]);
+    let span = |&position: &usize| values(position).max().unwrap_or(0) - values(position).min().unwrap_or(0);
+    let last = positions.clone().rfind(|&position| distinct(names, position) > 1).unwrap_or(positions.end - 1);
+    let most = positions.clone().map(|position| distinct(names, position)).max().unwrap_or(0);
+    // As the decimals of a time, 25 comes before 5.
+    let is_fraction = last > 0
+        && names[0].texts[last] == "."
+        && (distinct(names, last - 1) > 1 || !names.iter().map(|name| name.digits[last].len()).all_equal());
+    ensure!(distinct(names, last) == most && !is_fraction, unclear(&names[0]));
+    Ok(positions.rev().filter(|&position| distinct(names, position) == names.len()).min_by_key(span).unwrap_or(last))
+}
+
+fn sequence(mut names: Vec<Name>, counter: usize, one_of_several: bool) -> Result<Group> {
+    names.sort_by_key(|name| name.numbers[counter]);
+    let steps = || names.iter().tuple_windows().map(|(a, b)| b.numbers[counter] - a.numbers[counter]);
+    // Hours, minutes and milliseconds also look like several sequences, but do not count by ones.
+    let counts = steps().all(|step| step > 0) && (!one_of_several || steps().contains(&1));
+    ensure!(counts && names.is_sorted_by_key(|name| &name.numbers), unclear(&names[0]));
+    let label = names[0].without(Some(counter));
+    Ok(Group { label, files: names.into_iter().map(|name| (Some(name.numbers[counter]), name.path)).collect() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn grouped(names: &str) -> Vec<String> {
+        let describe = |group: Result<Group>| match group {
+            Ok(group) => format!("{}:{}", group.label, group.files.iter().filter_map(|file| file.0).join(",")),
+            Err(_) => "ambiguous".into(),
+        };
+        group(names.split(' ').map(|stem| format!("{stem}.png").into()).collect()).into_iter().map(describe).collect()
+    }
+
+    #[test]
+    fn two_comes_before_ten() {
+        assert_eq!(grouped("f10 f2 f1 dark"), ["dark:", "f:1,2,10"]);
+    }
+
+    #[test]
+    fn two_cameras_give_two_sequences() {
+        assert_eq!(grouped("cam1_1 cam1_2 cam2_1 cam2_2"), ["cam1:1,2", "cam2:1,2"]);
+        assert_eq!(grouped("shot1_1 shot1_2 shot2_3 shot2_4"), ["shot1:1,2", "shot2:3,4"]);
+    }
+
+    #[test]
+    fn a_time_beside_the_counter_is_ignored() {
+        assert_eq!(grouped("f1_t100 f2_t133 f3_t166"), ["f_t100:1,2,3"]);
+    }
+
+    #[test]
+    fn a_dash_is_a_sign_only_where_it_cannot_be_a_separator() {
+        assert_eq!(grouped("img-2 img-1 img0 img1"), ["img:-2,-1,0,1"]);
+        assert_eq!(grouped("img_-2 img_-1"), ["img:-2,-1"]);
+        assert_eq!(grouped("img-2 img-1"), ["img:1,2"]);
+        assert_eq!(grouped("1314-002 1314-001"), ["1314:1,2"]);
+        assert_eq!(grouped("-2 -1"), [":-2,-1"]);
+    }
+
+    #[test]
+    fn no_order_is_guessed() {
+        assert_eq!(grouped("f1 f01"), ["ambiguous"]);
+        assert_eq!(grouped("img-001 img-002 img0"), ["ambiguous"]);
+        assert_eq!(grouped("1_c1 2_c1 3_c1 1_c2 2_c2 3_c2"), ["ambiguous"]);
+        assert_eq!(grouped("59_900 59_950 60_000"), ["ambiguous"]);
+        assert_eq!(grouped("59_900 59_950 60_000 60_050"), ["ambiguous"]);
+        assert_eq!(grouped("s7_1 s7_2 s8_1 s8_2 s9_1 s9_2"), ["ambiguous"]);
+        assert_eq!(grouped("t0.25 t0.5 t0.75"), ["ambiguous"]);
+        assert_eq!(grouped("t0.8 t0.9 t1.0 t1.1"), ["ambiguous"]);
+    }
+}

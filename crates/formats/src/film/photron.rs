@@ -1,0 +1,153 @@
+//! Photron films: bare frames in a `.mraw`, described by a `.cihx` (XML) or `.cih` (text) beside it.
+
+use super::packing::Packing;
+use super::{Clock, Film, Frame, Stamp, check_length};
+use crate::extension;
+use anyhow::{Context, Result, bail, ensure};
+use framelake_analysis::image::{Image, Shape};
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+/// Each field's key in a `.cih`, and its path in a `.cihx`.
+const FIELDS: [(&str, &str); 12] = [
+    ("Image Width", "imageDataInfo/resolution/width"),
+    ("Image Height", "imageDataInfo/resolution/height"),
+    ("Color Type", "imageDataInfo/colorInfo/type"),
+    ("Color Bit", "imageDataInfo/colorInfo/bit"),
+    ("EffectiveBit Depth", "imageDataInfo/effectiveBit/depth"),
+    ("EffectiveBit Side", "imageDataInfo/effectiveBit/side"),
+    ("File Format", "imageFileInfo/fileFormat"),
+    ("Total Frame", "frameInfo/totalFrame"),
+    ("Start Frame", "frameInfo/startFrame"),
+    ("Save Step", "frameInfo/skipFrame"),
+    ("Record Rate(fps)", "recordInfo/recordRate"),
+    ("Shutter Speed(s)", "recordInfo/shutterSpeed"),
+];
+
+struct Header(HashMap<&'static str, String>);
+
+impl Header {
+    fn read(path: &Path) -> Result<Self> {
+        let bytes = std::fs::read(path)?;
+        let text = String::from_utf8_lossy(&bytes);
+        if extension(path) == "cih" {
+            let lines: HashMap<&str, &str> = text
+                .lines()
+                .filter_map(|line| line.split_once(':'))
+                .map(|(key, value)| (key.trim(), value.trim()))
+                .collect();
+            return Ok(Self(FIELDS.iter().filter_map(|&(key, _)| Some((key, lines.get(key)?.to_string()))).collect()));
+        }
+        let xml =
+            text.find("<cih>").zip(text.rfind("</cih>")).and_then(|(start, end)| text.get(start..end + "</cih>".len()));
+        let document = roxmltree::Document::parse(xml.context("it holds no <cih> element")?)?;
+        let value = |route: &str| {
+            let node = route
+                .split('/')
+                .try_fold(document.root_element(), |node, name| node.children().find(|child| child.has_tag_name(name)));
+            Some(node?.text()?.trim().to_string())
+        };
+        Ok(Self(FIELDS.iter().filter_map(|&(key, route)| Some((key, value(route)?))).collect()))
+    }
+
+    fn optional<T: FromStr>(&self, key: &str) -> Result<Option<T>> {
+        self.0
+            .get(key)
+            .map(|text| {
+                text.parse()
+                    .ok()
+                    .with_context(|| format!("the header's {key} is '{text}', which is not a valid number"))
+            })
+            .transpose()
+    }
+
+    fn number<T: FromStr>(&self, key: &str) -> Result<T> {
+        self.optional(key)?.with_context(|| format!("the header has no {key}"))
+    }
+
+    fn says(&self, key: &str, value: &str) -> bool {
+        self.0.get(key).is_some_and(|text| text.eq_ignore_ascii_case(value))
+    }
+
+    /// A `.cih` has `1/50000`, and a `.cihx` has `50000`.
+    fn exposure_s(&self) -> Option<f64> {
+        let per_second: f64 = self.0.get("Shutter Speed(s)")?.trim_start_matches("1/").parse().ok()?;
+        (per_second >= 1.0).then(|| 1.0 / per_second)
+    }
+}
+
+/// The file beside `path` with one of `extensions`, in either letter case.
+pub fn companion(path: &Path, extensions: &[&str]) -> Option<PathBuf> {
+    let spellings = extensions.iter().flat_map(|extension| [extension.to_string(), extension.to_uppercase()]);
+    spellings.map(|extension| path.with_extension(extension)).find(|path| path.is_file())
+}
+
+/// Whether a header describes an export to some other format, which is read without it.
+pub fn describes_export(path: &Path) -> bool {
+    Header::read(path).is_ok_and(|header| header.0.contains_key("File Format") && !header.says("File Format", "mraw"))
+}
+
+pub fn open(path: &Path) -> Result<Film> {
+    let header_path =
+        companion(path, &["cihx", "cih"]).context("there is no .cihx or .cih header of the same name beside it")?;
+    let header = Header::read(&header_path).with_context(|| format!("cannot read {}", header_path.display()))?;
+    let mut file =
+        File::open(companion(path, &["mraw"]).context("there is no .mraw file of the same name beside it")?)?;
+
+    let (packing, channels, stored_bits) = match header.number("Color Bit")? {
+        8 => (Packing::Byte, 1, 8),
+        12 => (Packing::Packed12, 1, 12),
+        16 => (Packing::LittleEndian16, 1, 16),
+        24 => (Packing::Byte, 3, 8),
+        36 => (Packing::Packed12, 3, 12),
+        48u32 => (Packing::LittleEndian16, 3, 16),
+        bits => bail!("{bits} bits a pixel are not supported"),
+    };
+    let bit_depth = header.optional("EffectiveBit Depth")?.unwrap_or(stored_bits).min(stored_bits);
+    let shape = Shape::new(header.number("Image Width")?, header.number("Image Height")?, channels, bit_depth)?;
+    let shift = if header.says("EffectiveBit Side", "higher") { stored_bits - bit_depth } else { 0 };
+
+    let count: u32 = header.number("Total Frame")?;
+    check_length(count.into())?;
+    let frame_bytes = packing.bytes(shape.samples());
+    let (size, expected) = (file.metadata()?.len(), u64::from(count) * frame_bytes as u64);
+    ensure!(size == expected, "the .mraw has {size} bytes, but the header's {count} frames of {shape} need {expected}");
+
+    let rate: f64 = header.number("Record Rate(fps)")?;
+    ensure!(rate > 0.0 && rate.is_finite(), "the header's record rate is {rate}");
+    let start = i64::from(header.optional::<i32>("Start Frame")?.unwrap_or(0));
+    let step = header.optional::<i32>("Save Step")?.unwrap_or(1).max(1);
+    let fps = rate / f64::from(step);
+    let mut notes = Vec::new();
+    if step > 1 {
+        notes.push(format!(
+            "it was saved with a step of {step}, which is read as {fps} frames a second; --fps overrides that"
+        ));
+    }
+
+    let exposure_s = header.exposure_s();
+    let frames = (0..i64::from(count)).map(move |tick| {
+        let mut bytes = vec![0; frame_bytes];
+        file.read_exact(&mut bytes)?;
+        let mut samples = packing.unpack(&bytes);
+        let unused_bits = !(u16::MAX >> (16 - bit_depth) << shift);
+        ensure!(
+            samples.iter().fold(0, |all, v| all | v) & unused_bits == 0,
+            "frame {tick} has values outside the {bit_depth} effective bits that the header states"
+        );
+        samples.iter_mut().for_each(|v| *v >>= shift);
+        let number = start + tick * i64::from(step);
+        let stamp = Stamp {
+            tick,
+            camera_frame: Some(number),
+            stamp_s: Some(number as f64 / rate),
+            exposure_s,
+            source_file: None,
+        };
+        Ok(Frame { image: Image::new(shape, samples)?, stamp })
+    });
+    Ok(Film { clock: Clock::Header, stated_fps: Some(fps), notes, frames: Box::new(frames) })
+}

@@ -1,0 +1,130 @@
+//! Finds the videos in the files and folders that a user names, and gives each its name.
+
+use super::numbering::{Group, group};
+use super::{Kind, Source, is_tiff_film, photron};
+use crate::tree::{self, relative_name};
+use anyhow::{Context, Result, anyhow};
+use itertools::Itertools;
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+#[derive(Default)]
+pub struct Found {
+    pub videos: Vec<(String, Source)>,
+    /// Files in a folder that are no kind of film.
+    pub skipped: Vec<PathBuf>,
+    /// Those that are lesser copies of a film beside them.
+    pub previews: Vec<PathBuf>,
+    pub failures: Vec<anyhow::Error>,
+}
+
+/// With `stills`, numbered images are not joined into sequences.
+pub fn search(paths: &[PathBuf], stills: bool) -> Found {
+    let mut found = Found::default();
+    for path in paths {
+        if let Err(error) = found.add_path(path, stills) {
+            found.failures.push(error.context(path.display().to_string()));
+        }
+    }
+    found.without_repeats()
+}
+
+/// The videos in some of the files below `root`, named as if those were all of them.
+pub fn among(root: &Path, files: Vec<PathBuf>, stills: bool) -> Found {
+    let mut found = Found::default();
+    if let Err(error) = found.add_tree(root, files, stills) {
+        found.failures.push(error.context(root.display().to_string()));
+    }
+    found.without_repeats()
+}
+
+impl Found {
+    /// A Photron film is found twice: by its frames and by its header. Of two films in one folder that would have one
+    /// name, neither is taken, since the first may be the wrong one.
+    fn without_repeats(mut self) -> Self {
+        let videos = self.videos.into_iter().unique_by(|(name, source)| (name.clone(), source.files())).collect_vec();
+        let place = |(name, source): &(String, Source)| (name.clone(), source.files()[0].parent().map(Path::to_owned));
+        let (rivals, counts) = (videos.iter().into_group_map_by(|video| place(video)), videos.iter().counts_by(place));
+        for ((name, _), rivals) in
+            rivals.into_iter().filter(|(_, rivals)| rivals.len() > 1).sorted_by(|a, b| a.0.cmp(&b.0))
+        {
+            let files = rivals.iter().map(|(_, source)| source.files()[0].display().to_string()).join(" and ");
+            self.failures.push(anyhow!(
+                "{files} would both be the video '{name}': rename one, or move it to a folder of its own"
+            ));
+        }
+        self.videos = videos.into_iter().filter(|video| counts[&place(video)] == 1).collect();
+        self
+    }
+
+    fn add_path(&mut self, path: &Path, stills: bool) -> Result<()> {
+        if !path.metadata()?.is_dir() {
+            self.add_file(path.parent().unwrap_or(path), path.to_owned());
+            return Ok(());
+        }
+        let before = self.videos.len() + self.failures.len();
+        let files = tree::files(path).filter_map(|file| file.map_err(|error| self.failures.push(error)).ok()).collect();
+        self.add_tree(path, files, stills)?;
+        if self.videos.len() + self.failures.len() == before {
+            return Err(anyhow!("there is no film or image in this folder"));
+        }
+        Ok(())
+    }
+
+    fn add_tree(&mut self, root: &Path, files: Vec<PathBuf>, stills: bool) -> Result<()> {
+        let ((files, previews), mut with_films) = (super::previews::split(files), HashSet::new());
+        self.previews.extend(previews);
+        let mut images = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
+        for file in files {
+            match Kind::of(&file) {
+                None => self.skipped.push(file),
+                Some(Kind::PhotronHeader) if photron::describes_export(&file) => self.skipped.push(file),
+                Some(Kind::Still | Kind::Tiff) if !stills && !is_tiff_film(&file) => {
+                    images.entry(file.parent().unwrap_or(root).to_owned()).or_default().push(file);
+                }
+                Some(_) => {
+                    with_films.extend(file.parent().map(Path::to_owned));
+                    self.add_file(root, file)
+                }
+            }
+        }
+        images
+            .into_iter()
+            .try_for_each(|(folder, files)| self.add_images(root, &folder, files, with_films.contains(&folder)))
+    }
+
+    fn add_file(&mut self, root: &Path, file: PathBuf) {
+        let name = relative_name(root, &file.with_extension(""));
+        let frames = (Kind::of(&file) == Some(Kind::PhotronHeader)).then(|| photron::companion(&file, &["mraw"]));
+        self.videos.push((name, Source::File(frames.flatten().unwrap_or(file))));
+    }
+
+    /// A folder's only sequence is named by the folder. Several are named by their files as well.
+    fn add_images(&mut self, root: &Path, folder: &Path, files: Vec<PathBuf>, has_film: bool) -> Result<()> {
+        let alone = files.len() == 1 && !has_film;
+        let (groups, failures): (Vec<Group>, Vec<_>) = group(files).into_iter().partition_result();
+        self.failures.extend(failures);
+        let (sequences, singles): (Vec<_>, Vec<_>) =
+            groups.into_iter().partition(|group| group.files.len() > 1 || alone && group.files[0].0.is_some());
+        let folder_name = if folder == root {
+            root.canonicalize()?
+                .file_name()
+                .context("the folder has no name to give its video")?
+                .to_string_lossy()
+                .into_owned()
+        } else {
+            relative_name(root, folder)
+        };
+        let several = sequences.len() > 1;
+        for Group { label, files } in sequences {
+            let name =
+                if several && !label.is_empty() { format!("{folder_name}/{label}") } else { folder_name.clone() };
+            let files = files.into_iter().filter_map(|(number, path)| Some((number?, path))).collect();
+            self.videos.push((name, Source::Sequence(files)));
+        }
+        for (_, file) in singles.into_iter().flat_map(|group| group.files) {
+            self.add_file(root, file);
+        }
+        Ok(())
+    }
+}

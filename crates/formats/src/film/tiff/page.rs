@@ -1,0 +1,163 @@
+//! One page's samples, upright.
+//!
+//! The `tiff` crate reads the directories. Its own decoding takes no packed samples, fails on some tiles, and sees only
+//! frames that have a directory, so it is used for JPEG alone.
+
+use super::SHAPED;
+use super::{Tiff, codec};
+use crate::film::packing::Packing;
+use crate::film::still::upright;
+use anyhow::{Context, Result, bail, ensure};
+use framelake_analysis::image::{Image, Shape};
+use image::metadata::Orientation;
+use itertools::{Itertools, iproduct, izip};
+use std::io::Read;
+use tiff::decoder::{ChunkType, DecodingResult};
+use tiff::tags::{ByteOrder, CompressionMethod, Tag};
+
+// Values of the tag PhotometricInterpretation.
+const WHITE_IS_ZERO: u16 = 0;
+const BLACK_IS_ZERO: u16 = 1;
+const RGB: u16 = 2;
+const PALETTE: u16 = 3;
+// And of SampleFormat.
+const UNSIGNED: u16 = 1;
+const SIGNED: u16 = 2;
+const IMAGE_DEPTH: Tag = Tag::Unknown(32997);
+
+impl Tiff {
+    fn number(&mut self, tag: Tag, usual: u16) -> Result<u16> {
+        let values = self.decoder.find_tag_unsigned_vec::<u16>(tag)?.unwrap_or(vec![usual]);
+        values.into_iter().all_equal_value().ok().with_context(|| format!("its channels differ in {tag:?}"))
+    }
+
+    /// The page's shape without alpha, and the samples of a pixel with it.
+    fn shape(&mut self) -> Result<(Shape, usize)> {
+        let ((width, height), stored) = (self.decoder.dimensions()?, self.number(Tag::SamplesPerPixel, 1)?);
+        let channels = match (self.number(Tag::PhotometricInterpretation, BLACK_IS_ZERO)?, stored) {
+            (WHITE_IS_ZERO | BLACK_IS_ZERO, 1) => 1,
+            (PALETTE, 1) => self.check_palette().map(|()| 1)?,
+            (WHITE_IS_ZERO | BLACK_IS_ZERO, 2) if self.number(Tag::ExtraSamples, 0)? > 0 => 1,
+            (RGB, 3 | 4) => 3,
+            (kind, _) => bail!(
+                "it has {stored} channel(s) in colour space {kind}, but must be grey or RGB, and not YCbCr or CMYK"
+            ),
+        };
+        ensure!(
+            matches!(self.number(Tag::SampleFormat, UNSIGNED)?, UNSIGNED | SIGNED),
+            "its samples are floating point, but only counts are stored: save it with 16 bits"
+        );
+        ensure!(self.number(Tag::FillOrder, 1)? == 1, "its bits are in reverse order, which is not supported");
+        ensure!(self.number(IMAGE_DEPTH, 1)? == 1, "its page is a volume: save a page for each slice");
+        let (bits, signed) = (self.number(Tag::BitsPerSample, 1)?, self.number(Tag::SampleFormat, UNSIGNED)? == SIGNED);
+        ensure!(
+            bits <= 16 && (!signed || bits % 8 == 0),
+            "its samples of {bits} bits cannot be stored: save it with 8 or 16"
+        );
+        Ok((Shape { signed, ..Shape::new(width, height, channels, bits as u8)? }, stored.into()))
+    }
+
+    /// ImageJ keeps counts and gives them false colours. Other programs' indices may be in any order.
+    fn check_palette(&mut self) -> Result<()> {
+        let colours = self.decoder.get_tag_u16_vec(Tag::ColorMap)?;
+        let rises = colours.chunks((colours.len() / 3).max(1)).all(<[u16]>::is_sorted);
+        ensure!(
+            rises || self.description.starts_with("ImageJ"),
+            "its values are indices of a palette, and not brightness: save it as grey or RGB"
+        );
+        Ok(())
+    }
+
+    /// With `skip`, the frame that lies so many whole frames further on.
+    pub(super) fn read_page(&mut self, skip: u64) -> Result<Image> {
+        let (shape, stored) = self.shape()?;
+        let method = CompressionMethod::from_u16_exhaustive(self.number(Tag::Compression, 1)?);
+        ensure!(skip == 0 || method == CompressionMethod::None, "a stack with one directory cannot be compressed");
+        let mut samples = match method {
+            CompressionMethod::ModernJPEG => self.read_jpeg()?,
+            _ => self.read_chunks(shape, stored, method, skip)?,
+        };
+        let flipped_bits = shape.zero() ^ if self.is_negative()? { u16::MAX >> (16 - shape.bit_depth) } else { 0 };
+        if flipped_bits != 0 {
+            samples.iter_mut().for_each(|v| *v ^= flipped_bits);
+        }
+        let orientation = Orientation::from_exif(self.number(Tag::Orientation, 1)? as u8);
+        Ok(upright(Image::new(shape, samples)?, orientation.unwrap_or(Orientation::NoTransforms)))
+    }
+
+    /// Whether its values fall as the light rises. ImageJ marks counts so when they are only shown inverted, and
+    /// tifffile any array of booleans.
+    pub(super) fn is_negative(&mut self) -> Result<bool> {
+        Ok(self.number(Tag::PhotometricInterpretation, BLACK_IS_ZERO)? == WHITE_IS_ZERO
+            && !self.description.starts_with("ImageJ")
+            && !(self.description.starts_with(SHAPED) && self.number(Tag::BitsPerSample, 1)? == 1))
+    }
+
+    fn read_jpeg(&mut self) -> Result<Vec<u16>> {
+        let DecodingResult::U8(bytes) = self.decoder.read_image()? else { bail!("its JPEG has more than 8 bits") };
+        // The decoder inverts a page in which 0 is white.
+        let inverted = self.number(Tag::PhotometricInterpretation, BLACK_IS_ZERO)? == WHITE_IS_ZERO;
+        Ok(bytes.into_iter().map(|v| if inverted { !v } else { v }.into()).collect())
+    }
+
+    /// A chunk is a strip or a tile, with all channels or with one.
+    fn read_chunks(&mut self, shape: Shape, stored: usize, method: CompressionMethod, skip: u64) -> Result<Vec<u16>> {
+        let packing = match (shape.bit_depth, self.decoder.byte_order()) {
+            (8, _) => Packing::Byte,
+            (12, _) => Packing::Packed12,
+            (16, ByteOrder::LittleEndian) => Packing::LittleEndian16,
+            (16, ByteOrder::BigEndian) => Packing::BigEndian16,
+            (bits, _) => Packing::Bits(bits),
+        };
+        let (offsets, lengths) = match self.decoder.get_chunk_type() {
+            ChunkType::Strip => (Tag::StripOffsets, Tag::StripByteCounts),
+            ChunkType::Tile => (Tag::TileOffsets, Tag::TileByteCounts),
+        };
+        let (offsets, lengths) = (self.decoder.get_tag_u64_vec(offsets)?, self.decoder.get_tag_u64_vec(lengths)?);
+        let (across, down) = self.decoder.chunk_dimensions();
+        let chunk = Shape::new(across, down.min(shape.height), 1, 1).context("its tiles")?;
+        let [width, height, across, down] = [shape.width, shape.height, chunk.width, chunk.height].map(|v| v as usize);
+        let planes = if self.number(Tag::PlanarConfiguration, 1)? == 2 { stored } else { 1 };
+        let count = planes * height.div_ceil(down) * width.div_ceil(across);
+        ensure!(
+            offsets.len().min(lengths.len()) >= count,
+            "it lists fewer than the {count} strips or tiles of {shape}"
+        );
+
+        let (channels, each, predictor) =
+            (usize::from(shape.channels), stored / planes, self.number(Tag::Predictor, 1)?);
+        // Readers disagree on whether it applies without a compression that it helps.
+        let is_helped = !matches!(method, CompressionMethod::None | CompressionMethod::PackBits);
+        ensure!(
+            predictor == 1 || (predictor == 2 && is_helped),
+            "its predictor, {predictor}, is not supported with {method:?}"
+        );
+        let (row_bytes, mut samples) = (packing.bytes(across * each), Vec::new());
+        let places = iproduct!(0..planes.min(channels), (0..height).step_by(down), (0..width).step_by(across));
+        for ((plane, top, left), offset, length) in izip!(places, offsets, lengths) {
+            let (rows, mut data) = (down.min(height - top), Vec::new());
+            let length = if method == CompressionMethod::None { length.min((rows * row_bytes) as u64) } else { length };
+            self.decoder.goto_offset_u64(offset.saturating_add(skip * (planes * height * row_bytes) as u64))?;
+            self.decoder.inner().take(length).read_to_end(&mut data)?;
+            let bytes = codec::decompress(method, data, rows * row_bytes)?;
+            ensure!(bytes.len() == rows * row_bytes, "the file is cut short, or its header states too large a frame");
+            samples.resize(samples.len().max((top + rows) * width * channels), 0);
+            for (y, row) in (top..).zip(bytes.chunks(row_bytes)) {
+                let mut row = packing.unpack(row);
+                if predictor == 2 {
+                    let highest = u16::MAX >> (16 - shape.bit_depth);
+                    (each..row.len()).for_each(|i| row[i] = row[i].wrapping_add(row[i - each]) & highest);
+                }
+                let target = &mut samples[(y * width + left) * channels..][..across.min(width - left) * channels];
+                if each == channels {
+                    target.copy_from_slice(&row[..target.len()]);
+                    continue;
+                }
+                for (pixel, own) in target.chunks_mut(channels).zip(row.chunks(each)) {
+                    pixel[plane..].iter_mut().zip(own).for_each(|(sample, &value)| *sample = value);
+                }
+            }
+        }
+        Ok(samples)
+    }
+}

@@ -1,0 +1,128 @@
+//! Tables of run-length text: one row for a mask, or for each of its instances or classes.
+
+use super::classes::Classes;
+use super::headed::{self, Headings};
+use super::spreadsheet::{guard, unguard};
+use anyhow::{Context, Result, bail, ensure};
+use csv::StringRecord;
+use framelake_analysis::mask::Mask;
+use framelake_analysis::mask::dialect::Dialect;
+use itertools::Itertools;
+use std::io::Write;
+
+pub struct Writer<W: Write> {
+    table: csv::Writer<W>,
+    dialect: Dialect,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(out: W, dialect: Dialect) -> Result<Self> {
+        let mut table = csv::Writer::from_writer(out);
+        table.write_record(["video", "frame", "width", "height", "instance", "dialect", "rle", "class"])?;
+        Ok(Self { table, dialect })
+    }
+
+    pub fn write(&mut self, video: &str, frame: i64, mask: &Mask) -> Result<()> {
+        for part in &mask.parts {
+            let text = self.dialect.encode(&part.runs, mask.width, mask.height);
+            self.table.serialize((
+                guard(video),
+                frame,
+                mask.width,
+                mask.height,
+                part.instance,
+                self.dialect.name(),
+                text,
+                part.class,
+            ))?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        Ok(self.table.flush()?)
+    }
+}
+
+#[derive(Debug)]
+pub struct Row {
+    pub line: u64,
+    /// A video's name or a source file's.
+    pub name: String,
+    pub frame: Option<i64>,
+    pub width: Option<u32>,
+    pub height: Option<u32>,
+    pub instance: Option<i32>,
+    pub class: Option<i32>,
+    pub dialect: Dialect,
+    pub text: String,
+}
+
+pub struct Table {
+    pub rows: Vec<Row>,
+    /// Whether a column says which rows are instances. Without one, every row is.
+    pub numbers_instances: bool,
+}
+
+/// Kaggle's heading for names such as `0011165.jpg_Fish`.
+const IMAGE_AND_CLASS: &str = "imagelabel";
+const NAME: &[&str] = &["video", "imageid", IMAGE_AND_CLASS, "image", "filename", "file", "img", "id", "name"];
+const TEXT: &[&str] =
+    &["rle", "encodedpixels", "rlemask", "maskrle", "predicted", "encoding", "segmentation", "annotation", "counts"];
+
+const CLASS: &[&str] = &["class", "classid", "category", "categoryid"];
+
+/// The same numbers mean other pixels in each dialect, so it is never guessed from them.
+fn dialect(headings: &Headings, record: &StringRecord, given: Option<Dialect>) -> Result<Dialect> {
+    match (headings.cell(record, &["dialect"]).map(str::parse).transpose()?, given) {
+        (Some(stated), Some(given)) if stated != given => {
+            bail!("the file states the dialect '{}', not '{}'", Dialect::name(stated), given.name())
+        }
+        (Some(dialect), _) | (None, Some(dialect)) => Ok(dialect),
+        (None, None) if headings.find(&["encodedpixels"]).is_some() => Ok(Dialect::Kaggle),
+        (None, None) => {
+            bail!("the file does not say how its pixels are numbered: pass --dialect rows, kaggle, kaggle-rows or coco")
+        }
+    }
+}
+
+/// Without `classes`, a table whose rows all have one class, which is not a number, has plain masks.
+pub fn read(text: &str, given: Option<Dialect>, classes: Option<&Classes>) -> Result<Table> {
+    let table = headed::Table::find(text, &[NAME, TEXT]).context(
+        "no header row was found: it needs a column of names (such as video or ImageId) and one of runs (such as rle or EncodedPixels). For centres and diameters, pass --format circles",
+    )?;
+    table.headings.check_single(&[NAME, TEXT, CLASS, &["frame"], &["instance"]])?;
+    ensure!(
+        CLASS.iter().filter(|name| table.headings.find(&[name]).is_some()).count() <= 1,
+        "it has several columns of classes: keep one"
+    );
+    let (numbers_instances, mut names) = (table.headings.find(&["instance"]).is_some(), Vec::new());
+    let mut rows = table.rows(|headings, record, line| {
+        let name = unguard(headings.cell(record, NAME).context("it names no video or image")?);
+        let joined = name.rsplit_once('_').filter(|_| headings.find(NAME) == headings.find(&[IMAGE_AND_CLASS]));
+        let (name, class) = joined.map_or((name, headings.cell(record, CLASS)), |(name, class)| (name, Some(class)));
+        names.push(class.map(String::from));
+        Ok(Row {
+            line,
+            name: name.into(),
+            class: None,
+            frame: headings.whole_number(record, &["frame"])?,
+            width: headings.whole_number(record, &["width"])?,
+            height: headings.whole_number(record, &["height"])?,
+            instance: headings.whole_number(record, &["instance"])?,
+            dialect: dialect(headings, record, given)?,
+            text: headings.cell(record, TEXT).unwrap_or_default().into(),
+        })
+    })?;
+    let numbers = Classes::default();
+    let says_nothing = matches!(names.iter().flatten().all_equal_value(), Ok(only) if numbers.number(only).is_err());
+    let has_classes = names.iter().any(Option::is_some) && !says_nothing;
+    if let Some(classes) = classes.or(has_classes.then_some(&numbers)) {
+        for (row, name) in rows.iter_mut().zip(names).filter(|(row, _)| !row.dialect.is_empty(&row.text)) {
+            let name = name.context("it has pixels, but nothing under the heading class or ClassId");
+            row.class =
+                Some(name.and_then(|name| classes.number(&name)).with_context(|| format!("line {}", row.line))?);
+        }
+    }
+    Ok(Table { rows, numbers_instances })
+}

@@ -1,0 +1,125 @@
+//! A card with all the files of its model.
+
+use super::Card;
+use super::graph::Graph;
+use super::library::library;
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+use tempfile::TempDir;
+
+#[derive(Clone)]
+pub struct Bundle {
+    pub card: Card,
+    pub graph: Bytes,
+    /// Separate weight files, by the names that the graph calls them. An ensemble's further graphs are here too,
+    /// as `/1/` and so on, each with its own files below that name.
+    pub weights: BTreeMap<String, Bytes>,
+}
+
+impl Bundle {
+    /// `embedded` is the name and the bytes of a graph that a card may name, though it is no file.
+    pub fn read(card_path: &Path, embedded: (&str, &Bytes)) -> Result<Self> {
+        let card = Card::parse(&std::fs::read_to_string(card_path)?)?;
+        let mut members = card.of_members().into_iter().map(|(card, _)| Self::read_one(card, card_path, embedded));
+        let mut bundle = Self { card, ..members.next().context("the card has no graph")?? };
+        for (number, member) in (1..).zip(members) {
+            let Self { graph, weights, .. } = member?;
+            bundle.weights.insert(folder_of(number), graph);
+            bundle.weights.extend(weights.into_iter().map(|(name, bytes)| (folder_of(number) + &name, bytes)));
+        }
+        Ok(bundle)
+    }
+
+    fn read_one(card: Card, card_path: &Path, (embedded_name, embedded): (&str, &Bytes)) -> Result<Self> {
+        let onnx = card.onnx.as_ref().context("the card has no `onnx` key to name its graph")?;
+        if onnx == Path::new(embedded_name) {
+            return Ok(Self { card, graph: embedded.clone(), weights: BTreeMap::new() });
+        }
+        let graph_path = card_path.with_file_name(onnx);
+        let read = |path: &Path| {
+            std::fs::read(path).map(Bytes::from).with_context(|| format!("cannot read {}", path.display()))
+        };
+        let graph = read(&graph_path)?;
+        let mut weights = BTreeMap::new();
+        for name in Graph::parse(&graph).with_context(|| graph_path.display().to_string())?.external_files() {
+            weights.insert(name.clone(), read(&graph_path.with_file_name(below(&name)?))?);
+        }
+        Ok(Self { card, graph, weights })
+    }
+
+    /// Each graph by itself, with its weight.
+    pub(super) fn members(&self) -> Vec<(Self, f64)> {
+        let member = |(number, (card, weight)): (usize, (Card, f64))| {
+            let folder = folder_of(number);
+            let own = |(name, bytes): (&String, &Bytes)| {
+                let name = name.strip_prefix(&folder).filter(|name| !name.is_empty() && !name.starts_with('/'))?;
+                Some((name.into(), bytes.clone()))
+            };
+            let graph = self.weights.get(&folder).unwrap_or(&self.graph).clone();
+            (Self { card, graph, weights: self.weights.iter().filter_map(own).collect() }, weight)
+        };
+        self.card.of_members().into_iter().enumerate().map(member).collect()
+    }
+
+    pub(super) fn plain(&self) -> Self {
+        Self { card: self.card.plain(), ..self.clone() }
+    }
+
+    pub(super) fn rewritten(&self, change: impl FnOnce(&mut Graph) -> Result<()>) -> Result<Self> {
+        let mut graph = Graph::parse(&self.graph)?;
+        change(&mut graph)?;
+        Ok(Self { graph: graph.into_bytes(), ..self.clone() })
+    }
+
+    /// With the graph in the precision that the card asks for.
+    pub(super) fn in_precision(&self) -> Result<Self> {
+        match &self.card.int8 {
+            Some(ranges) => self.rewritten(|graph| graph.use_int8(ranges)),
+            None if self.card.fp16 => self.rewritten(Graph::use_fp16),
+            None => Ok(self.clone()),
+        }
+    }
+
+    /// Where TensorRT keeps one session's engines. It tells graphs apart by their names alone, so in
+    /// a shared folder a retrained model would get the old weights.
+    pub(super) fn engine_folder(&self, session: usize) -> Result<PathBuf> {
+        let cache = dirs::cache_dir().context("TensorRT's engines need a folder: set XDG_CACHE_HOME")?;
+        let folder = cache.join(format!("framelake/tensorrt/{}/{}/{session}", library()?.version, self.hash()));
+        let advice = || format!("cannot make {} for TensorRT's engines: set XDG_CACHE_HOME", folder.display());
+        std::fs::create_dir_all(&folder).with_context(advice)?;
+        Ok(folder)
+    }
+
+    fn hash(&self) -> blake3::Hash {
+        let files = [&self.graph].into_iter().chain(self.weights.values());
+        blake3::hash(&files.flat_map(|file| *blake3::hash(file).as_bytes()).collect::<Vec<u8>>())
+    }
+
+    /// Writes the files into a new temporary folder, and gives the graph's path there.
+    pub(super) fn unpack(&self) -> Result<(TempDir, PathBuf)> {
+        let folder = tempfile::tempdir()?;
+        for (name, bytes) in &self.weights {
+            let path = folder.path().join(below(name)?);
+            std::fs::create_dir_all(path.parent().unwrap_or(folder.path()))?;
+            std::fs::write(path, bytes)?;
+        }
+        let path = folder.path().join("framelake-graph.onnx");
+        std::fs::write(&path, &self.graph)?;
+        Ok((folder, path))
+    }
+}
+
+/// No weight file of the first graph can have such a name, which is not below its folder.
+fn folder_of(member: usize) -> String {
+    if member == 0 { String::new() } else { format!("/{member}/") }
+}
+
+/// A graph must not be able to pull other files of this machine into the lake, or write them.
+fn below(name: &str) -> Result<&Path> {
+    let path = Path::new(name);
+    let inside = path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+    ensure!(inside, "the graph's weight file '{name}' is outside the graph's folder");
+    Ok(path)
+}

@@ -1,0 +1,142 @@
+//! Refuses a card whose keys cannot hold together, or would have no effect.
+
+use super::{Card, Each, Output, Task, Threshold, is_background};
+use anyhow::{Context, Result, ensure};
+use framelake_analysis::image::Shape;
+use itertools::Itertools;
+
+impl Card {
+    pub(super) fn check(&self) -> Result<()> {
+        ensure!(self.members.is_empty() || self.onnx.is_none(), "a card has `onnx` or `members`, not both");
+        self.check_keys_of_task()?;
+        self.check_shortcuts()?;
+        self.check_classes()?;
+        ensure!(self.bit_depth.is_none_or(|bits| (1..=16).contains(&bits)), "`bit_depth` must be from 1 to 16");
+        ensure!(self.nms_iou.is_none_or(|iou| (0.0..=1.0).contains(&iou)), "`nms_iou` must be from 0 to 1");
+        self.stack.iter().try_for_each(|stack| stack.check())?;
+        for (card, weight) in self.of_members() {
+            ensure!(weight > 0.0 && weight.is_finite(), "a member's `weight` must be above 0");
+            ensure!(
+                card.pad_multiple.is_none_or(|multiple| (1..=1024).contains(&multiple)),
+                "`pad_multiple` must be from 1 to 1024"
+            );
+            match (self.task, matches!(card.output, Output::Logit | Output::Probability)) {
+                (Task::Detect, true) => {
+                    anyhow::bail!("a detector's `output` is torchvision, detr, detr-sigmoid, yolov5, yolov8 or yolov10")
+                }
+                (Task::Segment | Task::Classify, false) => {
+                    anyhow::bail!("`output` must be \"logit\" or \"probability\"")
+                }
+                _ => {}
+            }
+            card.resize.iter().try_for_each(|resize| resize.check())?;
+            card.tiles.iter().try_for_each(|tiles| tiles.check())?;
+        }
+        Ok(())
+    }
+
+    pub fn check_bit_depth(&self, shape: Shape) -> Result<()> {
+        let (wanted, given) = (self.bit_depth.unwrap_or(shape.bit_depth), shape.bit_depth);
+        ensure!(wanted == given, "the model's card asks for {wanted}-bit frames, but this one has {given} bits");
+        Ok(())
+    }
+
+    fn check_keys_of_task(&self) -> Result<()> {
+        use Task::{Classify, Detect, Segment};
+        let keys: [(&str, bool, &[Task]); 10] = [
+            ("min_area", self.min_area.is_some(), &[Segment]),
+            ("exclusive", self.exclusive, &[Segment]),
+            ("tiles", self.of_members().iter().any(|(card, _)| card.tiles.is_some()), &[Segment]),
+            ("threshold", self.threshold.is_some(), &[Segment, Detect]),
+            ("output_name", self.output_name.is_some(), &[Segment, Classify]),
+            ("members", !self.members.is_empty(), &[Segment, Classify]),
+            ("flips", self.flips, &[Segment, Classify]),
+            ("rotations", self.rotations, &[Segment, Classify]),
+            ("nms_iou", self.nms_iou.is_some(), &[Detect]),
+            ("max_boxes", self.max_boxes.is_some(), &[Detect]),
+        ];
+        for (key, is_set, tasks) in keys {
+            ensure!(!is_set || tasks.contains(&self.task), "`{key}` does not apply to a {}", self.task.noun());
+        }
+        Ok(())
+    }
+
+    fn check_shortcuts(&self) -> Result<()> {
+        ensure!(
+            self.is_direct() || *self == self.plain(),
+            "`fp16`, [int8] and `skip_empty` apply only to a segmenter of one class and one graph, with a fixed threshold and no other step"
+        );
+        ensure!(!self.fp16 || self.int8.is_none(), "a card has `fp16` or [int8], not both");
+        let is_range = |pair: &[f32]| pair[0] <= pair[1] && (pair[1] - pair[0]).is_finite();
+        for (layer, ranges) in self.int8.iter().flatten() {
+            ensure!(ranges.chunks(2).all(is_range), "'{layer}' in [int8] must be two ranges, each from low to high");
+        }
+        ensure!(
+            self.int8.as_ref().is_none_or(|ranges| !ranges.is_empty()),
+            "[int8] is empty: `framelake model calibrate` prints it"
+        );
+        Ok(())
+    }
+
+    fn check_classes(&self) -> Result<()> {
+        let (classes, kinds) = (&self.classes, self.kinds());
+        if self.task == Task::Detect {
+            classes.first().context("a detector needs `classes`, the names of the graph's classes in order")?;
+            ensure!(
+                self.output != Output::Torchvision || self.backgrounds() == 1,
+                "torchvision numbers its classes from 1, so `classes` must begin with \"background\""
+            );
+            ensure!(
+                matches!(self.threshold, None | Some(Each::One(Threshold::Fixed(_)))),
+                "a detector's `threshold` is one number"
+            );
+        } else {
+            let competes = self.exclusive || self.task == Task::Classify;
+            ensure!(classes.len() >= 2 || !competes, "`classes` must name the graph's classes in order, at least two");
+            ensure!(classes.iter().all_unique(), "`classes` has a name twice");
+            ensure!(
+                self.task == Task::Classify || !classes.iter().skip(1).any(|name| is_background(name)),
+                "the background must be the first of `classes`"
+            );
+            ensure!(
+                competes || self.backgrounds() == 0,
+                "a graph with a channel for the background needs `exclusive = true`"
+            );
+        }
+        let (thresholds, areas) = (self.threshold.as_ref(), self.min_area.as_ref());
+        for (key, fits) in [
+            ("threshold", thresholds.is_none_or(|each| each.fits(kinds))),
+            ("min_area", areas.is_none_or(|each| each.fits(kinds))),
+        ] {
+            ensure!(
+                fits,
+                "`{key}` must be one value, or a list with one for each of the {kinds} class(es) besides the background"
+            );
+        }
+        for threshold in thresholds.iter().flat_map(|each| each.all()) {
+            match *threshold {
+                Threshold::Fixed(level) => ensure!(
+                    (0.0 < level || (level == 0.0 && self.exclusive)) && level < 1.0,
+                    "`threshold` is a probability, between 0 and 1, also for a logit output"
+                ),
+                Threshold::Percentile { percentile } => {
+                    ensure!(
+                        1.0 < percentile && percentile < 100.0,
+                        "a threshold's `percentile` is above 1 and below 100, such as 93"
+                    )
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Task {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Segment => "segmenter",
+            Self::Detect => "detector",
+            Self::Classify => "classifier",
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! The values of a card's keys for ensembles, classes, tiles and stacks.
+
+use super::{Output, Resize};
+use anyhow::{Result, ensure};
+use framelake_analysis::image::scale::Scale;
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+const LARGEST_TILE: usize = 8192;
+const MOST_SLICES: u64 = 256;
+
+/// One value for all, or a list.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "this is neither a valid value nor a list with one for each class")]
+pub enum Each<T> {
+    Many(Vec<T>),
+    One(T),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, deny_unknown_fields)]
+pub enum Threshold {
+    Fixed(f64),
+    /// Of each frame's own probabilities.
+    Percentile {
+        percentile: f64,
+    },
+}
+
+/// A graph of an ensemble, with the keys in which it differs from the card.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Member {
+    #[serde(skip_serializing)]
+    pub onnx: Option<PathBuf>,
+    #[serde(default = "one")]
+    pub weight: f64,
+    pub output: Option<Output>,
+    pub output_name: Option<String>,
+    pub pad_multiple: Option<usize>,
+    pub scale: Option<Scale>,
+    pub resize: Option<Resize>,
+    pub tiles: Option<Tiles>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tiles {
+    /// The height and the width.
+    pub size: [usize; 2],
+    stride: [usize; 2],
+    /// The pixels that do not count, at each edge that has a neighbour.
+    ignore: Option<usize>,
+    #[serde(default)]
+    blend: Blend,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Blend {
+    #[default]
+    Mean,
+    /// A pixel weighs as much as its distance from the tile's edge, along each axis.
+    Linear,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "`stack` is { before = N, after = N } or { slices = [FIRST, LAST] }"
+)]
+pub enum Stack {
+    Window { before: u32, after: u32 },
+    Volume { slices: [u32; 2] },
+}
+
+/// Where a tile starts along one axis, and the weight of each of its pixels.
+pub type Cut = (usize, Vec<f32>);
+
+fn one() -> f64 {
+    1.0
+}
+
+impl<T> Each<T> {
+    /// A single value stands for itself, so that its stored form does not depend on how it was given.
+    pub fn of(mut values: Vec<T>) -> Self {
+        if values.len() == 1 { Self::One(values.remove(0)) } else { Self::Many(values) }
+    }
+
+    pub fn all(&self) -> &[T] {
+        match self {
+            Self::Many(values) => values,
+            Self::One(value) => std::slice::from_ref(value),
+        }
+    }
+
+    pub fn get(&self, i: usize) -> &T {
+        &self.all()[if matches!(self, Self::One(_)) { 0 } else { i }]
+    }
+
+    pub(super) fn fits(&self, count: usize) -> bool {
+        matches!(self, Self::One(_)) || self.all().len() == count
+    }
+}
+
+impl Tiles {
+    pub(super) fn check(self) -> Result<()> {
+        for (size, stride) in self.size.into_iter().zip(self.stride) {
+            ensure!(size <= LARGEST_TILE, "a tile's `size` is at most {LARGEST_TILE}");
+            ensure!(
+                (size.div_ceil(16).max(1)..=size).contains(&stride),
+                "a tile's `stride` is from a sixteenth of its `size` to all of it"
+            );
+            ensure!(
+                self.ignore.is_none_or(|ignore| ignore <= (size - stride) / 2),
+                "`ignore` is at most half of the tiles' overlap, or it leaves gaps"
+            );
+        }
+        Ok(())
+    }
+
+    /// Along one axis of `length` pixels. By default all of the overlap is ignored, so each pixel comes from the tile
+    /// that gives it the most surroundings.
+    pub fn cut(self, axis: usize, length: usize) -> Vec<Cut> {
+        let (size, stride) = (self.size[axis].min(length), self.stride[axis]);
+        let (last, ignore) = (length - size, self.ignore.unwrap_or((self.size[axis] - stride) / 2));
+        let weight = |start: usize, at: usize| match self.blend {
+            _ if (start > 0 && at < ignore) || (start < last && at >= size - ignore) => 0.0,
+            Blend::Mean => 1.0,
+            Blend::Linear => (at + 1).min(size - at) as f32,
+        };
+        (0..last)
+            .step_by(stride)
+            .chain([last])
+            .map(|start| (start, (0..size).map(|at| weight(start, at)).collect()))
+            .collect()
+    }
+}
+
+impl Stack {
+    pub(super) fn check(self) -> Result<()> {
+        let count = match self {
+            Self::Window { before, after } => u64::from(before) + u64::from(after) + 1,
+            Self::Volume { slices: [first, last] } => (u64::from(last) + 1).saturating_sub(first.into()),
+        };
+        ensure!(
+            (1..=MOST_SLICES).contains(&count),
+            "a `stack` has from 1 to {MOST_SLICES} frames, with the first before the last"
+        );
+        Ok(())
+    }
+
+    pub fn depth(self) -> usize {
+        match self {
+            Self::Window { before, after } => (before + after + 1) as usize,
+            Self::Volume { slices: [first, last] } => (last - first + 1) as usize,
+        }
+    }
+
+    /// Those that the result at `frame` is made from, in a video of `length` frames. A window repeats the first or the
+    /// last frame where it overhangs. A volume has one result, at frame 0.
+    pub fn frames(self, frame: i64, length: i64) -> Result<Option<Vec<i64>>> {
+        ensure!((0..length).contains(&frame), "the video has the frames 0 to {}, and no frame {frame}", length - 1);
+        Ok(match self {
+            Self::Window { before, after } => Some(
+                (frame - i64::from(before)..=frame + i64::from(after))
+                    .map(|frame| frame.clamp(0, length - 1))
+                    .collect(),
+            ),
+            Self::Volume { .. } if frame > 0 => None,
+            Self::Volume { slices: [first, last] } => {
+                ensure!(
+                    i64::from(last) < length,
+                    "the model takes the slices {first} to {last}, but the video's last is {}",
+                    length - 1
+                );
+                Some((first.into()..=last.into()).collect())
+            }
+        })
+    }
+}

@@ -1,0 +1,61 @@
+//! Measures what a card's shortcuts gain, and what they change, against the same card without them.
+
+use super::device::Device;
+use super::{Bundle, Segmenter, Signature};
+use anyhow::Result;
+use framelake_analysis::image::planes::Encoded;
+use framelake_analysis::mask::{Mask, matches};
+use std::time::Instant;
+
+/// Two regions are one object from this overlap on.
+pub const SAME_OBJECT_IOU: f64 = 0.5;
+/// The two models take this many turns, so that a change in the machine's load falls on both.
+const TURNS: usize = 4;
+
+#[derive(Default)]
+pub struct Side {
+    pub seconds: f64,
+    pub area: u64,
+    pub regions: usize,
+    masks: Vec<Mask>,
+}
+
+pub struct Comparison {
+    pub plain: Side,
+    pub changed: Side,
+    pub shared_area: u64,
+    pub shared_regions: usize,
+    /// Of each frame.
+    pub ious: Vec<f64>,
+}
+
+pub fn compare(bundle: &Bundle, signature: Signature, device: Device, frames: &[Encoded<'_>]) -> Result<Comparison> {
+    let models = [Segmenter::load(&bundle.plain(), signature, device)?, Segmenter::load(bundle, signature, device)?];
+    let threads = rayon::current_num_threads();
+    // A GPU is slow the first time that it meets each size of batch.
+    let (turn, warm_up) = match device {
+        Device::Cpu => (frames.len().div_ceil(TURNS).next_multiple_of(threads), &frames[..threads.min(frames.len())]),
+        _ => (frames.len(), frames),
+    };
+    models.iter().try_for_each(|model| model.segment(warm_up).map(drop))?;
+    let mut sides = [Side::default(), Side::default()];
+    for frames in frames.chunks(turn) {
+        for (model, side) in models.iter().zip(&mut sides) {
+            let started = Instant::now();
+            side.masks.extend(model.segment(frames)?);
+            side.seconds += started.elapsed().as_secs_f64();
+        }
+    }
+
+    let [mut plain, mut changed] = sides;
+    let (mut shared_area, mut shared_regions, mut ious) = (0, 0, Vec::new());
+    for (before, after) in plain.masks.iter().zip(&changed.masks) {
+        let matches = matches::count(before, after, SAME_OBJECT_IOU)?;
+        (plain.area, changed.area) = (plain.area + u64::from(before.area()), changed.area + u64::from(after.area()));
+        (plain.regions, changed.regions) = (plain.regions + matches.regions[0], changed.regions + matches.regions[1]);
+        shared_area += u64::from(before.combine(after, |a, b| a && b)?.area());
+        shared_regions += matches.pairs;
+        ious.push(before.iou(after)?);
+    }
+    Ok(Comparison { plain, changed, shared_area, shared_regions, ious })
+}

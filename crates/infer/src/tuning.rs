@@ -1,0 +1,116 @@
+//! Finds each class's threshold and minimum area, from one run of a model on frames with true masks.
+
+use super::Card;
+use super::card::Threshold;
+use super::ensemble::Chances;
+use anyhow::{Context, Result, ensure};
+use framelake_analysis::mask::{Mask, regions};
+use framelake_analysis::stats::Sample;
+use itertools::{Itertools, iproduct};
+use rayon::prelude::*;
+use std::collections::BTreeMap;
+
+/// The thresholds tried are the multiples of one over this.
+const LEVELS: u32 = 40;
+/// The share of the true regions that the cloud paper's rule gives up.
+const SMALLEST_SHARE: f64 = 0.15;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Areas {
+    /// The best, together with the threshold
+    Search,
+    /// The 15th percentile of the true regions' areas
+    Percentile,
+    /// The card's own
+    Keep,
+}
+
+/// All that the scores of any threshold and area follow from.
+pub struct Tuning {
+    card: Card,
+    classes: Vec<Class>,
+}
+
+#[derive(Clone)]
+struct Class {
+    /// The card's own comes first.
+    thresholds: Vec<Threshold>,
+    /// For each threshold, by the area of the regions found: their pixels, and how many of those are true.
+    found: Vec<BTreeMap<u32, [u64; 2]>>,
+    true_pixels: u64,
+    true_areas: Vec<f64>,
+}
+
+pub struct Tuned {
+    pub threshold: Threshold,
+    pub min_area: u32,
+    pub before: f64,
+    pub after: f64,
+}
+
+impl Tuning {
+    pub fn new(card: &Card) -> Self {
+        let class = |kind: usize| {
+            let levels = (1..LEVELS).map(|level| Threshold::Fixed(f64::from(level) / f64::from(LEVELS)));
+            // Of equal scores the first is taken, so the least bold come first.
+            let levels = levels
+                .enumerate()
+                .sorted_by_key(|(i, _)| (i + 1).abs_diff(LEVELS as usize / 2))
+                .map(|(_, level)| level);
+            let thresholds = [card.threshold_of(kind)].into_iter().chain(levels).collect_vec();
+            Class { found: vec![BTreeMap::new(); thresholds.len()], thresholds, true_pixels: 0, true_areas: vec![] }
+        };
+        Self { card: card.clone(), classes: (0..card.kinds()).map(class).collect() }
+    }
+
+    pub fn add(&mut self, chances: &Chances, truth: &Mask) -> Result<()> {
+        let kinds = self.classes.len();
+        let by_class = kinds > 1 || (!self.card.classes.is_empty() && truth.is_classified() == Some(true));
+        ensure!(
+            !by_class || (truth.is_classified() != Some(false) && truth.classes().all(|class| class <= kinds as i32)),
+            "the model has the classes 1 to {kinds}, but the true mask has pixels of another or of none"
+        );
+        for (kind, class) in self.classes.iter_mut().enumerate() {
+            let own = if by_class { truth.of_class(kind as i32 + 1) } else { truth.clone().with_class(None) };
+            let pixels = own.foreground();
+            class.true_pixels += u64::from(pixels.area());
+            class.true_areas.extend(regions::measure(&own).iter().map(|region| region.area as f64));
+            class.found.par_iter_mut().zip(&class.thresholds).try_for_each(|(found, &threshold)| {
+                for region in regions::connected(&chances.above(kind, threshold)?, chances.width) {
+                    let (area, totals) = (region.area(), found.entry(region.area()).or_default());
+                    *totals = [totals[0] + u64::from(area), totals[1] + u64::from(pixels.shared_area(&region))];
+                }
+                anyhow::Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// For each class, what gives the best F-beta of all pixels together.
+    pub fn best(&self, beta: f64, areas: Areas) -> Result<Vec<Tuned>> {
+        let tune = |(kind, class): (usize, &Class)| {
+            let smallest = Sample::unweighted(class.true_areas.iter().copied()).quantile(SMALLEST_SHARE);
+            let smallest = smallest.with_context(|| format!("the true masks have no pixel of class {}", kind + 1))?;
+            let own = self.card.min_area_of(kind);
+            let areas = match areas {
+                // Steps of 41% keep it from fitting single regions.
+                Areas::Search => {
+                    [own, 0].into_iter().chain((2..56).map(|i| 2f64.powf(f64::from(i) / 2.0).round() as u32)).collect()
+                }
+                Areas::Percentile => vec![smallest as u32],
+                Areas::Keep => vec![own],
+            };
+            let score = |level: usize, area: u32| {
+                let [found, shared] =
+                    class.found[level].range(area..).fold([0, 0], |sum, (_, own)| [sum[0] + own[0], sum[1] + own[1]]);
+                (1.0 + beta * beta) * shared as f64 / (beta * beta * class.true_pixels as f64 + found as f64)
+            };
+            let all =
+                iproduct!(areas, 0..class.thresholds.len()).map(|(area, level)| (score(level, area), level, area));
+            let (after, level, min_area) =
+                all.reduce(|best, next| if next.0 > best.0 { next } else { best }).context("nothing was tried")?;
+            Ok(Tuned { threshold: class.thresholds[level], min_area, before: score(0, own), after })
+        };
+        self.classes.iter().enumerate().map(tune).collect()
+    }
+}

@@ -1,0 +1,75 @@
+//! An image cell. It stays compressed in Arrow, and is decoded only by what needs its pixels.
+
+use anyhow::{Result, ensure};
+use arrow::array::{Array, ArrayRef, AsArray, Int32Array, LargeBinaryBuilder, StringArray, StructArray};
+use arrow::datatypes::{DataType, Field, Fields, Int32Type};
+use framelake_analysis::image::{Image, Shape, planes};
+use std::sync::{Arc, LazyLock};
+
+static FIELDS: LazyLock<Fields> = LazyLock::new(|| fields(DataType::LargeBinary));
+
+fn fields(data: DataType) -> Fields {
+    let numbers = ["width", "height", "channels", "bit_depth"].map(|name| (name, DataType::Int32));
+    let rest = [("sample_type", DataType::Utf8), ("encoding", DataType::Utf8), ("data", data)];
+    numbers.into_iter().chain(rest).map(|(name, data_type)| Field::new(name, data_type, true)).collect()
+}
+
+pub fn data_type() -> DataType {
+    DataType::Struct(FIELDS.clone())
+}
+
+/// Cells that point into their segment's file. A query never gets them, since one row would hold on to all of it.
+pub fn borrowed_type() -> DataType {
+    DataType::Struct(fields(DataType::BinaryView))
+}
+
+fn sample_type(shape: Shape) -> &'static str {
+    match (shape.signed, shape.bit_depth) {
+        (true, 8) => "int8",
+        (true, 16) => "int16",
+        (_, ..=8) => "uint8",
+        _ => "uint16",
+    }
+}
+
+/// Cells for frames of one shape, each compressed by [`planes::compress`].
+pub fn to_array(shape: Shape, frames: &[Vec<u8>]) -> ArrayRef {
+    let number = |value: u32| Arc::new(Int32Array::from_value(value as i32, frames.len())) as ArrayRef;
+    let text = |value: &str| Arc::new(StringArray::new_repeated(value, frames.len())) as ArrayRef;
+    let mut data = LargeBinaryBuilder::with_capacity(frames.len(), frames.iter().map(Vec::len).sum());
+    data.extend(frames.iter().map(Some));
+    let columns = vec![
+        number(shape.width),
+        number(shape.height),
+        number(shape.channels.into()),
+        number(shape.bit_depth.into()),
+        text(sample_type(shape)),
+        text(planes::ENCODING),
+        Arc::new(data.finish()),
+    ];
+    Arc::new(StructArray::new(FIELDS.clone(), columns, None))
+}
+
+/// A row's shape and compressed data. `array` must have one of this module's types.
+pub fn encoded(array: &dyn Array, row: usize) -> Result<Option<planes::Encoded<'_>>> {
+    if array.is_null(row) {
+        return Ok(None);
+    }
+    let columns = array.as_struct().columns();
+    let number = |column: usize| columns[column].as_primitive::<Int32Type>().value(row);
+    let text = |column: usize| columns[column].as_string::<i32>().value(row);
+    let shape = Shape::new(number(0).try_into()?, number(1).try_into()?, number(2).try_into()?, number(3).try_into()?)?;
+    let shape = Shape { signed: text(4).starts_with("int"), ..shape };
+    ensure!(
+        (text(4), text(5)) == (sample_type(shape), planes::ENCODING),
+        "images of {} in the encoding {} need a newer framelake",
+        text(4),
+        text(5)
+    );
+    let borrowed = columns[6].as_binary_view_opt().map(|data| data.value(row));
+    Ok(Some((shape, borrowed.unwrap_or_else(|| columns[6].as_binary::<i64>().value(row)))))
+}
+
+pub fn get(array: &dyn Array, row: usize) -> Result<Option<Image>> {
+    encoded(array, row)?.map(|(shape, data)| planes::decode(shape, data)).transpose()
+}

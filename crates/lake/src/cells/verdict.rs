@@ -1,0 +1,27 @@
+//! A classifier's cell: the likeliest class with its probability, and the probability of each.
+
+use crate::rows;
+use arrow::datatypes::DataType;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// The fields are optional so that those of a NULL struct are NULL too.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Verdict {
+    class: Option<String>,
+    score: Option<f64>,
+    scores: Option<BTreeMap<String, f64>>,
+}
+
+pub fn data_type() -> DataType {
+    DataType::Struct(rows::fields::<Verdict>())
+}
+
+impl Verdict {
+    /// Of equally likely classes, it takes the first.
+    pub fn new(classes: &[String], scores: &[f32]) -> Self {
+        let all = || classes.iter().cloned().zip(scores.iter().map(|&score| f64::from(score)));
+        let (class, score) = all().reduce(|best, next| if next.1 > best.1 { next } else { best }).unzip();
+        Self { class, score, scores: Some(all().collect()) }
+    }
+}

@@ -1,0 +1,124 @@
+//! What users say of a video, by name: its pellet, which of it to measure, and anything else.
+
+use super::entries::Video;
+use anyhow::{Context, Result, bail, ensure};
+use framelake_analysis::image::thermal::Calibration;
+use framelake_analysis::measure::{Judgement, Roi, frame_ranges};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+pub const PELLET_DIAMETER: &str = "pellet_diameter_mm";
+pub const PELLET_LENGTH: &str = "pellet_length_mm";
+pub const ROI: &str = "roi";
+pub const WINDOW_START: &str = "window_start";
+pub const WINDOW_END: &str = "window_end";
+pub const EXCLUDE: &str = "exclude_frames";
+/// The two kinds of temperature calibration.
+pub const LINEAR: [&str; 2] = ["celsius_per_count", "celsius_at_zero"];
+pub const PLANCK: [&str; 4] = ["planck_r", "planck_b", "planck_f", "planck_o"];
+
+/// The facts that measuring a shot reads. `videos` always has their columns.
+pub const BUILT_IN: [(&str, FactType); 6] = [
+    (PELLET_DIAMETER, FactType::Number),
+    (PELLET_LENGTH, FactType::Number),
+    (ROI, FactType::Text),
+    (WINDOW_START, FactType::Number),
+    (WINDOW_END, FactType::Number),
+    (EXCLUDE, FactType::Text),
+];
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fact {
+    pub name: String,
+    pub value: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FactType {
+    Number,
+    Text,
+}
+
+/// `0441` is a name, and so is a row of digits too long to keep exactly.
+pub fn as_number(text: &str) -> Option<f64> {
+    let digits = text.chars().all(|c| c.is_ascii_digit());
+    let is_name = digits && (text.len() > 15 || (text.len() > 1 && text.starts_with('0')));
+    text.parse().ok().filter(|number: &f64| number.is_finite() && !is_name)
+}
+
+impl Video {
+    pub fn fact(&self, name: &str) -> Option<&str> {
+        self.facts.iter().find(|fact| fact.name == name).map(|fact| fact.value.as_str())
+    }
+
+    pub fn set_fact(&mut self, name: &str, value: Option<String>) {
+        self.facts.retain(|fact| fact.name != name);
+        self.facts.extend(value.map(|value| Fact { name: name.into(), value }));
+        self.facts.sort_by(|a, b| a.name.cmp(&b.name));
+    }
+
+    /// The volume of a cylinder.
+    pub fn pellet_mm3(&self) -> Option<f64> {
+        let [diameter, length] = [PELLET_DIAMETER, PELLET_LENGTH].map(|name| as_number(self.fact(name)?));
+        Some(std::f64::consts::FRAC_PI_4 * diameter?.powi(2) * length?)
+    }
+
+    pub fn judgement(&self) -> Result<Judgement> {
+        let (width, height, last) = (self.width as u32, self.height as u32, self.frames - 1);
+        let in_video = |frame: i64| {
+            ensure!((0..=last).contains(&frame), "the video's frames are 0 to {last}");
+            Ok(frame)
+        };
+        let frame = |text: &str| in_video(text.parse().ok().context("it is not a frame's number")?);
+        let ranges = |text: &str| {
+            let ranges = frame_ranges(text)?;
+            ranges.iter().try_for_each(|range| in_video(*range.end()).map(drop)).map(|()| ranges)
+        };
+        let window = self.read(WINDOW_START, frame)?.unwrap_or(0)..=self.read(WINDOW_END, frame)?.unwrap_or(last);
+        ensure!(!window.is_empty(), "{WINDOW_START} is after {WINDOW_END}");
+        Ok(Judgement {
+            view: self.read(ROI, |text| Roi::parse(text, width, height))?.unwrap_or(Roi { x: 0, y: 0, width, height }),
+            window,
+            excluded: self.read(EXCLUDE, ranges)?.unwrap_or_default(),
+        })
+    }
+
+    pub fn calibration(&self) -> Result<Option<Calibration>> {
+        Ok(match (self.all_or_none(LINEAR)?, self.all_or_none(PLANCK)?) {
+            (Some(_), Some(_)) => bail!("it has both {} and {}: clear one calibration", LINEAR[0], PLANCK[0]),
+            (Some([per_count, _]), _) if per_count <= 0.0 => bail!("{} must be above 0", LINEAR[0]),
+            (_, Some([r, b, ..])) if r.min(b) <= 0.0 => bail!("{} and {} must be above 0", PLANCK[0], PLANCK[1]),
+            (linear, planck) => linear.map(Calibration::Linear).or(planck.map(Calibration::Planck)),
+        })
+    }
+
+    fn all_or_none<const N: usize>(&self, names: [&str; N]) -> Result<Option<[f64; N]>> {
+        let number = |name: &&str| self.read(name, |text| as_number(text).context("it is not a number"));
+        let numbers: Vec<f64> = names.iter().map(number).flatten_ok().try_collect()?;
+        ensure!([0, N].contains(&numbers.len()), "a calibration needs all of {}", names.join(", "));
+        Ok(numbers.try_into().ok())
+    }
+
+    fn read<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+        self.fact(name).map(|text| parse(text).with_context(|| format!("{name} '{text}'"))).transpose()
+    }
+}
+
+/// A column holds numbers if all its values are.
+pub fn types<'a>(videos: impl Iterator<Item = &'a Video>, notes: &mut Vec<String>) -> BTreeMap<String, FactType> {
+    let own = videos.flat_map(|video| &video.facts).filter(|fact| BUILT_IN.iter().all(|(name, _)| *name != fact.name));
+    let mut types = BTreeMap::new();
+    for (name, facts) in own.into_group_map_by(|fact| &fact.name).into_iter().sorted_by_key(|(name, _)| *name) {
+        let (numbers, texts): (Vec<_>, Vec<_>) = facts.into_iter().partition(|fact| as_number(&fact.value).is_some());
+        if let Some(text) = texts.first().filter(|_| numbers.len() >= texts.len()) {
+            notes.push(format!(
+                "the column {name} holds text, and sorts as text, since '{}' is not a number",
+                text.value
+            ));
+        }
+        types.insert(name.clone(), if texts.is_empty() { FactType::Number } else { FactType::Text });
+    }
+    types
+}

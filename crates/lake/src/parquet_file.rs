@@ -1,0 +1,64 @@
+//! Whole Parquet files in memory. None of the lake's is larger than a segment.
+
+use super::{FileRef, Store};
+use anyhow::{Context, Result, ensure};
+use arrow::array::RecordBatch;
+use bytes::Bytes;
+use framelake_analysis::profile::{Stage, timed};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::basic::{Compression, ZstdLevel};
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+
+/// A file of this size is checked and parsed in less time than a thread takes to start.
+const QUICK_BYTES: i64 = 32 << 10;
+
+/// The index says where every row is, so statistics would only take room.
+pub fn properties() -> WriterPropertiesBuilder {
+    WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_statistics_enabled(EnabledStatistics::None)
+        .set_offset_index_disabled(true)
+        .set_dictionary_enabled(false)
+}
+
+pub fn write(batch: &RecordBatch, properties: WriterPropertiesBuilder) -> Result<Bytes> {
+    // A segment's file is a little larger than its frames, and would be copied each time that it grew.
+    let file = Vec::with_capacity(batch.get_array_memory_size() * 17 / 16);
+    let mut writer = ArrowWriter::try_new(file, batch.schema(), Some(properties.build()))?;
+    writer.write(batch)?;
+    Ok(writer.into_inner()?.into())
+}
+
+/// The rows of `bytes` that `file` stands for.
+pub fn parse(bytes: Bytes, file: &FileRef) -> Result<RecordBatch> {
+    parse_with(bytes, file, ArrowReaderOptions::new())
+}
+
+pub fn parse_with(bytes: Bytes, file: &FileRef, options: ArrowReaderOptions) -> Result<RecordBatch> {
+    let parse = || -> Result<RecordBatch> {
+        let (first, rows) = (usize::try_from(file.first_row)?, usize::try_from(file.rows)?);
+        let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes, options)?;
+        let batch = builder
+            .with_offset(first)
+            .with_limit(rows)
+            .with_batch_size(rows)
+            .build()?
+            .next()
+            .context("it has no rows")??;
+        ensure!(batch.num_rows() == rows, "it has {} of {rows} rows", batch.num_rows());
+        Ok(batch)
+    };
+    timed(Stage::Checking, parse).with_context(|| format!("{} is damaged", file.path))
+}
+
+/// All rows, if there are any.
+pub fn parse_all(bytes: Bytes) -> Result<Option<RecordBatch>> {
+    Ok(ParquetRecordBatchReaderBuilder::try_new(bytes)?.with_batch_size(usize::MAX).build()?.next().transpose()?)
+}
+
+pub async fn read(store: &Store, file: &FileRef) -> Result<RecordBatch> {
+    let fetched = store.fetch(file).await?;
+    let parse = move || parse(fetched.checked()?, &fetched.file);
+    if file.size <= QUICK_BYTES { parse() } else { tokio::task::spawn_blocking(parse).await? }
+}

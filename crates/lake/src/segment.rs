@@ -1,0 +1,77 @@
+//! A segment: consecutive frames of one video, written once. Its stamps are in a file of their own.
+
+use super::cells::image;
+use super::entries::Segment;
+use super::{Fetched, Store, Writer, parquet_file, rows};
+use anyhow::Result;
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{Field, Schema};
+use bytes::Bytes;
+use framelake_analysis::image::Shape;
+use framelake_formats::film::Stamp;
+use parquet::arrow::arrow_reader::ArrowReaderOptions;
+use parquet::basic::Compression;
+
+/// A segment is the unit of work and of memory, so it is bounded in decoded bytes.
+const MAX_BYTES: usize = 32 << 20;
+const MAX_FRAMES: usize = 1024;
+
+pub fn frames_per_segment(shape: Shape) -> usize {
+    (MAX_BYTES / shape.bytes()).clamp(1, MAX_FRAMES)
+}
+
+/// The hash of one frame's shape and uncompressed planes.
+pub fn frame_hash(shape: Shape, planes: &[u8]) -> blake3::Hash {
+    let bits = u32::from(shape.bit_depth) | u32::from(shape.signed) << 8;
+    let numbers = [shape.width, shape.height, shape.channels.into(), bits];
+    blake3::Hasher::new().update(&numbers.map(u32::to_le_bytes).concat()).update(planes).finalize()
+}
+
+/// A segment's two files, ready to be stored.
+pub struct Encoded {
+    first_frame: i64,
+    frames: usize,
+    id: String,
+    pixels: Bytes,
+    stamps: Bytes,
+}
+
+impl Encoded {
+    pub fn new(
+        first_frame: i64,
+        shape: Shape,
+        frames: &[Vec<u8>],
+        hashes: &[blake3::Hash],
+        stamps: &[Stamp],
+    ) -> Result<Self> {
+        let images = RecordBatch::try_from_iter_with_nullable([("image", image::to_array(shape, frames), true)])?;
+        // Frames are compressed already. Small pages let other readers take a few at a time.
+        let properties = parquet_file::properties().set_compression(Compression::UNCOMPRESSED).set_write_batch_size(1);
+        Ok(Self {
+            first_frame,
+            frames: frames.len(),
+            id: super::hash(&hashes.iter().flat_map(|hash| *hash.as_bytes()).collect::<Vec<u8>>()),
+            pixels: parquet_file::write(&images, properties)?,
+            stamps: parquet_file::write(&rows::to_batch(stamps)?, parquet_file::properties())?,
+        })
+    }
+
+    pub async fn store(self, writer: &Writer, video: &str) -> Result<Segment> {
+        let (pixels, stamps) = futures::try_join!(
+            writer.put("segments", ".parquet", self.pixels, self.frames),
+            writer.put("stamps", ".parquet", self.stamps, self.frames)
+        )?;
+        Ok(Segment { video: video.into(), first_frame: self.first_frame, id: self.id, pixels, stamps })
+    }
+}
+
+/// As [`image::borrowed_type`], with no copy of the file's bytes.
+pub fn images(pixels: &Fetched) -> Result<ArrayRef> {
+    let schema = Schema::new(vec![Field::new("image", image::borrowed_type(), true)]);
+    let options = ArrowReaderOptions::new().with_schema(schema.into());
+    Ok(parquet_file::parse_with(pixels.checked()?, &pixels.file, options)?.column(0).clone())
+}
+
+pub async fn read_stamps(store: &Store, segment: &Segment) -> Result<Vec<Stamp>> {
+    rows::from_batch(&parquet_file::read(store, &segment.stamps).await?)
+}

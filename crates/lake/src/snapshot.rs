@@ -1,0 +1,139 @@
+//! One version of a lake, which never changes. Each table of the index is read when first needed.
+
+use super::entries::{Model, Place, Removed, Run, Segment, Sidecar, Video};
+use super::{Column, Entry, FileRef, Manifest, Store, index};
+use anyhow::{Context, Result, ensure};
+use framelake_analysis::words::suggestion;
+use itertools::Itertools;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use tokio::sync::OnceCell;
+
+type Table<T> = BTreeMap<<T as Entry>::Key, T>;
+
+#[derive(Debug)]
+pub struct Snapshot {
+    pub store: Arc<Store>,
+    pub manifest: Manifest,
+    videos: OnceCell<Table<Video>>,
+    segments: OnceCell<Table<Segment>>,
+    models: OnceCell<Table<Model>>,
+    runs: OnceCell<Table<Run>>,
+    /// Each column's sidecars, and its corrections.
+    sidecars: BTreeMap<String, [OnceCell<Table<Sidecar>>; 2]>,
+}
+
+impl Snapshot {
+    pub fn new(store: Arc<Store>, manifest: Manifest) -> Arc<Self> {
+        let sidecars = manifest.columns.keys().map(|name| (name.clone(), Default::default())).collect();
+        Arc::new(Self {
+            store,
+            manifest,
+            videos: OnceCell::new(),
+            segments: OnceCell::new(),
+            models: OnceCell::new(),
+            runs: OnceCell::new(),
+            sidecars,
+        })
+    }
+
+    /// The newest version, which is version 0 if there is no lake yet.
+    pub async fn latest(store: Arc<Store>) -> Result<Arc<Self>> {
+        let manifest = Manifest::latest(&store).await?;
+        if manifest.version > 0 {
+            // It is set already if this store has been read before.
+            let _ = store.lake_id.set(manifest.lake_id.clone());
+        }
+        Ok(Self::new(store, manifest))
+    }
+
+    /// An earlier version, or this one. It has today's floor, since that says what is still there.
+    pub async fn at(&self, version: i64) -> Result<Arc<Self>> {
+        self.check_exists()?;
+        self.manifest.check_kept(version)?;
+        let then = Manifest::existing(&self.store, version).await?;
+        Ok(Self::new(self.store.clone(), Manifest { floor: self.manifest.floor, ..then }))
+    }
+
+    /// Those of `sidecars`, made for the segments of `then`, whose segments this version still has.
+    pub async fn still_fitting<'a>(
+        &self,
+        then: &Self,
+        sidecars: impl IntoIterator<Item = &'a Sidecar>,
+    ) -> Result<Vec<Sidecar>> {
+        let (before, now) = (then.segments().await?, self.segments().await?);
+        let fits = |place: Place| now.get(&place).zip(before.get(&place)).is_some_and(|(a, b)| a.id == b.id);
+        Ok(sidecars.into_iter().filter(|sidecar| fits(sidecar.key())).cloned().collect())
+    }
+
+    pub fn check_exists(&self) -> Result<()> {
+        ensure!(
+            self.manifest.version > 0,
+            "there is no lake at {}: `framelake ingest` creates one, and --lake names another",
+            self.store.location()
+        );
+        Ok(())
+    }
+
+    async fn table<'a, T: Entry>(&self, cell: &'a OnceCell<Table<T>>, parts: &[FileRef]) -> Result<&'a Table<T>> {
+        cell.get_or_try_init(|| index::read(&self.store, parts)).await
+    }
+
+    pub async fn videos(&self) -> Result<&BTreeMap<String, Video>> {
+        self.table(&self.videos, &self.manifest.videos).await
+    }
+
+    pub async fn video(&self, name: &str) -> Result<&Video> {
+        let (version, videos) = (self.manifest.version, self.videos().await?);
+        let hint = || suggestion(name, videos.keys());
+        videos.get(name).with_context(|| format!("version {version} of the lake has no video '{name}'{}", hint()))
+    }
+
+    pub async fn segments(&self) -> Result<&BTreeMap<Place, Segment>> {
+        self.table(&self.segments, &self.manifest.segments).await
+    }
+
+    /// Every version of every model.
+    pub async fn models(&self) -> Result<&BTreeMap<(String, i64), Model>> {
+        self.table(&self.models, &self.manifest.models).await
+    }
+
+    /// The newest version of each model, by name.
+    pub async fn current_models(&self) -> Result<BTreeMap<String, Model>> {
+        let mut current = BTreeMap::new();
+        for model in self.models().await?.values() {
+            current.insert(model.name.clone(), model.clone());
+        }
+        Ok(current)
+    }
+
+    pub async fn runs(&self) -> Result<&BTreeMap<i64, Run>> {
+        self.table(&self.runs, &self.manifest.runs).await
+    }
+
+    pub async fn removed(&self) -> Result<BTreeMap<String, Removed>> {
+        index::read(&self.store, &self.manifest.removed).await
+    }
+
+    pub fn column(&self, name: &str) -> Result<&Column> {
+        self.manifest.columns.get(name).with_context(|| match self.manifest.columns.keys().join(", ") {
+            names if names.is_empty() => {
+                format!("the lake has no column '{name}' yet: make it with `framelake label` or `framelake import`")
+            }
+            names => format!(
+                "the lake has no column '{name}'; it has: {names}{}",
+                suggestion(name, self.manifest.columns.keys())
+            ),
+        })
+    }
+
+    pub async fn sidecars(&self, column: &str) -> Result<&BTreeMap<Place, Sidecar>> {
+        let parts = &self.column(column)?.sidecars;
+        self.table(&self.sidecars[column][0], parts).await
+    }
+
+    pub async fn corrections(&self, column: &str) -> Result<&BTreeMap<Place, Sidecar>> {
+        let parts = &self.column(column)?.corrections;
+        self.table(&self.sidecars[column][1], parts).await
+    }
+}

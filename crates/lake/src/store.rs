@@ -1,0 +1,265 @@
+//! A lake's folder or bucket. What a version lists is only ever created, whole, and never replaced.
+
+use super::folder::{create_folder_synced, create_synced};
+use super::{bucket, pack};
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use framelake_analysis::profile::{Stage, timed};
+use futures::{StreamExt, TryStreamExt};
+use object_store::client::HttpError;
+use object_store::local::LocalFileSystem;
+use object_store::path::Path as Key;
+use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::OnceCell;
+use tokio::time::{Instant, sleep};
+use url::Url;
+
+/// How often a request is sent when its connection breaks.
+const ATTEMPTS: u32 = 5;
+const SILENCE_WORTH_A_WARNING: Duration = Duration::from_secs(10);
+
+/// Some rows of a stored file, or all of a file that has no rows.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileRef {
+    /// Relative to the lake.
+    pub path: String,
+    pub size: i64,
+    pub hash: String,
+    pub first_row: i64,
+    pub rows: i64,
+}
+
+impl FileRef {
+    pub fn new(path: String, bytes: &[u8], rows: usize) -> Self {
+        Self { path, size: bytes.len() as i64, hash: super::hash(bytes), first_row: 0, rows: rows as i64 }
+    }
+}
+
+/// A file that has arrived, and whose check is still to be done.
+pub struct Fetched {
+    pub file: FileRef,
+    bytes: Bytes,
+}
+
+impl Fetched {
+    pub fn checked(&self) -> Result<Bytes> {
+        let hash = timed(Stage::Checking, || super::hash(&self.bytes));
+        ensure!(hash == self.file.hash, "{} is damaged: it does not match its hash", self.file.path);
+        Ok(self.bytes.clone())
+    }
+}
+
+/// The store could not be reached or written. Unlike damage to a file, that may pass.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action} {path} in the lake {lake}")]
+pub struct StoreFailure {
+    action: &'static str,
+    path: String,
+    lake: String,
+}
+
+#[derive(Debug)]
+pub struct Store {
+    location: String,
+    objects: Arc<dyn ObjectStore>,
+    folder: Option<PathBuf>,
+    patience: Duration,
+    pub(super) lake_id: OnceCell<String>,
+    pub(super) packs: pack::Decoded,
+}
+
+impl Store {
+    /// Opens a folder or `s3://bucket/prefix`. A missing folder is made only if `create` is set.
+    /// Otherwise it reads as a lake that does not exist yet, which nothing may write to.
+    pub fn open(location: &str, create: bool, patience: Duration) -> Result<Arc<Self>> {
+        if let Some(objects) = bucket::open(location, patience)? {
+            return Ok(Self::over(location, objects, patience));
+        }
+        let folder = match Url::parse(location) {
+            Ok(url) if url.scheme() == "file" => {
+                url.to_file_path().ok().with_context(|| format!("{location} is not a local path"))?
+            }
+            _ if location.contains("://") => bail!("the lake {location} is neither a folder nor s3://bucket/prefix"),
+            _ => PathBuf::from(location),
+        };
+        let open = || -> Result<Arc<Self>> {
+            ensure!(!folder.is_file(), "it is a file, but a lake is a folder");
+            if create {
+                std::fs::create_dir_all(&folder)?;
+            } else if !folder.try_exists()? {
+                return Ok(Self::over(location, Arc::new(object_store::memory::InMemory::new()), patience));
+            }
+            Ok(Self::new(location, Arc::new(LocalFileSystem::new_with_prefix(&folder)?), Some(folder), patience))
+        };
+        open().with_context(|| format!("cannot open the lake {location}"))
+    }
+
+    pub fn over(location: &str, objects: Arc<dyn ObjectStore>, patience: Duration) -> Arc<Self> {
+        Self::new(location, objects, None, patience)
+    }
+
+    fn new(location: &str, objects: Arc<dyn ObjectStore>, folder: Option<PathBuf>, patience: Duration) -> Arc<Self> {
+        let (location, lake_id, packs) = (location.into(), OnceCell::new(), pack::decoded());
+        Arc::new(Self { location, objects, folder, patience, lake_id, packs })
+    }
+
+    pub fn location(&self) -> &str {
+        &self.location
+    }
+
+    /// A bucket needs many to hide its latency. In a folder, each takes a thread, with a heap of its own.
+    pub(super) fn small_reads_at_once(&self) -> usize {
+        if self.folder.is_some() { 4 } else { 64 }
+    }
+
+    fn failure(&self, action: &'static str, path: &str) -> StoreFailure {
+        StoreFailure { action, path: path.into(), lake: self.location.clone() }
+    }
+
+    /// `object_store` itself tries again when a store is down or busy, but not when a reply is
+    /// lost to a request that may have changed something. All of ours can be sent twice.
+    async fn request<T, F>(&self, action: &'static str, path: &str, send: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = object_store::Result<T>>,
+    {
+        let attempts = async {
+            let (started, mut attempt) = (Instant::now(), 1);
+            loop {
+                match send().await {
+                    Err(error) if is_in_transit(&error) && attempt < ATTEMPTS && started.elapsed() < self.patience => {
+                        sleep(Duration::from_millis(50 << attempt)).await;
+                        attempt += 1;
+                    }
+                    outcome => return outcome,
+                }
+            }
+        };
+        let warn = async {
+            sleep(SILENCE_WORTH_A_WARNING).await;
+            tracing::warn!("still waiting to {action} {path} in the lake {}", self.location);
+            std::future::pending().await
+        };
+        let outcome = tokio::select! { biased; outcome = attempts => outcome, never = warn => never };
+        outcome.map_err(bucket::redact).with_context(|| self.failure(action, path))
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Option<Bytes>> {
+        let key = &Key::parse(path)?;
+        let get = || async { self.objects.get(key).await?.bytes().await };
+        self.request("read", path, || async { if_found(get().await) }).await
+    }
+
+    /// The whole file, checked against its hash.
+    pub async fn read(&self, file: &FileRef) -> Result<Bytes> {
+        let fetched = self.fetch(file).await?;
+        tokio::task::spawn_blocking(move || fetched.checked()).await?
+    }
+
+    pub async fn fetch(&self, file: &FileRef) -> Result<Fetched> {
+        let bytes = self.get(&file.path).await?.with_context(|| format!("{} is missing from the lake", file.path))?;
+        Ok(Fetched { file: file.clone(), bytes })
+    }
+
+    /// Creates the file if it is absent. False means that it is there, though perhaps from this
+    /// very call, if a reply was lost.
+    pub async fn create(&self, path: &str, bytes: Bytes) -> Result<bool> {
+        let key = &Key::parse(path)?;
+        if let Some(folder) = &self.folder {
+            let file = folder.join(key.as_ref());
+            let created = tokio::task::spawn_blocking(move || create_synced(&file, &bytes)).await?;
+            return created.with_context(|| self.failure("write", path));
+        }
+        // S3 also turns a write away while another is under way, and that one may yet fail.
+        for attempt in 1..=ATTEMPTS {
+            if self.put_if_absent(key, &bytes).await? {
+                return Ok(true);
+            }
+            if self.request("read", path, || async { if_found(self.objects.head(key).await) }).await?.is_some() {
+                return Ok(false);
+            }
+            sleep(Duration::from_millis(50 << attempt)).await;
+        }
+        Err(anyhow::anyhow!("the store says that it exists, but cannot show it").context(self.failure("write", path)))
+    }
+
+    async fn put_if_absent(&self, key: &Key, bytes: &Bytes) -> Result<bool> {
+        let put = || async {
+            match self.objects.put_opts(key, bytes.clone().into(), PutMode::Create.into()).await {
+                Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+                outcome => outcome.map(|_| true),
+            }
+        };
+        self.request("write", key.as_ref(), put).await
+    }
+
+    /// Creates a file that only has to exist, and not past a power cut. It says whether this very call did.
+    pub async fn mark(&self, path: &str) -> Result<bool> {
+        let key = Key::parse(path)?;
+        let Some(folder) = &self.folder else {
+            let token = Bytes::from(uuid::Uuid::new_v4().to_string());
+            return Ok(self.put_if_absent(&key, &token).await? || self.get(path).await? == Some(token));
+        };
+        let file = folder.join(key.as_ref());
+        match create_folder_synced(file.parent().unwrap_or(folder)).and_then(|()| File::create_new(&file)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            outcome => outcome.map(|_| true).with_context(|| self.failure("write", path)),
+        }
+    }
+
+    /// Gives such a file the present time.
+    pub(super) async fn touch(&self, path: &str) -> Result<()> {
+        let key = &Key::parse(path)?;
+        self.request("write", path, || self.objects.put(key, Bytes::new().into())).await.map(drop)
+    }
+
+    /// The files and folders directly in `folder`.
+    pub async fn list(&self, folder: &str) -> Result<ListResult> {
+        let key = &Key::parse(folder)?;
+        self.request("list", folder, || self.objects.list_with_delimiter(Some(key))).await
+    }
+
+    /// Every file below `folder`.
+    pub(super) async fn list_all(&self, folder: &str) -> Result<Vec<ObjectMeta>> {
+        let key = &Key::parse(folder)?;
+        self.request("list", folder, || self.objects.list(Some(key)).try_collect()).await
+    }
+
+    /// Files that are gone already are no error.
+    pub(super) async fn delete(&self, paths: &[String]) -> Result<()> {
+        for paths in paths.chunks(1000) {
+            let keys = &paths.iter().map(Key::parse).collect::<Result<Vec<_>, _>>()?;
+            let delete = || {
+                let deleted = self.objects.delete_stream(futures::stream::iter(keys.clone()).map(Ok).boxed());
+                deleted.map(|outcome| if_found(outcome).map(drop)).try_collect::<()>()
+            };
+            self.request("delete", &paths[0], delete).await?;
+        }
+        Ok(())
+    }
+
+    /// Removes the local folders that deleting `path` has emptied, but for the topmost, in which
+    /// others may be about to write.
+    pub(super) fn remove_emptied_folders(&self, path: &str) {
+        let Some(root) = &self.folder else { return };
+        let mut folders = Path::new(path).ancestors().skip(1).filter(|folder| folder.components().count() > 1);
+        // It fails at the first that is not empty.
+        let _ = folders.try_for_each(|folder| std::fs::remove_dir(root.join(folder)));
+    }
+}
+
+fn if_found<T>(outcome: object_store::Result<T>) -> object_store::Result<Option<T>> {
+    match outcome {
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+fn is_in_transit(error: &(dyn std::error::Error + 'static)) -> bool {
+    error.is::<HttpError>() || error.source().is_some_and(is_in_transit)
+}
