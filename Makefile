@@ -34,7 +34,7 @@ wheel: $(VENV)/demo.done
 	$(VENV)/bin/pip install --quiet maturin
 	$(VENV)/bin/maturin build --release --out "$(TARGET)/wheels"
 
-test: build $(VENV)/test.done
+test: build $(VENV)/test.done $(VENV)/gpu-wheels.done
 	cargo test --locked --workspace
 	FRAMELAKE_BINARY="$(FRAMELAKE)" $(VENV)/bin/pytest
 
@@ -131,3 +131,11 @@ $(VENV)/demo.done: requirements.txt
 $(VENV)/test.done: tests/requirements.txt jobs/train/pyproject.toml $(VENV)/demo.done
 	$(VENV)/bin/pip install --quiet -r $<
 	touch $@
+
+# Tests run these builds of the CUDA provider over mock libraries, which need the runtime's headers.
+# Where pip has none for the machine, those tests are skipped.
+$(VENV)/gpu-wheels.done: $(VENV)/demo.done
+	rm -rf $(VENV)/gpu-wheels
+	-for wheel in onnxruntime-gpu==1.32.0 onnxruntime-gpu==1.28.0 nvidia-cuda-runtime==13.*; do \
+	    $(VENV)/bin/pip install --quiet --no-deps --target "$(VENV)/gpu-wheels/$${wheel%.*}" "$$wheel" || exit; \
+	done && touch $@

@@ -22,12 +22,12 @@ pub async fn run(global: &Global) -> Result<()> {
     check("GPU", Ok(if device::gpu_is_present() { "present" } else { "none found" }.into()))?;
     if library().is_ok() {
         for device in [Device::Cpu, Device::Cuda, Device::Tensorrt] {
-            check(
-                &device.to_string(),
-                Ok(device
-                    .try_out()
-                    .map_or_else(|error| format!("not usable: {}", error.root_cause()), |()| "works".into())),
-            )?;
+            let verdict = match device.try_out() {
+                Ok(gpus) if gpus.is_empty() => "works".into(),
+                Ok(gpus) => format!("works on {gpus}"),
+                Err(error) => format!("not usable: {}", describe(&error)),
+            };
+            check(&device.to_string(), Ok(verdict))?;
         }
         check(
             &format!("--device {}", global.device),

@@ -34,6 +34,12 @@ impl Label {
             run.seconds,
             run.frames_computed as f64 / run.seconds
         ))?;
+        if let Some((plan, frames)) = run.plan.zip(run.frames_checked) {
+            let agreement = run
+                .agreement
+                .map_or("which had nothing in them".into(), |share| format!("with an agreement of {share:.4}"));
+            console::print(format!("plan: {plan}, checked on {frames} frame(s), {agreement}"))?;
+        }
         if self.profile {
             profile::print(&profile, run.frames_computed)?;
         }

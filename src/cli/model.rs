@@ -2,11 +2,13 @@ use super::{Global, console, output};
 use crate::engine::Engine;
 use crate::engine::sample::Sampled;
 use crate::model::{self, builtin};
+use crate::transfer::Staged;
 use anyhow::{Context, Result, ensure};
-use framelake_analysis::image::planes::Encoded;
+use clap::ValueEnum;
 use framelake_infer::comparison::{Comparison, SAME_OBJECT_IOU, Side, compare};
-use framelake_infer::{Bundle, Signature, Training, calibrate, device, library};
+use framelake_infer::{Bundle, Input, Rewrite, Signature, Training, calibrate, device, library};
 use itertools::Itertools;
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use tokio::task::block_in_place;
@@ -27,6 +29,22 @@ pub enum Model {
     Calibrate(Trial),
     /// Measure a card's fp16, int8 or skip_empty against the plain model, on the lake's frames
     Compare(Trial),
+    /// Write a card's graph with the rewrites of a GPU's fp16 plans, but in float32, and count them
+    #[command(hide = true)]
+    Optimise(Optimise),
+}
+
+#[derive(clap::Args)]
+pub struct Optimise {
+    card: PathBuf,
+    /// The ONNX file to write
+    output: PathBuf,
+    /// The dimensions of the graph's input
+    #[arg(long, required = true, value_delimiter = ',')]
+    dims: Vec<usize>,
+    /// Apply only these rewrites
+    #[arg(long, value_enum, value_delimiter = ',')]
+    only: Vec<Rewrite>,
 }
 
 #[derive(clap::Args)]
@@ -54,6 +72,7 @@ impl Model {
             }
             Self::Calibrate(trial) => trial.calibrate(global).await,
             Self::Compare(trial) => trial.compare(global).await,
+            Self::Optimise(command) => command.run(),
         }
     }
 }
@@ -66,8 +85,21 @@ pub fn check(card: &Path) -> Result<(Bundle, Vec<Signature>)> {
     Ok((bundle, signatures))
 }
 
-fn encoded(sample: &[Sampled]) -> Vec<Encoded<'_>> {
-    sample.iter().map(|frame| (frame.shape, &frame.data[..])).collect()
+fn inputs(sample: &[Sampled]) -> Vec<Input> {
+    sample.iter().map(|frame| frame.input.clone()).collect()
+}
+
+impl Optimise {
+    fn run(self) -> Result<()> {
+        let (bundle, _) = check(&self.card)?;
+        let rewrites = if self.only.is_empty() { Rewrite::value_variants() } else { &self.only };
+        let (graph, replaced) = bundle.optimised(&[self.dims], rewrites)?;
+        let staged = Staged::create(&self.output)?;
+        staged.file().write_all(&graph)?;
+        staged.finish()?;
+        let names = rewrites.iter().filter_map(|rewrite| rewrite.to_possible_value());
+        console::print(names.zip(replaced).map(|(name, count)| format!("{}: {count}", name.get_name())).join("\n"))
+    }
 }
 
 impl Trial {
@@ -83,9 +115,12 @@ impl Trial {
             bundle.card.is_direct() && !signatures[0].is_coarse,
             "{card}: [int8] applies only to a segmenter with none of the other steps"
         );
-        ensure!(bundle.card.int8.is_none() && !bundle.card.fp16, "{card}: it has [int8] or `fp16`: remove that first");
+        ensure!(
+            bundle.card.int8.is_none() && bundle.card.fp16 != Some(true),
+            "{card}: it has [int8] or `fp16`: remove that first"
+        );
         let sample = self.sample(global, 0).await?;
-        let ranges = block_in_place(|| calibrate(&bundle, signatures[0], &encoded(&sample)));
+        let ranges = block_in_place(|| calibrate(&bundle, signatures[0], &inputs(&sample)));
         let ranges = toml::to_string(&ranges.with_context(|| card.to_string())?)?;
         let legend = format!("# The lowest and highest of each layer's input and result, in {} frames.", sample.len());
         console::print(format!("\n[int8]\n{legend}\n{}", ranges.trim_end()))
@@ -93,9 +128,9 @@ impl Trial {
 
     async fn compare(&self, global: &Global) -> Result<()> {
         let ((bundle, signatures), card) = (check(&self.card)?, self.card.display());
-        ensure!(bundle.card != bundle.card.plain(), "{card}: it has no `fp16`, [int8] or `skip_empty` to measure");
+        ensure!(bundle.card.has_shortcuts(), "{card}: it has no `fp16`, [int8] or `skip_empty` to measure");
         let (sample, device) = (self.sample(global, 1).await?, device::current()?);
-        let comparison = block_in_place(|| compare(&bundle, signatures[0], device, &encoded(&sample)));
+        let comparison = block_in_place(|| compare(&bundle, &signatures, &inputs(&sample)));
         let Comparison { plain, changed, shared_area, shared_regions, ious } =
             comparison.with_context(|| card.to_string())?;
         let row = |name: &str, side: &Side| {

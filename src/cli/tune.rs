@@ -5,7 +5,7 @@ use crate::transfer::Staged;
 use anyhow::{Context, Result, ensure};
 use framelake_formats::extension;
 use framelake_infer::tuning::{Areas, Tuned};
-use framelake_infer::{Each, Ensemble, Task, device};
+use framelake_infer::{Bundle, Each, Pipeline, Runner, Task, Workload};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use toml::{Table, Value};
@@ -38,15 +38,14 @@ impl Tune {
         let (card, name) = (&bundle.card, self.card.display());
         ensure!(card.task == Task::Segment, "{name}: only a segmenter is tuned");
         ensure!(
-            *card == card.plain(),
+            !card.has_shortcuts(),
             "{name}: tune it without `fp16`, [int8] or `skip_empty`, and add that afterwards"
         );
-        let (engine, ensemble) = (
-            Engine::new(global.snapshot().await?, None).await?,
-            Ensemble::load(&bundle, &signatures, device::current()?)?,
-        );
+        let engine = Engine::new(global.snapshot().await?, None).await?;
+        let pipeline = Pipeline::load(&Bundle { card: card.plain(), ..bundle.clone() }, &signatures)?;
+        let runner = Runner::new(pipeline, Workload::default(), None);
         let (tuning, frames) =
-            engine.tune(&ensemble, &self.truth, self.predicate.as_deref(), &console::progress(true)).await?;
+            engine.tune(&runner, &self.truth, self.predicate.as_deref(), &console::progress(true)).await?;
         let tuned = tuning.best(self.beta, self.min_area)?;
 
         let mut keys: Table = std::fs::read_to_string(&self.card)?.parse()?;

@@ -3,9 +3,10 @@
 use super::expression::Expression;
 use super::plan::{self, Plan};
 use super::receipts::LabelTable;
+use super::retraction::{self, Restart};
 use super::work::{Job, LabelTask, Receipt, Unit};
 use super::{Engine, change, remote};
-use crate::functions::Models;
+use crate::functions::{Models, PlansLeft};
 use crate::tables::slice;
 use anyhow::{Context, Result, bail, ensure};
 use datafusion::physical_plan::common::collect;
@@ -104,22 +105,46 @@ impl Engine {
 
     /// `progress` counts the frames that are not already committed.
     pub async fn label(&self, prepared: Prepared<'_>, progress: &ProgressBar) -> Result<Outcome> {
-        let label = async |writer: &Writer| self.label_with(writer, prepared, progress).await;
-        Writer::run(&self.snapshot, plan::RUN_KIND, label).await
+        let mut plans_left = PlansLeft::new();
+        loop {
+            let label = async |writer: &Writer| self.label_with(writer, &prepared, &plans_left, progress).await;
+            let outcome = Writer::run(&self.snapshot, plan::RUN_KIND, label).await;
+            let Some(restart) = outcome.as_ref().err().and_then(|error| error.downcast_ref::<Restart>()) else {
+                return outcome;
+            };
+            tracing::warn!("{restart}");
+            plans_left.extend(restart.plans_left.clone());
+            progress.reset();
+        }
     }
 
-    async fn label_with(&self, writer: &Writer, prepared: Prepared<'_>, progress: &ProgressBar) -> Result<Outcome> {
+    async fn label_with(
+        &self,
+        writer: &Writer,
+        prepared: &Prepared<'_>,
+        plans_left: &PlansLeft,
+        progress: &ProgressBar,
+    ) -> Result<Outcome> {
         let (started, started_at, snapshot) = (Instant::now(), entries::now(), &self.snapshot);
-        let Prepared { request, definition, column, replaces, mut plan, .. } = prepared;
+        let Prepared { request, definition, column, replaces, .. } = prepared;
+        let mut plan = prepared.plan.clone();
         if self.cluster.is_none() && !definition.models.is_empty() && !plan.units.is_empty() {
             // Before any segment is marked as begun.
             device::current()?;
         }
         plan.adopt_unfinished(snapshot).await?;
-        let receipts = self.compute(writer, &definition, &plan.units, progress).await;
+        let mut models = Models::clone(&self.inference.models);
+        models.by_name.retain(|name, _| definition.models.contains_key(name));
+        models.job_id = writer.run_id().into();
+        models.workload.frames = plan.frames_by_size(snapshot).await?;
+        models.plans_left = plans_left.clone();
+        let receipts = self.compute(writer, definition, models, &plan.units, progress).await;
         let place = if self.cluster.is_some() { "the cluster's job" } else { "the run" };
         let stopped = || format!("{place} stopped with nothing committed, and labelling again reuses what it finished");
-        let receipts = receipts.with_context(stopped)?;
+        let receipts = match receipts {
+            Ok(receipts) => receipts,
+            Err(error) => return Err(retraction::resolve(writer, error, stopped).await),
+        };
 
         let first_error = receipts.iter().find_map(|receipt| receipt.first_error.clone());
         let all_failed = receipts.iter().all(|receipt| receipt.sidecar.labelled == 0);
@@ -132,10 +157,10 @@ impl Engine {
             run_id: writer.run_id().into(),
             started_at,
             seconds: started.elapsed().as_secs_f64(),
-            ..self.record(request, &definition, &plan, &receipts)
+            ..self.record(request, definition, &plan, &receipts)
         };
         let draft = async |latest: &Snapshot| {
-            let (column, added) = change::rebase(snapshot, latest, request.column, &column, &sidecars).await?;
+            let (column, added) = change::rebase(snapshot, latest, request.column, column, &sidecars).await?;
             run.version = latest.manifest.version + 1;
             Ok(Draft {
                 change: format!("label {} = {}", request.column, request.expression),
@@ -153,11 +178,10 @@ impl Engine {
         &self,
         writer: &Writer,
         definition: &Definition,
+        models: Models,
         units: &[Unit],
         progress: &ProgressBar,
     ) -> Result<Vec<Receipt>> {
-        let mut models = Models::clone(&self.inference.models);
-        models.by_name.retain(|name, _| definition.models.contains_key(name));
         let job = Job {
             manifest: self.snapshot.manifest.clone(),
             definition: definition.clone(),
@@ -225,7 +249,16 @@ impl Engine {
             |names: &mut dyn Iterator<Item = &String>| Some(names.unique().join(", ")).filter(|list| !list.is_empty());
         let computed = |receipt: &Receipt| receipt.sidecar.labelled - receipt.frames_reused;
         let workers = receipts.iter().filter(|receipt| computed(receipt) + receipt.sidecar.failed > 0);
+        // A process's reports are running totals, so those with the most checks are its last.
+        let checked = |receipt: &Receipt| receipt.reports.iter().map(|report| report.frames_checked).sum::<i64>();
+        let last =
+            receipts.iter().into_grouping_map_by(|receipt| &receipt.process).max_by_key(|_, receipt| checked(receipt));
+        let reports = || last.values().flat_map(|receipt| &receipt.reports);
+        let plans = list(&mut receipts.iter().flat_map(|receipt| &receipt.reports).flat_map(|report| &report.plans));
         Run {
+            frames_checked: plans.is_some().then(|| reports().map(|report| report.frames_checked).sum()),
+            agreement: reports().filter_map(|report| report.agreement).reduce(f64::min),
+            plan: plans,
             column_name: request.column.into(),
             expression: request.expression.into(),
             predicate: request.predicate.map(String::from),

@@ -10,6 +10,7 @@ pub mod pace;
 mod plan;
 pub mod receipts;
 mod remote;
+mod retraction;
 pub mod sample;
 pub mod status;
 mod tune;

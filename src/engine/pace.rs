@@ -4,6 +4,7 @@
 //! while a slow one would hoard segments that other executors could be labelling.
 
 use framelake_analysis::profile::{self, Stage};
+use framelake_infer::device;
 use itertools::Itertools;
 use std::collections::VecDeque;
 use std::sync::{LazyLock, OnceLock};
@@ -14,6 +15,9 @@ use tokio::sync::{Mutex, watch};
 const RECENT: usize = 16;
 /// Segments arrive in bunches, so more must be on their way than an even flow would need.
 const SLACK: f64 = 2.0;
+
+/// A GPU has four batches under way, which take about this many segments.
+const SEGMENTS_PER_GPU: usize = 3;
 
 static MOST: OnceLock<usize> = OnceLock::new();
 
@@ -28,7 +32,7 @@ pub fn most() -> usize {
 
 /// How many should be at the cores, so that they have work at the end of one.
 pub fn fewest() -> usize {
-    (2 + rayon::current_num_threads() / 4).min(most())
+    (2 + rayon::current_num_threads() / 4 + SEGMENTS_PER_GPU * device::gpus_in_use()).min(most())
 }
 
 /// Each lies within the one before.

@@ -2,16 +2,20 @@
 
 use super::expression::Expression;
 use super::guard::mark_name;
+use super::retraction;
 use super::work::{Earlier, Unit, sidecar_folder};
 use crate::tables::slice::{self, BACKGROUND, STAMPS, Slice};
 use anyhow::Result;
 use framelake_lake::entries::Place;
 use framelake_lake::{Definition, Entry, Snapshot, Writer, hash_of};
-use std::collections::{HashMap, HashSet};
+use itertools::Itertools;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub const RUN_KIND: &str = "label";
+/// Every task of a job carries the list of sizes, so it is kept short.
+const ANNOUNCED_SIZES: usize = 16;
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Plan {
     pub units: Vec<Unit>,
     /// Frames whose committed values stand.
@@ -91,6 +95,16 @@ impl Plan {
         Ok(plan)
     }
 
+    /// How many frames of each of its commonest sizes are due, by their height and width.
+    pub async fn frames_by_size(&self, snapshot: &Snapshot) -> Result<Vec<([usize; 2], u64)>> {
+        let mut frames = BTreeMap::<[usize; 2], u64>::new();
+        for Unit { slice, .. } in self.units.iter().filter(|unit| unit.earlier.is_none()) {
+            let video = snapshot.video(&slice.segment.video).await?;
+            *frames.entry([video.height as usize, video.width as usize]).or_default() += slice.segment.frames() as u64;
+        }
+        Ok(frames.into_iter().k_largest_by_key(ANNOUNCED_SIZES, |&(_, frames)| frames).collect())
+    }
+
     /// Points each unit to a sidecar with its key that a run wrote but never committed.
     pub async fn adopt_unfinished(&mut self, snapshot: &Snapshot) -> Result<()> {
         if self.units.is_empty() {
@@ -101,6 +115,7 @@ impl Plan {
         for folder in snapshot.store.list("data").await?.common_prefixes {
             if Writer::of_path(folder.as_ref())
                 .is_some_and(|(_, id)| id.starts_with(RUN_KIND) && !finished.contains(id))
+                && retraction::read(&snapshot.store, folder.as_ref()).await?.is_none()
             {
                 found.extend(written(snapshot, folder.as_ref()).await?);
             }

@@ -2,7 +2,7 @@
 
 use super::Engine;
 use anyhow::{Context, Result, ensure};
-use framelake_analysis::image::Shape;
+use framelake_infer::Input;
 use framelake_lake::cells::image;
 use framelake_lake::segment;
 use futures::{StreamExt, TryStreamExt};
@@ -12,8 +12,7 @@ use rand::SeedableRng;
 pub struct Sampled {
     pub video: String,
     pub frame: i64,
-    pub shape: Shape,
-    pub data: Vec<u8>,
+    pub input: Input,
 }
 
 impl Engine {
@@ -35,7 +34,8 @@ impl Engine {
                 let copy = |row: usize| {
                     let (shape, data) = image::encoded(&images, row)?.context("no image")?;
                     let (video, frame) = (segment.video.clone(), segment.first_frame + row as i64);
-                    Ok(Sampled { video, frame, shape, data: data.into() })
+                    // A copy lets go of the rest of the segment.
+                    Ok(Sampled { video, frame, input: (shape, data.to_vec().into()).into() })
                 };
                 rows.into_iter().map(copy).collect::<Result<Vec<_>>>()
             }));

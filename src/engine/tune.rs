@@ -1,11 +1,11 @@
 //! Runs a segmenter once on the frames that have a true mask, for its thresholds and areas to be tuned.
 
 use super::Engine;
-use crate::functions::volumes;
+use crate::functions::places;
 use crate::tables::slice::{self, Slice};
 use anyhow::{Context, Result, ensure};
-use framelake_infer::Ensemble;
 use framelake_infer::tuning::Tuning;
+use framelake_infer::{Runner, Wanted};
 use framelake_lake::cells::mask;
 use framelake_lake::pixels::Reader;
 use indicatif::ProgressBar;
@@ -14,7 +14,7 @@ impl Engine {
     /// With the number of frames that it rests on.
     pub async fn tune(
         &self,
-        model: &Ensemble,
+        model: &Runner,
         truth: &str,
         predicate: Option<&str>,
         progress: &ProgressBar,
@@ -25,7 +25,7 @@ impl Engine {
         let mut slices = Slice::list(snapshot, &column, |video| videos.contains(video)).await?;
         slices.retain(|slice| !slice.sidecars.is_empty() || !slice.corrections.is_empty());
         progress.set_length(slices.iter().map(|slice| slice.segment.frames() as u64).sum());
-        let (mut tuning, mut reader, mut frames) = (Tuning::new(&model.card), Reader::new(snapshot), 0);
+        let (mut tuning, mut reader, mut frames) = (Tuning::new(model.pipeline().card()), Reader::new(snapshot), 0);
         for slice in slices {
             let (video, masks) = (slice.segment.video.as_str(), slice.read(&snapshot.store, &column).await?);
             let labelled: Vec<_> =
@@ -33,17 +33,15 @@ impl Engine {
             for some in labelled.chunks(rayon::current_num_threads()) {
                 let mut add = || {
                     let places: Vec<_> = some.iter().map(|&(_, frame)| Some((video, frame))).collect();
-                    let all =
-                        volumes::map(model, &mut reader, &places, |volume| Ok((volume.size, model.chances(volume)?)))?;
-                    for (&(row, _), (size, chances)) in
-                        some.iter().zip(all).filter_map(|(place, found)| Some((place, found?)))
-                    {
+                    let all = places::map(model, &mut reader, &places, Wanted::Probabilities)?;
+                    for (&(row, _), found) in some.iter().zip(all) {
+                        let Some(probabilities) = found.and_then(|found| found.into_probabilities()) else { continue };
                         let truth = mask::get(masks.column(0), row)?.context("no mask")?;
                         ensure!(
-                            size == [truth.height, truth.width].map(|side| side as usize),
+                            probabilities.size == [truth.height, truth.width].map(|side| side as usize),
                             "its mask is of another size"
                         );
-                        tuning.add(&chances, &truth)?;
+                        tuning.add(&probabilities, &truth)?;
                         frames += 1;
                     }
                     anyhow::Ok(())

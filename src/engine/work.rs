@@ -4,6 +4,7 @@
 use super::expression::Expression;
 use super::guard::{Attempt, SET_ASIDE, Verdict};
 use super::pace::{Phase, Turn};
+use super::retraction;
 use crate::functions::{Inference, Models};
 use crate::tables::slice::{self, Arrived, Slice};
 use anyhow::{Context, Result, ensure};
@@ -11,7 +12,7 @@ use arrow::array::{Array, BooleanArray};
 use arrow::compute::{filter_record_batch, interleave, is_not_null};
 use framelake_analysis::profile::{self, Profile};
 use framelake_analysis::words::describe;
-use framelake_infer::{device, library};
+use framelake_infer::{Report, device, library};
 use framelake_lake::entries::Sidecar;
 use framelake_lake::sidecar::Values;
 use framelake_lake::{Definition, FileRef, Manifest, Store, StoreFailure};
@@ -68,6 +69,8 @@ pub struct Receipt {
     pub process: String,
     pub device: Option<String>,
     pub onnxruntime_version: Option<String>,
+    /// What the checks of each model on a GPU have shown in that process, since the run began.
+    pub reports: Vec<Report>,
     /// Of its process, since that gave its last receipt.
     pub profile: Profile,
 }
@@ -86,20 +89,21 @@ pub struct Job {
 pub struct LabelTask {
     store: Arc<Store>,
     pub job: Job,
+    inference: Inference,
     expression: OnceCell<Arc<Expression>>,
 }
 
 impl LabelTask {
     pub fn new(store: Arc<Store>, job: Job) -> Arc<Self> {
-        Arc::new(Self { store, job, expression: OnceCell::new() })
+        let inference = Inference::new(store.clone(), job.models.clone());
+        Arc::new(Self { store, job, inference, expression: OnceCell::new() })
     }
 
     async fn prepare(&self) -> Result<Arc<Expression>> {
-        let Job { manifest, definition, models, folder, .. } = &self.job;
+        let Job { manifest, definition, folder, .. } = &self.job;
         ensure!(folder.starts_with("data/"), "a run writes only under data/, not in {folder}");
         self.store.expect_lake(&manifest.lake_id).await?;
-        let inference = Inference::new(self.store.clone(), models.clone());
-        let expression = Expression::compile(&definition.expression, &*slice::schema(manifest)?, &inference)?;
+        let expression = Expression::compile(&definition.expression, &*slice::schema(manifest)?, &self.inference)?;
         ensure!(
             expression.definition == *definition,
             "this executor's functions are not the client's: run the same framelake version on both"
@@ -145,6 +149,10 @@ impl LabelTask {
         };
         let fresh = match tokio::task::spawn_blocking(evaluate).await {
             Err(panic) if panic.is_panic() => expression.all_failed(earlier.failed(), &panic.to_string()),
+            Ok(Err(error)) => {
+                retraction::mark(&self.store, &self.job.folder, &self.inference).await?;
+                return Err(error);
+            }
             evaluated => evaluated??,
         };
         turn.leave(Phase::InMemory);
@@ -169,7 +177,9 @@ impl LabelTask {
 
     /// Stores the sidecar of the one unit that a guard has given this process.
     pub async fn alone(store: Arc<Store>, request: &str) -> Result<()> {
-        let (job, unit): (Job, Unit) = serde_json::from_str(request)?;
+        let (mut job, unit): (Job, Unit) = serde_json::from_str(request)?;
+        // For this process the job is short.
+        Arc::make_mut(&mut job.models).workload.frames.clear();
         let task = Self::new(store, job);
         let expression = task.prepare().await?;
         let (earlier, mut turn) = (task.earlier(&expression, &unit).await?, Turn::take(&task.job.run_id).await);
@@ -241,6 +251,7 @@ impl LabelTask {
                 file,
             },
             frames_reused,
+            reports: self.inference.runners().await.iter().map(|(_, runner)| runner.report()).collect(),
             profile: profile::take(),
             process: PROCESS.clone(),
             device: ran_model.then(|| device::current().map(|device| device.to_string())).transpose()?,

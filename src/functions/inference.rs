@@ -1,37 +1,43 @@
-//! The models that a query may name, and those that this process has loaded.
+//! The models that a query may name, and running them on Arrow's columns.
 
 use super::failure::LoadFailure;
-use super::volumes;
+use super::{places, runners};
 use crate::model::{self, builtin};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
-use framelake_analysis::image::planes::{self, Encoded};
+use clap::ValueEnum;
 use framelake_infer::device::{self, Device};
-use framelake_infer::{Ensemble, Segmenter, Task, Volume};
+use framelake_infer::{Input, Pipeline, Plan, Prediction, Runner, Task, Wanted, Workload};
 use framelake_lake::cells::verdict::Verdict;
 use framelake_lake::cells::{boxes, image, mask};
 use framelake_lake::entries::Model;
 use framelake_lake::pixels::Reader;
 use framelake_lake::{Manifest, Snapshot, Store, rows};
 use itertools::Itertools;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use tokio::runtime::Handle;
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::OnceCell;
 
-/// A long-lived executor keeps this many models. Loading another drops the oldest idle one.
-const KEPT_MODELS: usize = 8;
+/// Names the plan that a GPU tries first, however long the job is.
+const FIRST_PLAN: &str = "FRAMELAKE_PLAN";
 
-/// The models of one lake version. It travels in plans, so that executors use the client's.
+/// The plans that models may still use, by their hashes. One that is not listed may use any.
+pub type PlansLeft = BTreeMap<String, Vec<Plan>>;
+
+/// The models of one lake version, for one job. It travels in plans, so that executors use the client's.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Models {
     pub lake_id: String,
     pub lake_version: i64,
     pub device: Device,
     pub by_name: BTreeMap<String, Model>,
+    /// Each job proves its plans anew, on its own frames.
+    pub job_id: String,
+    pub workload: Workload,
+    pub plans_left: PlansLeft,
 }
 
 #[derive(Debug, Clone)]
@@ -42,88 +48,71 @@ pub struct Inference {
     snapshot: Arc<OnceCell<Arc<Snapshot>>>,
 }
 
-enum Loaded {
-    Direct(Box<Segmenter>),
-    Steps(Box<Ensemble>),
-}
-
 impl Inference {
     pub fn new(store: Arc<Store>, models: Arc<Models>) -> Self {
         Self { store, models, snapshot: Arc::default() }
     }
 
     pub async fn of(snapshot: &Snapshot) -> Result<Self> {
-        let (mut by_name, built_in) = (snapshot.current_models().await?, model::built_in()?);
-        by_name.insert(built_in.name.clone(), built_in);
-        let (lake_id, lake_version) = (snapshot.manifest.lake_id.clone(), snapshot.manifest.version);
-        Ok(Self::new(
-            snapshot.store.clone(),
-            Arc::new(Models { lake_id, lake_version, device: device::requested(), by_name }),
-        ))
+        let mut by_name = snapshot.current_models().await?;
+        by_name.insert(builtin::NAME.into(), model::built_in()?);
+        let first_plan = std::env::var(FIRST_PLAN).ok().map(|name| Plan::from_str(&name, true)).transpose();
+        let first_plan = first_plan.map_err(|error| anyhow!("{FIRST_PLAN}: {error}"))?;
+        let models = Models {
+            lake_id: snapshot.manifest.lake_id.clone(),
+            lake_version: snapshot.manifest.version,
+            device: device::requested(),
+            by_name,
+            job_id: uuid::Uuid::new_v4().to_string(),
+            workload: Workload { frames: vec![], as_if_for: first_plan },
+            plans_left: PlansLeft::new(),
+        };
+        Ok(Self::new(snapshot.store.clone(), Arc::new(models)))
     }
 
-    async fn load(&self, model: &Model) -> Result<Arc<Loaded>> {
-        static LOADED: Mutex<Vec<(String, Arc<Loaded>)>> = Mutex::const_new(Vec::new());
-        let device = device::satisfying(self.models.device)?;
-        let mut loaded = LOADED.lock().await;
-        if let Some((_, ready)) = loaded.iter().find(|(hash, _)| *hash == model.hash) {
-            return Ok(ready.clone());
-        }
-        if let Some(idle) =
-            loaded.iter().position(|(_, ready)| Arc::strong_count(ready) == 1).filter(|_| loaded.len() >= KEPT_MODELS)
-        {
-            loaded.remove(idle);
-        }
-        if model.name != builtin::NAME {
-            self.store.expect_lake(&self.models.lake_id).await?;
-        }
-        let (bundle, signatures) = model::fetch(&self.store, model).await?;
-        let ready = Arc::new(match signatures[..] {
-            [only] if bundle.card.is_direct() && !only.is_coarse => {
-                Loaded::Direct(Segmenter::load(&bundle, only, device)?.into())
+    async fn runner(&self, model: &Model) -> Result<Arc<Runner>> {
+        let Models { lake_id, device, job_id, workload, plans_left, .. } = &*self.models;
+        device::satisfying(*device)?;
+        let load = async || {
+            if model.name != builtin::NAME {
+                self.store.expect_lake(lake_id).await?;
             }
-            _ => Loaded::Steps(Ensemble::load(&bundle, &signatures, device)?.into()),
-        });
-        tracing::debug!("loaded the model '{}', version {}", model.name, model.version);
-        loaded.push((model.hash.clone(), ready.clone()));
-        Ok(ready)
+            let (bundle, signatures) = model::fetch(&self.store, model).await?;
+            let pipeline = Pipeline::load(&bundle, &signatures)?;
+            tracing::debug!("loaded the model '{}', version {}", model.name, model.version);
+            Ok(pipeline)
+        };
+        let start = |pipeline| Runner::new(pipeline, workload.clone(), plans_left.get(&model.hash).map(Vec::as_slice));
+        runners::get(&model.hash, job_id, load, start).await
+    }
+
+    /// The runner of each model that this job has run in this process, with the model's hash.
+    pub async fn runners(&self) -> Vec<(String, Arc<Runner>)> {
+        runners::of_job(&self.models.job_id).await
     }
 
     /// `arguments` are the images, or for a model that takes a stack, the videos and the frames.
     pub(super) fn run(&self, model: &Model, arguments: &[ArrayRef]) -> Result<ArrayRef> {
-        let loaded = Handle::current().block_on(self.load(model)).with_context(|| LoadFailure(model.name.clone()))?;
-        let ensemble = match &*loaded {
-            Loaded::Steps(ensemble) => ensemble,
-            Loaded::Direct(segmenter) => {
-                let rows = encoded(&arguments[0])?;
-                let mut masks = segmenter.segment(&rows.iter().flatten().copied().collect_vec())?.into_iter();
-                return Ok(mask::to_array(&rows.iter().map(|frame| frame.and_then(|_| masks.next())).collect_vec()));
+        let runner = Handle::current().block_on(self.runner(model)).with_context(|| LoadFailure(model.name.clone()))?;
+        let predictions = match arguments {
+            [videos, frames] => self.of_stacks(&runner, videos, frames)?,
+            _ => {
+                let frame = |row: usize| anyhow::Ok(image::shared(&arguments[0], row)?.map(Input::from));
+                places::run(&runner, (0..arguments[0].len()).map(frame).try_collect()?, Wanted::Mask)?
             }
         };
-        match ensemble.card.task {
-            Task::Segment => Ok(mask::to_array(&self.map(ensemble, arguments, |volume| ensemble.segment(volume))?)),
-            Task::Detect => Ok(boxes::to_array(&self.map(ensemble, arguments, |volume| ensemble.detect(volume))?)),
-            Task::Classify => {
-                let verdict = |volume: &Volume| Ok(Verdict::new(&ensemble.card.classes, &ensemble.classify(volume)?));
-                rows::to_structs(self.map(ensemble, arguments, verdict)?)
-            }
+        let predictions = predictions.into_iter();
+        let card = runner.pipeline().card();
+        match card.task {
+            Task::Segment => Ok(mask::to_array(&predictions.map(|found| found?.into_mask()).collect_vec())),
+            Task::Detect => Ok(boxes::to_array(&predictions.map(|found| found?.into_boxes()).collect_vec())),
+            Task::Classify => rows::to_structs(
+                predictions.map(|found| Some(Verdict::new(&card.classes, &found?.into_classes()?))).collect(),
+            ),
         }
     }
 
-    fn map<T: Send>(
-        &self,
-        ensemble: &Ensemble,
-        arguments: &[ArrayRef],
-        run: impl Fn(&Volume) -> Result<T> + Sync,
-    ) -> Result<Vec<Option<T>>> {
-        let [videos, frames] = arguments else {
-            let one = |(shape, data): Encoded<'_>| run(&ensemble.open([planes::decode(shape, data)])?);
-            return encoded(&arguments[0])?
-                .into_par_iter()
-                .with_max_len(1)
-                .map(|frame| frame.map(one).transpose())
-                .collect();
-        };
+    fn of_stacks(&self, runner: &Runner, videos: &ArrayRef, frames: &ArrayRef) -> Result<Vec<Option<Prediction>>> {
         let open = async || {
             self.store.expect_lake(&self.models.lake_id).await?;
             let manifest =
@@ -136,10 +125,6 @@ impl Inference {
             .iter()
             .zip(frames.as_primitive::<Int64Type>())
             .map(|(video, frame)| video.zip(frame));
-        volumes::map(ensemble, &mut Reader::new(snapshot), &places.collect_vec(), run)
+        places::map(runner, &mut Reader::new(snapshot), &places.collect_vec(), Wanted::Mask)
     }
-}
-
-fn encoded(images: &ArrayRef) -> Result<Vec<Option<Encoded<'_>>>> {
-    (0..images.len()).map(|row| image::encoded(images, row)).collect()
 }

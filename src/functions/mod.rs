@@ -18,16 +18,17 @@ mod mask_measure;
 mod mask_rle;
 mod model_call;
 mod parks;
+pub mod places;
+mod runners;
 mod scalar;
 mod scale_table;
 mod scores;
 mod tallied;
 mod track;
 mod unnest;
-pub mod volumes;
 mod weighted;
 
-pub use inference::{Inference, Models};
+pub use inference::{Inference, Models, PlansLeft};
 pub use model_call::ModelCall;
 pub use unnest::NullFields;
 

@@ -40,13 +40,10 @@ fn tables(arrays: &[ArrayRef], row: usize) -> Result<Option<Tables>> {
         serde_json::from_value(arrays[1].as_string::<i32>().value(row).parse().context("the scale is not JSON")?)?;
     let channels = if scale.mean.len().max(scale.std.len()) > 1 { 3 } else { 1 };
     scale.check(channels)?;
-    let (fitted, mut table) = (scale.fit(&image), Box::new([0.0; 1 << 16]));
-    let channel = |channel: usize| {
-        fitted.fill(channel, &mut table);
-        table[fitted.counts()].to_vec()
-    };
+    let fitted = scale.fit(&image);
+    let tables: Vec<_> = (0..channels).map(|channel| fitted.table(channel)).collect();
     Ok(Some(Tables {
-        first: Some(image.shape.value(*fitted.counts().start() as u16)),
-        channels: Some((0..channels).map(channel).collect()),
+        first: Some(image.shape.value(tables[0].first)),
+        channels: Some(tables.into_iter().map(|table| table.values).collect()),
     }))
 }

@@ -23,6 +23,16 @@ def lake(tmp_path):
     return Lake(tmp_path)
 
 
+@pytest.fixture(params=["cpu path", "gpu path"])
+def either_path(request, lake):
+    """On the GPU's path, the CPU stands in for one, and runs the graphs that it would be given."""
+    if request.param == "gpu path":
+        lake.env["FRAMELAKE_CPU_AS_GPUS"] = "1"
+
+
+on_both_paths = pytest.mark.usefixtures("either_path")
+
+
 @pytest.fixture
 def on_the_path(monkeypatch):
     monkeypatch.setenv("PATH", f"{BINARY.parent}{os.pathsep}{os.environ['PATH']}")

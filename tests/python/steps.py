@@ -106,7 +106,7 @@ def of_member(folder, card, frames):
 
     multiple = card.get("pad_multiple", 1)
     lacking = [(0, max(-side % multiple, least - side)) for side, least in zip(canvas, fixed, strict=True)]
-    shown = np.pad(shown, [(0, 0), *lacking], card.get("pad", "edge"))
+    shown = np.pad(shown, [(0, 0), *lacking], card.get("pad", "edge").replace("zero", "constant"))
     if card["task"] == "classify":
         return of_tile(session, card, shown)
     tiles = card.get("tiles", dict(size=shown.shape[1:], stride=shown.shape[1:]))

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 import steps
+from conftest import on_both_paths
 from harness import BUILTIN_CARD, PROJECT, noise
 from pytest import approx
 from servers import Cluster
@@ -32,6 +33,7 @@ def add(lake, name="m", **keys):
     return card
 
 
+@on_both_paths
 def test_an_ensemble_with_turns_gives_numpys_scores_embedded_and_on_a_cluster(lake):
     lake.ingest_array("a", FRAMES)
     members = [dict(onnx=linear(lake, "a.onnx", 8), weight=2), dict(onnx=linear(lake, "b.onnx", 12, seed=1))]
@@ -48,6 +50,7 @@ def test_an_ensemble_with_turns_gives_numpys_scores_embedded_and_on_a_cluster(la
     assert len({found["class"] for found, _ in rows}) > 1
 
 
+@on_both_paths
 def test_one_logit_stands_for_the_second_of_two_classes(lake):
     lake.ingest_array("a", FRAMES[:, :8, :8])
     add(lake, onnx=linear(lake, "a.onnx", 8, outputs=1), classes=CLASSES[:2])

@@ -9,7 +9,7 @@ import onnx
 import pytest
 import torch
 import torchvision
-from conftest import missing
+from conftest import missing, on_both_paths
 from harness import BUILTIN_CARD, noise
 from pytest import approx
 from servers import Cluster
@@ -113,6 +113,7 @@ def in_frame(boxes, scores, labels, size, offset=(0, 0)):
     ],
 )
 @torch.no_grad()
+@on_both_paths
 def test_yolo_in_a_letterbox(lake, frames, family, iou, keys, channels_last):
     network = Grid(family, channels_last)
     card = f'output = "{family}"\nthreshold = 0.4\n{keys}\n{SCALE}\nresize = {{ method = "letterbox" }}'
@@ -140,6 +141,7 @@ def test_yolo_in_a_letterbox(lake, frames, family, iou, keys, channels_last):
     ],
 )
 @torch.no_grad()
+@on_both_paths
 def test_boxes_are_in_the_frames_own_pixels(lake, frames, keys, size, antialias):
     network, card = Grid("yolov8"), f'output = "yolov8"\n{SCALE}\n{keys}'
     lake.run("model", "add", "m", export(lake, network, torch.zeros(1, 3, 64, 64), card, free=[0, 2, 3]))
@@ -160,6 +162,7 @@ class Queries(nn.Module):
 
 
 @torch.no_grad()
+@on_both_paths
 def test_detr_with_sigmoids_and_a_pixel_mask(lake, frames):
     network, mask = Queries(), torch.ones(2, 48, 64, dtype=torch.int64)
     card = f'output = "detr-sigmoid"\nmax_boxes = 10\n{SCALE}\nresize = {{ method = "stretch" }}'
@@ -233,6 +236,7 @@ def constant(lake, values, card='output = "yolov10"'):
     return write_card(lake, f"{card}\n{SCALE}")
 
 
+@on_both_paths
 def test_a_frame_with_nothing_found_has_an_empty_list(lake, frames):
     for values in [np.zeros((1, 0, 6)), [[[1, 1, 5, 5, 0.0005, 2]]]]:
         lake.run("model", "add", "m", constant(lake, values))

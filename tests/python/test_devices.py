@@ -54,10 +54,11 @@ def test_one_executor_feeds_several_gpus_and_gives_the_masks_of_the_cpu(lake):
     assert masks.any() and np.array_equal(masks, lake.masks("plain", "shot"))
 
 
-def test_a_gpu_that_is_out_of_memory_gets_smaller_batches(lake):
+@pytest.mark.parametrize("keys", ["", "flips = true", "tiles = { size = [4, 4], stride = [4, 4] }"])
+def test_a_gpu_that_is_out_of_memory_gets_smaller_batches(lake, keys):
     frames = noise((9, 8, 8))
     lake.ingest_array("a", frames)
-    lake.run("model", "add", "m", graphs.save(lake.folder, graphs.greedy(2)))
+    lake.run("model", "add", "m", graphs.save(lake.folder, graphs.greedy(2), card=f'output = "logit"\n{keys}'))
     assert "ran out of memory" in lake.run(*LABEL, env={"FRAMELAKE_CPU_AS_GPUS": "1"}).stderr
     assert np.array_equal(lake.masks("mask", "a"), frames / 4095 > 0.25)
 

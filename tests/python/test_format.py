@@ -61,3 +61,5 @@ def test_a_lake_of_format_1_opens_whole_and_takes_more(lake):
     lake.ingest_array("more", noise((2, 4, 4)))
     lake.run("label", "mask", "segment('m', image)")
     assert lake.last_run() == (2, 5, 0)
+    lake.run("label", "checked", "segment('m', image)", "--where", "video = 'more'", env={"FRAMELAKE_CPU_AS_GPUS": "1"})
+    assert lake.values("SELECT plan FROM runs ORDER BY version") == [None, None, None, "plain"]

@@ -4,20 +4,12 @@ import graphs
 import numpy as np
 import onnx
 import pytest
+from conftest import on_both_paths
 from harness import noise
 from skimage.morphology import remove_small_objects
 
 FRAMES = (noise((3, 21, 30)) * np.array([1, 0.5, 0.2])[:, None, None] + 7).clip(0, 4095).astype(np.uint16)
 UNIT = (FRAMES / 4095).astype(np.float32)
-
-
-@pytest.fixture(params=["cpu path", "gpu path"])
-def either_path(request, lake):
-    if request.param == "gpu path":
-        lake.env["FRAMELAKE_CPU_AS_GPUS"] = "1"
-
-
-on_both_paths = pytest.mark.usefixtures("either_path")
 
 
 def label(lake, model, frames=FRAMES, **card):

@@ -101,16 +101,17 @@ def test_a_layer_left_out_of_int8_stays_in_float(lake):
 
 
 def test_fp16_rounds_convolutions_alone_and_is_part_of_the_key(lake):
-    # The wave shows the weight's last digits, and would be all NaN if its argument were in half precision too.
-    weight, small, frames = np.float32([[[[1.0003]]]]), np.float32(1e-6), FRAMES // 2
-    model = graphs.parse("a = Conv(x, weight) b = Div(a, small) y = Sin(b)", weight=weight, small=small)
+    # The quotient would overflow in half precision, and the weight rounds to 1 there.
+    weights = dict(weight=np.float32([[[[1.0003]]]]), small=np.float32(1e-6), level=np.float32(1023.1e6 / 2048))
+    model = graphs.parse("a = Conv(x, weight) b = Div(a, small) y = Sub(b, level)", **weights)
+    frames = np.where(FRAMES > 2048, 2000, 100).astype(np.uint16)
+    frames[0, 0, 0] = 1023
     lake.ingest_array("a", frames)
-    for keys, factor in [("", weight[0]), ("fp16 = true", weight[0].astype(np.float16))]:
+    for keys, lowest in [("", 1023), ("fp16 = true", 1024), ("fp16 = false", 1023)]:
         add(lake, model, keys, scale='method = "range"\nlow = 0\nhigh = 2048')
         lake.run(*LABEL, env=GPU_PATH)
         assert lake.last_run() == (4, 0, 0)
-        wave = np.sin(frames.astype(np.float32) / 2048 * factor / small)
-        assert (lake.masks("mask", "a") != (wave > 0)).mean() < 0.01
+        assert np.array_equal(lake.masks("mask", "a"), frames >= lowest)
 
 
 def test_a_precision_is_refused_where_it_would_be_another(lake):
@@ -148,6 +149,21 @@ def test_skipping_gives_the_plain_masks_where_objects_stand_out(lake, env):
     masks = lake.masks("mask", "a")
     assert expected[1, 20:250, 30:240].all() and expected[2].any() and not masks[2].any()
     assert np.array_equal(masks[[0, 1, 3]], expected[[0, 1, 3]])
+
+
+@PATHS
+@pytest.mark.parametrize(("pad", "mode"), [("reflect", "reflect"), ("zero", "constant")])
+def test_skipping_pads_and_scales_a_tile_as_the_whole_frame(lake, env, pad, mode):
+    frames = sparse_frames()[[0, 1, 3]]
+    lake.ingest_array("a", frames)
+    kernel = np.full((1, 1, 3, 3), -1 / 9, np.float32)
+    model = graphs.parse("y = Conv <pads = [1, 1, 1, 1]> (x, kernel, level)", kernel=kernel, level=np.float32([-2]))
+    add(lake, model, f"skip_empty = {{ contrast = 400 }}\npad_multiple = 32\npad = '{pad}'", scale='method = "zscore"')
+    lake.run(*LABEL, env=env)
+    scaled = (frames - frames.mean((1, 2), keepdims=True)) / frames.std((1, 2), keepdims=True)
+    padded = np.pad(scaled, [(0, 0), (0, 12), (0, 4)], mode).astype(np.float32)
+    expected = graphs.infer(lake.folder / "model.onnx", padded[:, None])[:, :500, :700] > 0
+    assert expected[0, -1, -1] and np.array_equal(lake.masks("mask", "a"), expected)
 
 
 def test_compare_reports_what_skipping_loses(lake):

@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import pytest
 import steps
+from conftest import on_both_paths
 from harness import noise
 from servers import Cluster
 from steps import network
@@ -28,6 +29,7 @@ def assert_windows(lake, card, video, film):
         assert np.array_equal(found[frame], steps.masks(card, steps.chances(lake.folder, card, padded[frame:][:4])))
 
 
+@on_both_paths
 def test_a_window_crosses_segments_but_not_videos_embedded_and_on_a_cluster(lake):
     other = noise((12, 8, 12), seed=1)
     lake.ingest_array("a", LONG)
@@ -58,6 +60,7 @@ def test_a_segment_is_labelled_again_if_only_its_neighbour_has_changed(lake):
     assert_windows(lake, card, "a", changed)
 
 
+@on_both_paths
 def test_a_volume_has_one_mask_and_takes_the_other_steps(lake):
     volume = noise((9, 45, 70))
     lake.ingest_array("a", volume)
@@ -79,6 +82,7 @@ def test_a_volume_has_one_mask_and_takes_the_other_steps(lake):
         ("y = MatMul(x, column)", "float[N, H, W, 3]"),
     ],
 )
+@on_both_paths
 def test_slices_as_depth_or_last(lake, body, given):
     volume, factors = noise((4, 20, 30)), np.float32([1, -3, 2])
     lake.ingest_array("a", volume)
@@ -90,6 +94,7 @@ def test_slices_as_depth_or_last(lake, body, given):
     assert np.array_equal(lake.masks("mask", "a")[0], np.tensordot(factors, volume[1:] / 4095, 1) > np.log(1.5))
 
 
+@on_both_paths
 def test_slices_that_wait_in_files_are_read_back(lake):
     """Each frame stands in the stack many times, so a small film makes a stack of over 512 MiB."""
     film = noise((2, 1024, 1100))

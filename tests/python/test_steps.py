@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import pytest
 import steps
+from conftest import on_both_paths
 from harness import noise
 from steps import network
 
@@ -32,6 +33,7 @@ STEPS = {
     "rotations": ({}, dict(rotations=True)),
     "flips and rotations": ({}, dict(flips=True, rotations=True)),
     "flips of a padded frame": (dict(shrink=2), dict(flips=True, pad_multiple=8, pad="reflect")),
+    "zeros as padding": (dict(shrink=2), dict(pad_multiple=8, pad="zero", tiles=TILES | dict(stride=[8, 16]))),
     "tiles": ({}, dict(tiles=TILES)),
     "tiles that are averaged": ({}, dict(tiles=TILES | dict(ignore=0))),
     "tiles that are blended": ({}, dict(tiles=TILES | dict(ignore=1, blend="linear"))),
@@ -55,12 +57,14 @@ def assert_as_numpy(lake, keys, frames):
 
 
 @pytest.mark.parametrize("step", STEPS)
+@on_both_paths
 def test_each_step(lake, step):
     options, keys = STEPS[step]
     frames = COLOUR if "channels" in options else GREY
     assert_as_numpy(lake, keys | dict(onnx=network(lake.folder, "a.onnx", **options)), frames)
 
 
+@on_both_paths
 def test_an_ensemble_weighs_probabilities_and_keeps_weight_files_of_one_name_apart(lake):
     members = [
         dict(onnx=network(lake.folder, "a/model.onnx", external=True), weight=3),
@@ -77,6 +81,7 @@ def test_an_ensemble_weighs_probabilities_and_keeps_weight_files_of_one_name_apa
     assert "outdated" in lake.run("status").stdout
 
 
+@on_both_paths
 def test_all_steps_together(lake):
     options = dict(channels=3, classes=4)
     small = dict(onnx=network(lake.folder, "a.onnx", size="32, 32", **options), resize=dict(method="letterbox"))
@@ -97,6 +102,7 @@ def test_all_steps_together(lake):
 
 
 @pytest.mark.parametrize("tiles", [TILES, TILES | dict(ignore=2, blend="linear"), dict(size=[9, 9], stride=[5, 5])])
+@on_both_paths
 def test_tiles_change_nothing_if_their_margin_covers_what_the_network_sees(lake, tiles):
     graph = network(lake.folder, "a.onnx")
     whole = label(lake, steps.write(lake.folder, dict(onnx=graph)), GREY)
@@ -105,6 +111,7 @@ def test_tiles_change_nothing_if_their_margin_covers_what_the_network_sees(lake,
     assert not np.array_equal(label(lake, without_margin, GREY), whole)
 
 
+@on_both_paths
 def test_classes_may_come_last(lake):
     card = steps.write(lake.folder, dict(onnx=network(lake.folder, "a.onnx", 3, 3), classes=THREE, rotations=True))
     first = label(lake, card, COLOUR)
@@ -115,6 +122,7 @@ def test_classes_may_come_last(lake):
     assert np.array_equal(label(lake, card, COLOUR), first)
 
 
+@on_both_paths
 def test_a_percentile_keeps_pixels_that_are_too_certain_to_rank(lake):
     onnx.save(
         graphs.parse("v = Sub(x, level) y = Mul(v, big)", level=np.float32(0.8001), big=np.float32(1e6)),
@@ -124,6 +132,7 @@ def test_a_percentile_keeps_pixels_that_are_too_certain_to_rank(lake):
     assert np.array_equal(label(lake, card, GREY)[:, 0], GREY / 4095 > 0.8001)
 
 
+@on_both_paths
 def test_a_nan_in_one_tile_fails_its_frame(lake):
     frames = GREY // 2 + 2048
     frames[1, 30, 60] = 0
@@ -152,7 +161,7 @@ def test_a_nan_in_one_tile_fails_its_frame(lake):
         (dict(size="32, 32"), dict(tiles=TILES), "the tiles are 24x16, but the graph takes"),
         (dict(size="32, 48"), dict(rotations=True), "or a square"),
         ({}, dict(resize=dict(method="stretch")), "needs `size`"),
-        ({}, dict(flips=True, fp16=True), "no other step"),
+        ({}, dict(flips=True, skip_empty=dict(contrast=9)), "no other step"),
         ({}, dict(max_boxes=3), "does not apply to a segmenter"),
         (dict(channels=5), {}, "unless the card has a `stack`"),
         (dict(channels=5), dict(stack=dict(before=1, after=1)), "for a stack of 3 frames"),

@@ -42,13 +42,13 @@ fn milliseconds<T>(work: impl Fn() -> T) -> f64 {
 fn check_scaling(random: &mut impl Rng) {
     let samples = (0..10_007).map(|_| random.random()).collect_vec();
     let image = Image::new(Shape::new(samples.len() as u32, 1, 1, 16).unwrap(), samples).unwrap();
-    let (scale, mut table) = (Scale::new(Method::Range, Some(900.0), Some(60_000.0)), [0.0; 1 << 16]);
+    let scale = Scale::new(Method::Range, Some(900.0), Some(60_000.0));
     with_each_width(|| {
         assert_eq!(Some(image.min_max()), image.counts().minmax().into_option());
-        let (fitted, mut values) = (scale.fit(&image), vec![0.0; image.samples.len()]);
-        fitted.fill(0, &mut table);
-        fitted.line(&table).unwrap().apply(image.counts(), &mut values);
-        assert!(image.counts().map(|count| table[usize::from(count)]).eq(values));
+        let table = scale.fit(&image).table(0);
+        let mut values = vec![0.0; image.samples.len()];
+        table.apply(image.counts(), &mut values);
+        assert!(image.counts().map(|count| table.values[usize::from(count - table.first)]).eq(values));
     });
 }
 

@@ -76,9 +76,8 @@ pub fn class_image(mask: &Mask) -> Result<Image> {
 
 /// Each sample from 0 to 255, with the frame's range stretched for the eye.
 pub(super) fn stretched(image: &Image) -> Vec<u8> {
-    let mut table = [0.0; 1 << 16];
-    Scale { to: Some(255.0), ..Scale::new(Method::Minmax, None, None) }.fit(image).fill(0, &mut table);
-    image.samples.iter().map(|&sample| (table[usize::from(sample)] + 0.5) as u8).collect()
+    let table = Scale { to: Some(255.0), ..Scale::new(Method::Minmax, None, None) }.fit(image).table(0);
+    image.samples.iter().map(|&sample| (table.values[usize::from(sample - table.first)] + 0.5) as u8).collect()
 }
 
 /// A small file to look at, and not to measure.

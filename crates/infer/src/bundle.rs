@@ -1,10 +1,11 @@
 //! A card with all the files of its model.
 
-use super::Card;
-use super::graph::Graph;
-use super::library::library;
+use super::graph::{Graph, Rewrite};
+use super::runtime::library::library;
+use super::{Card, Plan};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use clap::ValueEnum;
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use tempfile::TempDir;
@@ -63,30 +64,52 @@ impl Bundle {
         self.card.of_members().into_iter().enumerate().map(member).collect()
     }
 
-    pub(super) fn plain(&self) -> Self {
-        Self { card: self.card.plain(), ..self.clone() }
-    }
-
     pub(super) fn rewritten(&self, change: impl FnOnce(&mut Graph) -> Result<()>) -> Result<Self> {
         let mut graph = Graph::parse(&self.graph)?;
         change(&mut graph)?;
         Ok(Self { graph: graph.into_bytes(), ..self.clone() })
     }
 
-    /// With the graph in the precision that the card asks for.
-    pub(super) fn in_precision(&self) -> Result<Self> {
+    /// With the graph that the CPU runs: in int8, if the card asks for that.
+    pub(super) fn for_cpu(&self) -> Result<Self> {
         match &self.card.int8 {
             Some(ranges) => self.rewritten(|graph| graph.use_int8(ranges)),
-            None if self.card.fp16 => self.rewritten(Graph::use_fp16),
             None => Ok(self.clone()),
         }
     }
 
+    /// With the graph that a GPU runs under a plan, on inputs of these dimensions.
+    pub(super) fn for_gpu(&self, plan: Plan, inputs: &[Vec<usize>]) -> Result<Self> {
+        let mut graph = Graph::parse(&self.graph)?;
+        graph.use_float32();
+        if plan.uses_tensorrt() {
+            graph.fix_inputs(inputs);
+        } else if plan.uses_fp16() && graph.can_use_fp16() {
+            graph = Graph::parse(&self.optimised(inputs, Rewrite::value_variants())?.0)?;
+            graph.use_fp16();
+        }
+        Ok(Self { graph: graph.into_bytes(), ..self.clone() })
+    }
+
+    /// The graph in float32 for inputs of these dimensions, and how many nodes each rewrite has replaced in it.
+    pub fn optimised(&self, inputs: &[Vec<usize>], rewrites: &[Rewrite]) -> Result<(Bytes, Vec<usize>)> {
+        let fixed = self.rewritten(|graph| {
+            graph.use_float32();
+            graph.fix_inputs(inputs);
+            graph.embed_weights(&self.weights)
+        })?;
+        let mut graph = Graph::simplified(&fixed)?;
+        graph.embed_weights(&self.weights)?;
+        let shapes = Graph::infer_shapes(&Self { graph: graph.clone().into_bytes(), ..fixed })?;
+        let replaced = rewrites.iter().map(|&rewrite| graph.apply(rewrite, &shapes)).collect();
+        Ok((graph.into_bytes(), replaced))
+    }
+
     /// Where TensorRT keeps one session's engines. It tells graphs apart by their names alone, so in
     /// a shared folder a retrained model would get the old weights.
-    pub(super) fn engine_folder(&self, session: usize) -> Result<PathBuf> {
+    pub(super) fn engine_folder(&self, plan: Plan, session: usize) -> Result<PathBuf> {
         let cache = dirs::cache_dir().context("TensorRT's engines need a folder: set XDG_CACHE_HOME")?;
-        let folder = cache.join(format!("framelake/tensorrt/{}/{}/{session}", library()?.version, self.hash()));
+        let folder = cache.join(format!("framelake/tensorrt/{}/{}/{plan}/{session}", library()?.version, self.hash()));
         let advice = || format!("cannot make {} for TensorRT's engines: set XDG_CACHE_HOME", folder.display());
         std::fs::create_dir_all(&folder).with_context(advice)?;
         Ok(folder)

@@ -1,26 +1,48 @@
 //! Finds the ranges that int8 needs, by running the plain graph on frames.
 
-use super::batch::{Batch, Frame, Intake, Item};
+use super::backend::program::{Item, Limit};
+use super::backend::{Backend, Place, Target};
 use super::graph::Ranges;
-use super::network::Network;
-use super::{Bundle, Card, Signature, cpu};
+use super::model::Model;
+use super::preprocess::canvas::Canvas;
+use super::preprocess::tta::TtaTransform;
+use super::preprocess::volume::size_of_frame;
+use super::preprocess::window::Window;
+use super::runtime::device::{Chosen, Device};
+use super::{Bundle, Card, Input, Signature};
 use anyhow::{Result, ensure};
-use framelake_analysis::image::planes::Encoded;
-use rayon::prelude::*;
+use futures::future::try_join_all;
+use itertools::Itertools;
+use std::sync::Arc;
 
-pub fn calibrate(bundle: &Bundle, signature: Signature, frames: &[Encoded<'_>]) -> Result<Ranges> {
+pub fn calibrate(bundle: &Bundle, signature: Signature, frames: &[Input]) -> Result<Ranges> {
     let mut layers = Vec::new();
     let probe = bundle.rewritten(|graph| graph.give_extremes().map(|names| layers = names))?;
     let probe = Bundle { card: Card { output_name: None, ..probe.card }, ..probe };
-    let (network, intake) = (Network::load(&probe)?, Intake { card: probe.card, signature });
-    let extremes = |&frame: &Encoded<'_>| {
+    let backend = Backend::new(&Chosen { device: Device::Cpu, gpus: vec![] })?;
+    let model = Arc::new(Model::load(&probe, &[signature], backend.helpers)?);
+    let extremes = |frame: &Input| {
+        let layout = model.layouts(size_of_frame(frame.shape()))?.remove(0);
+        let route = backend.bare(&model, 0, layout.padded, Target::new(Place::Cpu, &model, Limit::NONE))?;
+        let item = || {
+            let frame = frame.clone();
+            let model = model.clone();
+            let write = move |samples: &mut [u8], _: &mut [u8]| {
+                let canvas = Canvas::new(&model.members[0], &frame.open(&model)?, layout.placement)?;
+                canvas.write(
+                    &Window::tile([0; 2], layout.padded),
+                    TtaTransform::default(),
+                    bytemuck::cast_slice_mut(samples),
+                )
+            };
+            Item::new(write, |slot| Ok(slot.runs[0].outputs[0].values().to_vec()))
+        };
         // The blank slots of a fixed batch would enter the ranges.
-        let item = Item { frame: Frame::Stored(frame), window: intake.whole(frame.0)? };
-        let items = vec![item; signature.batch.unwrap_or(1)];
-        cpu::output(&network, &Batch { intake: &intake, items: &items }, |_, extremes| Ok(extremes.to_vec()))
+        anyhow::Ok(route.submit(std::iter::repeat_with(item).take(signature.batch.unwrap_or(1))))
     };
+    let futures: Vec<_> = frames.iter().map(extremes).flatten_ok().try_collect()?;
     let mut ranges = vec![[0f32; 4]; layers.len()];
-    for extremes in frames.par_iter().map(extremes).collect::<Result<Vec<_>>>()? {
+    for extremes in futures::executor::block_on(try_join_all(futures))? {
         ensure!(extremes.iter().all(|value| value.is_finite()), "a layer gave a value that is NaN or infinite");
         for (range, found) in ranges.iter_mut().zip(extremes.as_chunks::<4>().0) {
             *range = std::array::from_fn(|i| if i % 2 == 0 { range[i].min(found[i]) } else { range[i].max(found[i]) });

@@ -1,9 +1,7 @@
 //! Measures what a card's shortcuts gain, and what they change, against the same card without them.
 
-use super::device::Device;
-use super::{Bundle, Segmenter, Signature};
+use super::{Bundle, Card, Input, Pipeline, Prediction, Runner, Signature, Workload, device};
 use anyhow::Result;
-use framelake_analysis::image::planes::Encoded;
 use framelake_analysis::mask::{Mask, matches};
 use std::time::Instant;
 
@@ -29,21 +27,28 @@ pub struct Comparison {
     pub ious: Vec<f64>,
 }
 
-pub fn compare(bundle: &Bundle, signature: Signature, device: Device, frames: &[Encoded<'_>]) -> Result<Comparison> {
-    let models = [Segmenter::load(&bundle.plain(), signature, device)?, Segmenter::load(bundle, signature, device)?];
+pub fn compare(bundle: &Bundle, signatures: &[Signature], frames: &[Input]) -> Result<Comparison> {
+    let load = |card: Card| {
+        let pipeline = Pipeline::load(&Bundle { card, ..bundle.clone() }, signatures)?;
+        anyhow::Ok(Runner::new(pipeline, Workload::default(), None))
+    };
+    // Only what the card asks for is measured, and not the fp16 that a GPU may choose.
+    let changed = Card { fp16: bundle.card.fp16.or(Some(false)), ..bundle.card.clone() };
+    let models = [load(bundle.card.plain())?, load(changed)?];
     let threads = rayon::current_num_threads();
-    // A GPU is slow the first time that it meets each size of batch.
-    let (turn, warm_up) = match device {
-        Device::Cpu => (frames.len().div_ceil(TURNS).next_multiple_of(threads), &frames[..threads.min(frames.len())]),
+    // A GPU is slow the first time that each of its lanes meets each size of frame.
+    let (turn, warm_up) = match device::gpus_in_use() {
+        0 => (frames.len().div_ceil(TURNS).next_multiple_of(threads), &frames[..threads.min(frames.len())]),
         _ => (frames.len(), frames),
     };
-    models.iter().try_for_each(|model| model.segment(warm_up).map(drop))?;
+    models.iter().try_for_each(|model| model.run_unchecked(warm_up).map(drop))?;
     let mut sides = [Side::default(), Side::default()];
     for frames in frames.chunks(turn) {
         for (model, side) in models.iter().zip(&mut sides) {
             let started = Instant::now();
-            side.masks.extend(model.segment(frames)?);
+            let predictions = model.run_unchecked(frames)?;
             side.seconds += started.elapsed().as_secs_f64();
+            side.masks.extend(predictions.into_iter().filter_map(Prediction::into_mask));
         }
     }
 

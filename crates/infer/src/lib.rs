@@ -1,41 +1,41 @@
 //! Model cards, ONNX Runtime, and the way from frames to masks, boxes or classes.
+//!
+//! A [`Pipeline`] is a loaded model, and a [`Runner`] is one job's use of it. `docs/architecture.md` is the map.
 
-mod batch;
+mod backend;
 mod bundle;
 mod calibration;
 mod card;
-mod chances;
 pub mod comparison;
-mod cpu;
-pub mod device;
-mod ensemble;
-mod gpu;
+mod fused;
 mod graph;
-mod heads;
-pub mod library;
-mod member;
-mod network;
-mod pool;
-mod segmenter;
+mod model;
+mod pipeline;
+mod plan;
+mod postprocess;
+mod preprocess;
+mod runner;
+mod runtime;
 mod signature;
-mod skip;
 #[cfg(test)]
 #[path = "../../analysis/src/testing.rs"]
 mod testing;
 mod training;
 pub mod tuning;
-mod turn;
-mod volume;
 
 pub use bundle::Bundle;
 pub use calibration::calibrate;
 pub use card::{Card, Each, Task, Threshold};
-pub use device::DeviceFailure;
-pub use ensemble::Ensemble;
-pub use segmenter::Segmenter;
+pub use graph::Rewrite;
+pub use pipeline::Pipeline;
+pub use plan::Plan;
+pub use postprocess::{Prediction, Probabilities, Wanted};
+pub use preprocess::input::{Frame, Input, Stacker};
+pub use runner::{Report, Retraction, Runner, Workload};
+pub use runtime::device::{self, DeviceFailure};
+pub use runtime::library;
 pub use signature::Signature;
 pub use training::Training;
-pub use volume::Volume;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 

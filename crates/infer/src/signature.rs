@@ -2,8 +2,11 @@
 
 use super::card::Output;
 use super::graph::Graph;
-use super::network::{Layout, Network};
-use super::{Bundle, Card, Task, chances, heads};
+use super::postprocess::heads;
+use super::postprocess::scores::{self, ScoreLayout};
+use super::runtime::network::Network;
+use super::runtime::session;
+use super::{Bundle, Card, Plan, Task};
 use anyhow::{Context, Result, bail, ensure};
 use ort::value::TensorElementType;
 use serde::{Deserialize, Serialize};
@@ -38,8 +41,11 @@ impl Signature {
     }
 
     fn probe_one(bundle: &Bundle) -> Result<Self> {
-        let (card, network) = (&bundle.card, Network::load(bundle)?);
-        let (graph, declared) = (Graph::parse(&bundle.graph)?, Self::declared(&network, card)?);
+        let card = &bundle.card;
+        let helpers = rayon::current_num_threads() - 1;
+        let network = Network::load(bundle, helpers)?;
+        let graph = Graph::parse(&bundle.graph)?;
+        let declared = Self::declared(&network, card)?;
         card.scale.check(declared.channels)?;
         let bytes = card.scale.to == Some(255.0)
             && card.scale.quantize.is_some()
@@ -58,29 +64,45 @@ impl Signature {
         );
         signature.check_sizes(card)?;
         ensure!(
-            !signature.is_coarse || *card == card.plain(),
-            "`fp16`, [int8] and `skip_empty` need a score for each pixel"
+            !signature.is_coarse || !card.has_direct_shortcuts(),
+            "[int8] and `skip_empty` need a score for each pixel"
         );
         if let Some(score) = alone.iter().find(|score| !score.is_nan() && !card.valid_scores().contains(score)) {
             bail!("the graph gave {score}, which is no probability: the card may need `output = \"logit\"`");
         }
-        if !card.is_direct() {
-            return Ok(signature);
-        }
-        // A graph that normalises over its whole input would let frames change each other's masks.
-        let close = |(a, b): (&f32, &f32)| (a - b).abs() <= 1e-4 * (1.0 + a.abs());
-        if signature.batch.is_none()
-            && !signature.trial(card, &network, 2).is_ok_and(|(_, pair)| alone.iter().zip(&pair).all(close))
-        {
+        // The signature is hashed, so for other cards this is found when a GPU loads them.
+        if card.is_direct() && signature.batch.is_none() && !signature.takes_batches(card, &network) {
             signature.batch = Some(1);
         }
         card.skip_empty.iter().try_for_each(|skip| skip.check(&graph, &signature))?;
-        if card.fp16 || card.int8.is_some() {
-            let network = Network::load(&bundle.in_precision()?);
-            let trial = network.and_then(|network| signature.trial(card, &network, signature.batch.unwrap_or(1)));
-            trial.context("the graph does not run in the card's precision")?;
-        }
+        let frames = signature.batch.unwrap_or(1);
+        let in_precision = match card.fp16 {
+            Some(true) => {
+                ensure!(graph.can_use_fp16(), "the graph has no convolution for `fp16` to change");
+                bundle.for_gpu(Plan::Fp16, &network.all_input_dims(signature.trial_dims(frames))?)
+            }
+            _ if card.int8.is_some() => bundle.for_cpu(),
+            _ => return Ok(signature),
+        };
+        let trial = in_precision.and_then(|bundle| signature.trial(card, &Network::load(&bundle, helpers)?, frames));
+        trial.context("the graph does not run in the card's precision")?;
         Ok(signature)
+    }
+
+    /// Whether a frame gets the same outputs in a batch as alone. A graph that normalises over its whole input would
+    /// let frames change each other's results, and many detectors take only one.
+    pub(crate) fn takes_batches(&self, card: &Card, network: &Network) -> bool {
+        let Ok((alone, pair)) = self.run(card, network, 1).and_then(|alone| Ok((alone, self.run(card, network, 2)?)))
+        else {
+            return false;
+        };
+        let is_close = |(a, b): (&f32, &f32)| a == b || (a - b).abs() <= 1e-4 * (1.0 + a.abs());
+        let agrees = |(alone, pair): (&session::Output, &session::Output)| {
+            let has_batch_axis =
+                matches!((&alone.shape[..], &pair.shape[..]), ([1, one @ ..], [2, two @ ..]) if one == two);
+            has_batch_axis && alone.values().iter().zip(pair.values()).all(is_close)
+        };
+        card.output != Output::Torchvision && alone.iter().zip(&pair).all(agrees)
     }
 
     fn check_sizes(&self, card: &Card) -> Result<()> {
@@ -169,28 +191,41 @@ impl Signature {
         })
     }
 
-    /// Runs the graph on a pattern, whose range and mean differ after the first frame. Gives whether its
-    /// output is coarse, and a segmenter's scores.
-    fn trial(&self, card: &Card, network: &Network, frames: usize) -> Result<(bool, Vec<f32>)> {
+    fn trial_size(&self) -> [usize; 2] {
         let odd_multiple = |more: usize| ((PROBE_SIZE / self.multiple + more) | 1) * self.multiple;
-        let (height, width) = (self.height.unwrap_or(odd_multiple(0)), self.width.unwrap_or(odd_multiple(2)));
-        let (size, top) = (self.channels * height * width, card.scale.to.unwrap_or(1.0) as f32);
+        [self.height.unwrap_or(odd_multiple(0)), self.width.unwrap_or(odd_multiple(2))]
+    }
+
+    fn trial_dims(&self, frames: usize) -> [usize; 4] {
+        self.dims(frames, self.trial_size())
+    }
+
+    /// Runs the graph on a pattern, whose range and mean differ after the first frame.
+    fn run(&self, card: &Card, network: &Network, frames: usize) -> Result<Vec<session::Output>> {
+        let size: usize = self.trial_dims(1).iter().product();
+        let top = card.scale.to.unwrap_or(1.0) as f32;
         let level = |i: usize| (i % size * 37 % 101) as f32 / 100.0;
         let values: Vec<f32> =
             (0..frames * size).map(|i| top * if i < size { 0.1 + 0.8 * level(i) } else { level(i).powi(4) }).collect();
-        network.run_all(self.arrange(frames, self.channels, height, width), &values, |outputs| match card.task {
-            Task::Detect => heads::candidates(card, outputs, [height, width]).map(|_| (false, vec![])),
-            Task::Classify => chances::of_classes(card, &outputs[0], frames).map(|_| (false, vec![])),
-            Task::Segment => {
-                let layout = Layout::of(&outputs[0], frames, card.classes.len().max(1), [height, width])?;
-                Ok((layout.shrink > 1, outputs[0].values.to_vec()))
-            }
-        })
+        network.run(self.trial_dims(frames), &values)
     }
 
-    /// In the order of the graph's input.
-    pub fn arrange<T>(&self, frames: T, channels: T, height: T, width: T) -> [T; 4] {
-        if self.channels_last { [frames, height, width, channels] } else { [frames, channels, height, width] }
+    /// Reads the outputs for that pattern as the card says. Gives whether they are coarse, and a segmenter's scores.
+    fn trial(&self, card: &Card, network: &Network, frames: usize) -> Result<(bool, Vec<f32>)> {
+        let outputs = self.run(card, network, frames)?;
+        match card.task {
+            Task::Detect => heads::candidates(card, &outputs, 0, self.trial_size()).map(|_| (false, vec![])),
+            Task::Classify => scores::of_classes(card, &outputs[0], frames, 0).map(|_| (false, vec![])),
+            Task::Segment => {
+                let layout = ScoreLayout::of_output(card, &outputs[0], frames, self.trial_size())?;
+                Ok((layout.shrink > 1, outputs[0].values().to_vec()))
+            }
+        }
+    }
+
+    /// The dimensions of a batch, in the order of the graph's input.
+    pub fn dims(&self, frames: usize, [height, width]: [usize; 2]) -> [usize; 4] {
+        if self.channels_last { [frames, height, width, self.channels] } else { [frames, self.channels, height, width] }
     }
 
     /// The height and width to which a frame is padded.

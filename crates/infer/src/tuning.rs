@@ -2,7 +2,7 @@
 
 use super::Card;
 use super::card::Threshold;
-use super::ensemble::Chances;
+use super::postprocess::Probabilities;
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::mask::{Mask, regions};
 use framelake_analysis::stats::Sample;
@@ -63,7 +63,7 @@ impl Tuning {
         Self { card: card.clone(), classes: (0..card.kinds()).map(class).collect() }
     }
 
-    pub fn add(&mut self, chances: &Chances, truth: &Mask) -> Result<()> {
+    pub fn add(&mut self, probabilities: &Probabilities, truth: &Mask) -> Result<()> {
         let kinds = self.classes.len();
         let by_class = kinds > 1 || (!self.card.classes.is_empty() && truth.is_classified() == Some(true));
         ensure!(
@@ -76,7 +76,7 @@ impl Tuning {
             class.true_pixels += u64::from(pixels.area());
             class.true_areas.extend(regions::measure(&own).iter().map(|region| region.area as f64));
             class.found.par_iter_mut().zip(&class.thresholds).try_for_each(|(found, &threshold)| {
-                for region in regions::connected(&chances.above(kind, threshold)?, chances.width) {
+                for region in regions::connected(&probabilities.above(kind, threshold)?, truth.width) {
                     let (area, totals) = (region.area(), found.entry(region.area()).or_default());
                     *totals = [totals[0] + u64::from(area), totals[1] + u64::from(pixels.shared_area(&region))];
                 }

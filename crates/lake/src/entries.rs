@@ -120,6 +120,13 @@ pub struct Run {
     pub executors: i64,
     pub started_at: String,
     pub seconds: f64,
+    /// How GPUs ran the models, and what the checks of that showed.
+    #[serde(default)]
+    pub plan: Option<String>,
+    #[serde(default)]
+    pub frames_checked: Option<i64>,
+    #[serde(default)]
+    pub agreement: Option<f64>,
 }
 
 impl Sidecar {

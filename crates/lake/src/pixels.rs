@@ -5,7 +5,8 @@ use super::entries::Place;
 use super::{Entry, Snapshot, segment};
 use anyhow::{Context, Result};
 use arrow::array::ArrayRef;
-use framelake_analysis::image::Image;
+use bytes::Bytes;
+use framelake_analysis::image::Shape;
 
 /// A window that moves on needs the segment that it is in, and those on either side.
 const KEPT_SEGMENTS: usize = 3;
@@ -25,7 +26,8 @@ impl<'a> Reader<'a> {
         Ok(self.snapshot.video(video).await?.frames)
     }
 
-    pub async fn image(&mut self, video: &str, frame: i64) -> Result<Image> {
+    /// A frame's shape and compressed data.
+    pub async fn frame(&mut self, video: &str, frame: i64) -> Result<(Shape, Bytes)> {
         let read = async {
             let mut before = self.snapshot.segments().await?.range((video.to_string(), 0)..=(video.to_string(), frame));
             let (_, segment) = before.next_back().context("the index lacks it")?;
@@ -37,7 +39,7 @@ impl<'a> Reader<'a> {
                 }
             };
             self.kept.push((segment.key(), images.clone()));
-            image::get(&images, (frame - segment.first_frame) as usize)?.context("no image")
+            image::shared(&images, (frame - segment.first_frame) as usize)?.context("no image")
         };
         read.await.with_context(|| format!("video '{video}', frame {frame}"))
     }

@@ -24,8 +24,14 @@ pub struct Planes<'a> {
     pub high: &'a [u8],
 }
 
+/// The owner of a frame's [`Planes`].
+pub struct Decoded {
+    shape: Shape,
+    bytes: Vec<u8>,
+}
+
 thread_local! {
-    static DECODER: RefCell<(Decompressor<'static>, Vec<u8>)> = RefCell::default();
+    static DECODER: RefCell<Decompressor<'static>> = RefCell::default();
     static ENCODER: RefCell<Compressor<'static>> = RefCell::new(Compressor::new(1).expect("zstd has a level 1"));
 }
 
@@ -51,22 +57,35 @@ pub fn compress(planes: &[u8]) -> Result<Vec<u8>> {
     Ok(ENCODER.with_borrow_mut(|encoder| encoder.compress(planes))?)
 }
 
-/// Lends `read` the planes, in a buffer that this thread keeps. It must not decode another frame.
-pub fn open<T>((shape, data): Encoded<'_>, read: impl FnOnce(Planes<'_>) -> Result<T>) -> Result<T> {
-    DECODER.with_borrow_mut(|(decoder, buffer)| {
-        buffer.resize(2 * shape.samples(), 0);
-        let (stored, zeros) = buffer.split_at_mut(shape.bytes());
-        let length = timed(Stage::Decoding, || decoder.decompress_to_buffer(data, stored));
-        let length = length.context("cannot decode the image")?;
-        ensure!(length == shape.bytes(), "the image's data is too short for a {shape} frame");
-        flip_signs(shape, stored);
-        zeros.fill(0);
-        read(Planes::of(shape, buffer))
-    })
+/// The counts of the samples that have these low and high bytes.
+#[inline(always)]
+pub fn join<'a>(low: &'a [u8], high: &'a [u8]) -> impl Iterator<Item = u16> + use<'a> {
+    low.iter().zip(high).map(|(&low, &high)| u16::from(low) | u16::from(high) << 8)
 }
 
 pub fn decode(shape: Shape, data: &[u8]) -> Result<Image> {
-    open((shape, data), |planes| Image::new(shape, planes.counts().collect()))
+    Image::new(shape, Decoded::new((shape, data))?.planes().counts().collect())
+}
+
+impl Decoded {
+    pub fn new((shape, data): Encoded<'_>) -> Result<Self> {
+        let mut bytes = Vec::with_capacity(2 * shape.samples());
+        let decompress = || DECODER.with_borrow_mut(|decoder| decoder.decompress_to_buffer(data, &mut bytes));
+        let length = timed(Stage::Decoding, decompress).context("cannot decode the image")?;
+        ensure!(length == shape.bytes(), "the image's data does not have the length of a {shape} frame");
+        flip_signs(shape, &mut bytes);
+        bytes.resize(2 * shape.samples(), 0);
+        Ok(Self { shape, bytes })
+    }
+
+    pub fn planes(&self) -> Planes<'_> {
+        Planes::of(self.shape, &self.bytes)
+    }
+
+    /// The single channel of this RGB frame, if its channels are equal.
+    pub fn to_grey(&self) -> Option<Self> {
+        Some(Self { shape: Shape { channels: 1, ..self.shape }, bytes: super::grey(&self.bytes)? })
+    }
 }
 
 impl<'a> Planes<'a> {
@@ -76,14 +95,8 @@ impl<'a> Planes<'a> {
     }
 
     #[inline(always)]
-    pub fn count(&self, sample: usize) -> u16 {
-        u16::from_le_bytes([self.low[sample], self.high[sample]])
-    }
-
-    #[inline(always)]
     pub fn counts_of(&self, samples: Range<usize>) -> impl Iterator<Item = u16> + use<'a> {
-        let pairs = self.low[samples.clone()].iter().zip(&self.high[samples]);
-        pairs.map(|(&low, &high)| u16::from(low) | u16::from(high) << 8)
+        join(&self.low[samples.clone()], &self.high[samples])
     }
 
     /// The highest count less the lowest, within a rectangle.
@@ -102,12 +115,6 @@ impl<'a> Planes<'a> {
             },
         );
         max.saturating_sub(min)
-    }
-
-    /// The single channel of this RGB frame, copied into `buffer`, if its channels are equal.
-    pub fn to_grey<'b>(&self, buffer: &'b mut Vec<u8>) -> Option<Planes<'b>> {
-        *buffer = [super::grey(self.low)?, super::grey(self.high)?].concat();
-        Some(Planes::of(Shape { channels: 1, ..self.shape }, buffer))
     }
 }
 

@@ -2,7 +2,7 @@
 
 /// For each new position: its first source, and the weights from there on. With `antialias`, shrinking
 /// averages all the pixels that it passes over.
-fn weights(from: usize, to: usize, antialias: bool) -> Vec<(usize, Vec<f32>)> {
+pub fn weights(from: usize, to: usize, antialias: bool) -> Vec<(usize, Vec<f32>)> {
     let step = from as f64 / to as f64;
     let reach = if antialias { step.max(1.0) } else { 1.0 };
     let of = |position: usize| {

@@ -4,11 +4,10 @@
 //! worked out in double precision for each count the frame holds, and applied as a look-up, or
 //! by arithmetic where that gives the same bits.
 
-use super::Counts;
 use super::simd::vectorised;
+use super::{Counts, Shape};
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use std::ops::RangeInclusive;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -45,21 +44,27 @@ pub struct Scale {
     pub std: Vec<f64>,
 }
 
-/// The scaled value of every count that one frame holds.
-pub type Table = [f32; 1 << 16];
+/// The scaled value of every count that one frame holds, for one channel of a graph.
+pub struct Table {
+    /// The count of the first value.
+    pub first: u16,
+    pub values: Vec<f32>,
+    /// Gives the same values to the last bit, and faster.
+    line: Option<Line>,
+}
 
 /// A scaling with one frame's statistics filled in.
-pub struct Fitted<'a> {
-    scale: &'a Scale,
-    min: u16,
-    max: u16,
+pub struct Fitted {
+    scale: Scale,
+    pub min: u16,
+    pub max: u16,
     offset: f64,
     width: f64,
 }
 
 /// A plain range in single precision, which vectors compute faster than they look a table up.
 #[derive(Clone, Copy)]
-pub struct Line {
+struct Line {
     low: u16,
     width: u16,
     to: f32,
@@ -70,16 +75,27 @@ impl Line {
     fn at(&self, count: u16) -> f32 {
         f32::from(count.saturating_sub(self.low).min(self.width)) * self.to / f32::from(self.width)
     }
+}
 
-    pub fn apply(self, counts: impl Iterator<Item = u16>, values: &mut [f32]) {
-        vectorised(
-            #[inline(always)]
-            move || {
-                for (value, count) in values.iter_mut().zip(counts) {
-                    *value = self.at(count);
-                }
-            },
-        )
+impl Table {
+    /// Scales counts of the frame that the table was made for.
+    pub fn apply(&self, counts: impl Iterator<Item = u16>, values: &mut [f32]) {
+        let pairs = values.iter_mut().zip(counts);
+        match self.line {
+            Some(line) => vectorised(
+                #[inline(always)]
+                move || {
+                    for (value, count) in pairs {
+                        *value = line.at(count);
+                    }
+                },
+            ),
+            None => {
+                let table = &self.values[..];
+                let first = usize::from(self.first);
+                pairs.for_each(|(value, count)| *value = table[usize::from(count).wrapping_sub(first)]);
+            }
+        }
     }
 }
 
@@ -123,11 +139,11 @@ impl Scale {
         Ok(())
     }
 
-    pub fn fit(&self, image: &impl Counts) -> Fitted<'_> {
-        let ((min, max), zero) = (image.min_max(), f64::from(image.shape().zero()));
+    pub fn fit(&self, image: &impl Counts) -> Fitted {
+        let (min, max) = image.min_max();
         let between = |low: f64, high: f64| (low, high - low);
         let (offset, width) = match self.method {
-            Method::Range => between(zero + self.low.unwrap_or(0.0), zero + self.high.unwrap_or(1.0)),
+            Method::Range => self.range(image.shape()),
             Method::Minmax => between(min.into(), max.into()),
             Method::Percentile => {
                 let below = cumulative_counts(image, max);
@@ -135,31 +151,33 @@ impl Scale {
             }
             Method::Zscore => mean_and_deviation(image),
         };
-        Fitted { scale: self, min, max, offset, width }
+        Fitted { scale: self.clone(), min, max, offset, width }
+    }
+
+    /// The scaling of all frames of a shape, up to the count `max`, if it takes no statistics from them.
+    pub fn fit_all(&self, shape: Shape, max: u16) -> Option<Fitted> {
+        let (offset, width) = (self.method == Method::Range).then(|| self.range(shape))?;
+        Some(Fitted { scale: self.clone(), min: 0, max, offset, width })
+    }
+
+    /// The offset and the width of the range method.
+    fn range(&self, shape: Shape) -> (f64, f64) {
+        let zero = f64::from(shape.zero());
+        let low = zero + self.low.unwrap_or(0.0);
+        (low, zero + self.high.unwrap_or(1.0) - low)
     }
 }
 
-impl Fitted<'_> {
-    /// The entries of a table that the frame uses.
-    pub fn counts(&self) -> RangeInclusive<usize> {
-        self.min.into()..=self.max.into()
-    }
-
-    /// Sets the entries of `table` that the frame uses, for one input channel.
-    pub fn fill(&self, channel: usize, table: &mut Table) {
+impl Fitted {
+    pub fn table(&self, channel: usize) -> Table {
         let of_channel = |values: &[f64]| values.get(channel).or(values.first()).copied();
         let mean = of_channel(&self.scale.mean).unwrap_or(0.0);
         let std = of_channel(&self.scale.std).unwrap_or(1.0);
-        for count in self.min..=self.max {
-            table[usize::from(count)] = ((self.value(count) - mean) / std) as f32;
-        }
-    }
-
-    /// The line that gives those entries of a table to the last bit, if there is one.
-    pub fn line(&self, table: &Table) -> Option<Line> {
+        let counts = self.min..=self.max;
+        let values: Vec<f32> = counts.clone().map(|count| ((self.value(count) - mean) / std) as f32).collect();
         let line = Line { low: self.offset as u16, width: self.width as u16, to: self.scale.to.unwrap_or(1.0) as f32 };
-        let agrees = |count: u16| line.at(count).to_bits() == table[usize::from(count)].to_bits();
-        (self.min..=self.max).all(agrees).then_some(line)
+        let is_line = counts.zip(&values).all(|(count, value)| line.at(count).to_bits() == value.to_bits());
+        Table { first: self.min, values, line: is_line.then_some(line) }
     }
 
     fn value(&self, count: u16) -> f64 {
@@ -219,9 +237,8 @@ mod tests {
 
     fn scaled(scale: &Scale, samples: &[u16]) -> Vec<f32> {
         let image = Image::new(Shape::new(samples.len() as u32, 1, 1, 12).unwrap(), samples.to_vec()).unwrap();
-        let mut table = [f32::NAN; 1 << 16];
-        scale.fit(&image).fill(0, &mut table);
-        samples.iter().map(|&v| table[usize::from(v)]).collect()
+        let table = scale.fit(&image).table(0);
+        samples.iter().map(|&v| table.values[usize::from(v - table.first)]).collect()
     }
 
     proptest! {
@@ -235,12 +252,11 @@ mod tests {
                 Scale::new(Method::Minmax, None, None),
             ][kind].clone();
             let image = Image::new(Shape::new(samples.len() as u32, 1, 1, 12).unwrap(), samples.clone()).unwrap();
-            let (fitted, mut table) = (scale.fit(&image), [0.0; 1 << 16]);
-            fitted.fill(0, &mut table);
-            let line = fitted.line(&table).expect("these take the fast way");
+            let table = scale.fit(&image).table(0);
+            prop_assert!(table.line.is_some());
             let apply = || {
                 let mut values = vec![f32::NAN; samples.len()];
-                line.apply(image.counts(), &mut values);
+                table.apply(image.counts(), &mut values);
                 values
             };
             for (_, values) in with_each_width(apply) {

@@ -63,10 +63,10 @@ impl Card {
 
     fn check_shortcuts(&self) -> Result<()> {
         ensure!(
-            self.is_direct() || *self == self.plain(),
-            "`fp16`, [int8] and `skip_empty` apply only to a segmenter of one class and one graph, with a fixed threshold and no other step"
+            self.is_direct() || !self.has_direct_shortcuts(),
+            "[int8] and `skip_empty` apply only to a segmenter of one class and one graph, with a fixed threshold and no other step"
         );
-        ensure!(!self.fp16 || self.int8.is_none(), "a card has `fp16` or [int8], not both");
+        ensure!(self.fp16 != Some(true) || self.int8.is_none(), "a card has `fp16` or [int8], not both");
         let is_range = |pair: &[f32]| pair[0] <= pair[1] && (pair[1] - pair[0]).is_finite();
         for (layer, ranges) in self.int8.iter().flatten() {
             ensure!(ranges.chunks(2).all(is_range), "'{layer}' in [int8] must be two ranges, each from low to high");

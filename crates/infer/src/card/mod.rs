@@ -8,7 +8,7 @@ pub use resize::{Placement, Resize};
 pub use steps::{Cut, Each, Member, Stack, Threshold, Tiles};
 
 use super::graph::Ranges;
-use super::skip::Skip;
+use super::preprocess::skip::Skip;
 use anyhow::Result;
 use framelake_analysis::boxes::scores::LEAST_SCORE;
 use framelake_analysis::image::scale::Scale;
@@ -16,6 +16,9 @@ use serde::{Deserialize, Serialize};
 use std::num::NonZeroUsize;
 use std::ops::{Not, RangeInclusive};
 use std::path::PathBuf;
+
+/// The grey with which YOLO fills the bars of a letterbox, as a share of white.
+const DEFAULT_FILL: f64 = 114.0 / 255.0;
 
 /// The serialised form is stored and hashed, so a key added later must stay out of it when unset.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -39,8 +42,9 @@ pub struct Card {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_area: Option<Each<u32>>,
     pub scale: Scale,
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub fp16: bool,
+    /// Unset, a GPU uses fp16 where that agrees with float32.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fp16: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub int8: Option<Ranges>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -146,6 +150,20 @@ impl Card {
         self.classes.iter().take(1).filter(|first| is_background(first)).count()
     }
 
+    /// The channels of a segmenter's output.
+    pub fn planes(&self) -> usize {
+        self.classes.len().max(1)
+    }
+
+    pub fn antialiases(&self) -> bool {
+        self.resize.is_some_and(|resize| resize.antialias)
+    }
+
+    /// The graph's input in the bars of a letterbox.
+    pub fn fill(&self) -> f32 {
+        self.resize.and_then(|resize| resize.fill).unwrap_or((DEFAULT_FILL * self.scale.to.unwrap_or(1.0)) as f32)
+    }
+
     /// The kinds of object in a segmenter's masks.
     pub fn kinds(&self) -> usize {
         (self.classes.len() - self.backgrounds()).max(1)
@@ -171,9 +189,19 @@ impl Card {
         threshold
     }
 
-    /// Without the settings that trade agreement for speed.
+    /// Whether it has a setting that trades agreement for speed.
+    pub fn has_shortcuts(&self) -> bool {
+        self.fp16 == Some(true) || self.has_direct_shortcuts()
+    }
+
+    /// Whether it has such a setting that only a direct card may have.
+    pub fn has_direct_shortcuts(&self) -> bool {
+        self.int8.is_some() || self.skip_empty.is_some()
+    }
+
+    /// Without those settings, and in float32 on any device.
     pub fn plain(&self) -> Self {
-        Self { fp16: false, int8: None, skip_empty: None, ..self.clone() }
+        Self { fp16: Some(false), int8: None, skip_empty: None, ..self.clone() }
     }
 
     /// The threshold in the graph's own units, so that no sigmoid need be computed.

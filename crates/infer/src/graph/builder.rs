@@ -4,6 +4,7 @@ use super::proto::{Attribute, Dim, Dims, Node, Tensor, TensorType, Type, Value, 
 use bytemuck::Pod;
 use bytes::Bytes;
 use prost::Message;
+use std::ops::Range;
 
 pub struct Builder {
     pub nodes: Vec<Node>,
@@ -70,20 +71,51 @@ impl Builder {
     }
 
     pub fn reshape(&mut self, value: &str, dims: &[i64]) -> String {
-        let dims = self.constant(dims, vec![dims.len() as i64]);
+        let dims = self.constant(dims, &[dims.len()]);
         self.op("Reshape", &[value, &dims])
     }
 
-    pub fn number(&mut self, number: impl Element) -> String {
-        self.constant(&[number], vec![])
+    pub fn reshape_to(&mut self, value: &str, dims: &[usize]) -> String {
+        self.reshape(value, &signed(dims))
     }
 
-    fn constant<T: Element>(&mut self, values: &[T], dims: Vec<i64>) -> String {
+    pub fn transpose(&mut self, value: &str, order: &[i64]) -> String {
+        self.with("Transpose", &[value], vec![integers("perm", order)])
+    }
+
+    pub fn concat(&mut self, values: &[String], axis: i64) -> String {
+        if let [only] = values {
+            return only.clone();
+        }
+        self.with("Concat", &values.iter().map(String::as_str).collect::<Vec<_>>(), vec![integer("axis", axis)])
+    }
+
+    /// These positions along an axis, in their order.
+    pub fn gather(&mut self, value: &str, axis: i64, positions: impl Iterator<Item = usize>) -> String {
+        let positions: Vec<i32> = positions.map(|position| position as i32).collect();
+        let positions = self.constant(&positions, &[positions.len()]);
+        self.with("Gather", &[value, &positions], vec![integer("axis", axis)])
+    }
+
+    pub fn slice(&mut self, value: &str, axis: usize, range: Range<usize>) -> String {
+        let [start, end, axis] = [range.start, range.end, axis].map(|number| self.constant(&[number as i64], &[1]));
+        self.op("Slice", &[value, &start, &end, &axis])
+    }
+
+    pub fn number(&mut self, number: impl Element) -> String {
+        self.constant(&[number], &[])
+    }
+
+    pub fn constant<T: Element>(&mut self, values: &[T], dims: &[usize]) -> String {
         let raw_data = Bytes::copy_from_slice(bytemuck::cast_slice(values));
-        let tensor = Some(Tensor { dims, element: T::CODE, raw_data, ..Tensor::default() });
+        let tensor = Some(Tensor { dims: signed(dims), element: T::CODE, raw_data, ..Tensor::default() });
         let value = Attribute { name: "value".into(), tensor, kind: Attribute::TENSOR, ..Attribute::default() };
         self.with("Constant", &[], vec![value.encode_to_vec().into()])
     }
+}
+
+fn signed(dims: &[usize]) -> Vec<i64> {
+    dims.iter().map(|&size| size as i64).collect()
 }
 
 pub fn integer(name: &str, value: i64) -> Bytes {
@@ -91,8 +123,18 @@ pub fn integer(name: &str, value: i64) -> Bytes {
     Attribute { name: name.into(), integer: Some(value), kind, ..Attribute::default() }.encode_to_vec().into()
 }
 
-/// An input or an output of a graph.
-pub fn value(name: &str, element: i32, dims: &[Option<usize>]) -> Bytes {
-    let shape = Dims { dims: dims.iter().map(|size| Dim { size: size.map(|size| size as i64) }).collect() };
-    Value { name: name.into(), kind: Type { tensor: TensorType { element, shape } } }.encode_to_vec().into()
+pub fn integers(name: &str, values: &[i64]) -> Bytes {
+    let kind = Attribute::INTEGERS;
+    Attribute { name: name.into(), integers: values.into(), kind, ..Attribute::default() }.encode_to_vec().into()
+}
+
+/// An input of a graph.
+pub fn input(name: &str, element: i32, dims: &[usize]) -> Bytes {
+    let shape = Dims { dims: signed(dims).into_iter().map(|size| Dim { size: Some(size) }).collect() };
+    Value { name: name.into(), kind: Some(Type { tensor: TensorType { element, shape } }) }.encode_to_vec().into()
+}
+
+/// An output of a graph, whose type and shape ONNX Runtime infers.
+pub fn output(name: &str) -> Bytes {
+    Value { name: name.into(), kind: None }.encode_to_vec().into()
 }

@@ -1,58 +1,160 @@
-//! Convolutions in half precision, with the simple operators between them.
+//! Mixed precision: convolutions in fp16, with the simple operators between them.
 //!
-//! All else stays in float32, such as divisions, logarithms and squares, whose range half precision lacks.
+//! All else stays in float32. Divisions, logarithms, squares and `ReduceMean`'s sums need its range, and what follows
+//! the last convolution, such as a detector's coordinates, needs its digits.
 
-use super::Graph;
-use super::builder::Builder;
+use super::builder::{Builder, integer};
 use super::proto::element::{FLOAT, FLOAT16};
-use anyhow::{Result, ensure};
+use super::proto::{Node, Tensor, parsed};
+use super::{Graph, attributes};
 use std::collections::{HashMap, HashSet};
 
 const CONVOLUTIONS: [&str; 2] = ["Conv", "ConvTranspose"];
-/// These follow a value that is in half precision already. All their inputs have its type.
-const JOINS: [&str; 3] = ["Add", "Mul", "Concat"];
-/// So do these, with their first input.
-const FILTERS: [&str; 10] = [
+/// All inputs of these operators have the type of their result.
+const JOINS: [&str; 5] = ["Add", "Mul", "Concat", "MatMul", "Clip"];
+/// Only the first input of these operators has the type of their results.
+const FILTERS: [&str; 19] = [
     "Relu",
     "LeakyRelu",
     "Sigmoid",
     "HardSigmoid",
+    "HardSwish",
     "Tanh",
     "MaxPool",
     "AveragePool",
     "GlobalAveragePool",
-    "ReduceMean",
     "Resize",
+    "DepthToSpace",
+    "SpaceToDepth",
+    "Reshape",
+    "Squeeze",
+    "Unsqueeze",
+    "Transpose",
+    "Identity",
+    "Slice",
+    "Split",
 ];
+const QUANTISERS: [&str; 3] = ["QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"];
+
+impl Node {
+    fn is_among(&self, operators: &[&str]) -> bool {
+        operators.iter().any(|operator| self.is(operator))
+    }
+
+    /// How many inputs, from the first, change type when the node runs in fp16. With none, it cannot.
+    fn fp16_inputs(&self) -> usize {
+        let is_square = self.is("Mul") && self.inputs.first() == self.inputs.last();
+        let gives_indices = self.is("MaxPool") && self.outputs.len() > 1;
+        if self.is_among(&CONVOLUTIONS) || (self.is_among(&JOINS) && !is_square) {
+            self.inputs.len()
+        } else {
+            usize::from(self.is_among(&FILTERS) && !gives_indices).min(self.inputs.len())
+        }
+    }
+
+    fn makes_fp16_constant(&self) -> bool {
+        self.attribute("value").and_then(|value| value.tensor).is_some_and(|tensor| tensor.element == FLOAT16)
+    }
+
+    fn casts_to_fp16(&self) -> bool {
+        self.is("Cast") && self.integer("to") == Some(FLOAT16.into())
+    }
+}
 
 impl Graph {
-    pub fn use_fp16(&mut self) -> Result<()> {
-        ensure!(self.input()?.kind.tensor.element != FLOAT16, "the graph is in half precision already: remove `fp16`");
-        let mut nodes = Builder::new("fp16");
-        let (mut twins, mut made_in_half) = (HashMap::<String, String>::new(), HashSet::<String>::new());
+    /// Whether it has convolutions for [`Self::use_fp16`] to change, once [`Self::use_float32`] has been applied.
+    pub fn can_use_fp16(&self) -> bool {
+        let has_convolution = self.body.nodes.iter().any(|node| node.is_among(&CONVOLUTIONS));
+        has_convolution && !self.is_quantised() && !(self.has_fp16() && self.has_subgraphs())
+    }
+
+    /// Whether it was exported in fp16 or quantised. Two devices then round its values differently.
+    pub fn is_low_precision(&self) -> bool {
+        self.has_fp16() || self.is_quantised()
+    }
+
+    fn is_quantised(&self) -> bool {
+        self.body.nodes.iter().any(|node| node.is_among(&QUANTISERS))
+    }
+
+    fn has_fp16(&self) -> bool {
+        !self.fp16_sources().is_empty()
+            || self.body.nodes.iter().any(|node| node.casts_to_fp16() || node.makes_fp16_constant())
+    }
+
+    fn has_subgraphs(&self) -> bool {
+        attributes(&self.body).any(|attribute| attribute.graph.is_some())
+    }
+
+    /// The names of its inputs and weights in fp16.
+    fn fp16_sources(&self) -> Vec<String> {
+        let inputs = self.inputs().into_iter().filter(|input| input.element() == Some(FLOAT16));
+        let weights = parsed::<Tensor>(&self.body.initializers).filter(|tensor| tensor.element == FLOAT16);
+        inputs.map(|input| input.name).chain(weights.map(|tensor| tensor.name)).collect()
+    }
+
+    /// Makes a graph that was exported in fp16 compute in float32, as a CPU does with it. Its input keeps its type.
+    pub fn use_float32(&mut self) {
+        if !self.has_fp16() || self.has_subgraphs() {
+            return;
+        }
+        let mut nodes = Builder::new("float32");
+        let mut twins = HashMap::new();
+        for name in self.fp16_sources() {
+            twins.insert(name.clone(), nodes.cast(&name, FLOAT));
+        }
         for mut node in std::mem::take(&mut self.body.nodes) {
-            let is_among = |operators: &[&str]| operators.iter().any(|operator| node.is(operator));
-            let data = if is_among(&FILTERS) { node.inputs.len().min(1) } else { node.inputs.len() };
-            let follows = node.inputs[..data].iter().any(|input| made_in_half.contains(input));
-            let is_square = node.is("Mul") && node.inputs.first() == node.inputs.last();
-            let is_simple = (is_among(&JOINS) || is_among(&FILTERS)) && !is_square;
-            let converts = is_among(&CONVOLUTIONS) || (follows && is_simple);
-            if !converts || node.outputs.len() != 1 {
+            for input in &mut node.inputs {
+                *input = twins.get(input).unwrap_or(input).clone();
+            }
+            if node.casts_to_fp16() {
+                node.attributes = vec![integer("to", FLOAT.into())];
+            }
+            let constant = node.outputs.first().filter(|_| node.makes_fp16_constant()).cloned();
+            nodes.nodes.push(node);
+            twins.extend(constant.map(|name| (name.clone(), nodes.cast(&name, FLOAT))));
+        }
+        self.clear_declared_results();
+        self.set_nodes(nodes.nodes);
+    }
+
+    /// The values from which only simple operators lead to a convolution.
+    fn before_convolutions(&self) -> HashSet<String> {
+        let mut values = HashSet::new();
+        for node in self.body.nodes.iter().rev() {
+            if node.is_among(&CONVOLUTIONS) || node.outputs.iter().any(|output| values.contains(output)) {
+                values.extend(node.inputs[..node.fp16_inputs()].iter().cloned());
+            }
+        }
+        values
+    }
+
+    pub fn use_fp16(&mut self) {
+        let before_convolutions = self.before_convolutions();
+        let mut nodes = Builder::new("fp16");
+        let mut twins = HashMap::<String, String>::new();
+        let mut made_in_fp16 = HashSet::<String>::new();
+        for mut node in std::mem::take(&mut self.body.nodes) {
+            let data = node.fp16_inputs();
+            let follows = node.inputs[..data].iter().any(|input| made_in_fp16.contains(input));
+            let precedes = node.outputs.iter().any(|output| before_convolutions.contains(output));
+            if !(node.is_among(&CONVOLUTIONS) || (follows && precedes)) {
                 nodes.nodes.push(node);
                 continue;
             }
             for input in node.inputs[..data].iter_mut().filter(|input| !input.is_empty()) {
                 *input = twins.entry(input.clone()).or_insert_with(|| nodes.cast(input, FLOAT16)).clone();
             }
-            let output = node.outputs[0].clone();
-            let twin = nodes.add(node);
-            nodes.cast(&twin, FLOAT);
-            nodes.call_it(&output);
-            twins.insert(output.clone(), twin);
-            made_in_half.insert(output);
+            let outputs = node.outputs.clone();
+            node.outputs.iter_mut().for_each(|output| output.push_str("_framelake_fp16"));
+            nodes.nodes.push(node.clone());
+            for (output, twin) in outputs.into_iter().zip(node.outputs) {
+                nodes.cast(&twin, FLOAT);
+                nodes.call_it(&output);
+                twins.insert(output.clone(), twin);
+                made_in_fp16.insert(output);
+            }
         }
-        ensure!(!made_in_half.is_empty(), "the graph has no convolution for `fp16` to change");
-        self.set_nodes(nodes.nodes, "Cast");
-        Ok(())
+        self.set_nodes(nodes.nodes);
     }
 }

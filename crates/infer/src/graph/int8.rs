@@ -3,7 +3,7 @@
 //! Depthwise, pointwise and first layers stay in float32: they cost little, and lose most by rounding.
 //! The weights are rounded by nodes that ONNX Runtime folds when it loads the graph.
 
-use super::builder::{Builder, integer, value};
+use super::builder::{Builder, integer, output};
 use super::proto::element::{FLOAT, INT8, INT32};
 use super::proto::{Node, Tensor, parsed};
 use super::{Graph, is_standard};
@@ -75,7 +75,7 @@ impl Graph {
         nodes.reshape(&joined, &[-1]);
         nodes.call_it(EXTREMES);
         self.body.nodes.append(&mut nodes.nodes);
-        self.body.outputs = vec![value(EXTREMES, FLOAT, &[None])];
+        self.body.outputs = vec![output(EXTREMES)];
         Ok(layers.into_keys().collect())
     }
 
@@ -110,7 +110,7 @@ impl Graph {
             nodes.call_it(output);
             twins.insert(output.clone(), Quantised { names: [bytes, scale_name, zero], scale });
         }
-        self.set_nodes(nodes.nodes, "DequantizeLinear");
+        self.set_nodes(nodes.nodes);
         Ok(())
     }
 }

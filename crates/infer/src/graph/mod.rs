@@ -1,19 +1,29 @@
 //! An ONNX file: the few facts that ONNX Runtime does not tell, and the changes made before it is loaded.
 
-mod builder;
-pub mod ends;
+pub mod builder;
 mod half;
 mod int8;
+mod optimise;
 mod proto;
+mod simplify;
 
 pub use int8::Ranges;
+pub use optimise::Rewrite;
+pub use proto::element;
 
 use anyhow::{Context, Result};
+use builder::Builder;
 use bytes::Bytes;
 use prost::Message;
 use proto::{Attribute, Node, Tensor, Value, parsed};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+/// Every CUDA provider that framelake loads has kernels for the operators of this set.
+const OPERATOR_SET: i64 = 13;
+/// The version of the file format that came with that set.
+const IR_VERSION: i64 = 7;
+
+#[derive(Clone)]
 pub struct Graph {
     /// Without its graph.
     model: proto::Model,
@@ -21,6 +31,16 @@ pub struct Graph {
 }
 
 impl Graph {
+    /// A graph of framelake's own. `inputs` come from [`builder::input`].
+    pub fn new(nodes: Builder, inputs: Vec<Bytes>, outputs: &[String]) -> Self {
+        let operator_sets = vec![proto::OperatorSet { domain: String::new(), version: OPERATOR_SET }];
+        let outputs = outputs.iter().map(|name| builder::output(name)).collect();
+        Self {
+            model: proto::Model { ir_version: IR_VERSION, operator_sets, ..Default::default() },
+            body: proto::Graph { name: "framelake".into(), nodes: nodes.nodes, inputs, outputs, ..Default::default() },
+        }
+    }
+
     pub fn parse(bytes: &Bytes) -> Result<Self> {
         let whole = proto::Model::decode(bytes.clone()).ok();
         let parts = whole.and_then(|mut model| Some(Self { body: model.graph.take()?, model }));
@@ -90,12 +110,16 @@ impl Graph {
         ["InstanceNormalization", "GroupNormalization", "MeanVarianceNormalization"].into_iter().find(is_used)
     }
 
-    /// The input that takes frames. Older files list their weights as inputs too.
-    fn input(&self) -> Result<Value> {
+    /// The inputs that a caller gives. Older files list their weights as inputs too.
+    fn inputs(&self) -> Vec<Value> {
         let weights: HashSet<String> = parsed::<Tensor>(&self.body.initializers).map(|tensor| tensor.name).collect();
-        parsed::<Value>(&self.body.inputs)
-            .find(|input| !weights.contains(&input.name))
-            .context("the graph has no input")
+        parsed::<Value>(&self.body.inputs).filter(|input| !weights.contains(&input.name)).collect()
+    }
+
+    /// Forgets the types and shapes that the file declares for its results, which a change has made wrong.
+    fn clear_declared_results(&mut self) {
+        self.body.notes.clear();
+        self.body.outputs = parsed::<Value>(&self.body.outputs).map(|output| builder::output(&output.name)).collect();
     }
 
     /// How often each value is read, or is an output.
@@ -110,11 +134,27 @@ impl Graph {
         uses
     }
 
-    /// Sets the nodes, but for those of one operator whose result nothing reads. ONNX Runtime would run them.
-    fn set_nodes(&mut self, nodes: Vec<Node>, optional: &str) {
+    /// Sets the nodes, and removes dead code: nodes and weights that no output needs. ONNX Runtime would run them.
+    fn set_nodes(&mut self, nodes: Vec<Node>) {
         self.body.nodes = nodes;
-        let uses = self.uses();
-        self.body.nodes.retain(|node| !node.is(optional) || node.outputs.iter().any(|name| uses.contains_key(name)));
+        let mut uses = self.uses();
+        let is_read = |uses: &HashMap<String, usize>, name: &String| uses.get(name).is_some_and(|&count| count > 0);
+        let mut live = Vec::new();
+        for node in std::mem::take(&mut self.body.nodes).into_iter().rev() {
+            if node.outputs.iter().any(|name| is_read(&uses, name)) {
+                live.push(node);
+                continue;
+            }
+            for name in node.inputs {
+                uses.entry(name).and_modify(|count| *count -= 1);
+            }
+        }
+        live.reverse();
+        self.body.nodes = live;
+        // A weight that is listed as an input must stay, or a caller would have to give it.
+        let listed: HashSet<String> = parsed::<Value>(&self.body.inputs).map(|input| input.name).collect();
+        let is_needed = |tensor: Tensor| is_read(&uses, &tensor.name) || listed.contains(&tensor.name);
+        self.body.initializers.retain(|bytes| Tensor::decode(bytes.clone()).is_ok_and(is_needed));
     }
 }
 
@@ -131,8 +171,3 @@ fn is_standard(domain: &str) -> bool {
 fn attributes(graph: &proto::Graph) -> impl Iterator<Item = Attribute> + '_ {
     graph.nodes.iter().flat_map(|node| parsed(&node.attributes))
 }
-
-/// A whole model of one node, `y = Relu(x)` on a float vector of length 1, for trying a device.
-pub const TRIAL: &[u8] = b"\x08\x08\x42\x02\x10\x0d\x3a\x33\x0a\x0c\x0a\x01x\x12\x01y\x22\x04Relu\x12\x01g\
-    \x5a\x0f\x0a\x01x\x12\x0a\x0a\x08\x08\x01\x12\x04\x0a\x02\x08\x01\
-    \x62\x0f\x0a\x01y\x12\x0a\x0a\x08\x08\x01\x12\x04\x0a\x02\x08\x01";

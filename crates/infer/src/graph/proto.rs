@@ -3,10 +3,11 @@
 //! A model, a graph and a node have every field that a runtime reads, so they can be changed and
 //! written again. What they hold as bytes is a message too, which passes through untouched.
 
+use bytemuck::Pod;
 use bytes::Bytes;
 use prost::Message;
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Model {
     #[prost(int64, tag = "1")]
     pub ir_version: i64,
@@ -18,7 +19,7 @@ pub struct Model {
     pub functions: Vec<Bytes>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct OperatorSet {
     #[prost(string, tag = "1")]
     pub domain: String,
@@ -26,7 +27,7 @@ pub struct OperatorSet {
     pub version: i64,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Graph {
     #[prost(message, repeated, tag = "1")]
     pub nodes: Vec<Node>,
@@ -46,7 +47,7 @@ pub struct Graph {
     pub sparse_initializers: Vec<Bytes>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Node {
     #[prost(string, repeated, tag = "1")]
     pub inputs: Vec<String>,
@@ -65,16 +66,20 @@ pub struct Node {
     pub overload: String,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Attribute {
     #[prost(string, tag = "1")]
     pub name: String,
     #[prost(int64, optional, tag = "3")]
     pub integer: Option<i64>,
+    #[prost(bytes = "bytes", optional, tag = "4")]
+    pub text: Option<Bytes>,
     #[prost(message, optional, tag = "5")]
     pub tensor: Option<Tensor>,
     #[prost(message, optional, tag = "6")]
     pub graph: Option<Graph>,
+    #[prost(int64, repeated, tag = "8")]
+    pub integers: Vec<i64>,
     #[prost(int32, tag = "20")]
     pub kind: i32,
 }
@@ -82,14 +87,19 @@ pub struct Attribute {
 impl Attribute {
     pub const INTEGER: i32 = 2;
     pub const TENSOR: i32 = 4;
+    pub const INTEGERS: i32 = 7;
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Tensor {
     #[prost(int64, repeated, tag = "1")]
     pub dims: Vec<i64>,
     #[prost(int32, tag = "2")]
     pub element: i32,
+    #[prost(float, repeated, tag = "4")]
+    pub float_data: Vec<f32>,
+    #[prost(int64, repeated, tag = "7")]
+    pub int64_data: Vec<i64>,
     #[prost(string, tag = "8")]
     pub name: String,
     #[prost(bytes = "bytes", tag = "9")]
@@ -98,7 +108,7 @@ pub struct Tensor {
     pub external_data: Vec<Entry>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Entry {
     #[prost(string, tag = "1")]
     pub key: String,
@@ -106,21 +116,22 @@ pub struct Entry {
     pub value: String,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Value {
     #[prost(string, tag = "1")]
     pub name: String,
-    #[prost(message, required, tag = "2")]
-    pub kind: Type,
+    /// Without one, ONNX Runtime infers it.
+    #[prost(message, optional, tag = "2")]
+    pub kind: Option<Type>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Type {
     #[prost(message, required, tag = "1")]
     pub tensor: TensorType,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct TensorType {
     #[prost(int32, tag = "1")]
     pub element: i32,
@@ -128,14 +139,14 @@ pub struct TensorType {
     pub shape: Dims,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Dims {
     #[prost(message, repeated, tag = "1")]
     pub dims: Vec<Dim>,
 }
 
 /// With no size, it takes any.
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Dim {
     #[prost(int64, optional, tag = "1")]
     pub size: Option<i64>,
@@ -146,9 +157,55 @@ pub mod element {
     pub const FLOAT: i32 = 1;
     pub const UINT8: i32 = 2;
     pub const INT8: i32 = 3;
+    pub const UINT16: i32 = 4;
     pub const INT32: i32 = 6;
     pub const INT64: i32 = 7;
     pub const FLOAT16: i32 = 10;
+}
+
+impl Node {
+    pub fn attribute(&self, name: &str) -> Option<Attribute> {
+        parsed::<Attribute>(&self.attributes).find(|attribute| attribute.name == name)
+    }
+
+    pub fn integer(&self, name: &str) -> Option<i64> {
+        self.attribute(name).map(|attribute| attribute.integer.unwrap_or(0))
+    }
+
+    pub fn integers(&self, name: &str) -> Option<Vec<i64>> {
+        self.attribute(name).map(|attribute| attribute.integers)
+    }
+
+    pub fn text(&self, name: &str) -> Option<String> {
+        String::from_utf8(self.attribute(name)?.text?.into()).ok()
+    }
+
+    /// An optional input is absent, or has the empty name.
+    pub fn input(&self, position: usize) -> Option<&str> {
+        self.inputs.get(position).map(String::as_str).filter(|name| !name.is_empty())
+    }
+}
+
+impl Tensor {
+    pub fn floats(&self) -> Option<Vec<f32>> {
+        self.values(element::FLOAT, &self.float_data)
+    }
+
+    pub fn integers(&self) -> Option<Vec<i64>> {
+        self.values(element::INT64, &self.int64_data)
+    }
+
+    /// A file has a tensor's values either in the field for their type, or as bytes.
+    fn values<T: Pod>(&self, element: i32, typed: &[T]) -> Option<Vec<T>> {
+        let values = if typed.is_empty() { bytemuck::pod_collect_to_vec(&self.raw_data) } else { typed.to_vec() };
+        (self.element == element && values.len() as i64 == self.dims.iter().product::<i64>()).then_some(values)
+    }
+}
+
+impl Value {
+    pub fn element(&self) -> Option<i32> {
+        self.kind.as_ref().map(|kind| kind.tensor.element)
+    }
 }
 
 /// Those of `messages` that parse. ONNX Runtime refuses a file with any others.

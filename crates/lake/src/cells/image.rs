@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, LargeBinaryBuilder, StringArray, StructArray};
 use arrow::datatypes::{DataType, Field, Fields, Int32Type};
+use bytes::Bytes;
 use framelake_analysis::image::{Image, Shape, planes};
 use std::sync::{Arc, LazyLock};
 
@@ -66,8 +67,23 @@ pub fn encoded(array: &dyn Array, row: usize) -> Result<Option<planes::Encoded<'
         text(4),
         text(5)
     );
-    let borrowed = columns[6].as_binary_view_opt().map(|data| data.value(row));
-    Ok(Some((shape, borrowed.unwrap_or_else(|| columns[6].as_binary::<i64>().value(row)))))
+    Ok(Some((shape, data(array, row))))
+}
+
+/// The same, as bytes that keep their array alive.
+pub fn shared(array: &ArrayRef, row: usize) -> Result<Option<(Shape, Bytes)>> {
+    struct Cell(ArrayRef, usize);
+    impl AsRef<[u8]> for Cell {
+        fn as_ref(&self) -> &[u8] {
+            data(&self.0, self.1)
+        }
+    }
+    Ok(encoded(array, row)?.map(|(shape, _)| (shape, Bytes::from_owner(Cell(array.clone(), row)))))
+}
+
+fn data(array: &dyn Array, row: usize) -> &[u8] {
+    let column = array.as_struct().column(6);
+    column.as_binary_view_opt().map_or_else(|| column.as_binary::<i64>().value(row), |data| data.value(row))
 }
 
 pub fn get(array: &dyn Array, row: usize) -> Result<Option<Image>> {

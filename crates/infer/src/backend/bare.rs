@@ -1,0 +1,42 @@
+//! The program that runs one member's graph and nothing else: floats go in, and its outputs come out.
+
+use super::lanes::GpuNetwork;
+use super::program::{Buffers, GraphRun, Limit, Program, Slots};
+use crate::model::Model;
+use crate::runtime::session::Destination;
+use std::sync::Arc;
+
+/// For inputs of this size, in batches of up to `rows`. Without `on_gpu`, it runs on the CPU.
+pub fn program(
+    model: &Arc<Model>,
+    member: usize,
+    size: [usize; 2],
+    rows: usize,
+    on_gpu: Option<Arc<GpuNetwork>>,
+) -> Program {
+    let model = model.clone();
+    let own = &model.members[member];
+    let signature = own.signature;
+    let row_length: usize = signature.dims(1, size).iter().product();
+    // A lone item in a larger fixed batch has all of the buffer, and fills its first row.
+    let rows_per_item = signature.batch.map_or(1, |fixed| fixed / rows);
+    let slots = Slots { count: rows, samples: rows_per_item * row_length * size_of::<f32>(), ..Slots::default() };
+    let can_shrink = rows > 1 && signature.batch.is_none();
+    let smaller = can_shrink.then(|| Limit { cost: rows / 2 * own.cost(size), ..Limit::NONE });
+    Program::new(slots, smaller, move |lane, Buffers { samples, .. }, filled| {
+        // A GPU keeps one shape, and so does a graph of fixed batch size.
+        let rows = if on_gpu.is_some() { rows } else { signature.batch.unwrap_or(filled) };
+        let values: &mut [f32] =
+            bytemuck::cast_slice_mut(&mut samples.bytes_mut()[..rows * row_length * size_of::<f32>()]);
+        values[filled * row_length..].fill(0.0);
+        let network = &model.members[member].network;
+        let dims = signature.dims(rows, size);
+        let outputs = match &on_gpu {
+            Some(on_gpu) => {
+                network.name(network.feed(dims, values, |frames| on_gpu.run(lane, frames, Destination::Host))?)?
+            }
+            None => network.run(dims, values)?,
+        };
+        Ok(vec![GraphRun { rows, outputs }])
+    })
+}

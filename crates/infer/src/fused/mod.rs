@@ -1,0 +1,237 @@
+//! A card's steps as graphs, so that counts go to a GPU and masks, boxes or scores come back.
+//!
+//! An input graph and an output graph run as sessions of their own, around each member's, and the tensors between
+//! them stay on the GPU. So they do not depend on the operator set of a member, nor on who runs it.
+
+mod input;
+mod output;
+mod program;
+mod resample;
+
+use crate::backend::MAX_ROWS;
+use crate::backend::program::{Limit, Slot, Slots};
+use crate::model::Model;
+use crate::postprocess::detections::detections;
+use crate::postprocess::{Prediction, Probabilities, Wanted, blend, mask_of, scores};
+use crate::preprocess::layout::Layout;
+use crate::preprocess::tta::TtaTransform;
+use crate::preprocess::volume::{Volume, size_of_frame};
+use crate::preprocess::window::{Rows, Window};
+use crate::{Task, Threshold};
+use anyhow::Result;
+use framelake_analysis::image::Shape;
+use framelake_analysis::image::scale::Fitted;
+use framelake_analysis::mask::Runs;
+use framelake_analysis::mask::threshold::runs_of_ones;
+use framelake_analysis::profile::{Stage, timed};
+use itertools::{Itertools, iproduct};
+use std::sync::Arc;
+
+/// The most frames in one batch, and the most bytes that they may take on their way to the GPU or back.
+const MAX_FRAMES: usize = 128;
+const MAX_BATCH_BYTES: usize = 32 << 20;
+/// A frame is left to the steps on the host if it makes more floats or more runs than these.
+const MAX_FLOATS: usize = 1 << 28;
+const MAX_RUNS: usize = 512;
+
+/// The fused steps of one model, for inputs of one shape.
+pub struct Fused {
+    pub model: Arc<Model>,
+    pub shape: Shape,
+    pub wanted: Wanted,
+    /// For each member.
+    layouts: Vec<Layout>,
+    branches: Vec<Branch>,
+    /// Each member's scaling, if all frames share it. Otherwise each frame brings its own tables.
+    shared_scalings: Option<Vec<Fitted>>,
+    slots: Slots,
+}
+
+/// The rows of a batch that one session of a member's graph sees. They are ordered by transform, then by frame, then
+/// by tile. A member has a second branch if rotations give its tiles a second shape.
+struct Branch {
+    member: usize,
+    /// The size of a transformed tile.
+    size: [usize; 2],
+    transforms: Vec<TtaTransform>,
+    rows: usize,
+    /// The last run repeats a row to have as many as the others.
+    rows_per_run: usize,
+}
+
+impl Branch {
+    fn runs(&self) -> usize {
+        self.rows.div_ceil(self.rows_per_run)
+    }
+}
+
+impl Fused {
+    /// None if a frame of this shape is too large, or if `limit` leaves the steps to the host.
+    pub fn new(model: &Arc<Model>, shape: Shape, wanted: Wanted, limit: Limit) -> Result<Option<Arc<Self>>> {
+        if !limit.fuses {
+            return Ok(None);
+        }
+        let shape = Shape { channels: if model.takes_colour() { shape.channels } else { 1 }, ..shape };
+        let highest = (table_length(shape) - 1) as u16;
+        let mut fused = Self {
+            model: model.clone(),
+            shape,
+            wanted,
+            layouts: model.layouts(size_of_frame(shape))?,
+            branches: vec![],
+            shared_scalings: model.members.iter().map(|member| member.card.scale.fit_all(shape, highest)).collect(),
+            slots: Slots::default(),
+        };
+        fused.slots = fused.bytes_of_frame();
+        fused.batch(limit);
+        let floats = |(layout, member): (&Layout, &crate::model::Member)| {
+            (layout.pixels() + fused.pixels()) * (member.signature.channels + member.card.planes())
+        };
+        let fits = fused.layouts.iter().zip(&model.members).map(floats).sum::<usize>() <= MAX_FLOATS
+            && fused.branches.iter().map(Branch::runs).sum::<usize>() <= MAX_RUNS;
+        Ok(fits.then(|| fused.into()))
+    }
+
+    fn bytes_of_frame(&self) -> Slots {
+        let card = &self.model.card;
+        let tables = if self.shared_scalings.is_some() { 0 } else { self.tables() };
+        let result = match card.task {
+            Task::Segment if self.thresholds_in_graph() => card.kinds() * self.pixels(),
+            Task::Segment => card.planes() * self.pixels() * size_of::<f32>(),
+            Task::Detect | Task::Classify => 0,
+        };
+        let samples = self.planes() * self.pixels() * size_of::<u16>();
+        Slots { count: 1, samples, tables: tables * table_length(self.shape) * size_of::<f32>(), result }
+    }
+
+    /// Takes as many frames as fill one run of the fullest branch, or else shares one frame out among several runs.
+    fn batch(&mut self, limit: Limit) {
+        let mut branches = Vec::new();
+        for (member, layout) in self.model.members.iter().zip(&self.layouts) {
+            for size in layout.transforms.iter().map(|transform| transform.size(layout.tile())).unique() {
+                let has_size = |transform: &TtaTransform| transform.size(layout.tile()) == size;
+                let transforms = layout.transforms.iter().copied().filter(has_size).collect_vec();
+                let rows_per_run = member.fixed_batch().unwrap_or((limit.cost / member.cost(size)).clamp(1, MAX_ROWS));
+                let rows = layout.tiles() * transforms.len();
+                branches.push(Branch { member: member.number, size, transforms, rows, rows_per_run });
+            }
+        }
+        let fitting = MAX_BATCH_BYTES / (self.slots.samples + self.slots.tables).max(self.slots.result);
+        let frames = branches.iter().map(|branch| branch.rows_per_run / branch.rows).fold(fitting, usize::min);
+        self.slots.count = frames.clamp(1, MAX_FRAMES);
+        for branch in &mut branches {
+            branch.rows *= self.slots.count;
+            if self.model.members[branch.member].fixed_batch().is_none() {
+                branch.rows_per_run = branch.rows.div_ceil(branch.runs());
+            }
+        }
+        self.branches = branches;
+    }
+
+    /// The limit that halves its largest run, or failing that, leaves the steps to the host.
+    fn smaller(&self) -> Limit {
+        let halved = |branch: &Branch| {
+            let member = &self.model.members[branch.member];
+            let can_shrink = branch.rows_per_run > 1 && member.fixed_batch().is_none();
+            can_shrink.then(|| branch.rows_per_run / 2 * member.cost(branch.size))
+        };
+        let cost = self.branches.iter().filter_map(halved).max();
+        Limit { cost: cost.unwrap_or(usize::MAX), fuses: cost.is_some() }
+    }
+
+    fn pixels(&self) -> usize {
+        size_of_frame(self.shape).iter().product()
+    }
+
+    /// The colours or the slices of an input.
+    fn planes(&self) -> usize {
+        self.model.card.stack.map_or(self.shape.channels.into(), |stack| stack.depth())
+    }
+
+    /// An input has a table for each channel of each member.
+    fn tables(&self) -> usize {
+        self.model.members.iter().map(|member| member.signature.channels).sum()
+    }
+
+    /// A percentile needs a frame's probabilities in order, which the host finds faster.
+    fn thresholds_in_graph(&self) -> bool {
+        let card = &self.model.card;
+        self.wanted == Wanted::Mask
+            && (0..card.kinds()).all(|kind| matches!(card.threshold_of(kind), Threshold::Fixed(_)))
+    }
+
+    /// Writes a window of a volume into a slot. The window has the size that these steps were made for.
+    pub fn write(&self, volume: &Volume, window: &Window, samples: &mut [u8], tables: &mut [u8]) -> Result<()> {
+        timed(Stage::Scaling, || {
+            let rows = bytemuck::cast_slice_mut::<u8, u16>(samples).chunks_exact_mut(window.size()[1]);
+            for (row, (plane, y)) in rows.zip(iproduct!(&volume.planes().collect_vec(), window.rows.seen.clone())) {
+                plane.read_padded(self.model.card.pad, y, window.columns.seen.start, row)?;
+            }
+            if tables.is_empty() {
+                return Ok(());
+            }
+            let members = self.model.members.iter();
+            let channels =
+                members.flat_map(|member| (0..member.signature.channels).map(|channel| (member.number, channel)));
+            let entries = bytemuck::cast_slice_mut::<u8, f32>(tables).chunks_exact_mut(table_length(self.shape));
+            for (entries, (member, channel)) in entries.zip(channels) {
+                let table = volume.table(member, channel);
+                entries[table.first.into()..][..table.values.len()].copy_from_slice(&table.values);
+            }
+            Ok(())
+        })
+    }
+
+    /// The pixels of each kind of object in a slot's window, if the graph has applied the thresholds.
+    pub fn read_runs(&self, slot: &Slot<'_>, window: &Window, frame_width: usize) -> Result<Vec<Runs>> {
+        let kinds = slot.result.chunks_exact(self.pixels());
+        timed(Stage::Masks, || kinds.map(|codes| runs_of_ones(window.kept(codes, frame_width))).collect())
+    }
+
+    /// The prediction for a slot that had a whole frame.
+    pub fn read(&self, slot: &Slot<'_>) -> Result<Prediction> {
+        let card = &self.model.card;
+        let size = size_of_frame(self.shape);
+        match card.task {
+            Task::Segment if self.thresholds_in_graph() => {
+                let kinds = self.read_runs(slot, &Window::whole(size, size), size[1])?;
+                Ok(Prediction::Mask(timed(Stage::Masks, || mask_of(card, size, kinds))))
+            }
+            Task::Segment => {
+                let planes = bytemuck::cast_slice::<u8, f32>(slot.result).chunks_exact(self.pixels());
+                Probabilities::predict(card, size, planes.map(Vec::from).collect(), self.wanted)
+            }
+            Task::Detect => {
+                let run = &slot.runs[slot.index / self.branches[0].rows_per_run];
+                let boxes = || detections(card, &self.layouts[0], &run.outputs, slot.index % run.rows);
+                timed(Stage::Masks, boxes).map(Prediction::Boxes)
+            }
+            Task::Classify => self.read_classes(slot).map(Prediction::Classes),
+        }
+    }
+
+    /// A classifier's scores are so few that the host averages them.
+    fn read_classes(&self, slot: &Slot<'_>) -> Result<Vec<f32>> {
+        let mut mean = Vec::new();
+        let mut first_run = 0;
+        for branch in &self.branches {
+            let member = &self.model.members[branch.member];
+            let weight = member.weight / self.layouts[branch.member].transforms.len() as f32;
+            for row in (slot.index..branch.rows).step_by(self.slots.count) {
+                let run = &slot.runs[first_run + row / branch.rows_per_run];
+                blend::add(
+                    &mut mean,
+                    scores::of_classes(&member.card, &run.outputs[0], run.rows, row % run.rows)?,
+                    weight,
+                );
+            }
+            first_run += branch.runs();
+        }
+        Ok(mean.concat())
+    }
+}
+
+/// A table has an entry for every count that the stored type can hold, since a camera may exceed its own bit depth.
+fn table_length(shape: Shape) -> usize {
+    1 << (8 * shape.bytes_per_sample())
+}

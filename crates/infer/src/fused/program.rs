@@ -1,0 +1,107 @@
+//! Runs a batch through the input graph, each member's graph and the output graph, on one lane.
+
+use super::Fused;
+use super::output::ScoreForm;
+use crate::backend::lanes::{GpuNetwork, LaneSessions};
+use crate::backend::program::{Buffers, GraphRun, Program};
+use crate::runtime::gpu::Gpu;
+use crate::runtime::session::{Destination, dims_of};
+use crate::{Plan, Task};
+use anyhow::{Context, Result};
+use itertools::Itertools;
+use ort::value::{DynValue, TensorRef, TensorRefMut};
+use std::sync::Arc;
+
+struct Sessions {
+    fused: Arc<Fused>,
+    input: LaneSessions,
+    /// For each branch.
+    networks: Vec<Arc<GpuNetwork>>,
+    output: LaneSessions,
+}
+
+impl Fused {
+    /// `network` gives a member's graph for batches of some dimensions, and `gpus` has the GPU of each lane.
+    pub fn program(
+        self: &Arc<Self>,
+        gpus: &[Gpu],
+        network: impl Fn(usize, [usize; 4]) -> Result<Arc<GpuNetwork>>,
+    ) -> Result<Program> {
+        let networks = self.branches.iter().map(|branch| {
+            network(branch.member, self.model.members[branch.member].signature.dims(branch.rows_per_run, branch.size))
+        });
+        let sessions = Sessions {
+            fused: self.clone(),
+            input: LaneSessions::new(gpus),
+            networks: networks.try_collect()?,
+            output: LaneSessions::new(gpus),
+        };
+        Ok(Program::new(self.slots, Some(self.smaller()), move |lane, buffers, filled| {
+            sessions.run(lane, buffers, filled)
+        }))
+    }
+}
+
+impl Sessions {
+    fn run(&self, lane: usize, buffers: &mut Buffers, filled: usize) -> Result<Vec<GraphRun>> {
+        let segments = self.fused.model.card.task == Task::Segment;
+        let mut inputs = self.run_input_graph(lane, buffers, filled)?.into_iter();
+        let mut on_host = Vec::new();
+        let mut on_device = Vec::new();
+        for (branch, network) in self.fused.branches.iter().zip(&self.networks) {
+            let mut scores = Vec::new();
+            for input in inputs.by_ref().take(branch.runs()) {
+                if segments {
+                    scores.extend(network.run(lane, &input, Destination::Device)?);
+                } else {
+                    let outputs = network.member().network.name(network.run(lane, &input, Destination::Host)?)?;
+                    on_host.push(GraphRun { rows: branch.rows_per_run, outputs });
+                }
+            }
+            on_device.push(scores);
+        }
+        if segments {
+            self.run_output_graph(lane, &on_device, buffers)?;
+        }
+        Ok(on_host)
+    }
+
+    fn run_input_graph(&self, lane: usize, buffers: &mut Buffers, filled: usize) -> Result<Vec<DynValue>> {
+        let slots = self.fused.slots;
+        // What another program has left in the empty slots could point beyond the tables.
+        let samples = &mut buffers.samples.bytes_mut()[..slots.count * slots.samples];
+        samples[filled * slots.samples..].fill(0);
+        let counts = TensorRef::from_array_view((self.fused.counts_dims(), bytemuck::cast_slice::<u8, u16>(samples)))?;
+        let mut inputs = vec![counts.into_dyn()];
+        if slots.tables > 0 {
+            let tables: &mut [f32] =
+                bytemuck::cast_slice_mut(&mut buffers.tables.bytes_mut()[..slots.count * slots.tables]);
+            tables[filled * slots.tables / size_of::<f32>()..].fill(0.0);
+            inputs.push(TensorRef::from_array_view(([tables.len()], &*tables))?.into_dyn());
+        }
+        let outputs = (0..self.fused.branches.iter().map(|branch| branch.runs()).sum()).collect_vec();
+        let load = |gpu: &Gpu| gpu.load_graph(self.fused.input_graph()?, Plan::Plain);
+        let inputs = inputs.iter().map(|input| &**input).collect_vec();
+        self.input.with(lane, load, |session| session.run(&inputs, &outputs, Destination::Device))
+    }
+
+    /// `scores` has the outputs of each branch's runs.
+    fn run_output_graph(&self, lane: usize, scores: &[Vec<DynValue>], buffers: &mut Buffers) -> Result<()> {
+        let form = |runs: &Vec<DynValue>| {
+            let element = runs[0].dtype().tensor_type().context("the graph's output is no tensor")?;
+            anyhow::Ok((ort::sys::ONNXTensorElementDataType::from(element) as i32, dims_of(&runs[0])))
+        };
+        let load = |gpu: &Gpu| {
+            let forms: Vec<ScoreForm> = scores.iter().map(form).try_collect()?;
+            gpu.load_graph(self.fused.output_graph(&forms)?, Plan::Plain)
+        };
+        let dims = self.fused.result_dims();
+        let bytes = &mut buffers.result.bytes_mut()[..self.fused.slots.count * self.fused.slots.result];
+        let result = match self.fused.thresholds_in_graph() {
+            true => TensorRefMut::from_array_view_mut((dims, bytes))?.into_dyn(),
+            false => TensorRefMut::from_array_view_mut((dims, bytemuck::cast_slice_mut::<u8, f32>(bytes)))?.into_dyn(),
+        };
+        let inputs = scores.iter().flatten().collect_vec();
+        self.output.with(lane, load, |session| session.run(&inputs, &[0], Destination::Buffer(result))).map(drop)
+    }
+}

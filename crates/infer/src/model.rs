@@ -1,0 +1,86 @@
+//! A card with its graphs loaded.
+
+use crate::graph::Graph;
+use crate::preprocess::layout::Layout;
+use crate::runtime::network::Network;
+use crate::{Bundle, Card, Signature};
+use anyhow::Result;
+use itertools::{Itertools, izip};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub struct Model {
+    /// Tells it from every other model that this process has loaded.
+    pub id: u64,
+    pub card: Card,
+    pub members: Vec<Member>,
+}
+
+/// One graph of an ensemble, or a card's only one.
+pub struct Member {
+    /// Its place in the ensemble.
+    pub number: usize,
+    pub card: Card,
+    pub signature: Signature,
+    /// Its share of the ensemble's mean.
+    pub weight: f32,
+    pub bundle: Bundle,
+    /// The graph on the CPU, which a GPU's results are checked against.
+    pub network: Network,
+    pub can_use_fp16: bool,
+    pub is_low_precision: bool,
+    takes_batches: OnceLock<bool>,
+}
+
+impl Model {
+    /// `helpers` is the number of threads that ONNX Runtime adds to those that run a graph on the CPU.
+    pub fn load(bundle: &Bundle, signatures: &[Signature], helpers: usize) -> Result<Self> {
+        static LOADED: AtomicU64 = AtomicU64::new(0);
+        let bundles = bundle.members();
+        let total: f64 = bundles.iter().map(|(_, weight)| weight).sum();
+        let member = |(number, (bundle, weight), &signature): (usize, (Bundle, f64), &Signature)| {
+            let graph = Graph::parse(&bundle.graph)?;
+            anyhow::Ok(Member {
+                number,
+                card: bundle.card.clone(),
+                signature,
+                weight: (weight / total) as f32,
+                network: Network::load(&bundle.for_cpu()?, helpers)?,
+                bundle,
+                can_use_fp16: graph.can_use_fp16(),
+                is_low_precision: graph.is_low_precision(),
+                takes_batches: OnceLock::new(),
+            })
+        };
+        let members = izip!(0.., bundles, signatures).map(member).try_collect()?;
+        Ok(Self { id: LOADED.fetch_add(1, Ordering::Relaxed), card: bundle.card.clone(), members })
+    }
+
+    /// Whether its masks follow from one score for each pixel, with no probabilities worked out.
+    pub fn is_direct(&self) -> bool {
+        self.card.is_direct() && !self.members[0].signature.is_coarse
+    }
+
+    pub fn takes_colour(&self) -> bool {
+        self.card.stack.is_none() && self.members.iter().all(|member| member.signature.channels == 3)
+    }
+
+    /// For each member.
+    pub fn layouts(&self, frame: [usize; 2]) -> Result<Vec<Layout>> {
+        self.members.iter().map(|member| Layout::new(&member.card, &member.signature, frame)).collect()
+    }
+}
+
+impl Member {
+    /// The size of the graph's batches, if it allows only one.
+    pub fn fixed_batch(&self) -> Option<usize> {
+        // For a direct card, the signature has the answer.
+        let probe = || self.card.is_direct() || self.signature.takes_batches(&self.card, &self.network);
+        self.signature.batch.or_else(|| (!self.takes_batches.get_or_init(probe)).then_some(1))
+    }
+
+    /// A measure of the memory and the time that one row of a batch takes: its pixels, and for a stack, a multiple.
+    pub fn cost(&self, [height, width]: [usize; 2]) -> usize {
+        height * width * self.signature.channels.div_ceil(3)
+    }
+}

@@ -1,0 +1,153 @@
+//! A direct card, whose scores are thresholded as they are: for whole frames, or for the tiles that `skip_empty` leaves.
+
+use super::Pipeline;
+use super::stepwise::item;
+use crate::Card;
+use crate::backend::Target;
+use crate::backend::program::{Item, Slot, on_worker};
+use crate::card::Pad;
+use crate::fused::Fused;
+use crate::postprocess::scores::ScoreLayout;
+use crate::postprocess::{Prediction, Probabilities, Wanted, mask_of};
+use crate::preprocess::canvas::Canvas;
+use crate::preprocess::input::Input;
+use crate::preprocess::layout::Layout;
+use crate::preprocess::skip::Skip;
+use crate::preprocess::tta::TtaTransform;
+use crate::preprocess::volume::Volume;
+use crate::preprocess::window::Window;
+use anyhow::{Context, Result, ensure};
+use framelake_analysis::image::Shape;
+use framelake_analysis::mask::Runs;
+use framelake_analysis::mask::threshold::runs_above;
+use framelake_analysis::profile::{Stage, timed};
+use futures::future::{join_all, try_join_all};
+use std::sync::Arc;
+
+/// A frame that is held decoded while its tiles are run.
+struct Opened<'a> {
+    volume: Volume,
+    canvas: Arc<Canvas>,
+    layout: &'a Layout,
+}
+
+impl Pipeline {
+    /// One thread takes a frame from its stored bytes to its runs, while they are in its cache.
+    pub(super) async fn direct(
+        &self,
+        target: Target,
+        inputs: &[Input],
+        layout: &Layout,
+    ) -> Result<Vec<Result<Prediction>>> {
+        let whole = Window::whole(layout.frame, layout.padded);
+        let frame = layout.frame;
+        let placement = layout.placement;
+        let item = |input: &Input| {
+            let (input, model, window) = (input.clone(), self.model.clone(), whole.clone());
+            let write = move |samples: &mut [u8], _: &mut [u8]| {
+                let canvas = Canvas::new(&model.members[0], &input.open(&model)?, placement)?;
+                canvas.write(&window, TtaTransform::default(), bytemuck::cast_slice_mut(samples))
+            };
+            let (model, window) = (self.model.clone(), whole.clone());
+            Item::new(write, move |slot| {
+                let runs = threshold(&model.card, &slot, &window, frame[1])?;
+                Ok(Prediction::Mask(mask_of(&model.card, frame, vec![runs])))
+            })
+        };
+        let futures = self.backend.bare(&self.model, 0, layout.padded, target)?.submit(inputs.iter().map(item));
+        Ok(join_all(futures).await)
+    }
+
+    pub(super) async fn skipping(
+        &self,
+        target: Target,
+        input: &Input,
+        skip: Skip,
+        layout: &Layout,
+        wanted: Wanted,
+    ) -> Result<Prediction> {
+        let _room = self.backend.room_for(input.bytes()).await?;
+        let whole = Window::whole(layout.frame, layout.padded);
+        let placement = layout.placement;
+        let model = self.model.clone();
+        let input = input.clone();
+        let open = move || {
+            let volume = input.open(&model)?;
+            let planes = volume.slices[0].planes().context("a single frame is in memory")?;
+            let search = timed(Stage::Scaling, || skip.search(&planes, whole));
+            let canvas = Canvas::new(&model.members[0], &volume, placement)?;
+            Ok((volume, canvas.into(), search))
+        };
+        let (volume, canvas, mut search) = on_worker(open).await?;
+        let opened = Opened { volume, canvas, layout };
+        let mut plane = (wanted == Wanted::Probabilities).then(|| vec![0.0; layout.frame[0] * layout.frame[1]]);
+        while let windows = search.windows()
+            && !windows.is_empty()
+        {
+            search.record(match &mut plane {
+                Some(plane) => self.paste_probabilities(target, &opened, windows, plane).await?,
+                None => self.masks_of_windows(target, &opened, windows).await?,
+            });
+        }
+        Ok(match plane {
+            Some(plane) => Prediction::Probabilities(Probabilities::new(self.card(), layout.frame, vec![plane])),
+            None => Prediction::Mask(mask_of(self.card(), layout.frame, vec![search.into_runs()])),
+        })
+    }
+
+    /// On a GPU, each window is run as a small frame of its own, with the scaling of the whole.
+    async fn masks_of_windows(&self, target: Target, opened: &Opened<'_>, windows: Vec<Window>) -> Result<Vec<Runs>> {
+        let size = windows[0].size();
+        let frame_width = opened.layout.frame[1];
+        let shape = Shape { height: size[0] as u32, width: size[1] as u32, ..opened.volume.shape() };
+        // No count stands for the zeros with which such a card pads.
+        let has_counts = self.card().pad != Pad::Zero || opened.layout.padded == opened.layout.frame;
+        let Some(fused) = Fused::new(&self.model, shape, Wanted::Mask, target.limit)?.filter(|_| has_counts) else {
+            let item = |window: Window| {
+                let (model, kept) = (self.model.clone(), window.clone());
+                let read = move |slot: Slot<'_>| threshold(&model.card, &slot, &kept, frame_width);
+                item(opened.canvas.clone(), window, TtaTransform::default(), read)
+            };
+            let futures = self.backend.bare(&self.model, 0, size, target)?.submit(windows.into_iter().map(item));
+            return try_join_all(futures).await;
+        };
+        let item = |window: Window| {
+            let (writer, reader, volume, kept) = (fused.clone(), fused.clone(), opened.volume.clone(), window.clone());
+            Item::new(
+                move |samples, tables| writer.write(&volume, &window, samples, tables),
+                move |slot| Ok(reader.read_runs(&slot, &kept, frame_width)?.remove(0)),
+            )
+        };
+        let futures = self.backend.fused(&fused, target)?.submit(windows.into_iter().map(item));
+        try_join_all(futures).await
+    }
+
+    /// Writes the windows' probabilities into the frame's plane, and gives their masks.
+    async fn paste_probabilities(
+        &self,
+        target: Target,
+        opened: &Opened<'_>,
+        windows: Vec<Window>,
+        plane: &mut [f32],
+    ) -> Result<Vec<Runs>> {
+        let item =
+            |window: &Window| self.probabilities_of(0, opened.canvas.clone(), window.clone(), TtaTransform::default());
+        let futures = self.backend.bare(&self.model, 0, windows[0].size(), target)?.submit(windows.iter().map(item));
+        let mut masks = Vec::new();
+        for (window, planes) in windows.iter().zip(try_join_all(futures).await?) {
+            let rows = || window.kept(&planes[0], opened.layout.frame[1]);
+            rows().for_each(|(offset, row)| plane[offset as usize..][..row.len()].copy_from_slice(row));
+            masks.push(runs_above(rows(), self.card().threshold() as f32, f32::MIN..=f32::MAX)?);
+        }
+        Ok(masks)
+    }
+}
+
+/// The kept pixels of a window whose scores are above the threshold, in the frame's own pixels.
+fn threshold(card: &Card, slot: &Slot<'_>, window: &Window, frame_width: usize) -> Result<Runs> {
+    let run = &slot.runs[0];
+    let layout = ScoreLayout::of_output(card, &run.outputs[0], run.rows, window.size())?;
+    ensure!(layout.shrink == 1, "the graph's output is smaller than this frame, but was not on the trial pattern");
+    let rows = window.kept(run.outputs[0].row(slot.index), frame_width);
+    timed(Stage::Masks, || runs_above(rows, card.score_threshold(), card.valid_scores()))
+}

@@ -1,0 +1,90 @@
+//! The one way from inputs to predictions: preprocess, batcher, backend, postprocess.
+//!
+//! Every card can run as `stepwise.rs` does it, with an item for each member, tile and transform. The others are
+//! optimisations of that: `direct.rs` thresholds scores as they are, and on a GPU `fused` runs the steps in graphs.
+
+mod direct;
+mod stepwise;
+
+use crate::backend::program::Item;
+use crate::backend::{Backend, Target};
+use crate::fused::Fused;
+use crate::model::Model;
+use crate::postprocess::{Prediction, Wanted};
+use crate::preprocess::input::{Input, Stacker};
+use crate::preprocess::volume::size_of_frame;
+use crate::preprocess::window::Window;
+use crate::{Bundle, Card, Signature};
+use anyhow::{Result, ensure};
+use futures::future::join_all;
+use itertools::Itertools;
+use std::sync::Arc;
+
+/// A model that is loaded on the process's device. A [`crate::Runner`] runs it.
+pub struct Pipeline {
+    pub(crate) backend: &'static Backend,
+    pub(crate) model: Arc<Model>,
+}
+
+impl Pipeline {
+    pub fn load(bundle: &Bundle, signatures: &[Signature]) -> Result<Arc<Self>> {
+        let backend = Backend::current()?;
+        // Elsewhere each would run in another arithmetic, and the device is no part of a result's key.
+        let card = &bundle.card;
+        ensure!(
+            card.int8.is_none() || !backend.has_gpus(),
+            "a card with [int8] runs only on the CPU: pass --device cpu"
+        );
+        ensure!(
+            card.fp16 != Some(true) || backend.has_gpus(),
+            "a card with `fp16 = true` runs only on a GPU, and this process has none"
+        );
+        Ok(Arc::new(Self { backend, model: Model::load(bundle, signatures, backend.helpers)?.into() }))
+    }
+
+    pub fn card(&self) -> &Card {
+        &self.model.card
+    }
+
+    pub fn stacker(&self) -> Stacker {
+        Stacker::new(self.model.clone())
+    }
+
+    /// The inputs have one shape. The outer error is that of them all.
+    pub(crate) async fn predict(
+        &self,
+        target: Target,
+        inputs: &[Input],
+        wanted: Wanted,
+    ) -> Result<Vec<Result<Prediction>>> {
+        let shape = inputs[0].shape();
+        self.card().check_bit_depth(shape)?;
+        let layouts = self.model.layouts(size_of_frame(shape))?.into_iter().map(Arc::new).collect_vec();
+        if let Some(skip) = self.card().skip_empty {
+            return Ok(
+                join_all(inputs.iter().map(|input| self.skipping(target, input, skip, &layouts[0], wanted))).await
+            );
+        }
+        if let Some(fused) = Fused::new(&self.model, shape, wanted, target.limit)? {
+            let route = self.backend.fused(&fused, target)?;
+            let futures = route.submit(inputs.iter().map(|input| whole_frame(&fused, input)));
+            drop(route);
+            return Ok(join_all(futures).await);
+        }
+        if self.model.is_direct() && wanted == Wanted::Mask {
+            return self.direct(target, inputs, &layouts[0]).await;
+        }
+        Ok(join_all(inputs.iter().map(|input| self.stepwise(target, input, &layouts, wanted))).await)
+    }
+}
+
+fn whole_frame(fused: &Arc<Fused>, input: &Input) -> (Item, impl Future<Output = Result<Prediction>> + use<>) {
+    let size = size_of_frame(input.shape());
+    let input = input.clone();
+    let writer = fused.clone();
+    let reader = fused.clone();
+    Item::new(
+        move |samples, tables| writer.write(&input.open(&writer.model)?, &Window::whole(size, size), samples, tables),
+        move |slot| reader.read(&slot),
+    )
+}

@@ -1,0 +1,136 @@
+//! Any card, with its steps on the host: each member, tile and transform of a frame is an item.
+
+use super::Pipeline;
+use crate::Task;
+use crate::backend::program::{Item, Slot, on_worker};
+use crate::backend::{Route, Target};
+use crate::model::Member;
+use crate::postprocess::detections::detections;
+use crate::postprocess::scores::{self, Planes};
+use crate::postprocess::{Prediction, Probabilities, Wanted, blend};
+use crate::preprocess::canvas::Canvas;
+use crate::preprocess::input::Input;
+use crate::preprocess::layout::Layout;
+use crate::preprocess::tta::TtaTransform;
+use crate::preprocess::volume::Volume;
+use crate::preprocess::window::Window;
+use anyhow::{Context, Result};
+use framelake_analysis::profile::{Stage, timed};
+use futures::{StreamExt, stream};
+use itertools::{Itertools, iproduct};
+use std::sync::Arc;
+
+impl Pipeline {
+    pub(super) async fn stepwise(
+        &self,
+        target: Target,
+        input: &Input,
+        layouts: &[Arc<Layout>],
+        wanted: Wanted,
+    ) -> Result<Prediction> {
+        let _room = self.backend.room_for(input.bytes()).await?;
+        let model = self.model.clone();
+        let input = input.clone();
+        let volume = on_worker(move || input.open(&model)).await?;
+        if self.card().task == Task::Detect {
+            return self.detect(target, volume, layouts[0].clone()).await;
+        }
+        let mut mean = Planes::new();
+        for (member, layout) in self.model.members.iter().zip(layouts) {
+            let canvas = self.canvas(member.number, volume.clone(), layout).await?;
+            let mut planes = self.sum_of_tiles(target, member, canvas, layout).await?;
+            if self.card().task == Task::Segment {
+                let card = member.card.clone();
+                let layout = layout.clone();
+                planes = on_worker(move || Ok(timed(Stage::Masks, || blend::in_frame(&card, &layout, planes)))).await?;
+            }
+            blend::add(&mut mean, planes, member.weight);
+        }
+        if self.card().task == Task::Classify {
+            return Ok(Prediction::Classes(mean.concat()));
+        }
+        let model = self.model.clone();
+        let size = layouts[0].frame;
+        on_worker(move || Probabilities::predict(&model.card, size, mean, wanted)).await
+    }
+
+    pub(super) async fn canvas(&self, member: usize, volume: Volume, layout: &Layout) -> Result<Arc<Canvas>> {
+        let model = self.model.clone();
+        let placement = layout.placement;
+        on_worker(move || Canvas::new(&model.members[member], &volume, placement).map(Arc::new)).await
+    }
+
+    async fn detect(&self, target: Target, volume: Volume, layout: Arc<Layout>) -> Result<Prediction> {
+        let canvas = self.canvas(0, volume, &layout).await?;
+        let route = self.backend.bare(&self.model, 0, layout.padded, target)?;
+        let window = Window::tile([0; 2], layout.padded);
+        let model = self.model.clone();
+        let read = move |slot: Slot<'_>| {
+            timed(Stage::Masks, || detections(&model.card, &layout, &slot.runs[0].outputs, slot.index))
+        };
+        let boxes = route.submit([item(canvas, window, TtaTransform::default(), read)]).remove(0);
+        Ok(Prediction::Boxes(boxes.await?))
+    }
+
+    /// Each tile's mean over the transforms. They are added in order, so the rounding does not depend on the threads.
+    async fn sum_of_tiles(
+        &self,
+        target: Target,
+        member: &Member,
+        canvas: Arc<Canvas>,
+        layout: &Layout,
+    ) -> Result<Planes> {
+        let size = layout.tile();
+        let route =
+            |transform: &TtaTransform| self.backend.bare(&self.model, member.number, transform.size(size), target);
+        let routes: Vec<Route> = layout.transforms.iter().map(route).try_collect()?;
+        let tiles = iproduct!(&layout.cuts[0], &layout.cuts[1]);
+        let results = iproduct!(tiles.clone(), layout.transforms.iter().zip(&routes)).map(
+            |((row, column), (&transform, route))| {
+                let window = Window::tile([row.0, column.0], size);
+                route.submit([self.probabilities_of(member.number, canvas.clone(), window, transform)]).remove(0)
+            },
+        );
+        let ahead = 2 * routes[0].capacity().max(rayon::current_num_threads());
+        let mut results = stream::iter(results).buffered(ahead);
+        let mut sum = Planes::new();
+        for tile in tiles {
+            let mut mean = Planes::new();
+            for _ in &layout.transforms {
+                let planes = results.next().await.context("a tile has no result")??;
+                timed(Stage::Masks, || blend::add(&mut mean, planes, 1.0 / layout.transforms.len() as f32));
+            }
+            timed(Stage::Masks, || blend::add_tile(&mut sum, layout, tile, mean));
+        }
+        Ok(sum)
+    }
+
+    /// The item that gives a window's upright probabilities.
+    pub(super) fn probabilities_of(
+        &self,
+        member: usize,
+        canvas: Arc<Canvas>,
+        window: Window,
+        transform: TtaTransform,
+    ) -> (Item, impl Future<Output = Result<Planes>> + use<>) {
+        let model = self.model.clone();
+        let size = window.size();
+        item(canvas, window, transform, move |slot| {
+            let card = &model.members[member].card;
+            let run = &slot.runs[0];
+            timed(Stage::Masks, || match card.task {
+                Task::Classify => scores::of_classes(card, &run.outputs[0], run.rows, slot.index),
+                _ => scores::of_pixels(card, &run.outputs[0], (run.rows, slot.index), size, transform),
+            })
+        })
+    }
+}
+
+pub(super) fn item<T: Send + 'static>(
+    canvas: Arc<Canvas>,
+    window: Window,
+    transform: TtaTransform,
+    read: impl FnOnce(Slot<'_>) -> Result<T> + Send + 'static,
+) -> (Item, impl Future<Output = Result<T>>) {
+    Item::new(move |samples, _| canvas.write(&window, transform, bytemuck::cast_slice_mut(samples)), read)
+}

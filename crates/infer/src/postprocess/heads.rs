@@ -1,0 +1,160 @@
+//! The outputs of each family of detectors, read as that family's own post-processing reads them.
+
+use crate::Card;
+use crate::card::Output;
+use crate::runtime::session;
+use anyhow::{Context, Result, bail, ensure};
+use framelake_analysis::boxes::Rect;
+use itertools::{Itertools, izip};
+
+/// A box in the pixels of the graph's input.
+pub struct Candidate {
+    pub class: usize,
+    pub score: f64,
+    pub rect: Rect,
+}
+
+impl Output {
+    /// For graphs that leave the suppression of overlapping boxes to their caller.
+    pub fn default_nms_iou(self) -> Option<f64> {
+        match self {
+            Self::Yolov5 => Some(0.45),
+            Self::Yolov8 => Some(0.7),
+            _ => None,
+        }
+    }
+
+    /// DETR's boxes may overhang the frame, and its published scores are of those.
+    pub fn clips(self) -> bool {
+        !matches!(self, Self::Detr | Self::DetrSigmoid)
+    }
+}
+
+fn four(values: &[f32]) -> [f64; 4] {
+    std::array::from_fn(|i| values[i].into())
+}
+
+/// The first of the highest, with its position.
+fn highest(scores: impl Iterator<Item = f64>) -> (usize, f64) {
+    scores.enumerate().reduce(|best, next| if next.1 > best.1 { next } else { best }).unwrap_or_default()
+}
+
+/// The boxes of one row of a batch that are above the card's threshold. `input` is the height and width.
+pub fn candidates(card: &Card, outputs: &[session::Output], row: usize, input: [usize; 2]) -> Result<Vec<Candidate>> {
+    let shapes = || outputs.iter().map(|output| format!("{:?}", output.shape)).join(", ");
+    let all =
+        read(card, outputs, row, input).with_context(|| format!("the graph's outputs have the shapes {}", shapes()))?;
+    let mut values = outputs.iter().flat_map(|output| match card.output {
+        Output::Torchvision => output.values(),
+        _ => output.row(row),
+    });
+    ensure!(!values.any(|value| value.is_nan()), "the graph gave NaN");
+    let mut kept = Vec::new();
+    for found in all {
+        ensure!(
+            card.valid_scores().contains(&(found.score as f32)),
+            "the graph gave the score {}, which is no probability",
+            found.score
+        );
+        if found.score > card.threshold() {
+            let known = card.classes.len();
+            ensure!(found.class < known, "the graph gave the class {}, but `classes` has {known} names", found.class);
+            ensure!(found.rect.area().is_finite(), "the graph gave an infinite box");
+            kept.push(found);
+        }
+    }
+    Ok(kept)
+}
+
+fn read(card: &Card, outputs: &[session::Output], row: usize, input: [usize; 2]) -> Result<Vec<Candidate>> {
+    let classes = card.classes.len();
+    let values = outputs[0].row(row);
+    Ok(match (card.output, &outputs[0].shape[..]) {
+        (Output::Torchvision, _) => {
+            torchvision(outputs).context("torchvision gives boxes [K, 4], labels [K] and scores [K]")?
+        }
+        (Output::Detr | Output::DetrSigmoid, _) => {
+            let logits = classes + usize::from(card.output == Output::Detr);
+            let wanted =
+                || format!("for {classes} classes, this `output` is logits [N, Q, {logits}] and boxes [N, Q, 4]");
+            detr(outputs, row, classes, logits, input).with_context(wanted)?
+        }
+        (Output::Yolov5, &[frames, _, length]) if row < frames && length == 5 + classes => {
+            let candidate = |row: &[f32]| {
+                let (class, score) = highest(row[5..].iter().map(|&score| f64::from(score * row[4])));
+                Candidate { class, score, rect: Rect::around(four(row)) }
+            };
+            values.chunks_exact(length).map(candidate).collect()
+        }
+        (Output::Yolov8, &[frames, length, columns]) if row < frames && length == 4 + classes => {
+            let candidate = |column: usize| {
+                let at = |row: usize| f64::from(values[row * columns + column]);
+                let (class, score) = highest((4..length).map(at));
+                Candidate { class, score, rect: Rect::around(std::array::from_fn(at)) }
+            };
+            (0..columns).map(candidate).collect()
+        }
+        (Output::Yolov10, &[frames, _, 6])
+            if row < frames && values.chunks_exact(6).all(|row| row[5] >= 0.0 && row[5].fract() == 0.0) =>
+        {
+            let candidate = |row: &[f32]| Candidate {
+                class: row[5] as usize,
+                score: row[4].into(),
+                rect: Rect::between(four(row)),
+            };
+            values.chunks_exact(6).map(candidate).collect()
+        }
+        _ => bail!(
+            "for {classes} classes, yolov5 is [N, A, {}], yolov8 is [N, {}, A], and yolov10 is [N, K, 6] with the class last",
+            5 + classes,
+            4 + classes
+        ),
+    })
+}
+
+/// Its outputs have no fixed names, so they are told by their types.
+fn torchvision(outputs: &[session::Output]) -> Option<Vec<Candidate>> {
+    let find = |whole: bool, rank: usize| {
+        outputs.iter().filter(|output| (output.is_whole, output.shape.len()) == (whole, rank)).exactly_one().ok()
+    };
+    let (boxes, labels, scores) = (find(false, 2)?, find(true, 1)?, find(false, 1)?);
+    let fits = boxes.shape == [labels.shape[0], 4] && scores.shape == labels.shape;
+    let candidate = |(edges, &label, &score): (&[f32], &f32, &f32)| Candidate {
+        class: label as usize,
+        score: score.into(),
+        rect: Rect::between(four(edges)),
+    };
+    fits.then(|| izip!(boxes.values().chunks_exact(4), labels.values(), scores.values()).map(candidate).collect())
+}
+
+/// With a logit for no object, each query gives its best class of a softmax. Without, the best pairs of query and
+/// class are taken, as many as there are queries.
+fn detr(
+    outputs: &[session::Output],
+    row: usize,
+    classes: usize,
+    length: usize,
+    [height, width]: [usize; 2],
+) -> Option<Vec<Candidate>> {
+    let [first, second, ..] = outputs else { return None };
+    let is_swapped = first.name.contains("box") || second.shape.last() != Some(&4);
+    let (logits, boxes) = if is_swapped { (second, first) } else { (first, second) };
+    let &[frames, queries, 4] = &boxes.shape[..] else { return None };
+    if logits.shape != [frames, queries, length] || row >= frames {
+        return None;
+    }
+    let mut found = Vec::new();
+    for (logits, place) in logits.row(row).chunks_exact(length).zip(boxes.row(row).chunks_exact(4)) {
+        let rect = Rect::around(std::array::from_fn(|i| f64::from(place[i]) * [width, height][i % 2] as f64));
+        let logits = logits.iter().map(|&logit| f64::from(logit));
+        if length > classes {
+            let (class, best) = highest(logits.clone().take(classes));
+            found.push(Candidate { class, score: 1.0 / logits.map(|logit| (logit - best).exp()).sum::<f64>(), rect });
+        } else {
+            let candidate =
+                |(class, logit): (usize, f64)| Candidate { class, score: 1.0 / (1.0 + (-logit).exp()), rect };
+            found.extend(logits.enumerate().map(candidate));
+        }
+    }
+    Some(found.into_iter().sorted_by(|a, b| b.score.total_cmp(&a.score)).take(queries).collect())
+}

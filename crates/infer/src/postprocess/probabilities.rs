@@ -1,0 +1,97 @@
+//! A segmenter's probabilities for a whole frame, and the masks that thresholds make of them.
+
+use super::scores::Planes;
+use super::{Prediction, Wanted, mask_of};
+use crate::{Card, Threshold};
+use anyhow::Result;
+use framelake_analysis::mask::threshold::runs_above;
+use framelake_analysis::mask::{Mask, Runs};
+use framelake_analysis::profile::{Stage, timed};
+use itertools::Itertools;
+
+/// Probabilities above this round to nearly the same float, so a percentile cannot tell them apart, and keeps all.
+const CERTAIN: f32 = 0.999_999;
+
+pub struct Probabilities {
+    /// The height and the width.
+    pub size: [usize; 2],
+    /// For each of the graph's classes.
+    planes: Planes,
+    /// How many of those, none or the first, stand for no object.
+    backgrounds: usize,
+    /// Among exclusive classes, the pixels in which each is the likeliest.
+    wins: Option<Vec<Runs>>,
+}
+
+impl Probabilities {
+    pub fn new(card: &Card, size: [usize; 2], planes: Planes) -> Self {
+        let wins = card.exclusive.then(|| {
+            let mut wins = vec![Runs::default(); planes.len()];
+            for at in 0..planes[0].len() {
+                let best = (1..planes.len())
+                    .fold(0, |best, class| if planes[class][at] > planes[best][at] { class } else { best });
+                wins[best].push(at as u32..at as u32 + 1);
+            }
+            wins
+        });
+        Self { size, planes, backgrounds: card.backgrounds(), wins }
+    }
+
+    pub(crate) fn predict(card: &Card, size: [usize; 2], planes: Planes, wanted: Wanted) -> Result<Prediction> {
+        timed(Stage::Masks, || {
+            let probabilities = Self::new(card, size, planes);
+            Ok(match wanted {
+                Wanted::Mask => Prediction::Mask(probabilities.mask(card)?),
+                Wanted::Probabilities => Prediction::Probabilities(probabilities),
+            })
+        })
+    }
+
+    pub fn mask(&self, card: &Card) -> Result<Mask> {
+        let kinds = (0..card.kinds()).map(|kind| self.above(kind, card.threshold_of(kind))).try_collect()?;
+        Ok(mask_of(card, self.size, kinds))
+    }
+
+    /// The pixels of one kind of object.
+    pub fn above(&self, kind: usize, threshold: Threshold) -> Result<Runs> {
+        let class = self.backgrounds + kind;
+        let runs = self.above_level(class, self.level(class, threshold))?;
+        Ok(self.wins.as_ref().map(|wins| runs.combine(&wins[class], |a, b| a && b)).unwrap_or(runs))
+    }
+
+    /// The mask if each pixel had to pass its threshold, and beat the other exclusive classes, by `margin` in logits.
+    /// A negative margin also admits the pixels that fall short by that much.
+    pub(crate) fn mask_with_margin(&self, card: &Card, margin: f64) -> Result<Mask> {
+        let odds = margin.exp();
+        let kind = |kind: usize| {
+            let class = self.backgrounds + kind;
+            let level = f64::from(self.level(class, card.threshold_of(kind))).clamp(0.0, 1.0);
+            let level = (level * odds / (level * odds + 1.0 - level)) as f32;
+            // Near 0 and 1, a float may be too coarse for the margin.
+            let runs = self.above_level(class, if margin > 0.0 { level.next_up() } else { level.next_down() })?;
+            if !card.exclusive {
+                return anyhow::Ok(runs);
+            }
+            let beats = |at: usize, other: usize| self.planes[class][at] > odds as f32 * self.planes[other][at];
+            let wins = |&at: &u32| (0..self.planes.len()).all(|other| other == class || beats(at as usize, other));
+            Ok(runs.iter().flatten().filter(wins).map(|at| at..at + 1).collect())
+        };
+        Ok(mask_of(card, self.size, (0..card.kinds()).map(kind).try_collect()?))
+    }
+
+    fn level(&self, class: usize, threshold: Threshold) -> f32 {
+        match threshold {
+            Threshold::Fixed(level) => level as f32,
+            // NumPy's percentile lies from this value to below the next, so the same pixels are above both.
+            Threshold::Percentile { percentile } => {
+                let mut plane = self.planes[class].clone();
+                let rank = (plane.len() - 1) as f64 * (percentile / 100.0);
+                plane.select_nth_unstable_by(rank as usize, f32::total_cmp).1.min(CERTAIN)
+            }
+        }
+    }
+
+    fn above_level(&self, class: usize, level: f32) -> Result<Runs> {
+        runs_above([(0, &self.planes[class][..])].into_iter(), level, f32::MIN..=f32::MAX)
+    }
+}

@@ -1,0 +1,127 @@
+//! What a caller gives a pipeline for one result: a stored frame, or a stack of them.
+
+use super::volume::{Slice, Volume};
+use crate::model::Model;
+use anyhow::Result;
+use bytes::Bytes;
+use framelake_analysis::image::Shape;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+/// A stack's slices beyond this many bytes wait in temporary files.
+const HELD_BYTES: usize = 512 << 20;
+
+/// A frame as the lake stores it.
+pub type Frame = (Shape, Bytes);
+
+#[derive(Clone)]
+pub struct Input {
+    source: Source,
+    watch: Option<Arc<Watch>>,
+}
+
+/// What a frame looks like, whatever a model makes of it. It tells which frames are worth checking.
+#[derive(Clone, Copy, Default)]
+pub struct Appearance {
+    /// The highest count.
+    pub peak: u16,
+    /// See [`Volume::activity`]. It is 0 unless it was asked for.
+    pub activity: f64,
+}
+
+/// Notes an input's appearance as it is opened, which spares decoding it again for that.
+struct Watch {
+    measures_activity: bool,
+    appearance: OnceLock<Appearance>,
+}
+
+#[derive(Clone)]
+enum Source {
+    /// It is decoded only as it is written into a batch, so that it is still in the cache.
+    Stored(Frame),
+    Opened(Volume),
+}
+
+impl From<Frame> for Input {
+    fn from(frame: Frame) -> Self {
+        Self { source: Source::Stored(frame), watch: None }
+    }
+}
+
+impl From<Volume> for Input {
+    fn from(volume: Volume) -> Self {
+        Self { source: Source::Opened(volume), watch: None }
+    }
+}
+
+impl Input {
+    pub fn shape(&self) -> Shape {
+        match &self.source {
+            Source::Stored((shape, _)) => *shape,
+            Source::Opened(volume) => volume.shape(),
+        }
+    }
+
+    /// The size of its counts once they are decoded.
+    pub fn bytes(&self) -> usize {
+        match &self.source {
+            Source::Stored((shape, _)) => shape.samples() * size_of::<u16>(),
+            Source::Opened(volume) => volume.slices.iter().map(|slice| slice.bytes()).sum(),
+        }
+    }
+
+    pub(crate) fn open(&self, model: &Model) -> Result<Volume> {
+        let volume = match &self.source {
+            Source::Stored((shape, data)) => Volume { slices: vec![Slice::open(model, (*shape, data))?.into()] },
+            Source::Opened(volume) => volume.clone(),
+        };
+        if let Some(watch) = &self.watch {
+            let activity = || if watch.measures_activity { volume.activity() } else { 0.0 };
+            watch.appearance.get_or_init(|| Appearance { peak: volume.peak(), activity: activity() });
+        }
+        Ok(volume)
+    }
+
+    /// A copy that has an appearance once it has been opened.
+    pub(crate) fn watched(&self, measures_activity: bool) -> Self {
+        let watch = Watch { measures_activity, appearance: OnceLock::new() };
+        Self { source: self.source.clone(), watch: Some(watch.into()) }
+    }
+
+    pub(crate) fn appearance(&self) -> Appearance {
+        self.watch.as_ref().and_then(|watch| watch.appearance.get().copied()).unwrap_or_default()
+    }
+}
+
+/// Makes the stacks of one video. A slice that the last stack had is not decoded again.
+pub struct Stacker {
+    model: Arc<Model>,
+    last: HashMap<i64, Arc<Slice>>,
+}
+
+impl Stacker {
+    pub(crate) fn new(model: Arc<Model>) -> Self {
+        Self { model, last: HashMap::new() }
+    }
+
+    /// `read` gives the frame of a number.
+    pub fn stack(&mut self, numbers: &[i64], mut read: impl FnMut(i64) -> Result<Frame>) -> Result<Input> {
+        let last = std::mem::take(&mut self.last);
+        let mut slices = Vec::new();
+        for &number in numbers {
+            let slice = match last.get(&number).or(self.last.get(&number)) {
+                Some(slice) => slice.clone(),
+                None => {
+                    let (shape, data) = read(number)?;
+                    let slice = Slice::open(&self.model, (shape, &data))?;
+                    Arc::new(if (slices.len() + 1) * slice.bytes() <= HELD_BYTES { slice } else { slice.spilled()? })
+                }
+            };
+            if numbers.len() * slice.bytes() <= HELD_BYTES {
+                self.last.insert(number, slice.clone());
+            }
+            slices.push(slice);
+        }
+        Ok(Volume { slices }.into())
+    }
+}

@@ -1,0 +1,152 @@
+//! Spares a model the tiles of a frame in which nothing stands out.
+
+use super::window::{Span, Window};
+use crate::Signature;
+use crate::graph::Graph;
+use anyhow::{Result, bail, ensure};
+use framelake_analysis::image::planes::Planes;
+use framelake_analysis::mask::Runs;
+use itertools::{Itertools, iproduct};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+
+/// A tile's contrast is taken this far beyond it, so that an edge between two tiles counts for both.
+const REACH: usize = 4;
+
+/// A card's `skip_empty`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Skip {
+    /// In counts.
+    pub contrast: u16,
+    #[serde(default = "default_size")]
+    pub size: usize,
+    #[serde(default = "default_stride")]
+    pub stride: usize,
+}
+
+fn default_size() -> usize {
+    128
+}
+
+fn default_stride() -> usize {
+    96
+}
+
+impl Skip {
+    pub fn check(&self, graph: &Graph, signature: &Signature) -> Result<()> {
+        if let Some(operator) = graph.normalises_images() {
+            bail!("`skip_empty` does not suit a graph with {operator}, which would give each tile a scale of its own");
+        }
+        let (Self { size, stride, .. }, multiple) = (*self, signature.multiple);
+        ensure!(signature.height.or(signature.width).is_none(), "`skip_empty` needs a graph that takes any size");
+        ensure!(16 <= stride && stride < size, "`skip_empty` needs a `stride` of at least 16, and a larger `size`");
+        ensure!(
+            size % multiple == 0 && stride % multiple == 0,
+            "the `size` and `stride` of `skip_empty` are {size} and {stride}, but this graph needs multiples of {multiple}"
+        );
+        Ok(())
+    }
+
+    /// The tiles along one side. Each keeps the pixels to which it gives the most surroundings.
+    fn cut(&self, whole: &Span) -> Vec<Span> {
+        let size = self.size.min(whole.seen.end);
+        let last = whole.seen.end - size;
+        let starts = (0..last).step_by(self.stride).chain([last]).collect_vec();
+        let middles = starts.iter().tuple_windows().map(|(a, b)| ((a + size + b) / 2).min(whole.kept.end));
+        let kept = [0].into_iter().chain(middles).chain([whole.kept.end]).tuple_windows().map(|(from, to)| from..to);
+        let spans = starts.iter().zip(kept).map(|(&start, kept)| Span { seen: start..start + size, kept });
+        spans.filter(|span| !span.kept.is_empty()).collect()
+    }
+
+    /// Finds the tiles of a frame that have enough contrast.
+    pub fn search(&self, planes: &Planes<'_>, whole: Window) -> Search {
+        let rows = self.cut(&whole.rows);
+        let columns = self.cut(&whole.columns);
+        let around = |span: &Span, whole: &Span| {
+            span.kept.start.saturating_sub(REACH)..(span.kept.end + REACH).min(whole.kept.end)
+        };
+        let stands_out = |&(i, j): &(usize, usize)| {
+            planes.contrast(around(&rows[i], &whole.rows), around(&columns[j], &whole.columns)) >= self.contrast
+        };
+        let due = iproduct!(0..rows.len(), 0..columns.len()).filter(stands_out).collect_vec();
+        Search { taken: due.iter().copied().collect(), due, rows, columns, whole, found: Vec::new() }
+    }
+}
+
+/// Gives out the tiles with enough contrast, and then each that the mask reaches: the inside of a large object is
+/// flat. Once tiles would cost as much as the whole frame, it gives out that.
+pub struct Search {
+    whole: Window,
+    rows: Vec<Span>,
+    columns: Vec<Span>,
+    /// The tiles of the next round, by their row and column.
+    due: Vec<(usize, usize)>,
+    /// The tiles of all rounds, the next included.
+    taken: BTreeSet<(usize, usize)>,
+    found: Vec<Runs>,
+}
+
+impl Search {
+    fn takes_whole(&self) -> bool {
+        self.taken.len() * self.rows[0].seen.len() * self.columns[0].seen.len() >= self.whole.pixels()
+    }
+
+    /// The windows of the next round, which have one size. With none, the search is over.
+    pub fn windows(&self) -> Vec<Window> {
+        let window = |&(i, j): &(usize, usize)| Window { rows: self.rows[i].clone(), columns: self.columns[j].clone() };
+        match self.due[..] {
+            [_, ..] if self.takes_whole() => vec![self.whole.clone()],
+            _ => self.due.iter().map(window).collect(),
+        }
+    }
+
+    /// Takes the masks of those windows, in the frame's pixels.
+    pub fn record(&mut self, masks: Vec<Runs>) {
+        if self.takes_whole() {
+            self.found = masks;
+            self.due.clear();
+            return;
+        }
+        // The tiles that hold these pixels or those next to them.
+        let beside = |spans: &[Span], first: u32, last: u32| {
+            let holding = |at: u32| spans.partition_point(|span| span.kept.end <= at as usize).min(spans.len() - 1);
+            holding(first.saturating_sub(1))..=holding(last + 1)
+        };
+        let pieces = masks.iter().flat_map(|runs| runs.by_row(self.whole.columns.kept.end as u32));
+        let reached =
+            pieces.flat_map(|(y, x)| iproduct!(beside(&self.rows, y, y), beside(&self.columns, x.start, x.end - 1)));
+        self.due = reached.filter(|&tile| self.taken.insert(tile)).collect();
+        self.found.extend(masks);
+    }
+
+    pub fn into_runs(self) -> Runs {
+        self.found.iter().flat_map(Runs::iter).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::seeded;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn each_pixel_is_kept_by_one_aligned_tile(length in 1..900usize, power in 4..7u32, stride in 1..5usize, overlap in 1..4usize) {
+            let multiple = 2usize.pow(power);
+            let skip = Skip { contrast: 0, size: (stride + overlap) * multiple, stride: stride * multiple };
+            let padded = length.next_multiple_of(multiple);
+            let spans = skip.cut(&Span { seen: 0..padded, kept: 0..length });
+            prop_assert!(spans.iter().flat_map(|span| span.kept.clone()).eq(0..length));
+            for Span { seen, kept } in spans {
+                prop_assert!(seen.start % multiple == 0 && seen.len() == skip.size.min(padded) && seen.end <= padded);
+                let margin = overlap * multiple / 2;
+                prop_assert!(seen.start == 0 || seen.start + margin <= kept.start);
+                prop_assert!(seen.end == padded || kept.end + margin <= seen.end);
+            }
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! What a model is to see: the decoded counts of one frame or of a stack, with each member's statistics of them.
+
+use super::window::Rows;
+use crate::model::Model;
+use anyhow::{Context, Result};
+use framelake_analysis::image::Shape;
+use framelake_analysis::image::planes::{self, Decoded, Encoded, Planes};
+use framelake_analysis::image::scale::{Fitted, Table};
+use framelake_analysis::image::simd::vectorised;
+use framelake_analysis::profile::{Stage, timed};
+use itertools::iproduct;
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+/// The side of the squares whose contrasts make up a frame's activity.
+const ACTIVITY_BLOCK: usize = 32;
+
+/// One frame, or one slice of a stack.
+pub struct Slice {
+    /// A frame in colour is grey here, unless the model takes colour.
+    shape: Shape,
+    storage: Storage,
+    /// For each member, its scaling with this frame's statistics.
+    scalings: Vec<Fitted>,
+}
+
+enum Storage {
+    Held(Decoded),
+    /// All the low bytes, and then all the high ones.
+    Spilled(File),
+}
+
+#[derive(Clone)]
+pub struct Volume {
+    pub slices: Vec<Arc<Slice>>,
+}
+
+/// The counts of one colour of a frame, or of one slice.
+pub struct Plane {
+    slice: Arc<Slice>,
+    colour: usize,
+}
+
+/// A plane's counts as a graph is to get them.
+pub struct ScaledPlane {
+    plane: Plane,
+    table: Table,
+}
+
+/// How counts become the values of a tensor.
+trait Conversion<T> {
+    fn convert(&self, counts: impl Iterator<Item = u16>, values: &mut [T]);
+}
+
+struct Unscaled;
+
+impl Slice {
+    pub fn open(model: &Model, frame: Encoded<'_>) -> Result<Self> {
+        model.card.check_bit_depth(frame.0)?;
+        let mut decoded = Decoded::new(frame)?;
+        if frame.0.channels == 3 && !model.takes_colour() {
+            decoded = decoded.to_grey().context("the frame is in colour, but the graph takes one channel")?;
+        }
+        let planes = decoded.planes();
+        let fit = || model.members.iter().map(|member| member.card.scale.fit(&planes)).collect();
+        Ok(Self { shape: planes.shape, scalings: timed(Stage::Scaling, fit), storage: Storage::Held(decoded) })
+    }
+
+    /// Moves its counts to a temporary file, from which each tile reads its own rows.
+    pub fn spilled(self) -> Result<Self> {
+        let Some(Planes { low, high, .. }) = self.planes() else { return Ok(self) };
+        let spill = || {
+            let mut file = tempfile::tempfile()?;
+            file.write_all(low).and_then(|()| file.write_all(high)).map(|()| file)
+        };
+        let file = spill().context("a large stack needs room for its slices in the temporary folder: set TMPDIR")?;
+        Ok(Self { storage: Storage::Spilled(file), ..self })
+    }
+
+    /// Its counts, unless they are in a file.
+    pub fn planes(&self) -> Option<Planes<'_>> {
+        match &self.storage {
+            Storage::Held(decoded) => Some(decoded.planes()),
+            Storage::Spilled(_) => None,
+        }
+    }
+
+    /// The size of its counts, wherever they are.
+    pub fn bytes(&self) -> usize {
+        self.shape.samples() * size_of::<u16>()
+    }
+}
+
+impl Volume {
+    pub fn shape(&self) -> Shape {
+        self.slices[0].shape
+    }
+
+    /// The colours of its frame, or the slices of its stack.
+    pub fn planes(&self) -> impl Iterator<Item = Plane> + Clone {
+        let colours = 0..usize::from(self.shape().channels);
+        iproduct!(&self.slices, colours).map(|(slice, colour)| Plane { slice: slice.clone(), colour })
+    }
+
+    /// A member's scaling for one channel of its graph.
+    pub fn table(&self, member: usize, channel: usize) -> Table {
+        self.slices[channel % self.slices.len()].scalings[member].table(channel)
+    }
+
+    /// Each channel of a member's graph. A grey frame serves for all.
+    pub fn scaled(&self, member: usize, channels: usize) -> impl Iterator<Item = ScaledPlane> {
+        let planes = self.planes().cycle().take(channels).enumerate();
+        planes.map(move |(channel, plane)| ScaledPlane { plane, table: self.table(member, channel) })
+    }
+
+    /// Its highest count.
+    pub fn peak(&self) -> u16 {
+        self.slices.iter().map(|slice| slice.scalings[0].max).max().unwrap_or(0)
+    }
+
+    /// A number that grows with each object in a frame. A flat frame has 0.
+    pub fn activity(&self) -> f64 {
+        let Some(planes) = self.slices[..=self.slices.len() / 2].iter().rev().find_map(|slice| slice.planes()) else {
+            return f64::MAX;
+        };
+        let blocks = |length: u32| {
+            let length = length as usize;
+            // Blocks overlap by a pixel, so that an edge between two counts too.
+            (0..length).step_by(ACTIVITY_BLOCK).map(move |start| start..length.min(start + ACTIVITY_BLOCK + 1))
+        };
+        let blocks = iproduct!(blocks(planes.shape.height), blocks(planes.shape.width));
+        blocks.map(|(rows, columns)| f64::from(planes.contrast(rows, columns)).powi(2)).sum()
+    }
+}
+
+impl Plane {
+    fn convert<T>(&self, y: usize, x: usize, conversion: &impl Conversion<T>, values: &mut [T]) -> Result<()> {
+        let shape = self.slice.shape;
+        let colours = usize::from(shape.channels);
+        let start = y * shape.row_samples() + x * colours;
+        let samples = start..start + values.len() * colours;
+        let mut spilled;
+        let (low, high) = match &self.slice.storage {
+            Storage::Held(decoded) => (&decoded.planes().low[samples.clone()], &decoded.planes().high[samples]),
+            Storage::Spilled(file) => {
+                spilled = vec![0; 2 * samples.len()];
+                let (low, high) = spilled.split_at_mut(samples.len());
+                file.read_exact_at(low, start as u64)?;
+                file.read_exact_at(high, (shape.samples() + start) as u64)?;
+                (&*low, &*high)
+            }
+        };
+        match colours {
+            1 => conversion.convert(planes::join(low, high), values),
+            _ => conversion.convert(planes::join(low, high).skip(self.colour).step_by(colours), values),
+        }
+        Ok(())
+    }
+}
+
+impl Rows<u16> for Plane {
+    fn size(&self) -> [usize; 2] {
+        size_of_frame(self.slice.shape)
+    }
+
+    fn read(&self, y: usize, x: usize, values: &mut [u16]) -> Result<()> {
+        self.convert(y, x, &Unscaled, values)
+    }
+}
+
+impl Rows<f32> for ScaledPlane {
+    fn size(&self) -> [usize; 2] {
+        self.plane.size()
+    }
+
+    fn read(&self, y: usize, x: usize, values: &mut [f32]) -> Result<()> {
+        self.plane.convert(y, x, &self.table, values)
+    }
+}
+
+impl Conversion<f32> for Table {
+    fn convert(&self, counts: impl Iterator<Item = u16>, values: &mut [f32]) {
+        self.apply(counts, values);
+    }
+}
+
+impl Conversion<u16> for Unscaled {
+    fn convert(&self, counts: impl Iterator<Item = u16>, values: &mut [u16]) {
+        vectorised(
+            #[inline(always)]
+            move || {
+                for (value, count) in values.iter_mut().zip(counts) {
+                    *value = count;
+                }
+            },
+        )
+    }
+}
+
+/// The height and the width.
+pub fn size_of_frame(shape: Shape) -> [usize; 2] {
+    [shape.height as usize, shape.width as usize]
+}

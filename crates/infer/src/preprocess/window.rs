@@ -1,0 +1,95 @@
+//! The part of a frame that one run of a graph sees, and the padding where it overhangs.
+
+use crate::card::Pad;
+use anyhow::Result;
+use std::ops::Range;
+
+/// The rows or the columns of a window.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Span {
+    /// What the graph sees. It starts within the frame, and may reach into the padding.
+    pub seen: Range<usize>,
+    /// The part of that whose scores count.
+    pub kept: Range<usize>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Window {
+    pub rows: Span,
+    pub columns: Span,
+}
+
+impl Window {
+    /// All of a frame, padded to a size.
+    pub fn whole(frame: [usize; 2], padded: [usize; 2]) -> Self {
+        let [rows, columns] = [0, 1].map(|axis| Span { seen: 0..padded[axis], kept: 0..frame[axis] });
+        Self { rows, columns }
+    }
+
+    pub fn tile(corner: [usize; 2], size: [usize; 2]) -> Self {
+        let [rows, columns] = [0, 1].map(|axis| corner[axis]..corner[axis] + size[axis]);
+        Self { rows: Span { seen: rows.clone(), kept: rows }, columns: Span { seen: columns.clone(), kept: columns } }
+    }
+
+    pub fn size(&self) -> [usize; 2] {
+        [self.rows.seen.len(), self.columns.seen.len()]
+    }
+
+    pub fn pixels(&self) -> usize {
+        self.rows.seen.len() * self.columns.seen.len()
+    }
+
+    /// The kept rows of a plane of the window's size, each after the offset of its first pixel in the frame.
+    pub fn kept<'a, T>(&'a self, plane: &'a [T], frame_width: usize) -> impl Iterator<Item = (u32, &'a [T])> {
+        let Self { rows, columns } = self;
+        rows.kept.clone().map(move |y| {
+            let start = (y - rows.seen.start) * columns.seen.len() + columns.kept.start - columns.seen.start;
+            ((y * frame_width + columns.kept.start) as u32, &plane[start..start + columns.kept.len()])
+        })
+    }
+}
+
+/// One channel of a picture, in any form that can be read by rows.
+pub trait Rows<T: Copy + Default> {
+    /// The height and the width.
+    fn size(&self) -> [usize; 2];
+
+    /// Fills `values` with pixels of row `y`, from column `x` on.
+    fn read(&self, y: usize, x: usize, values: &mut [T]) -> Result<()>;
+
+    /// The same for a row that may reach into the padding. Padding with zeros is the default value.
+    fn read_padded(&self, pad: Pad, y: usize, x: usize, values: &mut [T]) -> Result<()> {
+        let [height, width] = self.size();
+        let Some(y) = source_of(pad, y, height) else {
+            values.fill(T::default());
+            return Ok(());
+        };
+        let (inside, outside) = values.split_at_mut(values.len().min(width - x));
+        self.read(y, x, inside)?;
+        match pad {
+            _ if outside.is_empty() => {}
+            Pad::Zero => outside.fill(T::default()),
+            Pad::Edge => outside.fill(inside[inside.len() - 1]),
+            Pad::Reflect => {
+                let mut row = vec![T::default(); width];
+                self.read(y, 0, &mut row)?;
+                let sources = (width..).filter_map(|x| source_of(pad, x, width));
+                outside.iter_mut().zip(sources).for_each(|(value, x)| *value = row[x]);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The row or column of the frame that shows at `position`, as in `numpy.pad`.
+pub fn source_of(pad: Pad, position: usize, size: usize) -> Option<usize> {
+    match pad {
+        _ if position < size => Some(position),
+        Pad::Zero => None,
+        Pad::Edge => Some(size - 1),
+        Pad::Reflect => {
+            let period = (2 * size - 2).max(1);
+            Some((position % period).min(period - position % period))
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! How far a plan's prediction is from the reference's, and how far it may be.
+//!
+//! Rounding flips a pixel that lies at the threshold, or swaps two boxes of nearly equal score. In a small mask one
+//! such pixel would decide the IoU. So each frame is held to its limit only in the differences that the reference's
+//! scores do not explain, and in fp16 all checked frames together in every difference.
+
+use crate::postprocess::{Prediction, Probabilities};
+use crate::{Card, Task};
+use anyhow::{Result, bail};
+use framelake_analysis::boxes::Detection;
+use framelake_analysis::mask::Mask;
+use std::ops::AddAssign;
+
+/// Scores this far apart, in logits, count as equal: for fp16, and for float32 on two devices.
+pub const FP16_MARGIN: f64 = 0.08;
+pub const FLOAT32_MARGIN: f64 = 0.004;
+
+/// The share of pixels that may differ, for an IoU of 0.999, and that of boxes or of a class's probability.
+const MASK_SHARE: f64 = 0.001;
+const OTHER_SHARE: f64 = 0.01;
+/// So many differences prove nothing, however few pixels or boxes have been checked.
+const FEW: f64 = 8.0;
+
+/// Two boxes are one if their edges are within this many pixels, or within `OTHER_SHARE` of their size.
+const EDGE_PIXELS: f64 = 0.5;
+/// NMS may have suppressed a box in favour of another that overlaps it by this much.
+const SUPPRESSING_IOU: f64 = 0.1;
+
+/// It counts pixels or boxes. A classifier's frame counts as 1, and differs by the largest change in a probability.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Tally {
+    /// Those that either side has.
+    pub total: f64,
+    pub differing: f64,
+    /// The differences that scores within the margin do not explain.
+    pub unexplained: f64,
+}
+
+impl Tally {
+    /// A segmenter's reference must have its probabilities.
+    pub fn of(card: &Card, candidate: &Prediction, reference: &Prediction, margin: f64) -> Result<Self> {
+        // A probability changes by at most a quarter as much as its logit.
+        let tolerance = margin / 4.0;
+        Ok(match (candidate, reference) {
+            (Prediction::Mask(mask), Prediction::Probabilities(reference)) => of_masks(card, mask, reference, margin)?,
+            (Prediction::Probabilities(own), Prediction::Probabilities(reference)) => {
+                of_masks(card, &own.mask(card)?, reference, margin)?
+            }
+            (Prediction::Boxes(own), Prediction::Boxes(reference)) => {
+                of_boxes(own, reference, card.threshold(), tolerance)
+            }
+            (Prediction::Classes(own), Prediction::Classes(reference)) => {
+                let differing = own.iter().zip(reference).map(|(a, b)| f64::from((a - b).abs())).fold(0.0, f64::max);
+                Self { total: 1.0, differing, unexplained: f64::from(differing > tolerance) }
+            }
+            _ => bail!("the predictions are of different kinds"),
+        })
+    }
+
+    /// For masks, this is their IoU. With nothing on either side, there is none.
+    pub fn agreement(self) -> Option<f64> {
+        (self.total > 0.0).then(|| 1.0 - self.differing / self.total)
+    }
+
+    /// Whether the two sides have found something in common.
+    pub fn has_evidence(self) -> bool {
+        self.total > self.differing
+    }
+
+    /// Whether one frame's tally is beyond the limit.
+    pub fn fails_alone(self, task: Task) -> bool {
+        self.unexplained > share(task) * self.total
+    }
+
+    /// Whether a sum of tallies is beyond the limit by more than chance, as three standard deviations of a count.
+    pub fn fails_pooled(self, task: Task) -> bool {
+        let allowed = share(task) * self.total;
+        self.differing > allowed + 3.0 * allowed.sqrt() + FEW
+    }
+
+    pub fn describe(self, task: Task) -> String {
+        let Self { total, differing, .. } = self;
+        match task {
+            Task::Segment => {
+                format!("{differing} of {total} pixels differ, for an IoU of {:.4}", 1.0 - differing / total)
+            }
+            Task::Detect => format!("{differing} of {total} boxes differ"),
+            Task::Classify => format!("a class's probability differs by {:.3}", differing / total),
+        }
+    }
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.total += other.total;
+        self.differing += other.differing;
+        self.unexplained += other.unexplained;
+    }
+}
+
+fn share(task: Task) -> f64 {
+    if task == Task::Segment { MASK_SHARE } else { OTHER_SHARE }
+}
+
+fn of_masks(card: &Card, mask: &Mask, reference: &Probabilities, margin: f64) -> Result<Tally> {
+    let [shared, own, theirs] = mask.overlap(&reference.mask(card)?)?;
+    let total = own + theirs - shared;
+    if shared == total {
+        return Ok(Tally { total, ..Tally::default() });
+    }
+    let [certain_and_found, _, certain] = mask.overlap(&reference.mask_with_margin(card, margin)?)?;
+    let [possible_and_found, ..] = mask.overlap(&reference.mask_with_margin(card, -margin)?)?;
+    let unexplained = (certain - certain_and_found) + (own - possible_and_found);
+    Ok(Tally { total, differing: total - shared, unexplained })
+}
+
+fn of_boxes(own: &[Detection], reference: &[Detection], threshold: f64, tolerance: f64) -> Tally {
+    let is_same = |a: &Detection, b: &Detection| {
+        let reach = [a.rect.width, a.rect.height].map(|side| (OTHER_SHARE * side).max(EDGE_PIXELS));
+        let edges = a.rect.edges().into_iter().zip(b.rect.edges());
+        a.class == b.class
+            && (a.confidence() - b.confidence()).abs() <= tolerance
+            && edges.enumerate().all(|(i, (a, b))| (a - b).abs() <= reach[i % 2])
+    };
+    let mut missing: Vec<&Detection> = reference.iter().collect();
+    let mut extra = Vec::new();
+    for found in own {
+        match missing.iter().position(|other| is_same(found, other)) {
+            Some(position) => drop(missing.remove(position)),
+            None => extra.push(found),
+        }
+    }
+    let is_explained = |lone: &Detection, others: &[Detection], lone_others: &[&Detection]| {
+        // Lists of equal length may both have been cut at a most, by the card or within the graph.
+        let last = others.last().filter(|_| own.len() == reference.len());
+        let cutoff = last.map_or(threshold, Detection::confidence);
+        let suppresses = |other: &Detection| {
+            other.class == lone.class
+                && other.confidence() >= lone.confidence() - tolerance
+                && other.rect.iou(lone.rect) > SUPPRESSING_IOU
+        };
+        let is_near = |score: f64| (lone.confidence() - score).abs() <= tolerance;
+        // On a flat background many anchors tie, and two devices keep different ones.
+        let is_tied = |other: &&Detection| other.class == lone.class && is_near(other.confidence());
+        is_near(cutoff) || others.iter().any(suppresses) || lone_others.iter().any(is_tied)
+    };
+    let unexplained = extra.iter().filter(|lone| !is_explained(lone, reference, &missing)).count()
+        + missing.iter().filter(|lone| !is_explained(lone, own, &extra)).count();
+    Tally {
+        total: (own.len() + missing.len()) as f64,
+        differing: (extra.len() + missing.len()) as f64,
+        unexplained: unexplained as f64,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::seeded;
+    use framelake_analysis::boxes::Rect;
+    use itertools::Itertools;
+    use proptest::prelude::*;
+
+    fn card(task: &str, keys: &str) -> Card {
+        Card::parse(&format!("task = '{task}'\n{keys}\nscale = {{ method = 'minmax' }}")).unwrap()
+    }
+
+    /// Of a frame of one row. Exclusive classes share a softmax.
+    fn segmented(card: &Card, logits: &[Vec<f64>]) -> Prediction {
+        let probability = |plane: &Vec<f64>, at: usize| {
+            let total =
+                if card.exclusive { logits.iter().map(|other| other[at].exp()).sum() } else { 1.0 + plane[at].exp() };
+            (plane[at].exp() / total) as f32
+        };
+        let planes = logits.iter().map(|plane| (0..plane.len()).map(|at| probability(plane, at)).collect()).collect();
+        Prediction::Probabilities(Probabilities::new(card, [1, logits[0].len()], planes))
+    }
+
+    fn tally(card: &Card, own: &[f64], reference: &[f64]) -> Tally {
+        Tally::of(card, &segmented(card, &[own.into()]), &segmented(card, &[reference.into()]), FP16_MARGIN).unwrap()
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn rounding_within_the_margin_is_always_explained(
+            pixels in prop::collection::vec(prop::array::uniform3((-0.5..0.5f64, -0.019..0.019f64)), 1..200),
+            keys in prop::sample::select(vec![
+                "classes = ['a', 'b', 'c']",
+                "classes = ['a', 'b', 'c']\nmin_area = 3\nthreshold = [0.45, { percentile = 70 }, 0.55]",
+                "classes = ['background', 'b', 'c']\nexclusive = true\nmin_area = 2",
+                "classes = ['a', 'b', 'c']\nexclusive = true\nthreshold = 0.4",
+            ]),
+        ) {
+            let card = card("segment", &format!("output = 'logit'\n{keys}"));
+            let side = |error: f64| {
+                let plane = |class: usize| pixels.iter().map(|pixel| pixel[class].0 + error * pixel[class].1).collect();
+                segmented(&card, &(0..3).map(plane).collect_vec())
+            };
+            prop_assert_eq!(Tally::of(&card, &side(1.0), &side(0.0), FP16_MARGIN).unwrap().unexplained, 0.0);
+        }
+    }
+
+    #[test]
+    fn a_pixel_at_the_threshold_passes_but_a_lost_one_does_not() {
+        let card = card("segment", "output = 'logit'");
+        let flipped = tally(&card, &[5.0, -0.01, -5.0], &[5.0, 0.01, -5.0]);
+        assert_eq!(flipped, Tally { total: 2.0, differing: 1.0, unexplained: 0.0 });
+        assert!(!flipped.fails_alone(Task::Segment) && !flipped.fails_pooled(Task::Segment));
+        assert!(tally(&card, &[5.0, -5.0, -5.0], &[5.0, 1.0, -5.0]).fails_alone(Task::Segment));
+        assert!(tally(&card, &[5.0, 1.0, 1.0], &[5.0, 1.0, -1.0]).fails_alone(Task::Segment));
+    }
+
+    #[test]
+    fn certain_pixels_are_not_near_a_high_threshold() {
+        let card = card("segment", "output = 'logit'\nthreshold = 0.99");
+        assert_eq!(tally(&card, &[0.0; 3], &[9.0, 6.0, 0.0]).unexplained, 2.0);
+    }
+
+    #[test]
+    fn many_pixels_at_the_threshold_fail_together() {
+        let pooled = |differing| Tally { total: 1e6, differing, unexplained: 0.0 }.fails_pooled(Task::Segment);
+        assert_eq!([1000.0, 1200.0].map(pooled), [false, true]);
+    }
+
+    #[test]
+    fn boxes_may_swap_under_nms_or_fall_below_the_threshold_but_not_vanish() {
+        let found = |x: f64, score: f64| Detection::new("a", Some(score), Rect::between([x, 0.0, x + 20.0, 20.0]));
+        let reference = [found(0.0, 0.9), found(100.0, 0.6), found(200.0, 0.31)];
+        let counts = |own: &[Detection]| {
+            let tally = of_boxes(own, &reference, 0.3, 0.02);
+            [tally.total, tally.differing, tally.unexplained]
+        };
+        assert_eq!(counts(&[found(0.4, 0.89), found(100.0, 0.6), found(200.0, 0.31)]), [3.0, 0.0, 0.0]);
+        assert_eq!(counts(&[found(3.0, 0.9), found(100.0, 0.6)]), [4.0, 3.0, 0.0]);
+        assert_eq!(counts(&[found(0.0, 0.9), found(200.0, 0.31)]), [3.0, 1.0, 1.0]);
+        assert_eq!(counts(&[found(0.0, 0.7), found(100.0, 0.6), found(200.0, 0.31)]), [4.0, 2.0, 1.0]);
+        assert_eq!(counts(&[found(0.0, 0.9), found(150.0, 0.6), found(200.0, 0.31)]), [4.0, 2.0, 0.0]);
+        assert_eq!(counts(&[]), [3.0, 3.0, 2.0]);
+    }
+
+    #[test]
+    fn classes_are_compared_by_their_probabilities() {
+        let card = card("classify", "output = 'logit'\nclasses = ['a', 'b']");
+        let fails = |first: f32| {
+            let [own, reference] = [first, 0.505].map(|first| Prediction::Classes(vec![first, 1.0 - first]));
+            Tally::of(&card, &own, &reference, FP16_MARGIN).unwrap().fails_alone(Task::Classify)
+        };
+        assert_eq!([0.495, 0.55].map(fails), [false, true]);
+    }
+}

@@ -1,0 +1,152 @@
+//! Which frames of a job are checked, and when.
+
+use crate::postprocess::Prediction;
+use crate::preprocess::input::Appearance;
+use itertools::Itertools;
+use std::f64::consts::FRAC_1_SQRT_2;
+use std::time::{Duration, Instant};
+
+/// After a check, this many times its duration passes before the next is due. So checks take 3% of a job's time.
+const REST: u32 = 32;
+/// So many of the first calls are checked on the CPU however empty they look, unless the plan is proven sooner.
+const FIRST_CALLS: usize = 8;
+/// A frame is unlike all checked ones if its activity, its peak or its findings are this many times theirs.
+const BUSIER: f64 = 1.01;
+const BRIGHTER: f64 = 1.25;
+const FULLER: usize = 4;
+
+/// The checks of one plan on frames of one size.
+#[derive(Default)]
+pub struct Schedule {
+    /// The calls that have had a check.
+    checks: usize,
+    /// The highest of each sign among the checked frames.
+    highest: Signs,
+    due: Option<Instant>,
+}
+
+/// What is known of a frame without the reference.
+#[derive(Clone, Copy, Default)]
+pub struct Signs {
+    /// The pixels or boxes that the plan has found.
+    found: usize,
+    peak: u16,
+    pub activity: f64,
+}
+
+impl Schedule {
+    /// The frames of a call to check on the CPU, while no check has yet met a frame with something in it.
+    ///
+    /// A broken plan may find nothing anywhere, so the frames' own activity picks one as well.
+    pub fn first_frames(&self, signs: &[Signs], now: Instant) -> Vec<usize> {
+        let fullest = signs.iter().position_max_by_key(|signs| signs.found).filter(|&i| signs[i].found > 0);
+        let busiest = signs.iter().position_max_by(|a, b| a.activity.total_cmp(&b.activity));
+        let is_wanted = |&i: &usize| {
+            self.checks < FIRST_CALLS || signs[i].activity > BUSIER * self.highest.activity || self.is_due(now)
+        };
+        fullest.into_iter().chain(busiest.filter(is_wanted)).dedup().collect()
+    }
+
+    /// The frame of a call to check once the plan is proven, if one is due. Each position has its turn.
+    pub fn sample(&self, frames: usize, now: Instant) -> Option<usize> {
+        let share = (self.checks as f64 * FRAC_1_SQRT_2).fract();
+        self.is_due(now).then_some((share * frames as f64) as usize)
+    }
+
+    /// A frame that is far brighter or fuller than any checked one. fp16 fails on extremes, which a sample may miss.
+    pub fn extreme(&self, signs: &[Signs]) -> Option<usize> {
+        let is_brighter = |&i: &usize| f64::from(signs[i].peak) > BRIGHTER * f64::from(self.highest.peak);
+        let is_fuller = |&i: &usize| signs[i].found > FULLER * self.highest.found;
+        let brightest = signs.iter().position_max_by_key(|signs| signs.peak).filter(is_brighter);
+        brightest.or(signs.iter().position_max_by_key(|signs| signs.found).filter(is_fuller))
+    }
+
+    /// Notes the check of a call's frames, which has just ended.
+    pub fn record(&mut self, frames: impl IntoIterator<Item = Signs>, took: Duration, now: Instant) {
+        for Signs { found, peak, activity } in frames {
+            self.highest.found = self.highest.found.max(found);
+            self.highest.peak = self.highest.peak.max(peak);
+            self.highest.activity = self.highest.activity.max(activity);
+        }
+        self.checks += 1;
+        // A check that came early leaves the rest that was still owed.
+        self.due = Some(self.due.map_or(now, |due| due.max(now)) + REST * took);
+    }
+
+    /// Makes a sample due at once.
+    pub fn end_rest(&mut self) {
+        self.due = None;
+    }
+
+    fn is_due(&self, now: Instant) -> bool {
+        self.due.is_none_or(|due| now >= due)
+    }
+}
+
+impl Signs {
+    pub fn of(prediction: &Prediction, Appearance { peak, activity }: Appearance) -> Self {
+        let found = match prediction {
+            Prediction::Mask(mask) => mask.parts.iter().map(|part| part.runs.area() as usize).sum(),
+            Prediction::Boxes(boxes) => boxes.len(),
+            Prediction::Classes(_) | Prediction::Probabilities(_) => 0,
+        };
+        Self { found, peak, activity }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CHECK: Duration = Duration::from_millis(6);
+
+    #[test]
+    fn checks_go_on_through_a_job_for_under_a_twentieth_of_its_time() {
+        let mut schedule = Schedule::default();
+        let start = Instant::now();
+        let mut now = start;
+        let mut picked = Vec::new();
+        for call in 0..1000 {
+            now += Duration::from_millis(21);
+            // The film grows ever brighter and fuller.
+            let signs = [Signs { found: call * call, peak: 60 * call as u16, activity: 0.0 }; 21];
+            if let Some(frame) = schedule.extreme(&signs).or(schedule.sample(signs.len(), now)) {
+                now += CHECK;
+                schedule.record([signs[frame]], CHECK, now);
+                picked.push((call, frame));
+            }
+        }
+        let share = (CHECK * picked.len() as u32).div_duration_f64(now - start);
+        assert!((0.02..0.05).contains(&share), "{share}");
+        assert!(picked.iter().map(|(_, frame)| *frame).sorted().dedup().eq(0..21));
+        assert!(picked.iter().map(|(call, _)| call / 100).dedup().eq(0..10));
+    }
+
+    #[test]
+    fn a_long_empty_start_is_checked_only_where_something_shows() {
+        let mut schedule = Schedule::default();
+        let now = Instant::now();
+        let mut call = |signs: [(usize, f64); 3]| {
+            let signs = signs.map(|(found, activity)| Signs { found, peak: 0, activity });
+            let frames = schedule.first_frames(&signs, now);
+            if !frames.is_empty() {
+                schedule.record(frames.iter().map(|&frame| signs[frame]), CHECK, now);
+            }
+            frames
+        };
+        let quiet = [(0, 100.0), (0, 100.5), (0, 99.0)];
+        assert_eq!((0..100).flat_map(|_| call(quiet)).collect_vec(), [1; FIRST_CALLS]);
+        assert_eq!(call([(0, 100.0), (0, 100.0), (0, 130.0)]), [2]);
+        assert_eq!(call([(7, 100.0), (3, 100.0), (0, 120.0)]), [0]);
+        assert_eq!(call([(7, 100.0), (3, 100.0), (0, 150.0)]), [0, 2]);
+    }
+
+    #[test]
+    fn a_frame_unlike_the_checked_ones_is_checked_before_a_sample_is_due() {
+        let signs = |found, peak| Signs { found, peak, activity: 0.0 };
+        let mut schedule = Schedule::default();
+        schedule.record([signs(100, 1000)], CHECK, Instant::now());
+        let extreme = |last| schedule.extreme(&[signs(300, 1200), last]);
+        assert_eq!([signs(0, 0), signs(500, 0), signs(0, 1300)].map(extreme), [None, Some(1), Some(1)]);
+    }
+}

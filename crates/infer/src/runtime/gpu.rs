@@ -1,0 +1,169 @@
+//! A GPU: its sessions, and page-locked memory from which it copies at the bus's full speed.
+
+use super::session::{BoundSession, configured, cpu_builder};
+use crate::graph::Graph;
+use crate::{Bundle, Plan};
+use anyhow::{Context, Result, ensure};
+use cudarc::driver::{CudaContext, result, sys};
+use ort::ep::cuda::ConvAlgorithmSearch;
+use ort::ep::{CUDA, TensorRT};
+use ort::session::builder::SessionBuilder;
+use std::fmt;
+use std::path::Path;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct Gpu {
+    /// Among those that `CUDA_VISIBLE_DEVICES` leaves.
+    pub number: usize,
+    /// None if the CPU stands in for it.
+    context: Option<Arc<CudaContext>>,
+}
+
+impl Gpu {
+    pub fn all() -> Result<Vec<Self>> {
+        // SAFETY: it only tries to load the driver's library, which the provider would load too.
+        ensure!(unsafe { sys::is_culib_present() }, "NVIDIA's driver, libcuda.so.1, was not found");
+        let count = CudaContext::device_count().context("CUDA's driver finds no GPU")?;
+        ensure!(count > 0, "CUDA's driver finds no GPU");
+        let open = |number: usize| {
+            let context = CudaContext::new(number).with_context(|| format!("GPU {number} cannot be opened"))?;
+            Ok(Self { number, context: Some(context) })
+        };
+        (0..count as usize).map(open).collect()
+    }
+
+    pub fn stand_in(number: usize) -> Self {
+        Self { number, context: None }
+    }
+
+    /// Makes it the GPU of this thread's calls to CUDA.
+    pub fn bind(&self) -> Result<()> {
+        Ok(self.context.iter().try_for_each(|context| context.bind_to_thread())?)
+    }
+
+    /// Loads a model's graph. Sessions that exist at once need different numbers.
+    pub fn load(&self, bundle: &Bundle, plan: Plan, number: usize) -> Result<BoundSession> {
+        let (_folder, path) = bundle.unpack()?;
+        let engines = plan.uses_tensorrt().then(|| bundle.engine_folder(plan, number)).transpose()?;
+        let session = self.builder(plan, engines.as_deref())?.commit_from_file(path);
+        Ok(BoundSession::new(session.context("ONNX Runtime cannot load the graph")?, self.cuda_number()))
+    }
+
+    /// Loads a graph of framelake's own.
+    pub fn load_graph(&self, graph: Graph, plan: Plan) -> Result<BoundSession> {
+        let session = self.builder(plan, None)?.commit_from_memory(&graph.into_bytes())?;
+        Ok(BoundSession::new(session, self.cuda_number()))
+    }
+
+    fn cuda_number(&self) -> Option<usize> {
+        self.context.as_ref().map(|_| self.number)
+    }
+
+    fn builder(&self, plan: Plan, engines: Option<&Path>) -> Result<SessionBuilder> {
+        let builder = cpu_builder(0)?;
+        let Some(gpu) = self.cuda_number() else { return Ok(builder) };
+        let cuda = CUDA::default().with_device_id(gpu as i32);
+        let cuda = match plan {
+            // Without TF32, the provider also rules out tensor cores for fp16. The heuristic search would cost float32
+            // a third of its speed.
+            Plan::Fp16 | Plan::Fp16Fused => cuda
+                .with_tf32(true)
+                .with_prefer_nhwc(true)
+                .with_conv_algorithm_search(ConvAlgorithmSearch::Heuristic)
+                .with_fuse_conv_bias(plan == Plan::Fp16Fused),
+            _ => cuda.with_tf32(false),
+        };
+        let mut providers = vec![cuda.build().error_on_failure()];
+        if plan.uses_tensorrt() {
+            let mut tensorrt = TensorRT::default().with_device_id(gpu as i32).with_fp16(plan.uses_fp16());
+            if let Some(folder) = engines {
+                tensorrt = tensorrt.with_engine_cache(true).with_engine_cache_path(folder.display());
+            }
+            providers.insert(0, tensorrt.build().error_on_failure());
+        }
+        configured(builder.with_execution_providers(providers))
+    }
+}
+
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "GPU {}", self.number)?;
+        match self.context.as_ref().and_then(|context| context.name().ok().zip(context.compute_capability().ok())) {
+            Some((name, (major, minor))) => write!(f, " ({name}, compute capability {major}.{minor})"),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Host memory for a batch. ONNX Runtime is told that it is plain memory, since its own pinned allocator fails for
+/// outputs on versions 1.27 to 1.31 and on a second GPU, and its pinned inputs are never copied to the device.
+pub enum Buffer {
+    /// Its elements are as wide as any tensor's, for their alignment.
+    Plain(Vec<u32>),
+    PageLocked {
+        start: NonNull<u8>,
+        length: usize,
+        context: Arc<CudaContext>,
+    },
+}
+
+// SAFETY: a buffer owns its memory, as a `Vec` does.
+unsafe impl Send for Buffer {}
+unsafe impl Sync for Buffer {}
+
+impl Default for Buffer {
+    fn default() -> Self {
+        Self::Plain(Vec::new())
+    }
+}
+
+impl Buffer {
+    /// Gives it at least this length. It never shrinks. With a GPU, its memory is page-locked for all GPUs.
+    pub fn reserve(&mut self, length: usize, gpu: Option<&Gpu>) -> Result<()> {
+        if self.bytes().len() >= length {
+            return Ok(());
+        }
+        *self = Self::default();
+        *self = match gpu.and_then(|gpu| gpu.context.clone()) {
+            None => Self::Plain(vec![0; length.div_ceil(size_of::<u32>())]),
+            // SAFETY: CUDA gives `length` bytes, aligned for any type, which are set here before any is read.
+            Some(context) => unsafe {
+                context.bind_to_thread()?;
+                let start = result::malloc_host(length, sys::CU_MEMHOSTALLOC_PORTABLE)?;
+                let start = NonNull::new(start.cast::<u8>()).context("CUDA gave no page-locked memory")?;
+                start.write_bytes(0, length);
+                Self::PageLocked { start, length, context }
+            },
+        };
+        Ok(())
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Plain(words) => bytemuck::cast_slice(words),
+            // SAFETY: the memory is this buffer's own, and is set.
+            Self::PageLocked { start, length, .. } => unsafe { std::slice::from_raw_parts(start.as_ptr(), *length) },
+        }
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Plain(words) => bytemuck::cast_slice_mut(words),
+            // SAFETY: the memory is this buffer's own, and is set.
+            Self::PageLocked { start, length, .. } => unsafe {
+                std::slice::from_raw_parts_mut(start.as_ptr(), *length)
+            },
+        }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Self::PageLocked { start, context, .. } = self {
+            // SAFETY: CUDA gave this memory, and nothing borrows it. If the GPU has failed, it is leaked.
+            let _ = context.bind_to_thread().and_then(|()| unsafe { result::free_host(start.as_ptr().cast()) });
+        }
+    }
+}

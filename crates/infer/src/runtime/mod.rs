@@ -1,0 +1,8 @@
+//! ONNX Runtime and CUDA: the library, the devices, and sessions on them.
+
+pub mod device;
+pub mod gpu;
+pub mod library;
+pub mod network;
+pub mod session;
+mod trial;

@@ -1,0 +1,131 @@
+//! Sessions of ONNX Runtime, and the tensors that they give.
+
+use super::library::library;
+use anyhow::{Context, Result, anyhow, bail};
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+use ort::AsPointer;
+use ort::logging::LogLevel;
+use ort::memory::{AllocationDevice, AllocatorType, MemoryInfo, MemoryType};
+use ort::session::Session;
+use ort::session::builder::{BuilderResult, SessionBuilder};
+use ort::value::{DynValue, Tensor, TensorElementType, TensorValueType, ValueRefMut};
+use std::ffi::CString;
+
+/// `helpers` is the number of threads that ONNX Runtime adds to those that call it.
+pub fn cpu_builder(helpers: usize) -> Result<SessionBuilder> {
+    let builder = Session::builder(&library()?.environment)?;
+    let builder = configured(builder.with_log_level(LogLevel::Fatal))?;
+    let builder = configured(builder.with_intra_threads(1 + helpers))?;
+    // A helper that spins while it waits would take a core from decoding.
+    configured(builder.with_intra_op_spinning(false))
+}
+
+/// A builder's error holds the builder, which cannot cross threads as an error must.
+pub fn configured(result: BuilderResult) -> Result<SessionBuilder> {
+    result.map_err(|error| anyhow!("{error}"))
+}
+
+/// A session whose results may stay on its GPU, for the next session to read.
+pub struct BoundSession {
+    session: Session,
+    /// CUDA's number for the GPU, unless the CPU stands in for one.
+    gpu: Option<usize>,
+}
+
+/// Where the outputs of a run go.
+pub enum Destination<'a> {
+    Host,
+    Device,
+    /// The only output is written into this tensor's memory.
+    Buffer(ValueRefMut<'a>),
+}
+
+impl BoundSession {
+    pub fn new(session: Session, gpu: Option<usize>) -> Self {
+        Self { session, gpu }
+    }
+
+    /// `inputs` are in the graph's order, and `outputs` are positions in it. The run has ended when this returns.
+    pub fn run(
+        &mut self,
+        inputs: &[&DynValue],
+        outputs: &[usize],
+        destination: Destination<'_>,
+    ) -> Result<Vec<DynValue>> {
+        let memory = match (&destination, self.gpu) {
+            (Destination::Device, Some(gpu)) => (AllocationDevice::CUDA, gpu as i32),
+            _ => (AllocationDevice::CPU, 0),
+        };
+        let memory = MemoryInfo::new(memory.0, memory.1, AllocatorType::Device, MemoryType::Default)?;
+        let names: Vec<String> = outputs.iter().map(|&i| self.session.outputs()[i].name().into()).collect();
+        // An input from the host is copied to the GPU as it is bound, so each run needs a binding of its own.
+        let mut binding = self.session.create_binding()?;
+        names.iter().try_for_each(|name| binding.bind_output_to_device(name, &memory))?;
+        // `ort` copies or refuses tensors in borrowed memory, since its bindings may outlive them.
+        // SAFETY: this binding ends with this call, so the tensors outlive it. ONNX Runtime copies the names.
+        unsafe {
+            for (input, value) in self.session.inputs().iter().zip(inputs) {
+                let name = CString::new(input.name())?;
+                ort::Error::result_from_status((ort::api().BindInput)(binding.ptr_mut(), name.as_ptr(), value.ptr()))?;
+            }
+            if let Destination::Buffer(value) = &destination {
+                let name = CString::new(&*names[0])?;
+                ort::Error::result_from_status((ort::api().BindOutput)(binding.ptr_mut(), name.as_ptr(), value.ptr()))?;
+            }
+        }
+        // A run waits for its own stream. `synchronize_outputs` would wait for the other sessions too.
+        let mut results = self.session.run_binding(&binding)?;
+        if let Destination::Buffer(_) = destination {
+            return Ok(vec![]);
+        }
+        names.iter().map(|name| results.remove(name).context("the graph gave no output")).collect()
+    }
+}
+
+/// One output of a run, in the host's memory.
+pub struct Output {
+    pub name: String,
+    pub shape: Vec<usize>,
+    /// The graph gave integers.
+    pub is_whole: bool,
+    storage: Storage,
+}
+
+enum Storage {
+    Given(Tensor<f32>),
+    Converted(Vec<f32>),
+}
+
+impl Output {
+    pub fn new(name: &str, value: DynValue) -> Result<Self> {
+        let element = value.dtype().tensor_type();
+        let shape = dims_of(&value);
+        let storage = match element {
+            Some(TensorElementType::Float32) => Storage::Given(value.downcast::<TensorValueType<f32>>()?),
+            Some(TensorElementType::Float16) => Storage::Converted(value.try_extract_tensor::<f16>()?.1.to_f32_vec()),
+            Some(TensorElementType::Int64) => {
+                Storage::Converted(value.try_extract_tensor::<i64>()?.1.iter().map(|&v| v as f32).collect())
+            }
+            _ => bail!("the graph's output is {}, but must be float32 or float16", value.dtype()),
+        };
+        Ok(Self { name: name.into(), shape, is_whole: element == Some(TensorElementType::Int64), storage })
+    }
+
+    pub fn values(&self) -> &[f32] {
+        match &self.storage {
+            Storage::Given(tensor) => tensor.extract_tensor().1,
+            Storage::Converted(values) => values,
+        }
+    }
+
+    /// One row's share of the values, if the first axis is the batch.
+    pub fn row(&self, row: usize) -> &[f32] {
+        let length = self.shape.iter().skip(1).product::<usize>();
+        self.values().get(row * length..(row + 1) * length).unwrap_or_default()
+    }
+}
+
+pub fn dims_of(value: &DynValue) -> Vec<usize> {
+    value.dtype().tensor_shape().into_iter().flat_map(|shape| shape.iter()).map(|&size| size as usize).collect()
+}
