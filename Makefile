@@ -8,6 +8,8 @@ UNTRAINED := $(MODELS)/untrained/model.toml
 GPU_VENV := $(TARGET)/gpu-venv
 DEVICE := cuda
 FRAMES := 100000
+GPU_FRAMES := 20000
+TRAINING_DEVICE := cpu
 STUDIES := nuclei thermal campaigns ensemble volumes classifier
 # One thread, since the count changes the rounding and so the model.
 TRAINING := PATH="$(TARGET)/release:$(abspath $(VENV))/bin:$$PATH" OMP_NUM_THREADS=1
@@ -32,6 +34,7 @@ demo: build $(VENV)/demo.done
 
 wheel: $(VENV)/demo.done
 	$(VENV)/bin/pip install --quiet maturin
+	$(VENV)/bin/python tools/bundle_onnxruntime.py
 	$(VENV)/bin/maturin build --release --out "$(TARGET)/wheels"
 
 test: build $(VENV)/test.done $(VENV)/gpu-wheels.done
@@ -81,10 +84,14 @@ bench-archive: release $(VENV)/test.done
 	$(VENV)/bin/python benches/growth.py "$(TARGET)/release/framelake" $(FRAMES)
 
 # The GPU's wheel has the CPU's files, so it gets an environment of its own. TensorRT must be on the library path.
-bench-gpu: release $(UNTRAINED)
+bench-gpu: release $(GPU_VENV)/done
+	VIRTUAL_ENV="$(GPU_VENV)" $(MAKE) $(MODELS)/unet.done TRAINING_DEVICE=auto
+	VIRTUAL_ENV="$(GPU_VENV)" $(VENV)/bin/python benches/gpu.py "$(TARGET)/release/framelake" "$$(ls -d "$(MODELS)"/unet/*/ | tail -n 1)" $(DEVICE) $(GPU_FRAMES)
+
+$(GPU_VENV)/done:
 	$(PYTHON) -m venv "$(GPU_VENV)"
 	"$(GPU_VENV)/bin/pip" install --quiet "onnxruntime-gpu[cuda,cudnn]"
-	VIRTUAL_ENV="$(GPU_VENV)" "$(GPU_VENV)/bin/python" benches/gpu.py "$(TARGET)/release/framelake" "$(UNTRAINED)" $(DEVICE) $(FRAMES)
+	touch $@
 
 $(UNTRAINED): benches/unet.py | release $(VENV)/test.done
 	$(VENV)/bin/python benches/unet.py "$(TARGET)/release/framelake" "$(@D)"
@@ -120,7 +127,7 @@ $(MODELS)/shots.done: | release $(VENV)/test.done
 	touch $@
 
 $(MODELS)/unet.done: $(MODELS)/shots.done jobs/train/unet.toml | release
-	$(TRAINING) framelake-train jobs/train/unet.toml --lake "$(MODELS)/lake" --runs "$(MODELS)/unet" --device cpu
+	$(TRAINING) framelake-train jobs/train/unet.toml --lake "$(MODELS)/lake" --runs "$(MODELS)/unet" --device $(TRAINING_DEVICE)
 	touch $@
 
 $(VENV)/demo.done: requirements.txt

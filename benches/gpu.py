@@ -1,73 +1,106 @@
-"""U-Net-B0 on one GPU: agreement with the CPU, the time for many frames, and the bare provider's speed.
+"""Each kind of card on one GPU, as a whole command with default settings, beside `torch.compile` on the same network.
 
-Usage: gpu.py FRAMELAKE UNET.toml DEVICE FRAMES. With the device cpu, the CPU stands in, to try this script.
+Usage: gpu.py FRAMELAKE UNET_RUN DEVICE FRAMES [CASE...]. It needs 0.9 MB of temporary space for each frame.
+With the device cpu, the CPU stands in, to try this script.
 """
 
+import math
 import os
-import shutil
+import re
 import sys
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-from archive import FRAME_BYTES, HEIGHT, WIDTH, Lake
-from timing import at_least, at_most, run
+import gpu_cases
+from archive import Lake, warm
+from timing import at_least, run, under
 
-PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider", "tensorrt": "TensorrtExecutionProvider"}
-# The least IoU with the CPU's masks. The network is untrained, so many of its scores are near the threshold.
-AGREEMENT = {"float32": 0.999, "fp16": 0.9}
-
-
-def add_models(lake: Lake) -> None:
-    for name in AGREEMENT:
-        lake("model", "add", name, lake.work / f"unet/{name}.toml")
+FILM_FRAMES = 1000
+# Frames a second once started, on an H100.
+TARGETS = {"unet": 1000, "builtin": 3000, "flips": 230, "classifier": 3000}
+# The detector is 20 times as slow as the others, so it gets a share of the films.
+DETECTOR_SHARE = 10
 
 
-def agreement(lake: Lake, on_cpu: Lake, device: str, frames: int) -> list[bool]:
-    film = lake.simulate(frames)
-    lake("ingest", film)
-    np.save(lake.work / "frame.npy", np.frombuffer(film.read_bytes()[-FRAME_BYTES:], "<u2").reshape(HEIGHT, WIDTH))
-    add_models(lake)
-    on_cpu("label", "on_cpu", "segment('float32', image)")
+@dataclass
+class Timing:
+    whole_seconds: float
+    # Frames a second, once started.
+    rate: float
+
+
+def label(lake: Lake, case: str, predicate: str, plan: str | None = None) -> tuple[float, int, str]:
+    """The seconds of the whole command, its frames, and its log."""
+    lake.columns += 1
+    call = f"{gpu_cases.FUNCTIONS.get(case, 'segment')}('{case}', image)"
+    log = lake.work / "label.log"
+    variables = {"FRAMELAKE_LOG": "framelake_infer::runner=debug"} | ({"FRAMELAKE_PLAN": plan} if plan else {})
+    with open(log, "w") as errors:
+        done = run(
+            *lake.command, "label", f"found{lake.columns}", call, "--where", predicate, env=variables, stderr=errors
+        )
+    frames = re.search(r"(\d+) frames computed.* 0 reused, 0 failed", done.output)
+    assert frames, done.output
+    return done.seconds, int(frames[1]), log.read_text()
+
+
+def time_framelake(lake: Lake, case: str, predicate: str) -> tuple[Timing, int, list[bool]]:
+    warm(lake.folder)
+    seconds, frames, log = label(lake, case, predicate)
+    ((plan, checked, agreement),) = lake.rows(
+        "SELECT plan, frames_checked, agreement FROM runs ORDER BY version DESC LIMIT 1"
+    )
+    print(f"\n{case}: {frames} frames with the plan {plan}, of which {checked} were checked and agree to {agreement}")
+    print(*(line for line in log.splitlines() if "WARN" in line), sep="\n", end="")
+    # A few frames under the same plan take as long as the start.
+    start, few, _ = label(lake, case, "video = 'start'", plan.split(", ")[0])
+    rate = (frames - few) / max(seconds - start, 1e-3)
+    samples = sum(map(float, re.findall(r"a sample of .* took ([\d.]+) s", log)))
+    return Timing(seconds, rate), frames, [under(f"{case}: % of the time in samples", 100 * samples / seconds, 5)]
+
+
+def time_peer(case: str, weights: Path, film: Path, film_frames: int, frames: int, device: str) -> Timing:
+    place = "cpu" if device == "cpu" else "cuda"
+    arguments = map(str, [case, weights, film, film_frames, frames, place, film.with_name("peer.pickle")])
+    # Its cache is new, so that it compiles as it would for a new model.
+    with tempfile.TemporaryDirectory() as cache:
+        done = run(sys.executable, "-m", "peers.compiled", *arguments, env={"TORCHINDUCTOR_CACHE_DIR": cache})
+    return Timing(done.seconds, frames / float(done.output.split()[-1]))
+
+
+def measure(binary: str, unet_run: Path, device: str, total: int, cases: list[str], work: Path) -> bool:
+    os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")
+    os.environ["PYTHONPATH"] = str(Path(__file__).parent)
     if device == "cpu":
         os.environ["FRAMELAKE_CPU_AS_GPUS"] = "1"
-    results = []
-    for name, least in AGREEMENT.items():
-        lake.label(name)
-        ((iou,),) = lake.rows(f"SELECT pixel_scores(on_cpu, mask{lake.columns})['iou'] FROM frames")
-        results.append(at_least(f"{name}: IoU with the CPU's masks", float(iou), least, iou))
-    shutil.rmtree(lake.folder)
-    return results
-
-
-def measure(binary: str, card: Path, device: str, total: int, work: Path) -> bool:
-    os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")
-    os.environ.update(NVIDIA_TF32_OVERRIDE="0", PYTHONPATH=str(Path(__file__).parent))
-    shutil.copytree(card.parent, work / "unet")
-    (work / "unet/float32.toml").write_text(card.read_text())
-    (work / "unet/fp16.toml").write_text(f"fp16 = true\n{card.read_text()}")
     lake = Lake(binary, work, device=device)
-    # These two segments have each size of batch that the rest will, so TensorRT's engines are built here.
-    results = agreement(lake, Lake(binary, work), device, min(total, 21 + 1000 % 21))
+    film_frames = min(total, FILM_FRAMES)
+    copies = math.ceil(total / film_frames)
+    lake("ingest", lake.simulate(max(2, film_frames // 16)).rename(work / "start.cine"))
+    film = lake.simulate(film_frames)
+    lake.ingest_copies(film, film_frames, range(copies))
 
-    seconds, frames = dict.fromkeys(AGREEMENT, 0.0), 0
-    for part in lake.in_parts(total):
-        add_models(lake)
-        frames += part
-        for name in seconds:
-            done = lake.label(name, "--profile")
-            print(f"\n{name}\n{done.output}", flush=True)
-            seconds[name] += done.seconds
-    trial = min(frames, 5000)
-    bare = run(sys.executable, "-m", "peers.bare", card, work / "frame.npy", str(trial), PROVIDERS[device]).output
-    limit, ours = trial / float(bare.split()[0]), frames / seconds["float32"]
-    results.append(at_least("float32: speed / the bare provider's", ours / limit, 0.9, f"{ours:.1f} and {limit:.1f}/s"))
-    minutes = {name: seconds[name] / 60 * 100_000 / frames for name in seconds}
-    detail = f"from {frames} frames; float32 takes {minutes['float32']:.1f}"
-    return all([*results, at_most("fp16: minutes for 100,000 frames", minutes["fp16"], 2, detail)])
+    results = []
+    for case in cases:
+        card, weights = gpu_cases.write(case, unet_run, work)
+        lake("model", "add", case, card)
+        films = math.ceil(copies / DETECTOR_SHARE) if case == "detector" else copies
+        ours, frames, checks = time_framelake(lake, case, f"video < 'copy{films:03}'")
+        peer = time_peer(case, weights, film, film_frames, frames, device)
+        detail = f"{ours.rate:.1f} and {peer.rate:.1f} frames/s"
+        detail += f"; whole commands {ours.whole_seconds:.0f} and {peer.whole_seconds:.0f} s"
+        results += [*checks, at_least(f"{case}: speed / torch.compile's", ours.rate / peer.rate, 2, detail)]
+        if case in TARGETS:
+            results.append(at_least(f"{case}: frames/s on an H100", ours.rate, TARGETS[case]))
+        if case == "unet":
+            minutes = (ours.whole_seconds + (100_000 - frames) / ours.rate) / 60
+            results.append(under("unet: minutes for 100,000 frames", minutes, 2))
+    return all(results)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        all_met = measure(sys.argv[1], Path(sys.argv[2]), sys.argv[3], int(sys.argv[4]), Path(folder))
+        wanted = sys.argv[5:] or gpu_cases.CASES
+        all_met = measure(sys.argv[1], Path(sys.argv[2]), sys.argv[3], int(sys.argv[4]), wanted, Path(folder))
     sys.exit(0 if all_met else 1)

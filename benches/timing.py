@@ -1,12 +1,14 @@
 """Times whole commands, and prints results beside their targets."""
 
 import contextlib
+import os
 import re
 import subprocess
 import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 
 @dataclass
@@ -27,7 +29,8 @@ def peaks(process: int) -> dict[int, int]:
     return found
 
 
-def run(*command: str | Path) -> Run:
+def run(*command: str | Path, env: dict[str, str] | None = None, stderr: IO[str] | None = None) -> Run:
+    """`env` is added to this process's variables."""
     seen: dict[int, int] = {}
     ended, started = threading.Event(), time.perf_counter()
 
@@ -35,7 +38,9 @@ def run(*command: str | Path) -> Run:
         while not ended.wait(0.02):
             seen.update(peaks(process.pid))
 
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=stderr, text=True, env=os.environ | (env or {})
+    ) as process:
         watcher = threading.Thread(target=watch, daemon=True)
         watcher.start()
         output, _ = process.communicate()

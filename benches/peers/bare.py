@@ -1,7 +1,7 @@
-"""Bare ONNX Runtime on a tensor that is in the device's memory already.
+"""Bare ONNX Runtime on a tensor that is in memory already.
 
 It tries each way to share one session among the cores, and prints the seconds that the best takes for FRAMES frames.
-Usage: python -m peers.bare CARD.toml FRAME.npy FRAMES [PROVIDER]
+Usage: python -m peers.bare CARD.toml FRAME.npy FRAMES
 """
 
 import math
@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from onnxruntime import OrtValue
 
-from peers.model import CPU, Model
+from peers.model import Model
 
 TRIAL_SECONDS = 2
 
@@ -21,20 +21,20 @@ TRIAL_SECONDS = 2
 class Setting:
     """`callers` threads run one session, which has `threads` for each run."""
 
-    def __init__(self, card: str, frame: str, provider: str, callers: int, threads: int, batch: int) -> None:
-        self.name = f"{callers} at once, {threads} thread(s) each, batches of {batch}"
-        self.model, self.batch = Model(card, threads, provider), batch
-        tensor = self.model.tensor(np.load(frame)).repeat(batch, axis=0)
-        place, session = "cpu" if provider == CPU else "cuda", self.model.session
+    def __init__(self, card: str, frame: str, callers: int, threads: int) -> None:
+        self.name = f"{callers} at once, {threads} thread(s) each"
+        self.model = Model(card, threads)
+        tensor = self.model.tensor(np.load(frame))
+        session = self.model.session
         self.bindings = [session.io_binding() for _ in range(callers)]
         for binding in self.bindings:
-            binding.bind_ortvalue_input(self.model.input, OrtValue.ortvalue_from_numpy(tensor, place))
-            binding.bind_ortvalue_output(session.get_outputs()[0].name, OrtValue.ortvalue_from_numpy(+tensor, place))
+            binding.bind_ortvalue_input(self.model.input, OrtValue.ortvalue_from_numpy(tensor))
+            binding.bind_ortvalue_output(session.get_outputs()[0].name, OrtValue.ortvalue_from_numpy(+tensor))
         # The second run is the first with its memory planned.
-        self.rate(2 * callers * batch)
+        self.rate(2 * callers)
 
     def rate(self, frames: float) -> float:
-        runs = math.ceil(frames / (len(self.bindings) * self.batch))
+        runs = math.ceil(frames / len(self.bindings))
 
         def call(caller: int) -> None:
             for _ in range(runs):
@@ -43,21 +43,18 @@ class Setting:
         with ThreadPoolExecutor(len(self.bindings)) as pool:
             started = time.perf_counter()
             list(pool.map(call, range(len(self.bindings))))
-            return runs * len(self.bindings) * self.batch / (time.perf_counter() - started)
+            return runs * len(self.bindings) / (time.perf_counter() - started)
 
 
-def main(card: str, frame: str, frames: str, provider: str = CPU) -> None:
+def main(card: str, frame: str, frames: str) -> None:
     cores = len(os.sched_getaffinity(0))
-    if provider == CPU:
-        ways = [(cores // threads, threads, 1) for threads in range(1, cores + 1) if cores % threads == 0]
-    else:
-        ways = [(callers, 1, batch) for callers in (1, 2) for batch in (4, 8, 16)]
+    ways = [(cores // threads, threads) for threads in range(1, cores + 1) if cores % threads == 0]
 
-    def trial(way: tuple[int, int, int]) -> float:
-        setting = Setting(card, frame, provider, *way)
+    def trial(way: tuple[int, int]) -> float:
+        setting = Setting(card, frame, *way)
         return setting.rate(TRIAL_SECONDS * setting.rate(1))
 
-    best = Setting(card, frame, provider, *max(ways, key=trial))
+    best = Setting(card, frame, *max(ways, key=trial))
     print(int(frames) / best.rate(int(frames)), best.name)
 
 

@@ -9,18 +9,15 @@ import onnxruntime
 from numpy.typing import NDArray
 
 HEIGHT, WIDTH = 608, 1280
-CPU = "CPUExecutionProvider"
 
 
 class Model:
-    def __init__(self, card: str, threads: int = 1, provider: str = CPU) -> None:
+    def __init__(self, card: str, threads: int = 1) -> None:
         settings = tomllib.loads(Path(card).read_text())
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
-        # As in framelake, a GPU keeps all the bits of float32.
-        providers = [(provider, {"use_tf32": 0} if provider.startswith("CUDA") else {})]
-        self.session = onnxruntime.InferenceSession(Path(card).with_name(settings["onnx"]), options, providers)
-        assert self.session.get_providers()[0] == provider, f"{provider} did not start"
+        graph = Path(card).with_name(settings["onnx"])
+        self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         self.input = self.session.get_inputs()[0].name
         self.white = settings["scale"]["high"]
 

@@ -6,7 +6,7 @@ use crate::transfer::Staged;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use framelake_infer::comparison::{Comparison, SAME_OBJECT_IOU, Side, compare};
-use framelake_infer::{Bundle, Input, Rewrite, Signature, Training, calibrate, device, library};
+use framelake_infer::{Bundle, Input, Rewrite, Signature, Task, Training, calibrate, device, library};
 use itertools::Itertools;
 use std::io::Write;
 use std::num::NonZeroUsize;
@@ -129,6 +129,8 @@ impl Trial {
     async fn compare(&self, global: &Global) -> Result<()> {
         let ((bundle, signatures), card) = (check(&self.card)?, self.card.display());
         ensure!(bundle.card.has_shortcuts(), "{card}: it has no `fp16`, [int8] or `skip_empty` to measure");
+        let segments_frames = bundle.card.task == Task::Segment && bundle.card.stack.is_none();
+        ensure!(segments_frames, "{card}: only a segmenter of single frames is compared");
         let (sample, device) = (self.sample(global, 1).await?, device::current()?);
         let comparison = block_in_place(|| compare(&bundle, &signatures, &inputs(&sample)));
         let Comparison { plain, changed, shared_area, shared_regions, ious } =

@@ -6,6 +6,7 @@ import subprocess
 import tomllib
 from pathlib import Path
 
+import bundle_onnxruntime
 import framelake
 import layers
 import numpy as np
@@ -79,10 +80,19 @@ def test_bash_completes_commands_and_options(lake):
 def test_an_installed_program_finds_the_onnx_runtime_beside_it(lake):
     packages = lake.folder / "environment/lib/python3.11/site-packages"
     packages.mkdir(parents=True)
-    (packages / "onnxruntime").symlink_to(Path(onnxruntime.__file__).parent)
     (lake.folder / "environment/bin").mkdir()
     program = shutil.copy(BINARY, lake.folder / "environment/bin")
-    assert str(packages) in subprocess.check_output([program, "doctor"], cwd=lake.folder, env={}, text=True)
+
+    def found():
+        return subprocess.check_output([program, "doctor"], cwd=lake.folder, env={}, text=True)
+
+    bundle_onnxruntime.copy_to(packages / "framelake/onnxruntime")
+    (packages / "onnxruntime/capi").mkdir(parents=True)
+    (packages / "onnxruntime/capi/libonnxruntime.so.1.20.1").touch()
+    assert f"{packages}/framelake/onnxruntime/" in found()
+    shutil.rmtree(packages / "onnxruntime")
+    (packages / "onnxruntime").symlink_to(Path(onnxruntime.__file__).parent)
+    assert f"{packages}/onnxruntime/capi/" in found()
     os.remove(program)
 
 
@@ -90,7 +100,9 @@ def test_the_train_extra_has_what_the_training_package_needs():
     wheel, alone = (
         tomllib.loads((PROJECT / path / "pyproject.toml").read_text())["project"] for path in [".", "jobs/train"]
     )
-    assert {*wheel["dependencies"], *wheel["optional-dependencies"]["train"]} == set(alone["dependencies"])
+    assert {*wheel["dependencies"], *wheel["optional-dependencies"]["train"], "onnxruntime>=1.23"} == set(
+        alone["dependencies"]
+    )
 
 
 def test_the_check_of_layers_finds_an_import_that_points_up_or_sideways(tmp_path):

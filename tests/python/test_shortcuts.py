@@ -227,3 +227,6 @@ def test_compare_does_not_pass_nothing_off_as_agreement(lake):
     assert "there is no lake" in lake.refuse("model", "compare", card)
     lake.ingest_array("a", FRAMES)
     assert "agreement is not measured" in lake.refuse("model", "compare", card)
+    keys = 'output = "logit"\nfp16 = true\nstack = { before = 1, after = 1 }'
+    card = graphs.save(lake.folder, graphs.convolution(channels=3), card=keys)
+    assert "only a segmenter of single frames" in lake.refuse("model", "compare", card, env=GPU_PATH)

@@ -127,5 +127,11 @@ fn in_wheel(environment: &Path) -> Option<PathBuf> {
     ["onnxruntime/capi", "framelake/onnxruntime"]
         .into_iter()
         .flat_map(|folder| packages.iter().flat_map(move |packages| entries(packages.join(folder))))
-        .find(|file| is_called(file, "libonnxruntime."))
+        .filter(|file| is_called(file, "libonnxruntime."))
+        .min_by_key(|file| is_too_old(file))
+}
+
+/// A wheel's library has its version in its name, as in `libonnxruntime.so.1.20.1`.
+fn is_too_old(file: &Path) -> bool {
+    (0..ort::MINOR_VERSION).any(|minor| is_called(file, &format!("libonnxruntime.so.1.{minor}.")))
 }

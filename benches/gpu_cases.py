@@ -1,0 +1,62 @@
+"""The models of the GPU benchmark, each as a card for framelake and as weights for PyTorch."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+from archive import BUILTIN
+from framelake_train import classify
+from framelake_train.compact import Compact
+from framelake_train.export import trace_detector, write_onnx
+from framelake_train.networks import Flat
+from framelake_train.rcnn import FasterRcnn
+from framelake_train.sections import Classifier, Detector, Network
+from torch import nn
+
+TILE, STRIDE = 256, 192
+CLASSIFIER_SIZE = [224, 224]
+SCALE = {"method": "range", "low": 0, "high": 4095}
+# What each of these adds to the card of the U-Net.
+UNET_KEYS: dict[str, dict[str, Any]] = {
+    "unet": {},
+    "tiles": {"tiles": {"size": [TILE] * 2, "stride": [STRIDE] * 2}},
+    "flips": {"flips": True},
+    "skip_empty": {"skip_empty": {"contrast": 600}},
+}
+CASES = ["unet", "builtin", "tiles", "flips", "skip_empty", "classifier", "detector"]
+FUNCTIONS = {"classifier": "classify", "detector": "detect"}
+
+
+def network(case: str) -> nn.Module:
+    torch.manual_seed(0)
+    if case == "classifier":
+        return classify.Network(Classifier(pretrained=False), 1, 2)
+    if case == "detector":
+        return FasterRcnn(Detector(pretrained=False), 1, 1)
+    return Compact(1) if case == "builtin" else Flat(Network(pretrained=False), 1, 1)
+
+
+def write(case: str, unet_run: Path, folder: Path) -> tuple[Path, Path]:
+    """The card and the weights. The U-Net is trained, since only then does fp16 agree. The others need no skill."""
+    card, weights = folder / f"{case}.toml", folder / f"{case}.pt"
+    if case in UNET_KEYS:
+        keys = msgspec.toml.decode((unet_run / "model.toml").read_bytes()) | UNET_KEYS[case]
+        card.write_bytes(msgspec.toml.encode(keys | {"onnx": str((unet_run / keys["onnx"]).absolute())}))
+        shutil.copy(unet_run / "best.pt", weights)
+        return card, weights
+    own = network(case).eval()
+    torch.save(own.state_dict(), weights)
+    if case == "builtin":
+        return BUILTIN, weights
+    keys = {"task": FUNCTIONS[case], "onnx": f"{case}.onnx", "scale": SCALE}
+    if case == "classifier":
+        write_onnx(own, 1, folder / keys["onnx"])
+        resize = {"method": "stretch", "size": CLASSIFIER_SIZE, "antialias": True}
+        keys |= {"output": "logit", "classes": ["clear", "dusty"], "resize": resize}
+    else:
+        trace_detector(own, 1, folder / keys["onnx"])
+        keys |= {"output": "torchvision", "classes": ["background", "fragment"], "pad_multiple": FasterRcnn.multiple}
+    card.write_bytes(msgspec.toml.encode(keys))
+    return card, weights
