@@ -55,7 +55,11 @@ def time_framelake(lake: Lake, case: str, predicate: str) -> tuple[Timing, int, 
     print(*(line for line in log.splitlines() if "WARN" in line), sep="\n", end="")
     # A few frames under the same plan take as long as the start.
     start, few, _ = label(lake, case, "video = 'start'", plan.split(", ")[0])
-    rate = (frames - few) / max(seconds - start, 1e-3)
+    rate = (frames - few) / (seconds - start) if seconds >= 1.5 * start else frames / seconds
+    if seconds < 1.5 * start:
+        print(
+            f"The start takes {start:.1f} s of {seconds:.1f}, so its noise would swamp the rate. This one includes it."
+        )
     samples = sum(map(float, re.findall(r"a sample of .* took ([\d.]+) s", log)))
     return Timing(seconds, rate), frames, [under(f"{case}: % of the time in samples", 100 * samples / seconds, 5)]
 

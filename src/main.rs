@@ -1,10 +1,8 @@
-use std::process::ExitCode;
-
 // Frame-sized buffers come and go all the time. The system allocator would map each one afresh.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() -> ExitCode {
+fn main() {
     // SAFETY: no other thread exists yet.
     unsafe {
         std::env::set_var(framelake_infer::library::NO_TELEMETRY, "1");

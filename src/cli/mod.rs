@@ -40,7 +40,6 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use framelake_infer::device;
 use global::Global;
 use std::path::PathBuf;
-use std::process::ExitCode;
 use tempfile::TempDir;
 
 /// Camera files in, masks as a column, sizes and speeds out of SQL
@@ -122,17 +121,13 @@ enum Command {
     IsolatedSegment,
 }
 
-pub fn main() -> ExitCode {
+pub fn main() -> ! {
     let parsed = Cli::from_arg_matches(&examples::add_to(Cli::command()).get_matches());
     let Cli { command, global } = parsed.unwrap_or_else(|error| error.exit());
     console::start_logging(global.log_format);
-    match start(command, &global) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            console::report(&error);
-            if error.is::<run::Failures>() { ExitCode::from(3) } else { ExitCode::FAILURE }
-        }
-    }
+    let Err(error) = start(command, &global) else { signals::exit(0) };
+    console::report(&error);
+    signals::exit(if error.is::<run::Failures>() { 3 } else { 1 })
 }
 
 fn start(command: Command, global: &Global) -> Result<()> {
@@ -155,8 +150,9 @@ fn start(command: Command, global: &Global) -> Result<()> {
         .enable_all()
         .build()?;
     let outcome = runtime.block_on(command.run(global));
-    // After a failure, work in progress is of no use, and all that is stored is whole.
-    runtime.shutdown_background();
+    // After a failure, work in progress is of no use, and all that is stored is whole. Shutting the runtime down would
+    // detach its threads, which can crash in glibc if one is ending just then.
+    std::mem::forget(runtime);
     outcome
 }
 

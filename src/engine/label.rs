@@ -3,7 +3,7 @@
 use super::expression::Expression;
 use super::plan::{self, Plan};
 use super::receipts::LabelTable;
-use super::retraction::{self, Restart};
+use super::retraction::{Donors, Restart};
 use super::work::{Job, LabelTask, Receipt, Unit};
 use super::{Engine, change, remote};
 use crate::functions::{Models, PlansLeft};
@@ -132,7 +132,7 @@ impl Engine {
             // Before any segment is marked as begun.
             device::current()?;
         }
-        plan.adopt_unfinished(snapshot).await?;
+        let donors = Donors::inherit(writer, &plan.adopt_unfinished(snapshot).await?).await?;
         let mut models = Models::clone(&self.inference.models);
         models.by_name.retain(|name, _| definition.models.contains_key(name));
         models.job_id = writer.run_id().into();
@@ -141,10 +141,7 @@ impl Engine {
         let receipts = self.compute(writer, definition, models, &plan.units, progress).await;
         let place = if self.cluster.is_some() { "the cluster's job" } else { "the run" };
         let stopped = || format!("{place} stopped with nothing committed, and labelling again reuses what it finished");
-        let receipts = match receipts {
-            Ok(receipts) => receipts,
-            Err(error) => return Err(retraction::resolve(writer, error, stopped).await),
-        };
+        let receipts = donors.unless_retracted(writer, receipts, &stopped()).await?;
 
         let first_error = receipts.iter().find_map(|receipt| receipt.first_error.clone());
         let all_failed = receipts.iter().all(|receipt| receipt.sidecar.labelled == 0);

@@ -9,7 +9,7 @@ use anyhow::Result;
 use framelake_lake::entries::Place;
 use framelake_lake::{Definition, Entry, Snapshot, Writer, hash_of};
 use itertools::Itertools;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 pub const RUN_KIND: &str = "label";
 /// Every task of a job carries the list of sizes, so it is kept short.
@@ -105,10 +105,11 @@ impl Plan {
         Ok(frames.into_iter().k_largest_by_key(ANNOUNCED_SIZES, |&(_, frames)| frames).collect())
     }
 
-    /// Points each unit to a sidecar with its key that a run wrote but never committed.
-    pub async fn adopt_unfinished(&mut self, snapshot: &Snapshot) -> Result<()> {
+    /// Points each unit to a sidecar with its key that a run wrote but never committed. Gives those runs' folders.
+    pub async fn adopt_unfinished(&mut self, snapshot: &Snapshot) -> Result<BTreeSet<String>> {
+        let mut donors = BTreeSet::new();
         if self.units.is_empty() {
-            return Ok(());
+            return Ok(donors);
         }
         let finished: HashSet<&str> = snapshot.runs().await?.values().map(|run| run.run_id.as_str()).collect();
         let mut found = HashMap::new();
@@ -122,11 +123,14 @@ impl Plan {
         }
         for unit in &mut self.units {
             match found.get(&unit.key) {
-                Some(path) => unit.earlier = Some(Earlier::Unfinished(path.clone())),
+                Some(path) => {
+                    unit.earlier = Some(Earlier::Unfinished(path.clone()));
+                    donors.insert(path.split('/').take(2).join("/"));
+                }
                 None => unit.was_abandoned = found.contains_key(&mark_name(&unit.key, &unit.slice.segment, 1)),
             }
         }
-        Ok(())
+        Ok(donors)
     }
 }
 

@@ -1,12 +1,19 @@
 //! Takes back a run's work when a GPU's plan turns out to be wrong.
 //!
-//! The unit that finds this leaves a mark in the run's folder, so that no later run adopts a sidecar from it, even if
-//! the client dies. The client then deletes the sidecars, and starts again if a plan is left.
+//! Each process records in the run's folder which plans it has used or refuted, and the first record of a plan stands.
+//! So one executor's refutation meets another's use, or that of a killed run whose sidecars were adopted.
+//!
+//! A unit that finds the run's work tainted marks its folder, so that no later run adopts a sidecar from it, even if the
+//! client dies. The client then deletes the sidecars, and starts again if a plan is left.
 
 use crate::functions::{Inference, PlansLeft};
-use anyhow::{Error, Result};
+use anyhow::{Result, anyhow, bail};
+use clap::ValueEnum;
 use framelake_analysis::words::describe;
+use framelake_infer::{Plan, Standing};
 use framelake_lake::{Store, Writer};
+use std::collections::BTreeSet;
+use tokio::sync::Mutex;
 
 #[derive(Debug, thiserror::Error)]
 #[error("labelling starts again without a plan that has failed its check: {cause}")]
@@ -15,31 +22,112 @@ pub struct Restart {
     cause: String,
 }
 
-fn path(run_folder: &str) -> String {
+/// The standings that one task has recorded, each with its model's hash.
+#[derive(Debug, Default)]
+pub struct Recorded(Mutex<BTreeSet<(String, Plan, Standing)>>);
+
+/// The folders that a run has adopted sidecars from, each with the hash of a model and a plan that it used.
+pub struct Donors(Vec<(String, String, Plan)>);
+
+fn mark_path(run_folder: &str) -> String {
     format!("{run_folder}/retracted.json")
 }
 
-/// Marks the run's folder, if any of its models has retracted its results in this process.
-pub async fn mark(store: &Store, run_folder: &str, inference: &Inference) -> Result<()> {
-    let runners = inference.runners().await.into_iter();
-    let plans_left: PlansLeft =
-        runners.filter_map(|(hash, runner)| Some((hash, runner.retraction()?.plans_left))).collect();
-    if !plans_left.is_empty() {
-        store.create(&path(run_folder), serde_json::to_vec(&plans_left)?.into()).await?;
-    }
-    Ok(())
+fn standing_path(run_folder: &str, model: &str, plan: Plan) -> String {
+    format!("{run_folder}/plans/{model}.{plan}.json")
 }
 
 pub async fn read(store: &Store, run_folder: &str) -> Result<Option<PlansLeft>> {
-    Ok(store.get(&path(run_folder)).await?.map(|bytes| serde_json::from_slice(&bytes)).transpose()?)
+    Ok(store.get(&mark_path(run_folder)).await?.map(|bytes| serde_json::from_slice(&bytes)).transpose()?)
 }
 
-/// The error with which a failed run ends. `stopped` describes one whose work stands.
-pub async fn resolve(writer: &Writer, error: Error, stopped: impl FnOnce() -> String) -> Error {
-    let Ok(Some(plans_left)) = read(writer.store(), &writer.folder()).await else { return error.context(stopped()) };
-    writer.tidy(&[]).await;
-    if plans_left.values().any(Vec::is_empty) {
-        return error.context("the GPU's results cannot be trusted, so nothing is stored");
+async fn write(store: &Store, run_folder: &str, plans_left: &PlansLeft) -> Result<()> {
+    store.create(&mark_path(run_folder), serde_json::to_vec(plans_left)?.into()).await.map(drop)
+}
+
+/// Whether the record at `path` is this one, which it creates if there is none.
+async fn claim(store: &Store, path: &str, standing: Standing) -> Result<bool> {
+    let own = serde_json::to_vec(&standing)?;
+    Ok(store.create(path, own.clone().into()).await? || store.get(path).await?.is_some_and(|first| first == own))
+}
+
+/// Marks the run's folder, if any of its models has retracted its results in this process.
+pub async fn mark(store: &Store, run_folder: &str, inference: &Inference) {
+    let runners = inference.runners().await.into_iter();
+    let plans_left: PlansLeft =
+        runners.filter_map(|(hash, runner)| Some((hash, runner.retraction()?.plans_left))).collect();
+    // The device's failure must end the run, and a store's would only have the task tried again.
+    if !plans_left.is_empty()
+        && let Err(error) = write(store, run_folder, &plans_left).await
+    {
+        tracing::error!("{run_folder} has wrong results, and cannot be marked: delete it. {}", describe(&error));
     }
-    Restart { plans_left, cause: describe(&error) }.into()
+}
+
+impl Recorded {
+    /// It must succeed before a unit's values are stored.
+    pub async fn update(&self, store: &Store, run_folder: &str, inference: &Inference) -> Result<()> {
+        let mut recorded = self.0.lock().await;
+        for (model, runner) in inference.runners().await {
+            for (plan, standing) in runner.standings() {
+                let entry = (model.clone(), plan, standing);
+                if !recorded.contains(&entry)
+                    && !claim(store, &standing_path(run_folder, &model, plan), standing).await?
+                {
+                    let allowed = inference.models.plans_left.get(&model).map_or(Plan::value_variants(), Vec::as_slice);
+                    let is_left = |other: &Plan| !other.uses_fp16() && *other != plan && plan != Plan::Plain;
+                    write(store, run_folder, &[(model, allowed.iter().copied().filter(is_left).collect())].into())
+                        .await?;
+                    bail!("the plan {plan} has failed a check, and other frames of this run were labelled with it");
+                }
+                recorded.insert(entry);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Donors {
+    /// Records the plans that these folders have used as the run's own.
+    pub async fn inherit(writer: &Writer, folders: &BTreeSet<String>) -> Result<Self> {
+        let store = writer.store();
+        let mut donors = Vec::new();
+        for folder in folders {
+            for file in store.list(&format!("{folder}/plans")).await?.objects {
+                let name = file.location.filename().unwrap_or_default().trim_end_matches(".json");
+                let Some((model, Ok(plan))) =
+                    name.split_once('.').map(|(model, plan)| (model, Plan::from_str(plan, false)))
+                else {
+                    continue;
+                };
+                let standing = store.get(file.location.as_ref()).await?;
+                if standing.is_some_and(|bytes| serde_json::from_slice(&bytes).ok() == Some(Standing::Used)) {
+                    claim(store, &standing_path(&writer.folder(), model, plan), Standing::Used).await?;
+                    donors.push((folder.clone(), model.into(), plan));
+                }
+            }
+        }
+        Ok(Self(donors))
+    }
+
+    /// Passes a run's outcome on, unless its folder is marked. A lost executor may have marked one that succeeded.
+    pub async fn unless_retracted<T>(&self, writer: &Writer, outcome: Result<T>, stopped: &str) -> Result<T> {
+        let store = writer.store();
+        let (plans_left, error) = match (read(store, &writer.folder()).await, outcome) {
+            (Ok(Some(plans_left)), outcome) => (plans_left, outcome.err()),
+            (Err(error), Ok(_)) | (_, Err(error)) => return Err(error.context(stopped.to_string())),
+            (Ok(None), Ok(value)) => return Ok(value),
+        };
+        let error = error.unwrap_or_else(|| anyhow!("another process has found its results wrong"));
+        for (folder, model, plan) in &self.0 {
+            if plans_left.get(model).is_some_and(|left| !left.contains(plan)) {
+                write(store, folder, &plans_left).await?;
+            }
+        }
+        writer.tidy(&[]).await;
+        if plans_left.values().any(Vec::is_empty) {
+            return Err(error.context("the GPU's results cannot be trusted, so nothing is stored"));
+        }
+        Err(Restart { plans_left, cause: describe(&error) }.into())
+    }
 }

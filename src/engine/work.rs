@@ -4,7 +4,7 @@
 use super::expression::Expression;
 use super::guard::{Attempt, SET_ASIDE, Verdict};
 use super::pace::{Phase, Turn};
-use super::retraction;
+use super::retraction::{self, Recorded};
 use crate::functions::{Inference, Models};
 use crate::tables::slice::{self, Arrived, Slice};
 use anyhow::{Context, Result, ensure};
@@ -90,13 +90,14 @@ pub struct LabelTask {
     store: Arc<Store>,
     pub job: Job,
     inference: Inference,
+    standings: Recorded,
     expression: OnceCell<Arc<Expression>>,
 }
 
 impl LabelTask {
     pub fn new(store: Arc<Store>, job: Job) -> Arc<Self> {
         let inference = Inference::new(store.clone(), job.models.clone());
-        Arc::new(Self { store, job, inference, expression: OnceCell::new() })
+        Arc::new(Self { store, job, inference, standings: Recorded::default(), expression: OnceCell::new() })
     }
 
     async fn prepare(&self) -> Result<Arc<Expression>> {
@@ -150,12 +151,13 @@ impl LabelTask {
         let fresh = match tokio::task::spawn_blocking(evaluate).await {
             Err(panic) if panic.is_panic() => expression.all_failed(earlier.failed(), &panic.to_string()),
             Ok(Err(error)) => {
-                retraction::mark(&self.store, &self.job.folder, &self.inference).await?;
+                retraction::mark(&self.store, &self.job.folder, &self.inference).await;
                 return Err(error);
             }
             evaluated => evaluated??,
         };
         turn.leave(Phase::InMemory);
+        self.standings.update(&self.store, &self.job.folder, &self.inference).await?;
         merge(&due, fresh, &earlier)
     }
 

@@ -178,16 +178,21 @@ def test_a_real_shot_that_the_gpu_gets_wrong_is_refused(lake, gpus, data, plan):
 def test_one_small_fragment_after_many_empty_films_is_not_missed(lake, place):
     films = np.random.default_rng(0).normal(3000, 20, (40, 5, HEIGHT, WIDTH)).astype(np.uint16)
     films[33, 2, 20:25, 30:35] = 500
+    # Hot pixels give the first films more contrast than the fragment has.
+    films[:4, :, ::16, ::16] = 9000
     for number, film in enumerate(films):
         tifffile.imwrite(lake.folder / f"{number:02}.tif", film, photometric="minisblack")
     lake.run("ingest", *lake.folder.glob("*.tif"))
+    dark = graphs.parse("y = Conv(x, gain, level)", gain=np.float32([[[[-20]]]]), level=np.float32([5]))
+    lake.run("model", "add", "m", graphs.save(lake.folder, dark))
+    lake.env["FRAMELAKE_MAX_SEGMENTS"] = "1"
     if place == "embedded":
-        message = lake.refuse("label", "mask", BUILTIN)
+        message = lake.refuse("label", "mask", SEGMENT)
     else:
         with Cluster(lake, executors=1) as cluster:
-            message = lake.refuse("label", "mask", BUILTIN, cluster.option)
+            message = lake.refuse("label", "mask", SEGMENT, cluster.option)
     assert "nothing is stored" in message and lake.value("SELECT count(*) FROM runs") == 0
-    lake.run("label", "mask", BUILTIN, "--device=cpu")
+    lake.run("label", "mask", SEGMENT, "--device=cpu")
     assert lake.last_run() == (200, 0, 0) and lake.value("SELECT count(*) FROM regions") == 1
 
 
@@ -208,6 +213,14 @@ def test_cudas_own_lack_of_memory(lake, mib, remedy):
     lake.run("model", "add", "m", "card.toml")
     result = lake.attempt("label", "mask", SEGMENT, env={"MOCK_CUDA_MIB": str(mib - 1)})
     assert remedy in result.stderr and (result.returncode == 0) == (mib > 1)
+
+
+def test_a_command_that_ends_while_gpus_are_at_work_does_not_crash(lake):
+    lake.env |= {"MOCK_CUDA_GPUS": "2", "FRAMELAKE_PLAN": "fp16-fused"}
+    for number in range(6):
+        lake.ingest_array(f"v{number}", np.zeros((30, 200 + 16 * number, 256), np.uint16))
+    query = f"SELECT area FROM (SELECT mask_area({BUILTIN}) AS area FROM frames) WHERE area = 0 LIMIT 1"
+    assert [lake.value(query) for _ in range(8)] == [0] * 8
 
 
 def test_the_trial_names_the_gpu_that_does_not_work(lake):

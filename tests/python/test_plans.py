@@ -157,6 +157,59 @@ def test_a_sample_catches_a_plan_that_goes_wrong_on_frames_that_look_like_the_fi
     assert areas(lake) == list((films % 2).sum((2, 3)).ravel())
 
 
+def test_the_next_plan_must_get_right_the_frame_that_showed_the_fault(lake):
+    """The one wrong film has the emptier masks and the lower contrast, so no other check would pick it."""
+    films = noise((6, 3, 64, 64), 10) | 1
+    films[:, :, 0, 0] = 4095
+    films[0] = 3000
+    films[0, :, :8] = 3001
+    ingest(lake, films)
+    add(lake, PARITY)
+    said = lake.run(*LABEL, "--threads=1", "--max-segments=1").stderr
+    assert re.findall(r"the plan (\S+) is dropped", said) == ["fp16-fused", "fp16"]
+    assert areas(lake) == list((films % 2).sum((2, 3)).ravel())
+
+
+def test_work_adopted_from_a_killed_run_falls_with_its_plan(lake):
+    films = dim_then_bright()[3:5]
+    ingest(lake, films)
+    add(lake, PARITY)
+    lake.run("label", "first", LABEL[2], "--where", "video = '00'")
+    # Under another id, that run's folder is one that never committed.
+    (folder,) = lake.path.glob("data/*-label-*")
+    killed = shutil.copytree(folder, folder.with_name(f"{folder.name}0"))
+    lake.run("label", "adopted", LABEL[2], "--where", "video = '00'")
+    assert lake.last_run() == (0, 3, 0)
+
+    assert "labelling starts again" in lake.run(*LABEL).stderr
+    assert lake.last_run() == (6, 0, 0) and (killed / "retracted.json").exists()
+    assert areas(lake) == list((films % 2).sum((2, 3)).ravel())
+
+
+def test_each_gpu_is_proven_by_itself(lake):
+    ingest(lake, noise((24, 12, 256, 256), 9))
+    add(lake, graphs.slow(0))
+    said = lake.run(
+        *LABEL, env={"FRAMELAKE_CPU_AS_GPUS": "3", "FRAMELAKE_PLAN": "plain", "FRAMELAKE_LOG": "framelake=debug"}
+    )
+    used = set(re.findall(r"GPU (\d) takes a batch", said.stderr))
+    assert len(used) > 1 and set(re.findall(r"plain is proven on GPU (\d)", said.stderr)) == used
+
+
+def test_a_frame_on_which_the_graph_raises_an_error_fails_alone(lake):
+    films = noise((12, 4, 8, 8), 9)
+    films[7, 2, 0, 0] = 4000
+    ingest(lake, films)
+    # The graph gets twice each count, and its table ends at 4,096.
+    body = "a = Conv(x, one) index = Cast <to = 7> (x) b = Gather(table, index) y = Sub(a, b)"
+    model = graphs.parse(body, one=ONE, table=np.full(4097, 511, np.float32))
+    lake.run("model", "add", "m", graphs.save(lake.folder, model, f"{COUNTS}\nstd = [0.5]"))
+    message = lake.refuse(*LABEL)
+    assert "1 frames failed" in message and "dropped" not in message
+    assert lake.rows("SELECT video, frame FROM errors") == [("07", 2)]
+    assert lake.rows(LAST_RUN)[0][0] == "fp16-fused"
+
+
 def test_if_no_plan_agrees_nothing_is_stored_or_reused(lake):
     films = dim_then_bright()
     ingest(lake, films)

@@ -101,6 +101,9 @@ impl Bundle {
         let mut graph = Graph::simplified(&fixed)?;
         graph.embed_weights(&self.weights)?;
         let shapes = Graph::infer_shapes(&Self { graph: graph.clone().into_bytes(), ..fixed })?;
+        // The wording makes the batch shrink, as it does when CUDA has no room.
+        let fits = shapes.values().all(|dims| dims.iter().product::<usize>() <= i32::MAX as usize);
+        ensure!(fits, "a tensor is out of memory that CUDA's kernels can index with 32 bits");
         let replaced = rewrites.iter().map(|&rewrite| graph.apply(rewrite, &shapes)).collect();
         Ok((graph.into_bytes(), replaced))
     }

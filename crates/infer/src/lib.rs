@@ -31,7 +31,7 @@ pub use pipeline::Pipeline;
 pub use plan::Plan;
 pub use postprocess::{Prediction, Probabilities, Wanted};
 pub use preprocess::input::{Frame, Input, Stacker};
-pub use runner::{Report, Retraction, Runner, Workload};
+pub use runner::{Report, Retraction, Runner, Standing, Workload};
 pub use runtime::device::{self, DeviceFailure};
 pub use runtime::library;
 pub use signature::Signature;

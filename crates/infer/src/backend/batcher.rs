@@ -49,6 +49,8 @@ struct Group {
     program: Arc<Program>,
     items: VecDeque<Item>,
     overtaken: usize,
+    /// It is one item of a batch that has failed, and is to run with no other.
+    is_alone: bool,
 }
 
 struct Batch {
@@ -90,10 +92,17 @@ impl Batcher {
 
     /// The items share batches with any others of the same program.
     pub fn submit(self: &Arc<Self>, program: &Arc<Program>, items: Vec<Item>) {
-        self.dispatch(|state| match state.groups.iter_mut().find(|group| Arc::ptr_eq(&group.program, program)) {
-            Some(group) => group.items.extend(items),
-            None if items.is_empty() => {}
-            None => state.groups.push_back(Group { program: program.clone(), items: items.into(), overtaken: 0 }),
+        self.dispatch(|state| {
+            match state.groups.iter_mut().find(|group| Arc::ptr_eq(&group.program, program) && !group.is_alone) {
+                Some(group) => group.items.extend(items),
+                None if items.is_empty() => {}
+                None => state.groups.push_back(Group {
+                    program: program.clone(),
+                    items: items.into(),
+                    overtaken: 0,
+                    is_alone: false,
+                }),
+            }
         });
     }
 
@@ -128,7 +137,7 @@ impl Batcher {
         if let Err(error) = reserved {
             let failure = batch.program.fail(&error);
             self.dispatch(|state| state.unfinished -= 1);
-            return self.read(batch, Err(failure));
+            return self.read(batch, 0, Err(failure));
         }
         let Buffers { samples, tables, .. } = &mut batch.buffers;
         let shares = split(samples.bytes_mut(), slots.samples).zip(split(tables.bytes_mut(), slots.tables));
@@ -164,19 +173,39 @@ impl Batcher {
             state.unfinished -= 1;
             state.free_lanes.push(lane);
         });
-        match self.lanes[lane] {
-            Lane::Cpu => self.read(batch, runs),
-            Lane::Gpu(..) => rayon::spawn(move || self.read(batch, runs)),
+        match &self.lanes[lane] {
+            Lane::Cpu => self.read(batch, 0, runs),
+            Lane::Gpu(..) if runs.is_err() && batch.items.len() > 1 && !batch.program.has_failed() => {
+                self.split_up(batch)
+            }
+            Lane::Gpu(gpu, _) => {
+                let gpu = gpu.number;
+                rayon::spawn(move || self.read(batch, gpu, runs));
+            }
         }
     }
 
-    fn read(self: Arc<Self>, Batch { program, items, buffers }: Batch, runs: Result<Vec<GraphRun>, RunFailure>) {
+    /// One frame may have made the graph fail, and the others may be of other callers.
+    fn split_up(self: &Arc<Self>, Batch { program, items, buffers }: Batch) {
+        self.dispatch(|state| {
+            let alone = |item| Group { program: program.clone(), items: [item].into(), overtaken: 0, is_alone: true };
+            state.groups.extend(items.into_iter().flatten().map(alone));
+            state.free_buffers.push(buffers);
+        });
+    }
+
+    fn read(self: Arc<Self>, batch: Batch, gpu: usize, runs: Result<Vec<GraphRun>, RunFailure>) {
+        let Batch { program, items, buffers } = batch;
         let size = program.slots.result;
         // Its sessions must be gone before a caller that has run out of memory makes new ones.
         drop(program);
         items.into_par_iter().with_min_len(self.items_per_thread()).enumerate().for_each(|(index, item)| {
-            let slot =
-                runs.as_ref().map(|runs| Slot { index, result: &buffers.result.bytes()[index * size..][..size], runs });
+            let slot = runs.as_ref().map(|runs| Slot {
+                index,
+                gpu,
+                result: &buffers.result.bytes()[index * size..][..size],
+                runs,
+            });
             if let Some(item) = item {
                 (item.finish)(slot.map_err(|failure| failure.clone().into()));
             }
@@ -191,7 +220,7 @@ impl State {
         self.free_buffers.last()?;
         let is_due = |group: &Group| {
             let is_full = group.items.len() >= group.program.slots.count;
-            is_full || group.overtaken >= MAX_OVERTAKEN || self.unfinished < wanted_batches
+            is_full || group.is_alone || group.overtaken >= MAX_OVERTAKEN || self.unfinished < wanted_batches
         };
         let position = self.groups.iter().position(is_due)?;
         self.groups.range_mut(..position).for_each(|group| group.overtaken += 1);
@@ -286,13 +315,25 @@ mod tests {
     fn a_batch_that_never_fills_is_overtaken_only_so_often() {
         let group = |count: usize, items: usize| {
             let items = (0..items).map(|_| Item::new(|_, _| Ok(()), |_| Ok(())).0).collect();
-            Group { program: gated(count).0, items, overtaken: 0 }
+            Group { program: gated(count).0, items, overtaken: 0, is_alone: false }
         };
         let free_buffers = (0..20).map(|_| Buffers::default()).collect();
         let mut state =
             State { groups: [group(4, 1), group(2, 21)].into(), free_buffers, unfinished: 1, ..State::default() };
         let sizes = std::iter::from_fn(|| state.next_batch(1)).map(|batch| batch.items.len()).collect_vec();
         assert_eq!(sizes, [2, 2, 2, 2, 2, 2, 2, 2, 1, 2, 2]);
+    }
+
+    #[test]
+    fn a_frame_that_makes_a_gpu_fail_takes_no_other_with_it() {
+        let batcher = Batcher::for_gpus("GPU", &[Gpu::stand_in(0)]).unwrap();
+        let program = Program::new(Slots { count: 4, samples: 1, tables: 0, result: 1 }, None, |_, buffers, filled| {
+            anyhow::ensure!(!buffers.samples.bytes()[..filled].contains(&13), "an index is out of range");
+            buffers.result.bytes_mut().fill(1);
+            Ok(vec![])
+        });
+        let results = block_on(submit(&batcher, &program.into(), &[1, 13, 2, 3, 4]));
+        assert_eq!(results, [Some(1), None, Some(1), Some(1), Some(1)]);
     }
 
     #[test]

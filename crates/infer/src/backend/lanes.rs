@@ -2,11 +2,12 @@
 //!
 //! ONNX Runtime plans every convolution again whenever a session's input changes shape, which takes seconds.
 
+use super::program::{LoadFailure, caught};
 use crate::model::{Member, Model};
 use crate::runtime::gpu::Gpu;
 use crate::runtime::session::{BoundSession, Destination};
 use crate::{Bundle, Plan};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use itertools::Itertools;
 use ort::value::DynValue;
 use std::sync::{Arc, Mutex};
@@ -42,7 +43,7 @@ impl LaneSessions {
         let (gpu, session) = &self.lanes[lane];
         gpu.bind()?;
         let mut slot = session.lock().map_err(|_| anyhow::anyhow!("an earlier run on {gpu} panicked"))?;
-        let session = slot.take().map_or_else(|| load(gpu), Ok)?;
+        let session = slot.take().map_or_else(|| caught(|| load(gpu)).context(LoadFailure), Ok)?;
         run(slot.insert(session))
     }
 }

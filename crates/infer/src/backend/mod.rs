@@ -150,6 +150,10 @@ impl Backend {
         self.gpus.is_some()
     }
 
+    pub fn gpu_count(&self) -> usize {
+        self.gpus.as_ref().map_or(0, |[main, _]| main.gpus().count() / LANES_PER_GPU)
+    }
+
     pub fn has_tensorrt(&self) -> bool {
         *self.has_tensorrt.get_or_init(|| match self.device {
             Device::Tensorrt => true,
@@ -205,7 +209,8 @@ impl Backend {
     fn route(&self, key: ProgramKey, make: impl FnOnce() -> Result<Program>) -> Result<Route> {
         let batcher = self.batcher(key.1.place)?.clone();
         let mut programs = self.programs.lock().expect("nothing panics under this lock");
-        programs.retain(|(_, program, _)| !program.has_failed());
+        // A failure stands while a job keeps meeting it, and a later job may try again.
+        programs.retain(|(_, program, used)| !program.has_failed() || used.elapsed() < KEPT_IDLE);
         let program = match programs.iter().position(|(other, ..)| *other == key) {
             Some(position) => programs.remove(position).1,
             None => {

@@ -49,7 +49,7 @@ pub struct Program {
     /// The limit under which its successor would take less memory, if there is one.
     smaller: Option<Limit>,
     run: Box<Run>,
-    /// After one failure, its other batches fail at once, and do not each plan the graph again.
+    /// After a failure that no frame can have caused, its other batches fail at once, and do not each load it again.
     failure: OnceLock<RunFailure>,
 }
 
@@ -62,9 +62,16 @@ pub struct RunFailure {
     pub smaller: Option<Limit>,
 }
 
+/// The context of an error in making a session.
+#[derive(Debug, thiserror::Error)]
+#[error("the graph cannot be loaded on the GPU")]
+pub struct LoadFailure;
+
 /// One item's share of a batch that has run.
 pub struct Slot<'a> {
     pub index: usize,
+    /// The number of the GPU that ran it, or 0.
+    pub gpu: usize,
     pub result: &'a [u8],
     pub runs: &'a [GraphRun],
 }
@@ -114,7 +121,10 @@ impl Program {
     pub fn fail(&self, error: &anyhow::Error) -> RunFailure {
         let message = describe(error);
         let failure = RunFailure { is_out_of_memory: is_out_of_memory(&message), message, smaller: self.smaller };
-        self.failure.get_or_init(|| failure).clone()
+        if failure.is_out_of_memory || error.is::<LoadFailure>() {
+            self.failure.get_or_init(|| failure.clone());
+        }
+        failure
     }
 
     pub fn has_failed(&self) -> bool {
@@ -145,7 +155,7 @@ pub async fn on_worker<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Sen
 }
 
 /// A panic on one of rayon's threads would end the process.
-fn caught<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn caught<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| anyhow::bail!("framelake panicked while it ran the model"))
 }
 

@@ -116,7 +116,9 @@ impl Fused {
                 branches.push(Branch { member: member.number, size, transforms, rows, rows_per_run });
             }
         }
-        let fitting = MAX_BATCH_BYTES / (self.slots.samples + self.slots.tables).max(self.slots.result);
+        let bytes = (self.slots.samples + self.slots.tables).max(self.slots.result);
+        // With a power of two, frames of similar sizes that are resized alike share their sessions.
+        let fitting = 1 << (MAX_BATCH_BYTES / bytes).max(1).ilog2();
         let frames = branches.iter().map(|branch| branch.rows_per_run / branch.rows).fold(fitting, usize::min);
         self.slots.count = frames.clamp(1, MAX_FRAMES);
         for branch in &mut branches {

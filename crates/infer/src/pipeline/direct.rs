@@ -26,6 +26,7 @@ use std::sync::Arc;
 
 /// A frame that is held decoded while its tiles are run.
 struct Opened<'a> {
+    input: &'a Input,
     volume: Volume,
     canvas: Arc<Canvas>,
     layout: &'a Layout,
@@ -70,16 +71,16 @@ impl Pipeline {
         let whole = Window::whole(layout.frame, layout.padded);
         let placement = layout.placement;
         let model = self.model.clone();
-        let input = input.clone();
+        let own = input.clone();
         let open = move || {
-            let volume = input.open(&model)?;
+            let volume = own.open(&model)?;
             let planes = volume.slices[0].planes().context("a single frame is in memory")?;
             let search = timed(Stage::Scaling, || skip.search(&planes, whole));
             let canvas = Canvas::new(&model.members[0], &volume, placement)?;
             Ok((volume, canvas.into(), search))
         };
         let (volume, canvas, mut search) = on_worker(open).await?;
-        let opened = Opened { volume, canvas, layout };
+        let opened = Opened { input, volume, canvas, layout };
         let mut plane = (wanted == Wanted::Probabilities).then(|| vec![0.0; layout.frame[0] * layout.frame[1]]);
         while let windows = search.windows()
             && !windows.is_empty()
@@ -112,11 +113,15 @@ impl Pipeline {
             return try_join_all(futures).await;
         };
         let item = |window: Window| {
-            let (writer, reader, volume, kept) = (fused.clone(), fused.clone(), opened.volume.clone(), window.clone());
-            Item::new(
-                move |samples, tables| writer.write(&volume, &window, samples, tables),
-                move |slot| Ok(reader.read_runs(&slot, &kept, frame_width)?.remove(0)),
-            )
+            let write = {
+                let (fused, volume, window) = (fused.clone(), opened.volume.clone(), window.clone());
+                move |samples: &mut [u8], tables: &mut [u8]| fused.write(&volume, &window, samples, tables)
+            };
+            let (fused, input) = (fused.clone(), opened.input.clone());
+            Item::new(write, move |slot| {
+                input.ran_on(slot.gpu);
+                Ok(fused.read_runs(&slot, &window, frame_width)?.remove(0))
+            })
         };
         let futures = self.backend.fused(&fused, target)?.submit(windows.into_iter().map(item));
         try_join_all(futures).await

@@ -80,11 +80,15 @@ impl Pipeline {
 
 fn whole_frame(fused: &Arc<Fused>, input: &Input) -> (Item, impl Future<Output = Result<Prediction>> + use<>) {
     let size = size_of_frame(input.shape());
-    let input = input.clone();
-    let writer = fused.clone();
-    let reader = fused.clone();
-    Item::new(
-        move |samples, tables| writer.write(&input.open(&writer.model)?, &Window::whole(size, size), samples, tables),
-        move |slot| reader.read(&slot),
-    )
+    let write = {
+        let (fused, input) = (fused.clone(), input.clone());
+        move |samples: &mut [u8], tables: &mut [u8]| {
+            fused.write(&input.open(&fused.model)?, &Window::whole(size, size), samples, tables)
+        }
+    };
+    let (fused, input) = (fused.clone(), input.clone());
+    Item::new(write, move |slot| {
+        input.ran_on(slot.gpu);
+        fused.read(&slot)
+    })
 }

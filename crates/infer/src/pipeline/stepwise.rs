@@ -28,7 +28,9 @@ impl Pipeline {
         layouts: &[Arc<Layout>],
         wanted: Wanted,
     ) -> Result<Prediction> {
-        let _room = self.backend.room_for(input.bytes()).await?;
+        // A frame has a sum of tiles and a mean of members, in floats.
+        let floats = 2 * self.card().planes() * layouts[0].frame.iter().product::<usize>();
+        let _room = self.backend.room_for(input.bytes() + floats * size_of::<f32>()).await?;
         let model = self.model.clone();
         let input = input.clone();
         let volume = on_worker(move || input.open(&model)).await?;

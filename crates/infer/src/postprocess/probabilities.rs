@@ -47,6 +47,10 @@ impl Probabilities {
         })
     }
 
+    pub(crate) fn values(&self) -> impl Iterator<Item = &f32> {
+        self.planes.iter().flatten()
+    }
+
     pub fn mask(&self, card: &Card) -> Result<Mask> {
         let kinds = (0..card.kinds()).map(|kind| self.above(kind, card.threshold_of(kind))).try_collect()?;
         Ok(mask_of(card, self.size, kinds))

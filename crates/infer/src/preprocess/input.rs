@@ -5,8 +5,8 @@ use crate::model::Model;
 use anyhow::Result;
 use bytes::Bytes;
 use framelake_analysis::image::Shape;
-use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// A stack's slices beyond this many bytes wait in temporary files.
 const HELD_BYTES: usize = 512 << 20;
@@ -33,6 +33,8 @@ pub struct Appearance {
 struct Watch {
     measures_activity: bool,
     appearance: OnceLock<Appearance>,
+    /// The GPUs whose fused graphs have had a part of it.
+    gpus: Mutex<BTreeSet<usize>>,
 }
 
 #[derive(Clone)]
@@ -84,8 +86,20 @@ impl Input {
 
     /// A copy that has an appearance once it has been opened.
     pub(crate) fn watched(&self, measures_activity: bool) -> Self {
-        let watch = Watch { measures_activity, appearance: OnceLock::new() };
+        let watch = Watch { measures_activity, appearance: OnceLock::new(), gpus: Mutex::default() };
         Self { source: self.source.clone(), watch: Some(watch.into()) }
+    }
+
+    pub(crate) fn ran_on(&self, gpu: usize) {
+        if let Some(watch) = &self.watch {
+            watch.gpus.lock().expect("nothing panics under this lock").insert(gpu);
+        }
+    }
+
+    /// The GPUs that it has run on. One whose steps stayed on the host counts for the first.
+    pub(crate) fn gpus(&self) -> BTreeSet<usize> {
+        let noted = self.watch.as_ref().map(|watch| watch.gpus.lock().expect("nothing panics under this lock").clone());
+        noted.filter(|gpus| !gpus.is_empty()).unwrap_or([0].into())
     }
 
     pub(crate) fn appearance(&self) -> Appearance {

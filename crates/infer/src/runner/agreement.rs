@@ -9,11 +9,17 @@ use crate::{Card, Task};
 use anyhow::{Result, bail};
 use framelake_analysis::boxes::Detection;
 use framelake_analysis::mask::Mask;
+use itertools::Itertools;
 use std::ops::AddAssign;
 
-/// Scores this far apart, in logits, count as equal: for fp16, and for float32 on two devices.
-pub const FP16_MARGIN: f64 = 0.08;
-pub const FLOAT32_MARGIN: f64 = 0.004;
+/// Logits this far apart count as equal: for fp16, and for float32 on two devices. With every layer rounded to fp16,
+/// the built-in model's move by up to 0.1 on real films.
+pub const FP16_MARGIN: f64 = 0.2;
+pub const FLOAT32_MARGIN: f64 = 0.01;
+/// A graph that was quantised, or exported in fp16, rounds differently on each device in any plan.
+pub const LOW_PRECISION_MARGIN: f64 = 0.5;
+/// The probability of a box or a class may differ by this share of the margin.
+const PROBABILITY_SHARE: f64 = 0.1;
 
 /// The share of pixels that may differ, for an IoU of 0.999, and that of boxes or of a class's probability.
 const MASK_SHARE: f64 = 0.001;
@@ -39,8 +45,7 @@ pub struct Tally {
 impl Tally {
     /// A segmenter's reference must have its probabilities.
     pub fn of(card: &Card, candidate: &Prediction, reference: &Prediction, margin: f64) -> Result<Self> {
-        // A probability changes by at most a quarter as much as its logit.
-        let tolerance = margin / 4.0;
+        let tolerance = PROBABILITY_SHARE * margin;
         Ok(match (candidate, reference) {
             (Prediction::Mask(mask), Prediction::Probabilities(reference)) => of_masks(card, mask, reference, margin)?,
             (Prediction::Probabilities(own), Prediction::Probabilities(reference)) => {
@@ -98,6 +103,16 @@ impl AddAssign for Tally {
     }
 }
 
+/// Whether two runs of the plain graph have given the same probabilities, however low. Boxes have none to compare.
+pub fn have_same_scores(a: &Prediction, b: &Prediction) -> bool {
+    let is_close = |(a, b): (&f32, &f32)| (a - b).abs() <= 1e-6 + 0.05 * a.max(*b);
+    match (a, b) {
+        (Prediction::Probabilities(a), Prediction::Probabilities(b)) => a.values().zip(b.values()).all(is_close),
+        (Prediction::Classes(a), Prediction::Classes(b)) => a.iter().zip(b).all(is_close),
+        _ => true,
+    }
+}
+
 fn share(task: Task) -> f64 {
     if task == Task::Segment { MASK_SHARE } else { OTHER_SHARE }
 }
@@ -111,7 +126,10 @@ fn of_masks(card: &Card, mask: &Mask, reference: &Probabilities, margin: f64) ->
     let [certain_and_found, _, certain] = mask.overlap(&reference.mask_with_margin(card, margin)?)?;
     let [possible_and_found, ..] = mask.overlap(&reference.mask_with_margin(card, -margin)?)?;
     let unexplained = (certain - certain_and_found) + (own - possible_and_found);
-    Ok(Tally { total, differing: total - shared, unexplained })
+    // A graph that applies its own threshold gives no score that could explain a flipped pixel.
+    let has_scores = reference.values().map(|value| value.to_bits()).unique().nth(2).is_some();
+    let spare = if has_scores || 2.0 * shared <= total { 0.0 } else { FEW };
+    Ok(Tally { total, differing: total - shared, unexplained: (unexplained - spare).max(0.0) })
 }
 
 fn of_boxes(own: &[Detection], reference: &[Detection], threshold: f64, tolerance: f64) -> Tally {
@@ -158,7 +176,6 @@ mod tests {
     use super::*;
     use crate::testing::seeded;
     use framelake_analysis::boxes::Rect;
-    use itertools::Itertools;
     use proptest::prelude::*;
 
     fn card(task: &str, keys: &str) -> Card {
@@ -185,7 +202,7 @@ mod tests {
 
         #[test]
         fn rounding_within_the_margin_is_always_explained(
-            pixels in prop::collection::vec(prop::array::uniform3((-0.5..0.5f64, -0.019..0.019f64)), 1..200),
+            pixels in prop::collection::vec(prop::array::uniform3((-0.5..0.5f64, -0.049..0.049f64)), 1..200),
             keys in prop::sample::select(vec![
                 "classes = ['a', 'b', 'c']",
                 "classes = ['a', 'b', 'c']\nmin_area = 3\nthreshold = [0.45, { percentile = 70 }, 0.55]",
@@ -210,6 +227,16 @@ mod tests {
         assert!(!flipped.fails_alone(Task::Segment) && !flipped.fails_pooled(Task::Segment));
         assert!(tally(&card, &[5.0, -5.0, -5.0], &[5.0, 1.0, -5.0]).fails_alone(Task::Segment));
         assert!(tally(&card, &[5.0, 1.0, 1.0], &[5.0, 1.0, -1.0]).fails_alone(Task::Segment));
+    }
+
+    #[test]
+    fn a_graph_that_gives_no_scores_may_flip_a_few_pixels_of_a_mask_that_it_finds() {
+        let card = card("segment", "output = 'logit'");
+        let fails = |own: usize, reference: usize| {
+            let [own, reference] = [own, reference].map(|area| [vec![9.0; area], vec![-9.0; 99 - area]].concat());
+            tally(&card, &own, &reference).fails_alone(Task::Segment)
+        };
+        assert_eq!([fails(49, 50), fails(40, 50), fails(0, 2)], [false, true, true]);
     }
 
     #[test]

@@ -1,8 +1,11 @@
 //! One job's use of a model: it picks a plan, backs off when memory runs out, and lets no unchecked plan through.
 
 mod agreement;
+mod ladder;
 mod proof;
 mod schedule;
+
+pub use ladder::Retraction;
 
 use crate::backend::program::{Limit, RunFailure};
 use crate::backend::{Place, Target};
@@ -15,11 +18,13 @@ use crate::{DeviceFailure, FRAMES_RUN, Pipeline, Plan};
 use agreement::Tally;
 use anyhow::{Result, anyhow};
 use clap::ValueEnum;
+use futures::FutureExt;
 use futures::future::{join, try_join_all};
 use itertools::Itertools;
-use proof::{Proof, Rejection};
+use ladder::{Fault, Ladder, Stop};
+use proof::{Proof, Refutation, Rejection};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -39,27 +44,26 @@ pub struct Runner {
     pipeline: Arc<Pipeline>,
     workload: Workload,
     state: Mutex<State>,
+    /// No call starts while the plans after a wrong one are tried on the frame that has shown it up.
+    refuting: futures::lock::Mutex<()>,
 }
 
 struct State {
     /// It falls when the device runs out of memory.
     limit: Limit,
-    /// The plans that the card and the device allow, and that have not been dropped.
-    plans: Vec<Plan>,
-    /// The plans whose predictions have been given out.
-    released: BTreeSet<Plan>,
+    ladder: Ladder,
     frames_done: BTreeMap<Size, u64>,
     proofs: BTreeMap<(Plan, Size), Arc<Proof>>,
-    /// Why the job cannot go on.
-    failure: Option<String>,
-    retraction: Option<Retraction>,
 }
 
-/// Says that a plan has given wrong results, so that nothing which the job has been given may be kept.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Retraction {
-    /// The plans with which the job may start again.
-    pub plans_left: Vec<Plan>,
+/// What a job has made of a plan in one process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Standing {
+    /// Its predictions have been given out.
+    Used,
+    /// It has given wrong results.
+    Refuted,
 }
 
 /// What a job's checks have shown so far.
@@ -82,16 +86,9 @@ impl Runner {
             let suits_device = plan.uses_tensorrt() || pipeline.backend.device != Device::Tensorrt;
             suits_card && suits_device && allowed.is_none_or(|allowed| allowed.contains(plan))
         };
-        let state = State {
-            limit: Limit::NONE,
-            plans: Plan::value_variants().iter().copied().filter(is_possible).collect(),
-            released: BTreeSet::new(),
-            frames_done: BTreeMap::new(),
-            proofs: BTreeMap::new(),
-            failure: None,
-            retraction: None,
-        };
-        Self { pipeline, workload, state: Mutex::new(state) }
+        let ladder = Ladder::new(Plan::value_variants().iter().copied().filter(is_possible).collect());
+        let state = State { limit: Limit::NONE, ladder, frames_done: BTreeMap::new(), proofs: BTreeMap::new() };
+        Self { pipeline, workload, state: Mutex::new(state), refuting: Default::default() }
     }
 
     pub fn pipeline(&self) -> &Pipeline {
@@ -116,14 +113,21 @@ impl Runner {
     }
 
     pub fn retraction(&self) -> Option<Retraction> {
-        self.state().retraction.clone()
+        self.state().ladder.stop.as_ref()?.retraction.clone()
+    }
+
+    pub fn standings(&self) -> Vec<(Plan, Standing)> {
+        let ladder = &self.state().ladder;
+        let used = ladder.released.iter().map(|&plan| (plan, Standing::Used));
+        used.chain(ladder.refuted.iter().map(|&plan| (plan, Standing::Refuted))).collect()
     }
 
     pub fn report(&self) -> Report {
         let state = self.state();
-        let mut report = Report { plans: state.released.iter().map(Plan::to_string).collect(), ..Report::default() };
+        let mut report =
+            Report { plans: state.ladder.released.iter().map(Plan::to_string).collect(), ..Report::default() };
         let mut tally = Tally::default();
-        for (_, proof) in state.proofs.iter().filter(|((plan, _), _)| state.released.contains(plan)) {
+        for (_, proof) in state.proofs.iter().filter(|((plan, _), _)| state.ladder.released.contains(plan)) {
             let checked = proof.checked();
             report.frames_checked += checked.frames as i64;
             tally += checked.tally;
@@ -135,35 +139,63 @@ impl Runner {
         self.state.lock().expect("nothing panics under this lock")
     }
 
-    /// The inputs have one shape. Each failure that has a remedy leads to another attempt.
+    /// The inputs have one shape. If their plan is dropped, they are done again with the next.
     async fn call(&self, inputs: &[Input], wanted: Wanted, checks: bool) -> Result<Vec<Prediction>> {
         let size = size_of_frame(inputs[0].shape());
-        loop {
+        if !checks {
             let plan = self.pipeline.backend.has_gpus().then(|| self.plan(size, inputs.len())).transpose()?;
-            let proof = plan.filter(|_| checks).map(|plan| self.proof(plan, size));
-            let target = Target::new(plan.map_or(Place::Cpu, Place::Gpus), &self.pipeline.model, self.state().limit);
-            let watch =
-                |input: &Input| proof.as_ref().map_or_else(|| input.clone(), |proof| input.watched(!proof.is_proven()));
-            let inputs = inputs.iter().map(watch).collect_vec();
-            let warm_up = futures::future::OptionFuture::from(proof.as_ref().map(|proof| proof.warm_up(&inputs[0])));
-            let results = join(self.pipeline.predict(target, &inputs, wanted), warm_up).await.0?;
-
-            let failures = results.iter().filter_map(|result| result.as_ref().err()?.downcast_ref::<RunFailure>());
-            if let Some(smaller) =
-                failures.filter(|failure| failure.is_out_of_memory).find_map(|failure| failure.smaller)
-            {
-                self.back_off(smaller);
-                continue;
-            }
-            let Some((plan, proof)) = plan.zip(proof) else { return results.into_iter().collect() };
-            match proof.verify(&inputs, results).await {
+            return self.predict(plan.map_or(Place::Cpu, Place::Gpus), inputs, wanted).await?.into_iter().collect();
+        }
+        loop {
+            let plan = self.refuting.lock().map(|_turn| self.plan(size, inputs.len())).await?;
+            let proof = self.proof(plan, size);
+            let is_proven = proof.is_proven();
+            let inputs = inputs.iter().map(|input| input.watched(!is_proven)).collect_vec();
+            let (results, ()) = join(self.predict(Place::Gpus(plan), &inputs, wanted), proof.warm_up(&inputs[0])).await;
+            match proof.verify(&inputs, results?).await {
                 Ok(predictions) if self.release(plan, size, inputs.len()) => return Ok(predictions),
                 Ok(_) => {}
                 Err(Rejection::Frame(error)) => return Err(error),
-                Err(Rejection::Broken(cause)) => self.drop_plan(plan, &cause, None),
-                Err(Rejection::Wrong(cause)) => self.drop_plan(plan, &cause, Some(&proof)),
+                Err(Rejection::Broken(cause)) => drop(self.drop_plan(plan, Fault::Broken, &cause)),
+                Err(Rejection::Wrong(refutation)) => self.refute(plan, refutation, inputs.len(), wanted).await?,
             }
         }
+    }
+
+    /// Halves the batches until they fit the device's memory, or cannot shrink.
+    async fn predict(&self, place: Place, inputs: &[Input], wanted: Wanted) -> Result<Vec<Result<Prediction>>> {
+        loop {
+            let target = Target::new(place, &self.pipeline.model, self.state().limit);
+            let results = self.pipeline.predict(target, inputs, wanted).await?;
+            let failures = results.iter().filter_map(|result| result.as_ref().err()?.downcast_ref::<RunFailure>());
+            match failures.filter(|failure| failure.is_out_of_memory).find_map(|failure| failure.smaller) {
+                Some(smaller) => self.back_off(smaller),
+                None => return Ok(results),
+            }
+        }
+    }
+
+    /// Drops a wrong plan, and each next one that gets the same frame wrong. Their own checks might pass it by.
+    async fn refute(
+        &self,
+        plan: Plan,
+        Refutation { cause, input }: Refutation,
+        frames: usize,
+        wanted: Wanted,
+    ) -> Result<()> {
+        let _turn = self.refuting.lock().await;
+        let size = size_of_frame(input.shape());
+        let mut has_dropped = self.drop_plan(plan, Fault::Wrong, &cause);
+        while has_dropped && let Ok(next) = self.plan(size, frames) {
+            let result = self.predict(Place::Gpus(next), std::slice::from_ref(&input), wanted).await?.remove(0);
+            has_dropped = match self.proof(next, size).confirm(&input, result).await {
+                Ok(()) => false,
+                Err(Rejection::Frame(error)) => return Err(error),
+                Err(Rejection::Broken(cause)) => self.drop_plan(next, Fault::Broken, &cause),
+                Err(Rejection::Wrong(refutation)) => self.drop_plan(next, Fault::Wrong, &refutation.cause),
+            };
+        }
+        Ok(())
     }
 
     /// The plan for the next frames of a size. A job of unknown length moves on to faster plans as it grows.
@@ -177,12 +209,28 @@ impl Runner {
         let wants_tensorrt = backend.device == Device::Tensorrt || pixels >= Plan::Tensorrt.break_even();
         let has_tensorrt = wants_tensorrt && backend.has_tensorrt();
 
-        let state = self.state();
-        let plans = state.plans.iter().copied().filter(|plan| has_tensorrt || !plan.uses_tensorrt()).collect_vec();
-        Plan::choose(&plans, pixels).filter(|_| state.failure.is_none()).ok_or_else(|| {
-            let failure = state.failure.as_deref().unwrap_or("no plan is left that agrees with the plain graph");
-            anyhow!("{failure}").context(DeviceFailure(backend.device))
-        })
+        let ladder = &self.state().ladder;
+        let plans = ladder.plans().iter().copied().filter(|plan| has_tensorrt || !plan.uses_tensorrt()).collect_vec();
+        Plan::choose(&plans, pixels)
+            .ok_or_else(|| anyhow!(self.explain(ladder.stop.as_ref())).context(DeviceFailure(backend.device)))
+    }
+
+    /// Why no plan is left, and what to do.
+    fn explain(&self, stop: Option<&Stop>) -> String {
+        let advice = match self.pipeline.card().fp16 {
+            Some(true) => "Remove `fp16 = true` from the card, so that float32 may be used",
+            _ if stop.is_some_and(|stop| !stop.is_last) => "For a query, set `fp16 = false` in the card",
+            _ => "Run `framelake doctor`, or pass --device cpu",
+        };
+        match stop {
+            Some(Stop { plan, cause, is_last: true, .. }) => {
+                format!("its last plan, {plan}, is dropped: {cause}. {advice}")
+            }
+            Some(Stop { plan, cause, .. }) => {
+                format!("the plan {plan} is dropped, with its results: {cause}. {advice}")
+            }
+            None => format!("no plan is left that agrees with the plain graph. {advice}"),
+        }
     }
 
     fn proof(&self, plan: Plan, size: Size) -> Arc<Proof> {
@@ -203,48 +251,26 @@ impl Runner {
         }
     }
 
-    /// Whether predictions may be given out. They may not if their plan was dropped while they were made.
     fn release(&self, plan: Plan, size: Size, frames: usize) -> bool {
         let mut state = self.state();
-        let stands = state.failure.is_none() && state.plans.contains(&plan);
+        let stands = state.ladder.release(plan);
         if stands {
-            state.released.insert(plan);
             *state.frames_done.entry(size).or_default() += frames as u64;
         }
         stands
     }
 
-    /// `refuted` is the proof that has found the plan's results wrong. Without one, the plan has failed to run.
-    fn drop_plan(&self, plan: Plan, cause: &str, refuted: Option<&Proof>) {
-        let mut state = self.state();
-        // A plan that had failed to run may yet be found to have been wrong before that.
-        if state.retraction.is_some()
-            || !(state.plans.contains(&plan) || (refuted.is_some() && state.released.contains(&plan)))
-        {
-            return;
-        }
-        // What was right on the first frames, and is wrong on others, has met values that fp16 cannot hold.
-        let blames_fp16 = plan.uses_fp16() && refuted.is_some_and(Proof::is_proven);
-        state.plans.retain(|&other| other != plan && plan != Plan::Plain && !(blames_fp16 && other.uses_fp16()));
-        let on_tensorrt = self.pipeline.backend.device == Device::Tensorrt;
-        let is_last = !state.plans.iter().any(|other| on_tensorrt || !other.uses_tensorrt());
-        // A sample stands for all the frames that it was drawn from, so none of them is proven any more.
-        let retracts =
-            refuted.is_some() && (is_last || state.released.iter().any(|other| !state.plans.contains(other)));
-        if is_last {
-            state.plans.clear();
-            let advice = match self.pipeline.card().fp16 {
-                Some(true) => "Remove `fp16 = true` from the card, so that float32 may be used",
-                _ => "Run `framelake doctor`, or pass --device cpu",
-            };
-            state.failure = Some(format!("its last plan, {plan}, is dropped: {cause}. {advice}"));
-        } else if retracts {
-            let advice = "`label` starts again by itself, and for a query, set `fp16 = false` in the card";
-            state.failure = Some(format!("the plan {plan} is dropped, with all its results: {cause}. {advice}"));
-        } else {
+    /// Gives false if another call has found this fault already.
+    fn drop_plan(&self, plan: Plan, fault: Fault, cause: &str) -> bool {
+        let backend = self.pipeline.backend;
+        let ladder = &mut self.state().ladder;
+        let is_new = ladder.drop_plan(plan, fault, cause, backend.device == Device::Tensorrt);
+        if is_new && ladder.stop.is_none() {
             tracing::warn!("the plan {plan} is dropped: {cause}");
         }
-        state.retraction = retracts.then(|| Retraction { plans_left: state.plans.clone() });
-        self.pipeline.backend.unload();
+        if is_new {
+            backend.unload();
+        }
+        is_new
     }
 }

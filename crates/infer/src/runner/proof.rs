@@ -1,6 +1,6 @@
 //! Checks a plan's predictions: first against the CPU, and then by samples against the plain graph.
 
-use super::agreement::{FLOAT32_MARGIN, FP16_MARGIN, Tally};
+use super::agreement::{FLOAT32_MARGIN, FP16_MARGIN, LOW_PRECISION_MARGIN, Tally, have_same_scores};
 use super::schedule::{Schedule, Signs};
 use crate::backend::program::{Limit, RunFailure};
 use crate::backend::{Place, Target};
@@ -10,23 +10,30 @@ use crate::{Pipeline, Plan, Task};
 use anyhow::Result;
 use framelake_analysis::words::describe;
 use itertools::Itertools;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
 /// The evidence for one plan on frames of one size, within one job.
 pub struct Proof {
     pipeline: Arc<Pipeline>,
     plan: Plan,
-    /// It has agreed with the CPU on a frame with something in it.
-    is_proven: AtomicBool,
-    /// How a check has found it wrong. Further ones are then of no use.
-    refutation: OnceLock<String>,
-    has_warmed_up: AtomicBool,
-    /// Until the plan is proven, calls wait here for the one that is being checked.
-    proving: futures::lock::Mutex<()>,
-    schedule: Mutex<Schedule>,
-    checked: Mutex<Checked>,
+    /// Calls take turns to check on the CPU, and to take a sample that is due.
+    turn: futures::lock::Mutex<()>,
+    evidence: Mutex<Evidence>,
+}
+
+#[derive(Default)]
+struct Evidence {
+    /// The GPUs on which the plan has agreed with the CPU, in a frame with something in it.
+    proven_gpus: BTreeSet<usize>,
+    /// Further checks are of no use once there is one.
+    refutation: Option<Refutation>,
+    has_warmed_up: bool,
+    /// Whether the GPU's plain graph has given the CPU's scores for a frame, once that has been tried.
+    trusts_reference: Option<bool>,
+    schedule: Schedule,
+    checked: Checked,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -35,41 +42,45 @@ pub struct Checked {
     pub tally: Tally,
 }
 
+#[derive(Clone)]
+pub struct Refutation {
+    pub cause: String,
+    /// The input that the plan has got wrong.
+    pub input: Input,
+}
+
 /// Why a call's predictions cannot be used.
 pub enum Rejection {
     /// The CPU fails on the frame too, so it is no fault of the plan's.
     Frame(anyhow::Error),
     /// The plan does not run.
     Broken(String),
-    /// The plan runs, and its results are wrong.
-    Wrong(String),
+    Wrong(Refutation),
+}
+
+/// One frame of a call.
+struct Case<'a> {
+    input: &'a Input,
+    prediction: &'a Prediction,
+    signs: Signs,
 }
 
 impl Proof {
     pub fn new(pipeline: Arc<Pipeline>, plan: Plan) -> Self {
-        Self {
-            pipeline,
-            plan,
-            is_proven: false.into(),
-            refutation: OnceLock::new(),
-            has_warmed_up: false.into(),
-            proving: Default::default(),
-            schedule: Mutex::default(),
-            checked: Mutex::default(),
-        }
+        Self { pipeline, plan, turn: Default::default(), evidence: Mutex::default() }
     }
 
     pub fn is_proven(&self) -> bool {
-        self.is_proven.load(Ordering::Relaxed)
+        self.evidence().proven_gpus.len() == self.pipeline.backend.gpu_count()
     }
 
     pub fn checked(&self) -> Checked {
-        *self.checked.lock().expect("nothing panics under this lock")
+        self.evidence().checked
     }
 
     /// On the first call, has the reference plan its graph while the plan does, so that no sample waits for that.
     pub async fn warm_up(&self, input: &Input) {
-        if self.plan != Plan::Plain && !self.has_warmed_up.swap(true, Ordering::Relaxed) {
+        if self.plan != Plan::Plain && !std::mem::replace(&mut self.evidence().has_warmed_up, true) {
             drop(self.reference(Place::Reference, input).await);
         }
     }
@@ -82,89 +93,137 @@ impl Proof {
     ) -> Result<Vec<Prediction>, Rejection> {
         let mut predictions = Vec::new();
         for (input, result) in inputs.iter().zip(results) {
-            match result {
-                Ok(prediction) => predictions.push(prediction),
-                Err(error) => return Err(self.blame(input, error).await),
-            }
+            predictions.push(self.unless_failed(input, result).await?);
         }
-        let signs = predictions.iter().zip(inputs).map(|(own, input)| Signs::of(own, input.appearance())).collect_vec();
-        if !self.is_proven() {
-            let _turn = self.proving.lock().await;
-            if !self.is_proven() {
-                return self.prove(inputs, &predictions, &signs).await.map(|()| predictions);
-            }
+        let cases = inputs.iter().zip(&predictions);
+        let cases = cases.map(|(input, prediction)| Case {
+            input,
+            prediction,
+            signs: Signs::of(prediction, input.appearance()),
+        });
+        let cases = cases.collect_vec();
+        let mut has_checked = false;
+        for gpu in inputs.iter().flat_map(Input::gpus).unique() {
+            let own = cases.iter().filter(|case| case.input.gpus().contains(&gpu)).collect_vec();
+            has_checked |= self.prove(gpu, &own).await?;
         }
-        let started = Instant::now();
-        // Samples are taken one at a time. An extreme frame does not wait for that, since it would have gone by.
-        let turn = self.proving.try_lock();
-        let picked = {
-            let schedule = self.schedule();
-            let extreme = schedule.extreme(&signs).filter(|_| self.plan.uses_fp16());
-            extreme.or(turn.as_ref().and_then(|_| schedule.sample(inputs.len(), started)))
-        };
-        if let Some(frame) = picked {
-            self.sample(&inputs[frame], &predictions[frame]).await?;
-            tracing::debug!("a sample of the plan {} took {:.6} s", self.plan, started.elapsed().as_secs_f64());
-            self.schedule().record([signs[frame]], started.elapsed(), Instant::now());
+        if !has_checked {
+            self.sample(&cases).await?;
         }
         Ok(predictions)
     }
 
-    fn schedule(&self) -> MutexGuard<'_, Schedule> {
-        self.schedule.lock().expect("nothing panics under this lock")
+    /// Checks one input's result on the CPU, whatever is due.
+    pub async fn confirm(&self, input: &Input, result: Result<Prediction>) -> Result<(), Rejection> {
+        self.check_on_cpu(input, &self.unless_failed(input, result).await?).await.map(drop)
     }
 
-    /// Finds whose fault it is that a frame has failed.
-    async fn blame(&self, input: &Input, error: anyhow::Error) -> Rejection {
-        match self.reference(Place::Cpu, input).await {
+    fn evidence(&self) -> MutexGuard<'_, Evidence> {
+        self.evidence.lock().expect("nothing panics under this lock")
+    }
+
+    /// Finds whose fault it is if a frame has failed.
+    async fn unless_failed(&self, input: &Input, result: Result<Prediction>) -> Result<Prediction, Rejection> {
+        let Err(error) = result else { return result.map_err(Rejection::Frame) };
+        Err(match self.reference(Place::Cpu, input).await {
             Err(error) => Rejection::Frame(error),
             Ok(_) if error.is::<RunFailure>() => Rejection::Broken(describe(&error)),
-            Ok(_) => Rejection::Wrong(format!("{}, but not on the CPU", describe(&error))),
-        }
+            Ok(_) => self.refute(format!("{}, but not on the CPU", describe(&error)), input),
+        })
     }
 
-    async fn prove(&self, inputs: &[Input], predictions: &[Prediction], signs: &[Signs]) -> Result<(), Rejection> {
-        if let Some(cause) = self.refutation.get() {
-            return Err(Rejection::Wrong(cause.clone()));
+    /// Until the plan is proven on a GPU, every call has a check of the frames that ran there. Gives whether it had.
+    async fn prove(&self, gpu: usize, cases: &[&Case<'_>]) -> Result<bool, Rejection> {
+        let is_proven = || self.evidence().proven_gpus.contains(&gpu);
+        if is_proven() {
+            return Ok(false);
         }
+        let turn = self.turn.lock().await;
+        if let Some(refutation) = self.evidence().refutation.clone() {
+            return Err(Rejection::Wrong(refutation));
+        }
+        if is_proven() {
+            return Ok(false);
+        }
+        let signs = cases.iter().map(|case| case.signs).collect_vec();
         let started = Instant::now();
-        let frames = self.schedule().first_frames(signs, started);
-        let mut has_evidence = false;
-        for &frame in &frames {
-            let tally =
-                self.compare(Place::Cpu, &inputs[frame], &predictions[frame]).await.map_err(Rejection::Frame)?;
-            self.record(tally)?;
+        let mut frames = self.evidence().schedule.first_frames(&signs, started);
+        if frames.is_empty() {
+            let busiest = Signs::busiest(&signs);
+            if self.trusts_reference(cases[busiest].input).await {
+                drop(turn);
+                return self.check_on_gpu(cases[busiest]).await.map(|()| true);
+            }
+            frames.push(busiest);
+        }
+        for case in frames.iter().map(|&frame| cases[frame]) {
+            let tally = self.check_on_cpu(case.input, case.prediction).await?;
             // A classifier has a result even for a flat frame.
-            has_evidence |= tally.has_evidence() && (self.task() != Task::Classify || signs[frame].activity > 0.0);
+            if tally.has_evidence() && (self.task() != Task::Classify || case.signs.activity > 0.0) {
+                tracing::debug!("the plan {} is proven on GPU {gpu}", self.plan);
+                self.evidence().proven_gpus.insert(gpu);
+            }
         }
-        if !frames.is_empty() {
-            self.schedule().record(frames.iter().map(|&frame| signs[frame]), started.elapsed(), Instant::now());
-        }
+        let mut evidence = self.evidence();
+        evidence.schedule.record_first(frames.iter().map(|&frame| signs[frame]), started.elapsed(), Instant::now());
         // From here on the reference is the GPU's plain graph, which is far quicker than the CPU.
-        if has_evidence && self.plan != Plan::Plain {
-            self.schedule().end_rest();
+        if evidence.proven_gpus.contains(&gpu) && self.plan != Plan::Plain {
+            evidence.schedule.end_rest();
         }
-        self.is_proven.store(has_evidence, Ordering::Relaxed);
+        Ok(true)
+    }
+
+    /// An empty mask says nothing of a GPU, but the scores behind it do.
+    async fn trusts_reference(&self, input: &Input) -> bool {
+        if let Some(trusts) = self.evidence().trusts_reference {
+            return trusts;
+        }
+        let trusts = match (self.reference(Place::Reference, input).await, self.reference(Place::Cpu, input).await) {
+            (Ok(on_gpu), Ok(on_cpu)) => have_same_scores(&on_gpu, &on_cpu),
+            _ => false,
+        };
+        *self.evidence().trusts_reference.insert(trusts)
+    }
+
+    async fn sample(&self, cases: &[Case<'_>]) -> Result<(), Rejection> {
+        let signs = cases.iter().map(|case| case.signs).collect_vec();
+        let started = Instant::now();
+        // An extreme frame does not wait for its turn, since it would have gone by.
+        let turn = self.turn.try_lock();
+        let extreme = self.evidence().schedule.extreme(&signs).filter(|_| self.plan.uses_fp16());
+        let due = turn.as_ref().and_then(|_| self.evidence().schedule.sample(cases.len(), started));
+        let Some(case) = extreme.or(due).map(|frame| &cases[frame]) else { return Ok(()) };
+        match self.plan {
+            Plan::Plain => drop(self.check_on_cpu(case.input, case.prediction).await?),
+            _ => self.check_on_gpu(case).await?,
+        }
+        tracing::debug!("a sample of the plan {} took {:.6} s", self.plan, started.elapsed().as_secs_f64());
+        self.evidence().schedule.record_sample(case.signs, started.elapsed(), Instant::now());
         Ok(())
     }
 
     /// Only the CPU can find a frame wrong, since it may be the GPU's reference that is.
-    async fn sample(&self, input: &Input, prediction: &Prediction) -> Result<(), Rejection> {
-        if self.plan != Plan::Plain
-            && let Ok(tally) = self.compare(Place::Reference, input, prediction).await
-            && !tally.fails_alone(self.task())
-        {
-            return self.record(tally);
+    async fn check_on_gpu(&self, case: &Case<'_>) -> Result<(), Rejection> {
+        match self.compare(Place::Reference, case.input, case.prediction).await {
+            Ok(tally) if !tally.fails_alone(self.task()) => self.record(tally, case.input),
+            _ => self.check_on_cpu(case.input, case.prediction).await.map(drop),
         }
-        self.record(self.compare(Place::Cpu, input, prediction).await.map_err(Rejection::Frame)?)
+    }
+
+    async fn check_on_cpu(&self, input: &Input, prediction: &Prediction) -> Result<Tally, Rejection> {
+        let tally = self.compare(Place::Cpu, input, prediction).await.map_err(Rejection::Frame)?;
+        self.record(tally, input).map(|()| tally)
     }
 
     /// Float32 is the last resort, so differences that its scores explain never refuse it, however many they are.
-    fn record(&self, tally: Tally) -> Result<(), Rejection> {
+    fn record(&self, tally: Tally, input: &Input) -> Result<(), Rejection> {
         let task = self.task();
-        let mut checked = self.checked.lock().expect("nothing panics under this lock");
-        checked.frames += 1;
-        checked.tally += tally;
+        let checked = {
+            let checked = &mut self.evidence().checked;
+            checked.frames += 1;
+            checked.tally += tally;
+            *checked
+        };
         let cause = if tally.fails_alone(task) {
             format!("in one frame, {}", tally.describe(task))
         } else if self.plan.uses_fp16() && checked.tally.fails_pooled(task) {
@@ -172,12 +231,19 @@ impl Proof {
         } else {
             return Ok(());
         };
-        let cause = self.refutation.get_or_init(|| format!("it does not agree with the plain graph: {cause}"));
-        Err(Rejection::Wrong(cause.clone()))
+        Err(self.refute(format!("it does not agree with the plain graph: {cause}"), input))
+    }
+
+    fn refute(&self, cause: String, input: &Input) -> Rejection {
+        Rejection::Wrong(self.evidence().refutation.get_or_insert(Refutation { cause, input: input.clone() }).clone())
     }
 
     async fn compare(&self, place: Place, input: &Input, prediction: &Prediction) -> Result<Tally> {
-        let margin = if self.plan.uses_fp16() || self.is_low_precision() { FP16_MARGIN } else { FLOAT32_MARGIN };
+        let margin = match self.plan.uses_fp16() {
+            _ if self.pipeline.model.members.iter().any(|member| member.is_low_precision) => LOW_PRECISION_MARGIN,
+            true => FP16_MARGIN,
+            false => FLOAT32_MARGIN,
+        };
         Tally::of(self.pipeline.card(), prediction, &self.reference(place, input).await?, margin)
     }
 
@@ -188,9 +254,5 @@ impl Proof {
 
     fn task(&self) -> Task {
         self.pipeline.card().task
-    }
-
-    fn is_low_precision(&self) -> bool {
-        self.pipeline.model.members.iter().any(|member| member.is_low_precision)
     }
 }

@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 
 /// After a check, this many times its duration passes before the next is due. So checks take 3% of a job's time.
 const REST: u32 = 32;
+/// A sample counts as at most this many times as long as the quickest.
+const MAX_SLOWDOWN: u32 = 16;
 /// So many of the first calls are checked on the CPU however empty they look, unless the plan is proven sooner.
 const FIRST_CALLS: usize = 8;
 /// A frame is unlike all checked ones if its activity, its peak or its findings are this many times theirs.
@@ -23,6 +25,8 @@ pub struct Schedule {
     /// The highest of each sign among the checked frames.
     highest: Signs,
     due: Option<Instant>,
+    /// The duration of the quickest sample.
+    quickest: Option<Duration>,
 }
 
 /// What is known of a frame without the reference.
@@ -35,12 +39,13 @@ pub struct Signs {
 }
 
 impl Schedule {
-    /// The frames of a call to check on the CPU, while no check has yet met a frame with something in it.
+    /// The frames of a call to check on the CPU, while no check has yet met a frame with something in it. With none, the
+    /// GPU's reference may do.
     ///
     /// A broken plan may find nothing anywhere, so the frames' own activity picks one as well.
     pub fn first_frames(&self, signs: &[Signs], now: Instant) -> Vec<usize> {
         let fullest = signs.iter().position_max_by_key(|signs| signs.found).filter(|&i| signs[i].found > 0);
-        let busiest = signs.iter().position_max_by(|a, b| a.activity.total_cmp(&b.activity));
+        let busiest = Some(Signs::busiest(signs));
         let is_wanted = |&i: &usize| {
             self.checks < FIRST_CALLS || signs[i].activity > BUSIER * self.highest.activity || self.is_due(now)
         };
@@ -61,16 +66,21 @@ impl Schedule {
         brightest.or(signs.iter().position_max_by_key(|signs| signs.found).filter(is_fuller))
     }
 
-    /// Notes the check of a call's frames, which has just ended.
-    pub fn record(&mut self, frames: impl IntoIterator<Item = Signs>, took: Duration, now: Instant) {
-        for Signs { found, peak, activity } in frames {
-            self.highest.found = self.highest.found.max(found);
-            self.highest.peak = self.highest.peak.max(peak);
-            self.highest.activity = self.highest.activity.max(activity);
-        }
+    /// Notes the check of a call's first frames, which has just ended.
+    pub fn record_first(&mut self, frames: impl IntoIterator<Item = Signs>, took: Duration, now: Instant) {
+        frames.into_iter().for_each(|signs| self.highest.raise_to(signs));
         self.checks += 1;
-        // A check that came early leaves the rest that was still owed.
-        self.due = Some(self.due.map_or(now, |due| due.max(now)) + REST * took);
+        self.due = Some(now + REST * took);
+    }
+
+    /// Notes a sample, which has just ended. One that had to plan its graph must not put the next off for minutes.
+    pub fn record_sample(&mut self, signs: Signs, took: Duration, now: Instant) {
+        self.highest.raise_to(signs);
+        self.checks += 1;
+        let charged = self.quickest.map_or(Duration::ZERO, |quickest| took.min(MAX_SLOWDOWN * quickest));
+        self.quickest = Some(self.quickest.map_or(took, |quickest| quickest.min(took)));
+        // A sample that came early leaves the rest that was still owed.
+        self.due = Some(self.due.map_or(now, |due| due.max(now)) + REST * charged);
     }
 
     /// Makes a sample due at once.
@@ -92,6 +102,17 @@ impl Signs {
         };
         Self { found, peak, activity }
     }
+
+    /// The position of the frame with the highest activity.
+    pub fn busiest(frames: &[Self]) -> usize {
+        frames.iter().position_max_by(|a, b| a.activity.total_cmp(&b.activity)).unwrap_or(0)
+    }
+
+    fn raise_to(&mut self, other: Self) {
+        self.found = self.found.max(other.found);
+        self.peak = self.peak.max(other.peak);
+        self.activity = self.activity.max(other.activity);
+    }
 }
 
 #[cfg(test)]
@@ -112,7 +133,7 @@ mod tests {
             let signs = [Signs { found: call * call, peak: 60 * call as u16, activity: 0.0 }; 21];
             if let Some(frame) = schedule.extreme(&signs).or(schedule.sample(signs.len(), now)) {
                 now += CHECK;
-                schedule.record([signs[frame]], CHECK, now);
+                schedule.record_sample(signs[frame], CHECK, now);
                 picked.push((call, frame));
             }
         }
@@ -123,6 +144,17 @@ mod tests {
     }
 
     #[test]
+    fn a_sample_that_had_to_plan_does_not_stop_the_others() {
+        let mut schedule = Schedule::default();
+        let mut now = Instant::now();
+        for took in [1000 * CHECK, CHECK, 1000 * CHECK] {
+            schedule.record_sample(Signs::default(), took, now);
+            now += Duration::from_secs(4);
+            assert!(schedule.sample(1, now).is_some());
+        }
+    }
+
+    #[test]
     fn a_long_empty_start_is_checked_only_where_something_shows() {
         let mut schedule = Schedule::default();
         let now = Instant::now();
@@ -130,7 +162,7 @@ mod tests {
             let signs = signs.map(|(found, activity)| Signs { found, peak: 0, activity });
             let frames = schedule.first_frames(&signs, now);
             if !frames.is_empty() {
-                schedule.record(frames.iter().map(|&frame| signs[frame]), CHECK, now);
+                schedule.record_first(frames.iter().map(|&frame| signs[frame]), CHECK, now);
             }
             frames
         };
@@ -145,7 +177,7 @@ mod tests {
     fn a_frame_unlike_the_checked_ones_is_checked_before_a_sample_is_due() {
         let signs = |found, peak| Signs { found, peak, activity: 0.0 };
         let mut schedule = Schedule::default();
-        schedule.record([signs(100, 1000)], CHECK, Instant::now());
+        schedule.record_first([signs(100, 1000)], CHECK, Instant::now());
         let extreme = |last| schedule.extreme(&[signs(300, 1200), last]);
         assert_eq!([signs(0, 0), signs(500, 0), signs(0, 1300)].map(extreme), [None, Some(1), Some(1)]);
     }
