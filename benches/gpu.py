@@ -16,10 +16,10 @@ import gpu_cases
 from archive import Lake, warm
 from timing import at_least, run, under
 
-FILM_FRAMES = 1000
+VIDEO_FRAMES = 1000
 # Frames a second once started, on an H100.
 TARGETS = {"unet": 1000, "builtin": 3000, "flips": 230, "classifier": 3000}
-# The detector is 20 times as slow as the others, so it gets a share of the films.
+# The detector is 20 times as slow as the others, so it gets a share of the videos.
 DETECTOR_SHARE = 10
 
 
@@ -64,9 +64,9 @@ def time_framelake(lake: Lake, case: str, predicate: str) -> tuple[Timing, int, 
     return Timing(seconds, rate), frames, [under(f"{case}: % of the time in samples", 100 * samples / seconds, 5)]
 
 
-def time_peer(case: str, weights: Path, film: Path, film_frames: int, frames: int, device: str) -> Timing:
+def time_peer(case: str, weights: Path, video: Path, video_frames: int, frames: int, device: str) -> Timing:
     place = "cpu" if device == "cpu" else "cuda"
-    arguments = map(str, [case, weights, film, film_frames, frames, place, film.with_name("peer.pickle")])
+    arguments = map(str, [case, weights, video, video_frames, frames, place, video.with_name("peer.pickle")])
     # Its cache is new, so that it compiles as it would for a new model.
     with tempfile.TemporaryDirectory() as cache:
         done = run(sys.executable, "-m", "peers.compiled", *arguments, env={"TORCHINDUCTOR_CACHE_DIR": cache})
@@ -79,19 +79,19 @@ def measure(binary: str, unet_run: Path, device: str, total: int, cases: list[st
     if device == "cpu":
         os.environ["FRAMELAKE_CPU_AS_GPUS"] = "1"
     lake = Lake(binary, work, device=device)
-    film_frames = min(total, FILM_FRAMES)
-    copies = math.ceil(total / film_frames)
-    lake("ingest", lake.simulate(max(2, film_frames // 16)).rename(work / "start.cine"))
-    film = lake.simulate(film_frames)
-    lake.ingest_copies(film, film_frames, range(copies))
+    video_frames = min(total, VIDEO_FRAMES)
+    copies = math.ceil(total / video_frames)
+    lake("ingest", lake.simulate(max(2, video_frames // 16)).rename(work / "start.cine"))
+    video = lake.simulate(video_frames)
+    lake.ingest_copies(video, video_frames, range(copies))
 
     results = []
     for case in cases:
         card, weights = gpu_cases.write(case, unet_run, work)
         lake("model", "add", case, card)
-        films = math.ceil(copies / DETECTOR_SHARE) if case == "detector" else copies
-        ours, frames, checks = time_framelake(lake, case, f"video < 'copy{films:03}'")
-        peer = time_peer(case, weights, film, film_frames, frames, device)
+        videos = math.ceil(copies / DETECTOR_SHARE) if case == "detector" else copies
+        ours, frames, checks = time_framelake(lake, case, f"video < 'copy{videos:03}'")
+        peer = time_peer(case, weights, video, video_frames, frames, device)
         detail = f"{ours.rate:.1f} and {peer.rate:.1f} frames/s"
         detail += f"; whole commands {ours.whole_seconds:.0f} and {peer.whole_seconds:.0f} s"
         results += [*checks, at_least(f"{case}: speed / torch.compile's", ours.rate / peer.rate, 2, detail)]

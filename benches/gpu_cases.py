@@ -15,7 +15,8 @@ from framelake_train.rcnn import FasterRcnn
 from framelake_train.sections import Classifier, Detector, Network
 from torch import nn
 
-TILE, STRIDE = 256, 192
+TILE = 256
+STRIDE = 192
 CLASSIFIER_SIZE = [224, 224]
 SCALE = {"method": "range", "low": 0, "high": 4095}
 # What each of these adds to the card of the U-Net.
@@ -40,7 +41,8 @@ def network(case: str) -> nn.Module:
 
 def write(case: str, unet_run: Path, folder: Path) -> tuple[Path, Path]:
     """The card and the weights. The U-Net is trained, since only then does fp16 agree. The others need no skill."""
-    card, weights = folder / f"{case}.toml", folder / f"{case}.pt"
+    card = folder / f"{case}.toml"
+    weights = folder / f"{case}.pt"
     if case in UNET_KEYS:
         keys = msgspec.toml.decode((unet_run / "model.toml").read_bytes()) | UNET_KEYS[case]
         card.write_bytes(msgspec.toml.encode(keys | {"onnx": str((unet_run / keys["onnx"]).absolute())}))

@@ -2,7 +2,7 @@
 
 It reads counts straight from an uncompressed cine, again and again, and does all other steps on the GPU, run-length
 encoding included. It prints the seconds that FRAMES frames take once it has compiled.
-Usage: python -m peers.compiled CASE WEIGHTS.pt FILM.cine FILM_FRAMES FRAMES DEVICE OUT
+Usage: python -m peers.compiled CASE WEIGHTS.pt VIDEO.cine VIDEO_FRAMES FRAMES DEVICE OUT
 """
 
 import itertools
@@ -29,14 +29,16 @@ READERS = 4
 
 def tiled(network: nn.Module, images: Tensor) -> Tensor:
     """The overlap is cut off each tile, as a card's default does."""
-    size, stride = gpu_cases.TILE, gpu_cases.STRIDE
+    size = gpu_cases.TILE
+    stride = gpu_cases.STRIDE
     margin = (size - stride) // 2
     tops, lefts = ([*range(0, side - size, stride), side - size] for side in (HEIGHT, WIDTH))
     corners = list(itertools.product(tops, lefts))
     tiles = network(torch.cat([images[..., y : y + size, x : x + size] for y, x in corners]))
     logits = torch.empty_like(images)
     for (y, x), tile in zip(corners, tiles.chunk(len(corners)), strict=True):
-        top, left = margin * (y > 0), margin * (x > 0)
+        top = margin * (y > 0)
+        left = margin * (x > 0)
         logits[..., y + top : y + size, x + left : x + size] = tile[..., top:, left:]
     return logits
 
@@ -53,7 +55,8 @@ def step(case: str, network: nn.Module) -> Callable[[Tensor], Any]:
     def scaled(counts: Tensor) -> Tensor:
         images = counts[:, None].float()
         if case in gpu_cases.UNET_KEYS:
-            low, high = images.amin((2, 3), keepdim=True), images.amax((2, 3), keepdim=True)
+            low = images.amin((2, 3), keepdim=True)
+            high = images.amax((2, 3), keepdim=True)
             return ((images - low) / (high - low)).contiguous(memory_format=torch.channels_last)
         return (images / 4095).contiguous(memory_format=torch.channels_last)
 
@@ -84,7 +87,7 @@ def to_host(result: Any) -> Any:
     return (result.nonzero() if result.dtype == torch.bool else result).cpu().numpy()
 
 
-def main(case: str, weights: str, film: str, film_frames: str, frames: str, device: str, out: str) -> None:
+def main(case: str, weights: str, video: str, video_frames: str, frames: str, device: str, out: str) -> None:
     torch.backends.cudnn.benchmark = True
     on_gpu = device == "cuda"
     network = gpu_cases.network(case)
@@ -93,7 +96,7 @@ def main(case: str, weights: str, film: str, film_frames: str, frames: str, devi
     batch = min(BATCHES.get(case, DEFAULT_BATCH), int(frames))
 
     # The frames end the file, each after 8 bytes of its own.
-    stored = np.memmap(film, np.uint8, "r")[-int(film_frames) * (FRAME_BYTES + 8) :].reshape(int(film_frames), -1)
+    stored = np.memmap(video, np.uint8, "r")[-int(video_frames) * (FRAME_BYTES + 8) :].reshape(int(video_frames), -1)
     counts = stored[:, 8:].view("<i2")
 
     def upload(first: int) -> Tensor:

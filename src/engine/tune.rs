@@ -19,15 +19,19 @@ impl Engine {
         predicate: Option<&str>,
         progress: &ProgressBar,
     ) -> Result<(Tuning, usize)> {
-        let (snapshot, videos) = (&*self.snapshot, self.pick_videos(predicate).await?);
+        let snapshot = &*self.snapshot;
+        let videos = self.pick_videos(predicate).await?;
         slice::check_masks(snapshot, truth, "tune")?;
         let column = slice::project(&*slice::schema(&snapshot.manifest)?, [truth])?;
         let mut slices = Slice::list(snapshot, &column, |video| videos.contains(video)).await?;
         slices.retain(|slice| !slice.sidecars.is_empty() || !slice.corrections.is_empty());
         progress.set_length(slices.iter().map(|slice| slice.segment.frames() as u64).sum());
-        let (mut tuning, mut reader, mut frames) = (Tuning::new(model.pipeline().card()), Reader::new(snapshot), 0);
+        let mut tuning = Tuning::new(model.pipeline().card());
+        let mut reader = Reader::new(snapshot);
+        let mut frames = 0;
         for slice in slices {
-            let (video, masks) = (slice.segment.video.as_str(), slice.read(&snapshot.store, &column).await?);
+            let video = slice.segment.video.as_str();
+            let masks = slice.read(&snapshot.store, &column).await?;
             let labelled: Vec<_> =
                 slice.frames().enumerate().filter(|&(row, _)| masks.column(0).is_valid(row)).collect();
             for some in labelled.chunks(rayon::current_num_threads()) {

@@ -72,12 +72,14 @@ impl ModelCall {
 
     /// The model that a call's first argument names, if it is a literal.
     pub fn model(&self, argument: Option<&ScalarValue>) -> Result<&Model> {
-        let (name, models) = (argument.and_then(|value| value.try_as_str()?), &self.inference.models.by_name);
+        let name = argument.and_then(|value| value.try_as_str()?);
+        let models = &self.inference.models.by_name;
         let name = name.ok_or_else(|| {
             plan_datafusion_err!("argument 1 of {} must be a model's name in single quotes", self.name())
         })?;
         models.get(name).ok_or_else(|| {
-            let (names, hint) = (models.keys().join(", "), suggestion(name, models.keys()));
+            let names = models.keys().join(", ");
+            let hint = suggestion(name, models.keys());
             plan_datafusion_err!(
                 "the lake has no model '{name}': add it with `framelake model add`, or use one of: {names}{hint}"
             )

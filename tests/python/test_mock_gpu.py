@@ -17,7 +17,8 @@ from servers import Cluster
 from steps import network
 
 CLASSES = ["a", "b", "c"]
-HEIGHT, WIDTH = 48, 80
+HEIGHT = 48
+WIDTH = 80
 SEGMENT = "segment('m', image)"
 
 
@@ -41,7 +42,8 @@ def gpus(request, lake):
 
 def events(lake):
     """By kind, the words of each since the last call. No GPU may have touched what is another's."""
-    found, log = collections.defaultdict(list), lake.folder / "cuda.log"
+    found = collections.defaultdict(list)
+    log = lake.folder / "cuda.log"
     for kind, *words in map(str.split, log.read_text().splitlines()):
         found[kind].append(tuple(words))
     log.unlink()
@@ -52,8 +54,8 @@ def events(lake):
 def ingest_blanks(lake, videos, frames):
     """The videos differ in length, so that none shares another's work."""
     for number in range(videos):
-        film = np.zeros((frames + number, HEIGHT, WIDTH), np.uint16)
-        tifffile.imwrite(lake.folder / f"{number}.tif", film, photometric="minisblack")
+        video = np.zeros((frames + number, HEIGHT, WIDTH), np.uint16)
+        tifffile.imwrite(lake.folder / f"{number}.tif", video, photometric="minisblack")
     lake.run("ingest", *lake.folder.glob("*.tif"))
     return lake.value("SELECT count(*) FROM frames")
 
@@ -143,8 +145,8 @@ def test_the_length_of_a_job_picks_its_plan(lake):
         lake.ingest_array(f"of{frames}", np.zeros((frames, 4, 5), np.uint16))
         lake.run("label", "mask", SEGMENT)
         assert lake.values("SELECT plan FROM runs ORDER BY version")[-1] == plan
-        (usual, _), *_ = collections.Counter(words[2:5:2] for words in events(lake)["convolution"]).most_common()
-        assert usual == (precision, "tensor-cores" if precision == "fp16" else "plain-cores")
+        (commonest, _), *_ = collections.Counter(words[2:5:2] for words in events(lake)["convolution"]).most_common()
+        assert commonest == (precision, "tensor-cores" if precision == "fp16" else "plain-cores")
     # A query's length is not known, so it moves on as it grows.
     said = lake.run("sql", f"SELECT sum(mask_area({SEGMENT})) FROM frames").stderr
     assert re.findall(r"plan: (\S+),", said)[-2:] in (["fp16", "fp16-fused"], ["plain", "fp16-fused"])
@@ -175,13 +177,13 @@ def test_a_real_shot_that_the_gpu_gets_wrong_is_refused(lake, gpus, data, plan):
 
 
 @pytest.mark.parametrize("place", ["embedded", "cluster"])
-def test_one_small_fragment_after_many_empty_films_is_not_missed(lake, place):
-    films = np.random.default_rng(0).normal(3000, 20, (40, 5, HEIGHT, WIDTH)).astype(np.uint16)
-    films[33, 2, 20:25, 30:35] = 500
-    # Hot pixels give the first films more contrast than the fragment has.
-    films[:4, :, ::16, ::16] = 9000
-    for number, film in enumerate(films):
-        tifffile.imwrite(lake.folder / f"{number:02}.tif", film, photometric="minisblack")
+def test_one_small_fragment_after_many_empty_videos_is_not_missed(lake, place):
+    videos = np.random.default_rng(0).normal(3000, 20, (40, 5, HEIGHT, WIDTH)).astype(np.uint16)
+    videos[33, 2, 20:25, 30:35] = 500
+    # Hot pixels give the first videos more contrast than the fragment has.
+    videos[:4, :, ::16, ::16] = 9000
+    for number, video in enumerate(videos):
+        tifffile.imwrite(lake.folder / f"{number:02}.tif", video, photometric="minisblack")
     lake.run("ingest", *lake.folder.glob("*.tif"))
     dark = graphs.parse("y = Conv(x, gain, level)", gain=np.float32([[[[-20]]]]), level=np.float32([5]))
     lake.run("model", "add", "m", graphs.save(lake.folder, dark))

@@ -71,7 +71,8 @@ def operators(graph):
     ],
 )
 def test_each_rewrite_alone_and_all_together(lake, exports, name, dims, counts):
-    graph, output = exports / f"{name}.onnx", "probability" if name == "keras" else "logit"
+    graph = exports / f"{name}.onnx"
+    output = "probability" if name == "keras" else "logit"
     expected = scores(graph, dims)
     assert expected.std() > 100 * TOLERANCE
     together, replaced = optimise(lake, graph, dims, output=output)
@@ -109,7 +110,8 @@ CONSTANTS = dict(
 def small_case(lake, body, external=False):
     """How many nodes are replaced in a graph, which must keep its scores."""
     used = {name: value for name, value in CONSTANTS.items() if f" {name})" in body}
-    graph, dims = lake.folder / "small.onnx", (2, 1, 32, 32)
+    graph = lake.folder / "small.onnx"
+    dims = (2, 1, 32, 32)
     model = graphs.parse(body, gives="float[N, 1, A, B]", **used)
     onnx.save(model, graph, save_as_external_data=external, location="weights", size_threshold=60)
     result, replaced = optimise(lake, graph, dims)

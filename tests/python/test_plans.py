@@ -45,9 +45,9 @@ def add(lake, model, keys=""):
     lake.run("model", "add", "m", graphs.save(lake.folder, model, COUNTS, f'output = "logit"\n{keys}'))
 
 
-def ingest(lake, films):
-    for number, film in enumerate(films):
-        tifffile.imwrite(lake.folder / f"{number:02}.tif", film, photometric="minisblack")
+def ingest(lake, videos):
+    for number, video in enumerate(videos):
+        tifffile.imwrite(lake.folder / f"{number:02}.tif", video, photometric="minisblack")
     lake.run("ingest", *sorted(lake.folder.glob("*.tif")))
 
 
@@ -61,7 +61,7 @@ def iou(masks, others):
 
 @pytest.mark.parametrize("plan", ["plain", "fp16-fused"])
 @pytest.mark.parametrize("model", ["builtin", "keras"])
-def test_real_films_get_the_masks_of_pythons_onnxruntime_embedded_and_on_a_cluster(lake, data, model, plan):
+def test_real_videos_get_the_masks_of_pythons_onnxruntime_embedded_and_on_a_cluster(lake, data, model, plan):
     lake.env["FRAMELAKE_PLAN"] = plan
     lake.run("ingest", data / "beads-flume/frames", data / "cine/cine_781.cine")
     if model == "builtin":
@@ -108,19 +108,19 @@ def test_a_short_job_gets_the_plain_plan_and_a_card_may_opt_out_of_fp16(lake):
 
 CASES = pytest.mark.parametrize(
     ("model", "truth"),
-    [(FRAGILE, lambda films: films > 500), (PARITY, lambda films: films % 2 == 1)],
+    [(FRAGILE, lambda videos: videos > 500), (PARITY, lambda videos: videos % 2 == 1)],
     ids=["NaN", "no sign"],
 )
 
 
 @CASES
 def test_a_plan_that_is_wrong_on_the_first_frames_gives_way_to_the_next(lake, model, truth):
-    films = noise((4, 3, 16, 16))
-    ingest(lake, films)
+    videos = noise((4, 3, 16, 16))
+    ingest(lake, videos)
     add(lake, model)
     said = lake.run(*LABEL).stderr
     assert re.findall(r"the plan (\S+) is dropped", said) == ["fp16-fused", "fp16"] and "starts again" not in said
-    assert areas(lake) == list(truth(films).sum((2, 3)).ravel())
+    assert areas(lake) == list(truth(videos).sum((2, 3)).ravel())
     assert lake.rows(LAST_RUN)[0][::2] == ("plain", 1)
 
 
@@ -131,8 +131,8 @@ def dim_then_bright():
 @CASES
 @pytest.mark.parametrize("place", ["embedded", "cluster"])
 def test_a_plan_that_goes_wrong_later_has_its_work_done_again(lake, model, truth, place):
-    films = dim_then_bright()
-    ingest(lake, films)
+    videos = dim_then_bright()
+    ingest(lake, videos)
     add(lake, model)
     lake.env |= {"FRAMELAKE_THREADS": "1", "FRAMELAKE_MAX_SEGMENTS": "1"}
     if place == "embedded":
@@ -141,38 +141,38 @@ def test_a_plan_that_goes_wrong_later_has_its_work_done_again(lake, model, truth
         with Cluster(lake, executors=1) as cluster:
             said = lake.run(*LABEL, cluster.option).stderr
     assert said.count("labelling starts again") == 1
-    assert areas(lake) == list(truth(films).sum((2, 3)).ravel())
+    assert areas(lake) == list(truth(videos).sum((2, 3)).ravel())
     assert lake.last_run() == (120, 0, 0) and lake.rows(LAST_RUN)[0][0] == "plain"
 
 
 def test_a_sample_catches_a_plan_that_goes_wrong_on_frames_that_look_like_the_first(lake):
-    """Every film has the same peak and as many odd counts, but the first have only one that fp16 gets wrong."""
-    films = noise((60, 3, 128, 128))
-    films[:4] //= 4
-    films[:, :, 0, 0] = 4095
-    ingest(lake, films)
+    """Every video has the same peak and as many odd counts, but the first have only one that fp16 gets wrong."""
+    videos = noise((60, 3, 128, 128))
+    videos[:4] //= 4
+    videos[:, :, 0, 0] = 4095
+    ingest(lake, videos)
     add(lake, PARITY)
     said = lake.run(*LABEL, "--threads=1", "--max-segments=1", env={"FRAMELAKE_LOG": "framelake=debug"}).stderr
     assert said.count("labelling starts again") == 1 and "a sample of the plan fp16-fused" in said
-    assert areas(lake) == list((films % 2).sum((2, 3)).ravel())
+    assert areas(lake) == list((videos % 2).sum((2, 3)).ravel())
 
 
 def test_the_next_plan_must_get_right_the_frame_that_showed_the_fault(lake):
-    """The one wrong film has the emptier masks and the lower contrast, so no other check would pick it."""
-    films = noise((6, 3, 64, 64), 10) | 1
-    films[:, :, 0, 0] = 4095
-    films[0] = 3000
-    films[0, :, :8] = 3001
-    ingest(lake, films)
+    """The one wrong video has the emptier masks and the lower contrast, so no other check would pick it."""
+    videos = noise((6, 3, 64, 64), 10) | 1
+    videos[:, :, 0, 0] = 4095
+    videos[0] = 3000
+    videos[0, :, :8] = 3001
+    ingest(lake, videos)
     add(lake, PARITY)
     said = lake.run(*LABEL, "--threads=1", "--max-segments=1").stderr
     assert re.findall(r"the plan (\S+) is dropped", said) == ["fp16-fused", "fp16"]
-    assert areas(lake) == list((films % 2).sum((2, 3)).ravel())
+    assert areas(lake) == list((videos % 2).sum((2, 3)).ravel())
 
 
 def test_work_adopted_from_a_killed_run_falls_with_its_plan(lake):
-    films = dim_then_bright()[3:5]
-    ingest(lake, films)
+    videos = dim_then_bright()[3:5]
+    ingest(lake, videos)
     add(lake, PARITY)
     lake.run("label", "first", LABEL[2], "--where", "video = '00'")
     # Under another id, that run's folder is one that never committed.
@@ -183,7 +183,7 @@ def test_work_adopted_from_a_killed_run_falls_with_its_plan(lake):
 
     assert "labelling starts again" in lake.run(*LABEL).stderr
     assert lake.last_run() == (6, 0, 0) and (killed / "retracted.json").exists()
-    assert areas(lake) == list((films % 2).sum((2, 3)).ravel())
+    assert areas(lake) == list((videos % 2).sum((2, 3)).ravel())
 
 
 def test_each_gpu_is_proven_by_itself(lake):
@@ -197,9 +197,9 @@ def test_each_gpu_is_proven_by_itself(lake):
 
 
 def test_a_frame_on_which_the_graph_raises_an_error_fails_alone(lake):
-    films = noise((12, 4, 8, 8), 9)
-    films[7, 2, 0, 0] = 4000
-    ingest(lake, films)
+    videos = noise((12, 4, 8, 8), 9)
+    videos[7, 2, 0, 0] = 4000
+    ingest(lake, videos)
     # The graph gets twice each count, and its table ends at 4,096.
     body = "a = Conv(x, one) index = Cast <to = 7> (x) b = Gather(table, index) y = Sub(a, b)"
     model = graphs.parse(body, one=ONE, table=np.full(4097, 511, np.float32))
@@ -211,8 +211,8 @@ def test_a_frame_on_which_the_graph_raises_an_error_fails_alone(lake):
 
 
 def test_if_no_plan_agrees_nothing_is_stored_or_reused(lake):
-    films = dim_then_bright()
-    ingest(lake, films)
+    videos = dim_then_bright()
+    ingest(lake, videos)
     add(lake, FRAGILE, "fp16 = true")
     lake.env |= {"FRAMELAKE_THREADS": "1", "FRAMELAKE_MAX_SEGMENTS": "1"}
     version = lake.version()
@@ -261,8 +261,8 @@ def test_a_graph_that_was_exported_in_fp16_takes_every_plan(lake):
 
 
 def test_batches_span_segments_and_keep_one_shape(lake):
-    films = noise((30, 3, 256, 256))
-    ingest(lake, films)
+    videos = noise((30, 3, 256, 256))
+    ingest(lake, videos)
     add(lake, graphs.slow(0))
     said = lake.run(*LABEL, env={"FRAMELAKE_PLAN": "plain", "FRAMELAKE_LOG": "framelake=debug"}).stderr
     batches = [

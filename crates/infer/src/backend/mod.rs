@@ -96,14 +96,14 @@ impl Target {
     pub fn new(place: Place, model: &Model, limit: Limit) -> Self {
         // Skipping leaves so few tiles that they would not fill a large batch.
         let share = if model.card.skip_empty.is_some() { 4 } else { 1 };
-        let usual = match place {
+        let default = match place {
             Place::Cpu => Limit { cost: CPU_BATCH_COST, fuses: false },
             Place::Gpus(plan) if plan.uses_fp16() => Limit { cost: FP16_BATCH_COST / share, fuses: true },
             Place::Gpus(_) => Limit { cost: PLAIN_BATCH_COST / share, fuses: true },
             // With its steps on the host, the reference also checks those that run in graphs.
             Place::Reference => Limit { cost: REFERENCE_BATCH_COST, fuses: false },
         };
-        Self { place, limit: usual.within(limit) }
+        Self { place, limit: default.within(limit) }
     }
 }
 

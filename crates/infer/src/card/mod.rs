@@ -112,8 +112,8 @@ impl Card {
     pub fn parse(text: &str) -> Result<Self> {
         let mut card: Self = toml::from_str(text)?;
         card.check()?;
-        let usual = Each::One(card.threshold_of(0));
-        card.threshold.get_or_insert(usual);
+        let default = Each::One(card.threshold_of(0));
+        card.threshold.get_or_insert(default);
         Ok(card)
     }
 
@@ -171,12 +171,12 @@ impl Card {
 
     /// By default, a detector keeps all that counts towards its average precision, and exclusive classes take the likeliest.
     pub fn threshold_of(&self, kind: usize) -> Threshold {
-        let usual = match self.task {
+        let default = match self.task {
             Task::Detect => LEAST_SCORE,
             _ if self.exclusive => 0.0,
             _ => 0.5,
         };
-        self.threshold.as_ref().map_or(Threshold::Fixed(usual), |each| *each.get(kind))
+        self.threshold.as_ref().map_or(Threshold::Fixed(default), |each| *each.get(kind))
     }
 
     pub fn min_area_of(&self, kind: usize) -> u32 {

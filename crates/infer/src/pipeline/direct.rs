@@ -44,12 +44,15 @@ impl Pipeline {
         let frame = layout.frame;
         let placement = layout.placement;
         let item = |input: &Input| {
-            let (input, model, window) = (input.clone(), self.model.clone(), whole.clone());
+            let input = input.clone();
+            let model = self.model.clone();
+            let window = whole.clone();
             let write = move |samples: &mut [u8], _: &mut [u8]| {
                 let canvas = Canvas::new(&model.members[0], &input.open(&model)?, placement)?;
                 canvas.write(&window, TtaTransform::default(), bytemuck::cast_slice_mut(samples))
             };
-            let (model, window) = (self.model.clone(), whole.clone());
+            let model = self.model.clone();
+            let window = whole.clone();
             Item::new(write, move |slot| {
                 let runs = threshold(&model.card, &slot, &window, frame[1])?;
                 Ok(Prediction::Mask(mask_of(&model.card, frame, vec![runs])))
@@ -105,7 +108,8 @@ impl Pipeline {
         let has_counts = self.card().pad != Pad::Zero || opened.layout.padded == opened.layout.frame;
         let Some(fused) = Fused::new(&self.model, shape, Wanted::Mask, target.limit)?.filter(|_| has_counts) else {
             let item = |window: Window| {
-                let (model, kept) = (self.model.clone(), window.clone());
+                let model = self.model.clone();
+                let kept = window.clone();
                 let read = move |slot: Slot<'_>| threshold(&model.card, &slot, &kept, frame_width);
                 item(opened.canvas.clone(), window, TtaTransform::default(), read)
             };
@@ -114,10 +118,13 @@ impl Pipeline {
         };
         let item = |window: Window| {
             let write = {
-                let (fused, volume, window) = (fused.clone(), opened.volume.clone(), window.clone());
+                let fused = fused.clone();
+                let volume = opened.volume.clone();
+                let window = window.clone();
                 move |samples: &mut [u8], tables: &mut [u8]| fused.write(&volume, &window, samples, tables)
             };
-            let (fused, input) = (fused.clone(), opened.input.clone());
+            let fused = fused.clone();
+            let input = opened.input.clone();
             Item::new(write, move |slot| {
                 input.ran_on(slot.gpu);
                 Ok(fused.read_runs(&slot, &window, frame_width)?.remove(0))

@@ -81,12 +81,14 @@ impl Pipeline {
 fn whole_frame(fused: &Arc<Fused>, input: &Input) -> (Item, impl Future<Output = Result<Prediction>> + use<>) {
     let size = size_of_frame(input.shape());
     let write = {
-        let (fused, input) = (fused.clone(), input.clone());
+        let fused = fused.clone();
+        let input = input.clone();
         move |samples: &mut [u8], tables: &mut [u8]| {
             fused.write(&input.open(&fused.model)?, &Window::whole(size, size), samples, tables)
         }
     };
-    let (fused, input) = (fused.clone(), input.clone());
+    let fused = fused.clone();
+    let input = input.clone();
     Item::new(write, move |slot| {
         input.ran_on(slot.gpu);
         fused.read(&slot)

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use std::ops::AddAssign;
 
 /// Logits this far apart count as equal: for fp16, and for float32 on two devices. With every layer rounded to fp16,
-/// the built-in model's move by up to 0.1 on real films.
+/// the built-in model's move by up to 0.1 on real videos.
 pub const FP16_MARGIN: f64 = 0.2;
 pub const FLOAT32_MARGIN: f64 = 0.01;
 /// A graph that was quantised, or exported in fp16, rounds differently on each device in any plan.

@@ -219,7 +219,9 @@ impl Runner {
     fn explain(&self, stop: Option<&Stop>) -> String {
         let advice = match self.pipeline.card().fp16 {
             Some(true) => "Remove `fp16 = true` from the card, so that float32 may be used",
-            _ if stop.is_some_and(|stop| !stop.is_last) => "For a query, set `fp16 = false` in the card",
+            _ if stop.is_some_and(|stop| !stop.is_last) => {
+                "With `fp16 = false` in the card, float32 is used from the start"
+            }
             _ => "Run `framelake doctor`, or pass --device cpu",
         };
         match stop {

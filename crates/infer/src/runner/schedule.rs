@@ -129,7 +129,7 @@ mod tests {
         let mut picked = Vec::new();
         for call in 0..1000 {
             now += Duration::from_millis(21);
-            // The film grows ever brighter and fuller.
+            // The video grows ever brighter and fuller.
             let signs = [Signs { found: call * call, peak: 60 * call as u16, activity: 0.0 }; 21];
             if let Some(frame) = schedule.extreme(&signs).or(schedule.sample(signs.len(), now)) {
                 now += CHECK;
