@@ -38,7 +38,7 @@ fn tables(arrays: &[ArrayRef], row: usize) -> Result<Option<Tables>> {
     let Some(image) = image::get(&arrays[0], row)?.filter(|_| arrays[1].is_valid(row)) else { return Ok(None) };
     let scale: Scale =
         serde_json::from_value(arrays[1].as_string::<i32>().value(row).parse().context("the scale is not JSON")?)?;
-    let channels = if scale.mean.len().max(scale.std.len()) > 1 { 3 } else { 1 };
+    let channels = if scale.differs_by_channel() { 3 } else { 1 };
     scale.check(channels)?;
     let fitted = scale.fit(&image);
     let tables: Vec<_> = (0..channels).map(|channel| fitted.table(channel)).collect();

@@ -43,6 +43,20 @@ def test_signed_frames_equal_numpy(lake, kind, monkeypatch):
     assert for_training.image(0)[0] == approx(np.clip((frames[0] + 100.0) / 200, 0, 1))
 
 
+def test_one_run_scales_signed_and_unsigned_frames_of_each_depth_by_their_values(lake):
+    videos = {}
+    for kind in [np.int8, np.uint8, np.int16, np.uint16]:
+        limits = np.iinfo(kind)
+        frames = np.random.default_rng(0).integers(max(limits.min, -300), min(limits.max, 300), (2, 6, 7), kind)
+        videos[kind.__name__] = frames
+        lake.ingest_array(kind.__name__, frames)
+    scale = 'method = "range"\nlow = -100\nhigh = 100'
+    lake.run("model", "add", "bright", graphs.save(lake.folder, graphs.brighter_than(0.7525), scale))
+    lake.run("label", "mask", "segment('bright', image)")
+    for name, frames in videos.items():
+        assert np.array_equal(lake.masks("mask", name), frames > 50.5)
+
+
 def test_a_png_takes_signed_frames_only_if_none_is_negative(lake):
     frames = np.arange(2 * 6 * 7, dtype=np.int16).reshape(2, 6, 7)
     lake.ingest_array("a", frames)

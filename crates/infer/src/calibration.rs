@@ -11,7 +11,7 @@ use super::preprocess::window::Window;
 use super::runtime::device::{Chosen, Device};
 use super::{Bundle, Card, Input, Signature};
 use anyhow::{Result, ensure};
-use futures::future::try_join_all;
+use futures::future::join_all;
 use itertools::Itertools;
 use std::sync::Arc;
 
@@ -38,11 +38,12 @@ pub fn calibrate(bundle: &Bundle, signature: Signature, frames: &[Input]) -> Res
             Item::new(write, |slot| Ok(slot.runs[0].outputs[0].values().to_vec()))
         };
         // The blank slots of a fixed batch would enter the ranges.
-        anyhow::Ok(route.submit(std::iter::repeat_with(item).take(signature.batch.unwrap_or(1))))
+        anyhow::Ok(route.submit(std::iter::repeat_with(item).take(signature.batch.unwrap_or(1)).collect()))
     };
-    let futures: Vec<_> = frames.iter().map(extremes).flatten_ok().try_collect()?;
+    let futures: Vec<_> = frames.iter().map(extremes).try_collect()?;
     let mut ranges = vec![[0f32; 4]; layers.len()];
-    for extremes in futures::executor::block_on(try_join_all(futures))? {
+    for extremes in futures::executor::block_on(join_all(futures)).into_iter().flatten() {
+        let extremes = extremes?;
         ensure!(extremes.iter().all(|value| value.is_finite()), "a layer gave a value that is NaN or infinite");
         for (range, found) in ranges.iter_mut().zip(extremes.as_chunks::<4>().0) {
             *range = std::array::from_fn(|i| if i % 2 == 0 { range[i].min(found[i]) } else { range[i].max(found[i]) });

@@ -5,9 +5,12 @@ use crate::preprocess::layout::Layout;
 use crate::runtime::network::Network;
 use crate::{Bundle, Card, Signature};
 use anyhow::Result;
+use framelake_analysis::image::Shape;
+use framelake_analysis::image::scale::Table;
 use itertools::{Itertools, izip};
-use std::sync::OnceLock;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 
 pub struct Model {
     /// Tells it from every other model that this process has loaded.
@@ -30,7 +33,11 @@ pub struct Member {
     pub can_use_fp16: bool,
     pub is_low_precision: bool,
     takes_batches: OnceLock<bool>,
+    fixed_tables: Mutex<BTreeMap<TableKey, Arc<Table>>>,
 }
+
+/// The frames' bit depth, whether they are signed, and the channel.
+type TableKey = (u8, bool, usize);
 
 impl Model {
     /// `helpers` is the number of threads that ONNX Runtime adds to those that run a graph on the CPU.
@@ -50,6 +57,7 @@ impl Model {
                 can_use_fp16: graph.can_use_fp16(),
                 is_low_precision: graph.is_low_precision(),
                 takes_batches: OnceLock::new(),
+                fixed_tables: Mutex::default(),
             })
         };
         let members = izip!(0.., bundles, signatures).map(member).try_collect()?;
@@ -77,6 +85,15 @@ impl Member {
         // For a direct card, the signature has the answer.
         let probe = || self.card.is_direct() || self.signature.takes_batches(&self.card, &self.network);
         self.signature.batch.or_else(|| (!self.takes_batches.get_or_init(probe)).then_some(1))
+    }
+
+    /// One channel's table of a scaling that all frames share.
+    pub fn fixed_table(&self, shape: Shape, channel: usize) -> Arc<Table> {
+        let scale = &self.card.scale;
+        let channel = if scale.differs_by_channel() { channel } else { 0 };
+        let mut tables = self.fixed_tables.lock().expect("nothing panics under this lock");
+        let table = tables.entry((shape.bit_depth, shape.signed, channel));
+        table.or_insert_with(|| scale.fixed(shape).table(channel).into()).clone()
     }
 
     /// A measure of the memory and the time that one row of a batch takes: its pixels, and for a stack, a multiple.

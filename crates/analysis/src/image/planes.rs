@@ -7,7 +7,7 @@ use super::simd::vectorised;
 use super::{Counts, Image, Shape};
 use crate::profile::{Stage, timed};
 use anyhow::{Context, Result, ensure};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use zstd::bulk::{Compressor, Decompressor};
 
@@ -32,6 +32,8 @@ pub struct Decoded {
 
 thread_local! {
     static DECODER: RefCell<Decompressor<'static>> = RefCell::default();
+    /// The buffer of the last frame that this thread dropped, which is still in its core's cache.
+    static SPARE: Cell<Vec<u8>> = Cell::default();
     static ENCODER: RefCell<Compressor<'static>> = RefCell::new(Compressor::new(1).expect("zstd has a level 1"));
 }
 
@@ -69,12 +71,15 @@ pub fn decode(shape: Shape, data: &[u8]) -> Result<Image> {
 
 impl Decoded {
     pub fn new((shape, data): Encoded<'_>) -> Result<Self> {
-        let mut bytes = Vec::with_capacity(2 * shape.samples());
+        let size = 2 * shape.samples();
+        let spare = Some(SPARE.take()).filter(|spare| spare.capacity() == size);
+        let mut bytes = spare.unwrap_or_else(|| Vec::with_capacity(size));
+        bytes.clear();
         let decompress = || DECODER.with_borrow_mut(|decoder| decoder.decompress_to_buffer(data, &mut bytes));
         let length = timed(Stage::Decoding, decompress).context("cannot decode the image")?;
         ensure!(length == shape.bytes(), "the image's data does not have the length of a {shape} frame");
         flip_signs(shape, &mut bytes);
-        bytes.resize(2 * shape.samples(), 0);
+        bytes.resize(size, 0);
         Ok(Self { shape, bytes })
     }
 
@@ -85,6 +90,12 @@ impl Decoded {
     /// The single channel of this RGB frame, if its channels are equal.
     pub fn to_grey(&self) -> Option<Self> {
         Some(Self { shape: Shape { channels: 1, ..self.shape }, bytes: super::grey(&self.bytes)? })
+    }
+}
+
+impl Drop for Decoded {
+    fn drop(&mut self) {
+        SPARE.set(std::mem::take(&mut self.bytes));
     }
 }
 

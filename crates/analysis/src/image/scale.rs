@@ -154,10 +154,19 @@ impl Scale {
         Fitted { scale: self.clone(), min, max, offset, width }
     }
 
-    /// The scaling of all frames of a shape, up to the count `max`, if it takes no statistics from them.
-    pub fn fit_all(&self, shape: Shape, max: u16) -> Option<Fitted> {
-        let (offset, width) = (self.method == Method::Range).then(|| self.range(shape))?;
-        Some(Fitted { scale: self.clone(), min: 0, max, offset, width })
+    /// Whether the scaling is the same for all frames of a shape, since it takes no statistics from them.
+    pub fn is_fixed(&self) -> bool {
+        self.method == Method::Range
+    }
+
+    pub fn differs_by_channel(&self) -> bool {
+        self.mean.len().max(self.std.len()) > 1
+    }
+
+    /// A fixed scaling, for every count that frames of this shape can hold.
+    pub fn fixed(&self, shape: Shape) -> Fitted {
+        let (offset, width) = self.range(shape);
+        Fitted { scale: self.clone(), min: 0, max: (table_length(shape) - 1) as u16, offset, width }
     }
 
     /// The offset and the width of the range method.
@@ -197,6 +206,11 @@ impl Fitted {
             Some(Quantize::Floor) => byte.floor() * to / 255.0,
         }
     }
+}
+
+/// A whole table has an entry for every count that the stored type can hold, since a camera may exceed its own bit depth.
+pub fn table_length(shape: Shape) -> usize {
+    1 << (8 * shape.bytes_per_sample())
 }
 
 /// Entry `c` is the number of samples that are at most `c`.

@@ -113,11 +113,24 @@ impl Route {
         self.program.slots.count
     }
 
-    /// Queues the items at once. Gives their futures.
-    pub fn submit<F>(&self, items: impl IntoIterator<Item = (Item, F)>) -> Vec<F> {
-        let (items, futures) = items.into_iter().unzip();
+    /// Queues the items at once. Gives the future of their results, in their order.
+    pub fn submit<F: Future>(&self, items: Vec<(Item, F)>) -> impl Future<Output = Vec<F::Output>> + use<F> {
+        let (items, mut futures): (_, Vec<_>) = items.into_iter().unzip();
         self.batcher.submit(&self.program, items);
-        futures
+        async move {
+            // Awaiting the last item first spares the caller a wake-up for each of the others.
+            let mut results = Vec::with_capacity(futures.len());
+            while let Some(future) = futures.pop() {
+                results.push(future.await);
+            }
+            results.reverse();
+            results
+        }
+    }
+
+    pub fn submit_one<F>(&self, (item, future): (Item, F)) -> F {
+        self.batcher.submit(&self.program, vec![item]);
+        future
     }
 }
 

@@ -2,11 +2,15 @@
 
 use crate::runtime::gpu::{Buffer, Gpu};
 use crate::runtime::session::Output;
-use anyhow::Result;
+use anyhow::{Result, bail};
+use async_task::Runnable;
 use framelake_analysis::words::describe;
+use futures::FutureExt;
 use futures::channel::oneshot;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
+
+const PANICKED: &str = "framelake panicked while it ran the model";
 
 /// A bound on the memory of a device that a model's programs may take.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -147,16 +151,17 @@ impl Item {
     }
 }
 
-/// Does `work` on a worker thread, so that the caller's other frames go on meanwhile.
-pub async fn on_worker<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let (sender, receiver) = oneshot::channel();
-    rayon::spawn(|| drop(sender.send(caught(work))));
-    receiver.await?
+/// Has the worker threads drive `work`. The one that ends a step goes on with the next, while the frame is in its cache.
+pub async fn on_workers<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    let schedule = |step: Runnable| rayon::spawn(|| _ = step.run());
+    let (first, task) = async_task::spawn(AssertUnwindSafe(work).catch_unwind(), schedule);
+    first.schedule();
+    task.await.unwrap_or_else(|_| bail!(PANICKED))
 }
 
 /// A panic on one of rayon's threads would end the process.
 pub fn caught<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| anyhow::bail!("framelake panicked while it ran the model"))
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| bail!(PANICKED))
 }
 
 /// ONNX Runtime has no code for it. These are the words of its arena, of CUDA, of cuDNN and cuBLAS, and of C++.

@@ -3,7 +3,7 @@
 //! Its scaling is a look-up in the tables that the host uses, so a member gets the same bits on any device.
 
 use super::resample::{Taps, resample, resizing, reverse, selecting};
-use super::{Branch, Fused, table_length};
+use super::{Branch, Fused};
 use crate::card::Placement;
 use crate::graph::builder::{Builder, input};
 use crate::graph::{Graph, element};
@@ -11,6 +11,7 @@ use crate::model::Member;
 use crate::preprocess::layout::Layout;
 use crate::preprocess::window::source_of;
 use anyhow::Result;
+use framelake_analysis::image::scale::table_length;
 use itertools::{Itertools, iproduct};
 
 const COUNTS: &str = "counts";
@@ -25,7 +26,7 @@ impl Fused {
     pub(super) fn input_graph(&self) -> Result<Graph> {
         let mut nodes = Builder::new("input");
         let mut inputs = vec![input(COUNTS, element::UINT16, &self.counts_dims())];
-        if self.shared_scalings.is_none() {
+        if !self.has_fixed_scaling {
             inputs.push(input(TABLES, element::FLOAT, &[self.slots.count * self.slots.tables / size_of::<f32>()]));
         }
         let counts = nodes.cast(COUNTS, element::INT32);
@@ -47,18 +48,14 @@ impl Fused {
     fn scale(&self, nodes: &mut Builder, counts: &str, member: &Member) -> String {
         let channels = member.signature.channels;
         // `places` has the position of the table for each frame and channel.
-        let (tables, places) = match &self.shared_scalings {
-            Some(scalings) => {
-                let values =
-                    (0..channels).flat_map(|channel| scalings[member.number].table(channel).values).collect_vec();
-                (nodes.constant(&values, &[values.len()]), (0..channels).collect_vec())
-            }
-            None => {
-                let before =
-                    self.model.members[..member.number].iter().map(|other| other.signature.channels).sum::<usize>();
-                let places = iproduct!(0..self.slots.count, before..before + channels);
-                (TABLES.into(), places.map(|(frame, table)| frame * self.tables() + table).collect())
-            }
+        let (tables, places) = if self.has_fixed_scaling {
+            let table = |channel: usize| member.fixed_table(self.shape, channel).values.clone();
+            let values = (0..channels).flat_map(table).collect_vec();
+            (nodes.constant(&values, &[values.len()]), (0..channels).collect_vec())
+        } else {
+            let before: usize = self.model.members[..member.number].iter().map(|other| other.signature.channels).sum();
+            let places = iproduct!(0..self.slots.count, before..before + channels);
+            (TABLES.into(), places.map(|(frame, table)| frame * self.tables() + table).collect())
         };
         if places == [0] {
             return nodes.op("Gather", &[&tables, counts]);

@@ -20,7 +20,7 @@ use crate::preprocess::window::{Rows, Window};
 use crate::{Task, Threshold};
 use anyhow::Result;
 use framelake_analysis::image::Shape;
-use framelake_analysis::image::scale::Fitted;
+use framelake_analysis::image::scale::table_length;
 use framelake_analysis::mask::Runs;
 use framelake_analysis::mask::threshold::runs_of_ones;
 use framelake_analysis::profile::{Stage, timed};
@@ -42,8 +42,8 @@ pub struct Fused {
     /// For each member.
     layouts: Vec<Layout>,
     branches: Vec<Branch>,
-    /// Each member's scaling, if all frames share it. Otherwise each frame brings its own tables.
-    shared_scalings: Option<Vec<Fitted>>,
+    /// Whether all frames have the same scaling. Otherwise each brings its own tables.
+    has_fixed_scaling: bool,
     slots: Slots,
 }
 
@@ -72,14 +72,13 @@ impl Fused {
             return Ok(None);
         }
         let shape = Shape { channels: if model.takes_colour() { shape.channels } else { 1 }, ..shape };
-        let highest = (table_length(shape) - 1) as u16;
         let mut fused = Self {
             model: model.clone(),
             shape,
             wanted,
             layouts: model.layouts(size_of_frame(shape))?,
             branches: vec![],
-            shared_scalings: model.members.iter().map(|member| member.card.scale.fit_all(shape, highest)).collect(),
+            has_fixed_scaling: model.members.iter().all(|member| member.card.scale.is_fixed()),
             slots: Slots::default(),
         };
         fused.slots = fused.bytes_of_frame();
@@ -94,7 +93,7 @@ impl Fused {
 
     fn bytes_of_frame(&self) -> Slots {
         let card = &self.model.card;
-        let tables = if self.shared_scalings.is_some() { 0 } else { self.tables() };
+        let tables = if self.has_fixed_scaling { 0 } else { self.tables() };
         let result = match card.task {
             Task::Segment if self.thresholds_in_graph() => card.kinds() * self.pixels(),
             Task::Segment => card.planes() * self.pixels() * size_of::<f32>(),
@@ -174,7 +173,7 @@ impl Fused {
             }
             let members = self.model.members.iter();
             let channels =
-                members.flat_map(|member| (0..member.signature.channels).map(|channel| (member.number, channel)));
+                members.flat_map(|member| (0..member.signature.channels).map(move |channel| (member, channel)));
             let entries = bytemuck::cast_slice_mut::<u8, f32>(tables).chunks_exact_mut(table_length(self.shape));
             for (entries, (member, channel)) in entries.zip(channels) {
                 let table = volume.table(member, channel);
@@ -231,9 +230,4 @@ impl Fused {
         }
         Ok(mean.concat())
     }
-}
-
-/// A table has an entry for every count that the stored type can hold, since a camera may exceed its own bit depth.
-fn table_length(shape: Shape) -> usize {
-    1 << (8 * shape.bytes_per_sample())
 }

@@ -3,8 +3,8 @@
 use super::Pipeline;
 use super::stepwise::item;
 use crate::Card;
-use crate::backend::Target;
-use crate::backend::program::{Item, Slot, on_worker};
+use crate::backend::program::{Item, Slot};
+use crate::backend::{Place, Target};
 use crate::card::Pad;
 use crate::fused::Fused;
 use crate::postprocess::scores::ScoreLayout;
@@ -21,7 +21,6 @@ use framelake_analysis::image::Shape;
 use framelake_analysis::mask::Runs;
 use framelake_analysis::mask::threshold::runs_above;
 use framelake_analysis::profile::{Stage, timed};
-use futures::future::{join_all, try_join_all};
 use std::sync::Arc;
 
 /// A frame that is held decoded while its tiles are run.
@@ -58,8 +57,9 @@ impl Pipeline {
                 Ok(Prediction::Mask(mask_of(&model.card, frame, vec![runs])))
             })
         };
-        let futures = self.backend.bare(&self.model, 0, layout.padded, target)?.submit(inputs.iter().map(item));
-        Ok(join_all(futures).await)
+        let results =
+            self.backend.bare(&self.model, 0, layout.padded, target)?.submit(inputs.iter().map(item).collect());
+        Ok(results.await)
     }
 
     pub(super) async fn skipping(
@@ -71,18 +71,11 @@ impl Pipeline {
         wanted: Wanted,
     ) -> Result<Prediction> {
         let _room = self.backend.room_for(input.bytes()).await?;
+        let volume = input.open(&self.model)?;
+        let planes = volume.slices[0].planes().context("a single frame is in memory")?;
         let whole = Window::whole(layout.frame, layout.padded);
-        let placement = layout.placement;
-        let model = self.model.clone();
-        let own = input.clone();
-        let open = move || {
-            let volume = own.open(&model)?;
-            let planes = volume.slices[0].planes().context("a single frame is in memory")?;
-            let search = timed(Stage::Scaling, || skip.search(&planes, whole));
-            let canvas = Canvas::new(&model.members[0], &volume, placement)?;
-            Ok((volume, canvas.into(), search))
-        };
-        let (volume, canvas, mut search) = on_worker(open).await?;
+        let mut search = timed(Stage::Scaling, || skip.search(&planes, whole));
+        let canvas = self.canvas(0, &volume, layout)?;
         let opened = Opened { input, volume, canvas, layout };
         let mut plane = (wanted == Wanted::Probabilities).then(|| vec![0.0; layout.frame[0] * layout.frame[1]]);
         while let windows = search.windows()
@@ -113,8 +106,15 @@ impl Pipeline {
                 let read = move |slot: Slot<'_>| threshold(&model.card, &slot, &kept, frame_width);
                 item(opened.canvas.clone(), window, TtaTransform::default(), read)
             };
-            let futures = self.backend.bare(&self.model, 0, size, target)?.submit(windows.into_iter().map(item));
-            return try_join_all(futures).await;
+            let route = self.backend.bare(&self.model, 0, size, target)?;
+            // With one batch under way at a time, a frame stays in the cache of one core.
+            let at_once = if target.place == Place::Cpu { route.capacity() } else { windows.len() };
+            let mut masks = Vec::new();
+            for some in windows.chunks(at_once) {
+                let items = some.iter().cloned().map(item).collect();
+                masks.extend(route.submit(items).await);
+            }
+            return masks.into_iter().collect();
         };
         let item = |window: Window| {
             let write = {
@@ -130,8 +130,8 @@ impl Pipeline {
                 Ok(fused.read_runs(&slot, &window, frame_width)?.remove(0))
             })
         };
-        let futures = self.backend.fused(&fused, target)?.submit(windows.into_iter().map(item));
-        try_join_all(futures).await
+        let results = self.backend.fused(&fused, target)?.submit(windows.into_iter().map(item).collect());
+        results.await.into_iter().collect()
     }
 
     /// Writes the windows' probabilities into the frame's plane, and gives their masks.
@@ -144,9 +144,11 @@ impl Pipeline {
     ) -> Result<Vec<Runs>> {
         let item =
             |window: &Window| self.probabilities_of(0, opened.canvas.clone(), window.clone(), TtaTransform::default());
-        let futures = self.backend.bare(&self.model, 0, windows[0].size(), target)?.submit(windows.iter().map(item));
+        let results =
+            self.backend.bare(&self.model, 0, windows[0].size(), target)?.submit(windows.iter().map(item).collect());
         let mut masks = Vec::new();
-        for (window, planes) in windows.iter().zip(try_join_all(futures).await?) {
+        for (window, planes) in windows.iter().zip(results.await) {
+            let planes = planes?;
             let rows = || window.kept(&planes[0], opened.layout.frame[1]);
             rows().for_each(|(offset, row)| plane[offset as usize..][..row.len()].copy_from_slice(row));
             masks.push(runs_above(rows(), self.card().threshold() as f32, f32::MIN..=f32::MAX)?);

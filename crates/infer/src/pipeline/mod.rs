@@ -6,7 +6,7 @@
 mod direct;
 mod stepwise;
 
-use crate::backend::program::Item;
+use crate::backend::program::{Item, on_workers};
 use crate::backend::{Backend, Target};
 use crate::fused::Fused;
 use crate::model::Model;
@@ -21,6 +21,7 @@ use itertools::Itertools;
 use std::sync::Arc;
 
 /// A model that is loaded on the process's device. A [`crate::Runner`] runs it.
+#[derive(Clone)]
 pub struct Pipeline {
     pub(crate) backend: &'static Backend,
     pub(crate) model: Arc<Model>,
@@ -60,21 +61,29 @@ impl Pipeline {
         let shape = inputs[0].shape();
         self.card().check_bit_depth(shape)?;
         let layouts = self.model.layouts(size_of_frame(shape))?.into_iter().map(Arc::new).collect_vec();
-        if let Some(skip) = self.card().skip_empty {
-            return Ok(
-                join_all(inputs.iter().map(|input| self.skipping(target, input, skip, &layouts[0], wanted))).await
-            );
+        let skip = self.card().skip_empty;
+        if skip.is_none()
+            && let Some(fused) = Fused::new(&self.model, shape, wanted, target.limit)?
+        {
+            let items = inputs.iter().map(|input| whole_frame(&fused, input)).collect();
+            let results = self.backend.fused(&fused, target)?.submit(items);
+            return Ok(results.await);
         }
-        if let Some(fused) = Fused::new(&self.model, shape, wanted, target.limit)? {
-            let route = self.backend.fused(&fused, target)?;
-            let futures = route.submit(inputs.iter().map(|input| whole_frame(&fused, input)));
-            drop(route);
-            return Ok(join_all(futures).await);
-        }
-        if self.model.is_direct() && wanted == Wanted::Mask {
+        if skip.is_none() && self.model.is_direct() && wanted == Wanted::Mask {
             return self.direct(target, inputs, &layouts[0]).await;
         }
-        Ok(join_all(inputs.iter().map(|input| self.stepwise(target, input, &layouts, wanted))).await)
+        let in_steps = |input: &Input| {
+            let pipeline = self.clone();
+            let input = input.clone();
+            let layouts = layouts.clone();
+            on_workers(async move {
+                match skip {
+                    Some(skip) => pipeline.skipping(target, &input, skip, &layouts[0], wanted).await,
+                    None => pipeline.stepwise(target, &input, &layouts, wanted).await,
+                }
+            })
+        };
+        Ok(join_all(inputs.iter().map(in_steps)).await)
     }
 }
 

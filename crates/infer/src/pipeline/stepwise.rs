@@ -2,7 +2,7 @@
 
 use super::Pipeline;
 use crate::Task;
-use crate::backend::program::{Item, Slot, on_worker};
+use crate::backend::program::{Item, Slot};
 use crate::backend::{Route, Target};
 use crate::model::Member;
 use crate::postprocess::detections::detections;
@@ -31,46 +31,38 @@ impl Pipeline {
         // A frame has a sum of tiles and a mean of members, in floats.
         let floats = 2 * self.card().planes() * layouts[0].frame.iter().product::<usize>();
         let _room = self.backend.room_for(input.bytes() + floats * size_of::<f32>()).await?;
-        let model = self.model.clone();
-        let input = input.clone();
-        let volume = on_worker(move || input.open(&model)).await?;
+        let volume = input.open(&self.model)?;
         if self.card().task == Task::Detect {
             return self.detect(target, volume, layouts[0].clone()).await;
         }
         let mut mean = Planes::new();
         for (member, layout) in self.model.members.iter().zip(layouts) {
-            let canvas = self.canvas(member.number, volume.clone(), layout).await?;
+            let canvas = self.canvas(member.number, &volume, layout)?;
             let mut planes = self.sum_of_tiles(target, member, canvas, layout).await?;
             if self.card().task == Task::Segment {
-                let card = member.card.clone();
-                let layout = layout.clone();
-                planes = on_worker(move || Ok(timed(Stage::Masks, || blend::in_frame(&card, &layout, planes)))).await?;
+                planes = timed(Stage::Masks, || blend::in_frame(&member.card, layout, planes));
             }
             blend::add(&mut mean, planes, member.weight);
         }
         if self.card().task == Task::Classify {
             return Ok(Prediction::Classes(mean.concat()));
         }
-        let model = self.model.clone();
-        let size = layouts[0].frame;
-        on_worker(move || Probabilities::predict(&model.card, size, mean, wanted)).await
+        Probabilities::predict(self.card(), layouts[0].frame, mean, wanted)
     }
 
-    pub(super) async fn canvas(&self, member: usize, volume: Volume, layout: &Layout) -> Result<Arc<Canvas>> {
-        let model = self.model.clone();
-        let placement = layout.placement;
-        on_worker(move || Canvas::new(&model.members[member], &volume, placement).map(Arc::new)).await
+    pub(super) fn canvas(&self, member: usize, volume: &Volume, layout: &Layout) -> Result<Arc<Canvas>> {
+        Canvas::new(&self.model.members[member], volume, layout.placement).map(Arc::new)
     }
 
     async fn detect(&self, target: Target, volume: Volume, layout: Arc<Layout>) -> Result<Prediction> {
-        let canvas = self.canvas(0, volume, &layout).await?;
+        let canvas = self.canvas(0, &volume, &layout)?;
         let route = self.backend.bare(&self.model, 0, layout.padded, target)?;
         let window = Window::tile([0; 2], layout.padded);
         let model = self.model.clone();
         let read = move |slot: Slot<'_>| {
             timed(Stage::Masks, || detections(&model.card, &layout, &slot.runs[0].outputs, slot.index))
         };
-        let boxes = route.submit([item(canvas, window, TtaTransform::default(), read)]).remove(0);
+        let boxes = route.submit_one(item(canvas, window, TtaTransform::default(), read));
         Ok(Prediction::Boxes(boxes.await?))
     }
 
@@ -90,11 +82,11 @@ impl Pipeline {
         let results = iproduct!(tiles.clone(), layout.transforms.iter().zip(&routes)).map(
             |((row, column), (&transform, route))| {
                 let window = Window::tile([row.0, column.0], size);
-                route.submit([self.probabilities_of(member.number, canvas.clone(), window, transform)]).remove(0)
+                route.submit_one(self.probabilities_of(member.number, canvas.clone(), window, transform))
             },
         );
         let ahead = 2 * routes[0].capacity().max(rayon::current_num_threads());
-        let mut results = stream::iter(results).buffered(ahead);
+        let mut results = stream::iter(results).buffered(ahead).boxed();
         let mut sum = Planes::new();
         for tile in tiles {
             let mut mean = Planes::new();

@@ -39,7 +39,7 @@ impl Canvas {
             }
             anyhow::Ok(Channel::Resized { size: canvas, values })
         };
-        let channels = || volume.scaled(member.number, member.signature.channels).map(channel).try_collect();
+        let channels = || volume.scaled(member).map(channel).try_collect();
         let channels = timed(Stage::Scaling, channels)?;
         Ok(Self { channels, pad: member.card.pad, channels_last: member.signature.channels_last })
     }

@@ -1,18 +1,18 @@
 //! What a model is to see: the decoded counts of one frame or of a stack, with each member's statistics of them.
 
 use super::window::Rows;
-use crate::model::Model;
+use crate::model::{Member, Model};
 use anyhow::{Context, Result};
-use framelake_analysis::image::Shape;
 use framelake_analysis::image::planes::{self, Decoded, Encoded, Planes};
-use framelake_analysis::image::scale::{Fitted, Table};
+use framelake_analysis::image::scale::{Fitted, Scale, Table};
 use framelake_analysis::image::simd::vectorised;
+use framelake_analysis::image::{Counts, Shape};
 use framelake_analysis::profile::{Stage, timed};
-use itertools::iproduct;
+use itertools::{Itertools, iproduct};
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::FileExt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// The side of the squares whose contrasts make up a frame's activity.
 const ACTIVITY_BLOCK: usize = 32;
@@ -22,8 +22,10 @@ pub struct Slice {
     /// A frame in colour is grey here, unless the model takes colour.
     shape: Shape,
     storage: Storage,
-    /// For each member, its scaling with this frame's statistics.
-    scalings: Vec<Fitted>,
+    /// For each member, its scaling with this frame's statistics. A fixed scaling needs none.
+    scalings: Vec<Option<Fitted>>,
+    /// The highest count, once it is known. A spilled slice knows it.
+    peak: OnceLock<u16>,
 }
 
 enum Storage {
@@ -46,7 +48,7 @@ pub struct Plane {
 /// A plane's counts as a graph is to get them.
 pub struct ScaledPlane {
     plane: Plane,
-    table: Table,
+    table: Arc<Table>,
 }
 
 /// How counts become the values of a tensor.
@@ -64,8 +66,10 @@ impl Slice {
             decoded = decoded.to_grey().context("the frame is in colour, but the graph takes one channel")?;
         }
         let planes = decoded.planes();
-        let fit = || model.members.iter().map(|member| member.card.scale.fit(&planes)).collect();
-        Ok(Self { shape: planes.shape, scalings: timed(Stage::Scaling, fit), storage: Storage::Held(decoded) })
+        let fit = |scale: &Scale| (!scale.is_fixed()).then(|| timed(Stage::Scaling, || scale.fit(&planes)));
+        let scalings = model.members.iter().map(|member| fit(&member.card.scale)).collect_vec();
+        let peak = scalings.iter().flatten().next().map_or_else(OnceLock::new, |fitted| fitted.max.into());
+        Ok(Self { shape: planes.shape, scalings, peak, storage: Storage::Held(decoded) })
     }
 
     /// Moves its counts to a temporary file, from which each tile reads its own rows.
@@ -76,7 +80,7 @@ impl Slice {
             file.write_all(low).and_then(|()| file.write_all(high)).map(|()| file)
         };
         let file = spill().context("a large stack needs room for its slices in the temporary folder: set TMPDIR")?;
-        Ok(Self { storage: Storage::Spilled(file), ..self })
+        Ok(Self { storage: Storage::Spilled(file), peak: self.peak().into(), ..self })
     }
 
     /// Its counts, unless they are in a file.
@@ -85,6 +89,10 @@ impl Slice {
             Storage::Held(decoded) => Some(decoded.planes()),
             Storage::Spilled(_) => None,
         }
+    }
+
+    fn peak(&self) -> u16 {
+        *self.peak.get_or_init(|| self.planes().map_or(0, |planes| planes.min_max().1))
     }
 
     /// The size of its counts, wherever they are.
@@ -105,19 +113,23 @@ impl Volume {
     }
 
     /// A member's scaling for one channel of its graph.
-    pub fn table(&self, member: usize, channel: usize) -> Table {
-        self.slices[channel % self.slices.len()].scalings[member].table(channel)
+    pub fn table(&self, member: &Member, channel: usize) -> Arc<Table> {
+        let slice = &self.slices[channel % self.slices.len()];
+        match &slice.scalings[member.number] {
+            Some(fitted) => fitted.table(channel).into(),
+            None => member.fixed_table(slice.shape, channel),
+        }
     }
 
     /// Each channel of a member's graph. A grey frame serves for all.
-    pub fn scaled(&self, member: usize, channels: usize) -> impl Iterator<Item = ScaledPlane> {
-        let planes = self.planes().cycle().take(channels).enumerate();
+    pub fn scaled(&self, member: &Member) -> impl Iterator<Item = ScaledPlane> {
+        let planes = self.planes().cycle().take(member.signature.channels).enumerate();
         planes.map(move |(channel, plane)| ScaledPlane { plane, table: self.table(member, channel) })
     }
 
     /// Its highest count.
     pub fn peak(&self) -> u16 {
-        self.slices.iter().map(|slice| slice.scalings[0].max).max().unwrap_or(0)
+        self.slices.iter().map(|slice| slice.peak()).max().unwrap_or(0)
     }
 
     /// A number that grows with each object in a frame. A flat frame has 0.
@@ -176,7 +188,7 @@ impl Rows<f32> for ScaledPlane {
     }
 
     fn read(&self, y: usize, x: usize, values: &mut [f32]) -> Result<()> {
-        self.plane.convert(y, x, &self.table, values)
+        self.plane.convert(y, x, &*self.table, values)
     }
 }
 
