@@ -506,5 +506,6 @@ def test_a_model_that_runs_out_of_memory_gets_smaller_batches(tmp_path):
     lake.ingest_array("a", frames)
     lake.run("model", "add", "m", graphs.save(tmp_path, graphs.greedy(most=7)))
     warnings = [line for line in lake.run(*LABEL).stderr.splitlines() if "cpu ran out of memory" in line]
-    assert [int(line.split()[-2]) for line in warnings] == [50, 25, 12, 6]
+    # The batches go from room for 1,024 such frames down to 4.
+    assert [line.rpartition(": ")[2] for line in warnings] == ["batches are halved"] * 8
     assert np.array_equal(lake.masks("mask", "a"), frames / 4095 > 0.25)

@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "mock.h"
 
@@ -118,6 +119,7 @@ int cudnnBackendExecute(int *handle, Descriptor *plan, Descriptor *pack) {
     int is_trial = plan->x->type == DATA_FLOAT && in[0] * in[1] * kernel[0] == 1 && in[2] * in[3] <= 64 &&
                    out[2] == in[2] - kernel[2] + 1 && out[3] == in[3] - kernel[3] + 1;
     if (!is_trial) note_convolution("convolution", plan);
+    if (!is_trial) usleep(1000 * setting("MOCK_CUDA_BUSY_MS", 0));
     if (!is_trial || current_gpu() == setting("MOCK_CUDA_BROKEN_GPU", -1)) return 0;
     for (int at = 0; at < out[2] * out[3]; at++) {
         y[at] = 0;
