@@ -19,7 +19,7 @@ pub struct Import {
 
 #[derive(clap::Args)]
 pub struct Files {
-    /// [default: rle-csv for a .csv file, coco for a .json file, and otherwise png]
+    /// [default: rle-csv for a .csv or .xlsx file, coco for a .json file, and otherwise png]
     #[arg(long, value_enum)]
     format: Option<Format>,
     /// For rle-csv: rows, kaggle, kaggle-rows or coco, if the file does not say
@@ -46,6 +46,9 @@ pub struct Files {
     /// Store masks with classes, numbered in the order of these names. Alone, it takes the files' own numbers, such as a PNG's values
     #[arg(long, value_name = "NAMES", value_delimiter = ',', num_args = 0..=1)]
     classes: Option<Vec<String>>,
+    /// For png: each value is one object, even if it lies in several places
+    #[arg(long, conflicts_with = "classes")]
+    instances: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -69,15 +72,16 @@ impl Import {
 impl Files {
     pub async fn import(self, global: &Global, column: &str, path: &Path, target: Target) -> Result<()> {
         let format = self.format.unwrap_or(match extension(path).as_str() {
-            "csv" => Format::RleCsv,
+            "csv" | "xlsx" => Format::RleCsv,
             "json" => Format::Coco,
             _ => Format::Png,
         });
+        ensure!(!self.instances || matches!(format, Format::Png), "--instances goes with --format png");
         let conventions = Conventions { mm_per_px: self.mm_per_px, first_frame: self.first_frame.unwrap_or(0) };
         let has_conventions = self.mm_per_px.is_some() || self.first_frame.is_some();
         let is_for_coco = self.dataset.is_some() || self.skip_empty || self.masks;
         let format = match (format, self.dialect, self.names, has_conventions, is_for_coco) {
-            (Format::Png, None, naming, false, false) => import::Format::Png(naming),
+            (Format::Png, None, naming, false, false) => import::Format::Png(naming, self.instances),
             (Format::RleCsv, dialect, None, false, false) => import::Format::RleCsv(dialect),
             (Format::Circles, None, None, _, false) if self.classes.is_none() => import::Format::Circles(conventions),
             (Format::Coco, None, naming, false, _) => import::Format::Coco(CocoOptions {
@@ -92,14 +96,9 @@ impl Files {
             ),
         };
         let classes = self.classes.as_deref().map(Classes::new).transpose()?;
-        let Imported { type_name, frames, with_instances, scattered, videos, replaced, failures } =
+        let Imported { type_name, frames, with_instances, videos, replaced, failures } =
             import(global.snapshot().await?, column, path, format, classes, target).await?;
         failures.iter().for_each(console::report);
-        if scattered > 0 {
-            tracing::warn!(
-                "{scattered} mask(s) have an instance in three or more pieces, which is measured as one object. If the values are classes, pass --classes"
-            );
-        }
         if !videos.is_empty() {
             tracing::info!("the labels are of {}", listing(&videos));
         }

@@ -1,12 +1,12 @@
 use super::status;
 use super::{Global, console, positive};
 use crate::job::{self, Job, Mode, Setting, Status};
-use crate::transfer::annotate::annotate;
+use crate::transfer::annotate::{Author, annotate};
 use crate::transfer::ingest::{Change, Facts, Film, Ingested, ingest};
 use crate::transfer::settings::{Entry, read_sheet};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::words::listing;
-use framelake_formats::film;
+use framelake_formats::film::{self, Dash, Grouping};
 use framelake_lake::entries::Video;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -20,6 +20,12 @@ pub struct Ingest {
     /// Make each image a video of one frame
     #[arg(long)]
     stills: bool,
+    /// What the dash in names such as img-001 is, if they leave that open
+    #[arg(long, value_enum)]
+    dash: Option<Dash>,
+    /// Add a film even if the lake has it under another name
+    #[arg(long)]
+    duplicates: bool,
     /// A name for this group of videos
     #[arg(long)]
     campaign: Option<String>,
@@ -49,7 +55,7 @@ impl Ingest {
 
     async fn take_files(&self, global: &Global, paths: &[PathBuf]) -> Result<()> {
         let entries = self.sheet.as_deref().map(read_sheet).transpose()?;
-        let found = film::search(paths, self.stills);
+        let found = film::search(paths, Grouping { stills: self.stills, dash: self.dash });
         found.failures.iter().for_each(console::report);
         if !found.skipped.is_empty() {
             tracing::info!(
@@ -75,8 +81,13 @@ impl Ingest {
         }
         let (mut failed, total) = (found.failures.len(), found.failures.len() + found.videos.len());
         if !found.videos.is_empty() {
-            let facts =
-                Facts { campaign: self.campaign.clone(), fps: self.fps, mm_per_px: self.mm_per_px, are_a_jobs: false };
+            let facts = Facts {
+                campaign: self.campaign.clone(),
+                fps: self.fps,
+                mm_per_px: self.mm_per_px,
+                are_a_jobs: false,
+                duplicates: self.duplicates,
+            };
             let mut names = BTreeSet::new();
             let report = |outcome: Result<Ingested>| {
                 names.extend(outcome.as_ref().map(|ingested| ingested.video.video.clone()));
@@ -109,6 +120,8 @@ impl Ingest {
                 mm_per_px: self.mm_per_px,
                 sheet: self.sheet.as_ref().map(location).transpose()?,
                 stills: self.stills || film::image_stem(path).is_some(),
+                dash: self.dash,
+                duplicates: self.duplicates,
                 settle: Duration::ZERO,
                 by_hand: true,
             })
@@ -123,7 +136,7 @@ impl Ingest {
 }
 
 async fn apply_sheet(global: &Global, entries: &[Entry], names: &BTreeSet<String>) -> Result<()> {
-    let outcome = annotate(global.snapshot().await?, entries, |video| names.contains(video)).await?;
+    let outcome = annotate(global.snapshot().await?, entries, Author::User, |video| names.contains(video)).await?;
     outcome.notes.iter().for_each(|note| tracing::warn!("{note}"));
     for name in names.iter().filter(|name| !outcome.matched.contains(*name)) {
         tracing::warn!("{name}: the sheet has no row for it");
@@ -140,6 +153,8 @@ fn print(Ingested { video, change, notes }: Ingested) -> Result<()> {
         Change::Added => "added",
         Change::Unchanged => "unchanged",
         Change::Updated => "updated",
+        Change::Completed => "completed",
+        Change::LeftOut => "left out",
     };
     for note in notes {
         tracing::warn!("{}: {note}", video.video);

@@ -2,13 +2,12 @@ use super::{Global, console, output};
 use crate::engine::Engine;
 use crate::engine::sample::Sampled;
 use crate::model::{self, builtin};
-use crate::transfer::Staged;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use framelake_formats::output::{Kind, OutputFile};
 use framelake_infer::comparison::{Comparison, SAME_OBJECT_IOU, Side, compare};
 use framelake_infer::{Bundle, Input, Rewrite, Signature, Task, Training, calibrate, device, library};
 use itertools::Itertools;
-use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use tokio::task::block_in_place;
@@ -94,9 +93,7 @@ impl Optimise {
         let (bundle, _) = check(&self.card)?;
         let rewrites = if self.only.is_empty() { Rewrite::value_variants() } else { &self.only };
         let (graph, replaced) = bundle.optimised(&[self.dims], rewrites)?;
-        let staged = Staged::create(&self.output)?;
-        staged.file().write_all(&graph)?;
-        staged.finish()?;
+        OutputFile::create(&self.output, Kind::Graph)?.finish_with(&graph)?;
         let names = rewrites.iter().filter_map(|rewrite| rewrite.to_possible_value());
         console::print(names.zip(replaced).map(|(name, count)| format!("{}: {count}", name.get_name())).join("\n"))
     }

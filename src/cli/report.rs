@@ -1,8 +1,7 @@
 use super::{Global, console};
 use crate::report;
-use crate::transfer::Staged;
 use anyhow::Result;
-use std::io::Write;
+use framelake_formats::output::{Kind, OutputFile};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -26,7 +25,8 @@ pub struct Report {
 
 impl Report {
     pub async fn run(self, global: &Global) -> Result<()> {
-        let (snapshot, staged) = (global.snapshot().await?, Staged::create(&self.output)?);
+        let snapshot = global.snapshot().await?;
+        let output = OutputFile::create(&self.output, Kind::Report)?;
         let predicate = self.predicate.as_deref();
         let (html, what) = if self.trainings {
             let (html, runs) = report::trainings::page(&snapshot, predicate).await?;
@@ -36,8 +36,7 @@ impl Report {
             let report::Page { html, shots } = report::page(&snapshot, &request, &console::progress(true)).await?;
             (html, format!("{shots} shot(s)"))
         };
-        staged.file().write_all(html.as_bytes())?;
-        staged.finish()?;
+        output.finish_with(html.as_bytes())?;
         console::print(format!("wrote {}: {what}, {:.1} MB", self.output.display(), html.len() as f64 / 1e6))
     }
 }

@@ -9,7 +9,7 @@ use framelake_lake::restore::{Wanted, restore};
 pub struct Restore {
     /// A version from `history`
     version: i64,
-    /// Columns to bring back as they were then. They keep the corrections that they have now
+    /// Columns to bring back as they were then, with the corrections of then and of now
     #[arg(group = "what")]
     columns: Vec<String>,
     /// Make this model as it was then the newest again

@@ -1,6 +1,6 @@
 use super::{Global, console, status};
 use crate::engine::Engine;
-use crate::transfer::annotate::annotate;
+use crate::transfer::annotate::{Author, annotate};
 use crate::transfer::settings::{Entry, Setting, read_sheet};
 use anyhow::{Result, ensure};
 use clap::ArgGroup;
@@ -28,7 +28,8 @@ impl Set {
     pub async fn run(self, global: &Global) -> Result<()> {
         let snapshot = global.snapshot().await?;
         let settings = self.settings.iter().map(|setting| Setting::parse(setting)).collect::<Result<Vec<_>>>()?;
-        let entry = |video: String| Entry { place: "set".into(), video, settings: settings.clone() };
+        let entry =
+            |video: String| Entry { place: "set".into(), video, settings: settings.clone(), columns: [].into() };
         let entries = match (&self.sheet, self.video) {
             (Some(sheet), _) => read_sheet(sheet)?,
             (None, Some(video)) => vec![entry(video)],
@@ -37,7 +38,7 @@ impl Set {
                 engine.pick_videos(self.predicate.as_deref()).await?.into_iter().map(entry).collect()
             }
         };
-        let outcome = annotate(snapshot, &entries, |_| true).await?;
+        let outcome = annotate(snapshot, &entries, Author::User, |_| true).await?;
         outcome.notes.iter().for_each(|note| tracing::warn!("{note}"));
         ensure!(!outcome.matched.is_empty(), "no video was matched, so nothing has changed");
         let snapshot = global.snapshot().await?;

@@ -1,8 +1,8 @@
 use super::output::{self, Format};
 use super::{Global, shell};
 use crate::engine::Engine;
-use crate::transfer::Staged;
 use anyhow::{Context, Result, bail, ensure};
+use framelake_formats::output::OutputFile;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
@@ -53,7 +53,7 @@ impl Sql {
             output::print(engine.execute(statement).await?, format).await?;
         }
         if let Some((path, statement)) = to_file {
-            let staged = Staged::create(path)?;
+            let staged = OutputFile::create(path, format.kind())?;
             output::write(engine.execute(statement).await?, format, staged.file()).await?;
             staged.finish()?;
         }

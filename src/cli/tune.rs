@@ -1,12 +1,11 @@
 use super::{Global, console, model, output, positive};
 use crate::engine::Engine;
 use crate::model::builtin;
-use crate::transfer::Staged;
 use anyhow::{Context, Result, ensure};
 use framelake_formats::extension;
+use framelake_formats::output::{Kind, OutputFile};
 use framelake_infer::tuning::{Areas, Tuned};
 use framelake_infer::{Bundle, Each, Pipeline, Runner, Task, Workload};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use toml::{Table, Value};
 
@@ -34,7 +33,8 @@ pub struct Tune {
 impl Tune {
     pub async fn run(self, global: &Global) -> Result<()> {
         ensure!(extension(&self.output) == "toml", "--output needs a name that ends in .toml");
-        let ((bundle, signatures), staged) = (model::check(&self.card)?, Staged::create(&self.output)?);
+        let (bundle, signatures) = model::check(&self.card)?;
+        let output = OutputFile::create(&self.output, Kind::Card)?;
         let (card, name) = (&bundle.card, self.card.display());
         ensure!(card.task == Task::Segment, "{name}: only a segmenter is tuned");
         ensure!(
@@ -55,8 +55,7 @@ impl Tune {
         );
         keys.insert("min_area".into(), Value::try_from(Each::of(tuned.iter().map(|class| class.min_area).collect()))?);
         self.keep_graphs_found(&mut keys)?;
-        staged.file().write_all(toml::to_string(&keys)?.as_bytes())?;
-        staged.finish()?;
+        output.finish_with(toml::to_string(&keys)?.as_bytes())?;
 
         let row = |(kind, Tuned { threshold, min_area, before, after }): (usize, &Tuned)| {
             let class = card.classes.get(card.backgrounds() + kind).cloned().unwrap_or_default();

@@ -2,6 +2,7 @@ use super::{Global, console};
 use anyhow::{Result, ensure};
 use framelake_analysis::words::describe;
 use framelake_lake::verify::{repair, verify};
+use framelake_lake::versions;
 use indicatif::DecimalBytes;
 
 #[derive(clap::Args)]
@@ -9,13 +10,18 @@ pub struct Verify {
     /// Check only the newest version, and not all that are kept
     #[arg(long)]
     current: bool,
-    /// Drop the damaged values that `label` can compute again
+    /// Bring back lost manifests from their copies, and drop the damaged values that `label` can compute again
     #[arg(long)]
     repair: bool,
 }
 
 impl Verify {
     pub async fn run(self, global: &Global) -> Result<()> {
+        if self.repair {
+            for version in versions::repair(&*global.store(false)?).await? {
+                console::print(format!("brought back the manifest of version {version} from its copy"))?;
+            }
+        }
         let snapshot = global.snapshot().await?;
         let newest = snapshot.manifest.version;
         let oldest = if self.current { newest } else { snapshot.manifest.oldest_kept() };

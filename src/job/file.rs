@@ -6,6 +6,7 @@ use crate::transfer::table::Format;
 use anyhow::{Context, Result, bail, ensure};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
+use framelake_formats::film::{Dash, Grouping};
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize};
 use std::path::{Path, PathBuf};
@@ -39,6 +40,9 @@ pub struct Ingest {
     pub sheet: Option<String>,
     #[serde(default)]
     pub stills: bool,
+    pub dash: Option<Dash>,
+    #[serde(default)]
+    pub duplicates: bool,
     /// How long a file must have stayed unchanged.
     #[serde(default = "a_minute", deserialize_with = "duration")]
     pub settle: Duration,
@@ -85,6 +89,12 @@ pub struct Report {
 impl Default for Report {
     fn default() -> Self {
         Self { name: "report.html".into(), column: "mask".into(), predicate: None, frames: crate::report::USUAL_FRAMES }
+    }
+}
+
+impl Ingest {
+    pub fn grouping(&self) -> Grouping {
+        Grouping { stills: self.stills, dash: self.dash }
     }
 }
 

@@ -5,9 +5,9 @@ use super::file::Ingest;
 use super::place::{Listed, Place};
 use super::summary::Intake;
 use super::{Mode, Setting};
-use crate::transfer::annotate::{annotate, preview};
+use crate::transfer::annotate::{Author, annotate, preview};
 use crate::transfer::ingest::{Change, Facts, Film, Ingested, StillChanging, ingest};
-use crate::transfer::settings::read_sheet;
+use crate::transfer::settings::{self, CAMPAIGN, FPS, SCALE, read_sheet};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::words::{describe, listing};
 use framelake_formats::film::{self, Guess, Guesses};
@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-/// Fetched files are ingested and deleted once they take this much room.
+/// Fetched files are ingested and deleted before more would make them take over this much room.
 const BATCH_BYTES: u64 = 1 << 30;
 const FETCHES_AT_ONCE: usize = 8;
 
@@ -142,7 +142,7 @@ impl Source<'_> {
         let mut paths = self.files.keys().cloned().collect_vec();
         // By name alone, a TIFF of many pages would pass for a frame of a sequence.
         paths.retain(|path| !film::is_tiff(path) || !self.recognise(std::slice::from_ref(path), 2));
-        let Guesses { films, skipped, previews } = film::guess(paths, self.step.stills);
+        let Guesses { films, skipped, previews } = film::guess(paths, self.step.grouping());
         let named = |files: Vec<PathBuf>| files.iter().map(|file| self.place.named(&file.to_string_lossy())).collect();
         (self.summary.skipped, self.summary.previews) = (named(skipped), named(previews));
         let mut lots = BTreeMap::<PathBuf, (bool, Vec<PathBuf>)>::new();
@@ -166,7 +166,8 @@ impl Source<'_> {
             lot.0 |= is_due;
             lot.1.extend(files.into_iter().chain(headers));
         }
-        lots.into_values().filter_map(|(is_due, files)| is_due.then_some(files)).collect()
+        // Several films may have one header.
+        lots.into_values().filter(|lot| lot.0).map(|(_, files)| files.into_iter().unique().collect()).collect()
     }
 
     async fn fetch_and_ingest(&mut self, snapshot: &mut Arc<Snapshot>, lots: Vec<Vec<PathBuf>>) -> Result<()> {
@@ -176,12 +177,19 @@ impl Source<'_> {
         let (mut batch, mut bytes) = (Vec::new(), 0);
         for lot in lots {
             let (mut held, mut is_whole) = (Vec::new(), true);
-            for paths in lot.chunks(FETCHES_AT_ONCE) {
+            let has_header = lot.iter().any(|path| film::image_stem(path).is_none());
+            let mut waiting = &lot[..];
+            while !waiting.is_empty() {
+                let paths = waiting.split_off(..self.next_fetches(waiting)).unwrap_or_default();
+                if !batch.is_empty() && bytes + self.size_of(&held) + self.size_of(paths) > BATCH_BYTES {
+                    self.ingest(snapshot, std::mem::take(&mut batch)).await?;
+                    bytes = 0;
+                }
                 let fetched = futures::future::join_all(paths.iter().map(|path| self.fetch(path))).await;
                 for (path, outcome) in paths.iter().zip(fetched) {
                     match outcome {
                         // It needs no other file, so a folder of such films need not fit on the disk.
-                        Ok(()) if film::is_tiff_film(path) => {
+                        Ok(()) if !has_header && film::is_tiff_film(path) => {
                             bytes += self.files[path].size;
                             batch.push(path.clone());
                         }
@@ -192,14 +200,10 @@ impl Source<'_> {
                         }
                     }
                 }
-                if bytes >= BATCH_BYTES {
-                    self.ingest(snapshot, std::mem::take(&mut batch)).await?;
-                    bytes = 0;
-                }
             }
             // A sequence without one of its frames would be stored as another film.
             if is_whole {
-                bytes += held.iter().map(|path| self.files[path].size).sum::<u64>();
+                bytes += self.size_of(&held);
                 batch.extend(held);
             } else {
                 self.place.drop_copies(&held)?;
@@ -208,13 +212,23 @@ impl Source<'_> {
         self.ingest(snapshot, batch).await
     }
 
+    fn size_of(&self, paths: &[PathBuf]) -> u64 {
+        paths.iter().map(|path| self.files[path].size).sum()
+    }
+
+    /// How many of the first of `paths` are fetched side by side.
+    fn next_fetches(&self, paths: &[PathBuf]) -> usize {
+        let fits = |&count: &usize| self.size_of(&paths[..count]) <= BATCH_BYTES;
+        (1..=paths.len().min(FETCHES_AT_ONCE)).take_while(fits).last().unwrap_or(1)
+    }
+
     async fn fetch(&self, path: &Path) -> Result<()> {
         ensure!(self.place.fetch(path).await?, "{} is gone", path.display());
         Ok(())
     }
 
     async fn ingest(&mut self, snapshot: &mut Arc<Snapshot>, paths: Vec<PathBuf>) -> Result<()> {
-        let found = film::among(&self.place.root, paths.clone(), self.step.stills);
+        let found = film::among(&self.place.root, paths.clone(), self.step.grouping());
         found.failures.iter().for_each(|error| self.fail(error));
         let mut films = Vec::new();
         for (name, source) in found.videos {
@@ -233,6 +247,7 @@ impl Source<'_> {
                 fps: self.step.fps,
                 mm_per_px: self.step.mm_per_px,
                 are_a_jobs: !self.step.by_hand,
+                duplicates: self.step.duplicates,
             };
             tracing::info!("ingesting {} film(s) from {}", films.len(), self.place.location);
             let progress = (self.setting.progress)(false);
@@ -243,9 +258,10 @@ impl Source<'_> {
 
     fn record(&mut self, outcome: Result<Ingested>) {
         match outcome.map_err(anyhow::Error::downcast::<StillChanging>) {
+            Ok(Ingested { video, change: Change::LeftOut, .. }) => drop(self.summary.removed.insert(video.video)),
             Ok(Ingested { video, change, notes }) => {
                 self.summary.notes.extend(notes.iter().map(|note| format!("{}: {note}", video.video)));
-                if change == Change::Added {
+                if matches!(change, Change::Added | Change::Completed) {
                     self.summary.new.push(video.video.clone());
                 }
                 self.own.insert(video.video);
@@ -271,9 +287,17 @@ impl Source<'_> {
             return Ok(());
         }
         let wanted = |video: &str| self.own.contains(video);
+        let Ingest { campaign, fps, mm_per_px, by_hand, .. } = self.step;
+        let defaults = [
+            (CAMPAIGN, campaign.clone()),
+            (FPS, fps.map(|fps| fps.to_string())),
+            (SCALE, mm_per_px.map(|scale| scale.to_string())),
+        ];
+        let defaults = defaults.map(|(name, value)| settings::Setting { name: name.into(), value });
+        let author = if *by_hand { Author::User } else { Author::Job(&defaults) };
         let outcome = match self.setting.mode {
-            Mode::Dry => preview(snapshot, &entries, wanted).await?,
-            Mode::Real => annotate(snapshot.clone(), &entries, wanted).await?,
+            Mode::Dry => preview(snapshot, &entries, author, wanted).await?,
+            Mode::Real => annotate(snapshot.clone(), &entries, author, wanted).await?,
         };
         outcome.notes.iter().for_each(|note| tracing::warn!("{}", place.named(note)));
         if !outcome.passed_over.is_empty() {

@@ -1,16 +1,17 @@
 //! A folder or a prefix of a bucket, from which a job takes files or to which it gives them.
 
-use crate::transfer::Staged;
-use anyhow::{Context, Result, ensure};
-use framelake_formats::tree;
-use framelake_lake::bucket::{self, redact};
-use futures::TryStreamExt;
+use anyhow::{Context, Result, anyhow, ensure};
+use bytes::Bytes;
+use framelake_formats::output::{HEAD_BYTES, Kind, OutputFile};
+use framelake_formats::{film, tree};
+use framelake_lake::bucket::{self, Bucket, if_present, persist, redact};
+use futures::{TryFutureExt, TryStreamExt};
 use object_store::buffered::BufWriter;
 use object_store::path::Path as Key;
-use object_store::{GetOptions, ObjectStore, ObjectStoreExt};
+use object_store::{GetOptions, ObjectStoreExt};
+use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
@@ -22,7 +23,8 @@ pub struct Place {
     pub location: String,
     /// The folder itself, or where a bucket's files are once they are fetched.
     pub root: PathBuf,
-    bucket: Option<(Arc<dyn ObjectStore>, TempDir)>,
+    bucket: Option<(Bucket, TempDir)>,
+    patience: Duration,
 }
 
 /// What a listing says of a file.
@@ -38,14 +40,14 @@ pub struct Listed {
 
 impl Place {
     pub fn open(location: &str, patience: Duration) -> Result<Self> {
-        let Some(objects) = bucket::open(location, patience)? else {
+        let Some(bucket) = bucket::open(location, patience)? else {
             let root = Path::new(location).canonicalize().unwrap_or(location.into());
-            return Ok(Self { location: root.display().to_string(), root, bucket: None });
+            return Ok(Self { location: root.display().to_string(), root, bucket: None, patience });
         };
         // Images directly in it are named after it, as in a folder.
         let (location, copies) = (location.trim_end_matches('/'), tempfile::tempdir()?);
         let root = copies.path().join(Path::new(location).file_name().context("it has no name")?);
-        Ok(Self { location: location.into(), root, bucket: Some((objects, copies)) })
+        Ok(Self { location: location.into(), root, bucket: Some((bucket, copies)), patience })
     }
 
     pub fn is_bucket(&self) -> bool {
@@ -63,12 +65,13 @@ impl Place {
 
     /// Every file that is not hidden. One that cannot be listed does not stop the others.
     pub async fn list(&self) -> Result<Vec<Result<Listed>>> {
-        let Some((objects, _)) = &self.bucket else {
+        let Some((bucket, _)) = &self.bucket else {
             ensure!(self.root.is_dir(), "{} is not a folder", self.location);
             return Ok(tree::files(&self.root).map(|path| path.map(stat)).collect());
         };
-        let objects: Vec<_> = (objects.list(None).try_collect().await.map_err(redact))
-            .with_context(|| format!("cannot list {}", self.location))?;
+        let objects: Vec<_> =
+            (persist(self.patience, || bucket.objects.list(None).try_collect()).await.map_err(redact))
+                .with_context(|| format!("cannot list {}", self.location))?;
         let visible =
             objects.into_iter().filter(|object| object.location.parts().all(|part| !part.as_ref().starts_with('.')));
         let listed = |object: object_store::ObjectMeta| Listed {
@@ -77,28 +80,31 @@ impl Place {
             version: object.e_tag.unwrap_or(object.last_modified.to_rfc3339()),
             changed: object.last_modified.into(),
         };
-        Ok(visible.map(listed).map(Ok).collect())
+        let odd_films = bucket.odd_keys().into_iter().filter(|key| film::is_film(key.as_ref()));
+        let refusal = |key| {
+            anyhow!("{}/{key}: a key with `//`, `.` or `..` in its path cannot be read: rename it", self.location)
+        };
+        Ok(visible.map(listed).map(Ok).chain(odd_films.map(refusal).map(Err)).collect())
     }
 
     /// Makes the file at `path` readable, and says whether it exists.
     pub async fn fetch(&self, path: &Path) -> Result<bool> {
-        let Some((objects, _)) = &self.bucket else { return Ok(path.try_exists()?) };
+        let Some((Bucket { objects, .. }, _)) = &self.bucket else { return Ok(path.try_exists()?) };
         let fetch = async {
-            let key = self.key(path)?;
-            let whole = match objects.get(&key).await {
-                Err(object_store::Error::NotFound { .. }) => return Ok(false),
-                found => found.map_err(redact)?,
+            let key = &self.key(path)?;
+            let open = || async {
+                let Some(whole) = if_present(objects, key, objects.get(key).await).await? else { return Ok(None) };
+                let meta = whole.meta.clone();
+                Ok(Some((if meta.size <= RANGE_BYTES { whole.bytes().await? } else { Default::default() }, meta)))
             };
-            let (copy, size, if_match) = (Staged::create(path)?, whole.meta.size, whole.meta.e_tag.clone());
-            let mut whole = Some(whole).filter(|_| size <= RANGE_BYTES);
-            for start in (0..size).step_by(RANGE_BYTES as usize) {
-                let range = Some((start..size.min(start + RANGE_BYTES)).into());
-                let options = GetOptions { range, if_match: if_match.clone(), ..GetOptions::default() };
-                let part = match whole.take() {
-                    Some(whole) => whole,
-                    None => objects.get_opts(&key, options).await.map_err(redact)?,
-                };
-                std::io::Write::write_all(&mut copy.file(), &part.bytes().await.map_err(redact)?)?;
+            let Some((bytes, meta)) = persist(self.patience, open).await.map_err(redact)? else { return Ok(false) };
+            let copy = OutputFile::create(path, Kind::Scratch)?;
+            copy.file().write_all(&bytes)?;
+            for start in (bytes.len() as u64..meta.size).step_by(RANGE_BYTES as usize) {
+                let range = Some((start..meta.size.min(start + RANGE_BYTES)).into());
+                let options = GetOptions { range, if_match: meta.e_tag.clone(), ..GetOptions::default() };
+                let part = || async { objects.get_opts(key, options.clone()).await?.bytes().await };
+                copy.file().write_all(&persist(self.patience, part).await.map_err(redact)?)?;
             }
             copy.finish().map(|()| true)
         };
@@ -107,22 +113,49 @@ impl Place {
 
     /// Frees the room that fetched files take.
     pub fn drop_copies(&self, paths: &[PathBuf]) -> Result<()> {
-        Ok(paths.iter().filter(|_| self.is_bucket()).try_for_each(std::fs::remove_file)?)
+        Ok(paths.iter().filter(|path| self.is_bucket() && path.exists()).try_for_each(std::fs::remove_file)?)
     }
 
     /// Gives `name` the content of `file`, whole or not at all.
-    pub async fn put(&self, name: &str, file: &Path) -> Result<()> {
+    pub async fn put(&self, name: &str, file: &Path, kind: Kind) -> Result<()> {
         let put = async {
-            let Some((objects, _)) = &self.bucket else {
-                let staged = Staged::create(&self.root.join(name))?;
-                std::io::copy(&mut std::fs::File::open(file)?, &mut staged.file())?;
-                return staged.finish();
+            let path = self.root.join(name);
+            let Some((Bucket { objects, .. }, _)) = &self.bucket else {
+                let output = OutputFile::create(&path, kind)?;
+                std::io::copy(&mut std::fs::File::open(file)?, &mut output.file())?;
+                return output.finish();
             };
-            let mut upload = BufWriter::new(objects.clone(), Key::parse(name)?);
-            tokio::io::copy(&mut tokio::fs::File::open(file).await?, &mut upload).await.map_err(redact)?;
-            upload.shutdown().await.map_err(redact)
+            let key = &Key::parse(name)?;
+            if let Some(head) = self.head_of(key).await? {
+                OutputFile::create(&path, Kind::Scratch)?.finish_with(&head)?;
+                kind.check_replaceable(&path)?;
+            }
+            let upload = || async {
+                let mut upload = BufWriter::new(objects.clone(), key.clone());
+                tokio::io::copy(&mut tokio::fs::File::open(file).await?, &mut upload).await?;
+                upload.shutdown().await
+            };
+            let failure = |error: std::io::Error| {
+                error
+                    .downcast()
+                    .unwrap_or_else(|error| object_store::Error::Generic { store: "S3", source: error.into() })
+            };
+            persist(self.patience, || upload().map_err(failure)).await.map_err(redact)
         };
         put.await.with_context(|| format!("cannot write {name} to {}", self.location))
+    }
+
+    /// The first bytes of a key in the bucket, if it exists.
+    async fn head_of(&self, key: &Key) -> Result<Option<Bytes>> {
+        let Some((Bucket { objects, .. }, _)) = &self.bucket else { return Ok(None) };
+        let read = || async {
+            let Some(file) = if_present(objects, key, objects.head(key).await).await? else { return Ok(None) };
+            if file.size == 0 {
+                return Ok(None);
+            }
+            objects.get_range(key, 0..file.size.min(HEAD_BYTES)).await.map(Some)
+        };
+        persist(self.patience, read).await.map_err(redact)
     }
 }
 

@@ -14,6 +14,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::memory::MemoryStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use framelake_analysis::words::describe;
+use framelake_formats::output;
 use framelake_lake::cells::boxes;
 use framelake_lake::{Manifest, Snapshot, Store, StoreFailure, hash_of};
 use futures::TryStreamExt;
@@ -62,10 +63,11 @@ impl Output {
         let path = |name: &str| self.staged.path().join(name);
         std::fs::write(path(SUMMARY_FILE), serde_json::to_vec_pretty(summary)?)?;
         let written = summary.steps.iter().filter(|step| step.due_because.is_some() && step.outcome.hash.is_some());
-        for name in written.map(|step| step.name.as_str()).chain([SUMMARY_FILE]) {
-            self.place.put(name, &path(name)).await?;
+        for Step { name, kind, .. } in written {
+            let table = Format::of(Path::new(name)).filter(|_| *kind == Kind::Table);
+            self.place.put(name, &path(name), table.map_or(output::Kind::Report, Format::kind)).await?;
         }
-        Ok(())
+        self.place.put(SUMMARY_FILE, &path(SUMMARY_FILE), output::Kind::Json).await
     }
 }
 

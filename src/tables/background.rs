@@ -15,6 +15,8 @@ const REVISION: u32 = 1;
 /// A whole segment is read for any of its frames, so few are used.
 const SEGMENTS: usize = 9;
 const FRAMES: usize = 27;
+/// The median of fewer frames holds their objects too.
+const MIN_FRAMES: i64 = 3;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Background {
@@ -32,14 +34,20 @@ impl Background {
     /// `segments` are all of one video's.
     pub fn of(segments: &[&Segment]) -> Self {
         let chosen = || spread(segments.len(), SEGMENTS).map(|i| segments[i]);
+        if segments.iter().map(|segment| segment.frames()).sum::<i64>() < MIN_FRAMES {
+            return Self { key: hash_of(&"no background"), sources: vec![] };
+        }
         Self {
             key: hash_of(&("background", REVISION, chosen().map(|segment| &segment.id).collect::<Vec<_>>())),
             sources: chosen().map(|segment| segment.pixels.clone()).collect(),
         }
     }
 
-    /// The same image for each of `rows` frames.
+    /// The same image for each of `rows` frames, or NULL for a video that is too short.
     pub async fn read(&self, store: &Store, rows: usize) -> Result<ArrayRef> {
+        if self.sources.is_empty() {
+            return Ok(arrow::array::new_null_array(&image::data_type(), rows));
+        }
         let file = match cache::get(store, &self.key, "background").await {
             Some(file) => file,
             None => {

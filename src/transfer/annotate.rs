@@ -1,16 +1,24 @@
 //! Gives videos their calibration and other facts, as a new version of the lake.
 
 use super::matching::composed;
-use super::settings::Entry;
+use super::settings::{Entry, Setting};
 use anyhow::{Context, Result, bail};
 use framelake_analysis::words::listing;
 use framelake_analysis::words::{MOST_SUGGESTIONS, suggestion};
 use framelake_lake::entries::Video;
 use framelake_lake::{Draft, Snapshot, Writer, facts};
 use itertools::Itertools;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
+
+#[derive(Clone, Copy)]
+pub enum Author<'a> {
+    /// An empty cell changes nothing.
+    User,
+    /// A job's sheet, in which a cell that is emptied takes its value back, to the one among these if there is one.
+    Job(&'a [Setting]),
+}
 
 #[derive(Default)]
 pub struct Annotated {
@@ -42,7 +50,7 @@ impl<'a> Names<'a> {
     }
 
     /// The videos that `name` could mean, under the strictest spelling that gives any. A name with a
-    /// folder in it means only a video in that folder, or one in none.
+    /// folder in it means only a video from a folder of that name.
     fn find(&self, name: &str) -> Vec<&'a str> {
         let stem = Path::new(name).with_extension("").to_string_lossy().into_owned();
         let path = SPELLINGS[1](&name.replace('\\', "/"));
@@ -50,7 +58,10 @@ impl<'a> Names<'a> {
             Some((folder, _)) if path.contains('/') => {
                 format!("/{path}").contains(&format!("/{}/", SPELLINGS[1](folder)))
             }
-            _ => true,
+            _ => {
+                let named = path.rsplit('/').nth(1).filter(|folder| !["", "."].contains(folder));
+                named.zip(self.videos[*video].folder.as_deref()).is_none_or(|(named, own)| named == SPELLINGS[1](own))
+            }
         };
         let is_its_file = |video: &&str| SPELLINGS[2](name) == SPELLINGS[1](&self.videos[*video].source);
         let spelt = |looseness: usize| {
@@ -71,7 +82,7 @@ impl<'a> Names<'a> {
             match self.find(name)[..] {
                 _ if name.is_empty() => notes.push(format!("{place} names no video")),
                 [video] if video == name || !exact.contains(video) => {
-                    if name.contains(['/', '\\']) && !video.contains('/') {
+                    if name.contains(['/', '\\']) && !video.contains('/') && self.videos[video].folder.is_none() {
                         notes.push(format!("{place}: '{name}' is taken for the video '{video}'"));
                     }
                     assigned.entry(video).or_default().push(entry)
@@ -92,22 +103,35 @@ impl<'a> Names<'a> {
 }
 
 /// Changes only the videos that `wanted` keeps, and either all of them or none.
-pub async fn annotate(snapshot: Arc<Snapshot>, entries: &[Entry], wanted: impl Fn(&str) -> bool) -> Result<Annotated> {
+pub async fn annotate(
+    snapshot: Arc<Snapshot>,
+    entries: &[Entry],
+    author: Author<'_>,
+    wanted: impl Fn(&str) -> bool,
+) -> Result<Annotated> {
     let mut outcome = Annotated::default();
-    Writer::change(&snapshot, "set", async |latest: &Snapshot| draft(latest, entries, &wanted, &mut outcome).await)
-        .await?;
+    Writer::change(&snapshot, "set", async |latest: &Snapshot| {
+        draft(latest, entries, author, &wanted, &mut outcome).await
+    })
+    .await?;
     Ok(outcome)
 }
 
 /// What `annotate` would do.
-pub async fn preview(snapshot: &Snapshot, entries: &[Entry], wanted: impl Fn(&str) -> bool) -> Result<Annotated> {
+pub async fn preview(
+    snapshot: &Snapshot,
+    entries: &[Entry],
+    author: Author<'_>,
+    wanted: impl Fn(&str) -> bool,
+) -> Result<Annotated> {
     let mut outcome = Annotated::default();
-    draft(snapshot, entries, wanted, &mut outcome).await.map(|_| outcome)
+    draft(snapshot, entries, author, wanted, &mut outcome).await.map(|_| outcome)
 }
 
 async fn draft(
     latest: &Snapshot,
     entries: &[Entry],
+    author: Author<'_>,
     wanted: impl Fn(&str) -> bool,
     outcome: &mut Annotated,
 ) -> Result<Draft> {
@@ -118,7 +142,7 @@ async fn draft(
             outcome.passed_over.push(name.into());
             continue;
         }
-        let video = settle(videos[name].clone(), &entries, &mut outcome.notes)?;
+        let video = settle(videos[name].clone(), &entries, author, &mut outcome.notes)?;
         outcome.matched.insert(name.into());
         if video != videos[name] {
             changed.insert(name, video);
@@ -130,7 +154,7 @@ async fn draft(
     Ok(Draft { change, videos: changed.into_values().collect(), facts: Some(facts), ..Draft::default() })
 }
 
-fn settle(mut video: Video, entries: &[&Entry], notes: &mut Vec<String>) -> Result<Video> {
+fn settle(mut video: Video, entries: &[&Entry], author: Author, notes: &mut Vec<String>) -> Result<Video> {
     let mut given = HashMap::new();
     for entry in entries {
         for setting in &entry.settings {
@@ -141,6 +165,20 @@ fn settle(mut video: Video, entries: &[&Entry], notes: &mut Vec<String>) -> Resu
             notes.extend(note.map(|note| format!("{}: {note}", video.video)));
         }
     }
-    video.judgement().and(video.calibration()).with_context(|| format!("{}: '{}'", entries[0].place, video.video))?;
+    let mut from_sheet: BTreeSet<String> = std::mem::take(&mut video.from_sheet).into_iter().collect();
+    from_sheet.retain(|name| !given.contains_key(name));
+    if let Author::Job(defaults) = author {
+        for name in entries[0].columns.iter().filter(|name| from_sheet.remove(*name)) {
+            let value = defaults.iter().find(|default| default.name == *name).and_then(|default| default.value.clone());
+            Setting { name: name.clone(), value }.apply(&mut video);
+        }
+        from_sheet.extend(given.into_keys().cloned());
+    }
+    video.from_sheet = from_sheet.into_iter().collect();
+    video
+        .judgement()
+        .and(video.calibration())
+        .and(video.check_scale())
+        .with_context(|| format!("{}: '{}'", entries[0].place, video.video))?;
     Ok(video)
 }

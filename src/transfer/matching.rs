@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use framelake_analysis::words::{MOST_SUGGESTIONS, suggestion};
-use framelake_formats::film::{Clock, image_stem};
+use framelake_formats::film::{Clock, image_stem, is_film};
 use framelake_lake::entries::Video;
 use framelake_lake::{Snapshot, segment};
 use futures::{StreamExt, TryStreamExt};
@@ -65,7 +65,7 @@ impl<'a> Frames<'a> {
             .filter(|video| video.frames == 1)
             .map(|video| (PathBuf::from(&video.video), (video.video.clone(), 0)))
             .collect_vec();
-        let may_be_sequence = |video: &Video| video.timing.clock == Clock::None;
+        let may_be_sequence = |video: &Video| !is_film(video.source.as_ref()) || video.timing.clock == Clock::None;
         let segments = snapshot
             .segments()
             .await?

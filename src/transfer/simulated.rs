@@ -1,34 +1,27 @@
 //! Writes a simulated film as a camera file, with its truth beside it.
 
-use super::Staged;
 use anyhow::Result;
 use framelake_analysis::boxes::Detection;
 use framelake_analysis::mask::circles::Circle;
 use framelake_analysis::mask::dialect::Dialect;
 use framelake_analysis::simulate::{Shot, wall};
 use framelake_formats::film::{cine_writer, pcr};
+use framelake_formats::output::{Kind, OutputFile};
 use framelake_formats::{circle_csv, coco, rle_csv};
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-/// A film with no such truth beside it is a camera's.
-fn stage_film(path: &Path, truth: &str) -> Result<Staged> {
-    anyhow::ensure!(
-        !path.exists() || path.with_extension(truth).exists(),
-        "{} exists, and is no simulated film: choose another name",
-        path.display()
-    );
-    Staged::create(path)
-}
+const FRAGMENTS: &str = "fragment,diameter_mm,volume_mm3,speed_m_s,angle_deg,frames_in_view";
+const HOT_SPOTS: &str = "frame,event,class,box_x,box_y,box_width,box_height";
 
 pub fn write(shot: &Shot, path: &Path, progress: &ProgressBar) -> Result<()> {
     let settings = &shot.settings;
-    let film = stage_film(path, "fragments.csv")?;
-    let masks = Staged::create(&path.with_extension("masks.csv"))?;
-    let circles = Staged::create(&path.with_extension("circles.csv"))?;
-    let fragments = Staged::create(&path.with_extension("fragments.csv"))?;
+    let film = OutputFile::create(path, Kind::SimulatedFilm("fragments.csv", FRAGMENTS))?;
+    let masks = OutputFile::create(&path.with_extension("masks.csv"), Kind::RleCsv)?;
+    let circles = OutputFile::create(&path.with_extension("circles.csv"), Kind::Headed(circle_csv::HEADINGS))?;
+    let fragments = OutputFile::create(&path.with_extension("fragments.csv"), Kind::Headed(FRAGMENTS))?;
     let video = path.file_stem().unwrap_or_default().to_string_lossy();
 
     let mut film_out = BufWriter::new(film.file());
@@ -55,22 +48,24 @@ pub fn write(shot: &Shot, path: &Path, progress: &ProgressBar) -> Result<()> {
     masks_out.finish()?;
     circles_out.finish()?;
 
-    let mut table = csv::Writer::from_writer(fragments.file());
+    let mut table = csv::WriterBuilder::new().has_headers(false).from_writer(fragments.file());
+    table.write_record(FRAGMENTS.split(','))?;
     shot.truth().try_for_each(|truth| table.serialize(truth))?;
     table.flush()?;
     drop(table);
-    [masks, circles, fragments, film].into_iter().try_for_each(Staged::finish)
+    [masks, circles, fragments, film].into_iter().try_for_each(OutputFile::finish)
 }
 
 pub fn write_infrared(film: &wall::Film, fps: f64, path: &Path, progress: &ProgressBar) -> Result<()> {
-    let (pixels, boxes) = (stage_film(path, "hot_spots.csv")?, Staged::create(&path.with_extension("boxes.json"))?);
-    let spots = Staged::create(&path.with_extension("hot_spots.csv"))?;
+    let pixels = OutputFile::create(path, Kind::SimulatedFilm("hot_spots.csv", HOT_SPOTS))?;
+    let boxes = OutputFile::create(&path.with_extension("boxes.json"), Kind::Coco)?;
+    let spots = OutputFile::create(&path.with_extension("hot_spots.csv"), Kind::Headed(HOT_SPOTS))?;
     let video = path.file_stem().unwrap_or_default().to_string_lossy();
 
     let (mut pixels_out, mut spots_out) = (BufWriter::new(pixels.file()), csv::Writer::from_writer(spots.file()));
     let mut boxes_out = coco::Writer::new(BufWriter::new(boxes.file()), Default::default(), None)?;
     pcr::write_header(&mut pixels_out, film.shape, film.frames, fps)?;
-    spots_out.write_record(["frame", "event", "class", "box_x", "box_y", "box_width", "box_height"])?;
+    spots_out.write_record(HOT_SPOTS.split(','))?;
     progress.set_length(film.frames.into());
     for frames in Vec::from_iter(0..film.frames).chunks(2 * rayon::current_num_threads()) {
         for (&frame, (image, truth)) in
@@ -89,5 +84,5 @@ pub fn write_infrared(film: &wall::Film, fps: f64, path: &Path, progress: &Progr
     spots_out.flush()?;
     boxes_out.finish()?;
     drop((pixels_out, spots_out));
-    [boxes, spots, pixels].into_iter().try_for_each(Staged::finish)
+    [boxes, spots, pixels].into_iter().try_for_each(OutputFile::finish)
 }

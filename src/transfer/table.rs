@@ -9,6 +9,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow::util::pretty::pretty_format_batches_with_options;
 use datafusion::execution::SendableRecordBatchStream;
 use framelake_formats::extension;
+use framelake_formats::output::Kind;
 use framelake_formats::spreadsheet::guard;
 use framelake_lake::cells::{image, mask};
 use futures::{StreamExt, TryStreamExt};
@@ -34,6 +35,16 @@ pub enum Format {
 impl Format {
     pub fn is_text(self) -> bool {
         !matches!(self, Self::Parquet | Self::Arrow)
+    }
+
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Table => Kind::TextTable,
+            Self::Csv => Kind::Csv,
+            Self::Json => Kind::Json,
+            Self::Parquet => Kind::Parquet,
+            Self::Arrow => Kind::Arrow,
+        }
     }
 
     /// The one that a file's extension stands for.

@@ -1,30 +1,15 @@
 //! Tables of circles in millimetres, with x from the frame's left edge and y from its bottom edge.
 
-use super::headed;
-use super::spreadsheet::{could_be_grouped, guard, has_decimal_comma, unguard};
+use super::spreadsheet::{could_be_grouped, guard, has_decimal_comma};
+use super::table::Table;
+use super::table::headings::{self, FRAME};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::mask::circles::Circle;
 use std::io::Write;
+use std::path::Path;
 
-const VIDEO: &[&str] = &[
-    "video",
-    "videoname",
-    "videoid",
-    "film",
-    "file",
-    "filename",
-    "shot",
-    "shotnumber",
-    "shotno",
-    "shotnr",
-    "shotid",
-    "pellet",
-    "pelletnumber",
-    "pelletno",
-    "pelletnr",
-    "pelletid",
-];
-const FRAME: &[&str] = &["frame", "framenumber", "frameno", "framenr", "frameindex"];
+pub const HEADINGS: &str = "video,frame,id,x_mm,y_mm,diameter_mm";
+const PELLET: &[&str] = &["pellet", "pelletnumber", "pelletno", "pelletnr", "pelletid"];
 const ID: &[&str] = &["id", "fragmentid", "fragment"];
 const X: &[&str] = &["xmm", "xinmm", "centrexmm", "centerxmm", "x", "centrex", "centerx"];
 const Y: &[&str] = &["ymm", "yinmm", "centreymm", "centerymm", "y", "centrey", "centery"];
@@ -67,13 +52,15 @@ impl Row {
     }
 }
 
-pub fn read(text: &str) -> Result<Vec<Row>> {
-    let table = headed::Table::find(text, &[FRAME, X, Y, DIAMETER])
+pub fn read(path: &Path) -> Result<Vec<Row>> {
+    let videos = &headings::video(&[], PELLET)[..];
+    let table = Table::read(path, &[FRAME, X, Y, DIAMETER])?
         .context("no header row was found: it needs the columns frame, x_mm, y_mm and diameter_mm")?;
-    table.headings.check_single(&[VIDEO, FRAME, X, Y, DIAMETER])?;
-    let names_videos = table.headings.find(VIDEO).is_some();
+    table.headings.check_single(&[videos, FRAME, X, Y, DIAMETER])?;
+    let names_videos = table.headings.find(videos).is_some();
     let (mut shows_decimal_comma, mut doubtful) = (false, None);
-    let rows = table.rows(|headings, record, line| {
+    let rows = table.records(|record| {
+        let line = record.row.number;
         let mut number = |cell: &str| {
             shows_decimal_comma |= has_decimal_comma(cell);
             if doubtful.is_none() && could_be_grouped(cell, ',') {
@@ -82,16 +69,16 @@ pub fn read(text: &str) -> Result<Vec<Row>> {
             let number = cell.replace(',', ".").replace('−', "-").parse::<f64>().ok();
             number.filter(|number| number.is_finite()).with_context(|| format!("'{cell}' is not a number"))
         };
-        let millimetres = match [X, Y, DIAMETER].map(|names| headings.cell(record, names)) {
+        let millimetres = match [X, Y, DIAMETER].map(|names| record.cell(names)) {
             [None, None, None] => None,
             [Some(x), Some(y), Some(diameter)] => Some([number(x)?, number(y)?, number(diameter)?]),
             _ => bail!("a circle needs all of x, y and diameter"),
         };
         ensure!(millimetres.is_none_or(|[.., diameter]| diameter > 0.0), "the diameter must be above 0");
-        let video = headings.cell(record, VIDEO).map(|name| unguard(name).into());
+        let video = record.cell(videos).map(String::from);
         ensure!(video.is_some() || !names_videos, "it names no video");
-        let frame = headings.whole_number(record, FRAME)?.context("it names no frame")?;
-        Ok(Row { line, video, frame, id: headings.whole_number(record, ID)?, millimetres })
+        let frame = record.whole_number(FRAME)?.context("it names no frame")?;
+        Ok(Row { line, video, frame, id: record.whole_number(ID)?, millimetres })
     })?;
     if let Some((line, cell)) = doubtful.filter(|_| !shows_decimal_comma) {
         bail!("line {line}: the comma in '{cell}' could be for thousands or for decimals: write a decimal point");
@@ -107,7 +94,7 @@ pub struct Writer<W: Write> {
 impl<W: Write> Writer<W> {
     pub fn new(out: W, scale: Scale) -> Result<Self> {
         let mut table = csv::Writer::from_writer(out);
-        table.write_record(["video", "frame", "id", "x_mm", "y_mm", "diameter_mm"])?;
+        table.write_record(HEADINGS.split(','))?;
         Ok(Self { table, scale })
     }
 

@@ -6,15 +6,16 @@ pub mod coco;
 pub mod dates;
 pub mod film;
 pub mod frame_list;
-mod headed;
 pub mod mask_png;
 pub mod movie;
+pub mod output;
 pub mod overlay;
 pub mod picture;
 mod program;
 pub mod rle_csv;
 pub mod sheet;
 pub mod spreadsheet;
+mod table;
 pub mod tree;
 
 use std::path::Path;

@@ -6,9 +6,25 @@ use framelake_analysis::mask::{Mask, Part, pixel_count, regions};
 use itertools::Itertools;
 use std::io::Cursor;
 
+/// Pascal VOC gives this value and this colour to an outline that belongs to no object.
+const VOID: i32 = 255;
+const VOID_COLOUR: [u8; 3] = [224, 224, 192];
+/// A picture of classes has up to about this many values.
+const MAX_CLASSES: usize = 32;
+
+/// What the user says of the values other than 0.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Values {
+    /// They are instances, unless they may as well be classes.
+    Unstated,
+    Instances,
+    /// With the highest.
+    Classes(i32),
+}
+
 /// 0 is the background, and a single other value is a plain mask. Otherwise each value, palette index or colour is an
-/// instance, or with `highest_class`, the class of that number.
-pub fn decode(file: &[u8], highest_class: Option<i32>) -> Result<Mask> {
+/// instance or a class.
+pub fn decode(file: &[u8], values: Values) -> Result<Mask> {
     let mut reader = png::Decoder::new(Cursor::new(file)).read_info()?;
     let (width, height) = reader.info().size();
     pixel_count(width, height)?;
@@ -17,8 +33,12 @@ pub fn decode(file: &[u8], highest_class: Option<i32>) -> Result<Mask> {
     let mut bytes = vec![0; size];
     let info = reader.next_frame(&mut bytes)?;
     let (mut labels, white) = (labels(&bytes, &info)?, (1 << info.bit_depth as u8) - 1);
+    let palette = reader.info().palette.as_deref().filter(|_| info.color_type == png::ColorType::Indexed);
+    if white == VOID && !is_our_own(file) && has_void(&labels, width as usize, palette, values) {
+        labels.iter_mut().filter(|label| **label == VOID).for_each(|label| *label = 0);
+    }
 
-    if let Some(highest) = highest_class {
+    if let Values::Classes(highest) = values {
         ensure!(
             labels.iter().all(|&label| label <= highest),
             "it has higher values or colours, but classes are numbered from 1 to {highest}"
@@ -30,7 +50,6 @@ pub fn decode(file: &[u8], highest_class: Option<i32>) -> Result<Mask> {
             parts.map(|part| Part { class: part.instance, instance: None, ..part }),
         ));
     }
-    let palette = reader.info().palette.as_deref().filter(|_| info.color_type == png::ColorType::Indexed);
     if let Some((colours, _)) = palette.map(<[u8]>::as_chunks::<3>) {
         // An editor orders a palette of black and white as it likes.
         let shade =
@@ -50,8 +69,45 @@ pub fn decode(file: &[u8], highest_class: Option<i32>) -> Result<Mask> {
             palette.is_some() || largest.instance != Some(white) || (mask.parts.len() <= 8 && !is_scattered(largest)),
             "it is mostly white with some greys, like a mask with soft edges: threshold it, or number its instances from 1"
         );
+        ensure!(
+            values == Values::Instances || is_our_own(file) && white > 255 || !may_be_classes(&mask),
+            "one of its values is in objects that lie apart, so they may be classes: pass --classes, or --instances if each value is one object"
+        );
     }
     Ok(mask)
+}
+
+/// Whether 255 marks pixels to ignore: by its colour, or because it borders on objects with far lower numbers.
+fn has_void(labels: &[i32], width: usize, palette: Option<&[u8]>, values: Values) -> bool {
+    if palette.is_some_and(|colours| colours.as_chunks().0.get(VOID as usize) == Some(&VOID_COLOUR)) {
+        return true;
+    }
+    let others = labels.iter().filter(|&&label| label != VOID).max().copied().unwrap_or(0);
+    let meets_an_object = |(&a, &b): (&i32, &i32)| a.max(b) == VOID && (1..VOID).contains(&a.min(b));
+    match values {
+        Values::Classes(highest) => (1..=highest.min(127)).contains(&others),
+        _ => {
+            let is_dense = || (1..=others).filter(|value| labels.contains(value)).count() * 4 >= others as usize;
+            let borders =
+                || [1, width].iter().any(|&step| labels.iter().zip(labels.iter().skip(step)).any(meets_an_object));
+            (1..128).contains(&others) && borders() && is_dense()
+        }
+    }
+}
+
+/// Something in front of an object cuts it into pieces, but all those touch that. A class has objects that lie apart.
+fn may_be_classes(mask: &Mask) -> bool {
+    let clusters = regions::connected(&mask.foreground(), mask.width);
+    let mut cluster_at = vec![0; mask.pixels() as usize];
+    (0u32..).zip(&clusters).for_each(|(number, cluster)| cluster.paint(&mut cluster_at, number));
+    let lies_apart = |part: &&Part| {
+        let pieces = regions::connected(&part.runs, mask.width);
+        // A brush leaves stray pixels.
+        let objects = pieces.iter().filter(|piece| piece.area() > 3);
+        !objects.filter_map(|piece| Some(cluster_at[piece.iter().next()?.start as usize])).all_equal()
+    };
+    let apart = mask.parts.iter().filter(lies_apart).count();
+    apart > 0 && (mask.parts.len() <= MAX_CLASSES || apart * 4 >= mask.parts.len())
 }
 
 /// A number for each pixel, which is 0 where it is black or transparent.

@@ -1,16 +1,19 @@
 //! Writes ordinary video, through the `ffmpeg` program.
 
 use super::extension;
-use super::program::Running;
+use super::program::{Running, reading};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::image::Image;
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 /// Slow enough to follow a fragment by eye.
 const PLAYBACK_FPS: &str = "10";
+
+/// In the file's comment, by which a later export knows that it may replace it.
+const MARK: &str = "An overlay by framelake";
 
 /// ffmpeg's name for the container that a file's name asks for.
 pub fn container(path: &Path) -> Option<&'static str> {
@@ -18,7 +21,23 @@ pub fn container(path: &Path) -> Option<&'static str> {
     known.into_iter().find(|known| known.0 == extension(path)).map(|known| known.1)
 }
 
-pub struct Encoder(Running);
+/// The values that ffprobe gives for `entries`.
+fn probe(path: &Path, entries: &str, options: &[&str]) -> Result<String> {
+    let mut ffprobe = reading("ffprobe", path);
+    ffprobe.args(options).args(["-show_entries", entries, "-of", "csv=p=0"]);
+    let output = ffprobe.output().context("writing a video needs the programs ffmpeg and ffprobe on the PATH")?;
+    Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+}
+
+pub fn is_our_own(path: &Path) -> Result<bool> {
+    Ok(probe(path, "format_tags=comment", &[])? == MARK)
+}
+
+pub struct Encoder {
+    ffmpeg: Running,
+    path: PathBuf,
+    frames: usize,
+}
 
 impl Encoder {
     pub fn start(path: &Path, container: &str, width: i32, height: i32) -> Result<Self> {
@@ -29,21 +48,29 @@ impl Encoder {
             .args(["-s", &format!("{width}x{height}"), "-i", "-"])
             // Most players need this pixel format, and it needs even sides.
             .args(["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p", "-f", container])
+            .args(["-metadata", &format!("comment={MARK}")])
             .arg(output)
             .stdin(Stdio::piped());
-        Running::start(&mut ffmpeg).map(Self).context("writing a video needs the program ffmpeg on the PATH")
+        let ffmpeg = Running::start(&mut ffmpeg).context("writing a video needs the program ffmpeg on the PATH")?;
+        Ok(Self { ffmpeg, path: path.into(), frames: 0 })
     }
 
     /// Takes an 8-bit RGB frame.
     pub fn write(&mut self, image: &Image) -> Result<()> {
         let bytes: Vec<u8> = image.samples.iter().map(|&sample| sample as u8).collect();
-        let written = self.0.child.stdin.as_mut().context("the video is finished")?.write_all(&bytes);
+        self.frames += 1;
+        let written = self.ffmpeg.child.stdin.as_mut().context("the video is finished")?.write_all(&bytes);
         written.or_else(|error| self.finish().and(Err(error.into())))
     }
 
+    /// ffmpeg exits with 0 from some failures to write, so the file is read back.
     pub fn finish(&mut self) -> Result<()> {
-        let (succeeded, complaints) = self.0.wait()?;
-        ensure!(succeeded, "ffmpeg cannot write it: {}", String::from_utf8_lossy(&complaints).trim());
+        let (succeeded, complaints) = self.ffmpeg.wait()?;
+        let complaints = String::from_utf8_lossy(&complaints);
+        let cause = complaints.lines().next();
+        ensure!(succeeded && cause.is_none(), "ffmpeg cannot write it: {}", cause.unwrap_or("no reason given"));
+        let held = probe(&self.path, "stream=nb_read_packets", &["-count_packets"])?;
+        ensure!(held == self.frames.to_string(), "ffmpeg has not written all its frames: the disk may be full");
         Ok(())
     }
 }

@@ -29,9 +29,6 @@ pub fn encode_mask(mask: &Mask) -> Result<Vec<u8>> {
     png(Shape::new(mask.width, mask.height, 1, 8)?, &bytes, png::Filter::Up)
 }
 
-/// So many bytes of a file tell whether framelake wrote it.
-pub const OPENING: u64 = 64;
-
 /// Whether framelake's name follows the header. An editor that saves the file drops or moves it.
 pub fn is_our_own(png: &[u8]) -> bool {
     png.get(37..).is_some_and(|rest| rest.starts_with(b"tEXtSoftware\0framelake"))

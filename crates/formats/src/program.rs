@@ -1,9 +1,26 @@
 //! Another program at work, whose complaints are kept, and which ends when this is dropped.
 
 use anyhow::Result;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Seek};
-use std::process::{Child, Command};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+/// ffmpeg or ffprobe, able to open local files and nothing else, whatever the video refers to.
+pub fn reading(program: &str, path: &Path) -> Command {
+    reading_with(program, &[], path)
+}
+
+/// The same, with options for the input.
+pub fn reading_with(program: &str, options: &[&str], path: &Path) -> Command {
+    let mut input = OsString::from("file:");
+    input.push(path);
+    let mut command = Command::new(program);
+    command.args(["-v", "error", "-protocol_whitelist", "file"]).args(options).arg("-i").arg(input);
+    command.stdin(Stdio::null());
+    command
+}
 
 pub struct Running {
     pub child: Child,

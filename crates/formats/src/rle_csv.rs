@@ -1,14 +1,17 @@
 //! Tables of run-length text: one row for a mask, or for each of its instances or classes.
 
 use super::classes::Classes;
-use super::headed::{self, Headings};
-use super::spreadsheet::{guard, unguard};
+use super::spreadsheet::guard;
+use super::table::headings::{self, FRAME};
+use super::table::{self, Record};
 use anyhow::{Context, Result, bail, ensure};
-use csv::StringRecord;
 use framelake_analysis::mask::Mask;
 use framelake_analysis::mask::dialect::Dialect;
 use itertools::Itertools;
 use std::io::Write;
+use std::path::Path;
+
+pub const HEADINGS: &str = "video,frame,width,height,instance,dialect,rle,class";
 
 pub struct Writer<W: Write> {
     table: csv::Writer<W>,
@@ -18,7 +21,7 @@ pub struct Writer<W: Write> {
 impl<W: Write> Writer<W> {
     pub fn new(out: W, dialect: Dialect) -> Result<Self> {
         let mut table = csv::Writer::from_writer(out);
-        table.write_record(["video", "frame", "width", "height", "instance", "dialect", "rle", "class"])?;
+        table.write_record(HEADINGS.split(','))?;
         Ok(Self { table, dialect })
     }
 
@@ -73,13 +76,13 @@ const TEXT: &[&str] =
 const CLASS: &[&str] = &["class", "classid", "category", "categoryid"];
 
 /// The same numbers mean other pixels in each dialect, so it is never guessed from them.
-fn dialect(headings: &Headings, record: &StringRecord, given: Option<Dialect>) -> Result<Dialect> {
-    match (headings.cell(record, &["dialect"]).map(str::parse).transpose()?, given) {
+fn dialect(record: Record, given: Option<Dialect>) -> Result<Dialect> {
+    match (record.cell(&["dialect"]).map(str::parse).transpose()?, given) {
         (Some(stated), Some(given)) if stated != given => {
             bail!("the file states the dialect '{}', not '{}'", Dialect::name(stated), given.name())
         }
         (Some(dialect), _) | (None, Some(dialect)) => Ok(dialect),
-        (None, None) if headings.find(&["encodedpixels"]).is_some() => Ok(Dialect::Kaggle),
+        (None, None) if record.headings.find(&["encodedpixels"]).is_some() => Ok(Dialect::Kaggle),
         (None, None) => {
             bail!("the file does not say how its pixels are numbered: pass --dialect rows, kaggle, kaggle-rows or coco")
         }
@@ -87,31 +90,33 @@ fn dialect(headings: &Headings, record: &StringRecord, given: Option<Dialect>) -
 }
 
 /// Without `classes`, a table whose rows all have one class, which is not a number, has plain masks.
-pub fn read(text: &str, given: Option<Dialect>, classes: Option<&Classes>) -> Result<Table> {
-    let table = headed::Table::find(text, &[NAME, TEXT]).context(
+pub fn read(path: &Path, given: Option<Dialect>, classes: Option<&Classes>) -> Result<Table> {
+    let videos = &headings::video(NAME, &[])[..];
+    let table = table::Table::read(path, &[videos, TEXT])?.context(
         "no header row was found: it needs a column of names (such as video or ImageId) and one of runs (such as rle or EncodedPixels). For centres and diameters, pass --format circles",
     )?;
-    table.headings.check_single(&[NAME, TEXT, CLASS, &["frame"], &["instance"]])?;
+    table.headings.check_single(&[videos, TEXT, CLASS, FRAME, &["instance"]])?;
     ensure!(
         CLASS.iter().filter(|name| table.headings.find(&[name]).is_some()).count() <= 1,
         "it has several columns of classes: keep one"
     );
     let (numbers_instances, mut names) = (table.headings.find(&["instance"]).is_some(), Vec::new());
-    let mut rows = table.rows(|headings, record, line| {
-        let name = unguard(headings.cell(record, NAME).context("it names no video or image")?);
-        let joined = name.rsplit_once('_').filter(|_| headings.find(NAME) == headings.find(&[IMAGE_AND_CLASS]));
-        let (name, class) = joined.map_or((name, headings.cell(record, CLASS)), |(name, class)| (name, Some(class)));
+    let mut rows = table.records(|record| {
+        let Record { headings, row } = record;
+        let name = record.cell(videos).context("it names no video or image")?;
+        let joined = name.rsplit_once('_').filter(|_| headings.find(videos) == headings.find(&[IMAGE_AND_CLASS]));
+        let (name, class) = joined.map_or((name, record.cell(CLASS)), |(name, class)| (name, Some(class)));
         names.push(class.map(String::from));
         Ok(Row {
-            line,
+            line: row.number,
             name: name.into(),
             class: None,
-            frame: headings.whole_number(record, &["frame"])?,
-            width: headings.whole_number(record, &["width"])?,
-            height: headings.whole_number(record, &["height"])?,
-            instance: headings.whole_number(record, &["instance"])?,
-            dialect: dialect(headings, record, given)?,
-            text: headings.cell(record, TEXT).unwrap_or_default().into(),
+            frame: record.whole_number(FRAME)?,
+            width: record.whole_number(&["width"])?,
+            height: record.whole_number(&["height"])?,
+            instance: record.whole_number(&["instance"])?,
+            dialect: dialect(record, given)?,
+            text: record.cell(TEXT).unwrap_or_default().into(),
         })
     })?;
     let numbers = Classes::default();

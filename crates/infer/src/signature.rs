@@ -8,6 +8,7 @@ use super::runtime::network::Network;
 use super::runtime::session;
 use super::{Bundle, Card, Plan, Task};
 use anyhow::{Context, Result, bail, ensure};
+use itertools::iproduct;
 use ort::value::TensorElementType;
 use serde::{Deserialize, Serialize};
 
@@ -64,6 +65,10 @@ impl Signature {
         );
         signature.check_sizes(card)?;
         ensure!(
+            !signature.is_coarse || !signature.is_cropped(card, &network)?,
+            "the graph scores only the middle of its input, as a U-Net with unpadded convolutions does: export it with padding"
+        );
+        ensure!(
             !signature.is_coarse || !card.has_direct_shortcuts(),
             "[int8] and `skip_empty` need a score for each pixel"
         );
@@ -103,6 +108,40 @@ impl Signature {
             has_batch_axis && alone.values().iter().zip(pair.values()).all(is_close)
         };
         card.output != Output::Torchvision && alone.iter().zip(&pair).all(agrees)
+    }
+
+    /// Whether a smaller output is the middle of the input, and not all of it at a lower resolution. When the input
+    /// moves, the one moves as far, and the other less far.
+    fn is_cropped(&self, card: &Card, network: &Network) -> Result<bool> {
+        let size @ [height, width] = self.trial_size();
+        let frames = self.batch.unwrap_or(1);
+        let top = card.scale.to.unwrap_or(1.0) as f32;
+        let scores = |shift: usize| {
+            let mut values = Vec::new();
+            let planes = if self.channels_last { 1 } else { self.channels };
+            for (_, row, column) in iproduct!(0..frames * planes, 0..height, shift..shift + width) {
+                // Blocks of 4 pixels with unrelated levels.
+                let block = (row / 4 * 7919 + column / 4) as u32;
+                let level = (block.wrapping_mul(block ^ 0x9E37_79B9).wrapping_mul(0x85EB_CA6B) >> 24) as f32 / 255.0;
+                values.extend(std::iter::repeat_n(top * level, self.channels / planes));
+            }
+            network.run(self.dims(frames, size), &values).map(|mut outputs| outputs.remove(0))
+        };
+        let still = scores(0)?;
+        let ScoreLayout { shrink, classes_last } = ScoreLayout::of_output(card, &still, frames, size)?;
+        // Pooling keeps to a shift only by a multiple of its stride, so this is a power of two times the factor.
+        let Some(power) = (width / shrink / 2 / shrink).checked_ilog2() else { return Ok(false) };
+        let shift = shrink << power;
+        let moved = scores(shift)?;
+        let classes = if classes_last { card.planes() } else { 1 };
+        let row = width / shrink * classes;
+        let mismatch = |by: usize| -> f32 {
+            let rows = still.values().chunks(row).zip(moved.values().chunks(row));
+            let pairs =
+                rows.flat_map(|(still, moved)| still[by * classes..].iter().zip(moved).take(row - shift * classes));
+            pairs.map(|(a, b)| (a - b).abs()).sum()
+        };
+        Ok(mismatch(shift) < mismatch(shift / shrink) / 2.0)
     }
 
     fn check_sizes(&self, card: &Card) -> Result<()> {

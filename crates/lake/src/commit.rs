@@ -2,8 +2,9 @@
 
 use super::entries::{Model, Place, Removed, Run, Segment, Sidecar, Video};
 use super::facts::FactType;
-use super::{Column, Entry, Manifest, Snapshot, Writer, index};
+use super::{Column, Entry, Manifest, Snapshot, Writer, index, reserve, versions};
 use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,6 +29,8 @@ pub struct Draft {
     /// The types of the facts, once `videos` are added.
     pub facts: Option<BTreeMap<String, FactType>>,
     pub removal: Option<Removal>,
+    /// More ways to know the films that jobs must leave out.
+    pub removed: Vec<Removed>,
     pub floor: Option<i64>,
 }
 
@@ -80,6 +83,7 @@ impl Draft {
             && self.columns.is_empty()
             && self.corrections.is_empty()
             && self.removal.is_none()
+            && self.removed.is_empty()
             && self.floor.is_none()
     }
 
@@ -95,6 +99,7 @@ impl Draft {
         if let Some(removal) = self.removal {
             removal.apply(writer, &mut next).await?;
         }
+        index::append(writer, &mut next.removed, &self.removed).await?;
         index::append(writer, &mut next.videos, &self.videos).await?;
         index::append(writer, &mut next.segments, &self.segments).await?;
         index::append(writer, &mut next.models, &self.models).await?;
@@ -136,7 +141,10 @@ impl Writer {
                 return Ok(base);
             }
             let next = change.apply(self, &base.manifest).await?;
-            if self.publish(&next).await? {
+            let bytes = next.to_bytes()?;
+            if self.publish(&next, &bytes).await? {
+                versions::keep_copy(self.store(), next.version, bytes.clone()).await;
+                reserve::keep(self.store(), bytes.len()).await;
                 return Ok(Snapshot::new(self.store().clone(), next));
             }
             tokio::time::sleep(Duration::from_millis(rand::random_range(0..=10 * u64::from(race.min(50))))).await;
@@ -157,8 +165,7 @@ impl Writer {
 
     /// Whether the version became ours. A create that seems to fail may have landed and lost its
     /// reply, so only the run id in the stored manifest decides.
-    async fn publish(&self, manifest: &Manifest) -> Result<bool> {
-        let bytes = manifest.to_bytes()?;
+    async fn publish(&self, manifest: &Manifest, bytes: &Bytes) -> Result<bool> {
         let mut outcome = Ok(false);
         for _ in 0..MAX_FAILED_CREATES {
             outcome = self.store().create(&Manifest::path(manifest.version), bytes.clone()).await;

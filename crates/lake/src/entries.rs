@@ -19,27 +19,41 @@ pub struct Video {
     pub content: String,
     /// The name of the file or folder it came from.
     pub source: String,
+    /// The name of the folder that held its source.
+    #[serde(default)]
+    pub folder: Option<String>,
     pub timing: Timing,
     pub mm_per_px: Option<f64>,
+    /// A pixel's width over its height, if the file says that they differ.
+    #[serde(default)]
+    pub pixel_aspect: Option<f64>,
     /// Sorted by name.
     #[serde(default)]
     pub facts: Vec<Fact>,
+    /// The settings whose values are from a job's sheet, and go when their cells are emptied.
+    #[serde(default)]
+    pub from_sheet: Vec<String>,
     /// Where jobs have lately found it: the hash of a folder, a colon, and the hash of its files' names, sizes and times.
     #[serde(default)]
     pub origins: Vec<String>,
 }
 
-/// A film that a job took in and a user removed, which no job may bring back.
+/// A film that a user removed, which no job may bring back.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Removed {
+    /// One of its origins, or its content.
     pub origin: String,
     pub video: String,
     pub frames: i64,
 }
 
 impl Removed {
-    pub fn of(video: Video) -> impl Iterator<Item = Self> {
-        video.origins.into_iter().map(move |origin| Self { origin, video: video.video.clone(), frames: video.frames })
+    pub fn by(origin: &str, video: &Video) -> Self {
+        Self { origin: origin.into(), video: video.video.clone(), frames: video.frames }
+    }
+
+    pub fn of(video: Video) -> Vec<Self> {
+        video.origins.iter().chain([&video.content]).map(|origin| Self::by(origin, &video)).collect()
     }
 }
 
@@ -147,6 +161,10 @@ impl Entry for Video {
 
     fn key(&self) -> String {
         self.video.clone()
+    }
+
+    fn migrate(&mut self) {
+        self.timing.migrate(self.source.as_ref());
     }
 }
 

@@ -59,6 +59,13 @@ impl Video {
         self.facts.sort_by(|a, b| a.name.cmp(&b.name));
     }
 
+    pub fn check_scale(&self) -> Result<()> {
+        let Some(aspect) = self.pixel_aspect.filter(|_| self.mm_per_px.is_some()) else { return Ok(()) };
+        bail!(
+            "its pixels are {aspect:.3} times as wide as high, so no one mm_per_px fits: resample it to square pixels"
+        )
+    }
+
     /// The volume of a cylinder.
     pub fn pellet_mm3(&self) -> Option<f64> {
         let [diameter, length] = [PELLET_DIAMETER, PELLET_LENGTH].map(|name| as_number(self.fact(name)?));

@@ -4,14 +4,26 @@ use std::fs::{File, Permissions};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use tempfile::NamedTempFile;
 
 /// `object_store` does not sync a local file, so a power cut could leave an empty manifest.
-pub fn create_synced(path: &Path, bytes: &[u8]) -> std::io::Result<bool> {
+fn write_beside<'a>(path: &'a Path, bytes: &[u8]) -> std::io::Result<(NamedTempFile, &'a Path)> {
     let folder = path.parent().expect("a lake's files are in its folder");
     create_folder_synced(folder)?;
     let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
+    Ok((file, folder))
+}
+
+pub fn replace_synced(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    let (file, folder) = write_beside(path, bytes)?;
+    file.persist(path)?;
+    File::open(folder)?.sync_all()
+}
+
+pub fn create_synced(path: &Path, bytes: &[u8]) -> std::io::Result<bool> {
+    let (file, folder) = write_beside(path, bytes)?;
     match file.persist_noclobber(path) {
         Err(failure) if failure.error.kind() == ErrorKind::AlreadyExists => Ok(false),
         Err(failure) => Err(failure.error),

@@ -5,7 +5,7 @@
 //! on lists will never be listed again.
 
 use super::inventory::Inventory;
-use super::{Draft, Manifest, Snapshot, Writer, lease};
+use super::{Draft, Manifest, Snapshot, Writer, lease, reserve};
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 use futures::TryStreamExt;
@@ -86,18 +86,28 @@ async fn unlisted(snapshot: &Snapshot, floor: i64) -> Result<Vec<ObjectMeta>> {
 pub async fn collect(snapshot: Arc<Snapshot>, policy: &Policy) -> Result<Garbage> {
     let mut garbage = find(&snapshot, policy).await?;
     let (floor, is_data) = (garbage.floor, |file: &ObjectMeta| file.location.as_ref().starts_with("data/"));
-    if garbage.files.iter().any(is_data) {
+    let has_data = garbage.files.iter().any(is_data);
+    garbage.files.retain(|file| !is_data(file));
+    // The cache needs no commit, and makes room for one.
+    delete(&snapshot, &garbage.files).await?;
+    if has_data {
         let draft = async |latest: &Snapshot| {
-            let floor = (floor > latest.manifest.floor).then_some(floor);
-            Ok(Draft { change: format!("gc: keep versions from {}", garbage.floor), floor, ..Draft::default() })
+            let change = format!("gc: keep versions from {floor}");
+            Ok(Draft { change, floor: (floor > latest.manifest.floor).then_some(floor), ..Draft::default() })
         };
-        let raised = Writer::change(&snapshot, "gc", draft).await?;
+        let raised = reserve::with_room(&snapshot.store, async || Writer::change(&snapshot, "gc", draft).await).await?;
         // Until the floor stood, a restore could still list old files again.
-        garbage.files.retain(|file| !is_data(file));
-        garbage.files.extend(unlisted(&raised, floor).await?);
+        let data = unlisted(&raised, floor).await?;
+        delete(&snapshot, &data).await?;
+        garbage.files.extend(data);
+        reserve::keep(&snapshot.store, raised.manifest.to_bytes()?.len()).await;
     }
-    let paths: Vec<String> = garbage.files.iter().map(|file| file.location.to_string()).collect();
+    Ok(garbage)
+}
+
+async fn delete(snapshot: &Snapshot, files: &[ObjectMeta]) -> Result<()> {
+    let paths: Vec<String> = files.iter().map(|file| file.location.to_string()).collect();
     snapshot.store.delete(&paths).await?;
     paths.iter().for_each(|path| snapshot.store.remove_emptied_folders(path));
-    Ok(garbage)
+    Ok(())
 }

@@ -12,6 +12,9 @@ pub trait Entry: Serialize + DeserializeOwned + Send + Sync + 'static {
     type Key: Ord + Send + Sync;
 
     fn key(&self) -> Self::Key;
+
+    /// Fills in what the framelake that stored the row did not record.
+    fn migrate(&mut self) {}
 }
 
 /// This many parts of like size become one, so a row is rewritten only a few times ever.
@@ -30,7 +33,9 @@ pub async fn read<T: Entry>(store: &Store, parts: &[FileRef]) -> Result<BTreeMap
 }
 
 pub async fn read_part<T: Entry>(store: &Store, part: &FileRef) -> Result<Vec<T>> {
-    rows::from_batch(&parquet_file::read(store, part).await?)
+    let mut entries: Vec<T> = rows::from_batch(&parquet_file::read(store, part).await?)?;
+    entries.iter_mut().for_each(T::migrate);
+    Ok(entries)
 }
 
 /// Adds a part with `entries` to `parts`, and merges the small ones at the end.

@@ -1,10 +1,10 @@
 //! Every file that a range of versions lists.
 
 use super::entries::{Model, Removed, Run, Segment, Sidecar, Video};
-use super::{Entry, FileRef, Manifest, Store, StoreFailure, index};
+use super::{Entry, FileRef, Manifest, Store, StoreFailure, index, versions};
 use anyhow::{Result, anyhow};
 use futures::StreamExt;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 pub struct Listed {
@@ -93,14 +93,9 @@ impl Inventory {
     }
 }
 
-/// Several missing manifests in a row can hide all versions after them, so the range alone cannot show that.
-/// Those inside the range, which begins at `first`, are found when it is read.
+/// The manifests that are missing before version `first`. Later ones are missed when they are read.
 async fn gaps(store: &Store, first: i64) -> Result<Vec<anyhow::Error>> {
-    let files = store.list_all("manifests").await?;
-    let number = |name: &str| name.strip_suffix(".json")?.parse().ok();
-    let listed: HashSet<i64> = files.iter().filter_map(|file| number(file.location.filename()?)).collect();
-    let (highest, reached) = (listed.iter().copied().max().unwrap_or(0), Manifest::latest(store).await?.version);
-    let missing =
-        (1..first).filter(|version| !listed.contains(version)).chain((reached < highest).then_some(reached + 1));
+    let present = versions::present(store).await?;
+    let missing = (1..first).filter(|version| !present.contains(version));
     Ok(missing.map(|version| anyhow!("{} is missing from the lake", Manifest::path(version))).collect())
 }

@@ -16,6 +16,7 @@ pub mod pack;
 pub mod parquet_file;
 pub mod pixels;
 pub mod remove;
+mod reserve;
 pub mod restore;
 pub mod rows;
 mod seal;
@@ -24,6 +25,7 @@ pub mod sidecar;
 mod snapshot;
 mod store;
 pub mod verify;
+pub mod versions;
 mod writer;
 
 pub use commit::{Draft, Removal};

@@ -1,8 +1,8 @@
 //! One version of the lake: a small JSON file that names the index parts of that version.
 
 use super::facts::{BUILT_IN, FactType};
-use super::seal;
 use super::{FileRef, Store};
+use super::{seal, versions};
 use anyhow::{Context, Result, ensure};
 use arrow::datatypes::{DataType, Field, Schema};
 use arrow::ipc::reader::StreamReader;
@@ -158,7 +158,7 @@ impl Manifest {
         Ok(seal::close(text.into(), at).into())
     }
 
-    fn parse(bytes: &[u8], version: i64, store: &Store) -> Result<Self> {
+    pub(super) fn parse(bytes: &[u8], version: i64, store: &Store) -> Result<Self> {
         #[derive(Deserialize)]
         struct Gate {
             min_reader: u32,
@@ -203,20 +203,8 @@ impl Manifest {
         Self::read(store, version).await?.with_context(|| format!("{} is missing from the lake", Self::path(version)))
     }
 
-    /// The newest version. Numbers have no gaps, so doubling and halving finds it with no listing.
     pub(super) async fn latest(store: &Store) -> Result<Self> {
-        let (mut found, mut newest, mut absent) = (0, None, None);
-        loop {
-            // One number further is asked for too, so that a lost manifest does not turn the lake back.
-            let is_last = absent == Some(found + 1);
-            let version = if is_last { found + 2 } else { absent.map_or(2 * found + 1, |absent| (found + absent) / 2) };
-            match store.get(&Self::path(version)).await? {
-                Some(bytes) => (found, newest, absent) = (version, Some(bytes), absent.filter(|_| !is_last)),
-                None if is_last => break,
-                None => absent = Some(version),
-            }
-        }
-        newest.map_or_else(|| Ok(Self::empty()), |bytes| Self::parse(&bytes, found, store))
+        Ok(versions::latest(store).await?.unwrap_or_else(Self::empty))
     }
 }
 

@@ -2,8 +2,10 @@
 
 use super::cells::mask;
 use super::entries::{self, Model, Sidecar};
-use super::{Column, Draft, Snapshot, Writer, facts};
+use super::sidecar::Values;
+use super::{Column, Draft, Entry, Snapshot, Writer, facts};
 use anyhow::{Context, Result, ensure};
+use arrow::compute::{is_not_null, kernels::zip::zip};
 use framelake_analysis::words::listing;
 use itertools::{Itertools, chain};
 use std::collections::BTreeSet;
@@ -18,14 +20,14 @@ pub enum Wanted {
 
 pub async fn restore(snapshot: &Arc<Snapshot>, version: i64, wanted: &Wanted) -> Result<Arc<Snapshot>> {
     let then = snapshot.at(version).await?;
-    let draft = async |latest: &Snapshot| {
+    let draft = async |writer: &Writer, latest: &Snapshot| {
         // A `gc` may have overtaken it.
         latest.manifest.check_kept(version)?;
         let mut draft = Draft::default();
         let names = match wanted {
             Wanted::Labels { columns, models } => {
                 for name in columns {
-                    column(&then, latest, name, &mut draft).await?;
+                    column(writer, &then, latest, name, &mut draft).await?;
                 }
                 for name in models {
                     draft.models.extend(model(&then, latest, name).await?);
@@ -39,11 +41,13 @@ pub async fn restore(snapshot: &Arc<Snapshot>, version: i64, wanted: &Wanted) ->
         };
         Ok(Draft { change: format!("restore {names} from version {version}"), ..draft })
     };
-    Writer::change(snapshot, "restore", draft).await
+    let work = async |writer: &Writer| {
+        writer.commit(snapshot.clone(), async |latest: &Snapshot| draft(writer, latest).await).await
+    };
+    Writer::run(snapshot, "restore", work).await
 }
 
-/// Corrections are a person's work, so those that the column has now stay.
-async fn column(then: &Snapshot, latest: &Snapshot, name: &str, draft: &mut Draft) -> Result<()> {
+async fn column(writer: &Writer, then: &Snapshot, latest: &Snapshot, name: &str, draft: &mut Draft) -> Result<()> {
     let absent = || {
         format!(
             "version {} of the lake has no column '{name}': `framelake history` shows which made it",
@@ -51,22 +55,44 @@ async fn column(then: &Snapshot, latest: &Snapshot, name: &str, draft: &mut Draf
         )
     };
     let old = then.manifest.columns.get(name).with_context(absent)?;
-    let corrections = match latest.manifest.columns.get(name) {
-        Some(now) => now.corrections.clone(),
-        None => {
-            draft
-                .corrections
-                .push((name.into(), latest.still_fitting(then, then.corrections(name).await?.values()).await?));
-            vec![]
-        }
-    };
+    let corrections = latest.manifest.columns.get(name).map(|now| now.corrections.clone()).unwrap_or_default();
     ensure!(
         corrections.is_empty() || old.data_type()? == mask::data_type(),
         "the column '{name}' has corrected masks, which would be lost: `framelake correct --undo` removes them"
     );
+    draft.corrections.push((name.into(), all_corrections(writer, then, latest, name).await?));
     let sidecars = latest.still_fitting(then, then.sidecars(name).await?.values()).await?;
     draft.columns.push((name.into(), Column { sidecars: vec![], corrections, ..old.clone() }, sidecars));
     Ok(())
+}
+
+/// The corrections of both versions. They are a person's work, so where both have one for a frame, today's stays.
+async fn all_corrections(writer: &Writer, then: &Snapshot, latest: &Snapshot, name: &str) -> Result<Vec<Sidecar>> {
+    let mut all = match latest.manifest.columns.contains_key(name) {
+        true => latest.corrections(name).await?.clone(),
+        false => Default::default(),
+    };
+    for old in latest.still_fitting(then, then.corrections(name).await?.values()).await? {
+        let both = match all.remove(&old.key()) {
+            Some(new) if new.file != old.file => overlay(writer, new, &old).await?,
+            _ => old,
+        };
+        all.insert(both.key(), both);
+    }
+    Ok(all.into_values().collect())
+}
+
+async fn overlay(writer: &Writer, above: Sidecar, below: &Sidecar) -> Result<Sidecar> {
+    let upper = Values::read(writer.store(), &above.file).await?.values;
+    let lower = Values::read(writer.store(), &below.file).await?.values;
+    let values = zip(&is_not_null(&upper)?, &upper, &lower)?;
+    let rows = values.len();
+    let labelled = (rows - values.null_count()) as i64;
+    if labelled == above.labelled {
+        return Ok(above);
+    }
+    let file = writer.put("sidecars", ".parquet", Values::without_errors(values).to_bytes()?, rows).await?;
+    Ok(Sidecar { labelled, file, run_id: writer.run_id().into(), ..above })
 }
 
 /// None if it is the newest already.

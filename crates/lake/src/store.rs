@@ -1,12 +1,11 @@
 //! A lake's folder or bucket. What a version lists is only ever created, whole, and never replaced.
 
-use super::folder::{create_folder_synced, create_synced};
+use super::folder::{create_folder_synced, create_synced, replace_synced};
 use super::{bucket, pack};
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use framelake_analysis::profile::{Stage, timed};
 use futures::{StreamExt, TryStreamExt};
-use object_store::client::HttpError;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path as Key;
 use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
@@ -17,10 +16,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::OnceCell;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 use url::Url;
 
-/// How often a request is sent when its connection breaks.
+/// How often a file is sent while the store turns it away.
 const ATTEMPTS: u32 = 5;
 const SILENCE_WORTH_A_WARNING: Duration = Duration::from_secs(10);
 
@@ -78,11 +77,15 @@ impl Store {
     /// Opens a folder or `s3://bucket/prefix`. A missing folder is made only if `create` is set.
     /// Otherwise it reads as a lake that does not exist yet, which nothing may write to.
     pub fn open(location: &str, create: bool, patience: Duration) -> Result<Arc<Self>> {
-        if let Some(objects) = bucket::open(location, patience)? {
-            return Ok(Self::over(location, objects, patience));
+        if let Some(bucket) = bucket::open(location, patience)? {
+            return Ok(Self::over(location, bucket.objects, patience));
         }
         let folder = match Url::parse(location) {
             Ok(url) if url.scheme() == "file" => {
+                ensure!(
+                    !location.contains(['#', '?']),
+                    "{location} would be cut short at its # or ?: give a plain path"
+                );
                 url.to_file_path().ok().with_context(|| format!("{location} is not a local path"))?
             }
             _ if location.contains("://") => bail!("the lake {location} is neither a folder nor s3://bucket/prefix"),
@@ -113,6 +116,10 @@ impl Store {
         &self.location
     }
 
+    pub(super) fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
+    }
+
     /// A bucket needs many to hide its latency. In a folder, each takes a thread, with a heap of its own.
     pub(super) fn small_reads_at_once(&self) -> usize {
         if self.folder.is_some() { 4 } else { 64 }
@@ -122,24 +129,11 @@ impl Store {
         StoreFailure { action, path: path.into(), lake: self.location.clone() }
     }
 
-    /// `object_store` itself tries again when a store is down or busy, but not when a reply is
-    /// lost to a request that may have changed something. All of ours can be sent twice.
     async fn request<T, F>(&self, action: &'static str, path: &str, send: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = object_store::Result<T>>,
     {
-        let attempts = async {
-            let (started, mut attempt) = (Instant::now(), 1);
-            loop {
-                match send().await {
-                    Err(error) if is_in_transit(&error) && attempt < ATTEMPTS && started.elapsed() < self.patience => {
-                        sleep(Duration::from_millis(50 << attempt)).await;
-                        attempt += 1;
-                    }
-                    outcome => return outcome,
-                }
-            }
-        };
+        let attempts = bucket::persist(self.patience, send);
         let warn = async {
             sleep(SILENCE_WORTH_A_WARNING).await;
             tracing::warn!("still waiting to {action} {path} in the lake {}", self.location);
@@ -152,7 +146,7 @@ impl Store {
     pub async fn get(&self, path: &str) -> Result<Option<Bytes>> {
         let key = &Key::parse(path)?;
         let get = || async { self.objects.get(key).await?.bytes().await };
-        self.request("read", path, || async { if_found(get().await) }).await
+        self.request("read", path, || async { bucket::if_present(&self.objects, key, get().await).await }).await
     }
 
     /// The whole file, checked against its hash.
@@ -180,12 +174,24 @@ impl Store {
             if self.put_if_absent(key, &bytes).await? {
                 return Ok(true);
             }
-            if self.request("read", path, || async { if_found(self.objects.head(key).await) }).await?.is_some() {
+            let head = || async { bucket::if_present(&self.objects, key, self.objects.head(key).await).await };
+            if self.request("read", path, head).await?.is_some() {
                 return Ok(false);
             }
             sleep(Duration::from_millis(50 << attempt)).await;
         }
         Err(anyhow::anyhow!("the store says that it exists, but cannot show it").context(self.failure("write", path)))
+    }
+
+    /// Gives the file this content, whether or not it exists.
+    pub(super) async fn replace(&self, path: &str, bytes: Bytes) -> Result<()> {
+        let key = &Key::parse(path)?;
+        let Some(folder) = &self.folder else {
+            return self.request("write", path, || self.objects.put(key, bytes.clone().into())).await.map(drop);
+        };
+        let file = folder.join(key.as_ref());
+        let replaced = tokio::task::spawn_blocking(move || replace_synced(&file, &bytes)).await?;
+        replaced.with_context(|| self.failure("write", path))
     }
 
     async fn put_if_absent(&self, key: &Key, bytes: &Bytes) -> Result<bool> {
@@ -230,6 +236,13 @@ impl Store {
         self.request("list", folder, || self.objects.list(Some(key)).try_collect()).await
     }
 
+    /// Those whose paths sort after `path`.
+    pub(super) async fn list_after(&self, folder: &str, path: &str) -> Result<Vec<ObjectMeta>> {
+        let key = &Key::parse(folder)?;
+        let offset = &Key::parse(path)?;
+        self.request("list", folder, || self.objects.list_with_offset(Some(key), offset).try_collect()).await
+    }
+
     /// Files that are gone already are no error.
     pub(super) async fn delete(&self, paths: &[String]) -> Result<()> {
         for paths in paths.chunks(1000) {
@@ -258,8 +271,4 @@ fn if_found<T>(outcome: object_store::Result<T>) -> object_store::Result<Option<
         Err(object_store::Error::NotFound { .. }) => Ok(None),
         outcome => outcome.map(Some),
     }
-}
-
-fn is_in_transit(error: &(dyn std::error::Error + 'static)) -> bool {
-    error.is::<HttpError>() || error.source().is_some_and(is_in_transit)
 }

@@ -50,15 +50,24 @@ impl Writer {
         Some((version.parse().ok()?, run_id))
     }
 
-    /// Deletes the files among this run's sidecars that its commit does not list. What stays is left to `gc`.
+    /// Deletes the files among this run's sidecars that its commit does not list.
     pub async fn tidy(&self, committed: &[Sidecar]) {
-        let kept: HashSet<&str> = committed.iter().map(|sidecar| sidecar.file.path.as_str()).collect();
-        let tidy = async {
-            let files = self.store.list_all(&format!("{}/sidecars", self.folder())).await?;
+        self.delete_others("sidecars", &committed.iter().map(|sidecar| sidecar.file.path.clone()).collect()).await;
+    }
+
+    /// Deletes this run's pixels and stamps, but for those at the `committed` paths.
+    pub async fn tidy_frames(&self, committed: &HashSet<String>) {
+        futures::join!(self.delete_others("segments", committed), self.delete_others("stamps", committed));
+    }
+
+    /// What cannot be deleted is left to `gc`.
+    async fn delete_others(&self, kind: &str, kept: &HashSet<String>) {
+        let delete = async {
+            let files = self.store.list_all(&format!("{}/{kind}", self.folder())).await?;
             let paths = files.iter().map(|file| file.location.to_string());
-            self.store.delete(&paths.filter(|path| !kept.contains(path.as_str())).collect::<Vec<_>>()).await
+            self.store.delete(&paths.filter(|path| !kept.contains(path)).collect::<Vec<_>>()).await
         };
-        tidy.await.unwrap_or_else(|error| tracing::debug!("working files stay: {error:#}"));
+        delete.await.unwrap_or_else(|error| tracing::debug!("working files stay: {error:#}"));
     }
 
     /// Stores a file under its own hash, so writing it twice is harmless.

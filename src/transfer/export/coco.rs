@@ -1,11 +1,11 @@
 //! Boxes or masks as a COCO dataset, or as the results for one.
 
 use super::{Exported, Rows, Source};
-use crate::transfer::Staged;
 use crate::transfer::matching::{FrameId, Frames};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::words::listing;
 use framelake_formats::coco::{Dataset, Id, Segmentation, Writer};
+use framelake_formats::output::{Kind, OutputFile};
 use framelake_lake::cells::{boxes, mask};
 use itertools::Itertools;
 use std::collections::HashMap;
@@ -13,7 +13,8 @@ use std::io::BufWriter;
 use std::path::Path;
 
 pub async fn write(mut source: Source<'_>, out: &Path, form: Segmentation, dataset: Option<&Path>) -> Result<Exported> {
-    let (videos, staged) = (source.snapshot.videos().await?, Staged::create(out)?);
+    let videos = source.snapshot.videos().await?;
+    let staged = OutputFile::create(out, if dataset.is_some() { Kind::CocoResults } else { Kind::Coco })?;
     let (mut ids, mut file) = (HashMap::<FrameId, Id>::new(), None);
     if let Some(path) = dataset {
         let (Dataset { pictures, .. }, frames) =

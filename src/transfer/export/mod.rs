@@ -3,7 +3,6 @@
 mod coco;
 mod pictures;
 
-use super::Staged;
 use super::matching::{FrameId, Frames};
 use crate::tables::slice::{self, Slice};
 use anyhow::{Context, Result, ensure};
@@ -11,6 +10,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use framelake_analysis::mask::dialect::Dialect;
 use framelake_formats::coco::Segmentation;
+use framelake_formats::output::{Kind, OutputFile};
 use framelake_formats::{frame_list, movie, rle_csv};
 use framelake_lake::Snapshot;
 use framelake_lake::cells::{boxes, image, mask, type_name};
@@ -134,7 +134,7 @@ impl Source<'_> {
 }
 
 async fn write_table(source: &Source<'_>, out: &Path, dialect: Dialect) -> Result<Exported> {
-    let staged = Staged::create(out)?;
+    let staged = OutputFile::create(out, Kind::RleCsv)?;
     let mut table = rle_csv::Writer::new(BufWriter::new(staged.file()), dialect)?;
     let write = |Rows { video, batch, rows }: &Rows<'_>| {
         rows.iter().try_for_each(|&(row, frame)| {

@@ -1,19 +1,17 @@
 //! Frames, masks and overlays as PNG files or as a film.
 
 use super::{Exported, Rows, Source};
-use crate::transfer::Staged;
 use crate::transfer::matching::FLAT_SEPARATOR;
 use anyhow::{Context, Result, bail, ensure};
 use arrow::array::RecordBatch;
 use framelake_analysis::boxes::CONFIDENT;
 use framelake_analysis::image::Image;
+use framelake_formats::output::{Kind, OutputFile};
 use framelake_formats::overlay::Overlay;
 use framelake_formats::{movie, picture};
 use framelake_lake::cells::{boxes, image, mask};
 use itertools::Itertools;
 use rayon::prelude::*;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Component, Path};
 
 #[derive(Clone, Copy)]
@@ -29,7 +27,8 @@ pub async fn write_files(source: &Source<'_>, out: &Path, flat: bool, style: Sty
         rows.par_iter().try_for_each(|&(row, frame)| {
             let name = folder_of(video)?.join(format!("{frame:06}.png"));
             let path = out.join(if flat { name.to_string_lossy().replace('/', FLAT_SEPARATOR).into() } else { name });
-            write_png(batch, row, style, &path).with_context(|| format!("cannot write {}", path.display()))
+            let png = encode(batch, row, style).with_context(|| format!("cannot write {}", path.display()))?;
+            OutputFile::create(&path, Kind::Picture)?.finish_with(&png)
         })
     };
     source.each(write).await
@@ -40,7 +39,8 @@ pub async fn write_movie(source: &Source<'_>, out: &Path, container: &str) -> Re
     let Ok(name) = source.videos.iter().exactly_one() else {
         bail!("a video file shows one video, but there are {}: pick one with --where", source.videos.len());
     };
-    let (video, staged) = (&source.snapshot.videos().await?[name], Staged::create(out)?);
+    let video = &source.snapshot.videos().await?[name];
+    let staged = OutputFile::create(out, Kind::Movie)?;
     let write = async {
         let mut encoder = movie::Encoder::start(staged.path(), container, video.width, video.height)?;
         let write =
@@ -79,24 +79,14 @@ fn overlay(batch: &RecordBatch, row: usize) -> Result<Image> {
     Ok(overlay.into_image())
 }
 
-fn write_png(batch: &RecordBatch, row: usize, style: Style, path: &Path) -> Result<()> {
+fn encode(batch: &RecordBatch, row: usize, style: Style) -> Result<Vec<u8>> {
     let values = batch.column(0);
     let mask = || mask::get(values, row)?.context("no mask");
-    let file = match style {
+    match style {
         Style::Overlay => picture::encode(&overlay(batch, row)?),
         Style::Instances => picture::encode(&picture::label_image(&mask()?)?),
         Style::Classes => picture::encode(&picture::class_image(&mask()?)?),
         Style::Stored if *values.data_type() == mask::data_type() => picture::encode_mask(&mask()?),
         Style::Stored => picture::encode(&image::get(values, row)?.context("no image")?),
-    }?;
-    if let Ok(present) = File::open(path) {
-        let mut opening = Vec::new();
-        present.take(picture::OPENING).read_to_end(&mut opening)?;
-        ensure!(
-            opening.is_empty() || picture::is_our_own(&opening),
-            "it would replace an original or an edited file: export to another folder"
-        );
     }
-    std::fs::create_dir_all(path.parent().unwrap_or(path))?;
-    Ok(std::fs::write(path, file)?)
 }

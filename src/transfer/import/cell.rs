@@ -6,7 +6,6 @@ use arrow::datatypes::DataType;
 use framelake_analysis::boxes::Detection;
 use framelake_analysis::mask::Mask;
 use framelake_analysis::mask::circles::Circle;
-use framelake_analysis::mask::regions;
 use framelake_lake::cells::{boxes, circles, mask};
 
 pub trait Cell: Clone + PartialEq + Send {
@@ -16,11 +15,6 @@ pub trait Cell: Clone + PartialEq + Send {
     fn to_array(cells: &[Option<Self>]) -> Result<ArrayRef>;
 
     fn has_instances(&self) -> bool {
-        false
-    }
-
-    /// Whether one instance lies in more places than something in front of it would explain.
-    fn is_scattered(&self) -> bool {
         false
     }
 
@@ -40,10 +34,6 @@ impl Cell for Mask {
 
     fn has_instances(&self) -> bool {
         Mask::has_instances(self)
-    }
-
-    fn is_scattered(&self) -> bool {
-        self.parts.iter().any(|part| part.instance.is_some() && regions::connected(&part.runs, self.width).len() > 2)
     }
 
     fn is_classified(&self) -> Option<bool> {

@@ -3,14 +3,20 @@
 use super::Label;
 use crate::transfer::matching::{FrameId, Frames, by_frame};
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use framelake_analysis::image::planes;
+use framelake_analysis::mask::circle_fit::better_factor;
 use framelake_analysis::mask::circles::Circle;
 use framelake_formats::circle_csv::{self, Row, Scale};
-use framelake_formats::read_text;
 use framelake_formats::{extension, tree};
 use framelake_lake::entries::Video;
+use framelake_lake::{Snapshot, pixels};
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+
+/// Of each video, for the check of the scale.
+const CHECKED_FRAMES: usize = 12;
+const CHECKED_CIRCLES: usize = 100;
 
 pub struct Circles(Vec<Circle>);
 
@@ -47,7 +53,7 @@ pub fn find(
                 let video = frames.video(name).map_err(|error| anyhow!("{hint}{error}"));
                 (row.line, video.map(|video| (video.video.clone(), row.frame.saturating_sub(conventions.first_frame))))
             };
-            let rows = circle_csv::read(&read_text(&file)?)?;
+            let rows = circle_csv::read(&file)?;
             for ((video, frame), rows) in by_frame(&file, rows, frame_of, failures) {
                 frames.by_number(&video, frame).map_err(|error| {
                     anyhow!("line {}: {error}. If the table does not count from 0, pass --first-frame", rows[0].line)
@@ -61,6 +67,35 @@ pub fn find(
         read().with_context(|| file.display().to_string())?;
     }
     Ok(found)
+}
+
+/// Refuses circles that were measured at another scale than their video has, which shows in a few of its frames.
+pub async fn check_scale(snapshot: &Snapshot, found: &BTreeMap<FrameId, Circles>) -> Result<()> {
+    let mut reader = pixels::Reader::new(snapshot);
+    for (name, frames) in found.iter().into_group_map_by(|((video, _), _)| video).into_iter().sorted_by_key(|own| own.0)
+    {
+        // Neighbours share a segment, so few are read.
+        let count = |frames: &&[(&FrameId, &Circles)]| frames.iter().map(|(_, circles)| circles.0.len()).sum::<usize>();
+        let fullest = frames.chunks(CHECKED_FRAMES).max_by_key(count).unwrap_or_default();
+        let mut images = Vec::new();
+        for ((_, frame), _) in fullest {
+            let (shape, data) = reader.frame(name, *frame).await?;
+            images.push(planes::decode(shape, &data)?);
+        }
+        let circles = images
+            .iter()
+            .zip(fullest)
+            .flat_map(|(image, (_, circles))| circles.0.iter().map(move |circle| (image, *circle)));
+        let largest =
+            circles.sorted_by(|a, b| b.1.diameter.total_cmp(&a.1.diameter)).take(CHECKED_CIRCLES).collect_vec();
+        if let Some((factor, scale)) = better_factor(&largest).zip(snapshot.video(name).await?.mm_per_px) {
+            bail!(
+                "at the scale of '{name}', {scale} mm a pixel, its circles lie on nothing, but at about {:.4} they lie on objects: pass the scale that they were measured with as --mm-per-px",
+                scale / factor
+            );
+        }
+    }
+    Ok(())
 }
 
 fn in_pixels(rows: &[Row], video: &Video, mm_per_px: Option<f64>) -> Result<Circles> {

@@ -11,7 +11,7 @@ use framelake_formats::classes::Classes;
 use framelake_formats::extension;
 use framelake_formats::rle_csv::{self, Row};
 use framelake_formats::tree::{self, relative_name};
-use framelake_formats::{film, mask_png, read_text};
+use framelake_formats::{film, mask_png};
 use framelake_lake::entries::Video;
 use itertools::Itertools;
 use std::collections::BTreeMap;
@@ -20,8 +20,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub enum Masks {
-    /// With the highest class, if their values are classes.
-    Files(Vec<PathBuf>, Option<i32>),
+    Files(Vec<PathBuf>, mask_png::Values),
     Rows(Arc<Path>, Vec<Row>),
 }
 
@@ -29,7 +28,7 @@ pub fn find_files(
     path: &Path,
     frames: &Frames<'_>,
     naming: Option<Naming>,
-    classes: Option<&Classes>,
+    values: mask_png::Values,
     failures: &mut Vec<anyhow::Error>,
 ) -> Result<BTreeMap<FrameId, Masks>> {
     let root = if path.metadata()?.is_dir() { path } else { path.parent().unwrap_or(path) };
@@ -62,7 +61,7 @@ pub fn find_files(
         .into_iter()
         .into_group_map()
         .into_iter()
-        .map(|(frame, files)| (frame, Masks::Files(files, classes.map(Classes::highest))))
+        .map(|(frame, files)| (frame, Masks::Files(files, values)))
         .collect())
 }
 
@@ -73,7 +72,7 @@ pub fn find_rows(
     classes: Option<&Classes>,
     failures: &mut Vec<anyhow::Error>,
 ) -> Result<BTreeMap<FrameId, Masks>> {
-    let table = rle_csv::read(&read_text(path)?, dialect, classes)?;
+    let table = rle_csv::read(path, dialect, classes)?;
     frames.check_counted_from_zero(table.rows.iter().filter_map(|row| Some((row.name.as_str(), row.frame?))))?;
     let frame_of = |row: &Row| {
         (row.line, row.frame.map_or_else(|| frames.by_source(&row.name), |frame| frames.by_number(&row.name, frame)))
@@ -110,10 +109,10 @@ impl Label for Masks {
             Ok(())
         };
         match self {
-            Self::Files(files, highest_class) => {
+            Self::Files(files, values) => {
                 let read = || {
                     ensure!(files.len() == 1, "it is for the same frame as {}", files[1].display());
-                    let mask = mask_png::decode(&std::fs::read(&files[0])?, *highest_class)?;
+                    let mask = mask_png::decode(&std::fs::read(&files[0])?, *values)?;
                     check_size(mask.width, mask.height).map(|()| mask)
                 };
                 read().with_context(|| files[0].display().to_string())

@@ -16,6 +16,7 @@ use anyhow::{Context, Result, ensure};
 use cell::Cell;
 use framelake_analysis::mask::dialect::Dialect;
 use framelake_formats::classes::Classes;
+use framelake_formats::mask_png::Values;
 use framelake_lake::Snapshot;
 use framelake_lake::entries::Video;
 use std::collections::BTreeSet;
@@ -24,7 +25,8 @@ use std::sync::Arc;
 use store::store_all;
 
 pub enum Format {
-    Png(Option<Naming>),
+    /// With true, the values are instances even if one lies in several places.
+    Png(Option<Naming>, bool),
     RleCsv(Option<Dialect>),
     Circles(Conventions),
     Coco(CocoOptions),
@@ -44,8 +46,6 @@ pub struct Imported {
     pub frames: usize,
     /// Or with boxes.
     pub with_instances: usize,
-    /// Frames with an instance that is probably many objects.
-    pub scattered: usize,
     /// Those that got labels.
     pub videos: BTreeSet<String>,
     /// Frames that had another label in the column before.
@@ -75,11 +75,18 @@ pub async fn import(
     let (frames, mut failures) = (Frames::load(&snapshot).await?, Vec::new());
     let file = || path.display().to_string();
     let masks = match format {
-        Format::Png(naming) => masks::find_files(path, &frames, naming, classes.as_ref(), &mut failures),
+        Format::Png(naming, are_instances) => {
+            let stated = if are_instances { Values::Instances } else { Values::Unstated };
+            let values = classes.as_ref().map_or(stated, |classes| Values::Classes(classes.highest()));
+            masks::find_files(path, &frames, naming, values, &mut failures)
+        }
         Format::RleCsv(dialect) => masks::find_rows(path, &frames, dialect, classes.as_ref(), &mut failures),
         Format::Circles(conventions) => {
             let circles = circles::find(path, &frames, conventions, &mut failures)?;
             ensure!(!circles.is_empty() || !failures.is_empty(), "{}: it holds no circles", file());
+            if conventions.mm_per_px.is_none() {
+                circles::check_scale(&snapshot, &circles).await.with_context(file)?;
+            }
             return store_all(&snapshot, name, target, circles, failures).await;
         }
         Format::Coco(options) => {

@@ -148,7 +148,6 @@ async fn store<C: Cell>(
     for (frame, label) in new {
         let cell = &mut cells[(frame - segment.first_frame) as usize];
         imported.frames += 1;
-        imported.scattered += usize::from(label.is_scattered());
         imported.with_instances += usize::from(label.has_instances());
         if cell.as_ref() != Some(&label) {
             imported.replaced += usize::from(cell.replace(label).is_some());

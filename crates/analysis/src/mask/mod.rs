@@ -1,5 +1,6 @@
 //! Masks as runs of pixels. Nothing here needs a dense copy to measure or combine them.
 
+pub mod circle_fit;
 pub mod circles;
 pub mod dialect;
 pub mod inside;

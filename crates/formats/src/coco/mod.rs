@@ -4,7 +4,7 @@ mod read;
 mod write;
 
 pub use read::{Annotation, Dataset, Picture};
-pub use write::{Segmentation, Writer};
+pub use write::{Segmentation, Writer, is_our_own};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -8,7 +8,9 @@ use framelake_analysis::mask::{Mask, polygon};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use std::collections::{BTreeSet, HashMap};
-use std::io::Write;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::Path;
 
 /// The form of an object's mask. A crowd's is always plain counts, as in COCO's own files.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -20,6 +22,15 @@ pub enum Segmentation {
     Counts,
     /// Outlines along the pixels' edges
     Polygons,
+}
+
+/// Whether a dataset ends as `Writer::finish` ends one. A tool that saves the file lays it out anew.
+pub fn is_our_own(path: &Path) -> Result<bool> {
+    let mut file = File::open(path)?;
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(64)))?;
+    let mut tail = Vec::new();
+    file.read_to_end(&mut tail)?;
+    Ok(String::from_utf8_lossy(&tail).contains(&format!(",\n\"info\": {{\"{}\":", MASKS.0)))
 }
 
 pub struct Writer<W> {

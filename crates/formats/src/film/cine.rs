@@ -2,7 +2,7 @@
 
 use super::packing::Packing;
 use super::timing::always_increase;
-use super::{Clock, Film, Frame, Stamp, check_length};
+use super::{Clock, Film, Frame, Rate, Stamp, check_length};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::image::{Image, Shape};
 use std::fs::File;
@@ -176,6 +176,10 @@ pub(super) fn open(path: &Path) -> Result<Film> {
     check_length(count as u64)?;
     let table_at = u64::from(header.u32(at::IMAGE_TABLE));
     let table = reader.read("the end of its frame table", table_at, 8 * count)?;
+    if let Some(last) = count.checked_sub(1) {
+        // A file that is cut short is refused before any of it is stored.
+        layout.read(&reader, table.u64(8 * last)).with_context(|| format!("frame {last}"))?;
+    }
     let block = |kind, bytes_each| reader.block(kind, bytes_each * count, setup_at + setup.0.len() as u64, table_at);
     let (times, exposures) = (block(TIME_BLOCK, 8)?, block(EXPOSURE_BLOCK, 4)?);
 
@@ -206,7 +210,7 @@ pub(super) fn open(path: &Path) -> Result<Film> {
         };
         Ok(Frame { image, stamp })
     });
-    Ok(Film { clock, stated_fps, notes, frames: Box::new(frames) })
+    Ok(Film::new(Rate::new(clock, stated_fps), notes, frames))
 }
 
 fn positive(value: f64) -> Option<f64> {

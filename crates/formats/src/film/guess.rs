@@ -1,9 +1,9 @@
 //! Groups files into likely films by their names alone, for when opening them is dear.
 
-use super::Kind;
 use super::numbering::group;
+use super::{Grouping, Kind, photron};
 use itertools::Itertools;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 pub struct Guess {
@@ -23,36 +23,46 @@ pub struct Guesses {
     pub previews: Vec<PathBuf>,
 }
 
-/// The Photron headers that seem to describe an export are left out.
-pub fn guess(files: Vec<PathBuf>, stills: bool) -> Guesses {
-    let ((files, previews), mut skipped) = (super::previews::split(files), Vec::new());
+pub fn guess(files: Vec<PathBuf>, grouping: Grouping) -> Guesses {
+    let (files, previews) = super::previews::split(files);
     let (headers, files): (Vec<_>, Vec<_>) =
         files.into_iter().partition(|file| Kind::of(file) == Some(Kind::PhotronHeader));
-    let mut headers = headers.into_iter().into_group_map_by(|header| header.with_extension(""));
-    let (mut guesses, mut images) = (Vec::new(), BTreeMap::<PathBuf, Vec<PathBuf>>::new());
+    let mut skipped = Vec::new();
+    let mut guesses = Vec::new();
+    let mut images = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
     for file in files {
         match Kind::of(&file) {
             None => skipped.push(file),
-            Some(Kind::Still | Kind::Tiff) if !stills => {
-                images.entry(file.parent().map(Path::to_owned).unwrap_or_default()).or_default().push(file);
+            Some(Kind::Still | Kind::Tiff) if !grouping.stills => {
+                images.entry(folder_of(&file)).or_default().push(file)
             }
-            Some(kind) => {
-                let headers = headers.remove(&file.with_extension("")).filter(|_| kind == Kind::Photron);
-                guesses.push(Guess { files: vec![file], headers: headers.unwrap_or_default(), folder: None });
-            }
+            Some(_) => guesses.push(Guess { files: vec![file], headers: vec![], folder: None }),
         }
     }
-    let lone =
-        headers.into_values().filter(|headers| headers[0].parent().is_none_or(|folder| !images.contains_key(folder)));
-    guesses.extend(lone.sorted().map(|headers| Guess { files: vec![], headers, folder: None }));
-    for (folder, files) in images {
+    for (folder, files) in &images {
         let guess = |files| Guess { files, headers: vec![], folder: Some(folder.clone()) };
-        match group(files.clone()).into_iter().collect::<Result<Vec<_>, _>>() {
+        match group(files.clone(), grouping.dash).into_iter().collect::<Result<Vec<_>, _>>() {
             Ok(groups) => guesses
                 .extend(groups.into_iter().map(|group| guess(group.files.into_iter().map(|file| file.1).collect()))),
             // Looking at them will tell what is wrong.
-            Err(_) => guesses.push(guess(files)),
+            Err(_) => guesses.push(guess(files.clone())),
         }
     }
+
+    let by_stem = headers.into_iter().into_group_map_by(|header| header.with_extension(""));
+    let mut unclaimed: BTreeSet<&PathBuf> = by_stem.keys().collect();
+    for guess in &mut guesses {
+        let stems = guess.files.iter().flat_map(|file| photron::header_stems(file)).unique();
+        for (stem, headers) in stems.filter_map(|stem| by_stem.get_key_value(&stem)) {
+            guess.headers.extend(headers.iter().cloned());
+            unclaimed.remove(stem);
+        }
+    }
+    let lone = unclaimed.into_iter().filter(|stem| !images.contains_key(&folder_of(stem)));
+    guesses.extend(lone.map(|stem| Guess { files: vec![], headers: by_stem[stem].clone(), folder: None }));
     Guesses { films: guesses, skipped, previews }
+}
+
+fn folder_of(file: &Path) -> PathBuf {
+    file.parent().map(Path::to_owned).unwrap_or_default()
 }

@@ -12,16 +12,19 @@ pub mod pcr;
 mod photron;
 mod previews;
 mod search;
+mod sequence;
 mod still;
 mod tiff;
 mod timing;
 
 pub use guess::{Guess, Guesses, guess};
-pub use search::{Found, among, search};
-pub use timing::{Clock, Timing};
+pub use numbering::Dash;
+pub use search::{Found, Grouping, among, search};
+pub use timing::{Clock, Rate, Timing};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use framelake_analysis::image::Image;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
@@ -52,9 +55,9 @@ pub struct Frame {
 }
 
 pub struct Film {
-    pub clock: Clock,
-    /// The rate that the file's header states.
-    pub stated_fps: Option<f64>,
+    pub rate: Rate,
+    /// A pixel's width over its height, if the file says that they differ.
+    pub pixel_aspect: Option<f64>,
     /// What the user should know about how the file was read.
     pub notes: Vec<String>,
     pub frames: Box<dyn Iterator<Item = Result<Frame>>>,
@@ -64,6 +67,8 @@ pub struct Film {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Source {
     File(PathBuf),
+    /// One of several in an OME-TIFF, by its position among them.
+    Series(PathBuf, usize),
     Sequence(Vec<(i64, PathBuf)>),
 }
 
@@ -101,6 +106,10 @@ pub fn image_stem(name: &Path) -> Option<PathBuf> {
     matches!(Kind::of(name), Some(Kind::Still | Kind::Tiff)).then(|| name.with_extension(""))
 }
 
+pub fn is_film(path: &Path) -> bool {
+    Kind::of(path).is_some()
+}
+
 pub fn is_tiff(path: &Path) -> bool {
     Kind::of(path) == Some(Kind::Tiff)
 }
@@ -109,7 +118,11 @@ pub fn is_tiff(path: &Path) -> bool {
 pub fn parts_of(path: &Path) -> Option<impl Fn(&Path) -> bool> {
     let is_photron = |path: &Path| matches!(Kind::of(path), Some(Kind::Photron | Kind::PhotronHeader));
     let is_part = move |other: &Path| {
-        other == path || is_photron(path) && is_photron(other) && other.with_extension("") == path.with_extension("")
+        let is_its_header = Kind::of(other) == Some(Kind::PhotronHeader)
+            && photron::header_stems(path).contains(&other.with_extension(""));
+        other == path
+            || is_its_header
+            || is_photron(path) && is_photron(other) && other.with_extension("") == path.with_extension("")
     };
     Kind::of(path).map(|_| is_part)
 }
@@ -123,7 +136,7 @@ impl Source {
     /// The files that hold its frames, in order.
     pub fn files(&self) -> Vec<PathBuf> {
         match self {
-            Self::File(path) => vec![path.clone()],
+            Self::File(path) | Self::Series(path, _) => vec![path.clone()],
             Self::Sequence(files) => files.iter().map(|(_, path)| path.clone()).collect(),
         }
     }
@@ -131,30 +144,46 @@ impl Source {
     /// The file, or the folder of a sequence.
     pub fn path(&self) -> &Path {
         match self {
-            Self::File(path) => path,
+            Self::File(path) | Self::Series(path, _) => path,
             Self::Sequence(files) => files[0].1.parent().unwrap_or(&files[0].1),
         }
     }
 
     pub fn open(&self) -> Result<Film> {
-        let (mut film, first) = (self.open_frames()?, &self.files()[0]);
+        let mut film = self.open_frames()?;
+        let first = &self.files()[0];
         if is_tiff(first) {
             // A file that cannot be read fails as a frame, under its own name.
             film.notes.extend(tiff::notes(first).unwrap_or_default());
+            film.pixel_aspect = tiff::pixel_aspect(first).unwrap_or_default();
+        }
+        let may_be_export = matches!(Kind::of(first), Some(Kind::Video | Kind::Tiff | Kind::Still));
+        if may_be_export
+            && film.rate.clock != Clock::Camera
+            && let Some(fps) = photron::export_fps(first, self.least_step())?
+        {
+            film.rate = Rate { even_fps: Some(fps), ..Rate::new(Clock::Header, Some(fps)) };
         }
         Ok(film)
     }
 
+    /// The least difference between the numbers of two frames.
+    fn least_step(&self) -> i64 {
+        let Self::Sequence(files) = self else { return 1 };
+        files.iter().tuple_windows().map(|(a, b)| b.0 - a.0).min().unwrap_or(1)
+    }
+
     fn open_frames(&self) -> Result<Film> {
         match self {
-            Self::Sequence(files) => Ok(sequence(files.clone())),
+            Self::Sequence(files) => sequence::open(files.clone()),
+            Self::Series(path, series) => tiff::open(path, *series),
             Self::File(path) => match Kind::of(path) {
                 Some(Kind::Cine) => cine::open(path),
                 Some(Kind::Norpix) => norpix::open(path),
                 Some(Kind::Pcr) => pcr::open(path),
                 Some(Kind::Photron | Kind::PhotronHeader) => photron::open(path),
                 Some(Kind::Video) => ffmpeg::open(path),
-                Some(Kind::Tiff) if tiff::has_several_frames(path) => tiff::open(path),
+                Some(Kind::Tiff) if tiff::has_several_frames(path) => tiff::open(path, 0),
                 Some(Kind::Tiff | Kind::Still) => Ok(Film::untimed([read_single(path, Stamp::default())].into_iter())),
                 None => bail!(
                     "not a known kind of film: framelake reads cine, mraw, Norpix seq, PCR, TIFF, PNG, BMP, JPEG, PGM and ordinary video"
@@ -165,8 +194,12 @@ impl Source {
 }
 
 impl Film {
+    fn new(rate: Rate, notes: Vec<String>, frames: impl Iterator<Item = Result<Frame>> + 'static) -> Self {
+        Self { rate, pixel_aspect: None, notes, frames: Box::new(frames) }
+    }
+
     fn untimed(frames: impl Iterator<Item = Result<Frame>> + 'static) -> Self {
-        Self { clock: Clock::None, stated_fps: None, notes: vec![], frames: Box::new(frames) }
+        Self::new(Rate::new(Clock::None, None), vec![], frames)
     }
 }
 
@@ -174,24 +207,4 @@ fn read_single(path: &Path, stamp: Stamp) -> Result<Frame> {
     let image = if is_tiff(path) { tiff::read_first(path) } else { still::read(path) }?;
     let source_file = path.file_name().map(|name| name.to_string_lossy().into_owned());
     Ok(Frame { image, stamp: Stamp { source_file, ..stamp } })
-}
-
-fn sequence(files: Vec<(i64, PathBuf)>) -> Film {
-    let (first, last) = (files[0].0, files[files.len() - 1].0);
-    let missing = last - first + 1 - files.len() as i64;
-    let stem = files[0].1.file_stem().unwrap_or_default().to_string_lossy();
-    let dashed = first > 0 && stem.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with('-');
-    let mut film = Film::untimed(files.into_iter().map(move |(number, path)| {
-        let stamp = Stamp { tick: number - first, camera_frame: Some(number), ..Stamp::default() };
-        read_single(&path, stamp).with_context(|| path.display().to_string())
-    }));
-    if dashed {
-        film.notes.push(
-            "the dash before each number is read as a separator. If it is a minus sign, the film is backwards".into(),
-        );
-    }
-    if missing > 0 {
-        film.notes.push(format!("{missing} of the numbers from {first} to {last} are missing, and stay gaps in time"));
-    }
-    film
 }

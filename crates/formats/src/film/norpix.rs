@@ -2,7 +2,7 @@
 
 use super::packing::Packing;
 use super::timing::always_increase;
-use super::{Clock, Film, Frame, Stamp, check_length};
+use super::{Clock, Film, Frame, Rate, Stamp, check_length};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::image::{Image, Shape};
 use itertools::Itertools;
@@ -98,5 +98,5 @@ pub fn open(path: &Path) -> Result<Film> {
         let stamp_s = (clock != Clock::None).then(|| times[frame]);
         Ok(Frame { image, stamp: Stamp { tick: ticks[frame], stamp_s, ..Stamp::default() } })
     });
-    Ok(Film { clock, stated_fps: None, notes, frames: Box::new(frames) })
+    Ok(Film::new(Rate::new(clock, None), notes, frames))
 }

@@ -1,9 +1,19 @@
 //! Finds the sequences among the image files of one folder, from the numbers in their names.
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+
+/// What the dash before a frame's number is, where the names leave that open.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Dash {
+    /// img-001 is the first frame
+    Separator,
+    /// img-001 is the last frame before the trigger
+    Minus,
+}
 
 /// Files whose names differ in their frame number.
 #[derive(Debug)]
@@ -50,6 +60,12 @@ impl Name {
         self.texts[position].chars().rev().take_while(|&c| c == '-').count()
     }
 
+    /// There is no frame -0, and a sign does not follow another number directly.
+    fn may_be_negative(&self, position: usize) -> bool {
+        let text = &self.texts[position];
+        self.numbers[position] > 0 && text.ends_with('-') && text != "-"
+    }
+
     fn without(&self, position: Option<usize>) -> String {
         let digits = self.digits.iter().enumerate().map(|(i, digits)| if Some(i) == position { "" } else { digits });
         let joined: String = self.texts.iter().map(String::as_str).interleave(digits).collect();
@@ -58,15 +74,15 @@ impl Name {
 }
 
 /// An error is for files that look like one sequence but have no certain order.
-pub fn group(files: Vec<PathBuf>) -> Vec<Result<Group>> {
+pub fn group(files: Vec<PathBuf>, dash: Option<Dash>) -> Vec<Result<Group>> {
     let mut patterns = BTreeMap::<Vec<String>, Vec<Name>>::new();
     for name in files.into_iter().map(Name::new) {
         patterns.entry(name.pattern()).or_default().push(name);
     }
-    patterns.into_values().map(split).flatten_ok().collect()
+    patterns.into_values().map(|names| split(names, dash)).flatten_ok().collect()
 }
 
-fn split(mut names: Vec<Name>) -> Result<Vec<Group>> {
+fn split(mut names: Vec<Name>, dash: Option<Dash>) -> Result<Vec<Group>> {
     let positions = 0..names[0].numbers.len();
     if positions.is_empty() {
         return names
@@ -93,6 +109,17 @@ fn split(mut names: Vec<Name>) -> Result<Vec<Group>> {
         }
     }
     let counter = find_counter(&names)?;
+    if names.len() > 1 && names.iter().all(|name| name.may_be_negative(counter)) {
+        let is_open = || {
+            format!(
+                "{} and the files named like it: the dash could be a separator, or the minus sign of frames before the trigger, which would reverse the film. Say which with --dash separator or --dash minus, or with dash in a job",
+                names[0].path.display()
+            )
+        };
+        if dash.with_context(is_open)? == Dash::Minus {
+            names.iter_mut().for_each(|name| name.numbers[counter] *= -1);
+        }
+    }
     // A number that differs in every name, such as a time, goes with the counter. Any other tells
     // the sequences apart.
     let shared =
@@ -147,11 +174,18 @@ mod tests {
     use super::*;
 
     fn grouped(names: &str) -> Vec<String> {
+        grouped_with(names, None)
+    }
+
+    fn grouped_with(names: &str, dash: Option<Dash>) -> Vec<String> {
         let describe = |group: Result<Group>| match group {
             Ok(group) => format!("{}:{}", group.label, group.files.iter().filter_map(|file| file.0).join(",")),
             Err(_) => "ambiguous".into(),
         };
-        group(names.split(' ').map(|stem| format!("{stem}.png").into()).collect()).into_iter().map(describe).collect()
+        group(names.split(' ').map(|stem| format!("{stem}.png").into()).collect(), dash)
+            .into_iter()
+            .map(describe)
+            .collect()
     }
 
     #[test]
@@ -174,7 +208,10 @@ mod tests {
     fn a_dash_is_a_sign_only_where_it_cannot_be_a_separator() {
         assert_eq!(grouped("img-2 img-1 img0 img1"), ["img:-2,-1,0,1"]);
         assert_eq!(grouped("img_-2 img_-1"), ["img:-2,-1"]);
-        assert_eq!(grouped("img-2 img-1"), ["img:1,2"]);
+        assert_eq!(grouped("img-2 img-1"), ["ambiguous"]);
+        assert_eq!(grouped("img-2 img-1 img-0"), ["img:0,1,2"]);
+        assert_eq!(grouped_with("img-2 img-1", Some(Dash::Separator)), ["img:1,2"]);
+        assert_eq!(grouped_with("img-2 img-1", Some(Dash::Minus)), ["img:-2,-1"]);
         assert_eq!(grouped("1314-002 1314-001"), ["1314:1,2"]);
         assert_eq!(grouped("-2 -1"), [":-2,-1"]);
     }

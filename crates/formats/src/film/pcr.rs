@@ -4,7 +4,7 @@
 
 use super::packing::Packing;
 use super::timing::always_increase;
-use super::{Clock, Film, Frame, Stamp, check_length, librir};
+use super::{Clock, Film, Frame, Rate, Stamp, check_length, librir};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::image::{Image, Shape};
 use itertools::Itertools;
@@ -84,7 +84,7 @@ pub fn open(path: &Path) -> Result<Film> {
         let stamp = Stamp { tick: ticks[frame], stamp_s: times.get(frame).copied(), ..Stamp::default() };
         Ok(Frame { image: Image::new(shape, samples)?, stamp })
     });
-    Ok(Film { clock, stated_fps, notes, frames: Box::new(frames) })
+    Ok(Film::new(Rate::new(clock, stated_fps), notes, frames))
 }
 
 /// The times, if that is what the frames end in. Four pixels, read as one number, rise and fall in huge steps.

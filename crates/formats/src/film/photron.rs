@@ -1,7 +1,7 @@
 //! Photron films: bare frames in a `.mraw`, described by a `.cihx` (XML) or `.cih` (text) beside it.
 
 use super::packing::Packing;
-use super::{Clock, Film, Frame, Stamp, check_length};
+use super::{Clock, Film, Frame, Rate, Stamp, check_length};
 use crate::extension;
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::image::{Image, Shape};
@@ -26,6 +26,9 @@ const FIELDS: [(&str, &str); 12] = [
     ("Record Rate(fps)", "recordInfo/recordRate"),
     ("Shutter Speed(s)", "recordInfo/shutterSpeed"),
 ];
+
+/// Photron's viewer numbers exported images with this many digits.
+const EXPORT_DIGITS: usize = 6;
 
 struct Header(HashMap<&'static str, String>);
 
@@ -72,6 +75,17 @@ impl Header {
         self.0.get(key).is_some_and(|text| text.eq_ignore_ascii_case(value))
     }
 
+    fn is_of_export(&self) -> bool {
+        self.0.contains_key("File Format") && !self.says("File Format", "mraw")
+    }
+
+    /// The recording's rate, and the number of its frames for each that was saved.
+    fn rate_and_step(&self) -> Result<(f64, i32)> {
+        let rate: f64 = self.number("Record Rate(fps)")?;
+        ensure!(rate > 0.0 && rate.is_finite(), "the header's record rate is {rate}");
+        Ok((rate, self.optional::<i32>("Save Step")?.unwrap_or(1).max(1)))
+    }
+
     /// A `.cih` has `1/50000`, and a `.cihx` has `50000`.
     fn exposure_s(&self) -> Option<f64> {
         let per_second: f64 = self.0.get("Shutter Speed(s)")?.trim_start_matches("1/").parse().ok()?;
@@ -85,9 +99,42 @@ pub fn companion(path: &Path, extensions: &[&str]) -> Option<PathBuf> {
     spellings.map(|extension| path.with_extension(extension)).find(|path| path.is_file())
 }
 
-/// Whether a header describes an export to some other format, which is read without it.
+/// Whether a header describes an export to some other format.
 pub fn describes_export(path: &Path) -> bool {
-    Header::read(path).is_ok_and(|header| header.0.contains_key("File Format") && !header.says("File Format", "mraw"))
+    Header::read(path).is_ok_and(|header| header.is_of_export())
+}
+
+/// The paths, without their extension, at which a header would describe this file. The likeliest is first.
+///
+/// The images of a sequence have the header's name before their numbers.
+pub fn header_stems(film: &Path) -> Vec<PathBuf> {
+    let stem = film.file_stem().unwrap_or_default().to_string_lossy();
+    let mut names = vec![&*stem];
+    if super::image_stem(film).is_some() {
+        let before_number = stem.trim_end_matches(|c: char| c.is_ascii_digit());
+        // The header's name may itself end in digits, as C001H001S0001 does.
+        names.extend(
+            stem.len().checked_sub(EXPORT_DIGITS).filter(|&end| end > before_number.len()).map(|end| &stem[..end]),
+        );
+        names.extend([before_number, before_number.trim_end_matches(['_', '-', ' '])]);
+    }
+    names.into_iter().filter(|name| !name.is_empty()).map(|name| film.with_file_name(name)).collect()
+}
+
+/// The rate of an export's ticks, from the header beside its first file. `tick_step` is the least between two frames.
+pub fn export_fps(first: &Path, tick_step: i64) -> Result<Option<f64>> {
+    let header_at = |stem: PathBuf| companion(&stem.with_added_extension("cih"), &["cihx", "cih"]);
+    let Some(path) = header_stems(first).into_iter().find_map(header_at) else { return Ok(None) };
+    let read = || {
+        let header = Header::read(&path)?;
+        if !header.is_of_export() {
+            return Ok(None);
+        }
+        let (rate, step) = header.rate_and_step()?;
+        // The files may have the numbers of the recording's frames, or count those that were saved.
+        anyhow::Ok(Some(if tick_step == i64::from(step) { rate } else { rate / f64::from(step) }))
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub fn open(path: &Path) -> Result<Film> {
@@ -116,10 +163,8 @@ pub fn open(path: &Path) -> Result<Film> {
     let (size, expected) = (file.metadata()?.len(), u64::from(count) * frame_bytes as u64);
     ensure!(size == expected, "the .mraw has {size} bytes, but the header's {count} frames of {shape} need {expected}");
 
-    let rate: f64 = header.number("Record Rate(fps)")?;
-    ensure!(rate > 0.0 && rate.is_finite(), "the header's record rate is {rate}");
+    let (rate, step) = header.rate_and_step()?;
     let start = i64::from(header.optional::<i32>("Start Frame")?.unwrap_or(0));
-    let step = header.optional::<i32>("Save Step")?.unwrap_or(1).max(1);
     let fps = rate / f64::from(step);
     let mut notes = Vec::new();
     if step > 1 {
@@ -149,5 +194,5 @@ pub fn open(path: &Path) -> Result<Film> {
         };
         Ok(Frame { image: Image::new(shape, samples)?, stamp })
     });
-    Ok(Film { clock: Clock::Header, stated_fps: Some(fps), notes, frames: Box::new(frames) })
+    Ok(Film::new(Rate::new(Clock::Header, Some(fps)), notes, frames))
 }

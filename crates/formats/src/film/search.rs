@@ -1,12 +1,20 @@
 //! Finds the videos in the files and folders that a user names, and gives each its name.
 
-use super::numbering::{Group, group};
-use super::{Kind, Source, is_tiff_film, photron};
+use super::numbering::{Dash, Group, group};
+use super::{Kind, Source, is_tiff, is_tiff_film, photron, tiff};
 use crate::tree::{self, relative_name};
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
+
+/// How images are joined into sequences.
+#[derive(Clone, Copy)]
+pub struct Grouping {
+    /// They are not joined at all.
+    pub stills: bool,
+    pub dash: Option<Dash>,
+}
 
 #[derive(Default)]
 pub struct Found {
@@ -18,11 +26,10 @@ pub struct Found {
     pub failures: Vec<anyhow::Error>,
 }
 
-/// With `stills`, numbered images are not joined into sequences.
-pub fn search(paths: &[PathBuf], stills: bool) -> Found {
+pub fn search(paths: &[PathBuf], grouping: Grouping) -> Found {
     let mut found = Found::default();
     for path in paths {
-        if let Err(error) = found.add_path(path, stills) {
+        if let Err(error) = found.add_path(path, grouping) {
             found.failures.push(error.context(path.display().to_string()));
         }
     }
@@ -30,9 +37,9 @@ pub fn search(paths: &[PathBuf], stills: bool) -> Found {
 }
 
 /// The videos in some of the files below `root`, named as if those were all of them.
-pub fn among(root: &Path, files: Vec<PathBuf>, stills: bool) -> Found {
+pub fn among(root: &Path, files: Vec<PathBuf>, grouping: Grouping) -> Found {
     let mut found = Found::default();
-    if let Err(error) = found.add_tree(root, files, stills) {
+    if let Err(error) = found.add_tree(root, files, grouping) {
         found.failures.push(error.context(root.display().to_string()));
     }
     found.without_repeats()
@@ -57,29 +64,29 @@ impl Found {
         self
     }
 
-    fn add_path(&mut self, path: &Path, stills: bool) -> Result<()> {
+    fn add_path(&mut self, path: &Path, grouping: Grouping) -> Result<()> {
         if !path.metadata()?.is_dir() {
             self.add_file(path.parent().unwrap_or(path), path.to_owned());
             return Ok(());
         }
         let before = self.videos.len() + self.failures.len();
         let files = tree::files(path).filter_map(|file| file.map_err(|error| self.failures.push(error)).ok()).collect();
-        self.add_tree(path, files, stills)?;
+        self.add_tree(path, files, grouping)?;
         if self.videos.len() + self.failures.len() == before {
             return Err(anyhow!("there is no film or image in this folder"));
         }
         Ok(())
     }
 
-    fn add_tree(&mut self, root: &Path, files: Vec<PathBuf>, stills: bool) -> Result<()> {
+    fn add_tree(&mut self, root: &Path, files: Vec<PathBuf>, grouping: Grouping) -> Result<()> {
         let ((files, previews), mut with_films) = (super::previews::split(files), HashSet::new());
         self.previews.extend(previews);
         let mut images = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
         for file in files {
             match Kind::of(&file) {
                 None => self.skipped.push(file),
-                Some(Kind::PhotronHeader) if photron::describes_export(&file) => self.skipped.push(file),
-                Some(Kind::Still | Kind::Tiff) if !stills && !is_tiff_film(&file) => {
+                Some(Kind::PhotronHeader) if photron::describes_export(&file) => {}
+                Some(Kind::Still | Kind::Tiff) if !grouping.stills && !is_tiff_film(&file) => {
                     images.entry(file.parent().unwrap_or(root).to_owned()).or_default().push(file);
                 }
                 Some(_) => {
@@ -88,21 +95,34 @@ impl Found {
                 }
             }
         }
-        images
-            .into_iter()
-            .try_for_each(|(folder, files)| self.add_images(root, &folder, files, with_films.contains(&folder)))
+        images.into_iter().try_for_each(|(folder, files)| {
+            self.add_images(root, &folder, files, with_films.contains(&folder), grouping.dash)
+        })
     }
 
     fn add_file(&mut self, root: &Path, file: PathBuf) {
         let name = relative_name(root, &file.with_extension(""));
-        let frames = (Kind::of(&file) == Some(Kind::PhotronHeader)).then(|| photron::companion(&file, &["mraw"]));
+        let series = if is_tiff(&file) { tiff::series_names(&file) } else { vec![] };
+        if series.len() > 1 {
+            let video = |(index, own)| (format!("{name}/{own}"), Source::Series(file.clone(), index));
+            return self.videos.extend(series.into_iter().enumerate().map(video));
+        }
+        let is_header = Kind::of(&file) == Some(Kind::PhotronHeader);
+        let frames = is_header.then(|| photron::companion(&file, &["mraw", "avi", "mp4", "mov", "wmv", "tif"]));
         self.videos.push((name, Source::File(frames.flatten().unwrap_or(file))));
     }
 
     /// A folder's only sequence is named by the folder. Several are named by their files as well.
-    fn add_images(&mut self, root: &Path, folder: &Path, files: Vec<PathBuf>, has_film: bool) -> Result<()> {
+    fn add_images(
+        &mut self,
+        root: &Path,
+        folder: &Path,
+        files: Vec<PathBuf>,
+        has_film: bool,
+        dash: Option<Dash>,
+    ) -> Result<()> {
         let alone = files.len() == 1 && !has_film;
-        let (groups, failures): (Vec<Group>, Vec<_>) = group(files).into_iter().partition_result();
+        let (groups, failures): (Vec<Group>, Vec<_>) = group(files, dash).into_iter().partition_result();
         self.failures.extend(failures);
         let (sequences, singles): (Vec<_>, Vec<_>) =
             groups.into_iter().partition(|group| group.files.len() > 1 || alone && group.files[0].0.is_some());

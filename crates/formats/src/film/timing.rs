@@ -3,6 +3,10 @@
 use super::Stamp;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use std::path::Path;
+
+/// Players and phones go up to 240 frames a second, so such a rate may be that of a slow-motion copy.
+const MAX_PLAYBACK_FPS: f64 = 240.5;
 
 /// Where a film's own times come from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +30,45 @@ pub struct Timing {
     pub start_s: Option<f64>,
     /// The rate that the user gave.
     pub given_fps: Option<f64>,
+    /// For a container's clock: whether its rate may be no more than the playback's, and so gives no times.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub is_playback: Option<bool>,
+}
+
+/// When a container's rate is taken for the playback's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Playback {
+    Never,
+    IfSlow,
+    /// ffmpeg has invented or capped the rate.
+    Always,
+}
+
+/// What a reader knows of a film's rate before its frames are read.
+#[derive(Debug, Clone, Copy)]
+pub struct Rate {
+    pub clock: Clock,
+    /// The rate that the file's header states.
+    pub stated_fps: Option<f64>,
+    /// A rate of ticks that holds whatever the stamps say.
+    pub even_fps: Option<f64>,
+    pub playback: Playback,
+}
+
+impl Rate {
+    pub fn new(clock: Clock, stated_fps: Option<f64>) -> Self {
+        Self { clock, stated_fps, even_fps: None, playback: Playback::Never }
+    }
+
+    /// `times` has the tick and stamp of every frame, or is empty.
+    pub fn timing(&self, times: &[(f64, f64)]) -> Timing {
+        let mut timing = Timing::fit(self.clock, self.stated_fps, times);
+        if self.even_fps.is_some() {
+            timing = Timing { film_fps: self.even_fps, start_s: Some(0.0), ..timing };
+        }
+        let is_playback = self.playback == Playback::Always || self.playback == Playback::IfSlow && timing.is_slow();
+        Timing { is_playback: (self.clock == Clock::Container).then_some(is_playback), ..timing }
+    }
 }
 
 impl Clock {
@@ -34,46 +77,79 @@ impl Clock {
         if self == Self::Camera { 1e-6 } else { 1e-3 }
     }
 
-    /// The tick of each of these increasing stamps. A long step is dropped frames, but three or
-    /// more in a row are a lower rate, and one that a short step beside it makes up for is a stamp that came late.
     pub(super) fn ticks(self, times: &[f64]) -> Vec<i64> {
-        let steps = times.windows(2).map(|pair| pair[1] - pair[0]).collect_vec();
-        let usual =
-            steps.iter().copied().sorted_by(f64::total_cmp).nth(steps.len().saturating_sub(1) / 2).unwrap_or(0.0);
-        let is_made_up =
-            |i: usize| steps[i.saturating_sub(1)..].iter().take(3).any(|other| steps[i] + other < 2.5 * usual);
-        let is_long = |i: usize| {
-            steps
-                .get(i)
-                .is_some_and(|&step| step > 1.5 * usual && step - usual > 1.5 * self.rounding() && !is_made_up(i))
-        };
-        let mut ticks = vec![0i64];
-        for (i, step) in steps.iter().enumerate() {
-            let is_drop = is_long(i) && !(i.saturating_sub(2)..=i).any(|first| (first..first + 3).all(is_long));
-            ticks.push(ticks[i].saturating_add(if is_drop { (step / usual).round() as i64 } else { 1 }));
-        }
-        ticks
+        ticks(times, self.rounding())
     }
 }
 
+/// The tick of each of these increasing stamps. A long step is dropped frames, but three or
+/// more in a row are a lower rate, and one that a short step beside it makes up for is a stamp that came late.
+pub(super) fn ticks(times: &[f64], rounding: f64) -> Vec<i64> {
+    let steps = times.windows(2).map(|pair| pair[1] - pair[0]).collect_vec();
+    let usual = steps.iter().copied().sorted_by(f64::total_cmp).nth(steps.len().saturating_sub(1) / 2).unwrap_or(0.0);
+    let is_made_up = |i: usize| steps[i.saturating_sub(1)..].iter().take(3).any(|other| steps[i] + other < 2.5 * usual);
+    let is_long = |i: usize| {
+        steps.get(i).is_some_and(|&step| step > 1.5 * usual && step - usual > 1.5 * rounding && !is_made_up(i))
+    };
+    let mut ticks = vec![0i64];
+    for (i, step) in steps.iter().enumerate() {
+        let is_drop = is_long(i) && !(i.saturating_sub(2)..=i).any(|first| (first..first + 3).all(is_long));
+        ticks.push(ticks[i].saturating_add(if is_drop { (step / usual).round() as i64 } else { 1 }));
+    }
+    ticks
+}
+
+fn centre(points: &[(f64, f64)]) -> (f64, f64) {
+    let mean = |part: fn(&(f64, f64)) -> f64| points.iter().map(part).sum::<f64>() / points.len() as f64;
+    (mean(|point| point.0), mean(|point| point.1))
+}
+
+/// The slope of the least-squares line through these points.
+pub(super) fn slope(points: &[(f64, f64)]) -> f64 {
+    let (mean_x, mean_y) = centre(points);
+    let centred = || points.iter().map(|(x, y)| (x - mean_x, y - mean_y));
+    centred().map(|(x, y)| x * y).sum::<f64>() / centred().map(|(x, _)| x * x).sum::<f64>()
+}
+
 impl Timing {
-    /// `times` has the tick and stamp of every frame, or is empty.
-    pub fn fit(clock: Clock, stated_fps: Option<f64>, times: &[(f64, f64)]) -> Self {
+    fn fit(clock: Clock, stated_fps: Option<f64>, times: &[(f64, f64)]) -> Self {
+        let stated = Self { clock, film_fps: stated_fps, start_s: None, given_fps: None, is_playback: None };
         if times.len() < 2 || clock == Clock::Header {
-            return Self { clock, film_fps: stated_fps, start_s: None, given_fps: None };
+            return stated;
         }
-        let mean = |part: fn(&(f64, f64)) -> f64| times.iter().map(part).sum::<f64>() / times.len() as f64;
-        let (mean_tick, mean_time) = (mean(|pair| pair.0), mean(|pair| pair.1));
-        let centred = || times.iter().map(|(tick, time)| (tick - mean_tick, time - mean_time));
-        let period = centred().map(|(tick, time)| tick * time).sum::<f64>()
-            / centred().map(|(tick, _)| tick * tick).sum::<f64>();
-        let is_even = centred().all(|(tick, time)| (time - tick * period).abs() <= clock.rounding().min(period / 2.0));
-        Self {
-            clock,
-            film_fps: Some(1.0 / period),
-            start_s: is_even.then_some(mean_time - mean_tick * period),
-            given_fps: None,
+        let (mean_tick, mean_time) = centre(times);
+        let period = slope(times);
+        let departure = |(tick, time): &(f64, f64)| (time - mean_time - (tick - mean_tick) * period).abs();
+        let is_even = times.iter().all(|point| departure(point) <= clock.rounding().min(period / 2.0));
+        Self { film_fps: Some(1.0 / period), start_s: is_even.then_some(mean_time - mean_tick * period), ..stated }
+    }
+
+    fn is_slow(&self) -> bool {
+        self.film_fps.is_none_or(|fps| fps <= MAX_PLAYBACK_FPS)
+    }
+
+    /// Gives `is_playback` to a video that was stored without it, from the name of its file.
+    pub fn migrate(&mut self, source: &Path) {
+        if self.clock != Clock::Container || self.is_playback.is_some() {
+            return;
         }
+        let is_near = |rate: f64| self.film_fps.is_some_and(|fps| (fps / rate - 1.0).abs() < 1e-3);
+        self.is_playback = Some(match crate::extension(source).as_str() {
+            "seq" => false,
+            "h264" | "h265" => true,
+            // ffmpeg gives the first for want of a rate, and caps any other at the second.
+            "mkv" | "webm" | "wmv" if is_near(1000.0) || is_near(30_000.0) => true,
+            _ => self.is_slow(),
+        });
+    }
+
+    /// The rate at which a video plays, while that is all that is known.
+    pub fn playback_fps(&self) -> Option<f64> {
+        self.film_fps.filter(|_| self.is_unconfirmed())
+    }
+
+    fn is_unconfirmed(&self) -> bool {
+        self.is_playback == Some(true) && self.given_fps.is_none()
     }
 
     fn override_fps(&self) -> Option<f64> {
@@ -87,13 +163,14 @@ impl Timing {
     }
 
     pub fn fps(&self) -> Option<f64> {
-        self.override_fps().or(self.film_fps)
+        self.override_fps().or(self.film_fps).filter(|_| !self.is_unconfirmed())
     }
 
     /// The name of what `fps` and `time_s` rest on.
     pub fn source(&self) -> Option<&'static str> {
         match self.clock {
             _ if self.override_fps().is_some() => Some("given"),
+            _ if self.is_unconfirmed() => None,
             Clock::Camera => Some("camera"),
             Clock::Header => Some("header"),
             Clock::Container => Some("container"),
@@ -103,6 +180,7 @@ impl Timing {
 
     pub fn time_s(&self, stamp: &Stamp) -> Option<f64> {
         match (self.override_fps(), self.start_s.zip(self.film_fps)) {
+            _ if self.is_unconfirmed() => None,
             (Some(fps), _) => Some(stamp.tick as f64 / fps),
             (None, Some((start, fps))) => Some(start + stamp.tick as f64 / fps),
             (None, None) => stamp.stamp_s,

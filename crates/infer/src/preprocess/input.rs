@@ -4,7 +4,7 @@ use super::volume::{Slice, Volume};
 use crate::model::Model;
 use anyhow::Result;
 use bytes::Bytes;
-use framelake_analysis::image::Shape;
+use framelake_analysis::image::{Image, Shape, planes};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -62,6 +62,12 @@ impl Input {
             Source::Stored((shape, _)) => *shape,
             Source::Opened(volume) => volume.shape(),
         }
+    }
+
+    /// None for a stack, and for a frame that is damaged, which fails when it is used.
+    pub fn decode(&self) -> Option<Image> {
+        let Source::Stored((shape, data)) = &self.source else { return None };
+        planes::decode(*shape, data).ok()
     }
 
     /// The size of its counts once they are decoded.

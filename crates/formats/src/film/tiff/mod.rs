@@ -1,25 +1,32 @@
-//! TIFF files of one page or many, and ImageJ stacks.
+//! TIFF files of one page or many, ImageJ stacks and OME-TIFF.
 
 mod codec;
+mod description;
+mod ome;
 mod page;
 mod stack;
 
-use super::{Film, Frame, Stamp, check_length};
+use super::timing::always_increase;
+use super::{Clock, Film, Frame, Rate, Stamp, check_length};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::image::Image;
+use itertools::Itertools;
+use ome::Series;
 use stack::Stack;
 use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
 use tiff::decoder::Decoder;
+use tiff::decoder::ifd::Value;
 use tiff::tags::Tag;
 
-/// OME's has some hundred bytes for each frame.
-const LONGEST_DESCRIPTION: u64 = 256 << 20;
+/// Pixels that are no further from square are square but for rounding.
+const MAX_ASPECT_ERROR: f64 = 0.005;
 
 /// How tifffile begins a description.
 const SHAPED: &str = r#"{"shape""#;
 const SEVERAL_SERIES: &str = "it holds several series, which may be different films: save each in a file of its own. If they are one, give tifffile contiguous=True";
+const HYPERSTACK: &str = "it is a hyperstack, whose pages are not one sequence in time: save each channel, slice or series alone. If they are, save it with time as its axis, as in tifffile's metadata={'axes': 'TYX'}";
 
 struct Tiff {
     decoder: Decoder<BufReader<File>>,
@@ -34,31 +41,87 @@ pub fn has_several_frames(path: &Path) -> bool {
 }
 
 pub fn read_first(path: &Path) -> Result<Image> {
-    Tiff::open(path)?.read_page(0)
+    let mut tiff = Tiff::open(path)?;
+    let (channels, in_planes) = tiff.layout();
+    // Left to guess, tifffile stores an array of 3 or 4 frames as the colours of one.
+    ensure!(
+        !(tiff.stack().axes_are_guessed && in_planes && channels > 2),
+        "it could be a stack of {channels} frames or one frame in colour, since tifffile was not told which: save it with photometric='minisblack' for a stack, or with metadata={{'axes': 'SYX'}} for colour"
+    );
+    tiff.read_page(0)
+}
+
+fn ome_series(path: &Path, tiff: &mut Tiff) -> Result<Vec<Series>> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let description = description::first(&File::open(path)?)?;
+    Ok(ome::series(&description, &name, tiff.layout().0)?.unwrap_or_default())
+}
+
+/// A name for each series of an OME-TIFF. A file that cannot be read has none, and is reported when it is read.
+pub fn series_names(path: &Path) -> Vec<String> {
+    let series = Tiff::open(path).and_then(|mut tiff| ome_series(path, &mut tiff)).unwrap_or_default();
+    let is_plain = |name: &&String| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || " _-".contains(c));
+    let names =
+        series.iter().filter_map(|series| series.name.as_ref()).filter(is_plain).unique().cloned().collect_vec();
+    if names.len() == series.len() { names } else { (0..series.len()).map(|index| index.to_string()).collect() }
+}
+
+/// A pixel's width over its height, if the file says that they differ.
+pub fn pixel_aspect(path: &Path) -> Result<Option<f64>> {
+    let mut tiff = Tiff::open(path)?;
+    let stated = ome_series(path, &mut tiff)?.first().and_then(|series| series.pixel_aspect);
+    let mut per_unit = |tag: Tag| match tiff.decoder.find_tag(tag) {
+        Ok(Some(Value::Rational(above, below))) => f64::from(above) / f64::from(below),
+        _ => f64::NAN,
+    };
+    let aspect = stated.unwrap_or_else(|| per_unit(Tag::YResolution) / per_unit(Tag::XResolution));
+    Ok(Some(aspect).filter(|aspect| aspect.is_normal() && (aspect - 1.0).abs() > MAX_ASPECT_ERROR))
 }
 
 /// What the user should know of how its first page is read.
 pub fn notes(path: &Path) -> Result<Vec<String>> {
     let mut tiff = Tiff::open(path)?;
-    let (stack, (channels, in_planes)) = (tiff.stack(), tiff.layout());
+    let has_channels =
+        tiff.stack().has_channels || ome_series(path, &mut tiff)?.iter().any(|series| series.has_channels);
     let notes = [
         (tiff.is_negative()?, "0 is white in it, so its values are inverted"),
-        (stack.has_channels, "its frames are channels, and not moments in time"),
-        (
-            stack.axes_are_guessed && stack.frames <= 1 && in_planes && channels > 2,
-            "it is one RGB frame, by its own tags. If it was meant as a stack, give tifffile photometric='minisblack'",
-        ),
+        (has_channels, "its frames are channels, and not moments in time"),
     ];
     Ok(notes.into_iter().filter(|note| note.0).map(|note| note.1.into()).collect())
 }
 
-pub fn open(path: &Path) -> Result<Film> {
+/// `series` is a position among those of an OME-TIFF, and otherwise 0.
+pub fn open(path: &Path, series: usize) -> Result<Film> {
     let mut tiff = Tiff::open(path)?;
+    let all = ome_series(path, &mut tiff)?;
+    let has_others = all.len() > 1;
+    let Some(Series { pages, seconds, is_interleaved, .. }) = all.into_iter().nth(series) else {
+        return in_order(tiff);
+    };
+    ensure!(!is_interleaved, HYPERSTACK);
+    let Some(pages) = pages else {
+        ensure!(!has_others, SEVERAL_SERIES);
+        return in_order(tiff);
+    };
+    let times: Option<Vec<f64>> = pages.keys().map(|place| seconds.get(place).copied()).collect();
+    let times = times.filter(|times| times.len() > 1 && always_increase(times));
+    let first = pages.keys().next().copied().unwrap_or(0);
+    let by_place = || pages.keys().map(|place| (place - first) as i64).collect();
+    let ticks: Vec<i64> = times.as_ref().map_or_else(by_place, |times| Clock::Camera.ticks(times));
+    let rate = Rate::new(if times.is_some() { Clock::Camera } else { Clock::None }, None);
+    let frames = pages.into_values().enumerate().map(move |(i, page)| {
+        let lacking = || format!("frame {i}: the file lacks page {page}, which its XML names, so it may be cut short");
+        tiff.decoder.seek_to_image(page as usize).with_context(lacking)?;
+        let image = tiff.read_page(0).with_context(|| format!("frame {i}"))?;
+        let stamp = Stamp { tick: ticks[i], stamp_s: times.as_ref().map(|times| times[i]), ..Stamp::default() };
+        Ok(Frame { image, stamp })
+    });
+    Ok(Film::new(rate, vec![], frames))
+}
+
+fn in_order(mut tiff: Tiff) -> Result<Film> {
     let Stack { frames: stated, interleaved, .. } = tiff.stack();
-    ensure!(
-        !interleaved,
-        "it is a hyperstack, whose pages are not one sequence in time: save each channel, slice or series alone. If they are, save it with time as its axis, as in tifffile's metadata={{'axes': 'TYX'}}"
-    );
+    ensure!(!interleaved, HYPERSTACK);
     check_length(stated)?;
     // Over 4 GB, ImageJ writes one directory, and the other frames straight after the first.
     let contiguous = stated > 1 && !tiff.decoder.more_images();
@@ -96,7 +159,7 @@ impl Tiff {
     fn read_description(&mut self) -> Result<String> {
         let mut tags = self.decoder.image_ifd();
         let length = tags.find_entry(Tag::ImageDescription).map_or(0, |entry| entry.count());
-        ensure!(length <= LONGEST_DESCRIPTION, "its description states {length} bytes");
+        ensure!(length <= description::MAX_BYTES, "its description states {length} bytes");
         let mut bytes = vec![0; length as usize];
         tags.find_tag_bytes(Tag::ImageDescription, &mut bytes, 0)?;
         Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').into())

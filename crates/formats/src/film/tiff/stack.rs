@@ -1,10 +1,10 @@
-//! What a TIFF's description says of its pages: ImageJ's, OME's or tifffile's.
+//! What a TIFF's description says of its pages: ImageJ's or tifffile's.
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Stack {
     /// The frames in this file, or 0 if it does not say.
     pub frames: u64,
-    /// Whether the pages run through several series, or through more than one of channels, depth and time.
+    /// Whether the pages run through more than one of channels, depth and time.
     pub interleaved: bool,
     /// Whether they run through channels.
     pub has_channels: bool,
@@ -22,7 +22,7 @@ impl Stack {
         if description.starts_with("ImageJ") {
             return Self::of_imagej(description);
         }
-        Self::of_ome(description, channels).unwrap_or_else(|| Self::of_tifffile(description, channels, in_planes))
+        Self::of_tifffile(description, channels, in_planes)
     }
 
     fn of_imagej(description: &str) -> Self {
@@ -32,17 +32,6 @@ impl Stack {
         };
         let sizes = ["channels", "slices", "frames"].map(count);
         Self { frames: count("images"), interleaved: several(&sizes), has_channels: sizes[0] > 1, ..Self::default() }
-    }
-
-    /// An OME set can span files, so its sizes do not say how many frames are here.
-    fn of_ome(description: &str, channels: u64) -> Option<Self> {
-        let document = roxmltree::Document::parse(description).ok()?;
-        let named = |name: &'static str| document.descendants().filter(move |node| node.tag_name().name() == name);
-        let pixels = named("Pixels").next()?;
-        let count = |key: &str| pixels.attribute(key).and_then(|size| size.parse().ok()).unwrap_or(0);
-        let sizes = [count("SizeC") / channels.max(1), count("SizeZ"), count("SizeT")];
-        let has_series = named("Pixels").count() > 1 && named("UUID").count() == 0;
-        Some(Self { interleaved: has_series || several(&sizes), has_channels: sizes[0] > 1, ..Self::default() })
     }
 
     /// It is not parsed as JSON, since Python writes NaN there.

@@ -1,6 +1,9 @@
 //! Reads what a sheet's cell or a `NAME=VALUE` says of a video.
 
-use crate::tables::reserved_video_columns;
+mod names;
+
+pub use names::{CAMPAIGN, FPS, SCALE};
+
 use anyhow::{Context, Result, bail, ensure};
 use framelake_formats::dates;
 use framelake_formats::film::Clock;
@@ -10,59 +13,15 @@ use framelake_formats::spreadsheet::{could_be_grouped, has_decimal_comma};
 use framelake_lake::entries::Video;
 use framelake_lake::facts::{self, as_number};
 use itertools::Itertools;
+use names::{canonical, is_measured};
 use std::collections::HashSet;
 use std::path::Path;
-
-const SCALE: &str = "mm_per_px";
-const FPS: &str = "fps";
-
-const SCALE_UNITS: [&str; 6] = ["mm_per_px", "mm_px", "mm_per_pixel", "mm_pixel", "mm_pix", "mmperpx"];
-
-/// Other spellings of the names that framelake reads.
-const ALIASES: [(&str, &[&str]); 4] = [
-    (SCALE, &SCALE_UNITS),
-    (SCALE, &["pixel_size_mm"]),
-    (
-        FPS,
-        &[
-            "frame_rate",
-            "framerate",
-            "frame_rate_fps",
-            "frame_rate_hz",
-            "frame_rate_1_s",
-            "fps_hz",
-            "frames_per_second",
-            "frames_s",
-        ],
-    ),
-    (facts::EXCLUDE, &["excluded_frames"]),
-];
-
-/// Names that, alone or with some other unit, are clearly meant for framelake, and what to write instead.
-const UNCLEAR: [(&[&str], &str); 4] = [
-    (
-        &[
-            "scale",
-            "calibration_px",
-            "calibration_um",
-            "px_per_mm",
-            "px_mm",
-            "pixels_per_mm",
-            "pixel_size",
-            "um_per_px",
-            "µm_per_px",
-            "µm_px",
-            "um_px",
-        ],
-        SCALE,
-    ),
-    (&["frame_rate", "framerate", "fps", "kfps"], FPS),
-    (&["pellet_diameter"], facts::PELLET_DIAMETER),
-    (&["pellet_length"], facts::PELLET_LENGTH),
-];
+use std::sync::Arc;
 
 /// What people write for an unknown number.
 const UNKNOWN: [&str; 8] = ["n/a", "na", "#n/a", "nan", "null", "-", "–", "?"];
+/// What a spreadsheet shows for a formula that has failed.
+const ERRORS: [&str; 9] = ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#DATA!"];
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Setting {
@@ -77,34 +36,8 @@ pub struct Entry {
     pub place: String,
     pub video: String,
     pub settings: Vec<Setting>,
-}
-
-/// Words that give a unit, and so do not make a name mean something else.
-const UNITS: [&str; 22] = [
-    "in", "per", "1", "s", "hz", "khz", "fps", "kfps", "px", "pix", "pixel", "pixels", "m", "cm", "mm", "um", "µm",
-    "μm", "micron", "microns", "inch", "factor",
-];
-
-fn canonical(name: &str) -> Result<String> {
-    let alias = ALIASES.iter().find(|(_, aliases)| aliases.contains(&name)).map(|alias| alias.0);
-    let names_a_scale = ["scale", "calibration", "resolution", "pixel_size"].iter().any(|start| {
-        name.strip_prefix(start).and_then(|rest| rest.strip_prefix('_')).is_some_and(|unit| SCALE_UNITS.contains(&unit))
-    });
-    let name = alias.unwrap_or(if names_a_scale { SCALE } else { name });
-    let begins = |start: &&str| {
-        let rest = name.strip_prefix(*start).filter(|rest| rest.is_empty() || rest.starts_with('_'));
-        rest.is_some_and(|rest| rest.split('_').skip(1).all(|word| UNITS.contains(&word)))
-    };
-    if let Some((_, clear)) = UNCLEAR.iter().find(|(starts, clear)| name != *clear && starts.iter().any(begins)) {
-        bail!("the unit of '{name}' is unclear: give it as {clear}");
-    }
-    ensure!(!name.is_empty(), "a setting needs a name");
-    Ok(if is_measured(name) { format!("sheet_{name}") } else { name.into() })
-}
-
-/// The lake measures these itself, so what a sheet says of them is kept under another name.
-fn is_measured(name: &str) -> bool {
-    ![SCALE, FPS, "campaign"].contains(&name) && reserved_video_columns().any(|taken| taken == name)
+    /// The names of all the sheet's columns, filled in this row or not.
+    pub columns: Arc<[String]>,
 }
 
 /// Where a sheet has decimal commas, as seen from one column.
@@ -117,8 +50,11 @@ enum Commas {
 
 impl Setting {
     fn new(name: &str, text: &str, commas: Commas) -> Result<Self> {
-        let name = canonical(name)?;
-        if text.is_empty() || [facts::ROI, facts::EXCLUDE, "campaign"].contains(&name.as_str()) {
+        // A column that was stored under a name that is now refused can still be cleared.
+        let name = canonical(name)
+            .or_else(|error| if text.is_empty() && !name.is_empty() { Ok(name.into()) } else { Err(error) })?;
+        ensure!(!ERRORS.contains(&text), "the {name} is the error {text}: mend its formula, or empty the cell");
+        if text.is_empty() || [facts::ROI, facts::EXCLUDE, CAMPAIGN].contains(&name.as_str()) {
             return Ok(Self { name, value: Some(text.into()).filter(|_| !text.is_empty()) });
         }
         // Whatever the rest of the sheet says, a rate of 30,000 is too likely to be taken for 30.
@@ -157,7 +93,7 @@ impl Setting {
     pub fn apply(&self, video: &mut Video) -> Option<String> {
         let number = self.value.as_deref().and_then(|value| value.parse().ok());
         match (self.name.as_str(), video.timing.clock) {
-            ("campaign", _) => video.campaign = self.value.clone(),
+            (CAMPAIGN, _) => video.campaign = self.value.clone(),
             (SCALE, _) => video.mm_per_px = number,
             (FPS, Clock::Camera) => return video.timing.overruled(number?).map(|note| format!("fps {note}")),
             (FPS, _) => video.timing.given_fps = number,
@@ -170,7 +106,7 @@ impl Setting {
 /// A column of dates is text, which compares rightly only with the year first.
 fn respell_dates(rows: &mut [sheet::Row], path: &Path) {
     let columns = rows.iter_mut().flat_map(|row| &mut row.cells).map(|(name, text)| (&*name, text)).into_group_map();
-    for (name, mut cells) in columns.into_iter().filter(|(name, _)| *name != "campaign") {
+    for (name, mut cells) in columns.into_iter().filter(|(name, _)| *name != CAMPAIGN) {
         if name.split('_').contains(&"date")
             && let Some(days) = cells.iter().find(|cell| dates::is_day_number(cell))
         {
@@ -197,10 +133,10 @@ fn respell_dates(rows: &mut [sheet::Row], path: &Path) {
     }
 }
 
-/// An empty cell changes nothing.
 pub fn read_sheet(path: &Path) -> Result<Vec<Entry>> {
     let read = || {
-        let sheet::Sheet { mut rows, semicolons } = sheet::read(path)?;
+        let sheet::Sheet { columns, mut rows, semicolons } = sheet::read(path)?;
+        let columns: Arc<[String]> = columns.iter().filter_map(|name| canonical(name).ok()).collect();
         for row in &mut rows {
             row.cells.retain(|(_, text)| !UNKNOWN.contains(&text.to_lowercase().as_str()));
         }
@@ -227,7 +163,12 @@ pub fn read_sheet(path: &Path) -> Result<Vec<Entry>> {
             if let Some(name) = settings.iter().map(|setting| &setting.name).duplicates().next() {
                 bail!("two columns give the {name}");
             }
-            Ok(Entry { place: format!("{}: row {}", path.display(), row.number), video: row.video, settings })
+            Ok(Entry {
+                place: format!("{}: row {}", path.display(), row.number),
+                video: row.video,
+                settings,
+                columns: columns.clone(),
+            })
         };
         rows.into_iter().map(entry).collect::<Result<Vec<_>>>()
     };

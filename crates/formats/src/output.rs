@@ -1,0 +1,159 @@
+//! The one way to write a user's file: under a temporary name, then renamed, and never over a file of another kind.
+
+use crate::{coco, film, movie, picture, rle_csv};
+use anyhow::{Context, Result, ensure};
+use std::fs::{File, Permissions};
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use tempfile::NamedTempFile;
+
+/// A file's kind is told from this many of its first bytes.
+pub const HEAD_BYTES: u64 = 4096;
+
+/// What an output holds, which decides what it may replace.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Csv,
+    Json,
+    /// A table with borders, as a terminal shows it.
+    TextTable,
+    Parquet,
+    Arrow,
+    Card,
+    Graph,
+    Report,
+    Picture,
+    Movie,
+    Coco,
+    CocoResults,
+    RleCsv,
+    /// A CSV file with exactly these headings.
+    Headed(&'static str),
+    /// A film beside a file with this extension and these headings, which holds its truth.
+    SimulatedFilm(&'static str, &'static str),
+    /// A copy in a temporary folder of our own.
+    Scratch,
+}
+
+impl Kind {
+    fn noun(self) -> &'static str {
+        match self {
+            Self::Csv => "a CSV file",
+            Self::Json => "a JSON file of results",
+            Self::TextTable => "a printed table",
+            Self::Parquet => "a Parquet file",
+            Self::Arrow => "an Arrow file",
+            Self::Card => "a model's card",
+            Self::Graph => "an ONNX graph",
+            Self::Report => "a report of framelake's",
+            Self::Picture => "an unedited picture of framelake's",
+            Self::Movie => "an overlay of framelake's",
+            Self::Coco => "an unedited COCO export of framelake's",
+            Self::CocoResults => "a list of COCO results",
+            Self::RleCsv => "a table of masks of framelake's",
+            Self::Headed(_) | Self::SimulatedFilm(..) => "simulated by framelake",
+            Self::Scratch => "a working copy",
+        }
+    }
+
+    fn describes(self, path: &Path, head: &[u8]) -> Result<bool> {
+        let text = String::from_utf8_lossy(head);
+        let begins = |opening: &str| head.starts_with(opening.as_bytes());
+        Ok(match self {
+            Self::Csv => {
+                let is_other_text = film::is_film(path) || ["toml", "sql", "py"].contains(&&*crate::extension(path));
+                !head.contains(&0) && !is_other_text && !text.starts_with(['<', '{', '[', '%'])
+            }
+            Self::Json => begins("[") || text.replace(char::is_whitespace, "").starts_with(r#"{"status":"#),
+            Self::TextTable => begins("+"),
+            Self::Parquet => begins("PAR1"),
+            Self::Arrow => begins("ARROW1"),
+            Self::Card => crate::read_text(path)?.contains("task"),
+            Self::Graph => crate::extension(path) == "onnx",
+            Self::Report => text.contains("<title>framelake report</title>"),
+            Self::Picture => picture::is_our_own(head),
+            Self::Movie => movie::is_our_own(path)?,
+            Self::Coco => coco::is_our_own(path)?,
+            Self::CocoResults => begins("["),
+            Self::RleCsv => begins(rle_csv::HEADINGS),
+            Self::Headed(headings) => text.lines().next() == Some(headings),
+            Self::SimulatedFilm(extension, headings) => {
+                let truth = path.with_extension(extension);
+                truth.is_file() && Self::Headed(headings).describes(&truth, &read_head(&truth)?)?
+            }
+            Self::Scratch => true,
+        })
+    }
+
+    /// Refuses a path that has something which an output of this kind must not replace.
+    pub fn check_replaceable(self, path: &Path) -> Result<()> {
+        let present = match path.metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            present => present?,
+        };
+        ensure!(present.is_file(), "it is not an ordinary file");
+        ensure!(!present.permissions().readonly(), "it exists, and is read-only");
+        ensure!(
+            present.len() == 0 || self.describes(path, &read_head(path)?)?,
+            "it would replace a file that is not {}: choose another name, or delete that file first",
+            self.noun()
+        );
+        Ok(())
+    }
+}
+
+fn read_head(path: &Path) -> Result<Vec<u8>> {
+    let mut head = Vec::new();
+    File::open(path)?.take(HEAD_BYTES).read_to_end(&mut head)?;
+    Ok(head)
+}
+
+/// A file that appears whole or not at all, and spares an older one until then.
+pub struct OutputFile {
+    file: NamedTempFile,
+    path: PathBuf,
+    kind: Kind,
+}
+
+impl OutputFile {
+    pub fn create(path: &Path, kind: Kind) -> Result<Self> {
+        let create = || -> Result<Self> {
+            let path = std::path::absolute(path)?;
+            kind.check_replaceable(&path)?;
+            let folder = path.parent().context("it is not a file's name")?;
+            std::fs::create_dir_all(folder)?;
+            let file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+            Ok(Self { file, path, kind })
+        };
+        create().with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    pub fn file(&self) -> &File {
+        self.file.as_file()
+    }
+
+    /// Where the file is until it is finished.
+    pub fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let finish = || {
+            // Some file systems tell of a full disk only here. Pictures come by the thousand, and would wait too long.
+            if !matches!(self.kind, Kind::Picture | Kind::Scratch) {
+                self.file.as_file().sync_all()?;
+            }
+            // Another file may have taken the name while this one was written.
+            self.kind.check_replaceable(&self.path)?;
+            self.file.persist(&self.path)?;
+            anyhow::Ok(())
+        };
+        finish().with_context(|| format!("cannot write {}", self.path.display()))
+    }
+
+    pub fn finish_with(self, bytes: &[u8]) -> Result<()> {
+        self.file().write_all(bytes).with_context(|| format!("cannot write {}", self.path.display()))?;
+        self.finish()
+    }
+}

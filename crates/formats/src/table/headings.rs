@@ -1,0 +1,57 @@
+//! The names by which tables call their columns. They are compared in lower case, without spaces or punctuation.
+
+use super::Row;
+use anyhow::{Result, ensure};
+use std::collections::HashMap;
+
+const VIDEO: &[&str] = &[
+    "video",
+    "videoname",
+    "videoid",
+    "file",
+    "filename",
+    "film",
+    "shot",
+    "shotname",
+    "shotnumber",
+    "shotno",
+    "shotnr",
+    "shotid",
+];
+pub const FRAME: &[&str] = &["frame", "framenumber", "frameno", "framenr", "frameindex"];
+
+/// The headings of a column of videos, with those that one kind of table prefers, and those that it falls back on.
+pub fn video(preferred: &[&'static str], fallback: &[&'static str]) -> Vec<&'static str> {
+    [preferred, VIDEO, fallback].concat()
+}
+
+/// The positions of each heading.
+pub struct Headings(HashMap<String, Vec<usize>>);
+
+impl Headings {
+    pub(super) fn of(row: &Row) -> Self {
+        let mut positions = HashMap::<String, Vec<usize>>::new();
+        for (&position, heading) in &row.cells {
+            let plain = heading.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+            positions.entry(plain).or_default().push(position);
+        }
+        Self(positions)
+    }
+
+    /// The place among `names` of the first that the table has.
+    pub(super) fn rank(&self, names: &[&str]) -> Option<usize> {
+        names.iter().position(|name| self.0.contains_key(*name))
+    }
+
+    pub fn find(&self, names: &[&str]) -> Option<usize> {
+        names.iter().find_map(|name| Some(self.0.get(*name)?[0]))
+    }
+
+    /// Refuses a table in which the heading that `find` takes, for one of these lists, stands twice.
+    pub fn check_single(&self, lists: &[&[&str]]) -> Result<()> {
+        for name in lists.iter().filter_map(|names| Some(names[self.rank(names)?])) {
+            ensure!(self.0[name].len() == 1, "two columns are called '{name}'");
+        }
+        Ok(())
+    }
+}

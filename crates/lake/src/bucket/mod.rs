@@ -1,0 +1,63 @@
+//! A prefix of an S3 bucket, set up from the `AWS_*` variables.
+
+mod listing;
+mod requests;
+
+pub use requests::{if_present, persist};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use listing::OddKeys;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::path::Path as Key;
+use object_store::prefix::PrefixStore;
+use object_store::{BackoffConfig, ObjectStore, RetryConfig};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub struct Bucket {
+    pub objects: Arc<dyn ObjectStore>,
+    prefix: Key,
+    odd_keys: OddKeys,
+}
+
+impl Bucket {
+    /// The keys below the prefix that listings have left out since the last call, since no request can name them.
+    pub fn odd_keys(&self) -> Vec<String> {
+        let prefix = format!("{}/", self.prefix);
+        self.odd_keys.take().iter().map(|key| key.strip_prefix(&prefix).unwrap_or(key).into()).collect()
+    }
+}
+
+/// None for a location that is not S3's. As in the AWS CLI, all after the bucket's name is literal, such as `#` or `%20`.
+///
+/// Its requests go through [`persist`] with the same `patience`.
+pub fn open(location: &str, patience: Duration) -> Result<Option<Bucket>> {
+    let Some(rest) = location.strip_prefix("s3://") else { return Ok(None) };
+    // The location is printed, so it is refused without being repeated.
+    let has_keys = |url: &str| url.split('/').next().is_some_and(|host| host.contains([':', '@']));
+    ensure!(!has_keys(rest), "an S3 location is s3://bucket/prefix: its keys and endpoint go in the AWS_* variables");
+    let (name, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+    let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+    ensure!(is_name, "an S3 location is written s3://bucket/prefix");
+    let prefix = Key::parse(prefix).with_context(|| format!("{location} cannot be used"))?;
+    let odd_keys = OddKeys::default();
+    let backoff = BackoffConfig { max_backoff: Duration::from_secs(3), ..BackoffConfig::default() };
+    let retry =
+        RetryConfig { backoff, max_retries: usize::MAX, retry_timeout: patience.min(requests::TIME_PER_SIGNATURE) };
+    let mut builder =
+        AmazonS3Builder::from_env().with_bucket_name(name).with_retry(retry).with_http_connector(odd_keys.clone());
+    if let Some(endpoint) = builder.get_config_value(&AmazonS3ConfigKey::Endpoint) {
+        ensure!(!endpoint.contains('@'), "the S3 endpoint must not hold a user or a password, since errors name it");
+        if endpoint.starts_with("http://") {
+            builder = builder.with_allow_http(true);
+        }
+    }
+    let objects = Arc::new(PrefixStore::new(builder.build()?, prefix.clone()));
+    Ok(Some(Bucket { objects, prefix, odd_keys }))
+}
+
+/// An error of S3 up to its message. What follows may quote the request, with its session token.
+pub fn redact(error: impl std::fmt::Display) -> anyhow::Error {
+    let text = error.to_string().replace(&format!(" max_retries: {},", usize::MAX), "");
+    anyhow!("{}", text.split_inclusive("</Message>").next().unwrap_or_default())
+}

@@ -1,0 +1,86 @@
+//! Finds the newest version, and notices when manifests are lost.
+//!
+//! Each commit leaves a copy of its manifest in `commits/`. Without it, a lake that has lost its newest manifests would
+//! look like a whole, older one.
+
+use super::{Manifest, Store};
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use framelake_analysis::words::{describe, listing};
+use object_store::ObjectMeta;
+use std::collections::BTreeSet;
+
+const COPIES: &str = "commits";
+/// Copies are in folders of this many, so that the newest is found without listing all.
+const COPIES_PER_FOLDER: i64 = 100;
+const CURE: &str = "`framelake verify --repair` brings back those that have a copy, and a backup the others";
+
+fn folder_of_copy(version: i64) -> String {
+    format!("{COPIES}/{:012}", version - version % COPIES_PER_FOLDER)
+}
+
+fn path_of_copy(version: i64) -> String {
+    format!("{}/{version:012}.json", folder_of_copy(version))
+}
+
+fn numbers(files: &[ObjectMeta]) -> BTreeSet<i64> {
+    files.iter().filter_map(|file| file.location.filename()?.strip_suffix(".json")?.parse().ok()).collect()
+}
+
+/// The commit has landed by now, so a failure here must not make it seem otherwise.
+pub(super) async fn keep_copy(store: &Store, version: i64, manifest: Bytes) {
+    if let Err(error) = store.create(&path_of_copy(version), manifest).await {
+        tracing::warn!("version {version} is committed, but its manifest has no copy: {}", describe(&error));
+    }
+}
+
+/// The newest version's manifest, unless there is no lake yet.
+pub(super) async fn latest(store: &Store) -> Result<Option<Manifest>> {
+    let folders = store.list(COPIES).await?.common_prefixes;
+    let first: i64 = folders.iter().filter_map(|folder| folder.filename()?.parse().ok()).max().unwrap_or(0);
+    let folder = folder_of_copy(first);
+    let before = Manifest::path((first - 1).max(0));
+    let (copies, manifests) = futures::try_join!(store.list_all(&folder), store.list_after("manifests", &before))?;
+    let manifests = numbers(&manifests);
+    let Some(newest) = numbers(&copies).last().max(manifests.last()).copied() else { return Ok(None) };
+    let lost = || {
+        let path = Manifest::path(newest);
+        format!("the lake {} has lost its newest version, since {path} is missing: {CURE}", store.location())
+    };
+    let manifest = Manifest::read(store, newest).await?.with_context(lost)?;
+
+    // A listing may miss a manifest that was created while it ran.
+    let mut missing = Vec::new();
+    for version in (first.max(1)..newest).filter(|version| !manifests.contains(version)).take(6) {
+        let path = Manifest::path(version);
+        if store.get(&path).await?.is_none() {
+            missing.push(path);
+        }
+    }
+    if !missing.is_empty() {
+        tracing::warn!("the newest version is whole, but earlier manifests are lost: {}. {CURE}", listing(missing));
+    }
+    Ok(Some(manifest))
+}
+
+/// The versions that have a manifest.
+pub(super) async fn present(store: &Store) -> Result<BTreeSet<i64>> {
+    Ok(numbers(&store.list_all("manifests").await?))
+}
+
+/// Puts each lost or damaged manifest back from its copy, and says which.
+pub async fn repair(store: &Store) -> Result<Vec<i64>> {
+    let mut repaired = Vec::new();
+    for version in numbers(&store.list_all(COPIES).await?) {
+        let path = Manifest::path(version);
+        let is_sound = |bytes: &Bytes| Manifest::parse(bytes, version, store).is_ok();
+        if store.get(&path).await?.is_some_and(|manifest| is_sound(&manifest)) {
+            continue;
+        }
+        if let Some(copy) = store.get(&path_of_copy(version)).await?.filter(is_sound) {
+            store.replace(&path, copy).await?;
+            repaired.push(version);
+        }
+    }
+    Ok(repaired)
+}

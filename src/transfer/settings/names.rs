@@ -1,0 +1,212 @@
+//! What a heading or a `NAME=` means. A name near a setting's is that setting or is refused, and never a column of its own.
+
+use crate::tables::reserved_video_columns;
+use anyhow::{Result, bail, ensure};
+use framelake_lake::facts::{self, EXCLUDE, PELLET_DIAMETER, PELLET_LENGTH, ROI, WINDOW_END, WINDOW_START};
+use itertools::Itertools;
+
+pub const SCALE: &str = "mm_per_px";
+pub const FPS: &str = "fps";
+pub const CAMPAIGN: &str = "campaign";
+
+const SCALE_UNITS: [&str; 6] = ["mm_per_px", "mm_px", "mm_per_pixel", "mm_pixel", "mm_pix", "mmperpx"];
+
+/// Other spellings of the names that framelake reads.
+const ALIASES: [(&str, &[&str]); 3] = [
+    (SCALE, &SCALE_UNITS),
+    (SCALE, &["pixel_size_mm"]),
+    (
+        FPS,
+        &[
+            "frame_rate",
+            "framerate",
+            "frame_rate_fps",
+            "frame_rate_hz",
+            "frame_rate_1_s",
+            "fps_hz",
+            "frames_per_second",
+            "frames_s",
+        ],
+    ),
+];
+
+type Words = &'static [&'static str];
+
+/// Settings, each with choices of words that mean it in any order, and words that may stand among those.
+const PHRASES: [(&str, &[Words], Words); 6] = [
+    (WINDOW_START, &[&["window"], &["start", "begin", "first", "from"]], FRAME_WORDS),
+    (WINDOW_END, &[&["window"], &["end", "stop", "last", "to"]], FRAME_WORDS),
+    (EXCLUDE, &[&["exclude", "excluded"], &["frame", "frames"]], &["to", "be", "number", "numbers", "no", "nr"]),
+    (ROI, &[&["roi"]], PIXEL_WORDS),
+    (ROI, &[&["region"], &["of"], &["interest"]], PIXEL_WORDS),
+    (SCALE, &[&["mm"], &["per"], &["px", "pix", "pixel"]], &["scale", "calibration", "resolution", "in"]),
+];
+const FRAME_WORDS: &[&str] = &["frame", "frames", "number", "no", "nr", "index", "in", "of", "the"];
+const PIXEL_WORDS: &[&str] = &["px", "pix", "pixel", "pixels", "in", "roi"];
+
+/// Names that, alone or with some other unit, are clearly meant for framelake, and what to write instead.
+const UNCLEAR: [(&[&str], &str); 7] = [
+    (
+        &[
+            "scale",
+            "calibration_px",
+            "calibration_um",
+            "px_per_mm",
+            "px_mm",
+            "pixels_per_mm",
+            "pixel_size",
+            "um_per_px",
+            "µm_per_px",
+            "µm_px",
+            "um_px",
+        ],
+        SCALE,
+    ),
+    (&["frame_rate", "framerate", "fps", "kfps"], FPS),
+    (&["pellet_diameter"], PELLET_DIAMETER),
+    (&["pellet_length"], PELLET_LENGTH),
+    (&["window_start", "start_window"], WINDOW_START),
+    (&["window_end", "end_window"], WINDOW_END),
+    (&["roi"], ROI),
+];
+
+/// Words that give a unit, and so do not make a name mean something else.
+const UNITS: [&str; 28] = [
+    "in", "per", "1", "s", "hz", "khz", "fps", "kfps", "px", "pix", "pixel", "pixels", "m", "cm", "mm", "um", "µm",
+    "μm", "micron", "microns", "inch", "factor", "ms", "us", "µs", "μs", "sec", "time",
+];
+
+fn settings() -> impl Iterator<Item = &'static str> {
+    let built_in = facts::BUILT_IN.map(|(name, _)| name);
+    [SCALE, FPS, CAMPAIGN].into_iter().chain(built_in).chain(facts::LINEAR).chain(facts::PLANCK)
+}
+
+fn joined(name: &str) -> String {
+    name.replace('_', "")
+}
+
+/// The setting that `name` spells in another way.
+fn respelt(name: &str) -> Option<&'static str> {
+    let words = name.split('_').collect_vec();
+    let is_phrase = |&(_, needed, fillers): &(&str, &[Words], Words)| {
+        let is_known = |word: &&str| fillers.contains(word) || needed.iter().any(|choices| choices.contains(word));
+        // In a scale, the order of the words is its unit.
+        let is_inverse = words.iter().position(|word| *word == "mm") > words.iter().position(|word| *word == "per");
+        needed.iter().all(|choices| words.iter().any(|word| choices.contains(word)))
+            && words.iter().all(is_known)
+            && !is_inverse
+    };
+    let names_a_scale = ["scale", "calibration", "resolution", "pixel_size"].iter().any(|start| {
+        name.strip_prefix(start).and_then(|rest| rest.strip_prefix('_')).is_some_and(|unit| SCALE_UNITS.contains(&unit))
+    });
+    settings()
+        .find(|setting| joined(setting) == joined(name))
+        .or_else(|| ALIASES.iter().find(|(_, aliases)| aliases.contains(&name)).map(|alias| alias.0))
+        .or_else(|| PHRASES.into_iter().find(is_phrase).map(|phrase| phrase.0))
+        .or(names_a_scale.then_some(SCALE))
+}
+
+/// The setting of which `name`, with or without a unit after it, seems to be a slip.
+fn mistyped(name: &str) -> Option<&'static str> {
+    let is_unit = |word: &&str| UNITS.contains(word) || FRAME_WORDS.contains(word);
+    let words = name.split('_').collect_vec();
+    let units = words.iter().rev().take_while(|word| is_unit(word)).count();
+    let typed = (words.len() - units..=words.len()).map(|count| words[..count].concat()).collect_vec();
+    let others = [
+        ("frame_rate", FPS),
+        ("pellet_diameter", PELLET_DIAMETER),
+        ("pellet_length", PELLET_LENGTH),
+        ("mm_per_pixel", SCALE),
+    ];
+    let distance = |(spelling, setting): (&str, &'static str)| {
+        let spelling = joined(spelling);
+        let slips = |typed: &String| match spelling.len() {
+            // One other letter in so short a name makes another word, as in gps.
+            ..5 => typed.chars().dedup().sorted().eq(spelling.chars().sorted()).then_some(1),
+            length => {
+                Some(strsim::osa_distance(typed, &spelling)).filter(|&slips| slips <= 1 + usize::from(length > 10))
+            }
+        };
+        Some((typed.iter().filter_map(slips).min()?, setting))
+    };
+    let is_shuffle = |setting: &&str| setting.split('_').sorted().eq(words.iter().copied().sorted());
+    let nearest = settings().map(|setting| (setting, setting)).chain(others).filter_map(distance).min();
+    nearest.map(|nearest| nearest.1).or_else(|| settings().find(is_shuffle))
+}
+
+/// The name under which a value is stored.
+pub fn canonical(name: &str) -> Result<String> {
+    ensure!(!name.is_empty(), "a setting needs a name");
+    if let Some(setting) = respelt(name) {
+        return Ok(setting.into());
+    }
+    if is_measured(name) {
+        return Ok(format!("sheet_{name}"));
+    }
+    let begins = |start: &&str| {
+        let rest = name.strip_prefix(*start).filter(|rest| rest.is_empty() || rest.starts_with('_'));
+        rest.is_some_and(|rest| rest.split('_').skip(1).all(|word| UNITS.contains(&word)))
+    };
+    if let Some((_, clear)) = UNCLEAR.iter().find(|(starts, _)| starts.iter().any(begins)) {
+        bail!("the unit of '{name}' is unclear: give it as {clear}");
+    }
+    if let Some(setting) = mistyped(name) {
+        bail!("'{name}' is no setting. Did you mean '{setting}'? For a column of your own, choose a name less like it");
+    }
+    Ok(name.into())
+}
+
+/// The lake measures these itself, so what a sheet says of them is kept under another name.
+pub fn is_measured(name: &str) -> bool {
+    ![SCALE, FPS, CAMPAIGN].contains(&name) && reserved_video_columns().any(|taken| taken == name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use framelake_formats::sheet::column_name;
+
+    fn read(heading: &str) -> String {
+        canonical(&column_name(heading)).unwrap_or_else(|error| error.to_string())
+    }
+
+    #[test]
+    fn other_wordings_are_the_setting() {
+        for (heading, setting) in [
+            ("Window start (frame)", WINDOW_START),
+            ("End of window [frame no.]", WINDOW_END),
+            ("WindowEnd", WINDOW_END),
+            ("Frames to exclude", EXCLUDE),
+            ("Region of interest (px)", ROI),
+            ("Scale in mm per pixel", SCALE),
+        ] {
+            assert_eq!(read(heading), setting, "{heading}");
+        }
+    }
+
+    #[test]
+    fn slips_and_other_units_are_refused_with_the_setting() {
+        for (heading, setting) in [
+            ("window_strat", WINDOW_START),
+            ("Windw end (frame)", WINDOW_END),
+            ("Window start (ms)", WINDOW_START),
+            ("ROI (mm)", ROI),
+            ("fsp", FPS),
+            ("pixel per mm", SCALE),
+            ("pelet_diameter_mm", PELLET_DIAMETER),
+            ("diameter_pellet_mm", PELLET_DIAMETER),
+            ("exlude_frames", EXCLUDE),
+            ("campain", CAMPAIGN),
+        ] {
+            let message = read(heading);
+            assert!(message.contains(setting) && message.contains(' '), "{heading}: {message}");
+        }
+    }
+
+    #[test]
+    fn other_names_are_columns_of_their_own() {
+        for name in ["gps", "window_id", "window_material", "pellet_width_mm", "campaign_id", "exclude", "roi_note"] {
+            assert_eq!(read(name), name);
+        }
+    }
+}
