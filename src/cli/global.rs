@@ -44,6 +44,9 @@ pub struct Global {
     /// The longest that labelling one segment may take before it counts as hung
     #[arg(long, global = true, env = "FRAMELAKE_SEGMENT_TIMEOUT", default_value = "1h", value_name = "TIME", value_parser = humantime::parse_duration)]
     pub segment_timeout: Duration,
+    /// What a process's sorts, joins and aggregates may take before they spill to disk or fail [default: half of all]
+    #[arg(long, global = true, env = "FRAMELAKE_MEMORY_MIB", value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
+    pub memory_mib: Option<u32>,
     /// Of the logs and errors on stderr
     #[arg(long, global = true, env = "FRAMELAKE_LOG_FORMAT", value_enum, default_value = "text")]
     pub log_format: console::Style,

@@ -32,7 +32,7 @@ mod tune;
 mod verify;
 
 use crate::cluster::{self, Credentials};
-use crate::engine::pace;
+use crate::engine::{memory, pace};
 use crate::functions;
 use crate::signals;
 use anyhow::{Result, ensure};
@@ -139,6 +139,7 @@ fn start(command: Command, global: &Global) -> Result<()> {
     device::request(global.device);
     rayon::ThreadPoolBuilder::new().num_threads(global.threads.map_or(0, usize::from)).build_global()?;
     global.max_segments.into_iter().for_each(|segments| pace::allow(segments.into()));
+    global.memory_mib.into_iter().for_each(|mib| memory::limit_to(u64::from(mib) << 20));
     isolated::install_guard(global);
     // Planning recurses over the query, with large frames in a development build.
     let runtime = tokio::runtime::Builder::new_multi_thread()

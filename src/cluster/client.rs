@@ -1,13 +1,15 @@
 //! A client's way to the scheduler, with a bounded wait for it.
 
-use super::{Member, gateway};
-use crate::engine::Cluster;
+use super::{Member, gateway, round_trip};
+use crate::engine::{Cluster, rules};
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use ballista::prelude::SessionConfigExt;
 use ballista_core::extension::SessionStateExt;
 use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
 use framelake_analysis::words::describe;
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::transport::Channel;
@@ -31,7 +33,13 @@ impl Cluster for Client {
         let config = self.member.config().with_ballista_grpc_metadata(patience.into());
         let state = SessionStateBuilder::new().with_default_features().with_config(config).build();
         // Ballista's shorter ways to connect all assume plain HTTP.
-        Ok(state.upgrade_for_ballista(format!("https://{}", self.address))?)
+        let state = state.upgrade_for_ballista(format!("https://{}", self.address))?;
+        let state = rules::install(SessionStateBuilder::new_from_existing(state));
+        Ok(state.with_analyzer_rule(Arc::new(rules::CheckScalarSubqueries)).build())
+    }
+
+    fn check(&self, plan: &LogicalPlan, state: &SessionState) -> Result<()> {
+        Ok(round_trip::check_logical(plan, &self.member.codec(), &state.task_ctx())?)
     }
 
     async fn reach(&self) -> Result<()> {

@@ -12,6 +12,7 @@ mod locations;
 pub mod monitor;
 mod repairs;
 mod results;
+mod round_trip;
 pub mod scheduler;
 
 pub use credentials::Credentials;
@@ -63,10 +64,16 @@ impl Member {
 /// A server's session. It has no object store at all, so a query can neither read the server's
 /// files nor write anywhere: only our own plan node reaches the lake.
 fn server_state(config: SessionConfig) -> datafusion::error::Result<SessionState> {
-    let state = SessionStateBuilder::new_from_existing(ballista_core::utils::default_session_builder(config)?);
-    let mut state = state.with_physical_optimizer_rule(Arc::new(repairs::Repairs)).build();
-    state.runtime_env().deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
+    let codec = config.ballista_physical_extension_codec();
+    let mut state = ballista_core::utils::default_session_builder(config)?;
     functions::register_all(&mut state, None)?;
+    let check = round_trip::CheckPhysical { codec, context: state.task_ctx() };
+    let state = engine::rules::install(SessionStateBuilder::new_from_existing(state))
+        .with_runtime_env(engine::memory::runtime()?)
+        .with_physical_optimizer_rule(Arc::new(repairs::Repairs))
+        .with_physical_optimizer_rule(Arc::new(check))
+        .build();
+    state.runtime_env().deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
     Ok(state)
 }
 

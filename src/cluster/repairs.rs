@@ -13,12 +13,14 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
 use std::sync::Arc;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// Must be the last physical rule, or the others would undo it.
+/// Must follow DataFusion's physical rules, or they would undo it.
 #[derive(Debug)]
 pub struct Repairs;
 
@@ -26,7 +28,10 @@ impl PhysicalOptimizerRule for Repairs {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
         Ok(plan
             .transform_up(|node| {
-                gather_probe_side(node)?.transform_data(lift_limit)?.transform_data(scan_constant_rows)
+                gather_probe_side(node)?
+                    .transform_data(lift_limit)?
+                    .transform_data(scan_constant_rows)?
+                    .transform_data(sort_after_shuffle)
             })?
             .data)
     }
@@ -59,6 +64,14 @@ fn gather_probe_side(node: Plan) -> Result<Transformed<Plan>> {
         }
         _ => Ok(Transformed::no(node)),
     }
+}
+
+/// In one process a repartition may keep its rows' order, and later steps then rely on that. A shuffle keeps none.
+fn sort_after_shuffle(node: Plan) -> Result<Transformed<Plan>> {
+    Ok(match node.output_ordering().filter(|_| node.is::<RepartitionExec>()).cloned() {
+        Some(order) => Transformed::yes(Arc::new(SortExec::new(order, node).with_preserve_partitioning(true))),
+        None => Transformed::no(node),
+    })
 }
 
 /// The scheduler drops a limit from an in-memory scan when it cuts the scan down for a task.

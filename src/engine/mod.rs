@@ -5,12 +5,14 @@ mod change;
 mod expression;
 pub mod guard;
 pub mod label;
+pub mod memory;
 mod nesting;
 pub mod pace;
 mod plan;
 pub mod receipts;
 mod remote;
 mod retraction;
+pub mod rules;
 pub mod sample;
 pub mod status;
 mod tune;
@@ -24,14 +26,16 @@ use anyhow::{Context, Result, ensure};
 use arrow::array::{AsArray, RecordBatch};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
-use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder};
 use datafusion::logical_expr::DdlStatement;
-use datafusion::logical_expr::expr::NullTreatment;
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use framelake_analysis::words::suggestion;
+use framelake_formats::output::Kind;
 use framelake_lake::Snapshot;
+use futures::TryStreamExt;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -75,7 +79,9 @@ impl Engine {
             Ok(context)
         };
         let config = configure(SessionConfig::new()).with_target_partitions(rayon::current_num_threads());
-        let embedded = furnish(SessionContext::new_with_config(config))?.enable_url_table();
+        let state =
+            SessionStateBuilder::new().with_default_features().with_config(config).with_runtime_env(memory::runtime()?);
+        let embedded = furnish(SessionContext::new_with_state(rules::install(state).build()))?.enable_url_table();
         let cluster = match cluster {
             Some(cluster) => Some((cluster.clone(), furnish(SessionContext::new_with_state(cluster.session()?))?)),
             None => None,
@@ -111,13 +117,14 @@ impl Engine {
         if self.cluster.is_some() {
             let limits = "a cluster reads only the lake's tables, VALUES and views, and has no recursive queries";
             ensure!(!any_node(&plan, needs_this_process)?, "{limits}: run this without --cluster");
-            let limits = "a cluster would ignore FILTER or IGNORE NULLS on a window function";
-            ensure!(!any_node(&plan, has_window_option)?, "{limits}: use CASE, or run this without --cluster");
         }
         if let LogicalPlan::Ddl(DdlStatement::DropTable(drop)) = &plan
             && tables::is_built_in(drop.name.table())
         {
             anyhow::bail!("'{}' is a built-in table: `framelake remove` takes out videos and columns", drop.name);
+        }
+        if let LogicalPlan::Copy(copy) = &plan {
+            check_copy(&copy.output_url, &copy.file_type.get_ext())?;
         }
         // It reads its rows as it is carried out, and leaves no plan.
         let filling = match &plan {
@@ -140,10 +147,14 @@ impl Engine {
         if any_node(&optimised, reads_images)? {
             *state.config_mut() = state.config().clone().with_batch_size(IMAGE_BATCH_ROWS);
         }
+        cluster.iter().try_for_each(|(cluster, _)| cluster.check(&optimised, &state))?;
         let frame = DataFrame::new(state, plan);
         match cluster {
             Some((cluster, _)) => remote::persist(cluster.as_ref(), frame, remote::started).await,
-            None => Ok(frame.execute_stream().await?),
+            None => {
+                let batches = frame.execute_stream().await?;
+                Ok(Box::pin(RecordBatchStreamAdapter::new(batches.schema(), batches.map_err(memory::explain))))
+            }
         }
     }
 
@@ -217,11 +228,15 @@ fn has_changing_function(node: &LogicalPlan) -> bool {
     node.expressions().iter().any(|expr| expr.exists(changes).unwrap_or(true))
 }
 
-/// DataFusion leaves these two out when it serialises a physical plan.
-fn has_window_option(node: &LogicalPlan) -> bool {
-    let has_option = |expr: &Expr| {
-        Ok(matches!(expr, Expr::WindowFunction(call)
-            if call.params.filter.is_some() || call.params.null_treatment == Some(NullTreatment::IgnoreNulls)))
+/// DataFusion writes the file of a `COPY` itself, and would replace whatever is there.
+fn check_copy(location: &str, format: &str) -> Result<()> {
+    let path = std::path::Path::new(location.trim_start_matches("file://"));
+    let kind = match format {
+        _ if path.is_dir() => return Ok(()),
+        "parquet" => Kind::Parquet,
+        "arrow" => Kind::Arrow,
+        "json" => Kind::JsonLines,
+        _ => Kind::Csv,
     };
-    node.expressions().iter().any(|expr| expr.exists(has_option).unwrap_or(true))
+    kind.check_replaceable(path).with_context(|| format!("cannot write {location}"))
 }

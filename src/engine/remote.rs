@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use datafusion::error::DataFusionError;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::DataFrame;
 use futures::{StreamExt, TryStreamExt};
@@ -15,6 +16,9 @@ const SUBMISSIONS: usize = 6;
 pub trait Cluster: Send + Sync {
     /// A session whose planner submits to Ballista.
     fn session(&self) -> Result<SessionState>;
+
+    /// Refuses a plan that would not arrive as it is.
+    fn check(&self, plan: &LogicalPlan, state: &SessionState) -> Result<()>;
 
     /// Waits a bounded time for the scheduler to answer.
     async fn reach(&self) -> Result<()>;
@@ -48,6 +52,9 @@ pub(super) async fn persist<T, Taking: Future<Output = Result<T, DataFusionError
 /// Ballista wraps a task's error in its debugging form, once or twice.
 fn cause(verdict: &str) -> String {
     let plain = verdict.replace("\\\\", "\\").replace("\\\"", "\"").replace("\\'", "'");
+    if let Some((_, refusal)) = plain.split_once("Error during planning: ") {
+        return refusal.trim().into();
+    }
     let start = ["error: \"", "Execution(\"", "External(\""]
         .iter()
         .filter_map(|lead| Some(plain.rfind(lead)? + lead.len()))

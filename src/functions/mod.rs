@@ -12,6 +12,7 @@ mod get_field;
 mod image_stats;
 mod inference;
 mod inside;
+mod markers;
 mod mask_classes;
 mod mask_combine;
 mod mask_measure;
@@ -26,15 +27,18 @@ mod scores;
 mod tallied;
 mod track;
 mod unnest;
+mod unreversed;
 mod weighted;
 
 pub use inference::{Inference, Models, PlansLeft};
+pub use markers::{OnlyValue, Opaque};
 pub use model_call::ModelCall;
 pub use unnest::NullFields;
 
 use aggregate::Aggregate;
 use class_scores::Counts;
 use datafusion::execution::FunctionRegistry;
+use datafusion::functions_window::all_default_window_functions;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use description::Description;
 use framelake_analysis::boxes::scores::Tally as BoxTally;
@@ -90,6 +94,15 @@ pub fn register_all(
     registry.register_udf(Arc::new(get_field::GetField::default().into()))?;
     registry.register_udf(Arc::new(NullFields.into()))?;
     registry.register_function_rewrite(Arc::new(get_field::GetField::default()))?;
+    registry.register_udf(Arc::new(Opaque.into()))?;
+    registry.register_udf(Arc::new(OnlyValue.into()))?;
+    for function in all_default_window_functions() {
+        registry.register_udwf(Arc::new(unreversed::Unreversed(function).into()))?;
+    }
+    for function in unreversed::UnreversedAggregate::all() {
+        registry.register_udaf(Arc::new(function.clone().into()))?;
+        registry.register_function_rewrite(Arc::new(function))?;
+    }
     registry.register_udwf(Arc::new(WindowUDF::from(track::Track)))?;
     Ok(())
 }

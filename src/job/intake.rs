@@ -294,7 +294,7 @@ impl Source<'_> {
             (SCALE, mm_per_px.map(|scale| scale.to_string())),
         ];
         let defaults = defaults.map(|(name, value)| settings::Setting { name: name.into(), value });
-        let author = if *by_hand { Author::User } else { Author::Job(&defaults) };
+        let author = if *by_hand { Author::User } else { Author::Job { sheet, defaults: &defaults } };
         let outcome = match self.setting.mode {
             Mode::Dry => preview(snapshot, &entries, author, wanted).await?,
             Mode::Real => annotate(snapshot.clone(), &entries, author, wanted).await?,

@@ -9,15 +9,16 @@ use crate::engine::Engine;
 use crate::report;
 use crate::transfer::table::{self, Format};
 use anyhow::Result;
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::memory::MemoryStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use framelake_analysis::words::describe;
+use framelake_analysis::words::{describe, listing};
 use framelake_formats::output;
 use framelake_lake::cells::boxes;
 use framelake_lake::{Manifest, Snapshot, Store, StoreFailure, hash_of};
 use futures::TryStreamExt;
+use itertools::Itertools;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
@@ -111,7 +112,8 @@ impl Results<'_> {
             let mut step = Step { kind, name, key, due_because: Some("it is new".into()), outcome: Outcome::default() };
             match self.make_one(&engine, task, &mut step).await {
                 Err(error) if error.is::<StoreFailure>() => return Err(error),
-                made => step.outcome.error = made.err().map(|error| describe(&error)),
+                Err(error) => step.outcome.error = Some(describe(&error)),
+                Ok(()) => {}
             }
             steps.push(step);
         }
@@ -187,11 +189,19 @@ impl Results<'_> {
     /// Fills the cache, on the cluster if there is one, so that the other steps only read it.
     async fn track(&self, column: &str) -> Result<Outcome> {
         let engine = Engine::new(self.snapshot.clone(), self.setting.cluster.clone()).await?;
-        let table =
-            if self.snapshot.column(column)?.data_type()? == boxes::data_type() { "to_annotate" } else { "shots" };
-        let query = format!("SELECT DISTINCT video FROM {table}('{}')", column.replace('\'', "''"));
+        let has_boxes = self.snapshot.column(column)?.data_type()? == boxes::data_type();
+        let (problems, table) = if has_boxes { ("NULL", "to_annotate") } else { ("problems", "shots") };
+        let column = column.replace('\'', "''");
+        let query =
+            format!("SELECT DISTINCT video, CAST({problems} AS VARCHAR) FROM {table}('{column}') ORDER BY video");
         let batches: Vec<RecordBatch> = engine.execute(Engine::parse(&query)?.remove(0)).await?.try_collect().await?;
-        Ok(Outcome { count: Some(batches.iter().map(RecordBatch::num_rows).sum()), ..Outcome::default() })
+        let rows = batches
+            .iter()
+            .flat_map(|batch| batch.column(0).as_string::<i32>().iter().zip(batch.column(1).as_string::<i32>()));
+        let failures =
+            rows.filter_map(|(video, problems)| Some(format!("the video '{}': {}", video?, problems?))).collect_vec();
+        let error = (!failures.is_empty()).then(|| listing(failures));
+        Ok(Outcome { count: Some(batches.iter().map(RecordBatch::num_rows).sum()), error, ..Outcome::default() })
     }
 }
 

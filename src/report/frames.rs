@@ -13,11 +13,17 @@ use framelake_lake::cells::{image, mask};
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde_json::{Value, json};
-use std::collections::{BTreeSet, HashMap};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
 
 const DOUBTFUL: usize = 6;
 /// Doubtful frames of one video are at least this far apart, since neighbours share their faults.
 const APART: usize = 3;
+
+/// Frames that take more room in the page than this, as those of noise do, count as several.
+const BYTES_PER_FRAME: usize = 250_000;
+/// Of more regions in one frame, only the largest are marked.
+const MAX_MARKS: usize = 3000;
 
 /// A video's position in the report, and a frame's number.
 type Place = (usize, usize);
@@ -39,12 +45,22 @@ pub async fn choose(snapshot: &Snapshot, entries: &[Entry], limit: usize) -> Res
     let distance = |&(video, frame): &Place| {
         worst.iter().filter(|other| other.0 == video).map(|other| other.1.abs_diff(frame)).min().unwrap_or(usize::MAX)
     };
-    let chosen: BTreeSet<Place> = ranked.into_iter().sorted_by_key(distance).take(limit).collect();
-    let mut frames = Vec::new();
-    for (video, numbers) in chosen.iter().copied().into_group_map().into_iter().sorted() {
-        frames.extend(draw(snapshot, &entries[video], &numbers).await?);
+    let mut wanted = ranked.into_iter().sorted_by_key(distance).take(limit).peekable();
+    let mut frames = BTreeMap::new();
+    let mut bytes = 0;
+    let mut count = DOUBTFUL;
+    // The frames so far tell how many more will fit.
+    while count > 0 && wanted.peek().is_some() {
+        for (video, numbers) in wanted.by_ref().take(count).sorted().into_group_map() {
+            for (number, frame) in numbers.iter().zip(draw(snapshot, &entries[video], &numbers).await?) {
+                bytes += frame.to_string().len();
+                frames.insert((video, *number), frame);
+            }
+        }
+        count = (limit * BYTES_PER_FRAME).saturating_sub(bytes) * frames.len() / bytes;
     }
-    Ok((frames, worst.iter().map(|place| chosen.range(..place).count()).collect()))
+    let doubtful = worst.iter().map(|place| frames.range(..place).count()).collect();
+    Ok((frames.into_values().collect(), doubtful))
 }
 
 async fn draw(snapshot: &Snapshot, entry: &Entry, numbers: &[usize]) -> Result<Vec<Value>> {
@@ -115,5 +131,9 @@ fn marks(sightings: &[Sighting], tracks: &[Track], frames: &[usize]) -> HashMap<
         })
     };
     let shown = sightings.iter().filter(|sighting| frames.binary_search(&(sighting.frame as usize)).is_ok());
-    shown.map(|sighting| (sighting.frame as usize, mark(sighting))).into_group_map()
+    let largest = |(frame, own): (usize, Vec<&Sighting>)| {
+        let kept = own.into_iter().sorted_by_key(|sighting| Reverse(sighting.area)).take(MAX_MARKS);
+        (frame, kept.sorted_by_key(|sighting| sighting.region).map(mark).collect())
+    };
+    shown.into_group_map_by(|sighting| sighting.frame as usize).into_iter().map(largest).collect()
 }

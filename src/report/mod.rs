@@ -124,7 +124,11 @@ fn warnings(entries: &[Entry], outdated: Option<String>) -> Vec<String> {
     };
     let all = [
         outdated,
-        warning(|entry| !entry.shot.complete, "Only partly labelled, so left out of the figures"),
+        warning(|entry| entry.shot.problems.is_some(), "Too many regions to track, so left out of the figures"),
+        warning(
+            |entry| !entry.shot.complete && entry.shot.problems.is_none(),
+            "Only partly labelled, so left out of the figures",
+        ),
         warning(
             |entry| entry.shot.complete && entry.shot.fragments.is_none(),
             "Under 3 frames to measure, so no figures",

@@ -12,9 +12,13 @@ use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
+use framelake_lake::cells::mask;
 use framelake_lake::{Snapshot, Store};
 use std::collections::HashSet;
 use std::sync::Arc;
+
+/// The regions of a batch of masks take some fifty times its room.
+const MASK_BATCH_BYTES: usize = 256 << 10;
 
 #[derive(Debug)]
 pub struct ScanTask {
@@ -36,6 +40,14 @@ impl Task for ScanTask {
     fn read_ahead(&self) -> usize {
         // Pixels are large, so memory is the limit. The rest is small, so latency is.
         if [slice::IMAGE, slice::BACKGROUND].iter().any(|name| self.columns.index_of(name).is_ok()) { 2 } else { 8 }
+    }
+
+    fn split(&self, rows: RecordBatch) -> Vec<RecordBatch> {
+        let masks = rows.columns().iter().filter(|column| *column.data_type() == mask::data_type());
+        let bytes: usize = masks.filter_map(|column| column.to_data().get_slice_memory_size().ok()).sum();
+        let all = rows.num_rows();
+        let each = (all * MASK_BATCH_BYTES / bytes.max(1)).max(1);
+        (0..all).step_by(each).map(|first| rows.slice(first, each.min(all - first))).collect()
     }
 
     async fn run(self: Arc<Self>, unit: String) -> Result<RecordBatch> {

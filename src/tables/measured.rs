@@ -75,7 +75,16 @@ impl Task for MeasureTask {
             Table::Shots => rows::to_table(&subject()?.rows::<Shot>(store).await?),
             Table::Watched(table, _) => table.rows(&serde_json::from_str(&unit)?, store).await,
         };
-        Ok(batch?.project(&self.request.projection)?)
+        let batch = batch?;
+        let may_have_failed = match self.request.table {
+            Table::Sightings | Table::Tracks => batch.num_rows() == 0,
+            Table::Shots => batch["problems"].is_valid(0),
+            Table::Watched(..) => false,
+        };
+        if may_have_failed && let Shot { video, problems: Some(problems), .. } = subject()?.shot(store).await? {
+            tracing::warn!("the video '{video}' has no tracks, since {problems}");
+        }
+        Ok(batch.project(&self.request.projection)?)
     }
 }
 

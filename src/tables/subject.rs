@@ -11,6 +11,9 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 
+/// The most regions in one video. Tracking holds them all.
+const MAX_REGIONS: usize = 5_000_000;
+
 /// Rows that are kept in pixels, and get their physical units as they are read.
 pub trait Calibrated: Rows<Measured> {
     fn calibrate(&mut self, _: &Video) {}
@@ -116,6 +119,7 @@ impl Subject {
         let (name, judgement, schema) =
             (self.video.video.clone(), self.video.judgement()?, slice::only(&self.column, mask::data_type()));
         let (mut frames, mut sightings) = (Vec::new(), Vec::new());
+        let mut problems = None;
         for slice in &self.slices {
             let (stamps, masks, corrected) = futures::try_join!(
                 segment::read_stamps(store, &slice.segment),
@@ -127,7 +131,9 @@ impl Subject {
                 let mut frame =
                     Frame::new(number, stamp.tick, slice.timing.time_s(stamp), stamp.exposure_s, &judgement);
                 frame.corrected = corrected.as_ref().is_some_and(|masks| masks.is_valid(row));
-                if let Some(mask) = mask::get(masks.column(0), row)? {
+                if problems.is_none()
+                    && let Some(mask) = mask::get(masks.column(0), row)?
+                {
                     let size = (mask.width as i32, mask.height as i32);
                     ensure!(
                         size == (self.video.width, self.video.height),
@@ -136,10 +142,20 @@ impl Subject {
                     frame.observe(&name, &mask, &judgement, &mut sightings);
                 }
                 frames.push(frame);
+                if sightings.len() > MAX_REGIONS {
+                    problems = Some(format!(
+                        "its masks have more than {MAX_REGIONS} regions, which is the limit for tracking: remove their noise, or give it a window or a roi"
+                    ));
+                    sightings = Vec::new();
+                    for frame in &mut frames {
+                        *frame = Frame::new(frame.frame, frame.tick, frame.time_s, frame.exposure_s, &judgement);
+                    }
+                }
             }
         }
         let measure = move || {
-            let measured = measure::measure(&name, &mut frames, sightings, judgement.view);
+            let mut measured = measure::measure(&name, &mut frames, sightings, judgement.view);
+            measured.shot.problems = problems;
             tracing::debug!("tracked '{name}'");
             let Measured { sightings, tracks, doubts, shot } = &measured;
             let files =

@@ -35,6 +35,11 @@ pub trait Task: Any + fmt::Debug + Send + Sync {
     /// How many units of a partition are in progress at once.
     fn read_ahead(&self) -> usize;
 
+    /// The parts in which a unit's rows are handed on.
+    fn split(&self, rows: RecordBatch) -> Vec<RecordBatch> {
+        vec![rows]
+    }
+
     /// `unit` is JSON.
     async fn run(self: Arc<Self>, unit: String) -> anyhow::Result<RecordBatch>;
 }
@@ -134,9 +139,9 @@ impl ExecutionPlan for UnitExec {
                     .map_err(to_datafusion)
             }
         };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            self.schema(),
-            units.map_ok(start).try_buffered(self.task.read_ahead()),
-        )))
+        let task = self.task.clone();
+        let parts = move |rows| stream::iter(task.split(rows).into_iter().map(Ok));
+        let batches = units.map_ok(start).try_buffered(self.task.read_ahead()).map_ok(parts).try_flatten();
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 }

@@ -6,9 +6,10 @@ use anyhow::{Context, Result, bail};
 use framelake_analysis::words::listing;
 use framelake_analysis::words::{MOST_SUGGESTIONS, suggestion};
 use framelake_lake::entries::Video;
-use framelake_lake::{Draft, Snapshot, Writer, facts};
+use framelake_lake::facts::Fact;
+use framelake_lake::{Draft, Snapshot, Writer, facts, hash_of};
 use itertools::Itertools;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -16,8 +17,8 @@ use std::sync::Arc;
 pub enum Author<'a> {
     /// An empty cell changes nothing.
     User,
-    /// A job's sheet, in which a cell that is emptied takes its value back, to the one among these if there is one.
-    Job(&'a [Setting]),
+    /// A value that the job's sheet gave goes with its cell or its column, and gives way to one of `defaults`.
+    Job { sheet: &'a str, defaults: &'a [Setting] },
 }
 
 #[derive(Default)]
@@ -165,16 +166,18 @@ fn settle(mut video: Video, entries: &[&Entry], author: Author, notes: &mut Vec<
             notes.extend(note.map(|note| format!("{}: {note}", video.video)));
         }
     }
-    let mut from_sheet: BTreeSet<String> = std::mem::take(&mut video.from_sheet).into_iter().collect();
-    from_sheet.retain(|name| !given.contains_key(name));
-    if let Author::Job(defaults) = author {
-        for name in entries[0].columns.iter().filter(|name| from_sheet.remove(*name)) {
-            let value = defaults.iter().find(|default| default.name == *name).and_then(|default| default.value.clone());
-            Setting { name: name.clone(), value }.apply(&mut video);
+    let mut from_sheet = std::mem::take(&mut video.from_sheet);
+    from_sheet.retain(|origin| !given.contains_key(&origin.name));
+    if let Author::Job { sheet, defaults } = author {
+        let sheet = format!("{:.16}", hash_of(&sheet));
+        let is_gone = |origin: &mut Fact| origin.value == sheet || entries[0].columns.contains(&origin.name);
+        for Fact { name, .. } in from_sheet.extract_if(.., is_gone) {
+            let value = defaults.iter().find(|default| default.name == name).and_then(|default| default.value.clone());
+            Setting { name, value }.apply(&mut video);
         }
-        from_sheet.extend(given.into_keys().cloned());
+        from_sheet.extend(given.into_keys().map(|name| Fact { name: name.clone(), value: sheet.clone() }));
     }
-    video.from_sheet = from_sheet.into_iter().collect();
+    video.from_sheet = from_sheet.into_iter().sorted_by(|a, b| a.name.cmp(&b.name)).collect();
     video
         .judgement()
         .and(video.calibration())

@@ -1,8 +1,10 @@
 """A scheduler and executors as separate processes give what one process gives."""
 
+import os
 import graphs
 import numpy as np
 import pytest
+import queries
 from harness import BUILTIN, BUILTIN_CARD, PROJECT, Lake, noise
 from pytest import approx
 from servers import SECRET, Cluster, minio
@@ -118,6 +120,35 @@ def test_every_shape_of_query_equals_embedded(labelled_cluster, query):
         return printed if " ORDER BY" in query.split(")")[-1] else sorted(printed)
 
     assert lines(labelled_cluster.option) == lines()
+
+
+QUERIES = int(os.environ.get("FRAMELAKE_QUERIES", 300))
+
+
+@pytest.mark.parametrize("first", range(0, QUERIES, 50))
+def test_generated_queries_equal_embedded(labelled_cluster, first):
+    assert queries.disagreements(labelled_cluster, range(first, first + 50)) == []
+
+
+def test_a_window_keeps_its_direction_where_rows_are_sorted_the_other_way(labelled_cluster):
+    last = "SELECT frame FROM frames WHERE video = 'v3' ORDER BY frame DESC LIMIT 3"
+    for call, expected in {
+        "lag(frame)": [None, 4, 5],
+        "lead(frame)": [5, 6, None],
+        "nth_value(frame, 2)": [None, 5, 5],
+        "array_agg(frame)": [[4], [4, 5], [4, 5, 6]],
+        "string_agg(CAST(frame AS VARCHAR), '-')": ["4", "4-5", "4-5-6"],
+    }.items():
+        query = f"SELECT {call} OVER (ORDER BY frame) FROM ({last}) ORDER BY frame"
+        assert labelled_cluster.lake.values(query) == expected
+        assert labelled_cluster.lake.values(query, labelled_cluster.option) == expected
+
+
+def test_a_scalar_subquery_with_several_rows_is_an_error(labelled_cluster):
+    several = "(SELECT fps FROM videos)"
+    for query in [f"SELECT count(*) FROM frames WHERE frame > {several}", f"SELECT video, {several} FROM videos"]:
+        for options in [[], [labelled_cluster.option]]:
+            assert "more than one row" in labelled_cluster.lake.refuse("sql", query, *options)
 
 
 def test_what_a_cluster_cannot_run_is_explained(cluster):

@@ -16,6 +16,7 @@ pub const HEAD_BYTES: u64 = 4096;
 pub enum Kind {
     Csv,
     Json,
+    JsonLines,
     /// A table with borders, as a terminal shows it.
     TextTable,
     Parquet,
@@ -40,7 +41,7 @@ impl Kind {
     fn noun(self) -> &'static str {
         match self {
             Self::Csv => "a CSV file",
-            Self::Json => "a JSON file of results",
+            Self::Json | Self::JsonLines => "a JSON file of results",
             Self::TextTable => "a printed table",
             Self::Parquet => "a Parquet file",
             Self::Arrow => "an Arrow file",
@@ -66,6 +67,7 @@ impl Kind {
                 !head.contains(&0) && !is_other_text && !text.starts_with(['<', '{', '[', '%'])
             }
             Self::Json => begins("[") || text.replace(char::is_whitespace, "").starts_with(r#"{"status":"#),
+            Self::JsonLines => begins("{") && text.lines().next().is_some_and(|line| line.ends_with('}')),
             Self::TextTable => begins("+"),
             Self::Parquet => begins("PAR1"),
             Self::Arrow => begins("ARROW1"),

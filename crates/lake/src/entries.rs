@@ -30,9 +30,9 @@ pub struct Video {
     /// Sorted by name.
     #[serde(default)]
     pub facts: Vec<Fact>,
-    /// The settings whose values are from a job's sheet, and go when their cells are emptied.
+    /// The settings whose values are from a job's sheet, each with the hash of that sheet's location.
     #[serde(default)]
-    pub from_sheet: Vec<String>,
+    pub from_sheet: Vec<Fact>,
     /// Where jobs have lately found it: the hash of a folder, a colon, and the hash of its files' names, sizes and times.
     #[serde(default)]
     pub origins: Vec<String>,

@@ -57,7 +57,8 @@ pub(super) async fn latest(store: &Store) -> Result<Option<Manifest>> {
             missing.push(path);
         }
     }
-    if !missing.is_empty() {
+    // The lake's id is known from the second reading on, and one warning is enough.
+    if !missing.is_empty() && !store.lake_id.initialized() {
         tracing::warn!("the newest version is whole, but earlier manifests are lost: {}. {CURE}", listing(missing));
     }
     Ok(Some(manifest))

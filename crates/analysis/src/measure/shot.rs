@@ -57,6 +57,9 @@ pub struct Shot {
     pub half_pixel_volume_change: Option<f64>,
     pub half_pixel_d50_change: Option<f64>,
     pub half_pixel_volume_d50_change: Option<f64>,
+    /// Why the video could not be measured.
+    #[serde(default)]
+    pub problems: Option<String>,
 }
 
 /// The diameter, in pixels, from which every fragment is taken to be seen: 3, or more if the

@@ -1,0 +1,130 @@
+//! Refuses a plan that its serialisation would change. DataFusion leaves some settings out in silence.
+
+use super::codec::Codec;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{Result, plan_err};
+use datafusion::config::ConfigOptions;
+use datafusion::execution::TaskContext;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::physical_expr::expressions::{CastExpr, Column};
+use datafusion::physical_expr::window::{PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use datafusion::physical_plan::{ExecutionPlan, displayable};
+use datafusion_proto::logical_plan::AsLogicalPlan;
+use datafusion_proto::physical_plan::{AsExecutionPlan, PhysicalExtensionCodec};
+use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
+use itertools::Itertools;
+use std::sync::Arc;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// A node's name, and all that decides what it computes.
+type Step = (String, String);
+
+fn compare(sent: &[Step], received: &[Step]) -> Result<()> {
+    let Some(pair) = sent.iter().zip_longest(received).find(|pair| pair.clone().both().is_none_or(|(a, b)| a != b))
+    else {
+        return Ok(());
+    };
+    tracing::debug!("serialisation changes a plan: {pair:?}");
+    let (name, _) = pair.into_left();
+    plan_err!(
+        "a cluster would change this query's {name} step, as it does for FILTER or IGNORE NULLS on a window function: run this without --cluster"
+    )
+}
+
+fn logical_steps(plan: &LogicalPlan) -> Result<Vec<Step>> {
+    let mut steps = Vec::new();
+    plan.apply_with_subqueries(|node| {
+        let hidden = match node {
+            LogicalPlan::Join(join) => format!("{:?} {}", join.null_equality, join.null_aware),
+            LogicalPlan::Unnest(unnest) => format!("{:?}", unnest.options),
+            _ => String::new(),
+        };
+        let shown = node.display().to_string();
+        let types = node.schema().fields().iter().map(|field| field.data_type()).join(", ");
+        steps.push((shown.split(':').next().unwrap_or_default().into(), format!("{shown} {hidden} [{types}]")));
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(steps)
+}
+
+/// Checks the plan that a client sends to the scheduler. One that cannot be serialised at all is left to Ballista.
+pub(super) fn check_logical(plan: &LogicalPlan, codec: &Codec, context: &TaskContext) -> Result<()> {
+    let Ok(message) = LogicalPlanNode::try_from_logical_plan(plan, codec) else { return Ok(()) };
+    compare(&logical_steps(plan)?, &logical_steps(&message.try_into_logical_plan(context, codec)?)?)
+}
+
+/// All but the schema that it was made for, which decoding does not give back alike.
+fn aggregate(call: &AggregateFunctionExpr) -> String {
+    let settings = (call.is_distinct(), call.ignore_nulls(), call.is_reversed());
+    format!("{}{:?} {:?} {settings:?}", call.fun().name(), call.expressions(), call.order_bys())
+}
+
+fn window(call: &Arc<dyn WindowExpr>) -> String {
+    let plain = call.as_any().downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr);
+    let sliding = call.as_any().downcast_ref().map(SlidingAggregateWindowExpr::get_aggregate_expr);
+    let whole = format!("{call:?}");
+    plain.or(sliding).map(|inner| whole.replace(&format!("{inner:?}"), &aggregate(inner))).unwrap_or(whole)
+}
+
+/// Decoding puts such projections below a union, to make its columns nullable.
+fn changes_no_value(node: &Plan) -> bool {
+    let Some(projection) = node.downcast_ref::<ProjectionExec>() else { return false };
+    let input = projection.input().schema();
+    let is_kept = |(position, output): (usize, &ProjectionExpr)| {
+        let inner = output.expr.downcast_ref::<CastExpr>().map_or(&output.expr, CastExpr::expr);
+        inner.downcast_ref::<Column>().is_some_and(|column| column.index() == position)
+            && input.field(position).data_type() == node.schema().field(position).data_type()
+    };
+    projection.expr().len() == input.fields().len() && projection.expr().iter().enumerate().all(is_kept)
+}
+
+fn physical_step(node: &Plan) -> Step {
+    let windows = node.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr);
+    let windows = windows.or(node.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::window_expr));
+    let windows = windows.into_iter().flatten().map(window).collect_vec();
+    let aggregates = node.downcast_ref::<AggregateExec>();
+    let aggregates =
+        aggregates.map(|node| (node.aggr_expr().iter().map(|call| aggregate(call)).collect_vec(), node.filter_expr()));
+    // A scan in memory shows the sizes of its buffers.
+    let shown = (!node.children().is_empty()).then(|| displayable(node.as_ref()).one_line().to_string());
+    (node.name().into(), format!("{shown:?} {:?} {windows:?} {aggregates:?}", node.fetch()))
+}
+
+fn physical_steps(plan: &Plan) -> Result<Vec<Step>> {
+    let mut steps = Vec::new();
+    plan.apply(|node| {
+        steps.extend((!changes_no_value(node)).then(|| physical_step(node)));
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(steps)
+}
+
+/// Checks the plan that the scheduler sends to executors. It must be the last physical rule.
+#[derive(Debug)]
+pub(super) struct CheckPhysical {
+    pub codec: Arc<dyn PhysicalExtensionCodec>,
+    /// It has the functions that executors have.
+    pub context: Arc<TaskContext>,
+}
+
+impl PhysicalOptimizerRule for CheckPhysical {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        let message = PhysicalPlanNode::try_from_physical_plan(plan.clone(), self.codec.as_ref())?;
+        let received = message.try_into_physical_plan(&self.context, self.codec.as_ref())?;
+        compare(&physical_steps(&plan)?, &physical_steps(&received)?).map(|()| plan)
+    }
+
+    fn name(&self) -> &str {
+        "framelake_round_trip"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}

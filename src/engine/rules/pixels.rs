@@ -1,0 +1,196 @@
+//! Computes a function of an image below the joins, windows and sorts of a query, which would otherwise hold every image.
+
+use super::holds_pixels;
+use crate::functions;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, DFSchema, ExprSchema, Result};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection, SubqueryAlias};
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use itertools::Itertools;
+use std::sync::Arc;
+
+#[derive(Debug)]
+pub struct ReducePixels;
+
+/// A call that turns images into something smaller.
+struct Reduction {
+    call: Expr,
+    /// Of the column that is to hold its result.
+    name: String,
+}
+
+/// Whether `expr` is only columns, constants and our own functions, which give NULL for NULL. So on the padded side of
+/// an outer join, it has the same value before the join as after it.
+fn is_strict(expr: &Expr) -> bool {
+    match expr {
+        Expr::Column(_) | Expr::Literal(..) => true,
+        Expr::Cast(cast) => is_strict(&cast.expr),
+        Expr::ScalarFunction(call) => {
+            (call.name() == "get_field" || functions::revision(call.name()).is_some())
+                && call.args.iter().all(is_strict)
+        }
+        _ => false,
+    }
+}
+
+fn has_columns_of(schema: &DFSchema, expr: &Expr) -> bool {
+    expr.column_refs().iter().all(|column| schema.has_column(column))
+}
+
+fn is_reduction(expr: &Expr, schema: &DFSchema) -> bool {
+    let is_image =
+        |column: &&Column| schema.field_from_column(column).is_ok_and(|field| holds_pixels(field.data_type()));
+    matches!(expr, Expr::ScalarFunction(_))
+        && is_strict(expr)
+        && has_columns_of(schema, expr)
+        && expr.column_refs().iter().any(is_image)
+        && expr.get_type(schema).is_ok_and(|result| !holds_pixels(&result))
+}
+
+/// Whether the node keeps its input's rows in memory, or on disk.
+fn holds_rows(node: &LogicalPlan) -> bool {
+    match node {
+        LogicalPlan::Sort(sort) => sort.fetch.is_none(),
+        other => matches!(other, LogicalPlan::Join(_) | LogicalPlan::Window(_)),
+    }
+}
+
+/// The input of `node` in which `call` can be computed instead, and the call in that input's columns.
+///
+/// A model is too dear to run on rows that a filter or a join would drop.
+fn step_down(node: &LogicalPlan, call: &Expr) -> Option<(usize, Expr)> {
+    let renamed = |rename: &dyn Fn(usize) -> Option<Column>| {
+        let mut is_whole = true;
+        let column = |expr: Expr| {
+            let Expr::Column(column) = &expr else { return Ok(Transformed::no(expr)) };
+            let below = rename(node.schema().index_of_column(column)?);
+            is_whole &= below.is_some();
+            Ok(Transformed::yes(below.map_or(expr, Expr::Column)))
+        };
+        let call = call.clone().transform_up(column).ok()?.data;
+        is_whole.then_some((0, call))
+    };
+    match node {
+        LogicalPlan::Projection(projection) => renamed(&|i| projection.expr[i].clone().unalias().try_as_col().cloned()),
+        LogicalPlan::SubqueryAlias(alias) => renamed(&|i| Some(alias.input.schema().qualified_field(i).into())),
+        LogicalPlan::Filter(_) | LogicalPlan::Join(_) if call.is_volatile() => None,
+        LogicalPlan::Filter(_) | LogicalPlan::Join(_) | LogicalPlan::Window(_) | LogicalPlan::Sort(_)
+            if holds_rows(node) || matches!(node, LogicalPlan::Filter(_)) =>
+        {
+            Some((node.inputs().iter().position(|input| has_columns_of(input.schema(), call))?, call.clone()))
+        }
+        _ => None,
+    }
+}
+
+/// Whether moving `call` down from above `node` takes it past a node that holds rows.
+fn gains_below(node: &LogicalPlan, call: &Expr) -> bool {
+    step_down(node, call).is_some_and(|(input, call)| holds_rows(node) || gains_below(node.inputs()[input], &call))
+}
+
+fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
+    plan.schema().columns().into_iter().map(Expr::Column).collect()
+}
+
+fn named(plan: &LogicalPlan, name: &str) -> Result<Expr> {
+    Ok(Expr::Column(plan.schema().qualified_field_with_unqualified_name(name)?.into()))
+}
+
+fn with_input(
+    node: LogicalPlan,
+    position: usize,
+    change: impl Fn(LogicalPlan) -> Result<LogicalPlan>,
+) -> Result<LogicalPlan> {
+    let mut positions = 0..;
+    let child = |input| match positions.next() == Some(position) {
+        true => change(input).map(Transformed::yes),
+        false => Ok(Transformed::no(input)),
+    };
+    Ok(node.map_children(child)?.data)
+}
+
+/// `node` with one more column, which is computed as far down as that helps.
+fn with_column(node: LogicalPlan, Reduction { call, name }: &Reduction) -> Result<LogicalPlan> {
+    let Some((position, call)) = step_down(&node, call).filter(|_| gains_below(&node, call)) else {
+        let columns = columns_of(&node).into_iter().chain([call.clone().alias(name)]).collect();
+        return Projection::try_new(columns, Arc::new(node)).map(LogicalPlan::Projection);
+    };
+    let below = Reduction { call, name: name.clone() };
+    match with_input(node, position, |input| with_column(input, &below))? {
+        LogicalPlan::Projection(Projection { mut expr, input, .. }) => {
+            expr.push(named(&input, name)?);
+            Projection::try_new(expr, input).map(LogicalPlan::Projection)
+        }
+        LogicalPlan::SubqueryAlias(SubqueryAlias { input, alias, .. }) => {
+            SubqueryAlias::try_new(input, alias).map(LogicalPlan::SubqueryAlias)
+        }
+        other => other.recompute_schema(),
+    }
+}
+
+/// The outermost reductions in the node's expressions that are worth moving, each with the position of its input.
+fn movable(node: &LogicalPlan) -> Result<Vec<(usize, Expr)>> {
+    let mut found = Vec::new();
+    node.apply_expressions(|root| {
+        root.apply(|expr| {
+            // A condition may be there to spare frames a model.
+            if expr.short_circuits() && expr.is_volatile() {
+                return Ok(TreeNodeRecursion::Jump);
+            }
+            let gains = |input: &&LogicalPlan| {
+                is_reduction(expr, input.schema())
+                    && (step_down(node, expr).is_some() && holds_rows(node) || gains_below(input, expr))
+            };
+            let Some(position) = node.inputs().iter().position(gains) else { return Ok(TreeNodeRecursion::Continue) };
+            found.push((position, expr.clone()));
+            Ok(TreeNodeRecursion::Jump)
+        })
+    })?;
+    Ok(found.into_iter().unique().collect())
+}
+
+impl OptimizerRule for ReducePixels {
+    fn name(&self) -> &str {
+        "framelake_reduce_pixels"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::TopDown)
+    }
+
+    fn rewrite(&self, mut node: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        let has_pixels =
+            |input: &&LogicalPlan| input.schema().fields().iter().any(|field| holds_pixels(field.data_type()));
+        let evaluates = holds_rows(&node)
+            || matches!(
+                node,
+                LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Aggregate(_) | LogicalPlan::Sort(_)
+            );
+        let calls = if evaluates && node.inputs().iter().any(has_pixels) { movable(&node)? } else { vec![] };
+        if calls.is_empty() {
+            return Ok(Transformed::no(node));
+        }
+        let columns = columns_of(&node);
+        let mut results = Vec::new();
+        for (position, call) in calls {
+            let reduction = Reduction { call, name: config.alias_generator().next("__reduced") };
+            node = with_input(node, position, |input| with_column(input, &reduction))?;
+            results.push((named(node.inputs()[position], &reduction.name)?, reduction.call));
+        }
+        let names = NamePreserver::new(&node);
+        let replace = |expr: Expr| match results.iter().find(|(_, call)| *call == expr) {
+            Some((column, _)) => Ok(Transformed::yes(column.clone())),
+            None => Ok(Transformed::no(expr)),
+        };
+        let rewrite = |expr: Expr| {
+            let name = names.save(&expr);
+            Ok(expr.transform_down(replace)?.update_data(|expr| name.restore(expr)))
+        };
+        let node = node.map_expressions(rewrite)?.data.recompute_schema()?;
+        if columns_of(&node) == columns {
+            return Ok(Transformed::yes(node));
+        }
+        Projection::try_new(columns, Arc::new(node)).map(LogicalPlan::Projection).map(Transformed::yes)
+    }
+}
