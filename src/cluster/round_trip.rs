@@ -5,7 +5,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, plan_err};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::TaskContext;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::{CastExpr, Column};
 use datafusion::physical_expr::window::{PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr};
@@ -18,7 +18,11 @@ use datafusion_proto::logical_plan::AsLogicalPlan;
 use datafusion_proto::physical_plan::{AsExecutionPlan, PhysicalExtensionCodec};
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use itertools::Itertools;
+use prost::Message;
 use std::sync::Arc;
+
+/// Encoding and decoding recurse over the plan, with large frames in a development build.
+const STACK_BYTES: usize = 512 << 20;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -41,11 +45,19 @@ fn logical_steps(plan: &LogicalPlan) -> Result<Vec<Step>> {
     let mut steps = Vec::new();
     plan.apply_with_subqueries(|node| {
         let hidden = match node {
+            // A union of many arrives as unions of two.
+            LogicalPlan::Union(_) => return Ok(TreeNodeRecursion::Continue),
             LogicalPlan::Join(join) => format!("{:?} {}", join.null_equality, join.null_aware),
             LogicalPlan::Unnest(unnest) => format!("{:?}", unnest.options),
             _ => String::new(),
         };
-        let shown = node.display().to_string();
+        let shown = match node {
+            // A scan's limit is only a hint, beside the node that enforces it.
+            LogicalPlan::TableScan(scan) => {
+                LogicalPlan::TableScan(TableScan { fetch: None, ..scan.clone() }).display().to_string()
+            }
+            _ => node.display().to_string(),
+        };
         let types = node.schema().fields().iter().map(|field| field.data_type()).join(", ");
         steps.push((shown.split(':').next().unwrap_or_default().into(), format!("{shown} {hidden} [{types}]")));
         Ok(TreeNodeRecursion::Continue)
@@ -55,8 +67,19 @@ fn logical_steps(plan: &LogicalPlan) -> Result<Vec<Step>> {
 
 /// Checks the plan that a client sends to the scheduler. One that cannot be serialised at all is left to Ballista.
 pub(super) fn check_logical(plan: &LogicalPlan, codec: &Codec, context: &TaskContext) -> Result<()> {
-    let Ok(message) = LogicalPlanNode::try_from_logical_plan(plan, codec) else { return Ok(()) };
-    compare(&logical_steps(plan)?, &logical_steps(&message.try_into_logical_plan(context, codec)?)?)
+    let check = || {
+        let Ok(message) = LogicalPlanNode::try_from_logical_plan(plan, codec) else { return Ok(()) };
+        let Ok(message) = LogicalPlanNode::decode(&message.encode_to_vec()[..]) else {
+            return plan_err!(
+                "this query has too many steps within each other for a cluster: run this without --cluster"
+            );
+        };
+        compare(&logical_steps(plan)?, &logical_steps(&message.try_into_logical_plan(context, codec)?)?)
+    };
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, check)?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 /// All but the schema that it was made for, which decoding does not give back alike.

@@ -118,13 +118,14 @@ impl Place {
 
     /// Gives `name` the content of `file`, whole or not at all.
     pub async fn put(&self, name: &str, file: &Path, kind: Kind) -> Result<()> {
+        let path = self.root.join(name);
+        let failed = || format!("cannot write {name} to {}", self.location);
+        let Some((Bucket { objects, .. }, _)) = &self.bucket else {
+            let output = OutputFile::create(&path, kind)?;
+            std::io::copy(&mut std::fs::File::open(file)?, &mut output.file()).with_context(failed)?;
+            return output.finish();
+        };
         let put = async {
-            let path = self.root.join(name);
-            let Some((Bucket { objects, .. }, _)) = &self.bucket else {
-                let output = OutputFile::create(&path, kind)?;
-                std::io::copy(&mut std::fs::File::open(file)?, &mut output.file())?;
-                return output.finish();
-            };
             let key = &Key::parse(name)?;
             if let Some(head) = self.head_of(key).await? {
                 OutputFile::create(&path, Kind::Scratch)?.finish_with(&head)?;
@@ -142,7 +143,7 @@ impl Place {
             };
             persist(self.patience, || upload().map_err(failure)).await.map_err(redact)
         };
-        put.await.with_context(|| format!("cannot write {name} to {}", self.location))
+        put.await.with_context(failed)
     }
 
     /// The first bytes of a key in the bucket, if it exists.

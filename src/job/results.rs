@@ -54,7 +54,8 @@ impl Output {
 
     /// The summary goes last, so that it never tells of files that are not there.
     pub async fn publish(&self, summary: &Summary, store: &Store) -> Result<()> {
-        if let Some(last) = self.last_summary(&summary.lake_id).await?
+        let last = self.last_summary(&summary.lake_id).await?;
+        if let Some(last) = &last
             && last.lake_version > summary.lake_version
             && Manifest::read(store, last.lake_version).await?.is_some_and(|newer| newer.run_id == last.lake_run_id)
         {
@@ -66,9 +67,12 @@ impl Output {
         let written = summary.steps.iter().filter(|step| step.due_because.is_some() && step.outcome.hash.is_some());
         for Step { name, kind, .. } in written {
             let table = Format::of(Path::new(name)).filter(|_| *kind == Kind::Table);
-            self.place.put(name, &path(name), table.map_or(output::Kind::Report, Format::kind)).await?;
+            let is_own =
+                last.iter().flat_map(|last| &last.steps).any(|old| old.name == *name && old.outcome.hash.is_some());
+            let kind = if is_own { output::Kind::Own } else { table.map_or(output::Kind::Report, Format::kind) };
+            self.place.put(name, &path(name), kind).await?;
         }
-        self.place.put(SUMMARY_FILE, &path(SUMMARY_FILE), output::Kind::Json).await
+        self.place.put(SUMMARY_FILE, &path(SUMMARY_FILE), output::Kind::Summary).await
     }
 }
 

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 DIRECTIONS = ["", " DESC"]
 NULLS = ["", " NULLS FIRST", " NULLS LAST"]
+RANGE = "RANGE BETWEEN 2 PRECEDING AND 1 FOLLOWING"
 FRAMES = [
     "",
     " ROWS BETWEEN 2 PRECEDING AND CURRENT ROW",
@@ -64,7 +65,7 @@ class Generator:
             f"CAST({ranking} OVER ({over}) AS BIGINT)",
             f"{framed} OVER ({over}{self.pick(*FRAMES)})",
             f"(array_agg(k) OVER ({over}))[1]",
-            f"sum(x) OVER (PARTITION BY v ORDER BY k{self.pick(*DIRECTIONS)} RANGE BETWEEN 2 PRECEDING AND 1 FOLLOWING)",
+            f"sum(x) OVER (PARTITION BY v ORDER BY k{self.pick(*DIRECTIONS)} {RANGE})",
         )
 
     def window(self, depth):
@@ -88,7 +89,9 @@ class Generator:
             "CAST(2 * median(CAST(x AS DOUBLE)) AS BIGINT)",
         )
         groups = self.pick(2, 3)
-        return f"SELECT v, g k, y x FROM (SELECT v, k % {groups} g, {value} y FROM ({self.relation(depth)}) GROUP BY 1, 2)"
+        return (
+            f"SELECT v, g k, y x FROM (SELECT v, k % {groups} g, {value} y FROM ({self.relation(depth)}) GROUP BY 1, 2)"
+        )
 
     def join(self, depth):
         kind = self.pick("", "LEFT ", "RIGHT ", "FULL ")

@@ -311,7 +311,8 @@ def test_restore_keeps_the_work_that_was_done_since(filled):
     filled.run("set", "--video", "a", "mm_per_px=0.3")
     filled.run("ingest", discs.cine(filled.folder / "c.cine", 4))
     assert "'area' is outdated" in filled.run("restore", version, "mask", "--model", "plume").stderr
-    assert (areas(filled, "a"), areas(filled, "b")) == (expected_areas("a"), expected_areas("b", blank=[5]))
+    assert areas(filled, "a") == expected_areas("a", blank=[3])
+    assert areas(filled, "b") == expected_areas("b", blank=[5])
     assert filled.rows("SELECT video, mm_per_px FROM videos ORDER BY 1") == [("a", 0.3), ("b", 0.1), ("c", None)]
 
 
@@ -357,11 +358,10 @@ def test_a_restored_video_gets_no_masks_of_an_old_model(filled):
 def test_another_film_of_the_same_name_never_gets_the_old_masks(filled):
     version = filled.version()
     filled.run("remove", "video", "a")
-    filled.run("ingest", discs.cine(filled.folder / "a.cine", RADII["b"]))
+    filled.run("ingest", discs.cine(filled.folder / "a.cine", RADII["b"]), "--duplicates")
     values = "SELECT count(mask), count(truth), count(area) FROM frames WHERE video = 'a'"
     assert filled.rows(values) == [(0, 0, 0)]
     assert "remove it first" in filled.refuse("restore", version, "--video", "a")
-    # Corrections come back only with a column that was removed.
     filled.run("remove", "column", "mask", "area")
     filled.run("restore", version, "mask", "truth", "area")
     assert filled.rows(values) == [(0, 0, 0)]

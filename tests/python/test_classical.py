@@ -73,8 +73,8 @@ def test_moving_objects_drop_out_of_a_long_videos_background(lake):
 
 
 def test_bad_thresholds_are_refused_and_null_gives_null(lake):
-    lake.ingest_array("a", noise((2, 6, 8)))
-    lake.ingest_array("b", noise((2, 8, 6)))
+    lake.ingest_array("a", noise((3, 6, 8)))
+    lake.ingest_array("b", noise((3, 8, 6)))
     for call, cause in [
         ("threshold(image, 'under', 5) FROM frames", "'below' or 'above'"),
         ("threshold(image, 'below', 'NaN'::DOUBLE) FROM frames", "NaN"),
@@ -86,7 +86,7 @@ def test_bad_thresholds_are_refused_and_null_gives_null(lake):
         assert cause in lake.refuse("sql", f"SELECT {call}"), call
     calls = ["image, 'below', NULL", "image, NULL, 5", "image, 'below', 1, CASE WHEN frame < 0 THEN background END"]
     for call in calls:
-        assert lake.values(f"SELECT mask_area(mask_fill_holes(threshold({call}))) FROM frames") == [None] * 4
+        assert lake.values(f"SELECT mask_area(mask_fill_holes(threshold({call}))) FROM frames") == [None] * 6
 
 
 @pytest.mark.parametrize("shape", [(33, 47), (1, 9), (9, 2), (3, 5)])
@@ -142,7 +142,7 @@ def test_an_overlay_video_is_green_where_the_mask_is(lake, ffmpeg, name, height,
 def test_an_overlay_video_shows_one_video_and_only_its_labelled_frames(lake, ffmpeg):
     masks = squares(6, 32, 64)
     for name in "ab":
-        lake.ingest_array(name, np.where(masks, 60, 180).astype(np.uint8))
+        lake.ingest_array(name, np.where(masks, 60, 180).astype(np.uint8), "--duplicates")
     lake.run("label", "mask", "CASE WHEN video = 'a' AND frame > 1 THEN threshold(image, 'below', 100) END")
     export, out = ["export", "mask", "out.mp4", "--format", "overlay"], lake.folder / "out.mp4"
     assert "--where" in lake.refuse(*export)

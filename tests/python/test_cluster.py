@@ -1,6 +1,7 @@
 """A scheduler and executors as separate processes give what one process gives."""
 
 import os
+
 import graphs
 import numpy as np
 import pytest
@@ -86,7 +87,7 @@ def test_racing_writers_on_s3_all_land(tmp_path, s3):
     assert [process.wait() for process in processes] == [0] * 5
     assert lake.rows("SELECT c0, c1, c2, c3, c4 FROM frames WHERE frame = 1") == [(1, 2, 3, 4, 5)]
     assert lake.values("SELECT version FROM runs ORDER BY 1") == [2, 3, 4, 5, 6]
-    assert "cannot read manifests" in lake.refuse("status", env={"AWS_SECRET_ACCESS_KEY": "wrong"})
+    assert "cannot list commits" in lake.refuse("status", env={"AWS_SECRET_ACCESS_KEY": "wrong"})
 
 
 @pytest.fixture(scope="module")

@@ -48,7 +48,8 @@ def test_the_notebook_examples(demo):
 
 def test_the_readmes_way_from_films_to_a_report(lake):
     for shot in ["0441", "0442"]:
-        lake.run("simulate", f"shots/{shot}.cine", "--width=320", "--height=200", "--frames=16", "--speed-m-s=60")
+        size = "--width=320", "--height=200", "--frames=16"
+        lake.run("simulate", f"shots/{shot}.cine", *size, "--speed-m-s=60", f"--seed={int(shot) - 440}")
     (sheet,) = blocks("csv", PROJECT / "README.md")
     (lake.folder / "shots.csv").write_text(sheet)
     (script,) = (block for block in blocks("sh", PROJECT / "README.md") if "shots/*.cine" in block)

@@ -16,7 +16,7 @@ SIZE = ["--width=160", "--height=128"]
 
 
 def film(lake, frames, *options, name="v"):
-    lake.ingest_array(name, np.full((len(frames), 120, 200), 100, np.uint16), *options)
+    lake.ingest_array(name, np.full((len(frames), 120, 200), 100, np.uint16), "--duplicates", *options)
     import_boxes(lake, "boxes", name, frames)
 
 

@@ -21,8 +21,8 @@ def test_the_recipe_reads_frames_and_masks(lake, monkeypatch, reader):
     films = {"deep": noise((1030, 5, 7)), "eight": noise((3, 9, 4), 8), "rgb": noise((2, 4, 6, 3), 16)}
     for name in ["deep", "eight"]:
         lake.ingest_array(name, films[name])
-    for level in (0.9, 0.03):
-        lake.run("model", "add", "m", graphs.save(lake.folder, graphs.brighter_than(level)))
+    for level in (0.9, 0.03001):
+        lake.run("model", "add", "m", graphs.save(lake.folder, graphs.brighter_than(level), 'method = "minmax"'))
         lake.run("label", "mask", "segment('m', image)")
     lake.ingest_array("rgb", films["rgb"])
     # Each label's three sidecars share one file.
@@ -34,7 +34,8 @@ def test_the_recipe_reads_frames_and_masks(lake, monkeypatch, reader):
     for video, frame, image in images:
         assert np.array_equal(image.squeeze(), films[video][frame])
     for video, frame, mask in masks:
-        assert np.array_equal(mask, films[video][frame] / 4095 > 0.03)
+        counts = films[video][frame]
+        assert np.array_equal(mask, (counts - counts.min()) / np.ptp(counts) > 0.03001)
 
 
 def test_a_lake_of_format_1_opens_whole_and_takes_more(lake):
@@ -57,9 +58,40 @@ def test_a_lake_of_format_1_opens_whole_and_takes_more(lake):
     assert lake.values("SELECT column_name FROM runs ORDER BY version") == ["mask", "share"]
 
     assert "outdated" not in lake.run("status").stdout
-    assert lake.value("SELECT min(mask_iou(mask, segment('m', image))) FROM frames") == 1
+    assert lake.value("SELECT min(mask_iou(mask, segment('m', image))) FROM frames WHERE video = 'shot'") == 1
     lake.ingest_array("more", noise((2, 4, 4)))
     lake.run("label", "mask", "segment('m', image)")
     assert lake.last_run() == (2, 5, 0)
     lake.run("label", "checked", "segment('m', image)", "--where", "video = 'more'", env={"FRAMELAKE_CPU_AS_GPUS": "1"})
     assert lake.values("SELECT plan FROM runs ORDER BY version") == [None, None, None, "plain"]
+
+
+def test_a_campaign_of_format_1_opens_whole(lake):
+    """A job made it from a sheet, two MP4s and a TIFF stack. Then came a correction, boxes, and the removal of `bad`.
+
+    Each video has 5 frames of 32x16, with a dark square of 4 pixels that moves 4 to the right in each.
+    """
+    shutil.copytree(PROJECT / "tests/lakes/format-1-campaign", lake.path)
+    assert "0 problem(s)" in lake.run("verify").stdout
+    videos = "SELECT video, round(fps), fps_source, mm_per_px, gas, window_start FROM videos ORDER BY 1"
+    assert lake.rows(videos) == [
+        ("fast", 1000, "container", 0.5, "Ne", None),
+        ("slow", None, None, 0.25, "D2", None),
+        ("stack", 200, "given", 2, "Ar", 1),
+    ]
+    for video, top in [("fast", 2), ("slow", 4), ("stack", 6)]:
+        masks = np.zeros((5, 16, 32), bool)
+        for frame in range(5):
+            masks[frame, top : top + 4, 4 + 4 * frame : 8 + 4 * frame] = True
+        assert np.array_equal(lake.pictures("image", video) < 100, masks)
+        masks[4] &= video != "stack"
+        assert np.array_equal(lake.masks("mask", video), masks)
+    assert lake.rows("SELECT video, frame, class, box_x, box_width FROM detections") == [("slow", 1, "spot", 8, 4)]
+    shots = "SELECT video, corrected_frames, mean_speed_px_frame, round(mean_speed_m_s, 6) FROM shots ORDER BY 1"
+    assert lake.rows(shots) == [("fast", 0, 4, 2), ("slow", 0, 4, None), ("stack", 1, 4, 1.6)]
+    assert "outdated" not in lake.run("status").stdout
+
+    lake.run("set", "--video", "slow", "fps=30")
+    lake.run("restore", lake.version() - 2, "--video", "bad")
+    assert lake.rows("SELECT round(mean_speed_m_s, 6) FROM shots WHERE video = 'slow'") == [(0.03,)]
+    assert lake.value("SELECT count(mask) FROM frames") == 20

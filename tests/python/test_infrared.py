@@ -147,7 +147,7 @@ def test_statistics_inside_boxes_and_masks(lake, kind):
 
 def test_a_new_calibration_outdates_the_labels_that_read_it(lake):
     for name in "vw":
-        lake.ingest_array(name, np.full((2, 8, 8), 100, np.uint16))
+        lake.ingest_array(name, np.full((2, 8, 8), 100, np.uint16), "--duplicates")
     (lake.folder / "films.csv").write_text("Video;Celsius per count;Celsius at zero\nv;0,5;-10\nw;1;0\n")
     lake.run("set", "--sheet", "films.csv")
     label = "label", "peak", "mask_stats(image, threshold(image, 'above', 0), calibration)['max_c']"

@@ -18,8 +18,8 @@ def test_a_tree_is_named_by_its_paths(lake):
     tree = lake.folder / "archive"
     for i in (1, 2):
         picture(tree / f"side/7/img{i}.png", i)
-        picture(tree / f"both/cam1_{i}.png", i)
-        picture(tree / f"both/cam2_{i}.png", i)
+        picture(tree / f"both/cam1_{i}.png", 10 + i)
+        picture(tree / f"both/cam2_{i}.png", 20 + i)
     picture(tree / "side/7/dark.png")
     (tree / "top").mkdir()
     cameras.cine(tree / "top/1314.CINE", noise((3, 4, 4)))
@@ -88,8 +88,8 @@ def test_no_command_writes_over_a_cameras_file(lake):
     cameras.cine(lake.folder / "archive/8.cine", noise((2, 4, 4)))
     originals = {path: path.read_bytes() for path in lake.folder.glob("archive/**/*.*")}
     lake.run("ingest", "archive")
-    assert "would replace an original" in lake.refuse("export", "image", "archive", "--format=png")
-    assert "is no simulated film" in lake.refuse("simulate", "archive/8.cine")
+    assert "would replace a file" in lake.refuse("export", "image", "archive", "--format=png")
+    assert "is not simulated" in lake.refuse("simulate", "archive/8.cine")
     assert {path: path.read_bytes() for path in originals} == originals
     for form in ["png", "overlay"]:
         lake.run("export", "image", "out", "--format", form)

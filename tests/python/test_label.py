@@ -135,7 +135,7 @@ def test_a_derived_column_follows_its_inputs(ready):
 
 def test_equal_pixels_do_not_share_a_value_that_names_its_frame(lake):
     for name in "ab":
-        lake.ingest_array(name, np.zeros((2048, 2, 2), np.uint8))
+        lake.ingest_array(name, np.zeros((2048, 2, 2), np.uint8), "--duplicates")
     label(lake, "place", "video || '/' || frame")
     assert lake.value("SELECT count(DISTINCT place) FROM frames") == 4096
     assert label(lake, "dark", "image_stats(image)") == (4096, 0, 0)

@@ -22,7 +22,7 @@ def add_shot(lake, name, *, fragments=60, scale=("--mm-per-px", 0.1), edit=list)
     """Ingests a simulated film with its true masks, after `edit` has had their rows."""
     size = [f"--width={WIDTH}", f"--height={HEIGHT}", f"--frames={FRAMES}"]
     lake.run("simulate", f"{name}.cine", *size, f"--fragments={fragments}")
-    lake.run("ingest", f"{name}.cine", *scale)
+    lake.run("ingest", f"{name}.cine", "--duplicates", *scale)
     path = lake.folder / f"{name}.masks.csv"
     rows = edit(list(csv.DictReader(path.read_text().splitlines())))
     with open(path, "w", newline="") as file:

@@ -58,7 +58,7 @@ def test_one_run_scales_signed_and_unsigned_frames_of_each_depth_by_their_values
 
 
 def test_a_png_takes_signed_frames_only_if_none_is_negative(lake):
-    frames = np.arange(2 * 6 * 7, dtype=np.int16).reshape(2, 6, 7)
+    frames = np.arange(3 * 6 * 7, dtype=np.int16).reshape(3, 6, 7)
     lake.ingest_array("a", frames)
     assert np.array_equal(lake.pictures("image", "a"), frames)
     lake.ingest_array("b", frames - 1)

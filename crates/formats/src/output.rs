@@ -33,6 +33,10 @@ pub enum Kind {
     Headed(&'static str),
     /// A film beside a file with this extension and these headings, which holds its truth.
     SimulatedFilm(&'static str, &'static str),
+    /// A job's summary.
+    Summary,
+    /// A file whose name is known to be framelake's, whatever has become of it.
+    Own,
     /// A copy in a temporary folder of our own.
     Scratch,
 }
@@ -42,6 +46,7 @@ impl Kind {
         match self {
             Self::Csv => "a CSV file",
             Self::Json | Self::JsonLines => "a JSON file of results",
+            Self::Summary => "a job's summary",
             Self::TextTable => "a printed table",
             Self::Parquet => "a Parquet file",
             Self::Arrow => "an Arrow file",
@@ -54,7 +59,7 @@ impl Kind {
             Self::CocoResults => "a list of COCO results",
             Self::RleCsv => "a table of masks of framelake's",
             Self::Headed(_) | Self::SimulatedFilm(..) => "simulated by framelake",
-            Self::Scratch => "a working copy",
+            Self::Own | Self::Scratch => "framelake's",
         }
     }
 
@@ -66,7 +71,8 @@ impl Kind {
                 let is_other_text = film::is_film(path) || ["toml", "sql", "py"].contains(&&*crate::extension(path));
                 !head.contains(&0) && !is_other_text && !text.starts_with(['<', '{', '[', '%'])
             }
-            Self::Json => begins("[") || text.replace(char::is_whitespace, "").starts_with(r#"{"status":"#),
+            Self::Json => begins("["),
+            Self::Summary => begins("{") && (text.contains("\"status\"") || !text.contains(':')),
             Self::JsonLines => begins("{") && text.lines().next().is_some_and(|line| line.ends_with('}')),
             Self::TextTable => begins("+"),
             Self::Parquet => begins("PAR1"),
@@ -84,7 +90,7 @@ impl Kind {
                 let truth = path.with_extension(extension);
                 truth.is_file() && Self::Headed(headings).describes(&truth, &read_head(&truth)?)?
             }
-            Self::Scratch => true,
+            Self::Own | Self::Scratch => true,
         })
     }
 

@@ -5,8 +5,8 @@ use crate::preprocess::layout::Layout;
 use crate::runtime::network::Network;
 use crate::{Bundle, Card, Signature};
 use anyhow::Result;
-use framelake_analysis::image::Shape;
 use framelake_analysis::image::scale::Table;
+use framelake_analysis::image::{Image, Shape};
 use itertools::{Itertools, izip};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -33,6 +33,7 @@ pub struct Member {
     pub can_use_fp16: bool,
     pub is_low_precision: bool,
     takes_batches: OnceLock<bool>,
+    ignores_brightness: OnceLock<bool>,
     fixed_tables: Mutex<BTreeMap<TableKey, Arc<Table>>>,
 }
 
@@ -57,6 +58,7 @@ impl Model {
                 can_use_fp16: graph.can_use_fp16(),
                 is_low_precision: graph.is_low_precision(),
                 takes_batches: OnceLock::new(),
+                ignores_brightness: OnceLock::new(),
                 fixed_tables: Mutex::default(),
             })
         };
@@ -67,6 +69,21 @@ impl Model {
     /// Whether its masks follow from one score for each pixel, with no probabilities worked out.
     pub fn is_direct(&self) -> bool {
         self.card.is_direct() && !self.members[0].signature.is_coarse
+    }
+
+    /// Refuses a frame that the card would scale wrongly. It is decoded only if its depth does not tell.
+    pub fn check_depth(&self, shape: Shape, decode: impl FnOnce() -> Option<Image>) -> Result<()> {
+        self.card.check_bit_depth(shape)?;
+        let ignores_brightness = |member: &Member| {
+            *member
+                .ignores_brightness
+                .get_or_init(|| member.signature.ignores_brightness(&member.card, &member.network))
+        };
+        // Counts below the range are only dark, which a graph may make up for. Those above it are clipped.
+        self.card
+            .check_range_is_filled(shape)
+            .or_else(|error| self.members.iter().all(ignores_brightness).then_some(()).ok_or(error))?;
+        self.card.check_counts_fit(shape, decode)
     }
 
     pub fn takes_colour(&self) -> bool {

@@ -8,7 +8,7 @@ use super::runtime::network::Network;
 use super::runtime::session;
 use super::{Bundle, Card, Plan, Task};
 use anyhow::{Context, Result, bail, ensure};
-use itertools::iproduct;
+use itertools::{Itertools, iproduct};
 use ort::value::TensorElementType;
 use serde::{Deserialize, Serialize};
 
@@ -108,6 +108,22 @@ impl Signature {
             has_batch_axis && alone.values().iter().zip(pair.values()).all(is_close)
         };
         card.output != Output::Torchvision && alone.iter().zip(&pair).all(agrees)
+    }
+
+    /// Whether the graph normalises its input itself, so that a darker copy of a frame gets the same outputs.
+    pub(crate) fn ignores_brightness(&self, card: &Card, network: &Network) -> bool {
+        let frames = self.batch.unwrap_or(1);
+        let pattern = self.pattern(card, frames);
+        let darker = pattern.iter().map(|value| value / 16.0).collect_vec();
+        let [Ok(bright), Ok(dark)] = [pattern, darker].map(|values| network.run(self.trial_dims(frames), &values))
+        else {
+            return false;
+        };
+        let [bright, dark] = [&bright[0], &dark[0]].map(session::Output::values);
+        let mean = bright.iter().sum::<f32>() / bright.len() as f32;
+        let spread: f32 = bright.iter().map(|value| (value - mean).abs()).sum();
+        let change: f32 = bright.iter().zip(dark.iter()).map(|(a, b)| (a - b).abs()).sum();
+        bright.len() == dark.len() && change < spread / 10.0
     }
 
     /// Whether a smaller output is the middle of the input, and not all of it at a lower resolution. When the input
@@ -239,14 +255,17 @@ impl Signature {
         self.dims(frames, self.trial_size())
     }
 
-    /// Runs the graph on a pattern, whose range and mean differ after the first frame.
-    fn run(&self, card: &Card, network: &Network, frames: usize) -> Result<Vec<session::Output>> {
+    /// Inputs whose range and mean differ after the first frame.
+    fn pattern(&self, card: &Card, frames: usize) -> Vec<f32> {
         let size: usize = self.trial_dims(1).iter().product();
         let top = card.scale.to.unwrap_or(1.0) as f32;
         let level = |i: usize| (i % size * 37 % 101) as f32 / 100.0;
-        let values: Vec<f32> =
-            (0..frames * size).map(|i| top * if i < size { 0.1 + 0.8 * level(i) } else { level(i).powi(4) }).collect();
-        network.run(self.trial_dims(frames), &values)
+        (0..frames * size).map(|i| top * if i < size { 0.1 + 0.8 * level(i) } else { level(i).powi(4) }).collect()
+    }
+
+    /// Runs the graph on that pattern.
+    fn run(&self, card: &Card, network: &Network, frames: usize) -> Result<Vec<session::Output>> {
+        network.run(self.trial_dims(frames), &self.pattern(card, frames))
     }
 
     /// Reads the outputs for that pattern as the card says. Gives whether they are coarse, and a segmenter's scores.

@@ -7,7 +7,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode};
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use framelake_lake::cells::mask;
 use std::sync::Arc;
 
@@ -35,8 +35,6 @@ fn swap_sides(node: Plan) -> Result<Transformed<Plan>> {
         join.swap_inputs(PartitionMode::CollectLeft).map(Transformed::yes)
     } else if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>().filter(|join| join.join_type().supports_swap())
     {
-        join.swap_inputs().map(Transformed::yes)
-    } else if let Some(join) = node.downcast_ref::<CrossJoinExec>() {
         join.swap_inputs().map(Transformed::yes)
     } else {
         Ok(Transformed::no(node))

@@ -137,8 +137,9 @@ impl Timing {
         self.is_playback = Some(match crate::extension(source).as_str() {
             "seq" => false,
             "h264" | "h265" => true,
-            // ffmpeg gives the first for want of a rate, and caps any other at the second.
+            // ffmpeg invents these rates, or caps others at them.
             "mkv" | "webm" | "wmv" if is_near(1000.0) || is_near(30_000.0) => true,
+            "avi" if is_near(600.0) => true,
             _ => self.is_slow(),
         });
     }

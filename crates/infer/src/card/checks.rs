@@ -38,36 +38,39 @@ impl Card {
     pub fn check_bit_depth(&self, shape: Shape) -> Result<()> {
         let (wanted, given) = (self.bit_depth.unwrap_or(shape.bit_depth), shape.bit_depth);
         ensure!(wanted == given, "the model's card asks for {wanted}-bit frames, but this one has {given} bits");
-        let Some(high) = self.scale.high.filter(|_| self.bit_depth.is_none() && self.scale.is_fixed()) else {
-            return Ok(());
-        };
-        // Files often have 16 bits for counts of fewer, so there only the counts can tell.
-        let is_too_deep = given < 16 && self.implied_depth().is_some_and(|implied| implied < given);
+        Ok(())
+    }
+
+    /// The top of a fixed range, unless the card says which depth that is for.
+    fn range_of_unstated_depth(&self) -> Option<f64> {
+        self.scale.high.filter(|_| self.bit_depth.is_none() && self.scale.is_fixed())
+    }
+
+    pub fn check_range_is_filled(&self, Shape { bit_depth, .. }: Shape) -> Result<()> {
+        let Some(high) = self.range_of_unstated_depth() else { return Ok(()) };
         ensure!(
-            high < 1.9 * f64::from(1u32 << given) && !is_too_deep,
-            "the model's card scales counts up to {high}, but this frame has {given} bits. If that is meant, put `bit_depth = {given}` in the card"
+            high < 1.9 * f64::from(1u32 << bit_depth),
+            "the model's card scales counts up to {high}, but this frame has {bit_depth} bits. If that is meant, put `bit_depth = {bit_depth}` in the card"
         );
         Ok(())
     }
 
-    /// The depth whose whole range the card scales, if it states none.
-    fn implied_depth(&self) -> Option<u8> {
-        let high = self
-            .scale
-            .high
-            .filter(|_| self.bit_depth.is_none() && self.scale.is_fixed() && self.scale.low == Some(0.0))?;
-        (8..16).find(|bits| (255.0 / 256.0..=1.0).contains(&(high / f64::from(1u32 << bits))))
-    }
-
-    /// Refuses a 16-bit frame whose counts are not of the lower depth that the card's range implies.
-    pub fn check_counts(&self, shape: Shape, decode: impl FnOnce() -> Option<Image>) -> Result<()> {
-        let Some(bits) = self.implied_depth().filter(|_| shape.bit_depth == 16) else { return Ok(()) };
-        let Some(image) = decode() else { return Ok(()) };
-        let beyond = image.samples.iter().filter(|&&count| count.saturating_sub(shape.zero()) >> bits > 0).count();
-        // A few hot pixels show no other depth.
+    /// Refuses a frame with more bits than the depth whose whole range the card scales.
+    pub fn check_counts_fit(&self, shape: Shape, decode: impl FnOnce() -> Option<Image>) -> Result<()> {
+        let high = self.range_of_unstated_depth().filter(|_| self.scale.low == Some(0.0)).unwrap_or(0.0);
+        let given = shape.bit_depth;
+        let Some(bits) = (8..given).find(|bits| (255.0 / 256.0..=1.0).contains(&(high / f64::from(1u32 << bits))))
+        else {
+            return Ok(());
+        };
+        // Files often have 16 bits for counts of fewer, so there only the counts can tell. A few hot pixels do not.
+        let fits = |image: Image| {
+            let beyond = image.samples.iter().filter(|&&count| count.saturating_sub(shape.zero()) >> bits > 0).count();
+            beyond * 100 <= image.samples.len()
+        };
         ensure!(
-            beyond * 100 <= image.samples.len(),
-            "the model's card scales counts of {bits} bits, but this frame's are higher. If they are to be clipped, put `bit_depth = 16` in the card"
+            given == 16 && decode().is_none_or(fits),
+            "the model's card scales counts of {bits} bits, but this frame's have more. If they are to be clipped, put `bit_depth = {given}` in the card"
         );
         Ok(())
     }

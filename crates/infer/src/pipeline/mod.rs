@@ -59,8 +59,7 @@ impl Pipeline {
         wanted: Wanted,
     ) -> Result<Vec<Result<Prediction>>> {
         let shape = inputs[0].shape();
-        self.card().check_bit_depth(shape)?;
-        self.card().check_counts(shape, || inputs[inputs.len() / 2].decode())?;
+        self.model.check_depth(shape, || inputs[inputs.len() / 2].decode())?;
         let layouts = self.model.layouts(size_of_frame(shape))?.into_iter().map(Arc::new).collect_vec();
         let skip = self.card().skip_empty;
         if skip.is_none()

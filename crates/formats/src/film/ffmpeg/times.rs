@@ -7,6 +7,8 @@ use itertools::Itertools;
 
 /// ffmpeg reports no higher rate for Matroska.
 const CAPPED_FPS: f64 = 30_000.0;
+/// Into an AVI, ffmpeg writes this rate in place of any above 1,000.
+const STAND_IN_FPS: f64 = 600.0;
 /// Stamps that repeat give a rate only if they take this many steps of their clock.
 const MIN_STEPS: f64 = 20.0;
 /// Streams with no container have no stamps, and ffmpeg's versions differ in the rate that they give them.
@@ -62,6 +64,9 @@ pub fn of(Probe { container, stream, frames, .. }: &Probe) -> Times {
         .map(|frame| Some((frame.best_effort_timestamp? - frames[0].best_effort_timestamp?) as f64))
         .collect();
     let mut rate = Rate { playback: Playback::IfSlow, ..Rate::new(Clock::Container, stated_fps) };
+    if container == "avi" && unit == 1.0 / STAND_IN_FPS {
+        rate.playback = Playback::Always;
+    }
     match stamps {
         Some(stamps) if always_increase(&stamps) => {
             let seconds = stamps.iter().map(|stamp| stamp * unit).collect_vec();
