@@ -18,9 +18,9 @@ export ORT_DISABLE_TELEMETRY := 1
 # A demo or a test must never reach the user's own lake or cluster.
 unexport FRAMELAKE_LAKE FRAMELAKE_CLUSTER
 
-.PHONY: build release wheel demo test test-seeds lint format docs builtin-model
+.PHONY: build release wheel demo test test-seeds test-queries lint format docs builtin-model
 .PHONY: bench bench-speed bench-files bench-masks bench-latency bench-growth bench-tracks bench-scale bench-faults
-.PHONY: bench-archive bench-gpu bench-shortcuts bench-models $(addprefix bench-,$(STUDIES))
+.PHONY: bench-memory bench-archive bench-gpu bench-shortcuts bench-models $(addprefix bench-,$(STUDIES))
 
 build:
 	cargo build --locked
@@ -45,6 +45,10 @@ test: build $(VENV)/test.done $(VENV)/gpu-wheels.done
 test-seeds:
 	FRAMELAKE_SEEDS=0..10000 cargo test --locked --release --test integration no_committed_data -- --nocapture
 
+# 5,000 generated queries on both engines, where `make test` has 300.
+test-queries: release $(VENV)/test.done
+	FRAMELAKE_QUERIES=5000 FRAMELAKE_BINARY="$(TARGET)/release/framelake" $(VENV)/bin/pytest tests/python/test_cluster.py -k generated
+
 lint: $(VENV)/test.done
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
@@ -62,7 +66,7 @@ docs: build
 
 # One at a time, and all of them, whichever miss their targets.
 bench:
-	$(MAKE) --keep-going --jobs=1 $(addprefix bench-,speed files masks latency growth tracks scale faults)
+	$(MAKE) --keep-going --jobs=1 $(addprefix bench-,speed files masks latency growth memory tracks scale faults)
 
 bench-speed: release $(UNTRAINED)
 	$(VENV)/bin/pip install --quiet daft
@@ -79,6 +83,9 @@ bench-latency: release $(VENV)/test.done
 
 bench-growth: release $(VENV)/test.done
 	$(VENV)/bin/python benches/growth.py "$(TARGET)/release/framelake"
+
+bench-memory: release $(VENV)/test.done
+	$(VENV)/bin/python benches/memory.py "$(TARGET)/release/framelake"
 
 bench-archive: release $(VENV)/test.done
 	$(VENV)/bin/python benches/growth.py "$(TARGET)/release/framelake" $(FRAMES)

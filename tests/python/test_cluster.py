@@ -123,10 +123,10 @@ def test_every_shape_of_query_equals_embedded(labelled_cluster, query):
     assert lines(labelled_cluster.option) == lines()
 
 
-QUERIES = int(os.environ.get("FRAMELAKE_QUERIES", 300))
+GENERATED = int(os.environ.get("FRAMELAKE_QUERIES", 300))
 
 
-@pytest.mark.parametrize("first", range(0, QUERIES, 50))
+@pytest.mark.parametrize("first", range(0, GENERATED, 50))
 def test_generated_queries_equal_embedded(labelled_cluster, first):
     assert queries.disagreements(labelled_cluster, range(first, first + 50)) == []
 
