@@ -14,6 +14,7 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 import tifffile
@@ -45,11 +46,32 @@ def write_films(folder: Path, numbers: range) -> None:
     (folder.parent / "shots.csv").write_text(f"video,fps,mm_per_px\n{rows}")
 
 
+def listing(lake: Path, query: dict[str, str]) -> str:
+    """S3's answer for one folder of the lake, which has no folders in it unless the query has a delimiter."""
+    keys = sorted(str(path.relative_to(lake)) for path in (lake / query["prefix"]).iterdir())
+    if "delimiter" in query:
+        entries = (f"<CommonPrefixes><Prefix>{key}/</Prefix></CommonPrefixes>" for key in keys)
+    else:
+        rest = "<Size>0</Size><LastModified>2026-01-01T00:00:00Z</LastModified>"
+        entries = (f"<Contents><Key>{key}</Key>{rest}</Contents>" for key in keys if key > query.get("start-after", ""))
+    return f"<ListBucketResult>{''.join(entries)}</ListBucketResult>"
+
+
 def requests_of(binary: str, lake: Path, sql: str) -> tuple[int, str]:
     """Runs a query with the lake behind a server that answers S3's GET, and counts what it is asked."""
     asked = []
 
     class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self) -> None:
+            query = dict(parse_qsl(urlsplit(self.path).query))
+            if "list-type" not in query:
+                return super().do_GET()
+            page = listing(lake, query).encode()
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(page)))
+            self.end_headers()
+            self.wfile.write(page)
+
         def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
             asked.append(self.path)
 

@@ -6,7 +6,7 @@ use crate::transfer::ingest::{Change, Facts, Film, Ingested, ingest};
 use crate::transfer::settings::{Entry, read_sheet};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::words::listing;
-use framelake_formats::film::{self, Dash, Grouping};
+use framelake_formats::film::{self, Dash, Grouping, Numbers};
 use framelake_lake::entries::Video;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -23,6 +23,9 @@ pub struct Ingest {
     /// What the dash in names such as img-001 is, if they leave that open
     #[arg(long, value_enum)]
     dash: Option<Dash>,
+    /// What numbers such as 0, 40, 80 in names are, if they leave that open
+    #[arg(long, value_enum)]
+    numbers: Option<Numbers>,
     /// Add a film even if the lake has it under another name
     #[arg(long)]
     duplicates: bool,
@@ -55,7 +58,7 @@ impl Ingest {
 
     async fn take_files(&self, global: &Global, paths: &[PathBuf]) -> Result<()> {
         let entries = self.sheet.as_deref().map(read_sheet).transpose()?;
-        let found = film::search(paths, Grouping { stills: self.stills, dash: self.dash });
+        let found = film::search(paths, Grouping { stills: self.stills, dash: self.dash, numbers: self.numbers });
         found.failures.iter().for_each(console::report);
         if !found.skipped.is_empty() {
             tracing::info!(
@@ -121,6 +124,7 @@ impl Ingest {
                 sheet: self.sheet.as_ref().map(location).transpose()?,
                 stills: self.stills || film::image_stem(path).is_some(),
                 dash: self.dash,
+                numbers: self.numbers,
                 duplicates: self.duplicates,
                 settle: Duration::ZERO,
                 by_hand: true,

@@ -6,7 +6,7 @@ use crate::transfer::table::Format;
 use anyhow::{Context, Result, bail, ensure};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
-use framelake_formats::film::{Dash, Grouping};
+use framelake_formats::film::{Dash, Grouping, Numbers};
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize};
 use std::path::{Path, PathBuf};
@@ -41,6 +41,7 @@ pub struct Ingest {
     #[serde(default)]
     pub stills: bool,
     pub dash: Option<Dash>,
+    pub numbers: Option<Numbers>,
     #[serde(default)]
     pub duplicates: bool,
     /// How long a file must have stayed unchanged.
@@ -94,7 +95,7 @@ impl Default for Report {
 
 impl Ingest {
     pub fn grouping(&self) -> Grouping {
-        Grouping { stills: self.stills, dash: self.dash }
+        Grouping { stills: self.stills, dash: self.dash, numbers: self.numbers }
     }
 }
 

@@ -39,6 +39,14 @@ const SPELLINGS: [fn(&str) -> String; 4] = [
     |name| SPELLINGS[2](name).trim_start_matches('0').into(),
 ];
 
+/// Whether the folders that `path` names are the last of `folder`'s. An absolute path may be that of another machine,
+/// so only its last folder counts.
+fn is_in_folder(path: &str, folder: &str) -> bool {
+    let is_absolute = path.starts_with('/') || path.contains(":/");
+    let named = path.rsplit('/').skip(1).take_while(|name| !["", ".", ".."].contains(name));
+    named.take(if is_absolute { 1 } else { usize::MAX }).zip(folder.rsplit('/')).all(|(named, own)| named == own)
+}
+
 struct Names<'a> {
     videos: &'a BTreeMap<String, Video>,
     by_spelling: [HashMap<String, Vec<&'a str>>; 4],
@@ -59,10 +67,7 @@ impl<'a> Names<'a> {
             Some((folder, _)) if path.contains('/') => {
                 format!("/{path}").contains(&format!("/{}/", SPELLINGS[1](folder)))
             }
-            _ => {
-                let named = path.rsplit('/').nth(1).filter(|folder| !["", "."].contains(folder));
-                named.zip(self.videos[*video].folder.as_deref()).is_none_or(|(named, own)| named == SPELLINGS[1](own))
-            }
+            _ => self.videos[*video].folder.as_deref().is_none_or(|own| is_in_folder(&path, &SPELLINGS[1](own))),
         };
         let is_its_file = |video: &&str| SPELLINGS[2](name) == SPELLINGS[1](&self.videos[*video].source);
         let spelt = |looseness: usize| {

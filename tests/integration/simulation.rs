@@ -46,8 +46,9 @@ fn write_films() -> (TempDir, Vec<Source>) {
         std::fs::write(&path, [&b"P5 1 1 255\n"[..], &[pixel(film, frame) as u8]].concat()).unwrap();
         (frame, path)
     };
-    let films =
-        (0..FILMS.len()).map(|film| Source::Sequence((0..FILMS[film]).map(|i| frame(film, i)).collect())).collect();
+    let films = (0..FILMS.len())
+        .map(|film| Source::Sequence((0..FILMS[film]).map(|i| frame(film, i)).collect(), None))
+        .collect();
     (folder, films)
 }
 

@@ -60,6 +60,13 @@ def test_a_gap_of_any_length_hides_no_later_version(six_versions):
     assert "4 file(s) are missing" in lake.refuse("verify")
 
 
+def test_a_lake_without_copies_shows_a_lost_commit_by_its_files(six_versions):
+    lose(six_versions, 6)
+    shutil.rmtree(six_versions.path / "commits")
+    assert "000000000006.json seems to be lost" in six_versions.run("status").stderr
+    assert "1 file(s) are missing" in six_versions.refuse("verify")
+
+
 def test_a_damaged_manifest_is_repaired_from_its_copy(six_versions):
     (six_versions.path / "manifests/000000000006.json").write_text("{")
     assert "cannot read" in six_versions.refuse("status")
@@ -86,7 +93,8 @@ def test_a_removed_film_stays_out_wherever_it_turns_up(lake):
 
 def test_a_film_under_a_second_name_is_not_added_unless_that_is_asked_for(lake):
     lake.run("ingest", discs.cine(lake.folder / "tree/may/a.cine"))
-    assert "'may/a' has the same frames" in lake.run("ingest", "tree").stderr
+    assert "'may/a' has the same frames" in lake.run("ingest", "tree", "--mm-per-px=9").stderr
+    assert lake.value("SELECT mm_per_px FROM videos") is None
     assert videos(lake) == {"a": 10} and len(list(lake.path.glob("data/*/segments/*"))) == 1
     lake.run("ingest", "tree", "--duplicates")
     assert videos(lake) == {"a": 10, "may/a": 10}
@@ -160,6 +168,14 @@ def test_a_sequence_that_came_in_any_order_is_completed_unless_a_person_has_used
     lake.run("set", "--video", "shot", "window_start=2")
     copy_frames(lake, [0])
     assert "window_start would then be of the wrong frames" in night(lake, status=3)["failed"][0]
+
+
+def test_a_removed_sequence_stays_out_when_it_grows(lake):
+    copy_frames(lake, range(5))
+    night(lake)
+    lake.run("remove", "video", "shot")
+    copy_frames(lake, range(5, 12))
+    assert night(lake)["removed"] == ["shot"] and videos(lake) == {}
 
 
 def test_a_longer_film_with_other_frames_is_not_taken_for_a_grown_one(lake):

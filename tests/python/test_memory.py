@@ -97,6 +97,13 @@ def test_a_long_chain_of_ctes_is_not_written_out(cluster, ending, copies):
     assert "run this without --cluster" in cluster.lake.refuse("sql", chain(100, ending), cluster.option)
 
 
+def test_nor_is_one_that_groups_by_each_step(cluster):
+    step = "CASE WHEN x > 2 THEN x - 1 ELSE x END"
+    steps = "".join(f", c{i + 1} AS (SELECT {step} AS x FROM c{i} GROUP BY {step})" for i in range(40))
+    query = f"WITH c0 AS (SELECT frame * 9 AS x FROM frames){steps} SELECT x FROM c40 WHERE x > 3 ORDER BY x"
+    assert cluster.lake.values(query) == [5, 14]
+
+
 def test_a_video_past_the_limit_of_regions_fails_alone(lake):
     specks = np.zeros((21, 1000, 1000), np.uint8)
     specks[:, ::2, ::2] = 200

@@ -26,7 +26,6 @@ def times(lake):
     "names",
     [
         [f"cam_{1_700_000_000_000 + ms}.png" for ms in (0, 10, 21, 30, 50, 60)],
-        [f"{us}.png" for us in (0, 10_000, 20_000, 30_000, 50_000, 60_000)],
         [f"t{ms}ms.png" for ms in (0, 10, 20, 30, 50, 60)],
     ],
 )
@@ -34,6 +33,14 @@ def test_names_that_are_clock_stamps_count_frames(lake, names):
     save(lake, names)
     lake.run("ingest", "shot", "--fps=100")
     assert times(lake) == approx([0, 0.01, 0.02, 0.03, 0.05, 0.06])
+
+
+@pytest.mark.parametrize(("numbers", "step"), [("clock", 0.01), ("counter", 0.4)])
+def test_numbers_that_could_be_a_clocks_or_a_counters_must_be_explained(lake, numbers, step):
+    save(lake, [f"f{40 * n}.png" for n in range(6)])
+    assert "--numbers counter or --numbers clock" in lake.refuse("ingest", "shot", "--fps=100")
+    lake.run("ingest", "shot", "--fps=100", f"--numbers={numbers}")
+    assert times(lake) == approx(step * np.arange(6))
 
 
 def test_a_dash_that_could_be_a_sign_must_be_explained(lake):

@@ -1,6 +1,8 @@
 """A setting takes effect or is refused, and a cell means what its user sees."""
 
 import datetime
+import re
+import zipfile
 
 import discs
 import openpyxl
@@ -61,7 +63,9 @@ def test_a_value_goes_with_its_cell_in_a_jobs_sheet(lake):
 
 
 def test_a_row_for_another_folders_film_is_not_applied(shots):
-    (shots.folder / "s.csv").write_text("file,mm_per_px\njune/a.cine,0.1\nD:\\2026\\May\\b.cine,0.2\nc.cine,0.3\n")
+    (shots.folder / "s.csv").write_text(
+        "file,mm_per_px\njune/a.cine,0.1\nD:\\2026\\May\\b.cine,0.2\nold/may/c.cine,0.4\nmay/c,0.3"
+    )
     assert "'june/a.cine' matches no video" in shots.run("set", "--sheet", "s.csv").stderr
     assert column(shots, "mm_per_px") == [None, 0.2, 0.3]
 
@@ -76,6 +80,17 @@ def test_merged_cells_hold_for_all_their_rows(shots):
 def test_a_cell_with_no_value_is_refused(shots, cell, cause):
     message = shots.refuse(*workbook(shots, [["shot", "angle"], ["a", 5], ["b", cell]]))
     assert "s.xlsx: row 3" in message and cause in message
+
+
+def test_a_zero_that_stands_in_for_a_formulas_value_is_refused(shots):
+    command = workbook(shots, [["shot", "angle"], ["a", "=10+5"]])
+    with zipfile.ZipFile(shots.folder / "s.xlsx") as book:
+        parts = {name: re.sub(rb"<v ?/>|<v></v>", b"<v>0</v>", book.read(name)) for name in book.namelist()}
+    assert b"<v>0</v>" in parts["xl/worksheets/sheet1.xml"]
+    with zipfile.ZipFile(shots.folder / "s.xlsx", "w") as book:
+        for name, content in parts.items():
+            book.writestr(name, content)
+    assert "has no stored value" in shots.refuse(*command)
 
 
 @pytest.mark.parametrize("epoch", [None, CALENDAR_MAC_1904])

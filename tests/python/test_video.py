@@ -61,13 +61,20 @@ def test_a_rate_that_no_player_has_is_the_cameras(lake, name, rate):
     assert speed(lake) == approx(rate / 500, rel=0.005)
 
 
+def test_stamps_that_only_count_the_frames_give_no_rate(lake):
+    lake.run("ingest", encode(lake, "a.wmv", flight(60), 2000, "-c:v wmv2"))
+    assert lake.value("SELECT fps FROM videos") is None
+
+
 def test_a_rate_above_matroskas_cap_comes_from_the_stamps_or_is_null(lake):
     lake.run("ingest", encode(lake, "short.mkv", noise((60, 4, 4), 8), 50_000))
     lake.run("ingest", encode(lake, "long.mkv", noise((3000, 4, 4), 8), 50_000))
     assert lake.values("SELECT fps FROM videos ORDER BY frames") == [None, approx(50_000, rel=0.002)]
 
 
-@pytest.mark.parametrize(("name", "rate"), [("a.mp4", 5000), ("a.avi", 900), ("a.mkv", 400), ("a.mov", 1000)])
+@pytest.mark.parametrize(
+    ("name", "rate"), [("a.mp4", 5000), ("a.avi", 900), ("a.mkv", 400), ("a.mov", 1000), ("a.mp4", 20_000)]
+)
 def test_dropped_frames_are_gaps_by_the_files_own_time_base(lake, name, rate):
     dropping = "-vf select=not(eq(n\\,7)+between(n\\,20\\,21)) -fps_mode passthrough -c:v mjpeg -pix_fmt yuvj420p"
     lake.run("ingest", encode(lake, name, flight(40), rate, dropping))

@@ -34,7 +34,7 @@ pub fn decode(file: &[u8], values: Values) -> Result<Mask> {
     let info = reader.next_frame(&mut bytes)?;
     let (mut labels, white) = (labels(&bytes, &info)?, (1 << info.bit_depth as u8) - 1);
     let palette = reader.info().palette.as_deref().filter(|_| info.color_type == png::ColorType::Indexed);
-    if white == VOID && !is_our_own(file) && has_void(&labels, width as usize, palette, values) {
+    if white >= VOID && !is_our_own(file) && has_void(&labels, width as usize, palette, values) {
         labels.iter_mut().filter(|label| **label == VOID).for_each(|label| *label = 0);
     }
 
@@ -95,7 +95,7 @@ fn has_void(labels: &[i32], width: usize, palette: Option<&[u8]>, values: Values
     }
 }
 
-/// Something in front of an object cuts it into pieces, but all those touch that. A class has objects that lie apart.
+/// Something in front of an object cuts it in two, and both pieces touch that. A class has more objects, or ones apart.
 fn may_be_classes(mask: &Mask) -> bool {
     let clusters = regions::connected(&mask.foreground(), mask.width);
     let mut cluster_at = vec![0; mask.pixels() as usize];
@@ -103,8 +103,9 @@ fn may_be_classes(mask: &Mask) -> bool {
     let lies_apart = |part: &&Part| {
         let pieces = regions::connected(&part.runs, mask.width);
         // A brush leaves stray pixels.
-        let objects = pieces.iter().filter(|piece| piece.area() > 3);
-        !objects.filter_map(|piece| Some(cluster_at[piece.iter().next()?.start as usize])).all_equal()
+        let objects = pieces.iter().filter(|piece| piece.area() > 3).collect_vec();
+        objects.len() > 2
+            || !objects.iter().filter_map(|piece| Some(cluster_at[piece.iter().next()?.start as usize])).all_equal()
     };
     let apart = mask.parts.iter().filter(lies_apart).count();
     apart > 0 && (mask.parts.len() <= MAX_CLASSES || apart * 4 >= mask.parts.len())

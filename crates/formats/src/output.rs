@@ -67,6 +67,9 @@ impl Kind {
         let text = String::from_utf8_lossy(head);
         let begins = |opening: &str| head.starts_with(opening.as_bytes());
         Ok(match self {
+            Self::Csv | Self::JsonLines if ["gz", "bz2", "xz", "zst"].contains(&&*crate::extension(path)) => {
+                ["csv", "json"].contains(&&*crate::extension(&path.with_extension("")))
+            }
             Self::Csv => {
                 let is_other_text = film::is_film(path) || ["toml", "sql", "py"].contains(&&*crate::extension(path));
                 !head.contains(&0) && !is_other_text && !text.starts_with(['<', '{', '[', '%'])

@@ -19,7 +19,7 @@ pub struct Video {
     pub content: String,
     /// The name of the file or folder it came from.
     pub source: String,
-    /// The name of the folder that held its source.
+    /// The last few names in the path of the folder that held its source.
     #[serde(default)]
     pub folder: Option<String>,
     pub timing: Timing,

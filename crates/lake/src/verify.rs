@@ -1,7 +1,7 @@
 //! Checks every file that the kept versions list against its hash.
 
 use super::inventory::{Inventory, Listed};
-use super::{Draft, Entry, Removal, Snapshot, StoreFailure, Writer};
+use super::{Draft, Entry, Removal, Snapshot, StoreFailure, Writer, versions};
 use anyhow::Result;
 use futures::StreamExt;
 use indicatif::ProgressBar;
@@ -39,6 +39,7 @@ pub async fn verify(snapshot: &Snapshot, oldest: i64, progress: &ProgressBar) ->
     // What `gc` has taken meanwhile is not missing.
     let floor = Snapshot::latest(store.clone()).await?.manifest.floor;
     let mut verdict = Verdict { files: files.len(), bytes, problems: broken_manifests, ..Verdict::default() };
+    verdict.problems.extend(versions::signs_of_loss(store, newest).await?);
     for (error, Listed { file, holds, version }) in failures.into_iter().filter(|(_, listed)| listed.version >= floor) {
         let age = if *version < newest { format!(", last used in version {version}") } else { String::new() };
         verdict.problems.push(error.context(format!("{holds}{age}")));

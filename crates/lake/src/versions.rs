@@ -3,8 +3,8 @@
 //! Each commit leaves a copy of its manifest in `commits/`. Without it, a lake that has lost its newest manifests would
 //! look like a whole, older one.
 
-use super::{Manifest, Store};
-use anyhow::{Context, Result};
+use super::{Manifest, Store, Writer, lease};
+use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
 use framelake_analysis::words::{describe, listing};
 use object_store::ObjectMeta;
@@ -61,7 +61,35 @@ pub(super) async fn latest(store: &Store) -> Result<Option<Manifest>> {
     if !missing.is_empty() && !store.lake_id.initialized() {
         tracing::warn!("the newest version is whole, but earlier manifests are lost: {}. {CURE}", listing(missing));
     }
+    if copies.is_empty() && !store.lake_id.initialized() {
+        signs_of_loss(store, newest).await?.iter().for_each(|sign| tracing::warn!("{sign}"));
+    }
     Ok(Some(manifest))
+}
+
+/// Where the newest manifest has no copy, a later commit shows only by the run that made it: one that started from this
+/// version or a later one, wrote its part of the index, and ended.
+pub(super) async fn signs_of_loss(store: &Store, newest: i64) -> Result<Option<anyhow::Error>> {
+    if store.get(&path_of_copy(newest)).await?.is_some() {
+        return Ok(None);
+    }
+    for folder in store.list("data").await?.common_prefixes {
+        let Some(name) =
+            folder.filename().filter(|_| Writer::of_path(folder.as_ref()).is_some_and(|run| run.0 >= newest))
+        else {
+            continue;
+        };
+        if !store.list_all(&format!("{folder}/index")).await?.is_empty()
+            && store.get(&format!("{}/{name}", lease::FOLDER)).await?.is_none()
+            && store.get(&Manifest::path(newest + 1)).await?.is_none()
+        {
+            let path = Manifest::path(newest + 1);
+            return Ok(Some(anyhow!(
+                "{path} seems to be lost, since {folder} holds a later commit's files: take it from a backup"
+            )));
+        }
+    }
+    Ok(None)
 }
 
 /// The versions that have a manifest.

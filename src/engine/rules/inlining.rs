@@ -7,7 +7,7 @@ use crate::functions::Opaque;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, Result};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, ScalarUDF};
+use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, ScalarUDF};
 use datafusion::optimizer::AnalyzerRule;
 
 /// The most nodes by which an expression may grow when those of its columns are written out in it.
@@ -25,6 +25,9 @@ fn growth_of_column(plan: &LogicalPlan, column: &Column) -> Result<usize> {
             expr if expr.is_volatile() => Ok(0),
             expr => Ok(operators(expr)? + growth(expr, input)?),
         },
+        LogicalPlan::Aggregate(Aggregate { group_expr, input, .. }) => {
+            group_expr.get(position).map_or(Ok(0), |expr| Ok(operators(expr)? + growth(expr, input)?))
+        }
         LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => {
             plan.inputs().into_iter().map(at_position).try_fold(0, |most, own| own.map(|own| own.max(most)))
         }
@@ -50,7 +53,7 @@ fn fence(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let mut has_changed = false;
     for expr in &mut projection.expr {
         let inner = expr.clone().unalias();
-        if inner.try_as_col().is_none() && growth(&inner, &projection.input)? > MAX_GROWTH {
+        if growth(&inner, &projection.input)? > MAX_GROWTH {
             let (relation, name) = expr.qualified_name();
             *expr = ScalarUDF::from(Opaque).call(vec![inner]).alias_qualified(relation, name);
             has_changed = true;

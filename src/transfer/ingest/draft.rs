@@ -67,7 +67,7 @@ impl<'a> Drafter<'a> {
     async fn add(&mut self, film: &'a Read) -> Result<Ingested> {
         let new = &film.video;
         let twin = self.by_content.get(new.content.as_str()).copied();
-        if let Some(left_out) = self.leave_out(new).filter(|_| twin.is_none()) {
+        if let Some(left_out) = self.leave_out(film).filter(|_| twin.is_none()) {
             self.draft.removed.extend(new.origins.iter().map(|origin| Removed::by(origin, &left_out)));
             return Ok(Ingested { video: left_out, change: Change::LeftOut, notes: vec![] });
         }
@@ -88,7 +88,8 @@ impl<'a> Drafter<'a> {
             Some(existing) => (self.completed(existing, film).await?, Change::Completed),
         };
         video.origins = video.origins.iter().chain(&new.origins).unique().tail(KEPT_ORIGINS).cloned().collect();
-        if existing.is_none() || !self.facts.are_a_jobs {
+        // What the user says of a copy is not said of the video that it is a copy of.
+        if existing.is_none() || !self.facts.are_a_jobs && name == new.video {
             video = self.facts.applied(video, &mut notes)?;
         }
         if existing.as_ref() == Some(&video) {
@@ -108,8 +109,8 @@ impl<'a> Drafter<'a> {
     }
 
     /// The film under the name by which a user removed it, if one did.
-    fn leave_out(&self, film: &Video) -> Option<Video> {
-        let removed = self.removed.get(&film.content)?;
+    fn leave_out(&self, Read { video: film, removed_part, .. }: &Read) -> Option<Video> {
+        let removed = self.removed.get(removed_part.as_ref().unwrap_or(&film.content))?;
         (film.frames > 1 || removed.video == film.video).then(|| Video { video: removed.video.clone(), ..film.clone() })
     }
 

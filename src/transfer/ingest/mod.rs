@@ -86,7 +86,8 @@ async fn ingest_with(
     mut report: impl FnMut(Result<Ingested>),
 ) -> Result<Arc<Snapshot>> {
     let mut snapshot = start.clone();
-    let reads = films.into_iter().map(|film| read(writer, start, film, progress));
+    let removed = if facts.are_a_jobs { start.removed().await? } else { Default::default() };
+    let reads = films.into_iter().map(|film| read(writer, start, &removed, film, progress));
     let mut reads = futures::stream::iter(reads).buffered(FILMS_AT_ONCE);
     let mut ready = Vec::new();
     let mut last_commit = Instant::now();

@@ -1,17 +1,20 @@
 //! Reads one film, and uploads those of its frames that the lake lacks.
 
-use super::cut::{Summary, Upload, cut};
+use super::cut::{Summary, Upload, content_of, cut};
 use super::growth::{self, Growth};
 use super::{Film, StillChanging};
 use anyhow::{Result, ensure};
 use framelake_formats::film::Source;
-use framelake_lake::entries::{Segment, Video};
+use framelake_lake::entries::{Removed, Segment, Video};
 use framelake_lake::{Snapshot, StoreFailure, Writer, cache, hash_of};
 use indicatif::ProgressBar;
+use itertools::Itertools;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 /// The name in the cache of the sign that a job has read these files before, and could not ingest them.
 const REFUSED: &str = "refused";
+const KEPT_FOLDERS: usize = 4;
 
 pub struct Read {
     pub source: Source,
@@ -20,17 +23,27 @@ pub struct Read {
     pub segments: Vec<Segment>,
     /// With the content of the video that it completes.
     pub growth: Option<(Growth, String)>,
+    /// The content of a removed video of its name, with which it begins.
+    pub removed_part: Option<String>,
     pub notes: Vec<String>,
 }
 
 struct Reader<'a> {
     writer: &'a Writer,
     film: &'a Film,
+    /// The videos that a job must leave out.
+    removed: &'a BTreeMap<String, Removed>,
     progress: &'a ProgressBar,
 }
 
-pub async fn read(writer: &Writer, start: &Snapshot, film: Film, progress: &ProgressBar) -> Result<Read> {
-    let reader = Reader { writer, film: &film, progress };
+pub async fn read(
+    writer: &Writer,
+    start: &Snapshot,
+    removed: &BTreeMap<String, Removed>,
+    film: Film,
+    progress: &ProgressBar,
+) -> Result<Read> {
+    let reader = Reader { writer, film: &film, removed, progress };
     let key = film.origin.as_ref().map(hash_of);
     let was_refused = match &key {
         Some(key) => cache::get(writer.store(), key, REFUSED).await.is_some(),
@@ -49,8 +62,16 @@ impl Reader<'_> {
     /// A film that may need no upload is first only hashed.
     async fn read(&self, start: &Snapshot, was_refused: bool) -> Result<Read> {
         let Some(stored) = start.videos().await?.get(&self.film.name) else {
-            if was_refused {
-                self.pass(None).await?;
+            let namesakes = self.removed.values().filter(|removed| removed.video == self.film.name);
+            let lengths = namesakes.map(|removed| removed.frames as usize).unique().collect_vec();
+            if was_refused || !lengths.is_empty() {
+                let (hashed, _) = self.pass(None).await?;
+                for frames in lengths {
+                    let content = content_of(hashed.digests.iter().take(frames).cloned())?;
+                    if self.removed.contains_key(&content) {
+                        return Ok(Read { removed_part: Some(content), ..self.outcome(hashed, vec![]) });
+                    }
+                }
             }
             let (summary, segments) = self.pass(Some(0)).await?;
             return Ok(self.outcome(summary, segments));
@@ -95,7 +116,6 @@ impl Reader<'_> {
     fn outcome(&self, summary: Summary, segments: Vec<Segment>) -> Read {
         let Summary { shape, frames, content, timing, pixel_aspect, notes, .. } = summary;
         let path = self.film.source.path();
-        let last_part = |path: &Path| Some(path.file_name()?.to_string_lossy().into_owned());
         let video = Video {
             video: self.film.name.clone(),
             campaign: None,
@@ -105,8 +125,8 @@ impl Reader<'_> {
             channels: shape.channels.into(),
             bit_depth: shape.bit_depth.into(),
             content,
-            source: last_part(path).unwrap_or_default(),
-            folder: std::path::absolute(path).ok().and_then(|path| last_part(path.parent()?)),
+            source: path.file_name().unwrap_or_default().to_string_lossy().into(),
+            folder: folder_of(path),
             timing,
             mm_per_px: None,
             pixel_aspect,
@@ -114,6 +134,12 @@ impl Reader<'_> {
             from_sheet: vec![],
             origins: self.film.origin.iter().cloned().collect(),
         };
-        Read { source: self.film.source.clone(), video, segments, growth: None, notes }
+        Read { source: self.film.source.clone(), video, segments, growth: None, removed_part: None, notes }
     }
+}
+
+/// The last few names in the path of the folder that holds `source`.
+fn folder_of(source: &Path) -> Option<String> {
+    let folder = std::path::absolute(source).ok()?.parent()?.canonicalize().ok()?;
+    Some(folder.iter().skip(1).map(|name| name.to_string_lossy()).tail(KEPT_FOLDERS).join("/"))
 }

@@ -33,16 +33,26 @@ const ALIASES: [(&str, &[&str]); 3] = [
 type Words = &'static [&'static str];
 
 /// Settings, each with choices of words that mean it in any order, and words that may stand among those.
-const PHRASES: [(&str, &[Words], Words); 6] = [
-    (WINDOW_START, &[&["window"], &["start", "begin", "first", "from"]], FRAME_WORDS),
-    (WINDOW_END, &[&["window"], &["end", "stop", "last", "to"]], FRAME_WORDS),
-    (EXCLUDE, &[&["exclude", "excluded"], &["frame", "frames"]], &["to", "be", "number", "numbers", "no", "nr"]),
+const PHRASES: [(&str, &[Words], Words); 9] = [
+    (WINDOW_START, &[&["window", "win"], &["start", "begin", "first", "from"]], FRAME_WORDS),
+    (WINDOW_END, &[&["window", "win"], &["end", "stop", "last", "to"]], FRAME_WORDS),
+    (
+        EXCLUDE,
+        &[&["exclude", "excluded"], &["frame", "frames"]],
+        &["to", "be", "number", "numbers", "no", "nr", "list"],
+    ),
     (ROI, &[&["roi"]], PIXEL_WORDS),
+    (FPS, &[&["fps"]], &["camera", "recording", "record", "frame", "rate", "in", "hz"]),
+    (PELLET_DIAMETER, &[&["pellet"], &["diameter", "diam", "dia"], &["mm"]], &["in", "of"]),
+    (PELLET_LENGTH, &[&["pellet"], &["length", "len"], &["mm"]], &["in", "of"]),
     (ROI, &[&["region"], &["of"], &["interest"]], PIXEL_WORDS),
-    (SCALE, &[&["mm"], &["per"], &["px", "pix", "pixel"]], &["scale", "calibration", "resolution", "in"]),
+    (SCALE, &[&["mm"], PIXEL], &["per", "scale", "calibration", "resolution", "image", "spatial", "in"]),
 ];
-const FRAME_WORDS: &[&str] = &["frame", "frames", "number", "no", "nr", "index", "in", "of", "the"];
-const PIXEL_WORDS: &[&str] = &["px", "pix", "pixel", "pixels", "in", "roi"];
+const PIXEL: Words = &["px", "pxl", "pix", "pixel"];
+const SIDES: Words = &["x", "y", "w", "h", "width", "height"];
+const FRAME_WORDS: &[&str] =
+    &["frame", "frames", "number", "no", "nr", "index", "idx", "num", "in", "of", "the", "analysis"];
+const PIXEL_WORDS: &[&str] = &["px", "pix", "pixel", "pixels", "in", "roi", "x", "y", "w", "h", "width", "height"];
 
 /// Names that, alone or with some other unit, are clearly meant for framelake, and what to write instead.
 const UNCLEAR: [(&[&str], &str); 7] = [
@@ -53,6 +63,10 @@ const UNCLEAR: [(&[&str], &str); 7] = [
             "calibration_um",
             "px_per_mm",
             "px_mm",
+            "px_cm",
+            "px_per_cm",
+            "resolution_um",
+            "resolution_µm",
             "pixels_per_mm",
             "pixel_size",
             "um_per_px",
@@ -88,13 +102,17 @@ fn joined(name: &str) -> String {
 /// The setting that `name` spells in another way.
 fn respelt(name: &str) -> Option<&'static str> {
     let words = name.split('_').collect_vec();
-    let is_phrase = |&(_, needed, fillers): &(&str, &[Words], Words)| {
+    let is_phrase = |&(setting, needed, fillers): &(&str, &[Words], Words)| {
         let is_known = |word: &&str| fillers.contains(word) || needed.iter().any(|choices| choices.contains(word));
         // In a scale, the order of the words is its unit.
-        let is_inverse = words.iter().position(|word| *word == "mm") > words.iter().position(|word| *word == "per");
+        let is_inverse = setting == SCALE
+            && words.iter().position(|word| *word == "mm") > words.iter().position(|word| PIXEL.contains(word));
+        // A column for one of its four numbers is not the region.
+        let is_part = setting == ROI && (1..4).contains(&words.iter().filter(|word| SIDES.contains(word)).count());
         needed.iter().all(|choices| words.iter().any(|word| choices.contains(word)))
             && words.iter().all(is_known)
             && !is_inverse
+            && !is_part
     };
     let names_a_scale = ["scale", "calibration", "resolution", "pixel_size"].iter().any(|start| {
         name.strip_prefix(start).and_then(|rest| rest.strip_prefix('_')).is_some_and(|unit| SCALE_UNITS.contains(&unit))
@@ -122,9 +140,11 @@ fn mistyped(name: &str) -> Option<&'static str> {
         let spelling = joined(spelling);
         let slips = |typed: &String| match spelling.len() {
             // One other letter in so short a name makes another word, as in gps.
-            ..5 => typed.chars().dedup().sorted().eq(spelling.chars().sorted()).then_some(1),
+            ..5 => (strsim::osa_distance(typed, &spelling) == 1
+                && typed.chars().unique().sorted().eq(spelling.chars().sorted()))
+            .then_some(1),
             length => {
-                Some(strsim::osa_distance(typed, &spelling)).filter(|&slips| slips <= 1 + usize::from(length > 10))
+                Some(strsim::osa_distance(typed, &spelling)).filter(|&slips| slips <= 1 + usize::from(length > 12))
             }
         };
         Some((typed.iter().filter_map(slips).min()?, setting))
@@ -175,6 +195,10 @@ mod tests {
         for (heading, setting) in [
             ("Window start (frame)", WINDOW_START),
             ("End of window [frame no.]", WINDOW_END),
+            ("ROI (x,y,w,h)", ROI),
+            ("Camera fps", FPS),
+            ("Image scale (mm/px)", SCALE),
+            ("Pellet diam. (mm)", PELLET_DIAMETER),
             ("WindowEnd", WINDOW_END),
             ("Frames to exclude", EXCLUDE),
             ("Region of interest (px)", ROI),
@@ -194,7 +218,7 @@ mod tests {
             ("fsp", FPS),
             ("pixel per mm", SCALE),
             ("pelet_diameter_mm", PELLET_DIAMETER),
-            ("diameter_pellet_mm", PELLET_DIAMETER),
+            ("Resolution (um/px)", SCALE),
             ("exlude_frames", EXCLUDE),
             ("campain", CAMPAIGN),
         ] {
@@ -205,7 +229,18 @@ mod tests {
 
     #[test]
     fn other_names_are_columns_of_their_own() {
-        for name in ["gps", "window_id", "window_material", "pellet_width_mm", "campaign_id", "exclude", "roi_note"] {
+        for name in [
+            "gps",
+            "psf",
+            "ior",
+            "window_state",
+            "window_id",
+            "window_material",
+            "pellet_width_mm",
+            "campaign_id",
+            "exclude",
+            "roi_note",
+        ] {
             assert_eq!(read(name), name);
         }
     }

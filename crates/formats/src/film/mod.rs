@@ -20,6 +20,7 @@ mod timing;
 pub use guess::{Guess, Guesses, guess};
 pub use numbering::Dash;
 pub use search::{Found, Grouping, among, search};
+pub use sequence::Numbers;
 pub use timing::{Clock, Rate, Timing};
 
 use anyhow::{Result, bail, ensure};
@@ -67,9 +68,10 @@ pub struct Film {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Source {
     File(PathBuf),
-    /// One of several in an OME-TIFF, by its position among them.
-    Series(PathBuf, usize),
-    Sequence(Vec<(i64, PathBuf)>),
+    /// One of several in an OME-TIFF.
+    Series(PathBuf, Box<tiff::Series>),
+    /// With what the user says of their numbers.
+    Sequence(Vec<(i64, PathBuf)>, Option<Numbers>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -106,6 +108,11 @@ pub fn image_stem(name: &Path) -> Option<PathBuf> {
     matches!(Kind::of(name), Some(Kind::Still | Kind::Tiff)).then(|| name.with_extension(""))
 }
 
+/// Whether pixels with this ratio of width to height are square but for rounding.
+fn is_square(aspect: f64) -> bool {
+    (aspect - 1.0).abs() <= 0.005
+}
+
 pub fn is_film(path: &Path) -> bool {
     Kind::of(path).is_some()
 }
@@ -137,7 +144,7 @@ impl Source {
     pub fn files(&self) -> Vec<PathBuf> {
         match self {
             Self::File(path) | Self::Series(path, _) => vec![path.clone()],
-            Self::Sequence(files) => files.iter().map(|(_, path)| path.clone()).collect(),
+            Self::Sequence(files, _) => files.iter().map(|(_, path)| path.clone()).collect(),
         }
     }
 
@@ -145,7 +152,7 @@ impl Source {
     pub fn path(&self) -> &Path {
         match self {
             Self::File(path) | Self::Series(path, _) => path,
-            Self::Sequence(files) => files[0].1.parent().unwrap_or(&files[0].1),
+            Self::Sequence(files, _) => files[0].1.parent().unwrap_or(&files[0].1),
         }
     }
 
@@ -153,9 +160,9 @@ impl Source {
         let mut film = self.open_frames()?;
         let first = &self.files()[0];
         if is_tiff(first) {
+            let series = if let Self::Series(_, series) = self { Some(&**series) } else { None };
             // A file that cannot be read fails as a frame, under its own name.
-            film.notes.extend(tiff::notes(first).unwrap_or_default());
-            film.pixel_aspect = tiff::pixel_aspect(first).unwrap_or_default();
+            let _ = tiff::describe(first, series, &mut film);
         }
         let may_be_export = matches!(Kind::of(first), Some(Kind::Video | Kind::Tiff | Kind::Still));
         if may_be_export
@@ -167,23 +174,23 @@ impl Source {
         Ok(film)
     }
 
-    /// The least difference between the numbers of two frames.
-    fn least_step(&self) -> i64 {
-        let Self::Sequence(files) = self else { return 1 };
-        files.iter().tuple_windows().map(|(a, b)| b.0 - a.0).min().unwrap_or(1)
+    /// In a sequence, the least difference between the numbers of two frames.
+    fn least_step(&self) -> Option<i64> {
+        let Self::Sequence(files, _) = self else { return None };
+        files.iter().tuple_windows().map(|(a, b)| b.0 - a.0).min().or(Some(1))
     }
 
     fn open_frames(&self) -> Result<Film> {
         match self {
-            Self::Sequence(files) => sequence::open(files.clone()),
-            Self::Series(path, series) => tiff::open(path, *series),
+            Self::Sequence(files, numbers) => sequence::open(files.clone(), *numbers),
+            Self::Series(path, series) => tiff::open_series(path, series),
             Self::File(path) => match Kind::of(path) {
                 Some(Kind::Cine) => cine::open(path),
                 Some(Kind::Norpix) => norpix::open(path),
                 Some(Kind::Pcr) => pcr::open(path),
                 Some(Kind::Photron | Kind::PhotronHeader) => photron::open(path),
                 Some(Kind::Video) => ffmpeg::open(path),
-                Some(Kind::Tiff) if tiff::has_several_frames(path) => tiff::open(path, 0),
+                Some(Kind::Tiff) if tiff::has_several_frames(path) => tiff::open(path),
                 Some(Kind::Tiff | Kind::Still) => Ok(Film::untimed([read_single(path, Stamp::default())].into_iter())),
                 None => bail!(
                     "not a known kind of film: framelake reads cine, mraw, Norpix seq, PCR, TIFF, PNG, BMP, JPEG, PGM and ordinary video"

@@ -60,10 +60,10 @@ impl Name {
         self.texts[position].chars().rev().take_while(|&c| c == '-').count()
     }
 
-    /// There is no frame -0, and a sign does not follow another number directly.
+    /// There is no frame -0, and in a name of numbers alone, dashes are what keeps those apart.
     fn may_be_negative(&self, position: usize) -> bool {
-        let text = &self.texts[position];
-        self.numbers[position] > 0 && text.ends_with('-') && text != "-"
+        let has_words = self.texts.iter().any(|text| !["", "-"].contains(&text.as_str()));
+        self.numbers[position] > 0 && self.texts[position].ends_with('-') && has_words
     }
 
     fn without(&self, position: Option<usize>) -> String {

@@ -121,10 +121,12 @@ pub fn header_stems(film: &Path) -> Vec<PathBuf> {
     names.into_iter().filter(|name| !name.is_empty()).map(|name| film.with_file_name(name)).collect()
 }
 
-/// The rate of an export's ticks, from the header beside its first file. `tick_step` is the least between two frames.
-pub fn export_fps(first: &Path, tick_step: i64) -> Result<Option<f64>> {
+/// The rate of an export's ticks, from the header beside its first file. A sequence has a `tick_step`, the least
+/// between two frames.
+pub fn export_fps(first: &Path, tick_step: Option<i64>) -> Result<Option<f64>> {
     let header_at = |stem: PathBuf| companion(&stem.with_added_extension("cih"), &["cihx", "cih"]);
-    let Some(path) = header_stems(first).into_iter().find_map(header_at) else { return Ok(None) };
+    let stems = if tick_step.is_some() { header_stems(first) } else { vec![first.with_extension("")] };
+    let Some(path) = stems.into_iter().find_map(header_at) else { return Ok(None) };
     let read = || {
         let header = Header::read(&path)?;
         if !header.is_of_export() {
@@ -132,7 +134,7 @@ pub fn export_fps(first: &Path, tick_step: i64) -> Result<Option<f64>> {
         }
         let (rate, step) = header.rate_and_step()?;
         // The files may have the numbers of the recording's frames, or count those that were saved.
-        anyhow::Ok(Some(if tick_step == i64::from(step) { rate } else { rate / f64::from(step) }))
+        anyhow::Ok(Some(if tick_step == Some(step.into()) { rate } else { rate / f64::from(step) }))
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }

@@ -1,7 +1,7 @@
 //! Finds the videos in the files and folders that a user names, and gives each its name.
 
 use super::numbering::{Dash, Group, group};
-use super::{Kind, Source, is_tiff, is_tiff_film, photron, tiff};
+use super::{Kind, Numbers, Source, is_tiff, is_tiff_film, photron, tiff};
 use crate::tree::{self, relative_name};
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
@@ -14,6 +14,7 @@ pub struct Grouping {
     /// They are not joined at all.
     pub stills: bool,
     pub dash: Option<Dash>,
+    pub numbers: Option<Numbers>,
 }
 
 #[derive(Default)]
@@ -96,16 +97,16 @@ impl Found {
             }
         }
         images.into_iter().try_for_each(|(folder, files)| {
-            self.add_images(root, &folder, files, with_films.contains(&folder), grouping.dash)
+            self.add_images(root, &folder, files, with_films.contains(&folder), grouping)
         })
     }
 
     fn add_file(&mut self, root: &Path, file: PathBuf) {
         let name = relative_name(root, &file.with_extension(""));
-        let series = if is_tiff(&file) { tiff::series_names(&file) } else { vec![] };
+        let series = if is_tiff(&file) { tiff::named_series(&file) } else { vec![] };
         if series.len() > 1 {
-            let video = |(index, own)| (format!("{name}/{own}"), Source::Series(file.clone(), index));
-            return self.videos.extend(series.into_iter().enumerate().map(video));
+            let video = |(own, series)| (format!("{name}/{own}"), Source::Series(file.clone(), Box::new(series)));
+            return self.videos.extend(series.into_iter().map(video));
         }
         let is_header = Kind::of(&file) == Some(Kind::PhotronHeader);
         let frames = is_header.then(|| photron::companion(&file, &["mraw", "avi", "mp4", "mov", "wmv", "tif"]));
@@ -119,10 +120,10 @@ impl Found {
         folder: &Path,
         files: Vec<PathBuf>,
         has_film: bool,
-        dash: Option<Dash>,
+        grouping: Grouping,
     ) -> Result<()> {
         let alone = files.len() == 1 && !has_film;
-        let (groups, failures): (Vec<Group>, Vec<_>) = group(files, dash).into_iter().partition_result();
+        let (groups, failures): (Vec<Group>, Vec<_>) = group(files, grouping.dash).into_iter().partition_result();
         self.failures.extend(failures);
         let (sequences, singles): (Vec<_>, Vec<_>) =
             groups.into_iter().partition(|group| group.files.len() > 1 || alone && group.files[0].0.is_some());
@@ -140,7 +141,7 @@ impl Found {
             let name =
                 if several && !label.is_empty() { format!("{folder_name}/{label}") } else { folder_name.clone() };
             let files = files.into_iter().filter_map(|(number, path)| Some((number?, path))).collect();
-            self.videos.push((name, Source::Sequence(files)));
+            self.videos.push((name, Source::Sequence(files, grouping.numbers)));
         }
         for (_, file) in singles.into_iter().flat_map(|group| group.files) {
             self.add_file(root, file);

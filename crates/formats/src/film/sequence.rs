@@ -5,37 +5,56 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use std::path::PathBuf;
 
-/// No camera saves only one frame in this many, and no counter of frames starts this high.
-const CLOCK_STEP: i64 = 1000;
+/// What the numbers in a sequence's names are, where they leave that open.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Numbers {
+    /// They count the camera's frames, of which only some may have been saved
+    Counter,
+    /// They are times, and each usual step is one frame
+    Clock,
+}
+
+/// Steps of up to this many are those of a counter whose frames were thinned out.
+const MAX_THINNING: i64 = 10;
+/// No counter of frames starts this high.
 const CLOCK_START: i64 = 1_000_000_000;
 /// A longer step between clock stamps may as well be a minute that rolls over, as from 1259 to 1300.
 const MAX_DROPPED: f64 = 10.0;
 
-/// The ticks of frames whose numbers are a clock's and not a counter's, or None for a counter's.
-fn clock_ticks(numbers: &[i64], has_unit: bool) -> Result<Option<Vec<i64>>> {
-    let steps = numbers.iter().tuple_windows().map(|(a, b)| b - a).collect_vec();
-    let Some(&shortest) = steps.iter().min().filter(|&&shortest| shortest > 1) else { return Ok(None) };
-    let usual = steps.iter().sorted().nth((steps.len() - 1) / 2).copied().unwrap_or(shortest) as f64;
-    let periods = steps.iter().map(|&step| step as f64 / usual).collect_vec();
-    let is_even = periods.iter().all(|n| (n - n.round()).abs() <= 0.34 && (0.5..=MAX_DROPPED).contains(n));
-    // A counter's steps are all multiples of its step. A clock's are not, by jitter or by rounding.
-    let wavers = steps.iter().any(|step| step % shortest != 0)
-        && periods.iter().filter(|&&n| n > 1.5).count() * 4 <= steps.len();
-    if !(has_unit || shortest >= CLOCK_STEP || numbers[0] >= CLOCK_START || wavers && is_even) {
-        return Ok(None);
-    }
-    ensure!(
-        is_even,
-        "its files' numbers seem to be a clock's, but their steps are too uneven to show which frames are missing: number the files by frame"
-    );
-    let later = periods.iter().scan(0, |tick, n| {
-        *tick += n.round() as i64;
-        Some(*tick)
-    });
-    Ok(Some([0].into_iter().chain(later).collect()))
+fn steps(numbers: &[i64]) -> Vec<i64> {
+    numbers.iter().tuple_windows().map(|(a, b)| b - a).collect()
 }
 
-pub fn open(files: Vec<(i64, PathBuf)>) -> Result<Film> {
+/// None if they could be either.
+fn kind_of(numbers: &[i64], has_unit: bool) -> Option<Numbers> {
+    let shortest = steps(numbers).into_iter().min().unwrap_or(1);
+    let rolls_over = numbers.iter().all(|number| number % 100 < 60)
+        && numbers.iter().tuple_windows().any(|(a, b)| a % 100 == 59 && b % 100 == 0);
+    match shortest {
+        _ if rolls_over => None,
+        1 => Some(Numbers::Counter),
+        _ if has_unit || numbers[0] >= CLOCK_START => Some(Numbers::Clock),
+        ..=MAX_THINNING => Some(Numbers::Counter),
+        _ => None,
+    }
+}
+
+fn clock_ticks(numbers: &[i64]) -> Result<Vec<i64>> {
+    let steps = steps(numbers);
+    let usual = steps.iter().sorted().nth(steps.len().saturating_sub(1) / 2).copied().unwrap_or(1) as f64;
+    let mut ticks = vec![0];
+    for periods in steps.iter().map(|&step| step as f64 / usual) {
+        ensure!(
+            (periods - periods.round()).abs() <= 0.34 && (0.5..=MAX_DROPPED).contains(&periods),
+            "its files' numbers seem to be a clock's, but their steps are too uneven to show which frames are missing: number the files by frame"
+        );
+        ticks.push(ticks[ticks.len() - 1] + periods.round() as i64);
+    }
+    Ok(ticks)
+}
+
+pub fn open(files: Vec<(i64, PathBuf)>, stated: Option<Numbers>) -> Result<Film> {
     let numbers = files.iter().map(|file| file.0).collect_vec();
     let first = numbers[0];
     let last = numbers[numbers.len() - 1];
@@ -43,9 +62,14 @@ pub fn open(files: Vec<(i64, PathBuf)>) -> Result<Film> {
     let ending = stem.rsplit(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
     let has_unit = ["ms", "us", "µs", "ns", "s"].contains(&ending.trim_start_matches(['_', ' ']))
         && stem[..stem.len() - ending.len()].ends_with(&first.abs().to_string());
-    let (ticks, note) = match clock_ticks(&numbers, has_unit)? {
-        Some(ticks) => (ticks, Some("its files' numbers are a clock's, so each usual step is one frame".into())),
-        None => {
+    let kind = stated.or_else(|| kind_of(&numbers, has_unit)).context(
+        "its files' numbers could count frames, of which only some were saved, or be a clock's. Say which with --numbers counter or --numbers clock, or with numbers in a job",
+    )?;
+    let (ticks, note) = match kind {
+        Numbers::Clock => {
+            (clock_ticks(&numbers)?, Some("its files' numbers are a clock's, so each usual step is one frame".into()))
+        }
+        Numbers::Counter => {
             let missing = last - first + 1 - files.len() as i64;
             let note = format!("{missing} of the numbers from {first} to {last} are missing, and stay gaps in time");
             (numbers.iter().map(|number| number - first).collect(), (missing > 0).then_some(note))
@@ -62,22 +86,19 @@ pub fn open(files: Vec<(i64, PathBuf)>) -> Result<Film> {
 mod tests {
     use super::*;
 
-    fn ticks(numbers: &[i64]) -> Option<Vec<i64>> {
-        clock_ticks(numbers, false).unwrap()
+    #[test]
+    fn a_clock_is_told_from_a_counter_where_that_is_certain() {
+        assert_eq!(kind_of(&[1_700_000_000_010, 1_700_000_000_020], false), Some(Numbers::Clock));
+        assert_eq!(kind_of(&[0, 10, 20], true), Some(Numbers::Clock));
+        assert_eq!(kind_of(&[1, 10, 20, 30], false), Some(Numbers::Counter));
+        assert_eq!(kind_of(&[7, 8, 5000], false), Some(Numbers::Counter));
+        assert_eq!(kind_of(&[0, 33, 67, 100], false), None);
+        assert_eq!(kind_of(&[125958, 125959, 130000], false), None);
     }
 
     #[test]
-    fn a_clock_is_told_from_a_counter() {
-        assert_eq!(ticks(&[0, 33, 67, 100, 167, 200]), Some(vec![0, 1, 2, 3, 5, 6]));
-        assert_eq!(ticks(&[0, 5000, 10_000]), Some(vec![0, 1, 2]));
-        assert_eq!(ticks(&[1_700_000_000_010, 1_700_000_000_020]), Some(vec![0, 1]));
-        assert_eq!(ticks(&[0, 10, 20, 40]), None);
-        assert_eq!(ticks(&[7, 8, 5000]), None);
-        assert_eq!(ticks(&[3, 17, 42, 44]), None);
-    }
-
-    #[test]
-    fn a_time_of_day_that_rolls_over_is_refused() {
-        assert!(clock_ticks(&[20240517125959900, 20240517125959950, 20240517130000000], false).is_err());
+    fn a_clock_skips_ticks_for_dropped_frames_but_not_for_an_hour_that_rolls_over() {
+        assert_eq!(clock_ticks(&[0, 33, 67, 100, 167, 200]).unwrap(), [0, 1, 2, 3, 5, 6]);
+        assert!(clock_ticks(&[125959900, 125959950, 130000000]).is_err());
     }
 }

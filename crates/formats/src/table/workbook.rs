@@ -6,7 +6,7 @@ use calamine::{Data, DataRef, Dimensions, ExcelDateTime, Reader, SheetType, Xlsx
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 use std::path::Path;
 
 pub const MAX_CELLS: usize = 2_000_000;
@@ -23,10 +23,23 @@ struct Worksheet {
 struct Workbook {
     file: Xlsx<BufReader<File>>,
     cells: usize,
+    /// A library wrote it, and left its formulas for a spreadsheet program. XlsxWriter stores 0 as their values.
+    awaits_calculation: bool,
+}
+
+fn awaits_calculation(path: &Path) -> Result<bool> {
+    let mut archive = zip::ZipArchive::new(File::open(path)?)?;
+    let mut settings = String::new();
+    archive.by_name("xl/workbook.xml")?.take(1 << 20).read_to_string(&mut settings)?;
+    Ok(settings.contains(r#"fullCalcOnLoad="1""#))
 }
 
 pub fn read(path: &Path, required: Required) -> Result<Option<Table>> {
-    let mut book = Workbook { file: calamine::open_workbook(path).context("it is not an xlsx workbook")?, cells: 0 };
+    let mut book = Workbook {
+        file: calamine::open_workbook(path).context("it is not an xlsx workbook")?,
+        cells: 0,
+        awaits_calculation: awaits_calculation(path).unwrap_or(false),
+    };
     let worksheets = book.file.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
     let mut tables = Vec::new();
     for name in worksheets.map(|sheet| sheet.name.clone()).collect_vec() {
@@ -55,7 +68,9 @@ impl Workbook {
         while let Some(cell) = reader.next_cell_with_formula_metadata()? {
             let number = u64::from(cell.pos.0) + 1;
             let column = cell.pos.1 as usize;
-            let is_uncomputed = cell.formula.is_some() && cell.value == DataRef::Empty;
+            let is_stand_in =
+                cell.value == DataRef::Empty || self.awaits_calculation && cell.value == DataRef::Float(0.0);
+            let is_uncomputed = cell.formula.is_some() && is_stand_in;
             let text = match Data::from(cell.value) {
                 Data::DateTime(time) => shown(time).with_context(|| format!("row {number}: a date is out of range"))?,
                 other => other.to_string().trim().into(),

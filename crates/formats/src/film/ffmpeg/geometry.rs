@@ -3,6 +3,7 @@
 //! ffmpeg's versions differ in what they apply by themselves, so it is told to apply nothing.
 
 use super::probe::{Probe, SideData, ratio};
+use crate::film::is_square;
 use crate::film::still::upright;
 use anyhow::{Result, bail, ensure};
 use framelake_analysis::image::resize::resize;
@@ -57,7 +58,8 @@ impl Geometry {
         for later in in_stream.dedup() {
             ensure!(orientation(later)? == first, "its rotation changes from one frame to another");
         }
-        let aspect = stream.sample_aspect_ratio.as_deref().and_then(ratio).unwrap_or(1.0);
+        let aspect =
+            stream.sample_aspect_ratio.as_deref().and_then(ratio).filter(|&aspect| !is_square(aspect)).unwrap_or(1.0);
         ensure!(aspect.max(1.0 / aspect) <= MAX_ASPECT, "it states pixels that are {aspect} times as wide as high");
         let stretch = |side: u32, factor: f64| (f64::from(side) * factor.max(1.0)).round() as u32;
         Ok(Self {

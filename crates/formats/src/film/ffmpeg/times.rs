@@ -41,6 +41,22 @@ fn ticks_at(stamps: &[f64], period: f64) -> Option<Vec<i64>> {
     (counts_by_ones && is_rounding(scatter(stamps, ticks.iter().copied(), period))).then_some(ticks)
 }
 
+/// The ticks of increasing stamps in units of `unit` seconds, and whether ffmpeg may have invented the stamps.
+fn increasing(stamps: &[f64], unit: f64, stated_period: Option<f64>) -> (Vec<i64>, bool) {
+    let least = stamps.iter().tuple_windows().map(|(a, b)| b - a).fold(f64::INFINITY, f64::min);
+    let is_exact = stamps.iter().all(|stamp| stamp % least == 0.0);
+    let is_in_milliseconds = unit == 1e-3 && least == 1.0;
+    // With no stated rate, stamps that count up by one may be no more than the frames' numbers.
+    let is_invented =
+        is_in_milliseconds && stated_period.is_none() && stamps[stamps.len() - 1] < 1.05 * stamps.len() as f64;
+    let exact_period = Some(least).filter(|_| is_exact && (!is_in_milliseconds || is_invented));
+    let has_few_gaps =
+        |ticks: &Vec<i64>| ticks.windows(2).filter(|pair| pair[1] - pair[0] > 1).count() * 4 <= ticks.len();
+    let ticks = exact_period.and_then(|period| ticks_at(stamps, period)).filter(has_few_gaps);
+    let ticks = ticks.or_else(|| ticks_at(stamps, stated_period?));
+    (ticks.unwrap_or_else(|| self::ticks(stamps, 1.0)), is_invented)
+}
+
 /// The period of frames that come faster than the clock of their stamps runs, if it is certain.
 fn period_below_unit(stamps: &[f64], stated: Option<f64>, is_capped: bool) -> Option<f64> {
     let is_long = stamps[stamps.len() - 1] >= MIN_STEPS;
@@ -70,8 +86,10 @@ pub fn of(Probe { container, stream, frames, .. }: &Probe) -> Times {
     match stamps {
         Some(stamps) if always_increase(&stamps) => {
             let seconds = stamps.iter().map(|stamp| stamp * unit).collect_vec();
-            let ticks = stated_period.and_then(|period| ticks_at(&stamps, period));
-            let ticks = ticks.unwrap_or_else(|| self::ticks(&seconds, unit));
+            let (ticks, is_invented) = increasing(&stamps, unit, stated_period);
+            if is_invented {
+                rate.playback = Playback::Always;
+            }
             return Times { rate, ticks, seconds: Some(seconds) };
         }
         Some(stamps) if unit >= 1e-4 && stamps.is_sorted() => {

@@ -7,11 +7,11 @@ mod page;
 mod stack;
 
 use super::timing::always_increase;
-use super::{Clock, Film, Frame, Rate, Stamp, check_length};
+use super::{Clock, Film, Frame, Rate, Stamp, check_length, is_square};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::image::Image;
 use itertools::Itertools;
-use ome::Series;
+pub use ome::Series;
 use stack::Stack;
 use std::fs::File;
 use std::io::BufReader;
@@ -19,9 +19,6 @@ use std::path::Path;
 use tiff::decoder::Decoder;
 use tiff::decoder::ifd::Value;
 use tiff::tags::Tag;
-
-/// Pixels that are no further from square are square but for rounding.
-const MAX_ASPECT_ERROR: f64 = 0.005;
 
 /// How tifffile begins a description.
 const SHAPED: &str = r#"{"shape""#;
@@ -43,9 +40,11 @@ pub fn has_several_frames(path: &Path) -> bool {
 pub fn read_first(path: &Path) -> Result<Image> {
     let mut tiff = Tiff::open(path)?;
     let (channels, in_planes) = tiff.layout();
+    let by_tifffile = tiff.decoder.get_tag_ascii_string(Tag::Software).is_ok_and(|name| name.starts_with("tifffile"));
+    let has_no_axes = tiff.stack().axes_are_guessed || by_tifffile && tiff.description.is_empty();
     // Left to guess, tifffile stores an array of 3 or 4 frames as the colours of one.
     ensure!(
-        !(tiff.stack().axes_are_guessed && in_planes && channels > 2),
+        !(has_no_axes && in_planes && channels > 2),
         "it could be a stack of {channels} frames or one frame in colour, since tifffile was not told which: save it with photometric='minisblack' for a stack, or with metadata={{'axes': 'SYX'}} for colour"
     );
     tiff.read_page(0)
@@ -57,52 +56,50 @@ fn ome_series(path: &Path, tiff: &mut Tiff) -> Result<Vec<Series>> {
     Ok(ome::series(&description, &name, tiff.layout().0)?.unwrap_or_default())
 }
 
-/// A name for each series of an OME-TIFF. A file that cannot be read has none, and is reported when it is read.
-pub fn series_names(path: &Path) -> Vec<String> {
+/// The series of an OME-TIFF, each with a name. A file that cannot be read has none, and is reported when it is read.
+pub fn named_series(path: &Path) -> Vec<(String, Series)> {
     let series = Tiff::open(path).and_then(|mut tiff| ome_series(path, &mut tiff)).unwrap_or_default();
     let is_plain = |name: &&String| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || " _-".contains(c));
     let names =
         series.iter().filter_map(|series| series.name.as_ref()).filter(is_plain).unique().cloned().collect_vec();
-    if names.len() == series.len() { names } else { (0..series.len()).map(|index| index.to_string()).collect() }
+    let names =
+        if names.len() == series.len() { names } else { (0..series.len()).map(|index| index.to_string()).collect() };
+    names.into_iter().zip(series).collect()
 }
 
-/// A pixel's width over its height, if the file says that they differ.
-pub fn pixel_aspect(path: &Path) -> Result<Option<f64>> {
+/// Gives the film what its first page says of the shape of its pixels, and of how it is read.
+pub fn describe(path: &Path, series: Option<&Series>, film: &mut Film) -> Result<()> {
     let mut tiff = Tiff::open(path)?;
-    let stated = ome_series(path, &mut tiff)?.first().and_then(|series| series.pixel_aspect);
+    let only = if series.is_none() { ome_series(path, &mut tiff)?.pop() } else { None };
+    let series = series.or(only.as_ref());
     let mut per_unit = |tag: Tag| match tiff.decoder.find_tag(tag) {
         Ok(Some(Value::Rational(above, below))) => f64::from(above) / f64::from(below),
         _ => f64::NAN,
     };
+    let stated = series.and_then(|series| series.pixel_aspect);
     let aspect = stated.unwrap_or_else(|| per_unit(Tag::YResolution) / per_unit(Tag::XResolution));
-    Ok(Some(aspect).filter(|aspect| aspect.is_normal() && (aspect - 1.0).abs() > MAX_ASPECT_ERROR))
+    film.pixel_aspect = Some(aspect).filter(|&aspect| aspect.is_normal() && !is_square(aspect));
+    if tiff.is_negative()? {
+        film.notes.push("0 is white in it, so its values are inverted".into());
+    }
+    if tiff.stack().has_channels || series.is_some_and(|series| series.has_channels) {
+        film.notes.push("its frames are channels, and not moments in time".into());
+    }
+    Ok(())
 }
 
-/// What the user should know of how its first page is read.
-pub fn notes(path: &Path) -> Result<Vec<String>> {
+pub fn open(path: &Path) -> Result<Film> {
     let mut tiff = Tiff::open(path)?;
-    let has_channels =
-        tiff.stack().has_channels || ome_series(path, &mut tiff)?.iter().any(|series| series.has_channels);
-    let notes = [
-        (tiff.is_negative()?, "0 is white in it, so its values are inverted"),
-        (has_channels, "its frames are channels, and not moments in time"),
-    ];
-    Ok(notes.into_iter().filter(|note| note.0).map(|note| note.1.into()).collect())
+    match ome_series(path, &mut tiff)?.pop() {
+        Some(series) if series.pages.is_some() || series.is_interleaved => open_series(path, &series),
+        _ => in_order(tiff),
+    }
 }
 
-/// `series` is a position among those of an OME-TIFF, and otherwise 0.
-pub fn open(path: &Path, series: usize) -> Result<Film> {
+pub fn open_series(path: &Path, Series { pages, seconds, is_interleaved, .. }: &Series) -> Result<Film> {
     let mut tiff = Tiff::open(path)?;
-    let all = ome_series(path, &mut tiff)?;
-    let has_others = all.len() > 1;
-    let Some(Series { pages, seconds, is_interleaved, .. }) = all.into_iter().nth(series) else {
-        return in_order(tiff);
-    };
     ensure!(!is_interleaved, HYPERSTACK);
-    let Some(pages) = pages else {
-        ensure!(!has_others, SEVERAL_SERIES);
-        return in_order(tiff);
-    };
+    let pages = pages.clone().context(SEVERAL_SERIES)?;
     let times: Option<Vec<f64>> = pages.keys().map(|place| seconds.get(place).copied()).collect();
     let times = times.filter(|times| times.len() > 1 && always_increase(times));
     let first = pages.keys().next().copied().unwrap_or(0);

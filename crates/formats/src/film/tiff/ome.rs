@@ -6,6 +6,7 @@ use roxmltree::{Document, Node};
 use std::collections::{BTreeMap, HashMap};
 
 /// One `Image`, such as a position of the stage, as far as it is in this file.
+#[derive(Debug, Clone, PartialEq)]
 pub struct Series {
     pub name: Option<String>,
     /// The number of each frame's page, by the frame's place in the series. Without it, they are all pages in order.
