@@ -9,7 +9,6 @@ use ballista_core::extension::SessionStateExt;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use framelake_analysis::words::describe;
-use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::transport::Channel;
@@ -34,8 +33,7 @@ impl Cluster for Client {
         let state = SessionStateBuilder::new().with_default_features().with_config(config).build();
         // Ballista's shorter ways to connect all assume plain HTTP.
         let state = state.upgrade_for_ballista(format!("https://{}", self.address))?;
-        let state = rules::install(SessionStateBuilder::new_from_existing(state));
-        Ok(state.with_analyzer_rule(Arc::new(rules::CheckScalarSubqueries)).build())
+        Ok(rules::install(SessionStateBuilder::new_from_existing(state)).build())
     }
 
     fn check(&self, plan: &LogicalPlan, state: &SessionState) -> Result<()> {

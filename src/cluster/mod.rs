@@ -68,7 +68,11 @@ fn server_state(config: SessionConfig) -> datafusion::error::Result<SessionState
     let mut state = ballista_core::utils::default_session_builder(config)?;
     functions::register_all(&mut state, None)?;
     let check = round_trip::CheckPhysical { codec, context: state.task_ctx() };
-    let state = engine::rules::install(SessionStateBuilder::new_from_existing(state))
+    let mut builder = engine::rules::install(SessionStateBuilder::new_from_existing(state));
+    // Below a sort-merge join, this rule drops columns and leaves the join's condition to read others.
+    let physical = builder.physical_optimizers().iter_mut();
+    physical.for_each(|optimizer| optimizer.rules.retain(|rule| rule.name() != "ProjectionPushdown"));
+    let state = builder
         .with_runtime_env(engine::memory::runtime()?)
         .with_physical_optimizer_rule(Arc::new(repairs::Repairs))
         .with_physical_optimizer_rule(Arc::new(check))

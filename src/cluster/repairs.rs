@@ -15,6 +15,7 @@ use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
 use std::sync::Arc;
 
@@ -28,10 +29,15 @@ impl PhysicalOptimizerRule for Repairs {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
         Ok(plan
             .transform_up(|node| {
-                gather_probe_side(node)?
-                    .transform_data(lift_limit)?
-                    .transform_data(scan_constant_rows)?
-                    .transform_data(sort_after_shuffle)
+                let repairs = [
+                    gather_probe_side,
+                    keep_top_rows,
+                    keep_first_rows,
+                    lift_limit,
+                    scan_constant_rows,
+                    sort_after_shuffle,
+                ];
+                repairs.into_iter().try_fold(Transformed::no(node), Transformed::transform_data)
             })?
             .data)
     }
@@ -43,6 +49,29 @@ impl PhysicalOptimizerRule for Repairs {
     fn schema_check(&self) -> bool {
         true
     }
+}
+
+/// A limit of nothing demands one partition. Without it, Ballista would remove the merge.
+fn gathered(input: &Plan) -> Plan {
+    Arc::new(GlobalLimitExec::new(Arc::new(CoalescePartitionsExec::new(input.clone())), 0, None))
+}
+
+/// Ballista removes a merge whose order nothing needs, and its limit with it. It keeps a sort that has a limit.
+fn keep_top_rows(node: Plan) -> Result<Transformed<Plan>> {
+    Ok(match node.downcast_ref::<SortPreservingMergeExec>().filter(|_| node.fetch().is_some()) {
+        Some(merge) => Transformed::yes(Arc::new(
+            SortExec::new(merge.expr().clone(), gathered(merge.input())).with_fetch(node.fetch()),
+        )),
+        None => Transformed::no(node),
+    })
+}
+
+/// Ballista may remove a merge that has a limit and no order too.
+fn keep_first_rows(node: Plan) -> Result<Transformed<Plan>> {
+    Ok(match node.fetch().filter(|_| node.is::<CoalescePartitionsExec>()) {
+        Some(rows) => Transformed::yes(Arc::new(GlobalLimitExec::new(node, 0, Some(rows)))),
+        None => Transformed::no(node),
+    })
 }
 
 /// A join that holds its whole left side marks the left rows that match in memory, for all its
@@ -57,9 +86,7 @@ fn gather_probe_side(node: Plan) -> Result<Transformed<Plan>> {
             Some(JoinType::Left | JoinType::Full | JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark),
             &[left, right],
         ) if right.output_partitioning().partition_count() > 1 => {
-            // A limit of nothing demands one partition. Without it, Ballista would remove the merge.
-            let gathered = GlobalLimitExec::new(Arc::new(CoalescePartitionsExec::new(right.clone())), 0, None);
-            let children = vec![left.clone(), Arc::new(gathered)];
+            let children = vec![left.clone(), gathered(right)];
             replace_children_if_necessary(node, children).map(Transformed::yes)
         }
         _ => Ok(Transformed::no(node)),

@@ -50,6 +50,8 @@ pub fn configure(config: SessionConfig) -> SessionConfig {
         // It copies function calls, so models would run two or three times a row, and it breaks
         // aggregates over struct fields on a cluster.
         .set_bool("datafusion.optimizer.enable_leaf_expression_pushdown", false)
+        // It refuses sound queries, in which the two plans differ on whether `coalesce` can be NULL.
+        .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true)
         .set_bool("datafusion.sql_parser.map_string_types_to_utf8view", false)
 }
 

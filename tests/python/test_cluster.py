@@ -131,6 +131,11 @@ def test_generated_queries_equal_embedded(labelled_cluster, first):
     assert queries.disagreements(labelled_cluster, range(first, first + 50)) == []
 
 
+def test_the_seeds_that_have_shown_faults_agree(labelled_cluster):
+    """A merge lost its limit, a sort-merge join panicked, and an empty subquery failed."""
+    assert queries.disagreements(labelled_cluster, [799, 923, 1005, 1036, 1106, 1851, 1926]) == []
+
+
 def test_a_window_keeps_its_direction_where_rows_are_sorted_the_other_way(labelled_cluster):
     last = "SELECT frame FROM frames WHERE video = 'v3' ORDER BY frame DESC LIMIT 3"
     for call, expected in {

@@ -5,8 +5,6 @@ mod operators;
 mod pixels;
 mod subqueries;
 
-pub use subqueries::CheckScalarSubqueries;
-
 use arrow::datatypes::DataType;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::optimizer::Optimizer;
@@ -24,7 +22,9 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
         physical.iter().position(|rule| rule.name() == "join_selection").map_or(0, |position| position + 1);
     physical.insert(after_joins, Arc::new(operators::StreamPixels));
     physical.push(Arc::new(operators::SmallMaskBatches));
-    builder.with_analyzer_rule(Arc::new(inlining::LimitInlining))
+    builder
+        .with_analyzer_rule(Arc::new(inlining::LimitInlining))
+        .with_analyzer_rule(Arc::new(subqueries::CheckScalarSubqueries))
 }
 
 fn holds_pixels(data_type: &DataType) -> bool {
