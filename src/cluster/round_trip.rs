@@ -56,6 +56,8 @@ fn logical_steps(plan: &LogicalPlan) -> Result<Vec<Step>> {
             LogicalPlan::TableScan(scan) => {
                 LogicalPlan::TableScan(TableScan { fetch: None, ..scan.clone() }).display().to_string()
             }
+            // No limit arrives as the largest.
+            LogicalPlan::Limit(_) => node.display().to_string().replace(&i64::MAX.to_string(), "None"),
             _ => node.display().to_string(),
         };
         let types = node.schema().fields().iter().map(|field| field.data_type()).join(", ");

@@ -132,8 +132,20 @@ def test_generated_queries_equal_embedded(labelled_cluster, first):
 
 
 def test_the_seeds_that_have_shown_faults_agree(labelled_cluster):
-    """A merge lost its limit, a sort-merge join panicked, and an empty subquery failed."""
-    assert queries.disagreements(labelled_cluster, [799, 923, 1005, 1036, 1106, 1851, 1926]) == []
+    """A merge lost its limit, a sort-merge join panicked, an empty subquery failed, and an offset lost rows."""
+    seeds = [799, 923, 1005, 1036, 1106, 1851, 1926, 3170, 3552, 3889, 4526, 4614, 4824]
+    assert queries.disagreements(labelled_cluster, seeds) == []
+
+
+@pytest.mark.parametrize("limit", ["LIMIT 3", ""])
+def test_a_limit_above_an_offset_keeps_its_rows(labelled_cluster, limit):
+    inner = f"SELECT frames k FROM videos ORDER BY k {limit} OFFSET 1"
+    for columns in ["k", "k + 0 * row_number() OVER (ORDER BY k)"]:
+        for options in [[], [labelled_cluster.option]]:
+            assert labelled_cluster.lake.values(f"SELECT {columns} FROM ({inner}) ORDER BY k LIMIT 2", *options) == [
+                7,
+                40,
+            ]
 
 
 def test_a_window_keeps_its_direction_where_rows_are_sorted_the_other_way(labelled_cluster):

@@ -1,6 +1,7 @@
 //! Our own rules for planning a query. The same logical ones apply in one process and on a cluster.
 
 mod inlining;
+mod offsets;
 mod operators;
 mod pixels;
 mod subqueries;
@@ -21,6 +22,9 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let after_joins =
         physical.iter().position(|rule| rule.name() == "join_selection").map_or(0, |position| position + 1);
     physical.insert(after_joins, Arc::new(operators::StreamPixels));
+    physical.insert(after_joins, Arc::new(offsets::ShieldOffsets));
+    // The rules between undo it, and Ballista places the sorts of each stage again.
+    physical.push(Arc::new(offsets::ShieldOffsets));
     physical.push(Arc::new(operators::SmallMaskBatches));
     builder
         .with_analyzer_rule(Arc::new(inlining::LimitInlining))
