@@ -78,8 +78,14 @@ def test_merged_cells_hold_for_all_their_rows(shots):
 
 @pytest.mark.parametrize(("cell", "cause"), [("=1/8", "has no stored value"), ("#REF!", "the error #REF!")])
 def test_a_cell_with_no_value_is_refused(shots, cell, cause):
-    message = shots.refuse(*workbook(shots, [["shot", "angle"], ["a", 5], ["b", cell]]))
+    message = shots.refuse(*workbook(shots, [["shot", "fps"], ["a", 5], ["b", cell]]))
     assert "s.xlsx: row 3" in message and cause in message
+
+
+def test_an_error_in_a_column_of_the_users_own_is_null(shots):
+    shots.run("set", "--video", "b", "angle=7")
+    shots.run(*workbook(shots, [["shot", "angle"], ["a", 5], ["b", "#DIV/0!"], ["c", 100]]))
+    assert column(shots, "angle") == [5, None, 100]
 
 
 def test_a_zero_that_stands_in_for_a_formulas_value_is_refused(shots):

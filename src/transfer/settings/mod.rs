@@ -13,7 +13,7 @@ use framelake_formats::spreadsheet::{could_be_grouped, has_decimal_comma};
 use framelake_lake::entries::Video;
 use framelake_lake::facts::{self, as_number};
 use itertools::Itertools;
-use names::{canonical, is_measured};
+use names::{canonical, is_measured, is_setting};
 use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
@@ -53,7 +53,11 @@ impl Setting {
         // A column that was stored under a name that is now refused can still be cleared.
         let name = canonical(name)
             .or_else(|error| if text.is_empty() && !name.is_empty() { Ok(name.into()) } else { Err(error) })?;
-        ensure!(!ERRORS.contains(&text), "the {name} is the error {text}: mend its formula, or empty the cell");
+        if ERRORS.contains(&text) {
+            // In a column of the user's own it is NULL, which leaves the other cells numbers.
+            ensure!(!is_setting(&name), "the {name} is the error {text}: mend its formula, or empty the cell");
+            return Ok(Self { name, value: None });
+        }
         if text.is_empty() || [facts::ROI, facts::EXCLUDE, CAMPAIGN].contains(&name.as_str()) {
             return Ok(Self { name, value: Some(text.into()).filter(|_| !text.is_empty()) });
         }

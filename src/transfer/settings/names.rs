@@ -95,6 +95,10 @@ fn settings() -> impl Iterator<Item = &'static str> {
     [SCALE, FPS, CAMPAIGN].into_iter().chain(built_in).chain(facts::LINEAR).chain(facts::PLANCK)
 }
 
+pub fn is_setting(name: &str) -> bool {
+    settings().any(|setting| setting == name)
+}
+
 fn joined(name: &str) -> String {
     name.replace('_', "")
 }
