@@ -68,6 +68,7 @@ const UNCLEAR: [(&[&str], &str); 7] = [
             "resolution_um",
             "resolution_µm",
             "pixels_per_mm",
+            "pixel_per_mm",
             "pixel_size",
             "um_per_px",
             "µm_per_px",
