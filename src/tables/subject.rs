@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 
 /// The most regions in one video. Tracking holds them all.
-const MAX_REGIONS: usize = 5_000_000;
+const MAX_REGIONS: usize = 4_000_000;
 
 /// Rows that are kept in pixels, and get their physical units as they are read.
 pub trait Calibrated: Rows<Measured> {

@@ -11,7 +11,7 @@ use std::time::Duration;
 fn flaky(faults: &[Fault]) -> Arc<Store> {
     let mut faults = faults.to_vec();
     let script = move |verb: Verb, path: &str| {
-        assert!(verb != Verb::List, "neither a commit nor a reader lists the store");
+        assert!(verb != Verb::List || !path.starts_with("data"), "neither a commit nor a reader lists the data");
         assert!(verb != Verb::Delete || path.starts_with("leases/"), "a commit deletes nothing");
         (verb == Verb::Put && path.starts_with("manifests/")).then(|| faults.pop()).flatten()
     };

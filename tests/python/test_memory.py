@@ -114,7 +114,7 @@ def test_a_video_past_the_limit_of_regions_fails_alone(lake):
     (lake.folder / "job.toml").write_text(f'output = "out"\n[[track]]\ncolumn = "mask"\n[[table]]\n{table}')
     result = lake.attempt("run", "job.toml", "--format=json")
     assert result.returncode == 3
-    assert "'specks': its masks have more than 5000000 regions" in json.loads(result.stdout)["steps"][0]["error"]
+    assert "'specks': its masks have more than 4000000 regions" in json.loads(result.stdout)["steps"][0]["error"]
     assert (lake.folder / "out/shots.csv").read_text().split() == ["video,fragments", "calm,0", "specks,"]
     assert "the video 'specks' has no tracks" in lake.run("sql", "SELECT count(*) FROM fragments").stderr
     assert lake.values("SELECT area FROM regions LIMIT 3") == [1] * 3
