@@ -182,8 +182,8 @@ def test_useless_labels_are_refused(lake, source):
 
 
 def test_a_random_choice_of_frames_is_refused(lake, source):
-    for name in "abcdefgh":
-        lake.ingest_array(name, noise((200, 8, 8)))
+    for seed, name in enumerate("abcdefgh"):
+        lake.ingest_array(name, noise((200, 8, 8), seed=seed))
     lake.run("label", "truth", BRIGHT)
     with pytest.raises(Refusal, match="must not be random"):
         task(lake, source, frames="random() < 0.5")
