@@ -445,12 +445,14 @@ def test_a_signal_to_every_process_of_an_executor_is_no_crash(lake, trap, check)
     with mid_run(lake, trap, executors=1) as (cluster, client):
         cluster.executors[0].kill()
         trap.release()
-        trap.hang(*trap.begun()[FINISHED:])
+        hung = trap.begun()[FINISHED:]
+        trap.hang(*hung)
         executor = cluster.add_executor()
 
         def held_child():
-            begun = {int(log.name.split("-")[1]) for log in trap.folder.glob("begun-*")}
-            return min(begun - {cluster.executors[0].pid, executor.pid}, default=None)
+            """A segment that was marked but not yet begun gets a child too, and that one finishes."""
+            children = trap.processes_that_began(hung) - {cluster.executors[0].pid, executor.pid}
+            return min(children, default=None)
 
         os.kill(wait_for(held_child, 120), signal.SIGTERM)
         trap.release()

@@ -67,3 +67,8 @@ class Trap:
         """The videos on which a process, or any, has begun to run the model."""
         logs = self.folder.glob(f"begun-{process.pid if process else '*'}")
         return [int(video) for log in logs for video in log.read_text().split()]
+
+    def processes_that_began(self, videos):
+        """The ids of the processes that have begun to run the model on any of these videos."""
+        logs = self.folder.glob("begun-*")
+        return {int(log.name.split("-")[1]) for log in logs if set(videos) & set(map(int, log.read_text().split()))}
