@@ -142,7 +142,7 @@ $(VENV)/demo.done: requirements.txt
 	$(VENV)/bin/pip install --quiet -r $<
 	touch $@
 
-$(VENV)/test.done: tests/requirements.txt jobs/train/pyproject.toml $(VENV)/demo.done
+$(VENV)/test.done: tests/requirements.txt python/pyproject.toml $(VENV)/demo.done
 	$(VENV)/bin/pip install --quiet -r $<
 	touch $@
 

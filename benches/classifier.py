@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import torch
-from framelake_train import config, run
-from framelake_train.classify import Network
+from framelake.train import config, run
+from framelake.train.classify import Network
 from PIL import Image
 from studio import Studio
 from timing import at_least

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
-from framelake_train import run
+from framelake.train import run
 from studio import Studio
 
 CONFIG = Path(__file__).resolve().parents[1] / "jobs/train/nuclei.toml"

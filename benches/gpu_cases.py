@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 import torch
 from archive import BUILTIN
-from framelake_train import classify
-from framelake_train.compact import Compact
-from framelake_train.export import trace_detector, write_onnx
-from framelake_train.networks import Flat
-from framelake_train.rcnn import FasterRcnn
-from framelake_train.sections import Classifier, Detector, Network
+from framelake.train import classify
+from framelake.train.compact import Compact
+from framelake.train.export import trace_detector, write_onnx
+from framelake.train.networks import Flat
+from framelake.train.rcnn import FasterRcnn
+from framelake.train.sections import Classifier, Detector, Network
 from torch import nn
 
 TILE = 256

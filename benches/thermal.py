@@ -13,9 +13,9 @@ import msgspec
 import numpy as np
 import torch
 from detr import Detr
-from framelake_train import config, run
-from framelake_train.detect import is_same
-from framelake_train.rcnn import FasterRcnn
+from framelake.train import config, run
+from framelake.train.detect import is_same
+from framelake.train.rcnn import FasterRcnn
 from PIL import Image
 from studio import Studio
 from timing import at_least

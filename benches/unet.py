@@ -11,9 +11,9 @@ from pathlib import Path
 import cv2
 import torch
 from archive import CARD, Lake
-from framelake_train.export import write_onnx
-from framelake_train.networks import Flat
-from framelake_train.sections import Network
+from framelake.train.export import write_onnx
+from framelake.train.networks import Flat
+from framelake.train.sections import Network
 
 
 def frame(binary: str) -> torch.Tensor:

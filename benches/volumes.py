@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 import tifffile
 import timing
-from framelake_train import run
+from framelake.train import run
 from numpy.typing import NDArray
 from studio import Studio
 

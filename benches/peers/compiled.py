@@ -18,7 +18,7 @@ import gpu_cases
 import numpy as np
 import torch
 from archive import FRAME_BYTES, HEIGHT, WIDTH
-from framelake_train.rcnn import FasterRcnn
+from framelake.train.rcnn import FasterRcnn
 from torch import Tensor, nn
 from torch.nn import functional
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from browser import Page, chromium
-from framelake_train.lake import Lake as Source
+from framelake.train.lake import Lake as Source
 from harness import BINARY, Lake
 
 

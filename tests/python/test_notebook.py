@@ -1,8 +1,11 @@
 """The wheel's Python module, and what else a newcomer meets first."""
 
+import ast
+import graphlib
 import os
 import shutil
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -98,11 +101,31 @@ def test_an_installed_program_finds_the_onnx_runtime_beside_it(lake):
 
 def test_the_train_extra_has_what_the_training_package_needs():
     wheel, alone = (
-        tomllib.loads((PROJECT / path / "pyproject.toml").read_text())["project"] for path in [".", "jobs/train"]
+        tomllib.loads((PROJECT / path / "pyproject.toml").read_text())["project"] for path in [".", "python"]
     )
     assert {*wheel["dependencies"], *wheel["optional-dependencies"]["train"], "onnxruntime>=1.23"} == set(
         alone["dependencies"]
     )
+
+
+def test_the_module_and_the_training_command_start_without_pytorch():
+    code = "import sys, framelake, framelake.train.cli; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=PROJECT / "python", text=True) == "False\n"
+
+
+def test_the_training_modules_import_only_each_other_and_in_no_circle():
+    """A run's folder has a copy of these modules, which must work without the rest of `framelake`."""
+    files = {file.stem: file for file in PROJECT.glob("python/framelake/train/*.py")}
+    imports = {name: set() for name in files}
+    for name, file in files.items():
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level == 1:
+                targets = [node.module] if node.module else [alias.name for alias in node.names]
+                imports[name] |= {target if target in files else "__init__" for target in targets}
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                assert not ast.unparse(node).startswith(("from ..", "from framelake", "import framelake")), file
+    assert imports["__main__"] == {"cli"} and "training" in imports["cli"]
+    graphlib.TopologicalSorter(imports).prepare()
 
 
 def test_the_check_of_layers_finds_an_import_that_points_up_or_sideways(tmp_path):

@@ -10,9 +10,9 @@ import onnxruntime
 import pytest
 import steps
 import torch
-from framelake_train.export import write_onnx
-from framelake_train.networks import Flat
-from framelake_train.sections import Network
+from framelake.train.export import write_onnx
+from framelake.train.networks import Flat
+from framelake.train.sections import Network
 
 REWRITES = ["global-pool", "upsampled-conv", "space-to-depth", "pool-as-matmul", "gated-conv"]
 # These two match only what an earlier rewrite has made.

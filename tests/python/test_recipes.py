@@ -5,13 +5,13 @@ import typing
 import numpy as np
 import pytest
 import torch
-from framelake_train import Refusal, config, losses, schedule
-from framelake_train.classify import scores
-from framelake_train.crops import augment, mix
-from framelake_train.loop import Loop
-from framelake_train.perturb import perturb
-from framelake_train.run import Origin, Run
-from framelake_train.sections import ClassifyTrain, Crops, Data, Loss, Perturbation, SegmentTrain
+from framelake.train import Refusal, config, losses, schedule
+from framelake.train.classify import scores
+from framelake.train.crops import augment, mix
+from framelake.train.loop import Loop
+from framelake.train.perturb import perturb
+from framelake.train.run import Origin, Run
+from framelake.train.sections import ClassifyTrain, Crops, Data, Loss, Perturbation, SegmentTrain
 from harness import PROJECT
 from pytest import approx
 from sklearn import metrics
@@ -168,7 +168,7 @@ def test_each_of_the_thirteen_perturbations(kind):
 
 
 def test_every_example_config_is_valid():
-    files = set(PROJECT.glob("jobs/train/*.toml")) - {PROJECT / "jobs/train/pyproject.toml"}
+    files = list(PROJECT.glob("jobs/train/*.toml"))
     assert {"clouds", "ink", "crops"} < {config.read(file).name for file in files}
 
 

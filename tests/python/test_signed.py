@@ -5,8 +5,8 @@ import graphs
 import numpy as np
 import pyarrow.parquet
 import pytest
-from framelake_train.frames import Frames
-from framelake_train.lake import Lake
+from framelake.train.frames import Frames
+from framelake.train.lake import Lake
 from harness import BINARY
 from pytest import approx
 

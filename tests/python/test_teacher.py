@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from framelake_train import config, schedule
-from framelake_train.rcnn import FasterRcnn
-from framelake_train.sections import Detector, DetectTrain, Teacher, Views
-from framelake_train.split import spread
-from framelake_train.teacher import SoftTeacher, Unlabelled, weighted_entropy
-from framelake_train.views import Viewer, in_view
+from framelake.train import config, schedule
+from framelake.train.rcnn import FasterRcnn
+from framelake.train.sections import Detector, DetectTrain, Teacher, Views
+from framelake.train.split import spread
+from framelake.train.teacher import SoftTeacher, Unlabelled, weighted_entropy
+from framelake.train.views import Viewer, in_view
 from harness import PROJECT
 from pytest import approx
 

@@ -8,12 +8,12 @@ import msgspec
 import numpy as np
 import pytest
 import torch
-from framelake_train import Refusal, config, earlier, split
-from framelake_train.classify import SIZES, Classification
-from framelake_train.classify import Network as Classifier
-from framelake_train.detect import Detection
-from framelake_train.sections import Crops, Data, Detector, Network, Stack
-from framelake_train.segment import Segmentation
+from framelake.train import Refusal, config, earlier, split
+from framelake.train.classify import SIZES, Classification
+from framelake.train.classify import Network as Classifier
+from framelake.train.detect import Detection
+from framelake.train.sections import Crops, Data, Detector, Network, Stack
+from framelake.train.segment import Segmentation
 from harness import PROJECT, noise
 from PIL import Image
 from pytest import approx

@@ -10,16 +10,16 @@ import onnx
 import pytest
 import segmentation_models_pytorch as smp
 import torch
-from framelake_train import Refusal, losses, split
-from framelake_train.config import SegmentConfig
-from framelake_train.crops import Cropper
-from framelake_train.frames import Frames
-from framelake_train.loop import Loop, batches
-from framelake_train.run import Origin, Run
-from framelake_train.samples import Samples, dense
-from framelake_train.schedule import judge
-from framelake_train.sections import Crops, Data, Loss, Network, SegmentTrain
-from framelake_train.segment import Segmentation, make_network
+from framelake.train import Refusal, losses, split
+from framelake.train.config import SegmentConfig
+from framelake.train.crops import Cropper
+from framelake.train.frames import Frames
+from framelake.train.loop import Loop, batches
+from framelake.train.run import Origin, Run
+from framelake.train.samples import Samples, dense
+from framelake.train.schedule import judge
+from framelake.train.sections import Crops, Data, Loss, Network, SegmentTrain
+from framelake.train.segment import Segmentation, make_network
 from harness import noise
 from pytest import approx
 

@@ -22,7 +22,7 @@ from .detect import Detection
 from .export import write_card
 from .lake import Lake, framelake, text
 from .loop import Loop, loading_processes
-from .run import CARD, CHECKPOINT, ENSEMBLE, FINISHED, RECORD, WEIGHTS, Origin, Run, begun, fold_name
+from .run import CARD, CHECKPOINT, CODE_COPY, ENSEMBLE, FINISHED, RECORD, WEIGHTS, Origin, Run, begun, fold_name
 from .segment import Segmentation
 from .split import Video, split, unlabelled
 from .task import Task
@@ -176,7 +176,7 @@ def again(run: Run, lake: Lake, parent: Path, device: torch.device) -> str:
         code, folder = shlex.quote(str(run.folder / "code")), shlex.quote(str(run.folder))
         raise Refusal(
             f"{run.folder} was trained by other code. To run its own copy, if you trust the folder:\n"
-            f"PYTHONPATH={code} python -m framelake_train {folder}"
+            f"PYTHONPATH={code} python -m {CODE_COPY} {folder}"
         )
     is_repeat = run.is_finished()
     if not is_repeat and not run.claim():

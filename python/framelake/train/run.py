@@ -25,6 +25,9 @@ RECORD = "training.json"
 FINISHED = "finished.txt"
 
 CODE = Path(__file__).parent
+# A run keeps a copy of this subpackage in code/, under this top-level name. The copy runs beside any installed version
+# of `framelake`, so the modules here must import only each other, and by relative imports.
+CODE_COPY = "framelake_train"
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -74,7 +77,7 @@ class Run:
                 break
             except FileExistsError:
                 continue
-        shutil.copytree(CODE, folder / "code" / CODE.name, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(CODE, folder / "code" / CODE_COPY, ignore=shutil.ignore_patterns("__pycache__"))
         installed = sorted({f"{package.name}=={package.version}\n" for package in metadata.distributions()})
         (folder / "packages.txt").write_text("".join(installed))
         (folder / CONFIG).write_bytes(msgspec.toml.encode(settings))
@@ -137,7 +140,7 @@ def _lock(folder: Path) -> bool:
 
 def _has_this_code(run: Path) -> bool:
     theirs, ours = (
-        {file.name: file.read_bytes() for file in code.glob("*.py")} for code in (run / "code" / CODE.name, CODE)
+        {file.name: file.read_bytes() for file in code.glob("*.py")} for code in (run / "code" / CODE_COPY, CODE)
     )
     return theirs == ours
 
