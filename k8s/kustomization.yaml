@@ -7,13 +7,29 @@ resources:
   - scheduler.yaml
   - executor.yaml
   - nightly.yaml
+  - ../jobs
 components:
   # - keda
   - common
 configMapGenerator:
   - name: nightly
-    files: [job.toml=nightly.toml]
+    # The replacements below fill in the job file.
+    literals: [job.toml=]
+  - name: locations
+    files: [nightly.toml]
+    options:
+      annotations: {config.kubernetes.io/local-config: "true"}
 replacements:
+  # The job file is ../jobs/nightly.toml, with nightly.toml in place of all that comes before its first [[label]].
+  - source: {kind: ConfigMap, name: jobs, fieldPath: "data.[nightly.toml]"}
+    targets:
+      - select: {kind: ConfigMap, name: nightly}
+        fieldPaths: ["data.[job.toml]"]
+  - source: {kind: ConfigMap, name: locations, fieldPath: "data.[nightly.toml]"}
+    targets:
+      - select: {kind: ConfigMap, name: nightly}
+        fieldPaths: ["data.[job.toml]"]
+        options: {delimiter: "\n[[label]]", index: 0}
   - source: {kind: Job, name: nightly, fieldPath: spec}
     targets:
       - select: {kind: CronJob}

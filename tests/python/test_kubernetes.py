@@ -5,6 +5,7 @@ import copy
 import csv
 import json
 import shutil
+import tomllib
 import types
 import urllib.parse
 import urllib.request
@@ -63,6 +64,7 @@ def scheduler(kube, site):
 def scaling(kube, tmp_path_factory):
     """KEDA's object, from a copy of k8s/ with its line switched on."""
     folder = shutil.copytree(K8S, tmp_path_factory.mktemp("keda") / "k8s")
+    shutil.copytree(PROJECT / "jobs", folder.with_name("jobs"))
     (folder / "kustomization.yaml").write_text((K8S / "kustomization.yaml").read_text().replace("# - keda", "- keda"))
     base = build(kube, K8S)
     (scaling,) = [item for item in build(kube, folder) if item not in base]
@@ -129,6 +131,15 @@ def test_the_base_starts_no_job_and_holds_no_secret(kube):
     kinds = ["ConfigMap", "CronJob", "Deployment", "Deployment", "Namespace", "NetworkPolicy", "Service"]
     assert sorted(item["kind"] for item in build(kube, K8S)) == kinds
     assert sorted(item["kind"] for item in build(kube, K8S / "relabel")) == ["ConfigMap", "Job"]
+
+
+@pytest.mark.parametrize(("folder", "name"), [(K8S, "nightly.toml"), (K8S / "relabel", "relabel.toml")])
+def test_a_job_file_has_the_steps_from_jobs_and_the_locations_from_k8s(kube, folder, name):
+    (config_map,) = [item for item in build(kube, folder) if item["kind"] == "ConfigMap"]
+    steps = tomllib.loads((PROJECT / "jobs" / name).read_text())
+    locations = tomllib.loads((folder / name).read_text())
+    assert locations.keys() <= {"output", "ingest"} and locations["output"].startswith("s3://")
+    assert tomllib.loads(config_map["data"]["job.toml"]) == steps | locations
 
 
 def test_every_pod_is_admitted_as_restricted_and_a_looser_one_is_not(kube):
