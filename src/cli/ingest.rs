@@ -2,11 +2,11 @@ use super::status;
 use super::{Global, console, positive};
 use crate::job::{self, Job, Mode, Setting, Status};
 use crate::transfer::annotate::{Author, annotate};
-use crate::transfer::ingest::{Change, Facts, Film, Ingested, ingest};
+use crate::transfer::ingest::{Change, IngestOptions, Ingested, VideoSource, ingest};
 use crate::transfer::settings::{Entry, read_sheet};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::words::listing;
-use framelake_formats::film::{self, Dash, Grouping, Numbers};
+use framelake_formats::video::{self, Dash, Grouping, Numbers, SkippedFiles};
 use framelake_lake::entries::Video;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -58,25 +58,20 @@ impl Ingest {
 
     async fn take_files(&self, global: &Global, paths: &[PathBuf]) -> Result<()> {
         let entries = self.sheet.as_deref().map(read_sheet).transpose()?;
-        let found = film::search(paths, Grouping { stills: self.stills, dash: self.dash, numbers: self.numbers });
+        let found = video::search(paths, Grouping { stills: self.stills, dash: self.dash, numbers: self.numbers });
         found.failures.iter().for_each(console::report);
-        if !found.skipped.is_empty() {
-            tracing::info!(
-                "skipped {} file(s) of no known film type: {}",
-                found.skipped.len(),
-                listing(found.skipped.iter().map(|path| path.display()))
-            );
+        let SkippedFiles { unsupported, previews } = found.skipped.map(|path| path.display().to_string());
+        if !unsupported.is_empty() {
+            let reason = <SkippedFiles>::UNSUPPORTED_REASON;
+            tracing::info!("skipped {} file(s) {reason}: {}", unsupported.len(), listing(&unsupported));
         }
-        if !found.previews.is_empty() {
-            tracing::warn!(
-                "left out, since a file of the same name keeps more of the film: {}",
-                listing(found.previews.iter().map(|path| path.display()))
-            );
+        if !previews.is_empty() {
+            tracing::warn!("{}: {}", <SkippedFiles>::PREVIEW_REASON, listing(&previews));
         }
         if !self.stills
             && paths
                 .iter()
-                .filter(|path| film::image_stem(path).is_some() && !film::is_tiff_film(path))
+                .filter(|path| video::image_stem(path).is_some() && !video::is_tiff_film(path))
                 .nth(2)
                 .is_some()
         {
@@ -84,7 +79,7 @@ impl Ingest {
         }
         let (mut failed, total) = (found.failures.len(), found.failures.len() + found.videos.len());
         if !found.videos.is_empty() {
-            let facts = Facts {
+            let options = IngestOptions {
                 campaign: self.campaign.clone(),
                 fps: self.fps,
                 mm_per_px: self.mm_per_px,
@@ -99,8 +94,9 @@ impl Ingest {
                     failed += 1;
                 }
             };
-            let films = found.videos.into_iter().map(|(name, source)| Film { name, source, origin: None }).collect();
-            ingest(global.snapshot_to_extend().await?, films, &facts, &console::progress(false), report).await?;
+            let films =
+                found.videos.into_iter().map(|(name, source)| VideoSource { name, source, origin: None }).collect();
+            ingest(global.snapshot_to_extend().await?, films, &options, &console::progress(false), report).await?;
             if let Some(entries) = entries.filter(|_| !names.is_empty()) {
                 apply_sheet(global, &entries, &names).await.context("the videos are stored, but without the sheet")?;
             }
@@ -122,7 +118,7 @@ impl Ingest {
                 fps: self.fps,
                 mm_per_px: self.mm_per_px,
                 sheet: self.sheet.as_ref().map(location).transpose()?,
-                stills: self.stills || film::image_stem(path).is_some(),
+                stills: self.stills || video::image_stem(path).is_some(),
                 dash: self.dash,
                 numbers: self.numbers,
                 duplicates: self.duplicates,

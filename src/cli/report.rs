@@ -19,7 +19,7 @@ pub struct Report {
     #[arg(long = "where", value_name = "PREDICATE")]
     predicate: Option<String>,
     /// The most frames to include: the most doubtful ones and those around them, or the peaks of the hottest events
-    #[arg(long, default_value_t = report::USUAL_FRAMES, value_parser = clap::value_parser!(u16).range(..=i64::from(report::MOST_FRAMES)))]
+    #[arg(long, default_value_t = report::DEFAULT_FRAMES, value_parser = clap::value_parser!(u16).range(..=i64::from(report::MAX_FRAMES)))]
     frames: u16,
 }
 

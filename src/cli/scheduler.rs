@@ -2,6 +2,7 @@ use super::Global;
 use crate::cluster::scheduler;
 use anyhow::Result;
 use std::net::IpAddr;
+use std::time::Duration;
 
 #[derive(clap::Args)]
 pub struct Scheduler {
@@ -11,10 +12,13 @@ pub struct Scheduler {
     /// The address to listen on
     #[arg(long, default_value = "127.0.0.1")]
     bind: IpAddr,
+    /// How long an executor may be silent before it counts as lost
+    #[arg(long, hide = true, env = "FRAMELAKE_EXECUTOR_TIMEOUT", default_value = "15s", value_parser = humantime::parse_duration)]
+    executor_timeout: Duration,
 }
 
 impl Scheduler {
     pub async fn run(self, global: &Global) -> Result<()> {
-        scheduler::serve(global.server(self.bind)?, (self.bind, self.port).into()).await
+        scheduler::serve(global.server(self.bind)?, (self.bind, self.port).into(), self.executor_timeout).await
     }
 }

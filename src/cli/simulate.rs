@@ -90,8 +90,13 @@ impl Simulate {
         );
         let (campaign, fps) = (self.campaign.unwrap_or(Campaign::A), self.fps.unwrap_or(50.0));
         ensure!((1.0..=10_000.0).contains(&fps), "an infrared film has from 1 to 10000 frames a second");
-        let film =
-            wall::Film::new(self.seed, campaign, self.width.unwrap_or(640), self.height.unwrap_or(512), self.frames)?;
+        let film = wall::WallVideo::new(
+            self.seed,
+            campaign,
+            self.width.unwrap_or(640),
+            self.height.unwrap_or(512),
+            self.frames,
+        )?;
         simulated::write_infrared(&film, fps, &self.film, &console::progress(true))?;
         console::print(format!(
             "wrote {}: {} frames. Its calibration is celsius_per_count={CELSIUS_PER_COUNT} celsius_at_zero=0",

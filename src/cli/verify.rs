@@ -25,7 +25,13 @@ impl Verify {
         let snapshot = global.snapshot().await?;
         let newest = snapshot.manifest.version;
         let oldest = if self.current { newest } else { snapshot.manifest.oldest_kept() };
-        let verdict = verify(&snapshot, oldest, &console::byte_progress()).await?;
+        let bar = console::byte_progress();
+        let verdict = verify(&snapshot, oldest, |done, total| {
+            bar.set_length(total);
+            bar.set_position(done)
+        })
+        .await?;
+        drop(bar);
         verdict.problems.iter().try_for_each(|problem| console::print(describe(problem)))?;
         let (files, bytes, problems) = (verdict.files, DecimalBytes(verdict.bytes as u64), verdict.problems.len());
         console::print(format!(

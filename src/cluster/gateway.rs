@@ -31,7 +31,7 @@ type Statuses = BoxStream<'static, Result<GetJobStatusResult, Status>>;
 pub(super) const PATIENCE_MS: &str = "framelake-patience-ms";
 const TICK: Duration = Duration::from_millis(250);
 /// One more than a label needs to set a segment aside.
-const MOST_LOSSES: usize = guard::ATTEMPTS + 1;
+const MAX_LOSSES: usize = guard::ATTEMPTS + 1;
 
 /// Answers with one status: the job's last.
 pub(super) async fn submit(
@@ -108,7 +108,7 @@ async fn hopeless(scheduler: &Scheduler, name: &str, patience: Duration) -> Stri
         if let Some((_, job)) = find(scheduler, name).await
             && job.execution_graph.read().await.stages().values().any(has_lost_too_many)
         {
-            return format!("{MOST_LOSSES} executors were lost over the same work, which may be what crashes them");
+            return format!("{MAX_LOSSES} executors were lost over the same work, which may be what crashes them");
         }
         sleep(TICK).await;
     }
@@ -121,7 +121,7 @@ fn has_lost_too_many(stage: &ExecutionStage) -> bool {
         |task: &&TaskInfo| task.end_exec_time == 0 && matches!(task.task_status, TaskState::Failed(_));
     let losses = stage.task_infos.iter().filter(was_lost_running).flat_map(|task| &task.global_input_partition_ids);
     // A stage that loses an input starts again and forgets its tasks, up to twice for one executor.
-    losses.counts().into_values().any(|count| count >= MOST_LOSSES) || stage.stage_attempt_num >= 2 * MOST_LOSSES
+    losses.counts().into_values().any(|count| count >= MAX_LOSSES) || stage.stage_attempt_num >= 2 * MAX_LOSSES
 }
 
 /// None while the job is being planned, and after its end.

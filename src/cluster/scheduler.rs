@@ -4,7 +4,7 @@ use super::gateway::{self, Scheduler};
 use super::monitor::{self, Metric};
 use super::{MAX_MESSAGE_BYTES, Member, listen, server_state, streaming};
 use crate::signals::stop_signal;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use ballista_core::config::TaskSchedulingPolicy;
 use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
 use ballista_scheduler::cluster::BallistaCluster;
@@ -12,25 +12,30 @@ use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::create_scheduler;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
 
-/// A busy executor reports only every 5 seconds, so this must be well above that.
-const EXECUTOR_TIMEOUT_S: u64 = 15;
+/// A busy executor reports only every 5 seconds, so a shorter timeout than this would lose live ones.
+const MIN_EXECUTOR_TIMEOUT: Duration = Duration::from_secs(8);
 /// Each client says how long its own job may wait.
 const NO_EXECUTORS_GRACE_S: u64 = 365 * 24 * 3600;
 const SERVICE: &str = "/ballista.protobuf.SchedulerGrpc";
 /// The calls that go straight to Ballista. Its others are not served.
 const CALLS: [&str; 3] = ["PollWork", "ExecutorStopped", "GetJobMetrics"];
 
-/// Serves until it is told to stop.
-pub async fn serve(member: Member, address: SocketAddr) -> Result<()> {
+/// Serves until it is told to stop. An executor that is silent for `executor_timeout` counts as lost.
+pub async fn serve(member: Member, address: SocketAddr, executor_timeout: Duration) -> Result<()> {
+    ensure!(
+        executor_timeout >= MIN_EXECUTOR_TIMEOUT,
+        "the executor timeout must be at least {MIN_EXECUTOR_TIMEOUT:?}, since a busy executor reports only every 5s"
+    );
     let (incoming, address) = listen(address)?;
     let (codec, server) = (member.codec(), member.credentials.server()?);
     let config = SchedulerConfig {
         bind_port: address.port(),
         scheduling_policy: TaskSchedulingPolicy::PullStaged,
-        executor_timeout_seconds: EXECUTOR_TIMEOUT_S,
+        executor_timeout_seconds: executor_timeout.as_secs(),
         expire_dead_executor_interval_seconds: 1,
         // An executor says that it stops only once it has drained.
         executor_termination_grace_period: 0,

@@ -11,7 +11,7 @@ use std::ops::ControlFlow;
 
 const DEEPEST: usize = 500;
 /// A CTE is planned again wherever it is named, so those that each name the last twice double the plan.
-const MOST_TABLES: usize = 1000;
+const MAX_TABLES: usize = 1000;
 
 type Verdict = ControlFlow<String>;
 
@@ -29,9 +29,9 @@ impl Size {
     fn count(&mut self, tables: usize) -> Verdict {
         let Some(total) = self.open.last_mut() else { return Verdict::Continue(()) };
         *total += tables;
-        refuse(*total > MOST_TABLES, || {
+        refuse(*total > MAX_TABLES, || {
             format!(
-                "with its CTEs written out, the SQL reads more than {MOST_TABLES} tables, which is the limit: keep a step with CREATE TABLE"
+                "with its CTEs written out, the SQL reads more than {MAX_TABLES} tables, which is the limit: keep a step with CREATE TABLE"
             )
         })
     }

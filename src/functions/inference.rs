@@ -9,7 +9,7 @@ use arrow::datatypes::Int64Type;
 use clap::ValueEnum;
 use framelake_infer::device::{self, Device};
 use framelake_infer::{Input, Pipeline, Plan, Prediction, Runner, Task, Wanted, Workload};
-use framelake_lake::cells::verdict::Verdict;
+use framelake_lake::cells::classification::Classification;
 use framelake_lake::cells::{boxes, image, mask};
 use framelake_lake::entries::Model;
 use framelake_lake::pixels::Reader;
@@ -107,7 +107,7 @@ impl Inference {
             Task::Segment => Ok(mask::to_array(&predictions.map(|found| found?.into_mask()).collect_vec())),
             Task::Detect => Ok(boxes::to_array(&predictions.map(|found| found?.into_boxes()).collect_vec())),
             Task::Classify => rows::to_structs(
-                predictions.map(|found| Some(Verdict::new(&card.classes, &found?.into_classes()?))).collect(),
+                predictions.map(|found| Some(Classification::new(&card.classes, &found?.into_classes()?))).collect(),
             ),
         }
     }

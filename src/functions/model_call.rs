@@ -10,7 +10,7 @@ use datafusion::logical_expr::{
 };
 use framelake_analysis::words::suggestion;
 use framelake_infer::{Card, Task};
-use framelake_lake::cells::{boxes, mask, verdict};
+use framelake_lake::cells::{boxes, classification, mask};
 use framelake_lake::entries::Model;
 use itertools::Itertools;
 use std::hash::{Hash, Hasher};
@@ -123,7 +123,7 @@ impl ScalarUDFImpl for ModelCall {
         Ok(match self.task {
             Task::Segment => mask::data_type(),
             Task::Detect => boxes::data_type(),
-            Task::Classify => verdict::data_type(),
+            Task::Classify => classification::data_type(),
         })
     }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-const MOST_BINS: i64 = 100_000;
+const MAX_BINS: i64 = 100_000;
 
 pub const QUANTILE: Aggregate = Aggregate {
     description: Description {
@@ -65,8 +65,8 @@ fn histogram(rows: &[&[f64]], width: f64) -> Result<Option<ArrayRef>> {
     let (filled, total) = (sample.histogram(width), sample.total());
     let Some((&(first, _), &(last, _))) = filled.first().zip(filled.last()) else { return Ok(None) };
     ensure!(
-        last.saturating_sub(first) < MOST_BINS && first.unsigned_abs() < 1 << 50,
-        "a width of {width} gives more than {MOST_BINS} bins"
+        last.saturating_sub(first) < MAX_BINS && first.unsigned_abs() < 1 << 50,
+        "a width of {width} gives more than {MAX_BINS} bins"
     );
     let weights: HashMap<i64, f64> = filled.into_iter().collect();
     // Dividing gives 0.3 where multiplying by 0.1 gives 0.30000000000000004.

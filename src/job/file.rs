@@ -6,7 +6,7 @@ use crate::transfer::table::Format;
 use anyhow::{Context, Result, bail, ensure};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
-use framelake_formats::film::{Dash, Grouping, Numbers};
+use framelake_formats::video::{Dash, Grouping, Numbers};
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize};
 use std::path::{Path, PathBuf};
@@ -89,7 +89,12 @@ pub struct Report {
 
 impl Default for Report {
     fn default() -> Self {
-        Self { name: "report.html".into(), column: "mask".into(), predicate: None, frames: crate::report::USUAL_FRAMES }
+        Self {
+            name: "report.html".into(),
+            column: "mask".into(),
+            predicate: None,
+            frames: crate::report::DEFAULT_FRAMES,
+        }
     }
 }
 
@@ -165,7 +170,7 @@ impl Job {
             let path = real(Path::new(output).join(name));
             ensure!(!sheets.contains(&path), "'{name}' would overwrite the sheet: give it another name or output");
         }
-        let most = crate::report::MOST_FRAMES;
+        let most = crate::report::MAX_FRAMES;
         ensure!(self.report.iter().all(|report| report.frames <= most), "a report has at most {most} frames");
         let checks = self.check.iter().map(|check| &check.name).duplicates();
         if let Some(name) = files.duplicates().chain(checks).next() {

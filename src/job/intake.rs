@@ -6,12 +6,12 @@ use super::place::{Listed, Place};
 use super::summary::Intake;
 use super::{Mode, Setting};
 use crate::transfer::annotate::{Author, annotate, preview};
-use crate::transfer::ingest::{Change, Facts, Film, Ingested, StillChanging, ingest};
+use crate::transfer::ingest::{Change, IngestOptions, Ingested, StillChanging, VideoSource, ingest};
 use crate::transfer::settings::{self, CAMPAIGN, FPS, SCALE, read_sheet};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::words::{describe, listing};
-use framelake_formats::film::{self, Guess, Guesses};
 use framelake_formats::tree::relative_name;
+use framelake_formats::video::{self, Candidate, Candidates};
 use framelake_lake::entries::{Removed, Video};
 use framelake_lake::{Snapshot, StoreFailure, hash_of};
 use itertools::Itertools;
@@ -50,7 +50,7 @@ pub async fn take(
     setting: &Setting<'_>,
     summary: &mut Intake,
 ) -> Result<()> {
-    let names_a_film = step.by_hand && film::parts_of(Path::new(&step.from)).is_some();
+    let names_a_film = step.by_hand && video::parts_of(Path::new(&step.from)).is_some();
     let (folder, only) = step
         .from
         .rsplit_once('/')
@@ -97,7 +97,7 @@ impl Source<'_> {
                 Err(error) => self.fail(&error),
             }
         }
-        if let Some(is_part) = only.map(|name| self.place.root.join(name)).as_deref().and_then(film::parts_of) {
+        if let Some(is_part) = only.map(|name| self.place.root.join(name)).as_deref().and_then(video::parts_of) {
             self.files.retain(|path, _| is_part(path));
         }
         let lots = self.new_lots();
@@ -141,12 +141,11 @@ impl Source<'_> {
     fn new_lots(&mut self) -> Vec<Vec<PathBuf>> {
         let mut paths = self.files.keys().cloned().collect_vec();
         // By name alone, a TIFF of many pages would pass for a frame of a sequence.
-        paths.retain(|path| !film::is_tiff(path) || !self.recognise(std::slice::from_ref(path), 2));
-        let Guesses { films, skipped, previews } = film::guess(paths, self.step.grouping());
-        let named = |files: Vec<PathBuf>| files.iter().map(|file| self.place.named(&file.to_string_lossy())).collect();
-        (self.summary.skipped, self.summary.previews) = (named(skipped), named(previews));
+        paths.retain(|path| !video::is_tiff(path) || !self.recognise(std::slice::from_ref(path), 2));
+        let Candidates { videos, skipped } = video::candidates(paths, self.step.grouping());
+        self.summary.skipped = skipped.map(|file| self.place.named(&file.to_string_lossy()));
         let mut lots = BTreeMap::<PathBuf, (bool, Vec<PathBuf>)>::new();
-        for Guess { files, headers, folder } in films {
+        for Candidate { files, headers, folder } in videos {
             if files.is_empty() {
                 self.summary.waiting.push(self.describe(&headers));
                 continue;
@@ -154,7 +153,7 @@ impl Source<'_> {
             let mut is_due = !self.recognise(&files, 1);
             if is_due && !self.is_settled(files.iter().chain(&headers)) {
                 // Numbered TIFFs may turn out to be films of their own, of which some are complete.
-                let may_be_whole = |file: &PathBuf| film::is_tiff(file) && self.is_settled([file]);
+                let may_be_whole = |file: &PathBuf| video::is_tiff(file) && self.is_settled([file]);
                 is_due = self.setting.mode == Mode::Real && files.iter().any(may_be_whole);
                 if !is_due {
                     self.summary.waiting.push(self.describe(&files));
@@ -177,7 +176,7 @@ impl Source<'_> {
         let (mut batch, mut bytes) = (Vec::new(), 0);
         for lot in lots {
             let (mut held, mut is_whole) = (Vec::new(), true);
-            let has_header = lot.iter().any(|path| film::image_stem(path).is_none());
+            let has_header = lot.iter().any(|path| video::image_stem(path).is_none());
             let mut waiting = &lot[..];
             while !waiting.is_empty() {
                 let paths = waiting.split_off(..self.next_fetches(waiting)).unwrap_or_default();
@@ -189,7 +188,7 @@ impl Source<'_> {
                 for (path, outcome) in paths.iter().zip(fetched) {
                     match outcome {
                         // It needs no other file, so a folder of such films need not fit on the disk.
-                        Ok(()) if !has_header && film::is_tiff_film(path) => {
+                        Ok(()) if !has_header && video::is_tiff_film(path) => {
                             bytes += self.files[path].size;
                             batch.push(path.clone());
                         }
@@ -228,7 +227,7 @@ impl Source<'_> {
     }
 
     async fn ingest(&mut self, snapshot: &mut Arc<Snapshot>, paths: Vec<PathBuf>) -> Result<()> {
-        let found = film::among(&self.place.root, paths.clone(), self.step.grouping());
+        let found = video::among(&self.place.root, paths.clone(), self.step.grouping());
         found.failures.iter().for_each(|error| self.fail(error));
         let mut films = Vec::new();
         for (name, source) in found.videos {
@@ -236,13 +235,13 @@ impl Source<'_> {
             if self.recognise(&files, 1) {
                 continue;
             } else if self.is_settled(&files) {
-                films.push(Film { name, source, origin: Some(self.origin(&files)) });
+                films.push(VideoSource { name, source, origin: Some(self.origin(&files)) });
             } else if !self.summary.waiting.contains(&self.describe(&files)) {
                 self.summary.waiting.push(self.describe(&files));
             }
         }
         if !films.is_empty() {
-            let facts = Facts {
+            let options = IngestOptions {
                 campaign: self.step.campaign.clone(),
                 fps: self.step.fps,
                 mm_per_px: self.step.mm_per_px,
@@ -251,7 +250,7 @@ impl Source<'_> {
             };
             tracing::info!("ingesting {} film(s) from {}", films.len(), self.place.location);
             let progress = (self.setting.progress)(false);
-            *snapshot = ingest(snapshot.clone(), films, &facts, &progress, |outcome| self.record(outcome)).await?;
+            *snapshot = ingest(snapshot.clone(), films, &options, &progress, |outcome| self.record(outcome)).await?;
         }
         self.place.drop_copies(&paths)
     }

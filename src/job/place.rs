@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use framelake_formats::output::{HEAD_BYTES, Kind, OutputFile};
-use framelake_formats::{film, tree};
+use framelake_formats::{tree, video};
 use framelake_lake::bucket::{self, Bucket, if_present, persist, redact};
 use futures::{TryFutureExt, TryStreamExt};
 use object_store::buffered::BufWriter;
@@ -80,7 +80,7 @@ impl Place {
             version: object.e_tag.unwrap_or(object.last_modified.to_rfc3339()),
             changed: object.last_modified.into(),
         };
-        let odd_films = bucket.odd_keys().into_iter().filter(|key| film::is_film(key.as_ref()));
+        let odd_films = bucket.odd_keys().into_iter().filter(|key| video::is_film(key.as_ref()));
         let refusal = |key| {
             anyhow!("{}/{key}: a key with `//`, `.` or `..` in its path cannot be read: rename it", self.location)
         };

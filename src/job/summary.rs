@@ -1,6 +1,7 @@
 //! What a run of a job did, or would do. The next run reads it to see which results still stand.
 
 use framelake_analysis::words::listing;
+use framelake_formats::video::SkippedFiles;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -48,10 +49,8 @@ pub struct Intake {
     /// Files that may still be being copied.
     pub waiting: Vec<String>,
     pub failed: Vec<String>,
-    /// Files of no known film type.
-    pub skipped: Vec<String>,
-    /// Files that are taken for lesser copies of a film beside them.
-    pub previews: Vec<String>,
+    #[serde(flatten)]
+    pub skipped: SkippedFiles<String>,
     /// The videos whose files are still there, but which a user has removed from the lake.
     pub removed: BTreeSet<String>,
     /// What the user should know about how films were read.
@@ -132,14 +131,14 @@ impl Summary {
     }
 
     fn write_intake(&self, f: &mut fmt::Formatter<'_>, intake: &Intake) -> fmt::Result {
-        let Intake { from, new, waiting, failed, skipped, previews, changed_by_sheet, not_in_sheet, .. } = intake;
+        let Intake { from, new, waiting, failed, skipped, changed_by_sheet, not_in_sheet, .. } = intake;
         let (verb, change) = if self.dry_run { ("to read", "would change") } else { ("added", "changed") };
         writeln!(f, "ingest {from}: {} {verb}, {} waiting, {} failed", new.len(), waiting.len(), failed.len())?;
         let lists = [
             ("new", new),
             ("still being copied", waiting),
-            ("of no known film type", skipped),
-            ("left out, since a file of the same name keeps more of the film", previews),
+            (<SkippedFiles>::UNSUPPORTED_REASON, &skipped.unsupported),
+            (<SkippedFiles>::PREVIEW_REASON, &skipped.previews),
             ("no row in the sheet", not_in_sheet),
         ];
         for (heading, names) in lists.into_iter().filter(|(_, names)| !names.is_empty()) {

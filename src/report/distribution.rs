@@ -6,7 +6,7 @@ use framelake_analysis::stats::{Sample, parks};
 use itertools::Itertools;
 use serde::Serialize;
 
-const MOST_BINS: f64 = 40.0;
+const MAX_BINS: f64 = 40.0;
 /// Points in one chart, and in all charts together.
 const POINTS: usize = 2000;
 const ALL_POINTS: usize = 200_000;
@@ -80,7 +80,7 @@ impl Histogram {
         let Some((low, high)) = fragments.iter().map(|f| value(f)).minmax().into_option() else {
             return Self::default();
         };
-        let bins = (1.5 * (fragments.len() as f64).sqrt()).clamp(6.0, MOST_BINS);
+        let bins = (1.5 * (fragments.len() as f64).sqrt()).clamp(6.0, MAX_BINS);
         let least = ((high - low) / bins).max(high / 1000.0).max(1e-9);
         let decade = 10f64.powf(least.log10().floor());
         let width = [1.0, 2.0, 2.5, 5.0].into_iter().find(|step| step * decade >= least).unwrap_or(10.0) * decade;

@@ -67,8 +67,8 @@ async fn draw(snapshot: &Snapshot, entry: &Entry, numbers: &[usize]) -> Result<V
     let (subject, store) = (&entry.subject, &snapshot.store);
     let marks = marks(&subject.rows(store).await?, &subject.rows(store).await?, numbers);
     let columns = slice::project(&*slice::schema(&snapshot.manifest)?, [slice::IMAGE, &subject.column, "time_s"])?;
-    let (video, view) = (&subject.video, subject.video.judgement()?.view);
-    let roi = video.fact(framelake_lake::facts::ROI).map(|_| [view.x, view.y, view.width, view.height]);
+    let (video, view) = (&subject.video, subject.video.selection()?.view);
+    let roi = video.metadata_value(framelake_lake::metadata::ROI).map(|_| [view.x, view.y, view.width, view.height]);
     let mut frames = Vec::new();
     for slice in &subject.slices {
         let here = numbers.iter().filter(|&&number| slice.frames().contains(&(number as i64))).collect_vec();

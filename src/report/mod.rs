@@ -14,7 +14,7 @@ use framelake_analysis::measure::{Doubt, Shot, Status, Track};
 use framelake_analysis::words::listing;
 use framelake_lake::Snapshot;
 use framelake_lake::cells::boxes;
-use framelake_lake::facts::{FactType, as_number};
+use framelake_lake::metadata::{MetadataType, as_number};
 use futures::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
 use itertools::Itertools;
@@ -33,8 +33,8 @@ const SCRIPT: &str = concat!(
     include_str!("main.js"),
 );
 
-pub const USUAL_FRAMES: u16 = 120;
-pub const MOST_FRAMES: u16 = 2000;
+pub const DEFAULT_FRAMES: u16 = 120;
+pub const MAX_FRAMES: u16 = 2000;
 /// Above this, a share that tells of trouble gets a warning.
 const DOUBTFUL: f64 = 0.1;
 
@@ -167,12 +167,12 @@ fn warnings(entries: &[Entry], outdated: Option<String>) -> Vec<String> {
 
 fn shot(snapshot: &Snapshot, entry: &Entry) -> Result<Value> {
     let (video, mut row) = (&entry.subject.video, serde_json::to_value(&entry.shot)?);
-    let fact = |(name, kind): (&str, FactType)| {
-        let text = video.fact(name)?;
-        Some((name.into(), if kind == FactType::Number { json!(as_number(text)) } else { json!(text) }))
+    let entry = |(name, kind): (&str, MetadataType)| {
+        let text = video.metadata_value(name)?;
+        Some((name.into(), if kind == MetadataType::Number { json!(as_number(text)) } else { json!(text) }))
     };
     row["campaign"] = json!(video.campaign);
-    row["facts"] = snapshot.manifest.fact_columns().filter_map(fact).collect::<Map<_, _>>().into();
+    row["facts"] = snapshot.manifest.metadata_columns().filter_map(entry).collect::<Map<_, _>>().into();
     Ok(row)
 }
 

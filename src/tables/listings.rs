@@ -3,7 +3,7 @@
 use anyhow::Result;
 use arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Fields, Schema};
-use framelake_lake::facts::{FactType, as_number};
+use framelake_lake::metadata::{MetadataType, as_number};
 use framelake_lake::sidecar::Values;
 use framelake_lake::{Manifest, Snapshot, rows};
 use futures::{StreamExt, TryStreamExt};
@@ -32,10 +32,10 @@ pub fn reserved_video_columns() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn video_fields(manifest: &Manifest) -> Fields {
-    let fact = |(name, kind): (&str, FactType)| {
-        Arc::new(Field::new(name, if kind == FactType::Number { DataType::Float64 } else { DataType::Utf8 }, true))
+    let entry = |(name, kind): (&str, MetadataType)| {
+        Arc::new(Field::new(name, if kind == MetadataType::Number { DataType::Float64 } else { DataType::Utf8 }, true))
     };
-    rows::fields::<VideoRow>().iter().cloned().chain(manifest.fact_columns().map(fact)).collect()
+    rows::fields::<VideoRow>().iter().cloned().chain(manifest.metadata_columns().map(entry)).collect()
 }
 
 pub async fn videos(snapshot: &Snapshot) -> Result<RecordBatch> {
@@ -53,15 +53,15 @@ pub async fn videos(snapshot: &Snapshot) -> Result<RecordBatch> {
         mm_per_px: video.mm_per_px,
         source: video.source,
     });
-    let fact = |(name, kind): (&str, FactType)| -> ArrayRef {
-        let texts = videos.values().map(|video| video.fact(name));
+    let entry = |(name, kind): (&str, MetadataType)| -> ArrayRef {
+        let texts = videos.values().map(|video| video.metadata_value(name));
         match kind {
-            FactType::Number => Arc::new(texts.map(|text| as_number(text?)).collect::<Float64Array>()),
-            FactType::Text => Arc::new(texts.collect::<StringArray>()),
+            MetadataType::Number => Arc::new(texts.map(|text| as_number(text?)).collect::<Float64Array>()),
+            MetadataType::Text => Arc::new(texts.collect::<StringArray>()),
         }
     };
     let mut columns = rows::to_batch(&rows.collect::<Vec<_>>())?.columns().to_vec();
-    columns.extend(snapshot.manifest.fact_columns().map(fact));
+    columns.extend(snapshot.manifest.metadata_columns().map(entry));
     Ok(RecordBatch::try_new(Arc::new(Schema::new(video_fields(&snapshot.manifest))), columns)?)
 }
 

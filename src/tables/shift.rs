@@ -4,7 +4,7 @@ use super::watch::{Watch, labelled_frames};
 use crate::model;
 use anyhow::{Result, ensure};
 use framelake_analysis::boxes::CONFIDENT;
-use framelake_analysis::events::shift::{Group, LEAST_FILMS, Look, Shift, compare};
+use framelake_analysis::events::shift::{Appearance, Group, MIN_FILMS, Shift, compare};
 use framelake_lake::Snapshot;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
@@ -28,7 +28,7 @@ pub async fn rows(snapshot: &Snapshot, column: &str, campaign: Option<&str>) -> 
     let watches = Watch::list(snapshot, column, CONFIDENT, |video| labelled.contains_key(video)).await?;
     let mut reads = Vec::new();
     for watch in &watches {
-        reads.push(async move { anyhow::Ok((&watch.video, watch.rows::<Look>(&snapshot.store).await?)) });
+        reads.push(async move { anyhow::Ok((&watch.video, watch.rows::<Appearance>(&snapshot.store).await?)) });
     }
     let looks: Vec<_> = futures::stream::iter(reads).buffered(4).try_collect().await?;
     let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -39,12 +39,12 @@ pub async fn rows(snapshot: &Snapshot, column: &str, campaign: Option<&str>) -> 
         if is_seen { Ok(Group { campaign, films }) } else { Err(Group { campaign, films }) }
     };
     let (mut references, new): (Vec<Group>, Vec<Group>) = groups.into_iter().map(group).partition_result();
-    references.retain(|reference| reference.films.len() >= LEAST_FILMS);
+    references.retain(|reference| reference.films.len() >= MIN_FILMS);
     let which =
         campaign.map_or("one campaign that its model learned from".into(), |name| format!("the campaign '{name}'"));
     ensure!(
         !references.is_empty(),
-        NoReference(format!("shift needs the column '{column}' on at least {LEAST_FILMS} videos of {which}"))
+        NoReference(format!("shift needs the column '{column}' on at least {MIN_FILMS} videos of {which}"))
     );
     Ok(new.iter().flat_map(|group| compare(group, &references)).collect())
 }

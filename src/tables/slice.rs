@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, RecordBatchO
 use arrow::compute::{is_not_null, kernels::zip::zip};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use framelake_analysis::image::thermal::Calibration;
-use framelake_formats::film::{Stamp, Timing};
+use framelake_formats::video::{Stamp, Timing};
 use framelake_lake::cells::{calibration, image, mask, type_name};
 use framelake_lake::entries::Segment;
 use framelake_lake::sidecar::Values;

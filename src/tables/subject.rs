@@ -100,7 +100,7 @@ impl Subject {
             revisions,
             &video.video,
             &video.timing,
-            video.judgement()?,
+            video.selection()?,
             self.slices.iter().map(files).collect_vec(),
         )))
     }
@@ -116,8 +116,8 @@ impl Subject {
     }
 
     async fn measure(&self, store: &Store) -> Result<(Measured, Vec<File>)> {
-        let (name, judgement, schema) =
-            (self.video.video.clone(), self.video.judgement()?, slice::only(&self.column, mask::data_type()));
+        let (name, selection, schema) =
+            (self.video.video.clone(), self.video.selection()?, slice::only(&self.column, mask::data_type()));
         let (mut frames, mut sightings) = (Vec::new(), Vec::new());
         let mut problems = None;
         for slice in &self.slices {
@@ -129,7 +129,7 @@ impl Subject {
             ensure!(slice.segment.first_frame == frames.len() as i64, "the index lacks frames of '{name}'");
             for (row, (number, stamp)) in slice.frames().zip(&stamps).enumerate() {
                 let mut frame =
-                    Frame::new(number, stamp.tick, slice.timing.time_s(stamp), stamp.exposure_s, &judgement);
+                    Frame::new(number, stamp.tick, slice.timing.time_s(stamp), stamp.exposure_s, &selection);
                 frame.corrected = corrected.as_ref().is_some_and(|masks| masks.is_valid(row));
                 if problems.is_none()
                     && let Some(mask) = mask::get(masks.column(0), row)?
@@ -139,7 +139,7 @@ impl Subject {
                         size == (self.video.width, self.video.height),
                         "the masks of '{name}' are not the size of its frames"
                     );
-                    frame.observe(&name, &mask, &judgement, &mut sightings);
+                    frame.observe(&name, &mask, &selection, &mut sightings);
                 }
                 frames.push(frame);
                 if sightings.len() > MAX_REGIONS {
@@ -148,13 +148,13 @@ impl Subject {
                     ));
                     sightings = Vec::new();
                     for frame in &mut frames {
-                        *frame = Frame::new(frame.frame, frame.tick, frame.time_s, frame.exposure_s, &judgement);
+                        *frame = Frame::new(frame.frame, frame.tick, frame.time_s, frame.exposure_s, &selection);
                     }
                 }
             }
         }
         let measure = move || {
-            let mut measured = measure::measure(&name, &mut frames, sightings, judgement.view);
+            let mut measured = measure::measure(&name, &mut frames, sightings, selection.view);
             measured.shot.problems = problems;
             tracing::debug!("tracked '{name}'");
             let Measured { sightings, tracks, doubts, shot } = &measured;

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::Fields;
 use framelake_analysis::boxes::Detection;
-use framelake_analysis::events::shift::{self, Look};
-use framelake_analysis::events::{self, Advice, Event, Film, HotSpot, MOST_HOT_SPOTS, Moment};
+use framelake_analysis::events::shift::{self, Appearance};
+use framelake_analysis::events::{self, Advice, Event, FieldOfView, FrameTime, HotSpot, MAX_HOT_SPOTS};
 use framelake_analysis::image::texture;
 use framelake_lake::cells::{boxes, image};
 use framelake_lake::entries::Video;
@@ -33,7 +33,7 @@ pub struct Watched {
     hot_spots: Vec<HotSpot>,
     events: Vec<Event>,
     advice: Vec<Advice>,
-    look: Vec<Look>,
+    look: Vec<Appearance>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ pub struct Watch {
 /// A frame whose pixels are needed: for its hot spots, for its texture, or for both.
 struct Due {
     row: usize,
-    moment: Moment,
+    moment: FrameTime,
     boxes: Vec<Detection>,
     is_sampled: bool,
 }
@@ -78,7 +78,7 @@ impl Rows<Watched> for Advice {
     }
 }
 
-impl Rows<Watched> for Look {
+impl Rows<Watched> for Appearance {
     const NAME: &str = "look";
 
     fn of(watched: Watched) -> Vec<Self> {
@@ -128,8 +128,8 @@ impl Watch {
         let file =
             |slice: &Slice| slice.sidecars.get(&self.column).map(|file| (file.hash.clone(), file.first_row, file.rows));
         let (video, files) = (&self.video, self.slices.iter().map(file).collect_vec());
-        let facts = (&video.video, &video.content, &video.timing, video.judgement()?, video.calibration()?);
-        Ok(hash_of(&(events::REVISION, self.least_score, facts, files)))
+        let metadata = (&video.video, &video.content, &video.timing, video.selection()?, video.calibration()?);
+        Ok(hash_of(&(events::REVISION, self.least_score, metadata, files)))
     }
 
     pub async fn rows<T: Rows<Watched>>(&self, store: &Store) -> Result<Vec<T>> {
@@ -138,29 +138,29 @@ impl Watch {
     }
 
     async fn watch(&self, store: &Store) -> Result<(Watched, Vec<File>)> {
-        let (video, judgement) = (Arc::new(self.video.clone()), self.video.judgement()?);
+        let (video, selection) = (Arc::new(self.video.clone()), self.video.selection()?);
         let (column, pixels) =
             (slice::only(&self.column, boxes::data_type()), slice::only(slice::IMAGE, image::borrowed_type()));
-        let used = (0..video.frames).filter(|&frame| judgement.uses(frame)).collect_vec();
+        let used = (0..video.frames).filter(|&frame| selection.uses(frame)).collect_vec();
         let sampled = spread(used.len(), SAMPLED_FRAMES).map(|i| used[i]).collect_vec();
         let (mut hot_spots, mut textures, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
-        let mut film = Film { width: video.width.into(), height: video.height.into(), excluded: vec![] };
+        let mut film = FieldOfView { width: video.width.into(), height: video.height.into(), excluded: vec![] };
         for slice in &self.slices {
             let (stamps, cells) =
                 futures::try_join!(segment::read_stamps(store, &slice.segment), slice.read(store, &column))?;
             let mut due = Vec::new();
             for (row, (frame, stamp)) in slice.frames().zip(&stamps).enumerate() {
-                let cell = boxes::get(cells.column(0), row)?.filter(|_| judgement.uses(frame));
-                film.excluded.extend((!judgement.uses(frame)).then_some(stamp.tick));
+                let cell = boxes::get(cells.column(0), row)?.filter(|_| selection.uses(frame));
+                film.excluded.extend((!selection.uses(frame)).then_some(stamp.tick));
                 let in_view = |found: &Detection| {
                     let centre = found.rect.clipped(video.width as u32, video.height as u32).centre();
-                    !found.crowd && judgement.view.holds(centre, 0.0)
+                    !found.crowd && selection.view.holds(centre, 0.0)
                 };
                 let mut boxes = cell.iter().flatten().filter(|found| in_view(found)).cloned().collect_vec();
                 doubts.extend(cell.map(|_| (frame, events::doubt(&boxes))));
                 boxes.retain(|found| found.confidence() >= self.least_score);
-                ensure!(boxes.len() <= MOST_HOT_SPOTS, "frame {frame} is past the limit of {MOST_HOT_SPOTS} hot spots");
-                let moment = Moment { frame, tick: stamp.tick, time_s: slice.timing.time_s(stamp) };
+                ensure!(boxes.len() <= MAX_HOT_SPOTS, "frame {frame} is past the limit of {MAX_HOT_SPOTS} hot spots");
+                let moment = FrameTime { frame, tick: stamp.tick, time_s: slice.timing.time_s(stamp) };
                 due.push(Due { row, moment, boxes, is_sampled: sampled.contains(&frame) });
             }
             due.retain(|due| due.is_sampled || !due.boxes.is_empty());

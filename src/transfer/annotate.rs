@@ -4,10 +4,10 @@ use super::matching::composed;
 use super::settings::{Entry, Setting};
 use anyhow::{Context, Result, bail};
 use framelake_analysis::words::listing;
-use framelake_analysis::words::{MOST_SUGGESTIONS, suggestion};
+use framelake_analysis::words::{MAX_SUGGESTIONS, suggestion};
 use framelake_lake::entries::Video;
-use framelake_lake::facts::Fact;
-use framelake_lake::{Draft, Snapshot, Writer, facts, hash_of};
+use framelake_lake::metadata::MetadataEntry;
+use framelake_lake::{Draft, Snapshot, Writer, hash_of, metadata};
 use itertools::Itertools;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
@@ -94,7 +94,7 @@ impl<'a> Names<'a> {
                     assigned.entry(video).or_default().push(entry)
                 }
                 [] | [_] => {
-                    let hint = if entries.len() <= MOST_SUGGESTIONS {
+                    let hint = if entries.len() <= MAX_SUGGESTIONS {
                         suggestion(name, self.videos.keys())
                     } else {
                         String::new()
@@ -156,8 +156,9 @@ async fn draft(
     }
     outcome.changed = changed.len();
     let all = videos.iter().map(|(name, video)| changed.get(name.as_str()).unwrap_or(video));
-    let (facts, change) = (facts::types(all, &mut outcome.notes), format!("set values of {}", listing(changed.keys())));
-    Ok(Draft { change, videos: changed.into_values().collect(), facts: Some(facts), ..Draft::default() })
+    let (metadata, change) =
+        (metadata::types(all, &mut outcome.notes), format!("set values of {}", listing(changed.keys())));
+    Ok(Draft { change, videos: changed.into_values().collect(), metadata: Some(metadata), ..Draft::default() })
 }
 
 fn settle(mut video: Video, entries: &[&Entry], author: Author, notes: &mut Vec<String>) -> Result<Video> {
@@ -175,16 +176,16 @@ fn settle(mut video: Video, entries: &[&Entry], author: Author, notes: &mut Vec<
     from_sheet.retain(|origin| !given.contains_key(&origin.name));
     if let Author::Job { sheet, defaults } = author {
         let sheet = format!("{:.16}", hash_of(&sheet));
-        let is_gone = |origin: &mut Fact| origin.value == sheet || entries[0].columns.contains(&origin.name);
-        for Fact { name, .. } in from_sheet.extract_if(.., is_gone) {
+        let is_gone = |origin: &mut MetadataEntry| origin.value == sheet || entries[0].columns.contains(&origin.name);
+        for MetadataEntry { name, .. } in from_sheet.extract_if(.., is_gone) {
             let value = defaults.iter().find(|default| default.name == name).and_then(|default| default.value.clone());
             Setting { name, value }.apply(&mut video);
         }
-        from_sheet.extend(given.into_keys().map(|name| Fact { name: name.clone(), value: sheet.clone() }));
+        from_sheet.extend(given.into_keys().map(|name| MetadataEntry { name: name.clone(), value: sheet.clone() }));
     }
     video.from_sheet = from_sheet.into_iter().sorted_by(|a, b| a.name.cmp(&b.name)).collect();
     video
-        .judgement()
+        .selection()
         .and(video.calibration())
         .and(video.check_scale())
         .with_context(|| format!("{}: '{}'", entries[0].place, video.video))?;

@@ -1,8 +1,8 @@
 //! Finds the frame that a label file or row is about. Where there is doubt, it says so.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use framelake_analysis::words::{MOST_SUGGESTIONS, suggestion};
-use framelake_formats::film::{Clock, image_stem, is_film};
+use framelake_analysis::words::{MAX_SUGGESTIONS, suggestion};
+use framelake_formats::video::{Clock, image_stem, is_film};
 use framelake_lake::entries::Video;
 use framelake_lake::{Snapshot, segment};
 use futures::{StreamExt, TryStreamExt};
@@ -100,7 +100,7 @@ impl<'a> Frames<'a> {
 
     fn suggest(&self, name: &str) -> String {
         let mut made = self.suggestions.lock().expect("nothing panics under this lock");
-        if made.len() < MOST_SUGGESTIONS && !made.contains_key(name) {
+        if made.len() < MAX_SUGGESTIONS && !made.contains_key(name) {
             made.insert(name.into(), suggestion(name, self.videos.keys()));
         }
         made.get(name).cloned().unwrap_or_default()

@@ -5,8 +5,8 @@ use framelake_analysis::boxes::Detection;
 use framelake_analysis::mask::circles::Circle;
 use framelake_analysis::mask::dialect::Dialect;
 use framelake_analysis::simulate::{Shot, wall};
-use framelake_formats::film::{cine_writer, pcr};
 use framelake_formats::output::{Kind, OutputFile};
+use framelake_formats::video::{cine_writer, pcr};
 use framelake_formats::{circle_csv, coco, rle_csv};
 use indicatif::ProgressBar;
 use rayon::prelude::*;
@@ -56,7 +56,7 @@ pub fn write(shot: &Shot, path: &Path, progress: &ProgressBar) -> Result<()> {
     [masks, circles, fragments, film].into_iter().try_for_each(OutputFile::finish)
 }
 
-pub fn write_infrared(film: &wall::Film, fps: f64, path: &Path, progress: &ProgressBar) -> Result<()> {
+pub fn write_infrared(film: &wall::WallVideo, fps: f64, path: &Path, progress: &ProgressBar) -> Result<()> {
     let pixels = OutputFile::create(path, Kind::SimulatedFilm("hot_spots.csv", HOT_SPOTS))?;
     let boxes = OutputFile::create(&path.with_extension("boxes.json"), Kind::Coco)?;
     let spots = OutputFile::create(&path.with_extension("hot_spots.csv"), Kind::Headed(HOT_SPOTS))?;

@@ -11,8 +11,8 @@ use arrow::datatypes::Int64Type;
 use framelake::engine::Engine;
 use framelake::engine::label::Request;
 use framelake::tables::slice::{self, Slice};
-use framelake::transfer::ingest::{Facts, Film, ingest};
-use framelake_formats::film::Source;
+use framelake::transfer::ingest::{IngestOptions, VideoSource, ingest};
+use framelake_formats::video::Source;
 use framelake_lake::cells::image;
 use framelake_lake::entries::Run;
 use framelake_lake::restore::{Wanted, restore};
@@ -127,9 +127,11 @@ impl<'a> World<'a> {
         let (version, quiet) = (base.manifest.version, ProgressBar::hidden());
         let after = match command {
             Command::Ingest(film) => {
-                let (films, mut outcome) =
-                    (vec![Film { name: film.to_string(), source: self.films[film].clone(), origin: None }], None);
-                let after = ingest(base, films, &Facts::default(), &quiet, |told| outcome = Some(told)).await?;
+                let (films, mut outcome) = (
+                    vec![VideoSource { name: film.to_string(), source: self.films[film].clone(), origin: None }],
+                    None,
+                );
+                let after = ingest(base, films, &IngestOptions::default(), &quiet, |told| outcome = Some(told)).await?;
                 outcome.context("the film was neither stored nor refused")?.map(|_| after)?
             }
             Command::Label(offset) => {
@@ -250,7 +252,7 @@ impl<'a> World<'a> {
             };
             ensure!(holds, "{command:?} was acknowledged, but version {made} holds {content:?}");
         }
-        let problems = verify::verify(&latest, floor.max(1), &ProgressBar::hidden()).await?.problems;
+        let problems = verify::verify(&latest, floor.max(1), |_, _| {}).await?.problems;
         ensure!(problems.is_empty(), "{problems:?}");
         Ok(())
     }
@@ -265,7 +267,7 @@ impl<'a> World<'a> {
         let latest = self.latest().await?;
         let content = audit(&latest).await?;
         ensure!(content.labelled == content.films && content.offset == Some(7), "{content:?}");
-        let listed = verify::verify(&latest, latest.manifest.floor.max(1), &ProgressBar::hidden()).await?.files;
+        let listed = verify::verify(&latest, latest.manifest.floor.max(1), |_, _| {}).await?.files;
         let stored = self.shared.list(Some(&"data".into())).count().await;
         ensure!(stored == listed, "gc left {stored} files, of which {listed} are needed");
         Ok(())

@@ -1,7 +1,7 @@
 //! Parts of messages.
 
 /// The most names in one file that get a suggestion, since each takes a pass over all known names.
-pub const MOST_SUGGESTIONS: usize = 100;
+pub const MAX_SUGGESTIONS: usize = 100;
 
 /// An error and its causes on one line. Many libraries repeat their cause in their own text.
 pub fn describe(error: &anyhow::Error) -> String {

@@ -4,7 +4,6 @@ pub mod circle_csv;
 pub mod classes;
 pub mod coco;
 pub mod dates;
-pub mod film;
 pub mod frame_list;
 pub mod mask_png;
 pub mod movie;
@@ -17,6 +16,7 @@ pub mod sheet;
 pub mod spreadsheet;
 mod table;
 pub mod tree;
+pub mod video;
 
 use std::path::Path;
 

@@ -1,6 +1,6 @@
 //! The one way to write a user's file: under a temporary name, then renamed, and never over a file of another kind.
 
-use crate::{coco, film, movie, picture, rle_csv};
+use crate::{coco, movie, picture, rle_csv, video};
 use anyhow::{Context, Result, ensure};
 use std::fs::{File, Permissions};
 use std::io::{ErrorKind, Read, Write};
@@ -71,7 +71,7 @@ impl Kind {
                 ["csv", "json"].contains(&&*crate::extension(&path.with_extension("")))
             }
             Self::Csv => {
-                let is_other_text = film::is_film(path) || ["toml", "sql", "py"].contains(&&*crate::extension(path));
+                let is_other_text = video::is_film(path) || ["toml", "sql", "py"].contains(&&*crate::extension(path));
                 !head.contains(&0) && !is_other_text && !text.starts_with(['<', '{', '[', '%'])
             }
             Self::Json => begins("["),

@@ -16,7 +16,7 @@ pub fn files(root: &Path) -> impl Iterator<Item = Result<PathBuf>> {
             Ok(entry) => Ok(entry.into_path()),
             // It fails when it is read. Left out, it would make a sequence look shorter than it is.
             Err(error) => match error.path() {
-                Some(path) if error.depth() > 0 && super::film::image_stem(path).is_some() => Ok(path.into()),
+                Some(path) if error.depth() > 0 && super::video::image_stem(path).is_some() => Ok(path.into()),
                 _ => Err(error.into()),
             },
         })

@@ -5,7 +5,7 @@ use crate::preprocess::layout::Layout;
 use crate::runtime::network::Network;
 use crate::{Bundle, Card, Signature};
 use anyhow::Result;
-use framelake_analysis::image::scale::Table;
+use framelake_analysis::image::scale::LookupTable;
 use framelake_analysis::image::{Image, Shape};
 use itertools::{Itertools, izip};
 use std::collections::BTreeMap;
@@ -34,7 +34,7 @@ pub struct Member {
     pub is_low_precision: bool,
     takes_batches: OnceLock<bool>,
     ignores_brightness: OnceLock<bool>,
-    fixed_tables: Mutex<BTreeMap<TableKey, Arc<Table>>>,
+    fixed_tables: Mutex<BTreeMap<TableKey, Arc<LookupTable>>>,
 }
 
 /// The frames' bit depth, whether they are signed, and the channel.
@@ -105,7 +105,7 @@ impl Member {
     }
 
     /// One channel's table of a scaling that all frames share.
-    pub fn fixed_table(&self, shape: Shape, channel: usize) -> Arc<Table> {
+    pub fn fixed_table(&self, shape: Shape, channel: usize) -> Arc<LookupTable> {
         let scale = &self.card.scale;
         let channel = if scale.differs_by_channel() { channel } else { 0 };
         let mut tables = self.fixed_tables.lock().expect("nothing panics under this lock");

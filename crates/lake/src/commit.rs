@@ -1,7 +1,7 @@
 //! Publishes a run's files by creating the next manifest, only if it is absent.
 
 use super::entries::{Model, Place, Removed, Run, Segment, Sidecar, Video};
-use super::facts::FactType;
+use super::metadata::MetadataType;
 use super::{Column, Entry, Manifest, Snapshot, Writer, index, reserve, versions};
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
@@ -27,7 +27,7 @@ pub struct Draft {
     /// Columns' names, each with all its corrections.
     pub corrections: Vec<(String, Vec<Sidecar>)>,
     /// The types of the facts, once `videos` are added.
-    pub facts: Option<BTreeMap<String, FactType>>,
+    pub metadata: Option<BTreeMap<String, MetadataType>>,
     pub removal: Option<Removal>,
     /// More ways to know the films that jobs must leave out.
     pub removed: Vec<Removed>,
@@ -117,7 +117,7 @@ impl Draft {
             parts.clear();
             index::append(writer, parts, &corrections).await?;
         }
-        next.facts = self.facts.unwrap_or(next.facts);
+        next.metadata = self.metadata.unwrap_or(next.metadata);
         Ok(next)
     }
 }

@@ -1,9 +1,9 @@
 //! The rows of the index. Their fields are the columns of its Parquet parts, so they are part of
 //! the format: a new one must be optional.
 
-use super::facts::Fact;
+use super::metadata::MetadataEntry;
 use super::{Entry, FileRef};
-use framelake_formats::film::Timing;
+use framelake_formats::video::Timing;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -28,11 +28,11 @@ pub struct Video {
     #[serde(default)]
     pub pixel_aspect: Option<f64>,
     /// Sorted by name.
-    #[serde(default)]
-    pub facts: Vec<Fact>,
+    #[serde(default, rename = "facts")]
+    pub metadata: Vec<MetadataEntry>,
     /// The settings whose values are from a job's sheet, each with the hash of that sheet's location.
     #[serde(default)]
-    pub from_sheet: Vec<Fact>,
+    pub from_sheet: Vec<MetadataEntry>,
     /// Where jobs have lately found it: the hash of a folder, a colon, and the hash of its files' names, sizes and times.
     #[serde(default)]
     pub origins: Vec<String>,

@@ -1,8 +1,8 @@
 //! One version of the lake: a small JSON file that names the index parts of that version.
 
-use super::facts::{BUILT_IN, FactType};
+use super::metadata::{BUILT_IN, MetadataType};
 use super::{FileRef, Store};
-use super::{seal, versions};
+use super::{checksum, versions};
 use anyhow::{Context, Result, ensure};
 use arrow::datatypes::{DataType, Field, Schema};
 use arrow::ipc::reader::StreamReader;
@@ -39,8 +39,8 @@ pub struct Manifest {
     pub removed: Vec<FileRef>,
     pub columns: BTreeMap<String, Column>,
     /// The users' own columns of `videos`.
-    #[serde(default)]
-    pub facts: BTreeMap<String, FactType>,
+    #[serde(default, rename = "facts")]
+    pub metadata: BTreeMap<String, MetadataType>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -113,12 +113,12 @@ impl Manifest {
             runs: vec![],
             removed: vec![],
             columns: BTreeMap::new(),
-            facts: BTreeMap::new(),
+            metadata: BTreeMap::new(),
         }
     }
 
-    pub fn fact_columns(&self) -> impl Iterator<Item = (&str, FactType)> {
-        BUILT_IN.into_iter().chain(self.facts.iter().map(|(name, kind)| (name.as_str(), *kind)))
+    pub fn metadata_columns(&self) -> impl Iterator<Item = (&str, MetadataType)> {
+        BUILT_IN.into_iter().chain(self.metadata.iter().map(|(name, kind)| (name.as_str(), *kind)))
     }
 
     /// The column `name`, and all that it is computed from, however indirectly.
@@ -153,9 +153,9 @@ impl Manifest {
             #[serde(flatten)]
             manifest: &'a Manifest,
         }
-        let text = serde_json::to_string_pretty(&Sealed { hash: seal::BLANK, manifest: self })?;
-        let at = text.find(seal::BLANK).context("the manifest has no place for its hash")?;
-        Ok(seal::close(text.into(), at).into())
+        let text = serde_json::to_string_pretty(&Sealed { hash: checksum::BLANK, manifest: self })?;
+        let at = text.find(checksum::BLANK).context("the manifest has no place for its hash")?;
+        Ok(checksum::close(text.into(), at).into())
     }
 
     pub(super) fn parse(bytes: &[u8], version: i64, store: &Store) -> Result<Self> {
@@ -172,7 +172,10 @@ impl Manifest {
             );
             if let Some(hash) = hash {
                 let at = str::from_utf8(bytes)?.find(&hash);
-                ensure!(at.is_some_and(|at| seal::is_whole(bytes, at)), "it is damaged: it does not match its hash");
+                ensure!(
+                    at.is_some_and(|at| checksum::is_whole(bytes, at)),
+                    "it is damaged: it does not match its hash"
+                );
             }
             let manifest: Self = serde_json::from_slice(bytes)?;
             ensure!(manifest.version == version, "it calls itself version {}", manifest.version);

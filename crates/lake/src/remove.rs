@@ -1,6 +1,6 @@
 //! Takes videos, columns or models out of the next version. Earlier versions keep them until `gc`.
 
-use super::{Definition, Draft, Removal, Snapshot, Writer, facts};
+use super::{Definition, Draft, Removal, Snapshot, Writer, metadata};
 use anyhow::{Result, bail, ensure};
 use framelake_analysis::words::{listing, suggestion};
 use std::collections::BTreeSet;
@@ -17,7 +17,7 @@ pub async fn videos(snapshot: &Arc<Snapshot>, names: &BTreeSet<String>) -> Resul
         Ok(Draft {
             change: format!("remove the video(s) {}", listing(names)),
             removal: Some(Removal::Videos(names.clone())),
-            facts: Some(facts::types(others, &mut vec![])),
+            metadata: Some(metadata::types(others, &mut vec![])),
             ..Draft::default()
         })
     };

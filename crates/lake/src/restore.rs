@@ -3,7 +3,7 @@
 use super::cells::mask;
 use super::entries::{self, Model, Sidecar};
 use super::sidecar::Values;
-use super::{Column, Draft, Entry, Snapshot, Writer, facts};
+use super::{Column, Draft, Entry, Snapshot, Writer, metadata};
 use anyhow::{Context, Result, ensure};
 use arrow::compute::{is_not_null, kernels::zip::zip};
 use framelake_analysis::words::listing;
@@ -109,7 +109,7 @@ async fn videos(then: &Snapshot, latest: &Snapshot, names: &BTreeSet<String>, dr
         ensure!(!present.contains_key(name), "the lake has a video '{name}': remove it first");
         draft.videos.push(then.video(name).await?.clone());
     }
-    draft.facts = Some(facts::types(present.values().chain(&draft.videos), &mut vec![]));
+    draft.metadata = Some(metadata::types(present.values().chain(&draft.videos), &mut vec![]));
     draft.segments = then.segments().await?.values().filter(|row| names.contains(&row.video)).cloned().collect();
     let is_theirs = |sidecar: &&Sidecar| names.contains(&sidecar.video);
     for (name, now) in &latest.manifest.columns {

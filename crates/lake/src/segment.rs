@@ -8,7 +8,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, Schema};
 use bytes::Bytes;
 use framelake_analysis::image::Shape;
-use framelake_formats::film::Stamp;
+use framelake_formats::video::Stamp;
 use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::basic::Compression;
 

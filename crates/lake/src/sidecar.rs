@@ -2,7 +2,7 @@
 
 use super::cells::mask;
 use super::cells::with_nulls_in_fields;
-use super::seal;
+use super::checksum;
 use super::{FileRef, Store, pack, parquet_file};
 use anyhow::{Context, Result};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
@@ -43,10 +43,10 @@ impl Values {
         // Counts are mostly small, so their bytes compress far better by position than in order.
         let counts = ColumnPath::new(["value"].into_iter().chain(mask::COUNTS_PATH).map(String::from).collect());
         let properties = parquet_file::properties().set_column_encoding(counts, Encoding::BYTE_STREAM_SPLIT);
-        let blank = KeyValue::new("hash".into(), format!("{SEAL}{}", seal::BLANK));
+        let blank = KeyValue::new("hash".into(), format!("{SEAL}{}", checksum::BLANK));
         let file = parquet_file::write(&batch, properties.set_key_value_metadata(Some(vec![blank])))?;
         let at = place_of_seal(&file).context("the sidecar has no place for its hash")?;
-        Ok(seal::close(file.into(), at).into())
+        Ok(checksum::close(file.into(), at).into())
     }
 
     pub async fn read(store: &Store, file: &FileRef) -> Result<Self> {
@@ -58,7 +58,7 @@ impl Values {
     pub async fn find(store: &Store, path: &str, rows: usize) -> Result<Option<(FileRef, Self)>> {
         let Some(bytes) = store.get(path).await? else { return Ok(None) };
         anyhow::ensure!(
-            place_of_seal(&bytes).is_some_and(|at| seal::is_whole(&bytes, at)),
+            place_of_seal(&bytes).is_some_and(|at| checksum::is_whole(&bytes, at)),
             "{path} is damaged: it does not match its hash"
         );
         let file = FileRef::new(path.into(), &bytes, rows);

@@ -4,12 +4,11 @@ use super::inventory::{Inventory, Listed};
 use super::{Draft, Entry, Removal, Snapshot, StoreFailure, Writer, versions};
 use anyhow::Result;
 use futures::StreamExt;
-use indicatif::ProgressBar;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 #[derive(Default)]
-pub struct Verdict {
+pub struct Verification {
     pub files: usize,
     pub bytes: i64,
     /// One for each file that is missing or damaged.
@@ -19,17 +18,18 @@ pub struct Verdict {
     damaged: HashSet<String>,
 }
 
-/// Checks the versions from `oldest` to the snapshot's. `progress` counts bytes.
-pub async fn verify(snapshot: &Snapshot, oldest: i64, progress: &ProgressBar) -> Result<Verdict> {
+/// Checks the versions from `oldest` to the snapshot's. `on_progress` gets the bytes checked so far and their total.
+pub async fn verify(snapshot: &Snapshot, oldest: i64, mut on_progress: impl FnMut(u64, u64)) -> Result<Verification> {
     snapshot.check_exists()?;
     let (store, newest) = (&snapshot.store, snapshot.manifest.version);
     let Inventory { files, broken_manifests, .. } = Inventory::of(store, oldest..=newest).await?;
     let bytes = files.values().map(|listed| listed.file.size).sum();
-    progress.set_length(bytes as u64);
+    let mut checked_bytes = 0;
     let checks = files.values().map(async |listed| (store.read(&listed.file).await.err(), listed));
     let (mut checks, mut failures) = (futures::stream::iter(checks).buffered(8), Vec::new());
     while let Some((error, listed)) = checks.next().await {
-        progress.inc(listed.file.size as u64);
+        checked_bytes += listed.file.size as u64;
+        on_progress(checked_bytes, bytes as u64);
         match error {
             Some(error) if error.is::<StoreFailure>() => return Err(error),
             error => failures.extend(error.map(|error| (error, listed))),
@@ -38,26 +38,27 @@ pub async fn verify(snapshot: &Snapshot, oldest: i64, progress: &ProgressBar) ->
 
     // What `gc` has taken meanwhile is not missing.
     let floor = Snapshot::latest(store.clone()).await?.manifest.floor;
-    let mut verdict = Verdict { files: files.len(), bytes, problems: broken_manifests, ..Verdict::default() };
-    verdict.problems.extend(versions::signs_of_loss(store, newest).await?);
+    let mut verification =
+        Verification { files: files.len(), bytes, problems: broken_manifests, ..Verification::default() };
+    verification.problems.extend(versions::signs_of_loss(store, newest).await?);
     for (error, Listed { file, holds, version }) in failures.into_iter().filter(|(_, listed)| listed.version >= floor) {
         let age = if *version < newest { format!(", last used in version {version}") } else { String::new() };
-        verdict.problems.push(error.context(format!("{holds}{age}")));
-        verdict.only_in_old_versions += usize::from(*version < newest);
-        verdict.damaged.insert(file.path.clone());
+        verification.problems.push(error.context(format!("{holds}{age}")));
+        verification.only_in_old_versions += usize::from(*version < newest);
+        verification.damaged.insert(file.path.clone());
     }
-    Ok(verdict)
+    Ok(verification)
 }
 
 /// Drops the damaged values that `label` can compute again, and says how many frames each column lost.
-pub async fn repair(snapshot: &Arc<Snapshot>, verdict: &Verdict) -> Result<BTreeMap<String, i64>> {
+pub async fn repair(snapshot: &Arc<Snapshot>, verification: &Verification) -> Result<BTreeMap<String, i64>> {
     let mut lost = BTreeMap::new();
     let draft = async |latest: &Snapshot| {
         lost.clear();
         let mut places = BTreeMap::<String, BTreeSet<_>>::new();
         for (name, _) in latest.manifest.columns.iter().filter(|(_, column)| column.definition.is_some()) {
             for sidecar in latest.sidecars(name).await?.values() {
-                if verdict.damaged.contains(&sidecar.file.path) {
+                if verification.damaged.contains(&sidecar.file.path) {
                     places.entry(name.clone()).or_default().insert(sidecar.key());
                     *lost.entry(name.clone()).or_default() += sidecar.file.rows;
                 }

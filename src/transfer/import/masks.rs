@@ -11,7 +11,7 @@ use framelake_formats::classes::Classes;
 use framelake_formats::extension;
 use framelake_formats::rle_csv::{self, Row};
 use framelake_formats::tree::{self, relative_name};
-use framelake_formats::{film, mask_png};
+use framelake_formats::{mask_png, video};
 use framelake_lake::entries::Video;
 use itertools::Itertools;
 use std::collections::BTreeMap;
@@ -34,7 +34,7 @@ pub fn find_files(
     let root = if path.metadata()?.is_dir() { path } else { path.parent().unwrap_or(path) };
     let all: Vec<PathBuf> = tree::files(path).try_collect()?;
     let (files, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|file| extension(file) == "png");
-    let tiffs = others.iter().filter(|file| film::is_tiff(file)).map(|file| file.display()).collect_vec();
+    let tiffs = others.iter().filter(|file| video::is_tiff(file)).map(|file| file.display()).collect_vec();
     if !tiffs.is_empty() {
         tracing::warn!("only PNG files are read, and not {}", listing(tiffs));
     }

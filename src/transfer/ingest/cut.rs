@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::image::{Image, Shape, planes};
-use framelake_formats::film::{Frame, Source, Stamp, Timing, check_length};
+use framelake_formats::video::{Frame, Source, Stamp, Timing, check_length};
 use framelake_lake::segment::{self, Encoded};
 use indicatif::ProgressBar;
 use std::collections::BTreeMap;

@@ -2,10 +2,10 @@
 
 use super::growth::{self, Growth};
 use super::read::Read;
-use super::{Change, Facts, Ingested};
+use super::{Change, IngestOptions, Ingested};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::words::listing;
-use framelake_formats::film::{Clock, Timing};
+use framelake_formats::video::{Clock, Timing};
 use framelake_lake::entries::{Removed, Video};
 use framelake_lake::{Draft, Removal, Snapshot, StoreFailure};
 use itertools::Itertools;
@@ -16,7 +16,7 @@ const KEPT_ORIGINS: usize = 8;
 
 struct Drafter<'a> {
     latest: &'a Snapshot,
-    facts: &'a Facts,
+    options: &'a IngestOptions,
     committed: &'a BTreeMap<String, Video>,
     /// The videos that jobs must leave out, by their content.
     removed: BTreeMap<String, Removed>,
@@ -29,15 +29,15 @@ struct Drafter<'a> {
 pub async fn draft(
     latest: &Snapshot,
     films: &[Read],
-    facts: &Facts,
+    options: &IngestOptions,
     outcomes: &mut Vec<Result<Ingested>>,
 ) -> Result<Draft> {
     let committed = latest.videos().await?;
     let mut drafter = Drafter {
         latest,
-        facts,
+        options,
         committed,
-        removed: if facts.are_a_jobs { latest.removed().await? } else { BTreeMap::new() },
+        removed: if options.are_a_jobs { latest.removed().await? } else { BTreeMap::new() },
         by_content: committed.values().map(|video| (video.content.as_str(), video.video.as_str())).collect(),
         drafted: BTreeMap::new(),
         renumbered: BTreeSet::new(),
@@ -74,7 +74,7 @@ impl<'a> Drafter<'a> {
         let mut name = new.video.as_str();
         let mut notes = film.notes.clone();
         // Two stills may well be alike, as blank ones are.
-        if let Some(twin) = twin.filter(|_| new.frames > 1 && self.video(name).is_none() && !self.facts.duplicates) {
+        if let Some(twin) = twin.filter(|_| new.frames > 1 && self.video(name).is_none() && !self.options.duplicates) {
             notes = vec![format!("'{name}' has the same frames, so it is not added")];
             name = twin;
         }
@@ -89,8 +89,8 @@ impl<'a> Drafter<'a> {
         };
         video.origins = video.origins.iter().chain(&new.origins).unique().tail(KEPT_ORIGINS).cloned().collect();
         // What the user says of a copy is not said of the video that it is a copy of.
-        if existing.is_none() || !self.facts.are_a_jobs && name == new.video {
-            video = self.facts.applied(video, &mut notes)?;
+        if existing.is_none() || !self.options.are_a_jobs && name == new.video {
+            video = self.options.applied(video, &mut notes)?;
         }
         if existing.as_ref() == Some(&video) {
             change = Change::Unchanged;

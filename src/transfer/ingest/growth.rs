@@ -2,9 +2,9 @@
 
 use super::cut::{Digest, content_of};
 use anyhow::{Result, ensure};
-use framelake_formats::film::Stamp;
+use framelake_formats::video::Stamp;
 use framelake_lake::entries::Video;
-use framelake_lake::{Snapshot, facts, segment};
+use framelake_lake::{Snapshot, metadata, segment};
 use std::collections::HashMap;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,8 +44,8 @@ pub async fn check_renumbering(snapshot: &Snapshot, video: &Video) -> Result<()>
             "it has gained frames before or between those of the video '{name}', whose {what} would then be of the wrong frames: `framelake remove video` it, and ingest it again"
         )
     };
-    for setting in [facts::WINDOW_START, facts::WINDOW_END, facts::EXCLUDE] {
-        ensure!(video.fact(setting).is_none(), refusal(setting));
+    for setting in [metadata::WINDOW_START, metadata::WINDOW_END, metadata::EXCLUDE] {
+        ensure!(video.metadata_value(setting).is_none(), refusal(setting));
     }
     for (column, stored) in &snapshot.manifest.columns {
         let imported = snapshot.sidecars(column).await?.values().filter(|_| stored.definition.is_none());

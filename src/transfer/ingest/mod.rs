@@ -7,7 +7,7 @@ mod read;
 
 use anyhow::Result;
 use draft::draft;
-use framelake_formats::film::{Clock, Source};
+use framelake_formats::video::{Clock, Source};
 use framelake_lake::entries::Video;
 use framelake_lake::{Snapshot, StoreFailure, Writer};
 use futures::StreamExt;
@@ -25,7 +25,7 @@ const COMMIT_EVERY: Duration = Duration::from_secs(5);
 
 /// What the user says of every video of one command.
 #[derive(Default)]
-pub struct Facts {
+pub struct IngestOptions {
     pub campaign: Option<String>,
     pub fps: Option<f64>,
     pub mm_per_px: Option<f64>,
@@ -35,7 +35,7 @@ pub struct Facts {
     pub duplicates: bool,
 }
 
-pub struct Film {
+pub struct VideoSource {
     pub name: String,
     pub source: Source,
     /// By which a job knows the film next time.
@@ -68,25 +68,25 @@ pub struct Ingested {
 /// Tells `report` of each film once it is committed or has failed. An error is the lake's.
 pub async fn ingest(
     snapshot: Arc<Snapshot>,
-    films: Vec<Film>,
-    facts: &Facts,
+    films: Vec<VideoSource>,
+    options: &IngestOptions,
     progress: &ProgressBar,
     report: impl FnMut(Result<Ingested>),
 ) -> Result<Arc<Snapshot>> {
-    let work = async |writer: &Writer| ingest_with(writer, &snapshot, films, facts, progress, report).await;
+    let work = async |writer: &Writer| ingest_with(writer, &snapshot, films, options, progress, report).await;
     Writer::run(&snapshot, "ingest", work).await
 }
 
 async fn ingest_with(
     writer: &Writer,
     start: &Arc<Snapshot>,
-    films: Vec<Film>,
-    facts: &Facts,
+    films: Vec<VideoSource>,
+    options: &IngestOptions,
     progress: &ProgressBar,
     mut report: impl FnMut(Result<Ingested>),
 ) -> Result<Arc<Snapshot>> {
     let mut snapshot = start.clone();
-    let removed = if facts.are_a_jobs { start.removed().await? } else { Default::default() };
+    let removed = if options.are_a_jobs { start.removed().await? } else { Default::default() };
     let reads = films.into_iter().map(|film| read(writer, start, &removed, film, progress));
     let mut reads = futures::stream::iter(reads).buffered(FILMS_AT_ONCE);
     let mut ready = Vec::new();
@@ -109,7 +109,7 @@ async fn ingest_with(
             let mut outcomes = Vec::new();
             let uploaded: usize = ready.iter().map(|film| film.segments.len()).sum();
             let change = async |latest: &Snapshot| {
-                let draft = draft(latest, &ready, facts, &mut outcomes).await?;
+                let draft = draft(latest, &ready, options, &mut outcomes).await?;
                 has_waste |= draft.segments.len() < uploaded;
                 listed.extend(draft.segments.iter().flat_map(|own| [own.pixels.path.clone(), own.stamps.path.clone()]));
                 Ok(draft)
@@ -128,7 +128,7 @@ async fn ingest_with(
     }
 }
 
-impl Facts {
+impl IngestOptions {
     fn applied(&self, mut video: Video, notes: &mut Vec<String>) -> Result<Video> {
         video.campaign = self.campaign.clone().or(video.campaign);
         video.mm_per_px = self.mm_per_px.or(video.mm_per_px);

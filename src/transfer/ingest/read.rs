@@ -2,9 +2,9 @@
 
 use super::cut::{Summary, Upload, content_of, cut};
 use super::growth::{self, Growth};
-use super::{Film, StillChanging};
+use super::{StillChanging, VideoSource};
 use anyhow::{Result, ensure};
-use framelake_formats::film::Source;
+use framelake_formats::video::Source;
 use framelake_lake::entries::{Removed, Segment, Video};
 use framelake_lake::{Snapshot, StoreFailure, Writer, cache, hash_of};
 use indicatif::ProgressBar;
@@ -30,7 +30,7 @@ pub struct Read {
 
 struct Reader<'a> {
     writer: &'a Writer,
-    film: &'a Film,
+    film: &'a VideoSource,
     /// The videos that a job must leave out.
     removed: &'a BTreeMap<String, Removed>,
     progress: &'a ProgressBar,
@@ -40,7 +40,7 @@ pub async fn read(
     writer: &Writer,
     start: &Snapshot,
     removed: &BTreeMap<String, Removed>,
-    film: Film,
+    film: VideoSource,
     progress: &ProgressBar,
 ) -> Result<Read> {
     let reader = Reader { writer, film: &film, removed, progress };
@@ -130,7 +130,7 @@ impl Reader<'_> {
             timing,
             mm_per_px: None,
             pixel_aspect,
-            facts: vec![],
+            metadata: vec![],
             from_sheet: vec![],
             origins: self.film.origin.iter().cloned().collect(),
         };

@@ -6,12 +6,12 @@ pub use names::{CAMPAIGN, FPS, SCALE};
 
 use anyhow::{Context, Result, bail, ensure};
 use framelake_formats::dates;
-use framelake_formats::film::Clock;
 use framelake_formats::sheet::{self, column_name};
 use framelake_formats::spreadsheet::ungrouped;
 use framelake_formats::spreadsheet::{could_be_grouped, has_decimal_comma};
+use framelake_formats::video::Clock;
 use framelake_lake::entries::Video;
-use framelake_lake::facts::{self, as_number};
+use framelake_lake::metadata::{self, as_number};
 use itertools::Itertools;
 use names::{canonical, is_measured, is_setting};
 use std::collections::HashSet;
@@ -58,7 +58,7 @@ impl Setting {
             ensure!(!is_setting(&name), "the {name} is the error {text}: mend its formula, or empty the cell");
             return Ok(Self { name, value: None });
         }
-        if text.is_empty() || [facts::ROI, facts::EXCLUDE, CAMPAIGN].contains(&name.as_str()) {
+        if text.is_empty() || [metadata::ROI, metadata::EXCLUDE, CAMPAIGN].contains(&name.as_str()) {
             return Ok(Self { name, value: Some(text.into()).filter(|_| !text.is_empty()) });
         }
         // Whatever the rest of the sheet says, a rate of 30,000 is too likely to be taken for 30.
@@ -73,11 +73,13 @@ impl Setting {
         let text = if as_number(&joined).is_some() { &joined } else { text };
         let number = ungrouped(&plain).parse::<f64>().ok();
         let value = match name.as_str() {
-            SCALE | FPS | facts::PELLET_DIAMETER | facts::PELLET_LENGTH => {
+            SCALE | FPS | metadata::PELLET_DIAMETER | metadata::PELLET_LENGTH => {
                 let number = number.filter(|number| number.is_normal() && *number > 0.0);
                 number.with_context(|| format!("the {name} '{text}' is not a number above 0"))?.to_string()
             }
-            facts::WINDOW_START | facts::WINDOW_END => number.map_or_else(|| text.into(), |frame| frame.to_string()),
+            metadata::WINDOW_START | metadata::WINDOW_END => {
+                number.map_or_else(|| text.into(), |frame| frame.to_string())
+            }
             _ => text.into(),
         };
         Ok(Self { name, value: Some(value) })
@@ -101,7 +103,7 @@ impl Setting {
             (SCALE, _) => video.mm_per_px = number,
             (FPS, Clock::Camera) => return video.timing.overruled(number?).map(|note| format!("fps {note}")),
             (FPS, _) => video.timing.given_fps = number,
-            (name, _) => video.set_fact(name, self.value.clone()),
+            (name, _) => video.set_metadata(name, self.value.clone()),
         }
         None
     }
@@ -156,7 +158,7 @@ pub fn read_sheet(path: &Path) -> Result<Vec<Entry>> {
         // Semicolons suggest decimal commas, unless a number shows a decimal point.
         let has_point = |text: &str| text.contains('.') && as_number(text).is_some() && !could_be_grouped(text, '.');
         let all_have_commas = semicolons && !cells().any(|(_, text)| has_point(text));
-        let is_list = |name: &String| canonical(name).is_ok_and(|name| name == facts::EXCLUDE);
+        let is_list = |name: &String| canonical(name).is_ok_and(|name| name == metadata::EXCLUDE);
         let elsewhere = if with_commas.iter().all(is_list) { Commas::None } else { Commas::Elsewhere };
         let commas =
             |name: &String| if all_have_commas || with_commas.contains(name) { Commas::Here } else { elsewhere };

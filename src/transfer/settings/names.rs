@@ -2,7 +2,7 @@
 
 use crate::tables::reserved_video_columns;
 use anyhow::{Result, bail, ensure};
-use framelake_lake::facts::{self, EXCLUDE, PELLET_DIAMETER, PELLET_LENGTH, ROI, WINDOW_END, WINDOW_START};
+use framelake_lake::metadata::{self, EXCLUDE, PELLET_DIAMETER, PELLET_LENGTH, ROI, WINDOW_END, WINDOW_START};
 use itertools::Itertools;
 
 pub const SCALE: &str = "mm_per_px";
@@ -92,8 +92,8 @@ const UNITS: [&str; 28] = [
 ];
 
 fn settings() -> impl Iterator<Item = &'static str> {
-    let built_in = facts::BUILT_IN.map(|(name, _)| name);
-    [SCALE, FPS, CAMPAIGN].into_iter().chain(built_in).chain(facts::LINEAR).chain(facts::PLANCK)
+    let built_in = metadata::BUILT_IN.map(|(name, _)| name);
+    [SCALE, FPS, CAMPAIGN].into_iter().chain(built_in).chain(metadata::LINEAR).chain(metadata::PLANCK)
 }
 
 pub fn is_setting(name: &str) -> bool {

@@ -140,7 +140,7 @@ pub fn to_mask(boxes: &[Detection], width: u32, height: u32) -> Result<Mask> {
 }
 
 /// At most `limit`, the highest score first, without those that overlap a better one of their class by over `iou`.
-pub fn best(mut boxes: Vec<Detection>, iou: Option<f64>, limit: usize) -> Vec<Detection> {
+pub fn nms(mut boxes: Vec<Detection>, iou: Option<f64>, limit: usize) -> Vec<Detection> {
     boxes.sort_by(|a, b| b.confidence().total_cmp(&a.confidence()));
     let mut kept: Vec<Detection> = Vec::new();
     for found in boxes {

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// Lower scores are left out.
-pub const LEAST_SCORE: f64 = 0.001;
+pub const MIN_SCORE: f64 = 0.001;
 /// Of each class in a frame, only the best count.
-const MOST_BOXES: usize = 100;
+const MAX_BOXES: usize = 100;
 /// The levels of IoU: 0.5, 0.55 and so on.
 const LEVELS: usize = 10;
 /// The points of recall at which precision is read.
@@ -96,11 +96,11 @@ impl Tally {
         let image_id = all().find_map(|object| object.image_id);
         let mut truth = truth.iter().into_group_map_by(|object| &object.class);
         let mut found =
-            found.iter().filter(|object| object.confidence() >= LEAST_SCORE).into_group_map_by(|object| &object.class);
+            found.iter().filter(|object| object.confidence() >= MIN_SCORE).into_group_map_by(|object| &object.class);
         for name in all().map(|object| &object.class).unique() {
             let [truth, mut found] = [&mut truth, &mut found].map(|side| side.remove(name).unwrap_or_default());
             found.sort_by(|a, b| b.confidence().total_cmp(&a.confidence()));
-            found.truncate(MOST_BOXES);
+            found.truncate(MAX_BOXES);
             self.classes.entry(name.clone()).or_default().add(&truth, &found, image_id, overlap)?;
         }
         Ok(())
@@ -145,10 +145,10 @@ impl Tally {
             ap_large: ap(3, 0..LEVELS),
             ar1: ar(0, 1),
             ar10: ar(0, 10),
-            ar100: ar(0, MOST_BOXES),
-            ar_small: ar(1, MOST_BOXES),
-            ar_medium: ar(2, MOST_BOXES),
-            ar_large: ar(3, MOST_BOXES),
+            ar100: ar(0, MAX_BOXES),
+            ar_small: ar(1, MAX_BOXES),
+            ar_medium: ar(2, MAX_BOXES),
+            ar_large: ar(3, MAX_BOXES),
             frames: Some(self.frames),
             unlabelled_frames: Some(self.unlabelled_frames),
         })

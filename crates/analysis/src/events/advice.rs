@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 const FRAMES: i64 = 20;
 /// A detector gives a long tail of low scores in any frame.
-const LEAST_SCORE: f64 = 0.1;
+const MIN_SCORE: f64 = 0.1;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Advice {
@@ -18,7 +18,7 @@ pub struct Advice {
 
 /// A box with even odds adds 1, and a certain one nothing.
 pub fn doubt(boxes: &[Detection]) -> f64 {
-    let scores = boxes.iter().map(Detection::confidence).filter(|score| (LEAST_SCORE..1.0).contains(score));
+    let scores = boxes.iter().map(Detection::confidence).filter(|score| (MIN_SCORE..1.0).contains(score));
     scores.fold(0.0, |sum, score| sum + 4.0 * score * (1.0 - score))
 }
 

@@ -3,7 +3,7 @@
 //! A chain takes the box that best overlaps where it was, or where its motion puts it. A fast spot never
 //! overlaps itself, so three lone ones in even steps along a line also start a chain.
 
-use super::{Film, HotSpot};
+use super::{FieldOfView, HotSpot};
 use crate::boxes::Rect;
 use crate::track::assign::{Choices, assign};
 use itertools::Itertools;
@@ -13,9 +13,9 @@ use std::f64::consts::PI;
 const LONGEST_GAP: i64 = 5;
 /// A flight is foreseen less well, and ends sooner.
 const LONGEST_GAP_IN_FLIGHT: i64 = 2;
-const LEAST_IOU: f64 = 0.25;
+const MIN_IOU: f64 = 0.25;
 /// A detector that wavers between classes still draws the same box. With less overlap, it is another event.
-const LEAST_IOU_OF_OTHER_CLASS: f64 = 0.55;
+const MIN_IOU_OF_OTHER_CLASS: f64 = 0.55;
 /// Boxes are widened by this many pixels, and by this share of a predicted step, before they are compared.
 const SLACK: f64 = 1.5;
 const SLACK_OF_STEP: f64 = 0.3;
@@ -31,7 +31,7 @@ const FALSE_FLIGHTS: f64 = 0.003;
 type Chain = Vec<usize>;
 
 /// `spots` are in order of time. So are the chains, by their first.
-pub fn chains(spots: &[HotSpot], film: &Film) -> Vec<Chain> {
+pub fn chains(spots: &[HotSpot], film: &FieldOfView) -> Vec<Chain> {
     let (mut ended, mut open) = (Vec::new(), Vec::<Chain>::new());
     for now in (0..spots.len()).collect_vec().chunk_by(|&a, &b| spots[a].frame == spots[b].frame) {
         let tick = spots[now[0]].tick;
@@ -89,7 +89,7 @@ fn overlap_ahead(earlier: &HotSpot, last: &HotSpot, spot: &HotSpot) -> f64 {
     widened(last, shift, slack).iou(widened(spot, [0.0; 2], slack))
 }
 
-fn cost(spots: &[HotSpot], chain: &[usize], spot: &HotSpot, film: &Film) -> Option<f64> {
+fn cost(spots: &[HotSpot], chain: &[usize], spot: &HotSpot, film: &FieldOfView) -> Option<f64> {
     let (earlier, last) = (&spots[chain[chain.len().saturating_sub(3)]], &spots[chain[chain.len() - 1]]);
     let in_place = widened(last, [0.0; 2], SLACK).iou(widened(spot, [0.0; 2], SLACK));
     let (periods, missed) = (spot.tick - last.tick, film.missed(last.tick, spot.tick));
@@ -103,8 +103,7 @@ fn cost(spots: &[HotSpot], chain: &[usize], spot: &HotSpot, film: &Film) -> Opti
         _ if periods > 2 => in_place,
         _ => in_place.max(overlap_ahead(earlier, last, spot)),
     };
-    let (least, extra) =
-        if spot.class == last.class { (LEAST_IOU, 0.0) } else { (LEAST_IOU_OF_OTHER_CLASS, OTHER_CLASS) };
+    let (least, extra) = if spot.class == last.class { (MIN_IOU, 0.0) } else { (MIN_IOU_OF_OTHER_CLASS, OTHER_CLASS) };
     (iou >= least).then_some(1.0 - iou + EACH_MISSED * missed as f64 + extra)
 }
 

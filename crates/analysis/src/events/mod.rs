@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 /// Part of the cache's key. Raise it whenever anything here gives other results.
 pub const REVISION: u32 = 1;
 /// In one frame. Linking tries many more combinations than tracking does.
-pub const MOST_HOT_SPOTS: usize = 500;
+pub const MAX_HOT_SPOTS: usize = 500;
 /// A UFO gets further from its start than this many times its own length, and at least this many pixels.
 const UFO_LENGTHS: f64 = 2.0;
 const UFO_PIXELS: f64 = 8.0;
@@ -76,20 +76,20 @@ pub struct Event {
 
 /// When a frame was taken.
 #[derive(Clone, Copy)]
-pub struct Moment {
+pub struct FrameTime {
     pub frame: i64,
     pub tick: i64,
     pub time_s: Option<f64>,
 }
 
-pub struct Film {
+pub struct FieldOfView {
     pub width: f64,
     pub height: f64,
     /// The ticks of the frames that a user has left out, in order.
     pub excluded: Vec<i64>,
 }
 
-impl Film {
+impl FieldOfView {
     /// The frame periods between two ticks in which something should have been seen.
     fn missed(&self, from: i64, to: i64) -> i64 {
         let [before, up_to] = [from, to].map(|tick| self.excluded.partition_point(|&excluded| excluded < tick) as i64);
@@ -99,7 +99,13 @@ impl Film {
 
 impl HotSpot {
     /// It is in no event yet.
-    pub fn new(video: &str, at: Moment, found: &Detection, image: &Image, scale: Option<Calibration>) -> Result<Self> {
+    pub fn new(
+        video: &str,
+        at: FrameTime,
+        found: &Detection,
+        image: &Image,
+        scale: Option<Calibration>,
+    ) -> Result<Self> {
         let inside = Inside::of(image, &found.pixels(image.shape.width, image.shape.height)?, scale);
         let (Rect { x: box_x, y: box_y, width: box_width, height: box_height }, [x, y]) =
             (found.rect, found.rect.centre());
@@ -137,7 +143,7 @@ impl HotSpot {
 }
 
 /// Links one video's hot spots, which are in the order of their frames, and numbers the events from 1 as they start.
-pub fn find(spots: &mut [HotSpot], film: &Film) -> Vec<Event> {
+pub fn find(spots: &mut [HotSpot], film: &FieldOfView) -> Vec<Event> {
     let chains = link::chains(spots, film);
     for (number, chain) in (1..).zip(&chains) {
         chain.iter().for_each(|&i| spots[i].event = number);

@@ -9,11 +9,11 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 /// Fewer have no spread to speak of.
-pub const LEAST_FILMS: usize = 3;
+pub const MIN_FILMS: usize = 3;
 /// The chance that a campaign which is as before has any statistic marked.
 const FALSE_ALARMS: f64 = 0.01;
 /// With many films, a harmless difference would be significant. So it must also be this many times their spread.
-const LEAST_DISTANCE: f64 = 2.0;
+const MIN_DISTANCE: f64 = 2.0;
 
 /// Each statistic's name, the value below which it is as good as 0, and the least spread that films are taken to
 /// have, as a share. A model is surer of the films that it learned from, so its statistics are given more.
@@ -30,7 +30,7 @@ const STATISTICS: [(&str, f64, f64); 8] = [
 
 /// One film's value of one statistic.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Look {
+pub struct Appearance {
     statistic: String,
     value: f64,
 }
@@ -38,7 +38,7 @@ pub struct Look {
 /// The films of a campaign.
 pub struct Group {
     pub campaign: Option<String>,
-    pub films: Vec<Vec<Look>>,
+    pub films: Vec<Vec<Appearance>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -56,7 +56,7 @@ pub struct Shift {
 }
 
 /// From the textures of some frames, and the hot spots and doubts of all that are labelled.
-pub fn look(textures: &[[f64; texture::NAMES.len()]], spots: &[HotSpot], doubts: &[(i64, f64)]) -> Vec<Look> {
+pub fn look(textures: &[[f64; texture::NAMES.len()]], spots: &[HotSpot], doubts: &[(i64, f64)]) -> Vec<Appearance> {
     let per_frame = |total: f64| (!doubts.is_empty()).then(|| total / doubts.len() as f64);
     let of_images = (0..texture::NAMES.len()).map(|i| median(textures.iter().map(|texture| texture[i])));
     let of_boxes = [
@@ -65,7 +65,7 @@ pub fn look(textures: &[[f64; texture::NAMES.len()]], spots: &[HotSpot], doubts:
         per_frame(doubts.iter().map(|frame| frame.1).sum()),
     ];
     let named = STATISTICS.iter().zip(of_images.chain(of_boxes));
-    named.filter_map(|(statistic, value)| Some(Look { statistic: statistic.0.into(), value: value? })).collect()
+    named.filter_map(|(statistic, value)| Some(Appearance { statistic: statistic.0.into(), value: value? })).collect()
 }
 
 /// Against the reference that it is most like, since a model that has seen two campaigns knows each, and not their mean.
@@ -87,7 +87,7 @@ fn test(new: &Group, reference: &Group, (name, floor, least_spread): (&str, f64,
         let looks = group.films.iter().flatten().filter(|look| look.statistic == name);
         looks.map(|look| (look.value + floor).ln()).collect_vec()
     });
-    if ours.is_empty() || theirs.len() < LEAST_FILMS {
+    if ours.is_empty() || theirs.len() < MIN_FILMS {
         return None;
     }
     let [(m, mean), (n, usual)] =
@@ -99,7 +99,7 @@ fn test(new: &Group, reference: &Group, (name, floor, least_spread): (&str, f64,
     Some(Shift {
         campaign: new.campaign.clone(),
         statistic: name.into(),
-        moved: p_value < FALSE_ALARMS / STATISTICS.len() as f64 && distance.abs() > LEAST_DISTANCE,
+        moved: p_value < FALSE_ALARMS / STATISTICS.len() as f64 && distance.abs() > MIN_DISTANCE,
         value: (mean.exp() - floor).max(0.0),
         reference_value: (usual.exp() - floor).max(0.0),
         distance,

@@ -45,7 +45,7 @@ pub struct Scale {
 }
 
 /// The scaled value of every count that one frame holds, for one channel of a graph.
-pub struct Table {
+pub struct LookupTable {
     /// The count of the first value.
     pub first: u16,
     pub values: Vec<f32>,
@@ -77,7 +77,7 @@ impl Line {
     }
 }
 
-impl Table {
+impl LookupTable {
     /// Scales counts of the frame that the table was made for.
     pub fn apply(&self, counts: impl Iterator<Item = u16>, values: &mut [f32]) {
         let pairs = values.iter_mut().zip(counts);
@@ -178,7 +178,7 @@ impl Scale {
 }
 
 impl Fitted {
-    pub fn table(&self, channel: usize) -> Table {
+    pub fn table(&self, channel: usize) -> LookupTable {
         let of_channel = |values: &[f64]| values.get(channel).or(values.first()).copied();
         let mean = of_channel(&self.scale.mean).unwrap_or(0.0);
         let std = of_channel(&self.scale.std).unwrap_or(1.0);
@@ -186,7 +186,7 @@ impl Fitted {
         let values: Vec<f32> = counts.clone().map(|count| ((self.value(count) - mean) / std) as f32).collect();
         let line = Line { low: self.offset as u16, width: self.width as u16, to: self.scale.to.unwrap_or(1.0) as f32 };
         let is_line = counts.zip(&values).all(|(count, value)| line.at(count).to_bits() == value.to_bits());
-        Table { first: self.min, values, line: is_line.then_some(line) }
+        LookupTable { first: self.min, values, line: is_line.then_some(line) }
     }
 
     fn value(&self, count: u16) -> f64 {

@@ -27,7 +27,7 @@ pub enum Method {
 /// The published field of view starts at 0.3 D, and grows by 0.2 D while it stays within D. In tenths, sums are exact.
 const FIRST_TENTHS: u32 = 3;
 const STEP_TENTHS: u32 = 2;
-const MOST_TENTHS: u32 = 10;
+const MAX_TENTHS: u32 = 10;
 /// A side of the field with this many marked pixels is still inside the fragment.
 const MARKS_ON_AN_OPEN_SIDE: usize = 3;
 
@@ -132,7 +132,7 @@ fn published(image: &Image, circle: &Circle) -> Runs {
         let is_open = |side: Vec<Pixel>| side.into_iter().filter(|&p| is_marked(p)).count() >= MARKS_ON_AN_OPEN_SIDE;
         let open = field.sides().map(is_open);
         tenths = std::array::from_fn(|side| tenths[side] + if open[side] { STEP_TENTHS } else { 0 });
-        if !open.contains(&true) || tenths.iter().any(|&tenths| tenths > MOST_TENTHS) {
+        if !open.contains(&true) || tenths.iter().any(|&tenths| tenths > MAX_TENTHS) {
             return field.runs(is_marked);
         }
     }

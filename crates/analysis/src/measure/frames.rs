@@ -1,7 +1,7 @@
 //! A frame's regions as sightings, and how well the tracks explain them.
 
-use super::merges::Passage;
-use super::{Judgement, Status, Track};
+use super::merges::Occlusion;
+use super::{Selection, Status, Track};
 use crate::mask::{Mask, regions};
 use crate::stats::median;
 use itertools::Itertools;
@@ -72,24 +72,24 @@ pub struct Frame {
 
 impl Frame {
     /// It is unlabelled, or left out by the judgement, until it is given a mask.
-    pub fn new(frame: i64, tick: i64, time_s: Option<f64>, exposure_s: Option<f64>, judgement: &Judgement) -> Self {
+    pub fn new(frame: i64, tick: i64, time_s: Option<f64>, exposure_s: Option<f64>, selection: &Selection) -> Self {
         let state = match () {
-            () if !judgement.window.contains(&frame) => State::OutsideWindow,
-            () if judgement.excluded.iter().any(|range| range.contains(&frame)) => State::Excluded,
+            () if !selection.window.contains(&frame) => State::OutsideWindow,
+            () if selection.excluded.iter().any(|range| range.contains(&frame)) => State::Excluded,
             () => State::Unlabelled,
         };
         Self { frame, tick, time_s, exposure_s, state, corrected: false, outside: 0.0, width: 0, runs: vec![] }
     }
 
     /// Adds the mask's regions to `sightings`, unless the frame is left out.
-    pub fn observe(&mut self, video: &str, whole: &Mask, judgement: &Judgement, sightings: &mut Vec<Sighting>) {
+    pub fn observe(&mut self, video: &str, whole: &Mask, selection: &Selection, sightings: &mut Vec<Sighting>) {
         if self.state != State::Unlabelled {
             return;
         }
         // An object in two classes would otherwise count twice.
         let joined = whole.classes().next().map(|_| whole.clone().with_class(None));
         let whole = joined.as_ref().unwrap_or(whole);
-        let (view, mask) = (judgement.view, judgement.view.crop(whole));
+        let (view, mask) = (selection.view, selection.view.crop(whole));
         let area = |mask: &Mask| mask.parts.iter().map(|part| f64::from(part.runs.area())).sum::<f64>();
         (self.state, self.width, self.outside) = (State::Used, mask.width, area(whole) - area(&mask));
         for (region, runs) in regions::split(&mask) {
@@ -160,7 +160,7 @@ pub struct Doubt {
     pub doubt: f64,
 }
 
-pub(super) fn doubts(frames: &[Frame], sightings: &[Sighting], tracks: &[Track], passages: &[Passage]) -> Vec<Doubt> {
+pub(super) fn doubts(frames: &[Frame], sightings: &[Sighting], tracks: &[Track], passages: &[Occlusion]) -> Vec<Doubt> {
     let (mut areas, mut unexplained) = (vec![0.0; frames.len()], vec![0.0; frames.len()]);
     for sighting in sightings {
         let status = sighting.track.map(|number| tracks[number as usize - 1].status);

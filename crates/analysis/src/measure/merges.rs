@@ -31,7 +31,7 @@ pub enum SizeFrom {
 
 /// One track's way through the view.
 #[derive(Default)]
-pub struct Passage {
+pub struct Occlusion {
     pub area: f64,
     pub size_from: SizeFrom,
     /// Whether it only follows other tracks' joint blob, or is a piece of a longer track's object.
@@ -53,7 +53,7 @@ pub fn resolve(
     tracks: &[Vec<usize>],
     view: Roi,
     plume: Option<f64>,
-) -> Vec<Passage> {
+) -> Vec<Occlusion> {
     sightings.iter_mut().for_each(|sighting| sighting.clean = !sighting.touches_border);
     let mut passages = Vec::new();
     // Each round takes its sizes and paths from the sightings that the last left clean.
@@ -61,7 +61,7 @@ pub fn resolve(
         passages = tracks.iter().map(|members| pass(frames, sightings, members, view, plume)).collect_vec();
         set_twins_aside(&mut passages, sightings, tracks);
         // Once its guests leave next to nothing of a track, it seems small, and would have its turn before them.
-        let is_spent = |(passage, members): (&Passage, &Vec<usize>)| {
+        let is_spent = |(passage, members): (&Occlusion, &Vec<usize>)| {
             let spent =
                 members.iter().map(|&i| &sightings[i]).filter(|s| s.own_area <= (1.0 - ACCOUNTED) * s.area as f64);
             passage.size_from == SizeFrom::Blobs && 2 * spent.count() > members.len()
@@ -92,7 +92,7 @@ pub fn resolve(
 
 /// A track of the same size that lies on this one's path, and is not seen beside it, is the same object.
 /// Only the longer piece counts.
-fn set_twins_aside(passages: &mut [Passage], sightings: &[Sighting], tracks: &[Vec<usize>]) {
+fn set_twins_aside(passages: &mut [Occlusion], sightings: &[Sighting], tracks: &[Vec<usize>]) {
     let areas = passages.iter().map(|passage| passage.area).collect_vec();
     let holder = |host: usize| sightings[host].track.map(|number| number as usize - 1);
     let coexist = |a: usize, b: usize| {
@@ -133,9 +133,9 @@ pub fn steadiest<'a>(sightings: &'a [Sighting], members: &[usize]) -> Vec<&'a Si
         .unwrap_or_else(|| keeping(|_| true))
 }
 
-fn pass(frames: &[Frame], sightings: &[Sighting], members: &[usize], view: Roi, plume: Option<f64>) -> Passage {
+fn pass(frames: &[Frame], sightings: &[Sighting], members: &[usize], view: Roi, plume: Option<f64>) -> Occlusion {
     let (area, size_from) = size(sightings, members);
-    let mut passage = Passage { area, size_from, ..Passage::default() };
+    let mut passage = Occlusion { area, size_from, ..Occlusion::default() };
     if members.len() < 3 {
         return passage;
     }

@@ -4,15 +4,15 @@
 
 mod dust;
 mod frames;
-mod judgement;
 mod merges;
 mod motion;
+mod selection;
 mod shot;
 mod status;
 mod tracks;
 
 pub use frames::{Doubt, Frame, Sighting, State};
-pub use judgement::{Judgement, Roi, frame_ranges};
+pub use selection::{Roi, Selection, frame_ranges};
 pub use shot::{Shot, smallest_fitted};
 pub use status::Status;
 pub use tracks::{Track, sphere};

@@ -1,7 +1,7 @@
 //! Says why each track is, or is not, a fragment.
 
 use super::Sighting;
-use super::merges::{Passage, steadiest};
+use super::merges::{Occlusion, steadiest};
 use super::motion::Line;
 use crate::stats::Sample;
 use crate::track;
@@ -51,7 +51,7 @@ pub fn plume_speed(sightings: &[Sighting], tracks: &[Vec<usize>]) -> Option<f64>
 }
 
 impl Status {
-    pub(super) fn of(sightings: &[Sighting], members: &[usize], passage: &Passage, plume: Option<f64>) -> Self {
+    pub(super) fn of(sightings: &[Sighting], members: &[usize], passage: &Occlusion, plume: Option<f64>) -> Self {
         let diameter = track::Sighting::diameter_of(passage.area);
         let Travel { step, distance, .. } = Travel::of(&steadiest(sightings, members), diameter);
         let pace = plume.map(|plume| step / plume);

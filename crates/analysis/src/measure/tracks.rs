@@ -1,6 +1,6 @@
 //! Each track's size, velocity and status.
 
-use super::merges::{Passage, SizeFrom, steadiest};
+use super::merges::{Occlusion, SizeFrom, steadiest};
 use super::motion::Line;
 use super::{Frame, Sighting, State, Status};
 use crate::stats::Sample;
@@ -60,11 +60,11 @@ pub(super) fn describe(
     frames: &[Frame],
     sightings: &[Sighting],
     tracks: &[Vec<usize>],
-    passages: &[Passage],
+    passages: &[Occlusion],
     plume: Option<f64>,
 ) -> Vec<Track> {
     let complete = frames.iter().all(|frame| frame.state != State::Unlabelled);
-    let describe = |(number, (members, passage)): (i64, (&Vec<usize>, &Passage))| {
+    let describe = |(number, (members, passage)): (i64, (&Vec<usize>, &Occlusion))| {
         let own = members.iter().map(|&i| &sightings[i]).collect_vec();
         let (first, last, fitted) = (own[0], own[own.len() - 1], steadiest(sightings, members));
         let fit = |time: fn(&Sighting) -> Option<f64>| {

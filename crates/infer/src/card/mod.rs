@@ -10,7 +10,7 @@ pub use steps::{Cut, Each, Member, Stack, Threshold, Tiles};
 use super::graph::Ranges;
 use super::preprocess::skip::Skip;
 use anyhow::Result;
-use framelake_analysis::boxes::scores::LEAST_SCORE;
+use framelake_analysis::boxes::scores::MIN_SCORE;
 use framelake_analysis::image::scale::Scale;
 use serde::{Deserialize, Serialize};
 use std::num::NonZeroUsize;
@@ -172,7 +172,7 @@ impl Card {
     /// By default, a detector keeps all that counts towards its average precision, and exclusive classes take the likeliest.
     pub fn threshold_of(&self, kind: usize) -> Threshold {
         let default = match self.task {
-            Task::Detect => LEAST_SCORE,
+            Task::Detect => MIN_SCORE,
             _ if self.exclusive => 0.0,
             _ => 0.5,
         };

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 const LARGEST_TILE: usize = 8192;
-const MOST_SLICES: u64 = 256;
+const MAX_SLICES: u64 = 256;
 
 /// One value for all, or a list.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -145,8 +145,8 @@ impl Stack {
             Self::Volume { slices: [first, last] } => (u64::from(last) + 1).saturating_sub(first.into()),
         };
         ensure!(
-            (1..=MOST_SLICES).contains(&count),
-            "a `stack` has from 1 to {MOST_SLICES} frames, with the first before the last"
+            (1..=MAX_SLICES).contains(&count),
+            "a `stack` has from 1 to {MAX_SLICES} frames, with the first before the last"
         );
         Ok(())
     }

@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, HashMap};
 /// By the name of a convolution's output: the lowest and highest of its input, and then of its result.
 pub type Ranges = BTreeMap<String, [f32; 4]>;
 
-const LEAST_CHANNELS: i64 = 16;
+const MIN_CHANNELS: i64 = 16;
 /// With 7 bits, the sums of pairs fit the 16 that processors without VNNI give them, so all processors agree.
 const WEIGHT_LEVELS: f32 = 63.0;
 /// The first with `Round`.
@@ -52,12 +52,12 @@ impl Graph {
             };
             let rectified = relus.get(output).filter(|_| uses[output] == 1).map(|&name| name.clone());
             let layer = Layer { input: node.inputs[0].clone(), filters, rectified };
-            (channels >= LEAST_CHANNELS && height * width > 1).then(|| (output.clone(), layer))
+            (channels >= MIN_CHANNELS && height * width > 1).then(|| (output.clone(), layer))
         };
         let layers: BTreeMap<_, _> = nodes.iter().filter(|node| node.is("Conv")).filter_map(layer).collect();
         ensure!(
             !layers.is_empty(),
-            "int8 has nothing to change: it takes float32 convolutions wider than 1x1, of {LEAST_CHANNELS} or more channels"
+            "int8 has nothing to change: it takes float32 convolutions wider than 1x1, of {MIN_CHANNELS} or more channels"
         );
         Ok(layers)
     }

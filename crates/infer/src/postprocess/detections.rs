@@ -29,7 +29,7 @@ pub fn detections(card: &Card, layout: &Layout, outputs: &[Output], row: usize) 
     };
     let all = heads::candidates(card, outputs, row, layout.padded)?.into_iter().map(in_frame).collect();
     let iou = card.nms_iou.or(card.output.default_nms_iou());
-    let kept = boxes::best(all, iou, card.max_boxes.map_or(DEFAULT_MAX_BOXES, NonZeroUsize::get));
+    let kept = boxes::nms(all, iou, card.max_boxes.map_or(DEFAULT_MAX_BOXES, NonZeroUsize::get));
     // One that lies wholly in the padding has nothing left.
     Ok(kept.into_iter().map(clipped).filter(|found| found.rect.width > 0.0 && found.rect.height > 0.0).collect())
 }

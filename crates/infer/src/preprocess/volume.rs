@@ -4,7 +4,7 @@ use super::window::Rows;
 use crate::model::{Member, Model};
 use anyhow::{Context, Result};
 use framelake_analysis::image::planes::{self, Decoded, Encoded, Planes};
-use framelake_analysis::image::scale::{Fitted, Scale, Table};
+use framelake_analysis::image::scale::{Fitted, LookupTable, Scale};
 use framelake_analysis::image::simd::vectorised;
 use framelake_analysis::image::{Counts, Shape};
 use framelake_analysis::profile::{Stage, timed};
@@ -48,7 +48,7 @@ pub struct Plane {
 /// A plane's counts as a graph is to get them.
 pub struct ScaledPlane {
     plane: Plane,
-    table: Arc<Table>,
+    table: Arc<LookupTable>,
 }
 
 /// How counts become the values of a tensor.
@@ -113,7 +113,7 @@ impl Volume {
     }
 
     /// A member's scaling for one channel of its graph.
-    pub fn table(&self, member: &Member, channel: usize) -> Arc<Table> {
+    pub fn table(&self, member: &Member, channel: usize) -> Arc<LookupTable> {
         let slice = &self.slices[channel % self.slices.len()];
         match &slice.scalings[member.number] {
             Some(fitted) => fitted.table(channel).into(),
@@ -192,7 +192,7 @@ impl Rows<f32> for ScaledPlane {
     }
 }
 
-impl Conversion<f32> for Table {
+impl Conversion<f32> for LookupTable {
     fn convert(&self, counts: impl Iterator<Item = u16>, values: &mut [f32]) {
         self.apply(counts, values);
     }

@@ -1,6 +1,6 @@
 //! A video's temperature calibration as a struct, with the sheet's names. Those of the other kind are NULL.
 
-use crate::facts::{LINEAR, PLANCK};
+use crate::metadata::{LINEAR, PLANCK};
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array, StructArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Field, Fields, Float64Type};

@@ -3,9 +3,9 @@
 pub mod boxes;
 pub mod calibration;
 pub mod circles;
+pub mod classification;
 pub mod image;
 pub mod mask;
-pub mod verdict;
 
 use arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use arrow::compute::{is_null, nullif};
@@ -20,7 +20,7 @@ pub fn type_name(data_type: &DataType) -> String {
         cell if *cell == mask::data_type() => "mask".into(),
         cell if *cell == boxes::data_type() => "boxes".into(),
         cell if *cell == circles::data_type() => "circles".into(),
-        cell if *cell == verdict::data_type() => "class".into(),
+        cell if *cell == classification::data_type() => "class".into(),
         other => other.to_string(),
     }
 }

@@ -35,7 +35,7 @@ struct Machine {
     stripes: f32,
 }
 
-pub struct Film {
+pub struct WallVideo {
     pub shape: Shape,
     pub frames: u32,
     seed: u64,
@@ -52,7 +52,7 @@ pub struct Truth {
     pub rect: Rect,
 }
 
-impl Film {
+impl WallVideo {
     pub fn new(seed: u64, campaign: Campaign, width: u32, height: u32, frames: u32) -> Result<Self> {
         let shape = Shape::new(width, height, 1, 16)?;
         ensure!(width.min(height) >= 32, "an infrared film must be at least 32 pixels each way");

@@ -13,7 +13,7 @@ const ENOUGH: usize = 20;
 /// Until it is learned, an acceleration is expected to be about this share of the speed.
 const BLIND_ACCELERATION: f64 = 0.004;
 /// Objects that turn more freely than this are not in flight, and such paths would fit anything.
-const MOST_ACCELERATION: f64 = 0.02;
+const MAX_ACCELERATION: f64 = 0.02;
 
 #[derive(Clone, Copy)]
 pub struct Class {
@@ -67,7 +67,7 @@ impl Habits {
     pub fn acceleration(&self, class: &Class, [x, y]: [f64; 2]) -> ([f64; 2], f64) {
         let speed = (x * x + y * y).sqrt();
         let sd =
-            class.acceleration_sd.unwrap_or(0.01 + BLIND_ACCELERATION * speed).min(0.01 + MOST_ACCELERATION * speed);
+            class.acceleration_sd.unwrap_or(0.01 + BLIND_ACCELERATION * speed).min(0.01 + MAX_ACCELERATION * speed);
         ([self.gravity[0] - self.drag * x, self.gravity[1] - self.drag * y], sd)
     }
 

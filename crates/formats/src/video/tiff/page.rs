@@ -5,8 +5,8 @@
 
 use super::SHAPED;
 use super::{Tiff, codec};
-use crate::film::packing::Packing;
-use crate::film::still::upright;
+use crate::video::packing::Packing;
+use crate::video::still::upright;
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::image::{Image, Shape};
 use image::metadata::Orientation;

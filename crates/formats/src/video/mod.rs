@@ -1,26 +1,27 @@
 //! Readers that give a film's frames one at a time, with the camera's own numbers and times.
 
+mod candidates;
 pub mod cine;
 pub mod cine_writer;
 mod ffmpeg;
-mod guess;
 mod librir;
 mod norpix;
 mod numbering;
 mod packing;
 pub mod pcr;
 mod photron;
-mod previews;
 mod search;
 mod sequence;
+mod skipped;
 mod still;
 mod tiff;
 mod timing;
 
-pub use guess::{Guess, Guesses, guess};
+pub use candidates::{Candidate, Candidates, candidates};
 pub use numbering::Dash;
-pub use search::{Found, Grouping, among, search};
+pub use search::{Grouping, SearchResult, among, search};
 pub use sequence::Numbers;
+pub use skipped::SkippedFiles;
 pub use timing::{Clock, Rate, Timing};
 
 use anyhow::{Result, bail, ensure};
@@ -55,7 +56,7 @@ pub struct Frame {
     pub stamp: Stamp,
 }
 
-pub struct Film {
+pub struct VideoReader {
     pub rate: Rate,
     /// A pixel's width over its height, if the file says that they differ.
     pub pixel_aspect: Option<f64>,
@@ -156,7 +157,7 @@ impl Source {
         }
     }
 
-    pub fn open(&self) -> Result<Film> {
+    pub fn open(&self) -> Result<VideoReader> {
         let mut film = self.open_frames()?;
         let first = &self.files()[0];
         if is_tiff(first) {
@@ -180,7 +181,7 @@ impl Source {
         files.iter().tuple_windows().map(|(a, b)| b.0 - a.0).min().or(Some(1))
     }
 
-    fn open_frames(&self) -> Result<Film> {
+    fn open_frames(&self) -> Result<VideoReader> {
         match self {
             Self::Sequence(files, numbers) => sequence::open(files.clone(), *numbers),
             Self::Series(path, series) => tiff::open_series(path, series),
@@ -191,7 +192,9 @@ impl Source {
                 Some(Kind::Photron | Kind::PhotronHeader) => photron::open(path),
                 Some(Kind::Video) => ffmpeg::open(path),
                 Some(Kind::Tiff) if tiff::has_several_frames(path) => tiff::open(path),
-                Some(Kind::Tiff | Kind::Still) => Ok(Film::untimed([read_single(path, Stamp::default())].into_iter())),
+                Some(Kind::Tiff | Kind::Still) => {
+                    Ok(VideoReader::untimed([read_single(path, Stamp::default())].into_iter()))
+                }
                 None => bail!(
                     "not a known kind of film: framelake reads cine, mraw, Norpix seq, PCR, TIFF, PNG, BMP, JPEG, PGM and ordinary video"
                 ),
@@ -200,7 +203,7 @@ impl Source {
     }
 }
 
-impl Film {
+impl VideoReader {
     fn new(rate: Rate, notes: Vec<String>, frames: impl Iterator<Item = Result<Frame>> + 'static) -> Self {
         Self { rate, pixel_aspect: None, notes, frames: Box::new(frames) }
     }

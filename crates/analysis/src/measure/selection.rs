@@ -16,13 +16,13 @@ pub struct Roi {
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Judgement {
+pub struct Selection {
     pub view: Roi,
     pub window: RangeInclusive<i64>,
     pub excluded: Vec<RangeInclusive<i64>>,
 }
 
-impl Judgement {
+impl Selection {
     pub fn uses(&self, frame: i64) -> bool {
         self.window.contains(&frame) && !self.excluded.iter().any(|range| range.contains(&frame))
     }

@@ -9,7 +9,7 @@ mod probe;
 mod times;
 
 use super::packing::Packing;
-use super::{Film, Frame, Stamp, librir};
+use super::{Frame, Stamp, VideoReader, librir};
 use crate::program::{Running, reading_with};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::image::{Image, Shape};
@@ -24,7 +24,7 @@ use times::Times;
 /// A palette follows each frame of indices, with blue, green, red and alpha for each.
 const PALETTE_BYTES: usize = 4 * 256;
 
-pub fn open(path: &Path) -> Result<Film> {
+pub fn open(path: &Path) -> Result<VideoReader> {
     ensure!(librir::trailer_bytes(&File::open(path)?)?.is_none(), librir::REFUSAL);
     let probe = Probe::of(path)?;
     ending::check(path, &probe)?;
@@ -54,7 +54,7 @@ pub fn open(path: &Path) -> Result<Film> {
         let stamp = Stamp { tick: ticks[i], stamp_s: seconds.as_ref().map(|seconds| seconds[i]), ..Stamp::default() };
         Ok(Frame { image: geometry.apply(image)?, stamp })
     });
-    Ok(Film::new(rate, notes, frames))
+    Ok(VideoReader::new(rate, notes, frames))
 }
 
 struct Decoder {

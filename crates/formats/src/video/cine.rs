@@ -2,7 +2,7 @@
 
 use super::packing::Packing;
 use super::timing::always_increase;
-use super::{Clock, Film, Frame, Rate, Stamp, check_length};
+use super::{Clock, Frame, Rate, Stamp, VideoReader, check_length};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::image::{Image, Shape};
 use std::fs::File;
@@ -157,7 +157,7 @@ impl Layout {
     }
 }
 
-pub(super) fn open(path: &Path) -> Result<Film> {
+pub(super) fn open(path: &Path) -> Result<VideoReader> {
     let file = File::open(path)?;
     let reader = Reader { size: file.metadata()?.len(), file };
     let header = reader.read("the end of its header", 0, at::HEADER_SIZE)?;
@@ -210,7 +210,7 @@ pub(super) fn open(path: &Path) -> Result<Film> {
         };
         Ok(Frame { image, stamp })
     });
-    Ok(Film::new(Rate::new(clock, stated_fps), notes, frames))
+    Ok(VideoReader::new(Rate::new(clock, stated_fps), notes, frames))
 }
 
 fn positive(value: f64) -> Option<f64> {

@@ -7,7 +7,7 @@ mod page;
 mod stack;
 
 use super::timing::always_increase;
-use super::{Clock, Film, Frame, Rate, Stamp, check_length, is_square};
+use super::{Clock, Frame, Rate, Stamp, VideoReader, check_length, is_square};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::image::Image;
 use itertools::Itertools;
@@ -68,7 +68,7 @@ pub fn named_series(path: &Path) -> Vec<(String, Series)> {
 }
 
 /// Gives the film what its first page says of the shape of its pixels, and of how it is read.
-pub fn describe(path: &Path, series: Option<&Series>, film: &mut Film) -> Result<()> {
+pub fn describe(path: &Path, series: Option<&Series>, film: &mut VideoReader) -> Result<()> {
     let mut tiff = Tiff::open(path)?;
     let only = if series.is_none() { ome_series(path, &mut tiff)?.pop() } else { None };
     let series = series.or(only.as_ref());
@@ -88,7 +88,7 @@ pub fn describe(path: &Path, series: Option<&Series>, film: &mut Film) -> Result
     Ok(())
 }
 
-pub fn open(path: &Path) -> Result<Film> {
+pub fn open(path: &Path) -> Result<VideoReader> {
     let mut tiff = Tiff::open(path)?;
     match ome_series(path, &mut tiff)?.pop() {
         Some(series) if series.pages.is_some() || series.is_interleaved => open_series(path, &series),
@@ -96,7 +96,7 @@ pub fn open(path: &Path) -> Result<Film> {
     }
 }
 
-pub fn open_series(path: &Path, Series { pages, seconds, is_interleaved, .. }: &Series) -> Result<Film> {
+pub fn open_series(path: &Path, Series { pages, seconds, is_interleaved, .. }: &Series) -> Result<VideoReader> {
     let mut tiff = Tiff::open(path)?;
     ensure!(!is_interleaved, HYPERSTACK);
     let pages = pages.clone().context(SEVERAL_SERIES)?;
@@ -113,10 +113,10 @@ pub fn open_series(path: &Path, Series { pages, seconds, is_interleaved, .. }: &
         let stamp = Stamp { tick: ticks[i], stamp_s: times.as_ref().map(|times| times[i]), ..Stamp::default() };
         Ok(Frame { image, stamp })
     });
-    Ok(Film::new(rate, vec![], frames))
+    Ok(VideoReader::new(rate, vec![], frames))
 }
 
-fn in_order(mut tiff: Tiff) -> Result<Film> {
+fn in_order(mut tiff: Tiff) -> Result<VideoReader> {
     let Stack { frames: stated, interleaved, .. } = tiff.stack();
     ensure!(!interleaved, HYPERSTACK);
     check_length(stated)?;
@@ -133,7 +133,7 @@ fn in_order(mut tiff: Tiff) -> Result<Film> {
         _ if tick < stated => bail!("the file ends here, but states {stated} frames"),
         _ => Ok(None),
     };
-    Ok(Film::untimed((0..).map_while(move |tick| {
+    Ok(VideoReader::untimed((0..).map_while(move |tick| {
         let image = read(tick).with_context(|| format!("frame {tick}")).transpose()?;
         Some(image.map(|image| Frame { image, stamp: Stamp { tick: tick as i64, ..Stamp::default() } }))
     })))

@@ -1,7 +1,7 @@
 //! Finds the videos in the files and folders that a user names, and gives each its name.
 
 use super::numbering::{Dash, Group, group};
-use super::{Kind, Numbers, Source, is_tiff, is_tiff_film, photron, tiff};
+use super::{Kind, Numbers, SkippedFiles, Source, is_tiff, is_tiff_film, photron, tiff};
 use crate::tree::{self, relative_name};
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
@@ -18,17 +18,14 @@ pub struct Grouping {
 }
 
 #[derive(Default)]
-pub struct Found {
+pub struct SearchResult {
     pub videos: Vec<(String, Source)>,
-    /// Files in a folder that are no kind of film.
-    pub skipped: Vec<PathBuf>,
-    /// Those that are lesser copies of a film beside them.
-    pub previews: Vec<PathBuf>,
+    pub skipped: SkippedFiles,
     pub failures: Vec<anyhow::Error>,
 }
 
-pub fn search(paths: &[PathBuf], grouping: Grouping) -> Found {
-    let mut found = Found::default();
+pub fn search(paths: &[PathBuf], grouping: Grouping) -> SearchResult {
+    let mut found = SearchResult::default();
     for path in paths {
         if let Err(error) = found.add_path(path, grouping) {
             found.failures.push(error.context(path.display().to_string()));
@@ -38,15 +35,15 @@ pub fn search(paths: &[PathBuf], grouping: Grouping) -> Found {
 }
 
 /// The videos in some of the files below `root`, named as if those were all of them.
-pub fn among(root: &Path, files: Vec<PathBuf>, grouping: Grouping) -> Found {
-    let mut found = Found::default();
+pub fn among(root: &Path, files: Vec<PathBuf>, grouping: Grouping) -> SearchResult {
+    let mut found = SearchResult::default();
     if let Err(error) = found.add_tree(root, files, grouping) {
         found.failures.push(error.context(root.display().to_string()));
     }
     found.without_repeats()
 }
 
-impl Found {
+impl SearchResult {
     /// A Photron film is found twice: by its frames and by its header. Of two films in one folder that would have one
     /// name, neither is taken, since the first may be the wrong one.
     fn without_repeats(mut self) -> Self {
@@ -80,17 +77,16 @@ impl Found {
     }
 
     fn add_tree(&mut self, root: &Path, files: Vec<PathBuf>, grouping: Grouping) -> Result<()> {
-        let ((files, previews), mut with_films) = (super::previews::split(files), HashSet::new());
-        self.previews.extend(previews);
+        let files = self.skipped.sift(files);
+        let mut with_films = HashSet::new();
         let mut images = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
         for file in files {
             match Kind::of(&file) {
-                None => self.skipped.push(file),
                 Some(Kind::PhotronHeader) if photron::describes_export(&file) => {}
                 Some(Kind::Still | Kind::Tiff) if !grouping.stills && !is_tiff_film(&file) => {
                     images.entry(file.parent().unwrap_or(root).to_owned()).or_default().push(file);
                 }
-                Some(_) => {
+                _ => {
                     with_films.extend(file.parent().map(Path::to_owned));
                     self.add_file(root, file)
                 }

@@ -1,8 +1,8 @@
 //! The times of a video's frames, and whether they can be the camera's.
 
 use super::probe::{Probe, ratio};
-use crate::film::Clock;
-use crate::film::timing::{Playback, Rate, always_increase, slope, ticks};
+use crate::video::Clock;
+use crate::video::timing::{Playback, Rate, always_increase, slope, ticks};
 use itertools::Itertools;
 
 /// ffmpeg reports no higher rate for Matroska.

@@ -7,17 +7,17 @@ use std::collections::BTreeMap;
 
 /// The fields are optional so that those of a NULL struct are NULL too.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Verdict {
+pub struct Classification {
     class: Option<String>,
     score: Option<f64>,
     scores: Option<BTreeMap<String, f64>>,
 }
 
 pub fn data_type() -> DataType {
-    DataType::Struct(rows::fields::<Verdict>())
+    DataType::Struct(rows::fields::<Classification>())
 }
 
-impl Verdict {
+impl Classification {
     /// Of equally likely classes, it takes the first.
     pub fn new(classes: &[String], scores: &[f32]) -> Self {
         let all = || classes.iter().cloned().zip(scores.iter().map(|&score| f64::from(score)));

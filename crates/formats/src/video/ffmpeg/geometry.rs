@@ -3,8 +3,8 @@
 //! ffmpeg's versions differ in what they apply by themselves, so it is told to apply nothing.
 
 use super::probe::{Probe, SideData, ratio};
-use crate::film::is_square;
-use crate::film::still::upright;
+use crate::video::is_square;
+use crate::video::still::upright;
 use anyhow::{Result, bail, ensure};
 use framelake_analysis::image::resize::resize;
 use framelake_analysis::image::{Image, Shape};

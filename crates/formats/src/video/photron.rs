@@ -1,7 +1,7 @@
 //! Photron films: bare frames in a `.mraw`, described by a `.cihx` (XML) or `.cih` (text) beside it.
 
 use super::packing::Packing;
-use super::{Clock, Film, Frame, Rate, Stamp, check_length};
+use super::{Clock, Frame, Rate, Stamp, VideoReader, check_length};
 use crate::extension;
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::image::{Image, Shape};
@@ -139,7 +139,7 @@ pub fn export_fps(first: &Path, tick_step: Option<i64>) -> Result<Option<f64>> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-pub fn open(path: &Path) -> Result<Film> {
+pub fn open(path: &Path) -> Result<VideoReader> {
     let header_path =
         companion(path, &["cihx", "cih"]).context("there is no .cihx or .cih header of the same name beside it")?;
     let header = Header::read(&header_path).with_context(|| format!("cannot read {}", header_path.display()))?;
@@ -196,5 +196,5 @@ pub fn open(path: &Path) -> Result<Film> {
         };
         Ok(Frame { image: Image::new(shape, samples)?, stamp })
     });
-    Ok(Film::new(Rate::new(Clock::Header, Some(fps)), notes, frames))
+    Ok(VideoReader::new(Rate::new(Clock::Header, Some(fps)), notes, frames))
 }

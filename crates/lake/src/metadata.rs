@@ -3,7 +3,7 @@
 use super::entries::Video;
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::image::thermal::Calibration;
-use framelake_analysis::measure::{Judgement, Roi, frame_ranges};
+use framelake_analysis::measure::{Roi, Selection, frame_ranges};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -19,24 +19,24 @@ pub const LINEAR: [&str; 2] = ["celsius_per_count", "celsius_at_zero"];
 pub const PLANCK: [&str; 4] = ["planck_r", "planck_b", "planck_f", "planck_o"];
 
 /// The facts that measuring a shot reads. `videos` always has their columns.
-pub const BUILT_IN: [(&str, FactType); 6] = [
-    (PELLET_DIAMETER, FactType::Number),
-    (PELLET_LENGTH, FactType::Number),
-    (ROI, FactType::Text),
-    (WINDOW_START, FactType::Number),
-    (WINDOW_END, FactType::Number),
-    (EXCLUDE, FactType::Text),
+pub const BUILT_IN: [(&str, MetadataType); 6] = [
+    (PELLET_DIAMETER, MetadataType::Number),
+    (PELLET_LENGTH, MetadataType::Number),
+    (ROI, MetadataType::Text),
+    (WINDOW_START, MetadataType::Number),
+    (WINDOW_END, MetadataType::Number),
+    (EXCLUDE, MetadataType::Text),
 ];
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fact {
+pub struct MetadataEntry {
     pub name: String,
     pub value: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum FactType {
+pub enum MetadataType {
     Number,
     Text,
 }
@@ -49,14 +49,14 @@ pub fn as_number(text: &str) -> Option<f64> {
 }
 
 impl Video {
-    pub fn fact(&self, name: &str) -> Option<&str> {
-        self.facts.iter().find(|fact| fact.name == name).map(|fact| fact.value.as_str())
+    pub fn metadata_value(&self, name: &str) -> Option<&str> {
+        self.metadata.iter().find(|entry| entry.name == name).map(|entry| entry.value.as_str())
     }
 
-    pub fn set_fact(&mut self, name: &str, value: Option<String>) {
-        self.facts.retain(|fact| fact.name != name);
-        self.facts.extend(value.map(|value| Fact { name: name.into(), value }));
-        self.facts.sort_by(|a, b| a.name.cmp(&b.name));
+    pub fn set_metadata(&mut self, name: &str, value: Option<String>) {
+        self.metadata.retain(|entry| entry.name != name);
+        self.metadata.extend(value.map(|value| MetadataEntry { name: name.into(), value }));
+        self.metadata.sort_by(|a, b| a.name.cmp(&b.name));
     }
 
     pub fn check_scale(&self) -> Result<()> {
@@ -68,11 +68,11 @@ impl Video {
 
     /// The volume of a cylinder.
     pub fn pellet_mm3(&self) -> Option<f64> {
-        let [diameter, length] = [PELLET_DIAMETER, PELLET_LENGTH].map(|name| as_number(self.fact(name)?));
+        let [diameter, length] = [PELLET_DIAMETER, PELLET_LENGTH].map(|name| as_number(self.metadata_value(name)?));
         Some(std::f64::consts::FRAC_PI_4 * diameter?.powi(2) * length?)
     }
 
-    pub fn judgement(&self) -> Result<Judgement> {
+    pub fn selection(&self) -> Result<Selection> {
         let (width, height, last) = (self.width as u32, self.height as u32, self.frames - 1);
         let in_video = |frame: i64| {
             ensure!((0..=last).contains(&frame), "the video's frames are 0 to {last}");
@@ -85,7 +85,7 @@ impl Video {
         };
         let window = self.read(WINDOW_START, frame)?.unwrap_or(0)..=self.read(WINDOW_END, frame)?.unwrap_or(last);
         ensure!(!window.is_empty(), "{WINDOW_START} is after {WINDOW_END}");
-        Ok(Judgement {
+        Ok(Selection {
             view: self.read(ROI, |text| Roi::parse(text, width, height))?.unwrap_or(Roi { x: 0, y: 0, width, height }),
             window,
             excluded: self.read(EXCLUDE, ranges)?.unwrap_or_default(),
@@ -109,23 +109,25 @@ impl Video {
     }
 
     fn read<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
-        self.fact(name).map(|text| parse(text).with_context(|| format!("{name} '{text}'"))).transpose()
+        self.metadata_value(name).map(|text| parse(text).with_context(|| format!("{name} '{text}'"))).transpose()
     }
 }
 
 /// A column holds numbers if all its values are.
-pub fn types<'a>(videos: impl Iterator<Item = &'a Video>, notes: &mut Vec<String>) -> BTreeMap<String, FactType> {
-    let own = videos.flat_map(|video| &video.facts).filter(|fact| BUILT_IN.iter().all(|(name, _)| *name != fact.name));
+pub fn types<'a>(videos: impl Iterator<Item = &'a Video>, notes: &mut Vec<String>) -> BTreeMap<String, MetadataType> {
+    let own =
+        videos.flat_map(|video| &video.metadata).filter(|entry| BUILT_IN.iter().all(|(name, _)| *name != entry.name));
     let mut types = BTreeMap::new();
-    for (name, facts) in own.into_group_map_by(|fact| &fact.name).into_iter().sorted_by_key(|(name, _)| *name) {
-        let (numbers, texts): (Vec<_>, Vec<_>) = facts.into_iter().partition(|fact| as_number(&fact.value).is_some());
+    for (name, metadata) in own.into_group_map_by(|entry| &entry.name).into_iter().sorted_by_key(|(name, _)| *name) {
+        let (numbers, texts): (Vec<_>, Vec<_>) =
+            metadata.into_iter().partition(|entry| as_number(&entry.value).is_some());
         if let Some(text) = texts.first().filter(|_| numbers.len() >= texts.len()) {
             notes.push(format!(
                 "the column {name} holds text, and sorts as text, since '{}' is not a number",
                 text.value
             ));
         }
-        types.insert(name.clone(), if texts.is_empty() { FactType::Number } else { FactType::Text });
+        types.insert(name.clone(), if texts.is_empty() { MetadataType::Number } else { MetadataType::Text });
     }
     types
 }

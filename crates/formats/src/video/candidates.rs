@@ -1,12 +1,12 @@
 //! Groups files into likely films by their names alone, for when opening them is dear.
 
 use super::numbering::group;
-use super::{Grouping, Kind, photron};
+use super::{Grouping, Kind, SkippedFiles, photron};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-pub struct Guess {
+pub struct Candidate {
     /// As `Source::files` would give them, if the guess is right. None for a header whose frames are missing.
     pub files: Vec<PathBuf>,
     /// The other files that it needs.
@@ -15,52 +15,49 @@ pub struct Guess {
     pub folder: Option<PathBuf>,
 }
 
-pub struct Guesses {
-    pub films: Vec<Guess>,
-    /// Files that are no kind of film.
-    pub skipped: Vec<PathBuf>,
-    /// Those that are lesser copies of a film beside them.
-    pub previews: Vec<PathBuf>,
+pub struct Candidates {
+    pub videos: Vec<Candidate>,
+    pub skipped: SkippedFiles,
 }
 
-pub fn guess(files: Vec<PathBuf>, grouping: Grouping) -> Guesses {
-    let (files, previews) = super::previews::split(files);
+pub fn candidates(files: Vec<PathBuf>, grouping: Grouping) -> Candidates {
+    let mut skipped = SkippedFiles::default();
+    let files = skipped.sift(files);
     let (headers, files): (Vec<_>, Vec<_>) =
         files.into_iter().partition(|file| Kind::of(file) == Some(Kind::PhotronHeader));
-    let mut skipped = Vec::new();
-    let mut guesses = Vec::new();
+    let mut candidates = Vec::new();
     let mut images = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
     for file in files {
         match Kind::of(&file) {
-            None => skipped.push(file),
             Some(Kind::Still | Kind::Tiff) if !grouping.stills => {
                 images.entry(folder_of(&file)).or_default().push(file)
             }
-            Some(_) => guesses.push(Guess { files: vec![file], headers: vec![], folder: None }),
+            _ => candidates.push(Candidate { files: vec![file], headers: vec![], folder: None }),
         }
     }
     for (folder, files) in &images {
-        let guess = |files| Guess { files, headers: vec![], folder: Some(folder.clone()) };
+        let candidate = |files| Candidate { files, headers: vec![], folder: Some(folder.clone()) };
         match group(files.clone(), grouping.dash).into_iter().collect::<Result<Vec<_>, _>>() {
-            Ok(groups) => guesses
-                .extend(groups.into_iter().map(|group| guess(group.files.into_iter().map(|file| file.1).collect()))),
+            Ok(groups) => candidates.extend(
+                groups.into_iter().map(|group| candidate(group.files.into_iter().map(|file| file.1).collect())),
+            ),
             // Looking at them will tell what is wrong.
-            Err(_) => guesses.push(guess(files.clone())),
+            Err(_) => candidates.push(candidate(files.clone())),
         }
     }
 
     let by_stem = headers.into_iter().into_group_map_by(|header| header.with_extension(""));
     let mut unclaimed: BTreeSet<&PathBuf> = by_stem.keys().collect();
-    for guess in &mut guesses {
-        let stems = guess.files.iter().flat_map(|file| photron::header_stems(file)).unique();
+    for candidate in &mut candidates {
+        let stems = candidate.files.iter().flat_map(|file| photron::header_stems(file)).unique();
         for (stem, headers) in stems.filter_map(|stem| by_stem.get_key_value(&stem)) {
-            guess.headers.extend(headers.iter().cloned());
+            candidate.headers.extend(headers.iter().cloned());
             unclaimed.remove(stem);
         }
     }
     let lone = unclaimed.into_iter().filter(|stem| !images.contains_key(&folder_of(stem)));
-    guesses.extend(lone.map(|stem| Guess { files: vec![], headers: by_stem[stem].clone(), folder: None }));
-    Guesses { films: guesses, skipped, previews }
+    candidates.extend(lone.map(|stem| Candidate { files: vec![], headers: by_stem[stem].clone(), folder: None }));
+    Candidates { videos: candidates, skipped }
 }
 
 fn folder_of(file: &Path) -> PathBuf {

@@ -2,7 +2,7 @@
 
 use super::packing::Packing;
 use super::timing::always_increase;
-use super::{Clock, Film, Frame, Rate, Stamp, check_length};
+use super::{Clock, Frame, Rate, Stamp, VideoReader, check_length};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::image::{Image, Shape};
 use itertools::Itertools;
@@ -27,7 +27,7 @@ const COMPRESSION: usize = 620;
 const NEWER: u32 = 5;
 const STAMP: usize = 8;
 
-pub fn open(path: &Path) -> Result<Film> {
+pub fn open(path: &Path) -> Result<VideoReader> {
     let (file, mut header) = (File::open(path)?, [0; 1024]);
     file.read_exact_at(&mut header, 0).context("it is shorter than the header of a Norpix film")?;
     let number = |at: usize| u32::from_le_bytes(std::array::from_fn(|i| header[at + i]));
@@ -98,5 +98,5 @@ pub fn open(path: &Path) -> Result<Film> {
         let stamp_s = (clock != Clock::None).then(|| times[frame]);
         Ok(Frame { image, stamp: Stamp { tick: ticks[frame], stamp_s, ..Stamp::default() } })
     });
-    Ok(Film::new(Rate::new(clock, None), notes, frames))
+    Ok(VideoReader::new(Rate::new(clock, None), notes, frames))
 }

@@ -1,6 +1,6 @@
 //! A film that is a numbered image for each frame.
 
-use super::{Film, Stamp, read_single};
+use super::{Stamp, VideoReader, read_single};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use std::path::PathBuf;
@@ -54,7 +54,7 @@ fn clock_ticks(numbers: &[i64]) -> Result<Vec<i64>> {
     Ok(ticks)
 }
 
-pub fn open(files: Vec<(i64, PathBuf)>, stated: Option<Numbers>) -> Result<Film> {
+pub fn open(files: Vec<(i64, PathBuf)>, stated: Option<Numbers>) -> Result<VideoReader> {
     let numbers = files.iter().map(|file| file.0).collect_vec();
     let first = numbers[0];
     let last = numbers[numbers.len() - 1];
@@ -79,7 +79,7 @@ pub fn open(files: Vec<(i64, PathBuf)>, stated: Option<Numbers>) -> Result<Film>
         let stamp = Stamp { tick, camera_frame: Some(number), ..Stamp::default() };
         read_single(&path, stamp).with_context(|| path.display().to_string())
     });
-    Ok(Film { notes: note.into_iter().collect(), ..Film::untimed(frames) })
+    Ok(VideoReader { notes: note.into_iter().collect(), ..VideoReader::untimed(frames) })
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@
 
 use super::packing::Packing;
 use super::timing::always_increase;
-use super::{Clock, Film, Frame, Rate, Stamp, check_length, librir};
+use super::{Clock, Frame, Rate, Stamp, VideoReader, check_length, librir};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::image::{Image, Shape};
 use itertools::Itertools;
@@ -24,7 +24,7 @@ const FRAME_BYTES: usize = 9;
 
 const STAMP: usize = size_of::<i64>();
 /// A frame has fewer bytes than this after its pixels.
-const MOST_PADDING: usize = 2000;
+const MAX_PADDING: usize = 2000;
 /// A width, a height that includes rows of camera data, and the height of the picture above them.
 const WITH_DATA_ROWS: [(u32, u32, u32); 4] = [(640, 515, 512), (320, 242, 240), (320, 243, 240), (320, 259, 256)];
 /// WEST's clock starts this long before the plasma, and its cameras start in the last 4 seconds of that.
@@ -33,14 +33,14 @@ const IGNITION_S: f64 = 32.0;
 const LONGEST_STEP: i64 = 60_000_000_000;
 const DAY_S: f64 = 86_400.0;
 
-pub fn open(path: &Path) -> Result<Film> {
+pub fn open(path: &Path) -> Result<VideoReader> {
     let (file, mut header) = (File::open(path)?, [0; HEADER]);
     file.read_exact_at(&mut header, 0).context("it is shorter than the header of a PCR film")?;
     let number = |i: usize| u32::from_le_bytes(header.as_chunks().0[i]);
     ensure!(number(BITS) == 16, "its header states {} bits a pixel, and only 16-bit PCR is supported", number(BITS));
     let (stored, frame_bytes) = (Shape::new(number(WIDTH), number(HEIGHT), 1, 16)?, number(FRAME_BYTES) as usize);
     ensure!(
-        (stored.bytes().max(STAMP)..stored.bytes() + MOST_PADDING).contains(&frame_bytes),
+        (stored.bytes().max(STAMP)..stored.bytes() + MAX_PADDING).contains(&frame_bytes),
         "its header gives {frame_bytes} bytes to each frame of {stored}"
     );
     let body = (file.metadata()?.len() - HEADER as u64).saturating_sub(librir::trailer_bytes(&file)?.unwrap_or(0));
@@ -84,7 +84,7 @@ pub fn open(path: &Path) -> Result<Film> {
         let stamp = Stamp { tick: ticks[frame], stamp_s: times.get(frame).copied(), ..Stamp::default() };
         Ok(Frame { image: Image::new(shape, samples)?, stamp })
     });
-    Ok(Film::new(Rate::new(clock, stated_fps), notes, frames))
+    Ok(VideoReader::new(Rate::new(clock, stated_fps), notes, frames))
 }
 
 /// The times, if that is what the frames end in. Four pixels, read as one number, rise and fall in huge steps.

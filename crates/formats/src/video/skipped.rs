@@ -1,0 +1,58 @@
+//! The files in a folder that an ingest does not read, and why.
+
+use super::Kind;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+/// The files that were found but not read, as paths or as the names shown to a user.
+#[derive(Default, Serialize, Deserialize)]
+pub struct SkippedFiles<File = PathBuf> {
+    /// Files that are of no known video type.
+    #[serde(rename = "skipped")]
+    pub unsupported: Vec<File>,
+    /// Lesser copies that camera software saves beside a video, such as `1314.avi` beside `1314.cine`.
+    pub previews: Vec<File>,
+}
+
+impl<File> SkippedFiles<File> {
+    /// The reason that a user is given for `unsupported`.
+    pub const UNSUPPORTED_REASON: &str = "of no known film type";
+    /// The reason that a user is given for `previews`.
+    pub const PREVIEW_REASON: &str = "left out, since a file of the same name keeps more of the film";
+
+    /// Converts each file, for example to its name in a bucket.
+    pub fn map<Other>(&self, convert: impl Fn(&File) -> Other) -> SkippedFiles<Other> {
+        SkippedFiles {
+            unsupported: self.unsupported.iter().map(&convert).collect(),
+            previews: self.previews.iter().map(&convert).collect(),
+        }
+    }
+}
+
+impl SkippedFiles {
+    /// Records the files that are not to be read, and returns the others.
+    pub(super) fn sift(&mut self, files: Vec<PathBuf>) -> Vec<PathBuf> {
+        let kinds = files.iter().filter_map(|file| Some((file.with_extension(""), Kind::of(file)?))).into_group_map();
+        let mut readable = Vec::new();
+        for file in files {
+            let has_original = |own| kinds[&file.with_extension("")].iter().any(|&other| is_preview_of(own, other));
+            match Kind::of(&file) {
+                None => self.unsupported.push(file),
+                Some(own) if has_original(own) => self.previews.push(file),
+                Some(_) => readable.push(file),
+            }
+        }
+        readable
+    }
+}
+
+/// Two images of one name are never preview and original, since no file type says which is the frame.
+fn is_preview_of(copy: Kind, original: Kind) -> bool {
+    let is_raw = |kind| matches!(kind, Kind::Cine | Kind::Norpix | Kind::Pcr | Kind::Photron);
+    match copy {
+        Kind::Still => is_raw(original) || original == Kind::Video,
+        Kind::Tiff | Kind::Video => is_raw(original),
+        _ => false,
+    }
+}
