@@ -4,10 +4,11 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from harness import BINARY, PROJECT, Lake
-from PIL import Image
+from PIL import Image, ImageColor
 
 PAGES = [PROJECT / "README.md", PROJECT / "CONTRIBUTING.md", PROJECT / "CHANGELOG.md", *PROJECT.glob("docs/*.md")]
 OF_BOXES = re.compile(r"\bboxes\b|boxes_(of|above)|detect|FROM (events|hot_spots|shift|to_annotate)|from_boxes")
@@ -23,7 +24,8 @@ def blocks(language, page):
 
 
 def run(lake, *command):
-    env = lake.env | {"PATH": f"{BINARY.parent}{os.pathsep}{lake.env['PATH']}", "PYTHONPATH": str(PROJECT / "python")}
+    path = os.pathsep.join([str(BINARY.parent), str(Path(sys.executable).parent), lake.env["PATH"]])
+    env = lake.env | {"PATH": path, "PYTHONPATH": str(PROJECT / "python")}
     done = subprocess.run(command, cwd=lake.folder, env=env, text=True, capture_output=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -46,7 +48,7 @@ def test_the_notebook_examples(demo):
         assert run(demo, sys.executable, "-c", f"{code}\nprint(pixels.shape)") == "(608, 1280)\n"
 
 
-def test_the_readmes_way_from_films_to_a_report(lake):
+def test_the_readmes_way_from_camera_files_to_a_report(lake):
     for shot in ["0441", "0442"]:
         size = "--width=320", "--height=200", "--frames=16"
         lake.run("simulate", f"shots/{shot}.cine", *size, "--speed-m-s=60", f"--seed={int(shot) - 440}")
@@ -55,6 +57,31 @@ def test_the_readmes_way_from_films_to_a_report(lake):
     (script,) = (block for block in blocks("sh", PROJECT / "README.md") if "shots/*.cine" in block)
     assert "| 0442" in run(lake, "sh", "-ec", script) and (lake.folder / "report.html").exists()
     assert lake.value("SELECT avg(speed_m_s) FROM fragments") == pytest.approx(60, rel=0.1)
+
+
+def table_numbers(text):
+    """The numbers in the cells of the tables that framelake has printed in `text`."""
+    return [float(cell) for cell in re.findall(r"\| ([\d.]+) ", text)]
+
+
+def test_the_tutorial_prints_what_it_shows_and_draws_its_figure(lake):
+    page = (PROJECT / "docs/tutorial.md").read_text()
+    printed = ""
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+        if language == "sh":
+            printed = run(lake, "sh", "-ec", block)
+        elif language == "python":
+            (lake.folder / "figure.py").write_text(block)
+        else:
+            # Another processor may round a few pixels of the masks differently.
+            assert table_numbers(printed) == pytest.approx(table_numbers(block), rel=0.02, abs=0.02), printed
+
+    assert lake.values("SELECT version FROM runs") == [3]
+    assert (lake.folder / "figure.pdf").read_bytes().startswith(b"%PDF")
+    colours = {colour for _, colour in Image.open(lake.folder / "figure.png").convert("RGB").getcolors(2**20)}
+    assert {ImageColor.getrgb(shot) for shot in ["#1f77b4", "#ff7f0e"]} <= colours
+    exported = lake.value("SELECT count(*) FROM 'fragments.csv'")
+    assert exported == lake.value("SELECT count(*) FROM fragments")
 
 
 def test_every_documented_command_and_option_exists(lake):
@@ -72,12 +99,25 @@ def test_every_documented_command_and_option_exists(lake):
 def test_links_between_pages_lead_somewhere():
     def anchors(page):
         headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-        return {"", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)}
+        former_headings = re.findall(r'<a id="(.*?)">', page.read_text())
+        return {
+            "",
+            *former_headings,
+            *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings),
+        }
 
     for page in PAGES:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, file, anchor)
+
+
+def test_the_index_and_the_readme_list_every_page():
+    index = PROJECT / "docs/README.md"
+    manual = (PROJECT / "README.md").read_text().partition("## Manual")[2]
+    for page in set(PROJECT.glob("docs/*.md")) - {index}:
+        assert f"]({page.name})" in index.read_text(), page.name
+        assert f"](docs/{page.name})" in manual, page.name
 
 
 def test_the_documented_queries(demo):
