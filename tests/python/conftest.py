@@ -1,11 +1,25 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 from browser import Page, chromium
 from framelake.train.lake import Lake as Source
 from harness import BINARY, Lake
+from trap import Trap
+
+# Test processes run side by side, and PyTorch's threads spin while they wait for a core. It reads this at import.
+os.environ["OMP_NUM_THREADS"] = "1"
+
+# The files that take longest, in descending order. They start first, so that all workers finish at about one time.
+SLOW_FILES = ["faults", "train", "cluster", "mock_gpu", "adapt", "train_kinds", "jobs", "care", "report", "kubernetes"]
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    ranks = {f"test_{name}": rank for rank, name in enumerate(SLOW_FILES)}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
 
 
 def missing(what):
@@ -18,9 +32,21 @@ def program(name):
     return shutil.which(name) or missing(f"the program {name}")
 
 
+@pytest.fixture(autouse=True)
+def seeded_torch():
+    """Keeps PyTorch's random numbers from depending on which tests have run in the same process."""
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
+
+
 @pytest.fixture
 def lake(tmp_path):
     return Lake(tmp_path)
+
+
+@pytest.fixture
+def trap(lake):
+    return Trap(lake, program("cc"))
 
 
 @pytest.fixture(params=["cpu path", "gpu path"])

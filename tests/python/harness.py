@@ -84,7 +84,8 @@ def noise(shape, bits=12, seed=0):
     return np.random.default_rng(seed).integers(0, 2**bits, shape, dtype=np.uint8 if bits <= 8 else np.uint16)
 
 
-def wait_for(condition, seconds=60):
+def wait_for(condition, seconds=120):
+    """Polls `condition` until its result is true, and returns that. The deadline is only there to end a hung test."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"

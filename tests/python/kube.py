@@ -69,7 +69,7 @@ class Kube(contextlib.ExitStack):
                 f"--service-account-key-file={certificate}",
                 f"--service-account-signing-key-file={key}",
             )
-            wait_for(lambda: self.attempt("get", "--raw=/readyz").returncode == 0, 120)
+            wait_for(lambda: self.attempt("get", "--raw=/readyz").returncode == 0)
             self.start(
                 "kube-controller-manager",
                 f"--kubeconfig={self.config}",

@@ -12,11 +12,27 @@ from harness import wait_for
 
 KEY, SECRET = "framelake-test", "framelake-test-secret"
 LOG = "framelake=debug,ballista_scheduler=warn,ballista_executor=warn"
+# Linux takes its own choice of port, for port 0 or an outgoing connection, from 32768 and above.
+PORTS = range(20000, 32768)
+_reservations = []
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Reserves a TCP port for the life of this process, so it stays free before its server starts and after a kill.
+
+    The reservation is the UDP port of the same number, which only one test process at a time can bind.
+    """
+    for port in PORTS:
+        reservation = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            reservation.bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            reservation.close()
+        else:
+            _reservations.append(reservation)
+            return port
+    raise OSError(f"no port in {PORTS} is free")
 
 
 @contextlib.contextmanager
@@ -26,7 +42,7 @@ def running(process):
     finally:
         process.terminate()
         try:
-            process.wait(20)
+            process.wait(60)
         finally:
             process.kill()
 
@@ -56,7 +72,16 @@ class Minio(contextlib.AbstractContextManager):
         command = [self.program, "server", self.folder / "data", "--address", f"127.0.0.1:{self.port}"]
         with open(self.folder / "minio.log", "w") as log:
             self.process = subprocess.Popen(command, env=env | {"HOME": self.folder}, stderr=log)
-        wait_for(lambda: "API:" in (self.folder / "minio.log").read_text())
+        wait_for(self.is_ready)
+
+    def is_ready(self):
+        """Whether the server takes requests for objects, which it does only some time after it begins to listen."""
+        assert self.process.poll() is None, (self.folder / "minio.log").read_text()
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+        with contextlib.closing(connection), contextlib.suppress(ConnectionError):
+            connection.request("GET", "/minio/health/cluster")
+            return connection.getresponse().status == 200 and "API:" in (self.folder / "minio.log").read_text()
+        return False
 
     def kill(self):
         self.process.kill()
@@ -101,7 +126,7 @@ class Cluster(contextlib.ExitStack):
         self.credentials = lake.env.get("FRAMELAKE_CREDENTIALS", lake.folder / "home/.config/framelake/credentials")
         with contextlib.ExitStack() as on_failure:
             on_failure.push(self)
-            self.scheduler = self.serve("scheduler", "--port", 0)
+            self.scheduler = self.serve("scheduler", "--port", free_port())
             self.address = f"127.0.0.1:{self.ports[0]}"
             self.executors = [self.add_executor() for _ in range(executors)]
             wait_for(lambda: self.metrics()["executors"] == executors)
@@ -141,7 +166,7 @@ class Cluster(contextlib.ExitStack):
             assert found or not has_ended, self.said(process)
             return found
 
-        return wait_for(heard, 120)
+        return wait_for(heard)
 
     def metrics(self, server=0):
         page = metrics_page(self.ports[server], tls(self.credentials, self.credentials))

@@ -294,7 +294,7 @@ def test_a_cluster_across_hosts_equals_one_process(lake):
             trap.hang(*range(VIDEOS))
             try:
                 client = start(3, *arguments, "--cluster", scheduler)
-                wait_for(lambda: all(trap.begun(executor) != begun for executor, begun in before.items()), 120)
+                wait_for(lambda: all(trap.begun(executor) != begun for executor, begun in before.items()))
             finally:
                 trap.release()
             output = client.communicate(timeout=180)[0]

@@ -1,9 +1,7 @@
 """S3 as it is: keys with any characters, signatures that expire, and stores that forbid a missing key."""
 
-import datetime
 import json
 import re
-import time
 
 import discs
 import pytest
@@ -60,19 +58,18 @@ def test_a_key_that_cannot_be_named_fails_alone(lake, store):
 def test_a_request_is_signed_anew_during_an_outage(lake, store):
     lake.env["FRAMELAKE_LAKE"] = "s3://bucket/lake"
     lake.run("ingest", discs.cine(lake.folder / "a.cine"))
-    back = time.monotonic() + 14
+    first_signed, renewals = {}, []
 
-    def expiring(request):
-        signed = datetime.datetime.fromisoformat(request.headers["x-amz-date"])
-        if time.monotonic() < back:
-            request.refuse(503, "SlowDown")
-        elif time.time() - signed.timestamp() > 12:
-            request.refuse(403, "RequestTimeTooSkewed")
-        else:
-            request.relay()
+    def down_until_signed_anew(request):
+        """A client that kept to a request's first signature would never get through, as if that had expired."""
+        signed = request.headers["x-amz-date"]
+        if first_signed.setdefault((request.command, request.path), signed) != signed:
+            renewals.append(request.path)
+        return request.relay() if renewals else request.refuse(503, "SlowDown")
 
-    with proxy(store, expiring) as variables:
-        assert "1" in lake.run("sql", "SELECT count(*) FROM videos", env=variables).stdout
+    with proxy(store, down_until_signed_anew) as variables:
+        result = lake.run("sql", "--format=csv", "--wait=30s", "SELECT count(*) AS n FROM videos", env=variables)
+    assert result.stdout.split() == ["n", "1"] and renewals
 
 
 def test_a_store_that_forbids_missing_keys_takes_a_whole_job(lake, store):

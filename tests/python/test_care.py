@@ -6,7 +6,6 @@ import re
 import shutil
 import signal
 import subprocess
-import time
 from datetime import UTC, datetime, timedelta
 
 import boto3
@@ -17,7 +16,8 @@ import pyarrow.parquet as pq
 import pytest
 import servers
 from discs import BAD, FRAMES, GOOD, SEGMENT
-from harness import PROJECT, Lake, noise, wait_for
+from harness import PROJECT, Lake, noise
+from trap import long_video
 
 RADII = {"a": 5, "b": 7}
 BLANK = np.zeros((discs.HEIGHT, discs.WIDTH), bool)
@@ -462,24 +462,27 @@ def test_gc_frees_what_only_old_versions_need_and_just_what_it_said(filled):
     assert filled.version() == version + 1
 
 
-def test_gc_keeps_every_version_that_was_the_newest_within_the_time(filled):
-    def made(version):
-        return datetime.fromisoformat(json.loads((filled.path / manifest_path(version)).read_text())["time"])
+def backdate(lake, version, age):
+    """Sets the time of a commit to `age` ago. The manifest loses its own hash, which the format allows."""
+    path = lake.path / manifest_path(version)
+    manifest = json.loads(path.read_text())
+    del manifest["hash"]
+    path.write_text(json.dumps(manifest | {"time": (datetime.now(UTC) - age).isoformat()}))
 
+
+def test_gc_keeps_every_version_that_was_the_newest_within_the_time(filled):
     relabel_badly(filled)
     old, values = filled.version(), filled.rows(FRAME_BY_FRAME)
-    time.sleep(2)
     filled.run("remove", "video", "b")
-    # It reaches back to just after `old` was made, unless gc is slow to start.
-    keep = datetime.now(UTC) - made(old)
-    filled.run("gc", "--delete", "--keep", f"{keep // timedelta(milliseconds=1)}ms")
-    was_slow = datetime.now(UTC) - keep >= made(old + 1)
-    floor = min(row["version"] for row in history(filled) if row["kept"])
-    assert floor == old or (was_slow and floor == old + 1)
-    assert stored(filled.path, "data") == listed(filled.path, floor, old + 1)
-    if floor == old:
-        filled.run("restore", old, "--video", "b")
-        assert filled.rows(FRAME_BY_FRAME) == values
+    # `old` was made three days ago, and was the newest version until one day ago.
+    for version in range(1, old + 1):
+        backdate(filled, version, timedelta(days=3, minutes=old - version))
+    backdate(filled, old + 1, timedelta(days=1))
+    filled.run("gc", "--delete", "--keep", "2d")
+    assert min(row["version"] for row in history(filled) if row["kept"]) == old
+    assert stored(filled.path, "data") == listed(filled.path, old, old + 1)
+    filled.run("restore", old, "--video", "b")
+    assert filled.rows(FRAME_BY_FRAME) == values
 
 
 @pytest.mark.parametrize("pattern", ["data/*-import-*/index/*", "data/*-model-*/index/*", "manifests/*3.json"])
@@ -494,20 +497,15 @@ def test_gc_deletes_nothing_while_it_cannot_tell_what_is_needed(filled, pattern,
 
 
 @pytest.fixture
-def paused(lake):
+def paused(lake, trap):
     """A label that is stopped after its first segment, in a lake that has since lost the film `gone`."""
-    lake.ingest_array("long", noise((4 * 1024, 32, 32)))
+    lake.ingest_array("long", long_video(4))
     lake.ingest_array("gone", noise((4, 32, 32), seed=1))
-    lake.run("model", "add", "plume", graphs.save(lake.folder, graphs.slow()))
-    with lake.start("label", "mask", SEGMENT, "--threads", 1, stderr=subprocess.PIPE) as process:
-        try:
-            wait_for(lambda: list(lake.path.glob("data/*/sidecars/*.parquet")))
-            process.send_signal(signal.SIGSTOP)
-            assert lake.version() == 3
-            lake.run("remove", "video", "gone")
-            yield process
-        finally:
-            process.kill()
+    lake.run("model", "add", "plume", graphs.save(lake.folder, graphs.convolution()))
+    with trap.pause(lake, "label", "mask", SEGMENT, after=1, stderr=subprocess.PIPE) as process:
+        assert lake.version() == 3 and list(lake.path.glob("data/*/sidecars/*.parquet"))
+        lake.run("remove", "video", "gone")
+        yield process
 
 
 def test_gc_spares_a_running_label_which_then_commits(lake, paused):

@@ -11,11 +11,10 @@ import graphs
 import harness
 import numpy as np
 import pytest
-from conftest import program
 from harness import Lake, noise, wait_for
 from proxy import proxy
-from servers import Cluster, Minio, free_port, running
-from trap import FRAMES, LABEL, VIDEOS, Trap, fill
+from servers import Cluster, Minio, free_port
+from trap import FRAMES, LABEL, VIDEOS, fill
 
 ALL = VIDEOS * FRAMES
 MASKS = "SELECT video, frame, mask_to_rle(mask, 'rows') AS mask FROM frames ORDER BY 1, 2"
@@ -56,8 +55,12 @@ def lake(original, store, tmp_path):
 
 
 @pytest.fixture
-def trap(lake):
-    return Trap(lake, program("cc"))
+def short_executor_timeout(lake):
+    """Has the scheduler give up a dead executor sooner. A busy one reports every 5 seconds, and may be 5 late."""
+    lake.env["FRAMELAKE_EXECUTOR_TIMEOUT"] = "10s"
+
+
+loses_an_executor = pytest.mark.usefixtures("short_executor_timeout")
 
 
 @pytest.fixture
@@ -126,6 +129,7 @@ def frozen(process):
         process.send_signal(signal.SIGCONT)
 
 
+@loses_an_executor
 def test_a_killed_executor_costs_only_its_unfinished_segments(lake, trap, check):
     with mid_run(lake, trap) as (cluster, client):
         victim = cluster.executors[0]
@@ -139,6 +143,7 @@ def test_a_killed_executor_costs_only_its_unfinished_segments(lake, trap, check)
     assert sorted(trap.begun()) == sorted([*range(VIDEOS), trap.begun(victim)[FINISHED]])
 
 
+@loses_an_executor
 def test_an_executor_that_wakes_after_it_was_given_up_repeats_nothing(lake, trap, check):
     with mid_run(lake, trap) as (cluster, client):
         with frozen(cluster.executors[0]):
@@ -149,6 +154,7 @@ def test_an_executor_that_wakes_after_it_was_given_up_repeats_nothing(lake, trap
     check()
 
 
+@loses_an_executor
 def test_a_query_repeats_no_row_of_an_executor_that_wakes(lake, trap, undisturbed):
     query = "SELECT video, frame, mask_to_rle(segment('m', image), 'rows') FROM frames"
     with mid_query(lake, trap, query) as (cluster, rows):
@@ -158,6 +164,7 @@ def test_a_query_repeats_no_row_of_an_executor_that_wakes(lake, trap, undisturbe
         assert sorted(rows()) == undisturbed
 
 
+@loses_an_executor
 def test_a_query_outlasts_an_executor_that_holds_its_shuffle(lake, trap):
     query = "SELECT frame, sum(mask_area(segment('m', image))) FROM frames GROUP BY 1 ORDER BY 1"
     with mid_query(lake, trap, query) as (cluster, rows):
@@ -239,6 +246,7 @@ def test_a_second_signal_stops_an_executor_at_once(lake, trap):
         assert wait_for(lambda: executor.terminate() or executor.poll()) == 143
 
 
+@loses_an_executor
 def test_a_job_outlasts_all_its_executors(lake, trap, check):
     with mid_run(lake, trap, "--wait=3m") as (cluster, client):
         kill(*cluster.executors)
@@ -252,6 +260,7 @@ def test_a_job_outlasts_all_its_executors(lake, trap, check):
 @pytest.mark.parametrize(
     ("lost", "cause"), [("executors", "has no executors"), ("scheduler", "cannot reach a scheduler")]
 )
+@loses_an_executor
 def test_a_client_gives_up_on_what_never_comes_back(lake, trap, check, lost, cause):
     with mid_run(lake, trap, "--wait=2s") as (cluster, client):
         kill(*(cluster.executors if lost == "executors" else [cluster.scheduler]))
@@ -405,6 +414,7 @@ def test_a_corrupt_segment_fails_only_its_own_frames(lake, store, check):
     assert lake.last_run() == (FRAMES, ALL - FRAMES, 0)
 
 
+@loses_an_executor
 def test_a_crashing_segment_costs_one_executor(lake, trap, check):
     def statuses():
         return sorted(executor.poll() or 0 for executor in cluster.executors)
@@ -421,6 +431,7 @@ def test_a_crashing_segment_costs_one_executor(lake, trap, check):
     check(runs=3)
 
 
+@loses_an_executor
 def test_a_crash_with_many_segments_in_hand_fails_only_its_own(lake, trap, check):
     del lake.env["FRAMELAKE_MAX_SEGMENTS"]
     trap.crash(8)
@@ -430,6 +441,7 @@ def test_a_crash_with_many_segments_in_hand_fails_only_its_own(lake, trap, check
     check(failed="v8")
 
 
+@loses_an_executor
 def test_a_query_that_crashes_every_executor_ends(lake, trap):
     trap.crash(5)
     with Cluster(lake, executors=1) as cluster:
@@ -441,9 +453,10 @@ def test_a_query_that_crashes_every_executor_ends(lake, trap):
         assert "4 executors were lost over the same work" in last_words(cluster, client)
 
 
+@loses_an_executor
 def test_a_signal_to_every_process_of_an_executor_is_no_crash(lake, trap, check):
     with mid_run(lake, trap, executors=1) as (cluster, client):
-        cluster.executors[0].kill()
+        kill(cluster.executors[0])
         trap.release()
         hung = trap.begun()[FINISHED:]
         trap.hang(*hung)
@@ -454,7 +467,7 @@ def test_a_signal_to_every_process_of_an_executor_is_no_crash(lake, trap, check)
             children = trap.processes_that_began(hung) - {cluster.executors[0].pid, executor.pid}
             return min(children, default=None)
 
-        os.kill(wait_for(held_child, 120), signal.SIGTERM)
+        os.kill(wait_for(held_child), signal.SIGTERM)
         trap.release()
         finish(cluster, client)
     check()
@@ -463,16 +476,10 @@ def test_a_signal_to_every_process_of_an_executor_is_no_crash(lake, trap, check)
 def test_a_slow_label_does_not_replace_values_made_from_newer_inputs(lake, trap):
     label = ("label", "total", "CAST(mask_area(segment('m', image)) AS BIGINT) * 0 + base")
     lake.run("label", "base", "frame * 0")
-    trap.hold(after=0)
-    with running(lake.start(*label)) as slow:
-        trap.wait_until_held([slow])
-        slow.send_signal(signal.SIGSTOP)
-        try:
-            trap.release()
-            lake.run("label", "base", "frame * 0 + 100")
-            lake.run(*label)
-        finally:
-            slow.send_signal(signal.SIGCONT)
+    with trap.pause(lake, *label, after=0) as slow:
+        lake.run("label", "base", "frame * 0 + 100")
+        lake.run(*label)
+        slow.send_signal(signal.SIGCONT)
         assert slow.wait(120) == 0
     assert lake.values("SELECT DISTINCT total FROM frames") == [100]
 
@@ -485,6 +492,7 @@ def test_a_crashing_segment_ends_one_embedded_run(lake, trap, check):
         check(runs=run, failed="v5")
 
 
+@loses_an_executor
 def test_a_hanging_segment_costs_one_executor(lake, trap, check):
     lake.env["FRAMELAKE_SEGMENT_TIMEOUT"] = "10s"
     trap.hang(5)

@@ -21,9 +21,10 @@ import pytest
 import servers
 import tifffile
 from discs import BAD, GOOD, SEGMENT
-from harness import PROJECT, noise, wait_for
+from harness import PROJECT, noise
 from PIL import Image
 from proxy import proxy
+from trap import long_video
 
 SHEET = "video,mm_per_px,pellet_diameter_mm,pellet_length_mm\na,0.1,8,8\nb,0.2,8,8\nc,0.3,8,8\n"
 INGEST = '[[ingest]]\nfrom = "incoming"\nsettle = "0s"\n'
@@ -668,30 +669,24 @@ def test_overlapping_runs(nightly):
 
 
 @pytest.fixture
-def paused(site):
+def paused(site, trap):
     """A run that is stopped after the first of four segments."""
     lake = site.lake
     counts = step("table", name="counts.csv", sql="SELECT video, count(mask) AS n FROM frames GROUP BY 1 ORDER BY 1")
     site.write(OUTPUT, INGEST, LABEL, counts)
-    tifffile.imwrite(site.incoming / "long.tif", noise((4 * 1024, 32, 32)), photometric="minisblack")
-    lake.run("model", "add", "plume", graphs.save(lake.folder, graphs.slow()))
-    with lake.start("run", site.job, "--threads", 1, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
-        try:
-            wait_for(lambda: list(lake.path.glob("data/*/sidecars/*.parquet")))
-            process.send_signal(signal.SIGSTOP)
-            assert lake.version() == 2
-            yield process
-        finally:
-            process.kill()
+    tifffile.imwrite(site.incoming / "long.tif", long_video(4), photometric="minisblack")
+    lake.run("model", "add", "plume", graphs.save(lake.folder, graphs.convolution()))
+    with trap.pause(lake, "run", site.job, after=1, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        assert lake.version() == 2
+        yield process
 
 
 def test_a_killed_run_is_resumed(site, paused):
     paused.kill()
     paused.wait()
-    finished = 1024 * len(list(site.lake.path.glob("data/*/sidecars/*.parquet")))
     assert not site.results.exists()
     assert intake(site.run())["new"] == []
-    assert site.lake.last_run() == (4096 - finished, finished, 0)
+    assert site.lake.last_run() == (3072, 1024, 0)
     assert site.table("counts.csv") == [{"video": "long", "n": "4096"}]
 
 

@@ -187,7 +187,7 @@ def test_keda_scales_the_executors(kube, scaling):
 
 
 def test_an_executor_insists_on_its_gpu(kube, site, scheduler):
-    (pod,) = kube.pods(f"{COMPONENT}=executor")
+    (pod,) = wait_for(lambda: kube.pods(f"{COMPONENT}=executor"))
     executor = site.container(pod, address(2))
     with executor.running():
         assert executor.process.wait(60) == 1
@@ -211,7 +211,7 @@ def test_a_night_from_no_executors_then_a_relabel_then_a_failed_check(kube, site
         assert preempted.finish(conditions=[{"type": "DisruptionTarget", "status": "True"}]) == 143
     assert "interrupted" in preempted.log()[-1]["message"]
 
-    (pod,) = kube.pods(f"{COMPONENT}=executor")
+    (pod,) = wait_for(lambda: kube.pods(f"{COMPONENT}=executor"))
     with site.container(pod, address(2), {"--device=cuda": "--device=cpu"}).running() as executor:
         wait_for(lambda: executor.passes("startupProbe") and executor.passes("readinessProbe"))
         assert executor.passes("livenessProbe")
@@ -246,12 +246,12 @@ def test_a_night_from_no_executors_then_a_relabel_then_a_failed_check(kube, site
         assert len(kube.pods("job-name=bad-night")) == 1
 
         wait_for(lambda: values(pending) == [0] and values("framelake_frames_total") == [2 * FRAMES])
-        targets = {labels["component"]: up for labels, up in prometheus("up")}
-        assert targets == {"scheduler": 1, "executor": 1}
+        # A single scrape can time out on a busy machine.
+        wait_for(lambda: {tags["component"]: up for tags, up in prometheus("up")} == {"scheduler": 1, "executor": 1})
 
         # Without its scheduler an executor is not ready, but must not be restarted.
         scheduler.process.terminate()
-        assert scheduler.process.wait(20) == 0 and not scheduler.passes("livenessProbe")
+        assert scheduler.process.wait(60) == 0 and not scheduler.passes("livenessProbe")
         wait_for(lambda: not executor.passes("readinessProbe"))
         assert executor.passes("livenessProbe")
     assert executor.process.returncode == 0

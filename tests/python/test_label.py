@@ -1,12 +1,14 @@
 """Only new work is done, a column never mixes two definitions, and a failure is never silent."""
 
 import signal
+import subprocess
 
 import graphs
 import numpy as np
 import onnxruntime
 import pytest
-from harness import noise, wait_for
+from harness import noise
+from trap import long_video
 
 SEGMENT = "segment('m', image)"
 AREAS = "SELECT video, frame, mask_area(mask) FROM frames ORDER BY video, frame"
@@ -69,41 +71,33 @@ def test_a_run_is_recorded(ready):
     assert expected.items() <= run.items()
 
 
-def test_after_a_kill_the_old_state_stands_and_finished_segments_are_reused(lake):
-    frames = noise((8 * 1024, 32, 32))
+def test_after_a_kill_the_old_state_stands_and_finished_segments_are_reused(lake, trap):
+    frames = long_video(8)
     lake.ingest_array("a", frames)
     add(lake, graphs.convolution())
     label(lake)
     before, known = lake.rows(AREAS), set(lake.path.glob("data/*/sidecars/*.parquet"))
-    add(lake, graphs.slow())
-
-    def written():
-        return set(lake.path.glob("data/*/sidecars/*.parquet")) - known
-
-    process = lake.start("label", "mask", SEGMENT, "--threads", 1)
-    wait_for(lambda: len(written()) >= 2)
-    process.kill()
-    assert process.wait() == -signal.SIGKILL
+    add(lake, graphs.convolution(seed=1))
+    with trap.pause(lake, "label", "mask", SEGMENT, after=2) as process:
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+    damaged, _ = set(lake.path.glob("data/*/sidecars/*.parquet")) - known
     # It is still Parquet, but one that was changed must not be taken over.
-    damaged = min(written())
     damaged.write_bytes(damaged.read_bytes().replace(b"parquet-rs", b"parquet-xx"))
-    finished = 1024 * (len(written()) - 1)
     assert lake.rows(AREAS) == before
-    assert label(lake) == (len(frames) - finished, finished, 0)
+    assert label(lake) == (len(frames) - 1024, 1024, 0)
     label(lake, "fresh")
     assert lake.value("SELECT min(mask_iou(mask, fresh)) FROM frames") == 1
     assert lake.rows(AREAS) != before
 
 
-def test_a_rival_definition_is_a_conflict(lake):
-    lake.ingest_array("a", noise((4 * 1024, 32, 32)))
-    add(lake, graphs.slow())
-    process = lake.start("label", "mask", SEGMENT, "--threads", 1, stderr=-1)
-    wait_for(lambda: list(lake.path.glob("data/*/sidecars/*.parquet")))
-    process.send_signal(signal.SIGSTOP)
-    label(lake, "mask", "frame")
-    process.send_signal(signal.SIGCONT)
-    assert "another run changed the definition of 'mask'" in process.communicate()[1]
+def test_a_rival_definition_is_a_conflict(lake, trap):
+    lake.ingest_array("a", long_video(4))
+    add(lake, graphs.convolution())
+    with trap.pause(lake, "label", "mask", SEGMENT, after=1, stderr=subprocess.PIPE) as process:
+        label(lake, "mask", "frame")
+        process.send_signal(signal.SIGCONT)
+        assert "another run changed the definition of 'mask'" in process.communicate()[1]
     assert lake.value("SELECT max(mask) FROM frames") == 4095
     assert label(lake) == (0, 4096, 0)
 

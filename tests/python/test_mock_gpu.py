@@ -108,8 +108,8 @@ def test_blank_frames_are_labelled_in_fp16_by_every_kind_of_card(lake, gpus, kin
     keys, call = card(lake, kind)
     steps.write(lake.folder, keys)
     lake.run("model", "add", "m", "card.toml")
-    # A second GPU gets a batch only while the first is busy.
-    lake.env["MOCK_CUDA_BUSY_MS"] = str(100 * (gpus - 1))
+    # A second GPU gets a batch only while the first is busy, so each one's first fp16 convolution awaits the other's.
+    lake.env["MOCK_CUDA_RENDEZVOUS"] = str(gpus)
     said = lake.run("label", "found", call, env={"FRAMELAKE_PLAN": "fp16-fused", "FRAMELAKE_LOG": "framelake=debug"})
     assert lake.rows("SELECT device, plan, frames_computed FROM runs") == [("cuda", "fp16-fused", total)]
     nothing = {"detector": "cardinality(found) = 0", "classifier": "abs(found['score'] - 1 / 3.0) < 1e-6"}

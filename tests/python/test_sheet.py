@@ -128,7 +128,8 @@ def test_a_cell_of_several_lines_costs_no_row(lake, end):
 
 def test_an_unclosed_quote_does_not_swallow_the_rows_below(two):
     result = two.attempt("set", "--sheet", text_sheet(two, 'video,mm_per_px,note\na,1,"cracked\nb,2,whole\n'))
-    assert "quote" in result.stderr or videos(two, "mm_per_px") == [(1,), (2,)]
+    assert result.returncode == 1 and "row 2: a quote is never closed" in result.stderr
+    assert videos(two, "mm_per_px") == [(None,), (None,)]
 
 
 def test_a_title_is_not_taken_for_the_headings(two):

@@ -31,7 +31,7 @@ train = { epochs = 5, learning_rate = 0.01 }
 
 
 def start(lake, *arguments, env=None):
-    env = lake.env | {"PATH": f"{BINARY.parent}{os.pathsep}{lake.env['PATH']}"} | (env or {})
+    env = lake.env | {"PATH": f"{BINARY.parent}{os.pathsep}{lake.env['PATH']}", "OMP_NUM_THREADS": "1"} | (env or {})
     pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     return subprocess.Popen([TRAIN, *map(str, arguments)], cwd=lake.folder, env=env, text=True, **pipes)
 
@@ -112,7 +112,8 @@ def test_training_again_from_the_folder_gives_the_same_model(copy):
         wait_for((copy.folder / "runs/0002/history.json").exists, 300)
         process.terminate()
         assert "interrupted" in process.communicate()[1]
-    output = train(copy, "runs/0001", "--lake", "lake", env={"OMP_NUM_THREADS": "1"})
+    # The run's own number of threads must win over the environment's.
+    output = train(copy, "runs/0001", "--lake", "lake", env={"OMP_NUM_THREADS": "2"})
     assert "the same, byte for byte" in output and "warning" not in output
     assert graph(copy, "0002") == graph(copy, "0001")
     assert copy.values("SELECT version FROM models") == [1]

@@ -1,8 +1,11 @@
 """A lake whose model a test can watch, hold, hang or crash from within, with no help from the product.
 
-Each video is one segment and one batch, and its first pixel gives its number to trap.c.
+The first pixel of a segment gives its number to trap.c. In the lake that `fill` makes, each video is one segment.
 """
 
+import contextlib
+import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -13,6 +16,7 @@ from harness import noise, wait_for
 
 VIDEOS, FRAMES = 12, 20
 FIRST_TAG = 4000
+SEGMENT_FRAMES = 1024
 LABEL = ("label", "mask", "segment('m', image)")
 
 
@@ -25,6 +29,13 @@ def fill(lake):
         tifffile.imwrite(lake.folder / f"films/v{video}.tif", frames, photometric="minisblack")
     lake.run("ingest", *sorted(lake.folder.glob("films/*")))
     lake.run("model", "add", "m", graphs.save(lake.folder, graphs.convolution()))
+
+
+def long_video(segments):
+    """The frames of one video of so many segments, each with its number in its first pixel."""
+    frames = noise((segments * SEGMENT_FRAMES, 8, 8), bits=11)
+    frames[::SEGMENT_FRAMES, 0, 0] = range(FIRST_TAG, FIRST_TAG + segments)
+    return frames
 
 
 class Trap:
@@ -55,7 +66,21 @@ class Trap:
         (self.folder / f"hold-{after}").touch()
 
     def wait_until_held(self, processes):
-        wait_for(lambda: all(len(self.begun(process)) > self.after for process in processes), 120)
+        wait_for(lambda: all(len(self.begun(process)) > self.after for process in processes))
+
+    @contextlib.contextmanager
+    def pause(self, lake, *arguments, after, **options):
+        """Starts a command, and yields its process stopped by SIGSTOP with exactly `after` segments finished."""
+        self.hold(after)
+        with lake.start(*arguments, "--max-segments=1", **options) as process:
+            try:
+                self.wait_until_held([process])
+                process.send_signal(signal.SIGSTOP)
+                os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+                self.release()
+                yield process
+            finally:
+                process.kill()
 
     def release(self):
         """Ends every crash, hang and hold."""

@@ -7,7 +7,7 @@ start-up trial. So they are a sound GPU for blank frames, and a broken one for a
     MOCK_CUDA_MIB         the memory of each
     MOCK_CUDA_CAPABILITY  such as 70 for a V100
     MOCK_CUDA_BROKEN_GPU  the number of one that gets the trial wrong too
-    MOCK_CUDA_BUSY_MS     how long each convolution takes
+    MOCK_CUDA_RENDEZVOUS  how many must have begun an fp16 convolution before any finishes one
     MOCK_CUDA_LOG         the file of events, each a line of its kind, its GPU and its details
 """
 

@@ -110,6 +110,13 @@ static float *data_of(const Descriptor *pack, const Descriptor *tensor) {
     return 0;
 }
 
+// Keeps this GPU busy until MOCK_CUDA_RENDEZVOUS of them have come here, or a minute has passed for the process.
+static void wait_for_other_gpus(void) {
+    static _Atomic unsigned arrived, waited_ms;
+    arrived |= 1u << current_gpu();
+    while (__builtin_popcount(arrived) < setting("MOCK_CUDA_RENDEZVOUS", 0) && waited_ms++ < 60000) usleep(1000);
+}
+
 int cudnnBackendExecute(int *handle, Descriptor *plan, Descriptor *pack) {
     if (!plan->x) return 0;
     const int64_t *in = plan->x->dims, *kernel = plan->w->dims, *out = plan->y->dims;
@@ -119,7 +126,7 @@ int cudnnBackendExecute(int *handle, Descriptor *plan, Descriptor *pack) {
     int is_trial = plan->x->type == DATA_FLOAT && in[0] * in[1] * kernel[0] == 1 && in[2] * in[3] <= 64 &&
                    out[2] == in[2] - kernel[2] + 1 && out[3] == in[3] - kernel[3] + 1;
     if (!is_trial) note_convolution("convolution", plan);
-    if (!is_trial) usleep(1000 * setting("MOCK_CUDA_BUSY_MS", 0));
+    if (plan->x->type != DATA_FLOAT) wait_for_other_gpus();
     if (!is_trial || current_gpu() == setting("MOCK_CUDA_BROKEN_GPU", -1)) return 0;
     for (int at = 0; at < out[2] * out[3]; at++) {
         y[at] = 0;
