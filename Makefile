@@ -10,6 +10,8 @@ DEVICE := cuda
 FRAMES := 100000
 GPU_FRAMES := 20000
 TRAINING_DEVICE := cpu
+# The number of pytest processes.
+WORKERS := 2
 STUDIES := nuclei thermal campaigns ensemble volumes classifier
 # One thread, since the count changes the rounding and so the model.
 TRAINING := PATH="$(TARGET)/release:$(abspath $(VENV))/bin:$$PATH" OMP_NUM_THREADS=1
@@ -18,7 +20,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # A demo or a test must never reach the user's own lake or cluster.
 unexport FRAMELAKE_LAKE FRAMELAKE_CLUSTER
 
-.PHONY: build release wheel demo test test-seeds test-queries lint format docs builtin-model
+.PHONY: build release wheel demo test-venv test test-rust test-python test-seeds test-queries lint format docs builtin-model
 .PHONY: bench bench-speed bench-files bench-masks bench-latency bench-growth bench-tracks bench-scale bench-faults
 .PHONY: bench-memory bench-archive bench-gpu bench-shortcuts bench-models $(addprefix bench-,$(STUDIES))
 
@@ -37,9 +39,15 @@ wheel: $(VENV)/demo.done
 	$(VENV)/bin/python tools/bundle_onnxruntime.py
 	$(VENV)/bin/maturin build --release --out "$(TARGET)/wheels"
 
-test: build $(VENV)/test.done $(VENV)/gpu-wheels.done
+test-venv: $(VENV)/test.done $(VENV)/gpu-wheels.done
+
+test: test-rust test-python
+
+test-rust: build $(VENV)/demo.done
 	cargo test --locked --workspace
-	FRAMELAKE_BINARY="$(FRAMELAKE)" $(VENV)/bin/pytest
+
+test-python: build test-venv
+	FRAMELAKE_BINARY="$(FRAMELAKE)" $(VENV)/bin/pytest --numprocesses=$(WORKERS)
 
 # The faulty store with 10,000 seeds, where `make test` has 200.
 test-seeds:
