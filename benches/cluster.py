@@ -1,4 +1,4 @@
-"""A scheduler and executors on loopback, ended when the block is left."""
+"""Runs a scheduler and executors on loopback, for the benchmarks of a cluster."""
 
 import contextlib
 import re
@@ -15,6 +15,7 @@ Process = subprocess.Popen[bytes]
 
 
 def wait_for(condition: Callable[[], bool], process: Process) -> None:
+    """Polls `condition` until it holds, and ends the benchmark if `process` exits first."""
     while not condition():
         if process.poll() is not None:
             raise SystemExit(f"ended too soon: {process.args!r}")
@@ -22,6 +23,8 @@ def wait_for(condition: Callable[[], bool], process: Process) -> None:
 
 
 class Cluster(contextlib.ExitStack):
+    """A context that owns a cluster's processes, and ends them on exit. `framelake` is the command's first words."""
+
     def __init__(self, framelake: list[str], work: Path) -> None:
         super().__init__()
         self.folder = Path(tempfile.mkdtemp(dir=work))
@@ -30,6 +33,7 @@ class Cluster(contextlib.ExitStack):
         self.processes: list[Process] = []
 
     def start(self, *arguments: str) -> tuple[Process, Path]:
+        """Starts a command with the cluster's options, and returns its process and its log."""
         log = self.folder / f"{len(self.processes)}.log"
         with open(log, "w") as file:
             process = self.enter_context(subprocess.Popen([*self.framelake, *self.options, *arguments], stderr=file))
@@ -38,7 +42,7 @@ class Cluster(contextlib.ExitStack):
         return process, log
 
     def start_scheduler(self) -> None:
-        """From then on, `options` send a command to it."""
+        """Makes credentials and starts the scheduler. From then on, `options` sends a command to it."""
         run(*self.framelake, "credentials", self.folder / "credentials")
         scheduler, log = self.start("scheduler", "--port=0")
         wait_for(lambda: "listening on" in log.read_text(), scheduler)
@@ -51,10 +55,11 @@ class Cluster(contextlib.ExitStack):
         return process
 
     def start_on_all_cores(self) -> None:
-        """A scheduler, and two executors with half of the cores each."""
+        """Starts a scheduler, and two executors with half of the cores each."""
         self.start_scheduler()
         for _ in range(2):
             self.start_executor(max(1, CORES // 2))
 
     def peak_bytes(self) -> int:
+        """Returns the sum of the peak memory of the cluster's processes."""
         return sum(sum(peaks(process.pid).values()) for process in self.processes)

@@ -1,4 +1,4 @@
-"""facebook/detr-resnet-50: its export with a card, and its boxes as Hugging Face's own code gives them."""
+"""Exports facebook/detr-resnet-50 with a card, and runs it with Hugging Face's own code as an oracle."""
 
 import warnings
 from pathlib import Path
@@ -13,6 +13,8 @@ NAME = "facebook/detr-resnet-50"
 
 
 class Detr(nn.Module):
+    """The pretrained DETR, with plain tensors as its outputs so that it can be exported."""
+
     def __init__(self) -> None:
         super().__init__()
         self.network: Any = DetrForObjectDetection.from_pretrained(NAME)
@@ -26,8 +28,10 @@ class Detr(nn.Module):
         return output.logits, output.pred_boxes
 
     def export(self, folder: Path) -> Path:
+        """Writes the ONNX graph and its card to `folder`, and returns the card."""
         with warnings.catch_warnings(action="ignore"):
-            example, free = (torch.zeros(1, 3, 96, 128),), {"image": [2, 3]}
+            example = (torch.zeros(1, 3, 96, 128),)
+            free = {"image": [2, 3]}
             torch.onnx.export(
                 self,
                 example,
@@ -50,8 +54,11 @@ class Detr(nn.Module):
         return folder / "detr.toml"
 
     @torch.no_grad()
-    def find(self, grey: Tensor) -> tuple[Tensor, list[str], Tensor]:
-        """Given floats, the processor does not round the resized image to bytes."""
+    def detect(self, grey: Tensor) -> tuple[Tensor, list[str], Tensor]:
+        """Returns the boxes, classes and scores that Hugging Face's processor gives for a grey image.
+
+        The processor gets floats, so that it does not round the resized image to bytes.
+        """
         pixels = self.processor(grey.float().expand(3, -1, -1), return_tensors="pt").pixel_values
         (found,) = self.processor.post_process_object_detection(self.network(pixels), 0.001, [grey.shape])
         return found["boxes"], [self.classes[label] for label in found["labels"]], found["scores"]

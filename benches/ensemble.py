@@ -1,4 +1,4 @@
-"""Held-out Dice on the real nuclei in FRAMELAKE_TEST_DATA: two networks, their ensemble, flips, and tuning.
+"""Compares two networks, their ensemble, flips and tuning, by held-out Dice on the nuclei in FRAMELAKE_TEST_DATA.
 
 Usage: ensemble.py FOLDER
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 from framelake.train import run
-from studio import Studio
+from workspace import Workspace
 
 CONFIG = Path(__file__).resolve().parents[1] / "jobs/train/nuclei.toml"
 NETWORKS = {
@@ -19,20 +19,19 @@ NETWORKS = {
 }
 
 
-def measure(studio: Studio) -> None:
-    data, keys = (
-        Path(os.environ["FRAMELAKE_TEST_DATA"], "nuclei-dsb2018").resolve(),
-        msgspec.toml.decode(CONFIG.read_bytes()),
-    )
-    studio.run("ingest", data / "images", "--stills")
-    studio.run("import", "truth", data / "labels")
+def measure(workspace: Workspace) -> None:
+    """Trains both networks, adds each variant to the lake, and prints their scores."""
+    data = Path(os.environ["FRAMELAKE_TEST_DATA"], "nuclei-dsb2018").resolve()
+    keys = msgspec.toml.decode(CONFIG.read_bytes())
+    workspace.run("ingest", data / "images", "--stills")
+    workspace.run("import", "truth", data / "labels")
 
     def train(name: str) -> Path:
-        config = studio.folder / f"{name}.toml"
+        config = workspace.folder / f"{name}.toml"
         schedule = {"batch": 4, "epochs": 24, "optimiser": "adamw", "schedule": "one-cycle", "learning_rate": 2e-3}
         config.write_bytes(msgspec.toml.encode(keys | {"name": name, "network": NETWORKS[name], "train": schedule}))
-        studio.train(config, name, threads=1)
-        return run.newest(studio.folder / "runs", name).folder
+        workspace.train(config, name, threads=1)
+        return run.newest(workspace.folder / "runs", name).folder
 
     with ThreadPoolExecutor() as pool:
         folders = list(pool.map(train, NETWORKS))
@@ -40,16 +39,16 @@ def measure(studio: Studio) -> None:
     graph = card.pop("onnx")
     card["members"] = [{"onnx": str(folder / graph)} for folder in folders]
     for name, steps in [("ensemble", {}), ("with flips", {"flips": True})]:
-        (studio.folder / "card.toml").write_bytes(msgspec.toml.encode(card | steps))
-        studio.run("model", "add", name, "card.toml")
+        (workspace.folder / "card.toml").write_bytes(msgspec.toml.encode(card | steps))
+        workspace.run("model", "add", name, "card.toml")
     validation = "video IN (SELECT video FROM training_videos WHERE role = 'validation')"
-    print(studio.run("tune", "card.toml", "--where", validation, "--output", "tuned.toml"))
-    studio.run("model", "add", "tuned", "tuned.toml")
+    print(workspace.run("tune", "card.toml", "--where", validation, "--output", "tuned.toml"))
+    workspace.run("model", "add", "tuned", "tuned.toml")
 
     held_out = f"NOT ({keys['data']['videos']})"
     print(f"{'Dice':<18}{'pooled':>8}{'mean':>8}")
     for name in [*NETWORKS, "ensemble", "with flips", "tuned"]:
-        (row,) = studio.rows(
+        (row,) = workspace.rows(
             f"""WITH found AS (SELECT truth, segment('{name}', image) AS mask FROM frames WHERE {held_out})
             SELECT pixel_scores(truth, mask)['dice'] AS pooled, avg(mask_dice(truth, mask)) AS mean FROM found"""
         )
@@ -57,4 +56,4 @@ def measure(studio: Studio) -> None:
 
 
 if __name__ == "__main__":
-    measure(Studio(Path(sys.argv[1])))
+    measure(Workspace(Path(sys.argv[1])))

@@ -1,4 +1,4 @@
-"""How much later a cluster's label ends when one of its two executors is killed and replaced.
+"""Measures how much later a cluster's label ends when one of its two executors is killed and replaced.
 
 Usage: faults.py FRAMELAKE
 """
@@ -17,8 +17,9 @@ from timing import run, under
 
 from cluster import Cluster, wait_for
 
-SEGMENTS, FRAMES_PER_SEGMENT = 24, 1024
-# How many segments are finished at the kill. The later it comes, the less other work hides the wait.
+SEGMENTS = 24
+FRAMES_PER_SEGMENT = 1024
+# The kill comes when this many segments are finished. The later it comes, the less other work hides the wait.
 MOMENTS = {"halfway": SEGMENTS // 2, "near the end": SEGMENTS - 4}
 
 GRAPH = """
@@ -33,6 +34,7 @@ layers (float[N, 1, H, W] image) => (float[N, 1, H, W] logit)
 
 
 def write_inputs(work: Path) -> None:
+    """Writes a video of noise, and a model of three convolutions with its card."""
     rng = np.random.default_rng(0)
     frames = rng.integers(0, 4096, (SEGMENTS * FRAMES_PER_SEGMENT, 32, 32), dtype=np.uint16)
     tifffile.imwrite(work / "noise.tif", frames, photometric="minisblack")
@@ -45,14 +47,18 @@ def write_inputs(work: Path) -> None:
 
 
 def time_label(framelake: list[str], work: Path, column: str, kill_after: int | None) -> tuple[float, float]:
-    """On a cluster of its own. Gives the seconds in all, and those after the kill."""
+    """Labels on a new cluster, and returns the seconds in all and those after the kill.
+
+    One executor is killed once `kill_after` segments are finished, unless that is None.
+    """
     with Cluster(framelake, work) as cluster:
 
         def finished() -> int:
             return len(set(work.glob("lake/data/*/sidecars/*.parquet")) - earlier)
 
         cluster.start_scheduler()
-        victim, _ = cluster.start_executor(1), cluster.start_executor(1)
+        victim = cluster.start_executor(1)
+        cluster.start_executor(1)
         earlier = set(work.glob("lake/data/*/sidecars/*.parquet"))
 
         started = killed = time.perf_counter()
@@ -69,6 +75,7 @@ def time_label(framelake: list[str], work: Path, column: str, kill_after: int | 
 
 
 def measure(binary: str, work: Path) -> bool:
+    """Prints the delay for each moment of the kill, and tells whether all meet the target."""
     framelake = [binary, f"--lake={work}/lake", "--device=cpu"]
     write_inputs(work)
     run(*framelake, "ingest", work / "noise.tif")

@@ -1,4 +1,4 @@
-"""The lake's size, and the speed of ingest and of PNG export.
+"""Measures the lake's size, and the speed of ingest and of PNG export.
 
 Usage: files.py FRAMELAKE [FRAMES]. It needs about 4 MB of temporary space a frame.
 """
@@ -20,6 +20,7 @@ ROUNDS = 3
 
 
 def strongest_png(file: Path) -> int:
+    """Returns the bytes that an image takes as a PNG at the highest compression level."""
     return len(cv2.imencode(".png", read(file), [cv2.IMWRITE_PNG_COMPRESSION, 9])[1])
 
 
@@ -30,7 +31,7 @@ def read(file: Path) -> cv2.typing.MatLike:
 
 
 def opencv_seconds(files: list[Path], out: Path) -> float:
-    """To write the masks on all cores, from arrays that are in memory already."""
+    """Times OpenCV as it writes these masks on all cores, from arrays that are in memory already."""
     out.mkdir()
     masks = {str(out / file.name): read(file) for file in files}
     with ThreadPoolExecutor(CORES) as pool:
@@ -40,20 +41,23 @@ def opencv_seconds(files: list[Path], out: Path) -> float:
 
 
 def measure(binary: str, frames: int, work: Path) -> bool:
+    """Prints each figure beside its target, and tells whether all are met."""
     lake = Lake(binary, work)
-    film, ingests = lake.simulate(frames), []
+    video_file = lake.simulate(frames)
+    ingests = []
     for _ in range(ROUNDS):
         shutil.rmtree(lake.folder, ignore_errors=True)
         os.sync()
-        warm(work, film.name)
-        ingests.append(lake("ingest", film))
-    film_bytes, lake_bytes = film.stat().st_size, size(lake.folder, "**/*")
-    film.unlink()
+        warm(work, video_file.name)
+        ingests.append(lake("ingest", video_file))
+    video_bytes = video_file.stat().st_size
+    lake_bytes = size(lake.folder, "**/*")
+    video_file.unlink()
 
-    # These are slow to write, so one frame in 20 stands for the rest.
+    # PNG files are slow to compress, so one frame in 20 stands for the rest.
     lake("export", "image", work / "png", "--format=png")
     pictures = sorted(work.glob("png/shot/*.png"))[::20]
-    usual = statistics.mean(len(cv2.imencode(".png", read(file))[1]) for file in pictures)
+    default_bytes = statistics.mean(len(cv2.imencode(".png", read(file))[1]) for file in pictures)
     with ThreadPoolExecutor(CORES) as pool:
         smallest = statistics.mean(pool.map(strongest_png, pictures))
 
@@ -67,7 +71,8 @@ def measure(binary: str, frames: int, work: Path) -> bool:
         os.sync()
         ours = lake("export", "mask1", work / f"ours{i}", "--format=png").seconds
         exports.append((ours, opencv_seconds(sorted(work.glob(f"ours{i}/shot/*.png")), work / f"opencv{i}")))
-    ours, theirs = (frames / statistics.median(seconds) for seconds in zip(*exports, strict=True))
+    ours = frames / statistics.median(seconds for seconds, _ in exports)
+    theirs = frames / statistics.median(seconds for _, seconds in exports)
     ingest = statistics.median(run.seconds for run in ingests)
     ingest_detail = f"{frames / ingest:.0f} frames/s in {max(run.peak_bytes for run in ingests) / 2**20:.0f} MiB"
 
@@ -75,10 +80,10 @@ def measure(binary: str, frames: int, work: Path) -> bool:
     print(f"{CORES} cores, warm file cache, median of {ROUNDS} whole commands.\n")
     each = lake_bytes / frames
     results = [
-        at_most("lake / PNG, OpenCV's default", each / usual, 1, f"{each / 1e3:.0f} kB a frame"),
+        at_most("lake / PNG, OpenCV's default", each / default_bytes, 1, f"{each / 1e3:.0f} kB a frame"),
         at_most("lake / PNG, level 9", each / smallest, 1, f"PNG: {smallest / 1e3:.0f} kB a frame"),
         at_most("masks / RLE CSV", mask_bytes / csv_bytes, 0.25, f"{mask_bytes / frames:.0f} bytes a frame"),
-        at_least("ingest, MB/s", film_bytes / ingest / 1e6, 500, ingest_detail),
+        at_least("ingest, MB/s", video_bytes / ingest / 1e6, 500, ingest_detail),
         at_least("export of masks / OpenCV's", ours / theirs, 2, f"{ours:.0f} and {theirs:.0f} frames/s"),
     ]
     return all(results)

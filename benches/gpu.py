@@ -1,7 +1,7 @@
-"""Each kind of card on one GPU, as a whole command with default settings, beside `torch.compile` on the same network.
+"""Times each kind of card on one GPU, as a whole command with default settings, beside `torch.compile`.
 
-Usage: gpu.py FRAMELAKE UNET_RUN DEVICE FRAMES [CASE...]. It needs 0.9 MB of temporary space for each frame.
-With the device cpu, the CPU stands in, to try this script.
+Usage: gpu.py FRAMELAKE UNET_RUN DEVICE FRAMES [CASE...]. It needs 0.9 MB of temporary space for each frame. With the
+device cpu, the CPU stands in for the GPU, which is only a way to try this script.
 """
 
 import math
@@ -17,7 +17,7 @@ from archive import Lake, warm
 from timing import at_least, run, under
 
 VIDEO_FRAMES = 1000
-# Frames a second once started, on an H100.
+# The targets are frames a second on an H100, after start-up.
 TARGETS = {"unet": 1000, "builtin": 3000, "flips": 230, "classifier": 3000}
 # The detector is 20 times as slow as the others, so it gets a share of the videos.
 DETECTOR_SHARE = 10
@@ -25,13 +25,15 @@ DETECTOR_SHARE = 10
 
 @dataclass
 class Timing:
+    """How long a whole command took, and its steady rate."""
+
     whole_seconds: float
-    # Frames a second, once started.
+    # The rate is in frames a second, after start-up.
     rate: float
 
 
 def label(lake: Lake, case: str, predicate: str, plan: str | None = None) -> tuple[float, int, str]:
-    """The seconds of the whole command, its frames, and its log."""
+    """Labels the videos that meet `predicate` into a new column. Returns the command's seconds, frames and log."""
     lake.columns += 1
     call = f"{gpu_cases.FUNCTIONS.get(case, 'segment')}('{case}', image)"
     log = lake.work / "label.log"
@@ -46,6 +48,7 @@ def label(lake: Lake, case: str, predicate: str, plan: str | None = None) -> tup
 
 
 def time_framelake(lake: Lake, case: str, predicate: str) -> tuple[Timing, int, list[bool]]:
+    """Returns framelake's timing for a case, its number of frames, and whether its checks were cheap enough."""
     warm(lake.folder)
     seconds, frames, log = label(lake, case, predicate)
     ((plan, checked, agreement),) = lake.rows(
@@ -53,7 +56,7 @@ def time_framelake(lake: Lake, case: str, predicate: str) -> tuple[Timing, int, 
     )
     print(f"\n{case}: {frames} frames with the plan {plan}, of which {checked} were checked and agree to {agreement}")
     print(*(line for line in log.splitlines() if "WARN" in line), sep="\n", end="")
-    # A few frames under the same plan take as long as the start.
+    # Labelling a few frames under the same plan measures the start-up time.
     start, few, _ = label(lake, case, "video = 'start'", plan.split(", ")[0])
     rate = (frames - few) / (seconds - start) if seconds >= 1.5 * start else frames / seconds
     if seconds < 1.5 * start:
@@ -65,15 +68,17 @@ def time_framelake(lake: Lake, case: str, predicate: str) -> tuple[Timing, int, 
 
 
 def time_peer(case: str, weights: Path, video: Path, video_frames: int, frames: int, device: str) -> Timing:
+    """Returns the timing of the same case in PyTorch, as `peers.compiled` runs it."""
     place = "cpu" if device == "cpu" else "cuda"
     arguments = map(str, [case, weights, video, video_frames, frames, place, video.with_name("peer.pickle")])
-    # Its cache is new, so that it compiles as it would for a new model.
+    # PyTorch gets an empty cache, so that it compiles as it would for a new model.
     with tempfile.TemporaryDirectory() as cache:
         done = run(sys.executable, "-m", "peers.compiled", *arguments, env={"TORCHINDUCTOR_CACHE_DIR": cache})
     return Timing(done.seconds, frames / float(done.output.split()[-1]))
 
 
 def measure(binary: str, unet_run: Path, device: str, total: int, cases: list[str], work: Path) -> bool:
+    """Prints each case's figures beside their targets, and tells whether all are met."""
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")
     os.environ["PYTHONPATH"] = str(Path(__file__).parent)
     if device == "cpu":

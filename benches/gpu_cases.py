@@ -1,4 +1,4 @@
-"""The models of the GPU benchmark, each as a card for framelake and as weights for PyTorch."""
+"""Makes the models of the GPU benchmark, each as a card for framelake and as weights for PyTorch."""
 
 import shutil
 from pathlib import Path
@@ -10,7 +10,7 @@ from archive import BUILTIN
 from framelake.train import classify
 from framelake.train.compact import Compact
 from framelake.train.export import trace_detector, write_onnx
-from framelake.train.networks import Flat
+from framelake.train.networks import Segmenter2d
 from framelake.train.rcnn import FasterRcnn
 from framelake.train.sections import Classifier, Detector, Network
 from torch import nn
@@ -19,7 +19,7 @@ TILE = 256
 STRIDE = 192
 CLASSIFIER_SIZE = [224, 224]
 SCALE = {"method": "range", "low": 0, "high": 4095}
-# What each of these adds to the card of the U-Net.
+# Each of these cases adds its keys to the card of the U-Net.
 UNET_KEYS: dict[str, dict[str, Any]] = {
     "unet": {},
     "tiles": {"tiles": {"size": [TILE] * 2, "stride": [STRIDE] * 2}},
@@ -31,16 +31,21 @@ FUNCTIONS = {"classifier": "classify", "detector": "detect"}
 
 
 def network(case: str) -> nn.Module:
+    """Builds a case's PyTorch network, with seeded random weights."""
     torch.manual_seed(0)
     if case == "classifier":
         return classify.Network(Classifier(pretrained=False), 1, 2)
     if case == "detector":
         return FasterRcnn(Detector(pretrained=False), 1, 1)
-    return Compact(1) if case == "builtin" else Flat(Network(pretrained=False), 1, 1)
+    return Compact(1) if case == "builtin" else Segmenter2d(Network(pretrained=False), 1, 1)
 
 
 def write(case: str, unet_run: Path, folder: Path) -> tuple[Path, Path]:
-    """The card and the weights. The U-Net is trained, since only then does fp16 agree. The others need no skill."""
+    """Writes a case's card and weights to `folder`, and returns their paths.
+
+    The U-Net comes from the training run `unet_run`, since fp16 agrees only with a trained one. The others are
+    untrained.
+    """
     card = folder / f"{case}.toml"
     weights = folder / f"{case}.pt"
     if case in UNET_KEYS:

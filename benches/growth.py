@@ -1,4 +1,4 @@
-"""How `label`'s time and memory grow with the frames, with the near-free model.
+"""Measures how the time and memory of `label` grow with the frames, with a model that costs almost nothing.
 
 Usage: growth.py FRAMELAKE [FRAMES]. It compares 1,000 frames with 10,000, or labels FRAMES once.
 """
@@ -11,10 +11,12 @@ from pathlib import Path
 from archive import Lake, near_free_card, size, warm
 from timing import Run, at_most
 
-ROUNDS, FRAMES = 5, 1000
+ROUNDS = 5
+FRAMES = 1000
 
 
 def tenfold(lake: Lake) -> bool:
+    """Tells whether ten times the frames take about ten times as long, in about the same memory."""
     lake.ingest_copies(lake.simulate(FRAMES), FRAMES, range(10))
     assert len({file.name for file in lake.folder.glob("data/*/segments/*")}) >= 10 * FRAMES / 21, "copies are equal"
     lake("model", "add", "darkness", near_free_card(lake.work))
@@ -35,10 +37,12 @@ def tenfold(lake: Lake) -> bool:
 
 
 def once(lake: Lake, total: int) -> None:
+    """Labels `total` frames, in parts if the disk is too small for all, and prints the time and memory."""
     seconds = 0.0
     for frames in lake.in_parts(total):
         lake("model", "add", "darkness", near_free_card(lake.work))
-        stored, run = size(lake.folder, "**/*"), lake.label("darkness", "--profile")
+        stored = size(lake.folder, "**/*")
+        run = lake.label("darkness", "--profile")
         print(f"\n{frames} frames, {stored / 1e9:.0f} GB, in {run.peak_bytes / 2**20:.0f} MiB")
         print(run.output, flush=True)
         seconds += run.seconds

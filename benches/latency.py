@@ -1,6 +1,6 @@
-"""`label` on MinIO with the near-free model, with and without 30 ms added to every request.
+"""Times `label` on MinIO with a model that costs almost nothing, with and without 30 ms added to every request.
 
-Usage: latency.py FRAMELAKE, with minio on the path, and tests/python on Python's.
+Usage: latency.py FRAMELAKE, with minio on the PATH and tests/python on the PYTHONPATH.
 """
 
 import contextlib
@@ -22,18 +22,25 @@ from timing import Run, at_least
 
 from cluster import Cluster
 
-ROUNDS, FRAMES, COPIES, DELAY = 3, 1000, 10, 0.03
+ROUNDS = 3
+FRAMES = 1000
+COPIES = 10
+DELAY = 0.03
 REQUEST = re.compile(rb"(GET|HEAD|PUT|POST|DELETE) /")
 
 
 class Relay(socketserver.ThreadingTCPServer):
-    """Passes bytes on as they come, so that it takes little of the cores."""
+    """A TCP proxy that holds each request to the store for `delay` seconds. It parses no HTTP, to spare the cores."""
 
-    daemon_threads, request_queue_size = True, 128
-    store_port, delay = 0, 0.0
+    daemon_threads = True
+    request_queue_size = 128
+    store_port = 0
+    delay = 0.0
 
 
 class Connection(socketserver.BaseRequestHandler):
+    """One client's connection through the relay."""
+
     server: Relay
 
     def handle(self) -> None:
@@ -59,6 +66,7 @@ class Connection(socketserver.BaseRequestHandler):
 
 
 def measure(lake: Lake, relay: Relay) -> bool:
+    """Tells whether `label` keeps enough of its speed under the delay, both embedded and on a cluster."""
     lake.ingest_copies(lake.simulate(FRAMES), FRAMES, range(COPIES))
     lake("model", "add", "darkness", near_free_card(lake.work))
 
@@ -67,7 +75,8 @@ def measure(lake: Lake, relay: Relay) -> bool:
         for relay.delay in [*runs] * ROUNDS:
             runs[relay.delay].append(lake.label("darkness", *options))
         relay.delay = 0
-        near, far = (FRAMES * COPIES / statistics.median(run.seconds for run in side) for side in runs.values())
+        near = FRAMES * COPIES / statistics.median(run.seconds for run in runs[0])
+        far = FRAMES * COPIES / statistics.median(run.seconds for run in runs[DELAY])
         memory = "" if options else f", in {max(run.peak_bytes for run in runs[DELAY]) / 2**20:.0f} MiB with the delay"
         return at_least(f"{name}: speed kept", far / near, 0.8, f"{far:.0f} and {near:.0f} frames/s{memory}")
 

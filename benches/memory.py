@@ -1,4 +1,4 @@
-"""The memory of queries over 2 GB of pixels, beside that of a plain scan, and of noisy masks.
+"""Measures the peak memory of queries over 2 GB of pixels beside that of a plain scan, and on noisy masks.
 
 Usage: memory.py FRAMELAKE
 """
@@ -25,18 +25,21 @@ QUERIES = {
 
 
 def mib(command: Run) -> str:
+    """Formats a command's peak memory and time."""
     return f"{command.peak_bytes / 2**20:.0f} MiB in {command.seconds:.1f} s"
 
 
 def main(program: str, folder: Path) -> bool:
+    """Prints each figure, and tells whether every query stays within twice the memory of the scan."""
+
     def framelake(lake: str, *arguments: str | Path) -> Run:
         return run(program, f"--lake={folder / lake}", *arguments)
 
     def ingest(lake: str, name: str, frames: np.ndarray) -> None:
-        film = folder / f"{name}.tif"
-        tifffile.imwrite(film, frames, photometric="minisblack")
-        framelake(lake, "ingest", film)
-        film.unlink()
+        video_file = folder / f"{name}.tif"
+        tifffile.imwrite(video_file, frames, photometric="minisblack")
+        framelake(lake, "ingest", video_file)
+        video_file.unlink()
 
     for seed in range(VIDEOS):
         ingest("large", str(seed), np.random.default_rng(seed).integers(0, 4096, SHAPE, np.uint16))

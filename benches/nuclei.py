@@ -15,12 +15,13 @@ PROJECT = Path(__file__).resolve().parents[1]
 
 
 def measure(work: Path) -> bool:
+    """Runs the commands in the folder `work`, and tells whether both Dice scores meet their target."""
     (block,) = [
         block
         for block in re.findall(r"```sh\n(.*?)```", (PROJECT / "README.md").read_text(), re.DOTALL)
         if "framelake-train" in block
     ]
-    # `make` has installed the package.
+    # The pip command is left out, since `make` has installed the package.
     commands = "".join(line for line in block.splitlines(keepends=True) if not line.startswith("pip "))
     work.mkdir(parents=True, exist_ok=True)
     for target in [PROJECT / "jobs", Path(os.environ["FRAMELAKE_TEST_DATA"], "nuclei-dsb2018").resolve()]:

@@ -1,4 +1,4 @@
-"""A lake of very many small videos, built and kept by the nightly job.
+"""Measures a lake of very many small videos, which the nightly job builds and keeps up to date.
 
 Usage: scale.py FRAMELAKE [VIDEOS]. It needs about 3 GB of temporary space.
 """
@@ -22,13 +22,17 @@ from archive import near_free_card
 from timing import Run, run, under
 
 ROUNDS = 5
-FRAMES, HEIGHT, WIDTH = 77, 16, 48
-SIDE, FLIGHT = 3, 14
+FRAMES = 77
+HEIGHT = 16
+WIDTH = 48
+# Each video has a square with this side, which is in view for this many frames.
+SIDE = 3
+FLIGHT = 14
 NIGHTLY = Path(__file__).parents[1] / "jobs/nightly.toml"
 
 
-def write_films(folder: Path, numbers: range) -> None:
-    """In each, one dark square crosses a noisy field."""
+def write_videos(folder: Path, numbers: range) -> None:
+    """Writes numbered videos, in each of which one dark square crosses a noisy field, and their sheet."""
     folder.mkdir(parents=True, exist_ok=True)
     template = io.BytesIO()
     tifffile.imwrite(template, np.zeros((FRAMES, HEIGHT, WIDTH), np.uint16), photometric="minisblack")
@@ -37,7 +41,8 @@ def write_films(folder: Path, numbers: range) -> None:
     for number in numbers:
         random = np.random.default_rng(number)
         frames = random.integers(2000, 2016, (FRAMES, HEIGHT, WIDTH), np.uint16)
-        first, top = random.integers(0, FRAMES - FLIGHT), random.integers(2, HEIGHT - SIDE - 1)
+        first = random.integers(0, FRAMES - FLIGHT)
+        top = random.integers(2, HEIGHT - SIDE - 1)
         for step in range(FLIGHT):
             frames[first + step, top : top + SIDE, 2 + 3 * step : 2 + 3 * step + SIDE] = 100
         template.getbuffer()[start : start + frames.nbytes] = frames.tobytes()
@@ -47,7 +52,7 @@ def write_films(folder: Path, numbers: range) -> None:
 
 
 def listing(lake: Path, query: dict[str, str]) -> str:
-    """S3's answer for one folder of the lake, which has no folders in it unless the query has a delimiter."""
+    """Returns S3's listing of one folder of the lake, which holds only files unless the query has a delimiter."""
     keys = sorted(str(path.relative_to(lake)) for path in (lake / query["prefix"]).iterdir())
     if "delimiter" in query:
         entries = (f"<CommonPrefixes><Prefix>{key}/</Prefix></CommonPrefixes>" for key in keys)
@@ -58,7 +63,7 @@ def listing(lake: Path, query: dict[str, str]) -> str:
 
 
 def requests_of(binary: str, lake: Path, sql: str) -> tuple[int, str]:
-    """Runs a query with the lake behind a server that answers S3's GET, and counts what it is asked."""
+    """Runs a query through a local server that answers S3's GET. Returns the number of requests, and the result."""
     asked = []
 
     class Handler(SimpleHTTPRequestHandler):
@@ -90,17 +95,20 @@ def requests_of(binary: str, lake: Path, sql: str) -> tuple[int, str]:
     return len(asked), output.split()[1]
 
 
-def metadata_of_one_more(binary: str, lake: Path, film: Path) -> int:
+def metadata_of_one_more(binary: str, lake: Path, video_file: Path) -> int:
+    """Ingests one more video, and returns the bytes of manifests and index that this adds."""
+
     def size() -> int:
         return sum(file.stat().st_size for pattern in ["manifests/*", "data/*/index/*"] for file in lake.glob(pattern))
 
     before = size()
-    run(binary, "--lake", lake, "ingest", film)
+    run(binary, "--lake", lake, "ingest", video_file)
     return size() - before
 
 
 def build(binary: str, work: Path, videos: int) -> Run:
-    write_films(work / "incoming", range(videos))
+    """Makes a lake of so many videos with the nightly job, and returns that first run."""
+    write_videos(work / "incoming", range(videos))
     near_free_card(work)
     (work / "job.toml").write_text(NIGHTLY.read_text().replace("[[ingest]]", '[[ingest]]\nsettle = "0s"'))
     run(binary, "--lake", work / "lake", "model", "add", "plume", work / "model.toml")
@@ -108,7 +116,9 @@ def build(binary: str, work: Path, videos: int) -> Run:
 
 
 def measure(binary: str, videos: int, work: Path) -> bool:
-    small, lake = work / "small", work / "large/lake"
+    """Prints each figure beside its target, and tells whether all are met."""
+    small = work / "small"
+    lake = work / "large/lake"
     job = lake.with_name("job.toml")
 
     def timed(*arguments: str | Path) -> tuple[float, str]:
@@ -131,9 +141,10 @@ def measure(binary: str, videos: int, work: Path) -> bool:
     idle, printed = timed("run", job, "--format=json")
     assert not any(step["due_because"] for step in json.loads(printed)["labels"] + json.loads(printed)["steps"])
 
-    write_films(lake.with_name("incoming"), range(videos, videos + 1))
-    film = lake.with_name("incoming") / f"{videos:05}.tif"
-    here, in_small = (metadata_of_one_more(binary, one, film) for one in (lake, small / "lake"))
+    write_videos(lake.with_name("incoming"), range(videos, videos + 1))
+    video_file = lake.with_name("incoming") / f"{videos:05}.tif"
+    here = metadata_of_one_more(binary, lake, video_file)
+    in_small = metadata_of_one_more(binary, small / "lake", video_file)
     next_night = run(binary, "--lake", lake, "--device", "cpu", "run", job)
 
     print(f"\n{videos} videos, {videos * FRAMES} frames of {WIDTH}x{HEIGHT}, on {len(os.sched_getaffinity(0))} cores.")

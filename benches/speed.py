@@ -1,4 +1,4 @@
-"""Several ways to label the same frames with the same model on the same cores, in turns.
+"""Times framelake and its peers in turn, as they label the same frames with the same model on the same cores.
 
 Usage: speed.py FRAMELAKE UNET.toml [MODEL...]. It needs 17 GB of temporary space.
 """
@@ -21,16 +21,17 @@ from timing import Run, at_least, at_most, run
 from cluster import Cluster
 
 ROUNDS = 3
-SEGMENT = 21
-# For 2 cores, in whole segments.
-FRAMES = {"near-free": 192 * SEGMENT, "small": 48 * SEGMENT, "unet": 4 * SEGMENT}
+# A segment of the lake holds this many full-size frames.
+SEGMENT_FRAMES = 21
+# Each model labels this many frames for every 2 cores, in whole segments.
+FRAMES = {"near-free": 192 * SEGMENT_FRAMES, "small": 48 * SEGMENT_FRAMES, "unet": 4 * SEGMENT_FRAMES}
 WAYS = ["embedded", "Daft", "bare", "cluster", "script", "Daft, untuned"]
 EMBEDDED, DAFT, BARE, CLUSTER, SCRIPT, UNTUNED = WAYS
 SOURCES = {DAFT: "parquet", UNTUNED: "parquet", SCRIPT: "png"}
 
 
 def write_copies(work: Path, files: list[Path]) -> None:
-    """Saves PNG files again as OpenCV does, and as one file of zstd Parquet."""
+    """Writes the peers' inputs: these PNG files as OpenCV saves them, and their frames as one Parquet file."""
     images = [np.asarray(cv2.imread(str(file), cv2.IMREAD_UNCHANGED)) for file in files]
     for file, image in zip(files, images, strict=True):
         cv2.imwrite(str(file), image)
@@ -41,21 +42,28 @@ def write_copies(work: Path, files: list[Path]) -> None:
 
 
 def prepare(lake: Lake, card: Path, frames: int) -> None:
-    film, work = lake.simulate(frames), lake.work
-    lake("ingest", film)
-    film.unlink()
+    """Simulates a shot, and stores it in the form that each contender reads."""
+    video_file = lake.simulate(frames)
+    work = lake.work
+    lake("ingest", video_file)
+    video_file.unlink()
     lake("model", "add", "model", card)
     lake("export", "image", work / "png", "--format=png")
     files = sorted(work.glob("png/shot/*.png"))
     np.save(work / "frame.npy", np.asarray(cv2.imread(str(files[frames // 2]), cv2.IMREAD_UNCHANGED)))
     (work / "parquet").mkdir()
     with ThreadPoolExecutor(CORES) as pool:
-        list(pool.map(lambda first: write_copies(work, files[first : first + SEGMENT]), range(0, frames, SEGMENT)))
+        list(
+            pool.map(
+                lambda first: write_copies(work, files[first : first + SEGMENT_FRAMES]),
+                range(0, frames, SEGMENT_FRAMES),
+            )
+        )
     os.sync()
 
 
 def label(way: str, lake: Lake, card: Path, frames: int) -> tuple[Run, list[list[str]] | None]:
-    """The run, and each frame's number and runs."""
+    """Labels all frames in one way. Returns the run, and each frame's number and run-length mask if it makes any."""
     work = lake.work
     warm(work / SOURCES.get(way, "lake"))
     if way == EMBEDDED:
@@ -80,9 +88,11 @@ def label(way: str, lake: Lake, card: Path, frames: int) -> tuple[Run, list[list
 
 
 def measure(binary: str, model: str, card: Path, work: Path) -> bool:
-    lake, frames = Lake(binary, work), FRAMES[model] * max(1, CORES // 2)
+    """Times every way with one model, checks that their masks are equal, and tells whether the targets are met."""
+    lake = Lake(binary, work)
+    frames = FRAMES[model] * max(1, CORES // 2)
     prepare(lake, card, frames)
-    # What the embedded run is compared with comes soon after it, since the machine's speed drifts.
+    # The way that the embedded run is compared with comes soon after it, since the machine's speed drifts.
     ways = WAYS if model == "near-free" else [EMBEDDED, BARE, CLUSTER, DAFT, SCRIPT]
     runs: dict[str, list[Run]] = {way: [] for way in ways}
     expected = None
@@ -103,6 +113,7 @@ def measure(binary: str, model: str, card: Path, work: Path) -> bool:
     print(sorted(runs[EMBEDDED], key=lambda one: one.seconds)[ROUNDS // 2].output)
 
     def speed(way: str, other: str) -> float:
+        """Returns how many times as fast `way` is as `other`, as the median over the rounds."""
         return statistics.median(b.seconds / a.seconds for a, b in zip(runs[way], runs[other], strict=True))
 
     if model == "near-free":

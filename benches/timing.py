@@ -13,13 +13,18 @@ from typing import IO
 
 @dataclass
 class Run:
+    """A finished command's time, peak memory and stdout."""
+
     seconds: float
     peak_bytes: int
     output: str
 
 
 def peaks(process: int) -> dict[int, int]:
-    """The most resident bytes so far of a process and of each below it. `wait4` would count ours too."""
+    """Returns the peak resident bytes so far of a process and each of its descendants, by process id.
+
+    The peak that `wait4` reports would include this script's own memory, from before the child's exec.
+    """
     found = {}
     with contextlib.suppress(OSError):
         for size in re.findall(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{process}/status").read_text()):
@@ -30,9 +35,10 @@ def peaks(process: int) -> dict[int, int]:
 
 
 def run(*command: str | Path, env: dict[str, str] | None = None, stderr: IO[str] | None = None) -> Run:
-    """`env` is added to this process's variables."""
+    """Runs a command and measures it. `env` is added to this process's variables. A failure ends the benchmark."""
     seen: dict[int, int] = {}
-    ended, started = threading.Event(), time.perf_counter()
+    ended = threading.Event()
+    started = time.perf_counter()
 
     def watch() -> None:
         while not ended.wait(0.02):
@@ -53,6 +59,7 @@ def run(*command: str | Path, env: dict[str, str] | None = None, stderr: IO[str]
 
 
 def report(name: str, value: float, target: str, met: bool, detail: str) -> bool:
+    """Prints one figure beside its target, and returns `met`."""
     print(f"{name:<40}{value:>8.2f}   {target:<15}{'met' if met else 'MISSED':<8}{detail}", flush=True)
     return met
 

@@ -1,4 +1,4 @@
-"""Tracking beside trackpy on one dense plume, and the time that `shots` takes over a campaign.
+"""Compares tracking with trackpy on one dense plume, and times the table `shots` over a campaign.
 
 Usage: tracks.py FRAMELAKE [VIDEOS]. It needs about 75 MB of temporary space a video.
 """
@@ -23,7 +23,7 @@ SEARCH_RANGES = [15, 25, 35]
 
 
 def link_with_trackpy(table: pd.DataFrame, velocity: list[float], search_range: float) -> tuple[float, float]:
-    """Seconds and link F1. It is told the true mean velocity, and only the linking is timed."""
+    """Returns the seconds and the link F1 of trackpy, given the true mean velocity. Only linking is timed."""
     guess = {"initial_guess_positions": np.zeros((1, 2)), "initial_guess_vels": np.array([velocity])}
     started = time.perf_counter()
     predictor = trackpy.predict.NearestVelocityPredict(**guess, pos_columns=["x", "y"])
@@ -35,6 +35,7 @@ def link_with_trackpy(table: pd.DataFrame, velocity: list[float], search_range: 
 
 
 def against_trackpy(binary: str, work: Path) -> bool:
+    """Tells whether framelake tracks a plume ten times as fast as trackpy at its best search range."""
     path = Path(os.environ.get("FRAMELAKE_TEST_DATA", work)) / "plumes/plume_2500.csv"
     if not path.exists():
         path = work / "plume.csv"
@@ -61,19 +62,23 @@ def against_trackpy(binary: str, work: Path) -> bool:
 
 
 def campaign(binary: str, videos: int, work: Path) -> bool:
+    """Tells whether `shots` is fast enough over so many simulated videos, at first and then from the cache."""
+
     def framelake(*arguments: str | Path) -> Run:
         return run(binary, "--lake", work / "lake", *arguments)
 
     for seed in range(videos):
-        film = work / f"{seed}.cine"
-        framelake("simulate", film, "--frames=90", "--fragments=600", f"--seed={seed}", f"--angle-deg={seed % 30}")
-        framelake("ingest", film, "--mm-per-px=0.1")
-        film.unlink()
+        video_file = work / f"{seed}.cine"
+        framelake(
+            "simulate", video_file, "--frames=90", "--fragments=600", f"--seed={seed}", f"--angle-deg={seed % 30}"
+        )
+        framelake("ingest", video_file, "--mm-per-px=0.1")
+        video_file.unlink()
     framelake("label", "mask", "threshold(image, 'below', 0.6, background)")
     os.sync()
-    first, *later = (
-        framelake("sql", "--format", "csv", "SELECT * FROM shots ORDER BY video") for _ in range(1 + ROUNDS)
-    )
+    command = ["sql", "--format", "csv", "SELECT * FROM shots ORDER BY video"]
+    first = framelake(*command)
+    later = [framelake(*command) for _ in range(ROUNDS)]
     assert all(again.output == first.output for again in later)
     counts = [int(row["fragments"]) for row in csv.DictReader(io.StringIO(first.output))]
     print(f"\n{len(counts)} videos of 90 frames, with {statistics.mean(counts):.0f} fragments found in each.")

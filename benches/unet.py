@@ -12,11 +12,12 @@ import cv2
 import torch
 from archive import CARD, Lake
 from framelake.train.export import write_onnx
-from framelake.train.networks import Flat
+from framelake.train.networks import Segmenter2d
 from framelake.train.sections import Network
 
 
 def frame(binary: str) -> torch.Tensor:
+    """Returns one simulated frame as a scaled batch of one."""
     with tempfile.TemporaryDirectory() as folder:
         lake = Lake(binary, Path(folder))
         lake("ingest", lake.simulate(40))
@@ -26,7 +27,8 @@ def frame(binary: str) -> torch.Tensor:
 
 def main(binary: str, folder: Path) -> None:
     torch.manual_seed(0)
-    image, network = frame(binary), Flat(Network(pretrained=False), 1, 1)
+    image = frame(binary)
+    network = Segmenter2d(Network(pretrained=False), 1, 1)
     with torch.no_grad():
         torch.optim.swa_utils.update_bn([image], network)
         network.get_parameter("head.0.bias").sub_(network.eval()(image).quantile(0.996))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 
 def copy_to(target: Path) -> None:
+    """Replaces the folder `target` with one that holds the library, its licence and its third-party notices."""
     source = Path(str(distribution("onnxruntime").locate_file("onnxruntime")))
     (library,) = source.glob("capi/libonnxruntime.so.*")
     shutil.rmtree(target, ignore_errors=True)

@@ -1,6 +1,7 @@
-"""Bare ONNX Runtime on a tensor that is in memory already.
+"""Times bare ONNX Runtime on a tensor that is in memory already.
 
 It tries each way to share one session among the cores, and prints the seconds that the best takes for FRAMES frames.
+
 Usage: python -m peers.bare CARD.toml FRAME.npy FRAMES
 """
 
@@ -19,7 +20,7 @@ TRIAL_SECONDS = 2
 
 
 class Setting:
-    """`callers` threads run one session, which has `threads` for each run."""
+    """One way to share the cores: `callers` threads call one session, which uses `threads` for each run."""
 
     def __init__(self, card: str, frame: str, callers: int, threads: int) -> None:
         self.name = f"{callers} at once, {threads} thread(s) each"
@@ -30,10 +31,11 @@ class Setting:
         for binding in self.bindings:
             binding.bind_ortvalue_input(self.model.input, OrtValue.ortvalue_from_numpy(tensor))
             binding.bind_ortvalue_output(session.get_outputs()[0].name, OrtValue.ortvalue_from_numpy(+tensor))
-        # The second run is the first with its memory planned.
+        # Each caller warms up with two runs, since ONNX Runtime plans its memory only after the first.
         self.rate(2 * callers)
 
     def rate(self, frames: float) -> float:
+        """Runs at least this many frames, and returns the frames a second."""
         runs = math.ceil(frames / len(self.bindings))
 
         def call(caller: int) -> None:

@@ -1,7 +1,8 @@
-"""PyTorch on a GPU as its best user runs it: fp16, channels last, `torch.compile`, and copies that overlap the work.
+"""Times PyTorch on a GPU at its best: fp16, channels last, `torch.compile`, and copies that overlap the work.
 
 It reads counts straight from an uncompressed cine, again and again, and does all other steps on the GPU, run-length
 encoding included. It prints the seconds that FRAMES frames take once it has compiled.
+
 Usage: python -m peers.compiled CASE WEIGHTS.pt VIDEO.cine VIDEO_FRAMES FRAMES DEVICE OUT
 """
 
@@ -28,7 +29,7 @@ READERS = 4
 
 
 def tiled(network: nn.Module, images: Tensor) -> Tensor:
-    """The overlap is cut off each tile, as a card's default does."""
+    """Runs the network on overlapping tiles, and cuts the overlap off each as a card does by default."""
     size = gpu_cases.TILE
     stride = gpu_cases.STRIDE
     margin = (size - stride) // 2
@@ -44,13 +45,14 @@ def tiled(network: nn.Module, images: Tensor) -> Tensor:
 
 
 def flipped(network: nn.Module, images: Tensor) -> Tensor:
+    """Returns the mean probability over four flips, minus 0.5, so that it is positive where a logit would be."""
     flips: list[list[int]] = [[], [2], [3], [2, 3]]
     probabilities = network(torch.cat([images.flip(axes) for axes in flips])).sigmoid().chunk(len(flips))
     return torch.stack([own.flip(axes) for own, axes in zip(probabilities, flips, strict=True)]).mean(0) - 0.5
 
 
 def step(case: str, network: nn.Module) -> Callable[[Tensor], Any]:
-    """From a batch of counts to the ends of its runs, its probabilities or its boxes."""
+    """Returns the compiled function from a batch of counts to its run boundaries, its probabilities or its boxes."""
 
     def scaled(counts: Tensor) -> Tensor:
         images = counts[:, None].float()
@@ -64,7 +66,7 @@ def step(case: str, network: nn.Module) -> Callable[[Tensor], Any]:
         # The proposals' shapes depend on the data, so only the backbone and the pyramid compile well.
         network.backbone.compile()
         network.pyramid.compile()
-        return lambda counts: network.find(network.see(scaled(counts)))
+        return lambda counts: network.detect(network.extract_features(scaled(counts)))
 
     def classes(counts: Tensor) -> Tensor:
         small = functional.interpolate(scaled(counts), gpu_cases.CLASSIFIER_SIZE, mode="bilinear", antialias=True)
@@ -82,6 +84,7 @@ def step(case: str, network: nn.Module) -> Callable[[Tensor], Any]:
 
 
 def to_host(result: Any) -> Any:
+    """Copies a batch's result to NumPy. A mask's run boundaries are reduced to their positions first."""
     if isinstance(result, list):
         return [{key: value.cpu().numpy() for key, value in boxes.items()} for boxes in result]
     return (result.nonzero() if result.dtype == torch.bool else result).cpu().numpy()
@@ -95,7 +98,7 @@ def main(case: str, weights: str, video: str, video_frames: str, frames: str, de
     run = step(case, network.eval().to(device, memory_format=torch.channels_last))  # type: ignore[call-overload]
     batch = min(BATCHES.get(case, DEFAULT_BATCH), int(frames))
 
-    # The frames end the file, each after 8 bytes of its own.
+    # A cine ends with its frames, each of which has a header of 8 bytes.
     stored = np.memmap(video, np.uint8, "r")[-int(video_frames) * (FRAME_BYTES + 8) :].reshape(int(video_frames), -1)
     counts = stored[:, 8:].view("<i2")
 

@@ -1,7 +1,8 @@
-"""Daft, reading zstd Parquet into a batch UDF and writing Parquet.
+"""Labels frames with Daft, which reads zstd Parquet into a batch UDF and writes Parquet.
 
 The settings are the fastest that were found: byte planes as in the lake, threads and not processes, and small batches.
-Tuned, it also reads in small pieces, and no more files at once than there are cores.
+When tuned, it also reads in small pieces, and no more files at once than there are cores.
+
 Usage: python -m peers.daft_udf CARD.toml PARQUET_FOLDER OUT_FOLDER tuned|untuned
 """
 
@@ -18,6 +19,7 @@ BATCH = 8
 
 
 def counts(planes: memoryview) -> NDArray[np.uint16]:
+    """Joins a frame's plane of low bytes and its plane of high bytes into counts."""
     low, high = np.frombuffer(planes, np.uint8).reshape(2, -1)
     joined: NDArray[np.uint16] = np.left_shift(high, 8, dtype=np.uint16)
     joined |= low

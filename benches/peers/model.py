@@ -1,4 +1,4 @@
-"""What each peer does with a frame once it has the counts: scale, run onnxruntime, and encode runs with NumPy."""
+"""The steps that the CPU peers share: scale a frame's counts, run onnxruntime, and run-length encode with NumPy."""
 
 import functools
 import tomllib
@@ -8,10 +8,13 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-HEIGHT, WIDTH = 608, 1280
+HEIGHT = 608
+WIDTH = 1280
 
 
 class Model:
+    """An ONNX Runtime session for a card that scales by a range from 0."""
+
     def __init__(self, card: str, threads: int = 1) -> None:
         settings = tomllib.loads(Path(card).read_text())
         options = onnxruntime.SessionOptions()
@@ -22,11 +25,13 @@ class Model:
         self.white = settings["scale"]["high"]
 
     def tensor(self, counts: NDArray[np.uint16]) -> NDArray[np.float32]:
+        """Scales one frame's counts to the graph's input."""
         image = counts.astype(np.float32)
         image /= self.white
         return image.reshape(1, 1, HEIGHT, WIDTH)
 
     def runs(self, counts: NDArray[np.uint16]) -> str:
+        """Segments one frame, and returns its mask as the start and length of each run."""
         (logit,) = self.session.run(None, {self.input: self.tensor(counts)})
         mask = np.concatenate([[False], logit.ravel() > 0, [False]])
         runs = np.flatnonzero(mask[1:] != mask[:-1])
@@ -36,5 +41,5 @@ class Model:
 
 @functools.cache
 def load(card: str) -> Model:
-    """Once for each process."""
+    """Loads a card's model once for each process."""
     return Model(card)

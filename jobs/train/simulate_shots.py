@@ -15,6 +15,7 @@ SHOTS = {"seen": 48, "sparse": 80, "unseen": 12, "dust": 4}
 
 
 def options(campaign: str, number: int) -> list[str]:
+    """Returns the options of `framelake simulate` for one shot, drawn from a seed of its campaign and number."""
     draw = random.Random(f"{campaign}-{number}")
     diameter = 0.5 * 5 ** draw.random()
     values = {
@@ -24,7 +25,7 @@ def options(campaign: str, number: int) -> list[str]:
         "fragments": round(draw.uniform(150, 500) / diameter**1.5) * (campaign != "dust"),
         "speed-m-s": draw.uniform(180, 320),
         "exposure-us": draw.uniform(0.1, 2),
-        # Downwards and to the right, so that many fragments cross the structure.
+        # The plume flies down and to the right, so that many fragments cross the structure.
         "angle-deg": draw.uniform(-25, 0),
         "spread-deg": draw.uniform(10, 25),
         "front-light": draw.uniform(0.3, 0.45) if number % 2 else 0,
@@ -51,17 +52,19 @@ def options(campaign: str, number: int) -> list[str]:
 
 
 def fill(lake: Path) -> None:
+    """Simulates and ingests every shot, and imports its true masks and circles."""
+
     def framelake(*arguments: str | Path) -> None:
         subprocess.run(["framelake", "--lake", lake, *arguments], check=True, stdout=subprocess.DEVNULL)
 
     for campaign, count in SHOTS.items():
         for number in range(count):
             with tempfile.TemporaryDirectory() as folder:
-                film = Path(folder, f"{campaign}-{number:02}.cine")
-                framelake("simulate", film, *options(campaign, number))
-                framelake("ingest", film, "--campaign", campaign, "--mm-per-px", "0.1")
-                framelake("import", "truth", film.with_suffix(".masks.csv"))
-                framelake("import", "circles", film.with_suffix(".circles.csv"), "--format", "circles")
+                video_file = Path(folder, f"{campaign}-{number:02}.cine")
+                framelake("simulate", video_file, *options(campaign, number))
+                framelake("ingest", video_file, "--campaign", campaign, "--mm-per-px", "0.1")
+                framelake("import", "truth", video_file.with_suffix(".masks.csv"))
+                framelake("import", "circles", video_file.with_suffix(".circles.csv"), "--format", "circles")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""From SQL to a figure: the busiest frame with its mask, and the fragments' speeds against their sizes.
+"""Plots two queries: the busiest frame with its mask, and the fragments' speeds against their sizes.
 
 Usage: sizes.py LAKE FIGURE.png
 """

@@ -1,4 +1,4 @@
-"""A lake in a notebook: a query's result as an Arrow table, and an image or a mask as a NumPy array."""
+"""Reads a lake from Python: a query's result as an Arrow table, and an image or a mask as a NumPy array."""
 
 import os
 import shutil
@@ -17,13 +17,13 @@ __all__ = ["Error", "array", "sql"]
 
 
 class Error(Exception):
-    """What the program said when it failed."""
+    """The `framelake` program failed. The message is what it printed."""
 
 
 def sql(
     query: str, lake: str | os.PathLike[str] | None = None, cluster: str | None = None, at: int | None = None
 ) -> Any:
-    """The rows of one query, as a `pyarrow.Table`. The options are those of `framelake sql`."""
+    """Runs one query and returns its rows as a `pyarrow.Table`. The options are those of `framelake sql`."""
     # A notebook's kernel need not have its own environment on the PATH.
     program = shutil.which("framelake", path=sysconfig.get_path("scripts")) or "framelake"
     given = {"lake": lake, "cluster": cluster, "at": at}
@@ -31,7 +31,7 @@ def sql(
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder, "result.arrow")
         command = [program, "sql", f"--output={result}", *options]
-        # Warnings are told from other lines by their form as text.
+        # The loop below recognises warnings by the prefix that they have in the text format.
         environment = os.environ | {"FRAMELAKE_LOG_FORMAT": "text"}
         done = subprocess.run(command, input=query, capture_output=True, encoding="utf-8", env=environment)
         if done.returncode != 0:
@@ -44,10 +44,10 @@ def sql(
 
 
 def array(cell: Any, numbers: Literal["class", "instance"] | None = None) -> NDArray[Any]:
-    """An image's stored counts, or a mask's pixels as booleans. The cell may come from Arrow, pandas or Polars.
+    """Converts an image cell to its stored counts, or a mask cell to booleans.
 
-    With `numbers`, a mask gives each pixel's class or instance, and 0 for the background. Of parts that overlap, the
-    later shows.
+    The cell may come from Arrow, pandas or Polars. With `numbers`, a mask gives each pixel's class or instance, and 0
+    for the background. Where parts of a mask overlap, the later part wins.
     """
     cell = cell.as_py() if isinstance(cell, pa.Scalar) else cell
     if not isinstance(cell, dict) or not ("parts" in cell or "encoding" in cell):
@@ -58,7 +58,9 @@ def array(cell: Any, numbers: Literal["class", "instance"] | None = None) -> NDA
 
 
 def _image(cell: dict[str, Any]) -> NDArray[Any]:
-    kind, size = np.dtype(cell["sample_type"]), [int(cell[key]) for key in ["height", "width", "channels"]]
+    """Decodes an image cell, whose data are zstd-compressed byte planes with the low byte first."""
+    kind = np.dtype(cell["sample_type"])
+    size = [int(cell[key]) for key in ["height", "width", "channels"]]
     data = pa.decompress(cell["data"], kind.itemsize * int(np.prod(size)), "zstd")
     planes = np.frombuffer(data, np.uint8).reshape(kind.itemsize, *size)
     pixels: NDArray[Any] = np.stack(list(planes), -1).view(kind.newbyteorder("<"))[..., 0]
@@ -66,6 +68,7 @@ def _image(cell: dict[str, Any]) -> NDArray[Any]:
 
 
 def _mask(cell: dict[str, Any], numbers: str | None) -> NDArray[Any]:
+    """Decodes a mask cell, whose parts are run lengths in row order that begin with a run of background."""
     pixels = np.zeros((int(cell["height"]), int(cell["width"])), np.int32 if numbers else bool)
     for part in cell["parts"]:
         inside = np.repeat(np.arange(len(part["counts"])) % 2 == 1, np.asarray(part["counts"], np.int64))

@@ -11,7 +11,7 @@ import pytest
 import steps
 import torch
 from framelake.train.export import write_onnx
-from framelake.train.networks import Flat
+from framelake.train.networks import Segmenter2d
 from framelake.train.sections import Network
 
 REWRITES = ["global-pool", "upsampled-conv", "space-to-depth", "pool-as-matmul", "gated-conv"]
@@ -29,7 +29,7 @@ def exports(tmp_path_factory):
     folder = tmp_path_factory.mktemp("exports")
     for architecture in ["unet", "linknet"]:
         torch.manual_seed(0)
-        network = Flat(Network(architecture=architecture, pretrained=False), 1, 1)
+        network = Segmenter2d(Network(architecture=architecture, pretrained=False), 1, 1)
         with torch.no_grad():
             for block in network.encoder.modules():
                 if getattr(block, "has_skip", False):

@@ -5,7 +5,7 @@ import typing
 import numpy as np
 import pytest
 import torch
-from framelake.train import Refusal, config, losses, schedule
+from framelake.train import UserError, config, losses, schedule
 from framelake.train.classify import scores
 from framelake.train.crops import augment, mix
 from framelake.train.loop import Loop
@@ -33,14 +33,14 @@ def test_the_manuals_three_examples_of_minimum_epochs_and_patience(series, best_
     # Better losses would follow if it went on, and those within an epoch are worse than at its end.
     offered = [loss + (part < rounds - 1) for loss in [*series, 0.1, 0.05] for part in range(rounds)]
     settings = ClassifyTrain(epochs=100, min_epochs=10, patience=5)
-    verdicts = ((done, schedule.judge(offered[:done], settings, rounds)) for done in range(len(offered) + 1))
+    verdicts = ((done, schedule.decide(offered[:done], settings, rounds)) for done in range(len(offered) + 1))
     done, verdict = next((done, verdict) for done, verdict in verdicts if verdict.is_over)
     assert (done / rounds, verdict.best / rounds) == (last, kept)
 
 
 def test_no_patience_runs_every_epoch():
     settings = ClassifyTrain(epochs=30, min_epochs=0, patience=0)
-    assert [schedule.judge([0.1] * count, settings).is_over for count in (29, 30)] == [False, True]
+    assert [schedule.decide([0.1] * count, settings).is_over for count in (29, 30)] == [False, True]
 
 
 @pytest.mark.parametrize("name", ["cosine", "one-cycle"])
@@ -49,7 +49,7 @@ def test_schedules_are_pytorchs(name):
     rates = torch.optim.lr_scheduler
     theirs = rates.CosineAnnealingLR(optimiser, 57) if name == "cosine" else rates.OneCycleLR(optimiser, 1, 57)
     for done in range(57):
-        assert schedule.share_of_rate(ours, done, 57) == approx(theirs.get_last_lr()[0])
+        assert schedule.rate_factor(ours, done, 57) == approx(theirs.get_last_lr()[0])
         optimiser.step()
         theirs.step()
 
@@ -187,6 +187,6 @@ def test_every_example_config_is_valid():
 )
 def test_a_config_that_cannot_work_is_refused(tmp_path, task, keys, cause):
     (tmp_path / "config.toml").write_text(f'task = "{task}"\nname = "m"\ndata.labels = "truth"\n{keys}')
-    with pytest.raises(Refusal) as refusal:
+    with pytest.raises(UserError) as refusal:
         config.read(tmp_path / "config.toml")
     assert cause in str(refusal.value)

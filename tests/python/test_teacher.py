@@ -6,9 +6,9 @@ import torch
 from framelake.train import config, schedule
 from framelake.train.rcnn import FasterRcnn
 from framelake.train.sections import Detector, DetectTrain, Teacher, Views
-from framelake.train.split import spread
-from framelake.train.teacher import SoftTeacher, Unlabelled, weighted_entropy
-from framelake.train.views import Viewer, in_view
+from framelake.train.split import allocate_budget
+from framelake.train.teacher import SoftTeacher, Unlabelled, weighted_cross_entropy
+from framelake.train.views import ViewSampler, boxes_in_view
 from harness import PROJECT
 from pytest import approx
 
@@ -20,7 +20,7 @@ def test_a_budget_is_spread_evenly():
     for _ in range(300):
         frames = {str(i): int(n) for i, n in enumerate(random.integers(1, 30, random.integers(1, 9)))}
         budget = int(random.integers(1, 150))
-        shares = spread(frames, budget, 0)
+        shares = allocate_budget(frames, budget, 0)
         assert sum(shares.values()) == min(budget, sum(frames.values()))
         assert all(0 < shares[video] <= frames[video] for video in shares)
         unfilled = [shares.get(video, 0) for video in frames if shares.get(video, 0) < frames[video]]
@@ -33,11 +33,11 @@ def test_the_defaults_are_the_papers():
     )
     stages = [(c.train.batch, c.train.learning_rate, c.train.epochs * c.train.steps) for c in (burn_in, tuning, semi)]
     assert stages == [(16, 5e-3, 80_000), (16, 5e-3, 10_000), (20, 5e-4, 80_000)]
-    shares = [schedule.share_of_rate(semi.train, step, 80_000) for step in [39_999, 40_000, 53_332, 53_333]]
-    assert shares == approx([1, 0.1, 0.1, 0.01]) and schedule.share_of_rate(semi.train, 0, 80_000) < 0.01
+    shares = [schedule.rate_factor(semi.train, step, 80_000) for step in [39_999, 40_000, 53_332, 53_333]]
+    assert shares == approx([1, 0.1, 0.1, 0.01]) and schedule.rate_factor(semi.train, 0, 80_000) < 0.01
     (group,) = schedule.optimiser([torch.zeros(1)], semi.train).param_groups
     assert (group["momentum"], group["weight_decay"], semi.teacher.weight, semi.teacher.ema) == (0.9, 1e-4, 4, 0.999)
-    assert schedule.judge([0.1, 0.5], DetectTrain(epochs=2)).best == 2
+    assert schedule.decide([0.1, 0.5], DetectTrain(epochs=2)).best == 2
 
 
 def test_the_default_network_is_resnet_50_and_learns():
@@ -57,12 +57,12 @@ def test_boxes_follow_their_pixels_through_both_views(size):
     frame, objects, seen = torch.zeros(1, 90, 130), box(20, 30, 50, 42), 0
     frame[:, 30:42, 20:50] = 1
     for seed in range(60):
-        viewer = Viewer(Views(), size, np.random.default_rng(seed))
+        viewer = ViewSampler(Views(), size, np.random.default_rng(seed))
         weak, strong = viewer.weak(frame, objects["boxes"]), viewer.strong()
-        view = viewer.draw(frame, weak)
+        view = viewer.warp(frame, weak)
         for image, targets in [
-            (view, in_view(objects, weak, size)),
-            (viewer.draw(view, strong), in_view(in_view(objects, weak, size), strong, size)),
+            (view, boxes_in_view(objects, weak, size)),
+            (viewer.warp(view, strong), boxes_in_view(boxes_in_view(objects, weak, size), strong, size)),
         ]:
             for edges in targets["boxes"]:
                 rows, columns = np.nonzero(image[0].numpy() > 0.5)
@@ -73,7 +73,7 @@ def test_boxes_follow_their_pixels_through_both_views(size):
 
 def test_light_keeps_the_order_of_temperatures():
     ramp = torch.linspace(0.1, 0.9, 64).expand(1, 64, 64)
-    views = [Viewer(Views(), (64, 64), np.random.default_rng(seed)).relight(ramp) for seed in range(40)]
+    views = [ViewSampler(Views(), (64, 64), np.random.default_rng(seed)).jitter_light(ramp) for seed in range(40)]
     assert (
         all((view[..., 1:-1].diff() > 0).all() for view in views) and sum(not view.equal(ramp) for view in views) > 20
     )
@@ -84,7 +84,7 @@ def test_the_teacher_is_a_mean_at_first_and_then_an_exponential_one():
     teacher, seen = SoftTeacher(student, Teacher("true", ema=0.75)), []
     for value in [8.0, 4.0, 0.0, 12.0, 22.0]:
         student.rpn.head.cls_logits.bias.data.fill_(value)
-        teacher.follow(student)
+        teacher.update_ema(student)
         seen.append(teacher.network.rpn.head.cls_logits.bias[0].item())
     assert seen == approx([8, 6, 4, 6, 10])
 
@@ -93,25 +93,25 @@ def test_the_background_counts_as_far_as_the_teacher_believes_it():
     logits, labels = torch.randn(3, 4), torch.tensor([2, 0, 0])
     each = -logits.log_softmax(1)[range(3), labels]
     expected = (each[0] + 0.9 * each[1] + 0.1 * each[2]) / 2
-    assert weighted_entropy(logits, labels, torch.tensor([0.3, 0.9, 0.1])).item() == approx(expected.item())
+    assert weighted_cross_entropy(logits, labels, torch.tensor([0.3, 0.9, 0.1])).item() == approx(expected.item())
 
 
 @torch.no_grad()
 def test_jitter_shows_whether_the_teacher_puts_a_box_back():
     torch.manual_seed(0)
     teacher = SoftTeacher(FasterRcnn(TINY, 1, 2), Teacher("true", jitters=2000))
-    seen, found = teacher.network.see(torch.rand(2, 1, 64, 96)), [box(10, 10, 70, 20), box(5, 5, 15, 45)]
+    seen, found = teacher.network.extract_features(torch.rand(2, 1, 64, 96)), [box(10, 10, 70, 20), box(5, 5, 15, 45)]
     for weights in teacher.network.roi_heads.box_predictor.bbox_pred.parameters():
         weights.zero_()
-    assert torch.cat(teacher.unsteadiness(seen, found)).tolist() == approx([0.06, 0.06], rel=0.05)
+    assert torch.cat(teacher.box_uncertainty(seen, found)).tolist() == approx([0.06, 0.06], rel=0.05)
 
     def to_the_truth(seen, regions):
         truths = [own["boxes"].expand_as(copies) for own, copies in zip(found, regions, strict=True)]
         changes = torch.cat(teacher.network.roi_heads.box_coder.encode(truths, regions))
         return None, torch.cat([0 * changes, changes, 0 * changes], 1)
 
-    teacher.network.judge = to_the_truth
-    assert torch.cat(teacher.unsteadiness(seen, found)).max() < 1e-4
+    teacher.network.predict_regions = to_the_truth
+    assert torch.cat(teacher.box_uncertainty(seen, found)).max() < 1e-4
 
 
 @pytest.mark.parametrize(("score", "spread"), [(0.95, 0.01), (0.95, 0.03), (0.6, 0.01), (0.6, 0.03)])
@@ -119,8 +119,8 @@ def test_sure_boxes_teach_classes_and_steady_boxes_teach_places(score, spread):
     torch.manual_seed(0)
     student = FasterRcnn(TINY, 1, 2).train()
     teacher = SoftTeacher(student, Teacher("true"))
-    teacher.network.find = lambda seen: [box(10, 10, 30, 20) | {"scores": torch.tensor([score])}]
-    teacher.unsteadiness = lambda seen, found: [torch.tensor([spread])]
+    teacher.network.detect = lambda seen: [box(10, 10, 30, 20) | {"scores": torch.tensor([score])}]
+    teacher.box_uncertainty = lambda seen, found: [torch.tensor([spread])]
     student.roi_heads.box_predictor.cls_score.bias.data[0] = 9
     image = torch.rand(1, 1, 64, 96)
     teacher.loss(student, Unlabelled(image, image, [np.eye(3)])).backward()

@@ -10,14 +10,14 @@ import onnx
 import pytest
 import segmentation_models_pytorch as smp
 import torch
-from framelake.train import Refusal, losses, split
+from framelake.train import UserError, losses, split
 from framelake.train.config import SegmentConfig
 from framelake.train.crops import Cropper
 from framelake.train.frames import Frames
 from framelake.train.loop import Loop, batches
 from framelake.train.run import Origin, Run
-from framelake.train.samples import Samples, dense
-from framelake.train.schedule import judge
+from framelake.train.samples import Samples, decode_mask
+from framelake.train.schedule import decide
 from framelake.train.sections import Crops, Data, Loss, Network, SegmentTrain
 from framelake.train.segment import Segmentation, make_network
 from harness import noise
@@ -83,14 +83,14 @@ def test_only_specks_and_their_surroundings_weigh_more():
     target = torch.zeros(1, 1, 40, 40)
     target[..., 5, 5] = target[..., 5, 20:22] = target[..., 20:30, 20:30] = 1
     total = losses.sums(torch.zeros_like(target), target, Loss(speck_weight=3))
-    assert total.true == 3 * 3 + 2 * 3 + 100
+    assert total.actual == 3 * 3 + 2 * 3 + 100
     # Each speck has the pixels within 2 of it, and each pixel has a probability of a half.
-    assert 2 * total.found == 40 * 40 + 2 * (5 * 5 + 5 * 6) + 6
+    assert 2 * total.predicted == 40 * 40 + 2 * (5 * 5 + 5 * 6) + 6
 
 
 def test_the_papers_schedule():
     def verdict(losses):
-        return judge(losses, SegmentTrain())
+        return decide(losses, SegmentTrain())
 
     stale = [[0.9, 0.5] + [0.5] * count for count in range(11)]
     assert [verdict(losses).learning_rate for losses in stale[:10]] == approx([1e-3] * 5 + [2e-4] * 5)
@@ -112,7 +112,7 @@ def test_the_last_layer_is_float32_in_mixed_precision(architecture):
 
 def test_going_on_from_earlier_weights_downloads_none():
     """timm has no weights for this encoder, so asking for them is an error."""
-    with pytest.raises(Refusal, match="No pretrained weights"):
+    with pytest.raises(UserError, match="No pretrained weights"):
         make_network(Network(encoder="resnetblur18"), 1)
     make_network(Network(encoder="resnetblur18", weights="best.pt"), 1)
 
@@ -124,7 +124,7 @@ def test_crops_keep_masks_on_their_pixels_and_find_the_foreground(lake, source):
     lake.run("label", "truth", BRIGHT)
     config = SegmentConfig("m", Data("truth"), scale=dict(method="range", low=0, high=4000))
     samples = Samples(config, source, "true", lake.folder)
-    assert np.array_equal(dense(samples.frames.label(1)), film[1] == 4000)
+    assert np.array_equal(decode_mask(samples.frames.label(1)), film[1] == 4000)
     cropper = Cropper(samples, Crops(size=64, augment=("flips",)), 1)
     crops = [cropper.crop(1, seed) for seed in range(100)]
     assert all(image.shape == (1, 64, 64) and torch.equal(image == 1, mask == 1) for image, mask in crops)
@@ -143,7 +143,7 @@ def test_two_cameras_of_one_shot_stay_together(lake, source):
     held = [{one.video for one in split.split(source, data, seed) if one.role == "validation"} for seed in range(6)]
     assert all(len(videos) == 2 and len({video[0] for video in videos}) == 1 for videos in held)
     assert len(set(map(frozenset, held))) > 1
-    with pytest.raises(Refusal, match="split_by is NULL"):
+    with pytest.raises(UserError, match="split_by is NULL"):
         split.split(source, Data(labels="truth", split_by="campaign"), 0)
 
 
@@ -174,10 +174,10 @@ def test_batches_do_not_depend_on_the_number_of_processes(lake, source):
 def test_useless_labels_are_refused(lake, source):
     stills(lake, 2)
     lake.run("label", "none", "mask_difference(truth, truth)")
-    with pytest.raises(Refusal, match="every mask of the training videos is empty"):
+    with pytest.raises(UserError, match="every mask of the training videos is empty"):
         task(lake, source, "none")
     lake.run("label", "small", "mask_from_rle('0 1', 9, 9, 'rows')")
-    with pytest.raises(Refusal, match="is not the size of its image"):
+    with pytest.raises(UserError, match="is not the size of its image"):
         task(lake, source, "small")
 
 
@@ -185,7 +185,7 @@ def test_a_random_choice_of_frames_is_refused(lake, source):
     for seed, name in enumerate("abcdefgh"):
         lake.ingest_array(name, noise((200, 8, 8), seed=seed))
     lake.run("label", "truth", BRIGHT)
-    with pytest.raises(Refusal, match="must not be random"):
+    with pytest.raises(UserError, match="must not be random"):
         task(lake, source, frames="random() < 0.5")
 
 
@@ -199,7 +199,7 @@ def test_a_range_ties_the_card_to_one_bit_depth(lake, source):
     assert "bit_depth = 16" in (lake.folder / "model.toml").read_text()
     lake.ingest_array("bytes", noise((2, 70, 90), bits=8))
     lake.run("label", "truth", BRIGHT)
-    with pytest.raises(Refusal, match=r"videos of \[8, 16\] bits"):
+    with pytest.raises(UserError, match=r"videos of \[8, 16\] bits"):
         task(lake, source, **keys)
 
 
@@ -227,5 +227,5 @@ def test_a_graph_that_differs_from_the_network_is_caught(lake, source):
     with torch.no_grad():
         made.export(card)
         onnx.save(graphs.brighter_than(0), lake.folder / "model.onnx")
-        with pytest.raises(Refusal, match="framelake and PyTorch differ in"):
+        with pytest.raises(UserError, match="framelake and PyTorch differ in"):
             made.check(card)

@@ -1,5 +1,10 @@
-"""Trains models on a framelake lake. Gradient descent is done here, and all else by the `framelake` program."""
+"""Trains models on a framelake lake.
+
+This package does the gradient descent, and calls the `framelake` program for everything else. `cli` is the command,
+`training` takes a config to a registered model, and `loop` is the training loop. `segment`, `detect` and `classify`
+each implement `task.Task`.
+"""
 
 
-class Refusal(Exception):
-    """A failure that the user can act on. It is shown without a traceback."""
+class UserError(Exception):
+    """A failure that the user can act on. The command prints its message without a traceback."""

@@ -1,3 +1,5 @@
+"""Runs `framelake-train` for `python -m`, which is how a run's own copy of the code is started."""
+
 from .cli import main
 
 main()

@@ -1,25 +1,28 @@
-"""The classes of a detector or a classifier, in the order of its outputs."""
+"""Decides the class names of a detector or a classifier, in the order of its outputs."""
 
 from pathlib import Path
 
 import msgspec
 
-from . import Refusal
+from . import UserError
 from .run import CARD
 from .sections import Classifier, Detector
 
 
-def settle(settings: Detector | Classifier, labelled: set[str]) -> list[str]:
-    """Earlier weights keep their classes in their order, even if these labels lack some."""
+def resolve(settings: Detector | Classifier, labelled: set[str]) -> list[str]:
+    """Returns the network's classes, and checks that they include all the names in `labelled`.
+
+    A run that starts from earlier weights keeps their classes in their order, even if its labels lack some.
+    """
     classes = list(settings.classes) or sorted(labelled)
     if settings.weights:
         card = Path(settings.weights).with_name(CARD)
         # A detector's card begins with the background.
         classes = msgspec.toml.decode(card.read_bytes()).get("classes", [])[isinstance(settings, Detector) :]
         if not classes or list(settings.classes) not in ([], classes):
-            raise Refusal(f"network.weights: {card} is not that of a model with these classes")
+            raise UserError(f"network.weights: {card} is not that of a model with these classes")
     if unknown := sorted(labelled - set(classes)):
-        raise Refusal(
+        raise UserError(
             f"the labels have the class '{unknown[0]}', but the network has only: {', '.join(classes)}. "
             "A new class needs a run without network.weights, and a place in network.classes if that is set"
         )

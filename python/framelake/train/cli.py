@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from . import Refusal, config
+from . import UserError, config
 from .lake import Lake
 from .run import Run, newest
 
@@ -34,13 +34,18 @@ def parse() -> argparse.Namespace:
 
 
 def restore(path: Path, runs: Path) -> str:
-    """Only the name is read, since the rest may be what has gone wrong."""
+    """Rewrites the config at `path` with the settings of its model's last finished run, and returns a message.
+
+    Only the model's name is read from the config, since the rest may be what has gone wrong.
+    """
     try:
         name = str(tomllib.loads(path.read_text(encoding="utf-8-sig"))["name"])
     except (ValueError, KeyError) as error:
-        raise Refusal(f"{path}: it must be TOML that has the model's `name`") from error
-    run, before = newest(runs, name), path.with_name(f"{path.name}.before")
-    folder, settings = run.folder, run.config
+        raise UserError(f"{path}: it must be TOML that has the model's `name`") from error
+    run = newest(runs, name)
+    before = path.with_name(f"{path.name}.before")
+    folder = run.folder
+    settings = run.config
     if settings.name != name:
         # An ensemble's config is that of any of its folds, without the fold.
         settings = replace(settings, name=name, data=replace(settings.data, fold=msgspec.UNSET))
@@ -52,32 +57,34 @@ def restore(path: Path, runs: Path) -> str:
 
 
 def train(arguments: argparse.Namespace) -> str:
+    """Does what the command line asks for, and returns the summary to print."""
     if arguments.restore:
         return restore(arguments.source, arguments.runs or Path("runs"))
     source = Run(arguments.source) if arguments.source.is_dir() else config.read(arguments.source)
-    # These take seconds to import, so a mistyped config is refused first.
+    # PyTorch takes seconds to import, so a mistyped config is refused before that.
     import torch
 
     from . import training
 
     has_gpu = torch.cuda.is_available()
     if arguments.device == "cuda" and not has_gpu:
-        raise Refusal("--device cuda: PyTorch finds no GPU that it can use")
+        raise UserError("--device cuda: PyTorch finds no GPU that it can use")
     device = torch.device("cuda" if has_gpu and arguments.device != "cpu" else "cpu")
     try:
         if isinstance(source, Run):
             version = source.origin.lake_version if arguments.at is None else arguments.at
             lake = Lake(absolute(arguments.lake or source.origin.lake), version)
-            return training.again(source, lake, arguments.runs or source.folder.resolve().parent, device)
+            return training.resume_or_repeat(source, lake, arguments.runs or source.folder.resolve().parent, device)
         lake = Lake(absolute(arguments.lake or os.environ.get("FRAMELAKE_LAKE") or "lake"), arguments.at)
         return training.start(source, lake, arguments.runs or Path("runs"), device)
     except torch.OutOfMemoryError as error:
-        raise Refusal(
+        raise UserError(
             f"the {device.type} device is out of memory: lower train.batch, or the size of the crops"
         ) from error
 
 
 def absolute(location: str) -> str:
+    """Makes a lake's path absolute, and leaves a URL as it is."""
     return location if "://" in location else os.path.abspath(location)
 
 
@@ -92,7 +99,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         print(train(arguments))
-    except (Refusal, OSError) as error:
+    except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         print("interrupted: running this again resumes after the last finished epoch", file=sys.stderr)

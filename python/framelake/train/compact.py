@@ -1,4 +1,4 @@
-"""The small network of the built-in model."""
+"""The small segmentation network of the built-in model."""
 
 import torch
 from torch import Tensor, nn
@@ -8,24 +8,25 @@ from .networks import Segmenter
 
 
 def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1, dilation: int = 1) -> nn.Module:
+    """Makes a convolution that is followed by batch normalisation and a ReLU."""
     padding = dilation * ((size - 1) // 2)
     convolution = nn.Conv2d(inputs, outputs, size, stride, padding, dilation, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
 
 
-def _doubled(features: Tensor) -> Tensor:
-    doubled: Tensor = functional.interpolate(features, scale_factor=2)
-    return doubled
+def _upsample(features: Tensor) -> Tensor:
+    upsampled: Tensor = functional.interpolate(features, scale_factor=2)
+    return upsampled
 
 
 class _Detail(nn.Module):
-    """5x5 filters at full resolution that ignore the local level, laid out as four pixels in each place.
+    """Zero-mean 5x5 filters at full resolution, with each 2x2 block of their output stored as four channels.
 
-    Filters that all four share learn from specks, which a layer with a stride hardly does. Computed at full resolution,
-    they would be padded to 16 channels.
+    The four pixels of each 2x2 block share the filters, so these learn from specks, which a strided layer hardly does.
+    Computed as a plain convolution at full resolution, they would be padded to 16 channels.
     """
 
-    # The contrast of a speck is a small number.
+    # This gain scales the filters up, since the log contrast of a speck is small.
     GAIN = 4
 
     def __init__(self, channels: int, filters: int) -> None:
@@ -39,12 +40,12 @@ class _Detail(nn.Module):
 
 
 class _Head(nn.Module):
-    """One weighted sum of the filters, for each of the four pixels."""
+    """Gives each pixel's logit as a weighted sum of its filters, and shuffles the 2x2 blocks to full resolution."""
 
     def __init__(self, filters: int) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.linspace(-1, 1, filters))
-        # Nearly every pixel is background.
+        # The bias starts low, since nearly every pixel is background.
         self.bias = nn.Parameter(torch.tensor([-4.0]))
 
     def forward(self, features: Tensor) -> Tensor:
@@ -60,9 +61,9 @@ class Compact(Segmenter):
     """
 
     multiple = 16
-    # Two counts, so that black on black is no contrast.
+    # Two counts are added to each pixel, so that black on black has no contrast.
     FLOOR = 2 / 65535
-    # Nothing is taken for darker than this share of the mean.
+    # This is added to each pixel's ratio to the local mean, which bounds the logarithm from below.
     DARKEST = 0.03
     FILTERS = 8
 
@@ -74,18 +75,19 @@ class Compact(Segmenter):
         )
         self.context = nn.Sequential(_layer(32, 32, dilation=2), _layer(32, 32, dilation=4))
         self.up = nn.ModuleList([_layer(32, 16), _layer(16, 16), nn.Conv2d(16, 4 * self.FILTERS, 1)])
-        self.detail, self.head = _Detail(channels, self.FILTERS), _Head(self.FILTERS)
+        self.detail = _Detail(channels, self.FILTERS)
+        self.head = _Head(self.FILTERS)
 
     def features(self, image: Tensor) -> Tensor:
         image = image.relu() + self.FLOOR
-        around = functional.avg_pool2d(functional.avg_pool2d(image, 16), 13, 1, 6, count_include_pad=False)
-        around = functional.interpolate(around, scale_factor=16, mode="bilinear")
-        contrast = (image / around + self.DARKEST).log()
+        local_mean = functional.avg_pool2d(functional.avg_pool2d(image, 16), 13, 1, 6, count_include_pad=False)
+        local_mean = functional.interpolate(local_mean, scale_factor=16, mode="bilinear")
+        contrast = (image / local_mean + self.DARKEST).log()
         levels: list[Tensor] = [self.stem(contrast)]
         for layer in self.down:
             levels.append(layer(levels[-1]))
         features = levels.pop()
         features = features + self.context(features)
         for layer in self.up:
-            features = layer(levels.pop() + _doubled(features))
+            features = layer(levels.pop() + _upsample(features))
         return functional.relu(features + self.detail(contrast))

@@ -1,4 +1,4 @@
-"""A run's parameters, for each kind of model."""
+"""Reads and validates a training config. Each task has its own type, made of the tables in `sections`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import UNSET, Meta, UnsetType, field
 
-from . import Refusal
+from . import UserError
 from .sections import (
     Classifier,
     ClassifyTrain,
@@ -17,23 +17,24 @@ from .sections import (
     DetectTrain,
     Loss,
     Network,
-    Optimising,
+    Optimisation,
     Perturbation,
     Section,
     SegmentTrain,
     Side,
     Stack,
-    Steps,
     Teacher,
+    TestTimeAugmentation,
     Text,
     Views,
 )
 
-# A scale that keeps the ratios of counts, at any bit depth.
+# This scale keeps the ratios between counts at any bit depth, as the compact network needs.
 COUNTS = {"method": "range", "low": 0, "high": 65535}
 
 
-def _check(train: Optimising, classes: tuple[str, ...]) -> None:
+def _check(train: Optimisation, classes: tuple[str, ...]) -> None:
+    """Makes the checks of `[train]` and `network.classes` that all tasks share."""
     if not (train.batch and train.learning_rate and train.epochs):
         raise ValueError("train.batch, train.learning_rate and train.epochs must be above 0")
     if train.schedule == "plateau" and not isinstance(train, SegmentTrain):
@@ -45,11 +46,13 @@ def _check(train: Optimising, classes: tuple[str, ...]) -> None:
 
 
 class Common(Section, frozen=True):
+    """The keys that the configs of all tasks have."""
+
     name: Text
     data: Data
     description: str = ""
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
-    # framelake checks and applies it.
+    # The `framelake` program validates and applies the scale, so it has no type here.
     scale: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -58,7 +61,7 @@ class Common(Section, frozen=True):
         self.scale.setdefault("method", "minmax")
 
     def flat(self) -> dict[str, Any]:
-        """Every value that applies, by its dotted name."""
+        """Returns every value that applies to the run, by its dotted name."""
         flat: dict[str, Any] = {}
         for key, value in msgspec.to_builtins(self).items():
             flat |= {f"{key}.{name}": item for name, item in value.items()} if isinstance(value, dict) else {key: value}
@@ -67,19 +70,21 @@ class Common(Section, frozen=True):
         return flat
 
     def settings(self) -> dict[str, str]:
-        """The same as text."""
+        """Returns the values of `flat` as text, as the table `trainings` shows them."""
         flat = self.flat().items()
         return {key: value if isinstance(value, str) else msgspec.json.encode(value).decode() for key, value in flat}
 
 
 class SegmentConfig(Common, frozen=True, tag_field="task", tag="segment"):
+    """The config of a run with `task = "segment"`, which is the default."""
+
     resize: tuple[Side, Side] | UnsetType = UNSET
     stack: Stack | UnsetType = UNSET
     network: Network = Network()
     crops: Crops = Crops()
     loss: Loss = Loss()
     train: SegmentTrain = SegmentTrain()
-    card: Steps = Steps()
+    card: TestTimeAugmentation = TestTimeAugmentation()
 
     def __post_init__(self) -> None:
         network = self.network
@@ -100,6 +105,8 @@ class SegmentConfig(Common, frozen=True, tag_field="task", tag="segment"):
 
 
 class DetectConfig(Common, frozen=True, tag_field="task", tag="detect"):
+    """The config of a detector. Its default batch, rate and epochs depend on whether it has weights or a teacher."""
+
     network: Detector = Detector()
     views: Views = Views()
     train: DetectTrain = DetectTrain()
@@ -107,10 +114,12 @@ class DetectConfig(Common, frozen=True, tag_field="task", tag="detect"):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        batch, rate, epochs = (20, 5e-4, 80) if self.teacher else (16, 5e-3, 10 if self.network.weights else 80)
+        batch = 20 if self.teacher else 16
+        rate = 5e-4 if self.teacher else 5e-3
+        epochs = 10 if self.network.weights and not self.teacher else 80
         given = self.train
-        usual = {"batch": given.batch or batch, "learning_rate": given.learning_rate or rate}
-        train = msgspec.structs.replace(given, epochs=given.epochs or epochs, **usual)
+        defaults = {"batch": given.batch or batch, "learning_rate": given.learning_rate or rate}
+        train = msgspec.structs.replace(given, epochs=given.epochs or epochs, **defaults)
         msgspec.structs.force_setattr(self, "train", train)
         _check(train, self.network.classes)
         if self.data.folds:
@@ -122,12 +131,14 @@ class DetectConfig(Common, frozen=True, tag_field="task", tag="detect"):
 
 
 class ClassifyConfig(Common, frozen=True, tag_field="task", tag="classify"):
+    """The config of a classifier."""
+
     resize: tuple[Side, Side] = (224, 224)
     perturb: tuple[Perturbation, ...] = ()
     class_weights: dict[str, Count] = field(default_factory=dict)
     network: Classifier = Classifier()
     train: ClassifyTrain = ClassifyTrain()
-    card: Steps = Steps()
+    card: TestTimeAugmentation = TestTimeAugmentation()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -146,9 +157,10 @@ Config = SegmentConfig | DetectConfig | ClassifyConfig
 
 
 def read(path: Path) -> Config:
+    """Reads a TOML file as the config of the task that it names."""
     try:
         keys = {"task": "segment"} | msgspec.toml.decode(path.read_text(encoding="utf-8-sig"))
         config: Config = msgspec.convert(keys, Config)
     except (msgspec.MsgspecError, UnicodeDecodeError) as error:
-        raise Refusal(f"{path}: {error}. docs/training.md lists the keys and their values") from error
+        raise UserError(f"{path}: {error}. docs/training.md lists the keys and their values") from error
     return config

@@ -1,4 +1,4 @@
-"""Random crops of frames and their masks, with augmentation."""
+"""Takes random crops of frames and their masks for training a segmenter, and augments them."""
 
 import functools
 import math
@@ -12,78 +12,89 @@ from torch.nn import functional
 from .samples import ALL, Pixels, Samples
 from .sections import Crops
 
-# Decoded frames are kept up to this size. A small network takes less time over a crop than its frame does to decode.
-KEPT_BYTES = 2 << 30
-# A patch that is cut out has up to this share of each side.
+# Decoded frames are cached up to this size, since a small network runs on a crop faster than its frame decodes.
+CACHE_BYTES = 2 << 30
+# A cutout patch has up to this share of each side of the crop.
 CUTOUT = 0.25
 
 
 class Cropper:
-    """A crop is named by a frame's index and a seed, so it is the same in any process and order."""
+    """Makes batches of crops. A frame's index and a seed fix a crop, so it is the same in any process and order."""
 
     def __init__(self, samples: Samples, settings: Crops, processes: int) -> None:
-        self.samples, self.settings = samples, settings
+        self.samples = samples
+        self.settings = settings
         self.size = np.broadcast_to(settings.size, 2)
         held = 0 if samples.stacks and not samples.config.resize else 4 * samples.channels
         frame_bytes = max(map(math.prod, samples.sizes)) * (held + len(samples.config.network.classes) + 1)
-        self.decoded = functools.lru_cache(KEPT_BYTES // processes // frame_bytes)(self._decode)
+        self.decoded = functools.lru_cache(CACHE_BYTES // processes // frame_bytes)(self._decode)
 
     def _decode(self, index: int) -> tuple[Pixels, NDArray[np.bool_], NDArray[np.intp]]:
-        pixels, masks = self.samples.pixels(index), self.samples.masks(index)
-        lacking = [
+        """Returns a frame's pixels, masks and flat foreground indices, mirrored out to at least a crop's size."""
+        pixels = self.samples.pixels(index)
+        masks = self.samples.masks(index)
+        padding = [
             (0, 0),
             *((0, max(wanted - size, 0)) for wanted, size in zip(self.size, masks.shape[1:], strict=True)),
         ]
         objects = slice(int(self.samples.config.network.exclusive), None)
-        if not any(after for _, after in lacking):
+        if not any(after for _, after in padding):
             return pixels, masks, np.flatnonzero(masks[objects].any(0))
-        image, masks = np.pad(pixels(ALL, ALL), lacking, "symmetric"), np.pad(masks, lacking, "symmetric")
+        image = np.pad(pixels(ALL, ALL), padding, "symmetric")
+        masks = np.pad(masks, padding, "symmetric")
         return lambda rows, columns: image[:, rows, columns], masks, np.flatnonzero(masks[objects].any(0))
 
     def crop(self, index: int, seed: int) -> tuple[Tensor, Tensor]:
-        (pixels, masks, foreground), random = self.decoded(index), np.random.default_rng(seed)
+        """Returns one augmented crop of a frame, and its masks."""
+        pixels, masks, foreground = self.decoded(index)
+        random = np.random.default_rng(seed)
         # A crop that would overhang is moved back in, so edges are seen no less often than the middle.
         if len(foreground) and random.random() < self.settings.on_foreground:
             within = np.array(np.unravel_index(random.choice(foreground), masks.shape[1:]))
         else:
             within = random.integers(masks.shape[1:])
         top, left = np.clip(within - random.integers(self.size), 0, masks.shape[1:] - self.size)
-        rows, columns = slice(top, top + self.size[0]), slice(left, left + self.size[1])
-        crop, target = torch.tensor(pixels(rows, columns)), torch.tensor(masks[:, rows, columns])
+        rows = slice(top, top + self.size[0])
+        columns = slice(left, left + self.size[1])
+        crop = torch.tensor(pixels(rows, columns))
+        target = torch.tensor(masks[:, rows, columns])
         return augment(crop, target.float(), self.settings, random)
 
     def batch(self, crops: list[tuple[int, int]]) -> tuple[Tensor, Tensor]:
-        images, masks = (torch.stack(part) for part in zip(*(self.crop(*crop) for crop in crops), strict=True))
+        """Stacks the crops that these indices and seeds give, and applies mixup or cutmix to them."""
+        pairs = [self.crop(index, seed) for index, seed in crops]
+        images = torch.stack([image for image, _ in pairs])
+        masks = torch.stack([mask for _, mask in pairs])
         return mix(images, masks, self.settings, np.random.default_rng([seed for _, seed in crops]))
 
 
 def _patch(size: torch.Size, share: float, random: np.random.Generator) -> tuple[slice, ...]:
-    """It has this share of each side."""
+    """Returns the rows and columns of a random rectangle that has `share` of each side of `size`."""
     lengths = [round(share * side) for side in size]
     starts = [random.integers(side - length + 1) for side, length in zip(size, lengths, strict=True)]
     return tuple(slice(start, start + length) for start, length in zip(starts, lengths, strict=True))
 
 
 def _rotated(planes: Tensor, degrees: float) -> Tensor:
-    """The corners are mirrored in, since black ones could pass for objects."""
-    cos, sin, aspect = (
-        math.cos(math.radians(degrees)),
-        math.sin(math.radians(degrees)),
-        planes.shape[1] / planes.shape[2],
-    )
+    """Rotates planes about their centre. The corners are filled by mirroring, since black could pass for objects."""
+    cos = math.cos(math.radians(degrees))
+    sin = math.sin(math.radians(degrees))
+    aspect = planes.shape[1] / planes.shape[2]
     matrix = torch.tensor([[[cos, -sin * aspect, 0], [sin / aspect, cos, 0]]])
     grid = functional.affine_grid(matrix, [1, *planes.shape], align_corners=False)
     return functional.grid_sample(planes[None], grid, padding_mode="reflection", align_corners=False)[0]
 
 
 def augment(image: Tensor, mask: Tensor, settings: Crops, random: np.random.Generator) -> tuple[Tensor, Tensor]:
-    """Changes are relative to the crop's own values, so they suit any scaling."""
+    """Applies the config's augmentations to one crop. They are relative to its own values, so they suit any scale."""
     kinds = settings.augment
     if "flips" in kinds:
-        axes, transposed = [axis for axis in (1, 2) if random.random() < 0.5], random.random() < 0.5
-        image, mask = (
-            (both.mT if transposed and both.shape[1] == both.shape[2] else both).flip(axes) for both in (image, mask)
-        )
+        axes = [axis for axis in (1, 2) if random.random() < 0.5]
+        if random.random() < 0.5 and image.shape[1] == image.shape[2]:
+            image = image.mT
+            mask = mask.mT
+        image = image.flip(axes)
+        mask = mask.flip(axes)
     if "light" in kinds:
         gain, contrast = np.exp(random.uniform([-0.4, -0.5], [0.4, 0.15]))
         image = gain * (image.mean() + contrast * (image - image.mean()))
@@ -94,11 +105,13 @@ def augment(image: Tensor, mask: Tensor, settings: Crops, random: np.random.Gene
         noise = torch.from_numpy(random.standard_normal(image.shape, np.float32))
         image = image + random.uniform(0, 0.02) * image.abs().max() * noise
     if "gamma" in kinds and random.random() < 0.5:
-        low, width = image.min(), (image.max() - image.min()).clamp(min=1e-12)
+        low = image.min()
+        width = (image.max() - image.min()).clamp(min=1e-12)
         image = low + width * ((image - low) / width) ** math.exp(random.uniform(-0.4, 0.4))
     if "rotation" in kinds and random.random() < 0.5:
         degrees = settings.rotation_deg * random.uniform(-1, 1)
-        image, mask = _rotated(image, degrees), _rotated(mask, degrees)
+        image = _rotated(image, degrees)
+        mask = _rotated(mask, degrees)
     if "cutout" in kinds and random.random() < 0.5:
         image = image.clone()
         image[:, *_patch(image.shape[1:], random.uniform(0, CUTOUT), random)] = image.mean((1, 2), keepdim=True)
@@ -106,7 +119,7 @@ def augment(image: Tensor, mask: Tensor, settings: Crops, random: np.random.Gene
 
 
 def mix(images: Tensor, masks: Tensor, settings: Crops, random: np.random.Generator) -> tuple[Tensor, Tensor]:
-    """In half of the batches, each crop and its mask are blended with the next, or get a patch of it."""
+    """Applies mixup or cutmix to half of the batches: each crop and its mask are mixed with their neighbour's."""
     kinds = [kind for kind in settings.augment if kind in ("mixup", "cutmix")]
     if not kinds or random.random() < 0.5:
         return images, masks

@@ -1,4 +1,4 @@
-"""A network as one ONNX file that takes any size, and its trial in framelake."""
+"""Exports a network as an ONNX file that takes any frame size, writes its card, and runs it in framelake."""
 
 import csv
 import logging
@@ -13,17 +13,19 @@ import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import nn
 
-from . import Refusal
-from .lake import Lake, text
-from .sections import Steps
-from .split import exactly
+from . import UserError
+from .lake import Lake, sql_literal
+from .sections import TestTimeAugmentation
+from .split import exact_frames
 
+# An exported model is compared with PyTorch on up to this many validation frames.
 CHECKED_FRAMES = 4
 
 
 def write_onnx(network: nn.Module, channels: int, path: Path) -> None:
+    """Exports a segmenter or a classifier, with a dynamic batch size, height and width."""
     free = dict.fromkeys([0, 2, 3], torch.export.Dim.DYNAMIC)
-    # The exporter's remarks are about its own workings. The result is checked by running it.
+    # The exporter's warnings concern its own workings. The exported model is checked by running it.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
@@ -32,7 +34,7 @@ def write_onnx(network: nn.Module, channels: int, path: Path) -> None:
             input_names=["image"],
             output_names=["logit"],
             dynamic_shapes=(free,),
-            # The oldest ONNX Runtime that framelake loads has it.
+            # The oldest ONNX Runtime that framelake loads supports this opset.
             opset_version=20,
             verbose=False,
         )
@@ -43,7 +45,7 @@ def write_onnx(network: nn.Module, channels: int, path: Path) -> None:
 
 
 def trace_detector(network: nn.Module, channels: int, path: Path) -> None:
-    """It takes one frame. torchvision's proposals and pooling are written for the exporter that traces."""
+    """Exports a detector for one frame at a time, with the tracing exporter that torchvision's parts need."""
     outputs = ["boxes", "labels", "scores"]
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
@@ -59,15 +61,16 @@ def trace_detector(network: nn.Module, channels: int, path: Path) -> None:
 
 
 def scaling_keys(scale: dict[str, Any], bit_depths: set[int]) -> dict[str, Any]:
-    """Those of a card. A fixed range ties it to the frames' depth."""
+    """Returns a card's keys for scaling. A fixed range also ties the card to the frames' bit depth."""
     if scale["method"] != "range" or not bit_depths:
         return {"scale": scale}
     if len(bit_depths) > 1:
-        raise Refusal(f"one range cannot scale videos of {sorted(bit_depths)} bits: pick one depth")
+        raise UserError(f"one range cannot scale videos of {sorted(bit_depths)} bits: pick one depth")
     return {"bit_depth": min(bit_depths), "scale": scale}
 
 
-def step_keys(steps: Steps) -> dict[str, Any]:
+def tta_keys(steps: TestTimeAugmentation) -> dict[str, Any]:
+    """Returns a card's keys for the kinds of test-time augmentation that are switched on."""
     return {key: value for key, value in msgspec.structs.asdict(steps).items() if value}
 
 
@@ -75,20 +78,31 @@ def write_card(card: Path, keys: dict[str, Any]) -> None:
     card.write_bytes(msgspec.toml.encode(keys))
 
 
-def try_card(lake: Lake, card: Path, function: str, places: Iterable[tuple[str, int]]) -> dict[tuple[str, int], Any]:
-    """What framelake gives for some frames, from their stored pixels. An empty lake holds the model meanwhile."""
+def run_card(lake: Lake, card: Path, function: str, frame_ids: Iterable[tuple[str, int]]) -> dict[tuple[str, int], Any]:
+    """Returns what the SQL `function` gives with this card for each of some frames, by video and frame.
+
+    The model is added to a temporary lake, so the user's lake does not change.
+    """
     with tempfile.TemporaryDirectory() as scratch:
-        trial, images = Lake(f"{scratch}/lake"), Path(scratch, "images.parquet")
-        lake.save(f"SELECT video, frame, image FROM frames WHERE {exactly(places)}", images)
+        trial = Lake(f"{scratch}/lake")
+        images = Path(scratch, "images.parquet")
+        lake.save(f"SELECT video, frame, image FROM frames WHERE {exact_frames(frame_ids)}", images)
         trial.run("model", "add", "trial", card.absolute())
-        found = trial.table(f"SELECT video, frame, {function}('trial', image) FROM {text(str(images))}")
+        found = trial.table(f"SELECT video, frame, {function}('trial', image) FROM {sql_literal(str(images))}")
     return {(video.as_py(), frame.as_py()): cell for video, frame, cell in zip(*found.columns, strict=True)}
 
 
-def try_stack(lake: Lake, card: Path, place: tuple[str, int], members: list[tuple[str, int]], scratch: Path) -> Any:
-    """The mask that framelake gives at one place, in a lake of its own that has just the frames needed."""
-    (video, frame), trial = place, Lake(str(scratch / "lake"))
-    first, last = min(frame, members[0][1]), max(frame, members[-1][1])
+def run_stack_card(
+    lake: Lake, card: Path, frame_id: tuple[str, int], members: list[tuple[str, int]], scratch: Path
+) -> Any:
+    """Returns the mask that a card with a stack gives for one frame, whose stack has the frames `members`.
+
+    A stack is read from the lake that has the model, so the frames are copied to a temporary lake in `scratch`.
+    """
+    video, frame = frame_id
+    trial = Lake(str(scratch / "lake"))
+    first = min(frame, members[0][1])
+    last = max(frame, members[-1][1])
     with open(scratch / "frames.csv", "w", newline="") as file:
         csv.writer(file).writerows([("video", "frame"), *((video, number) for number in range(first, last + 1))])
     lake.run("export", "image", scratch / "film", "--format=png", "--flat", "--frames", scratch / "frames.csv")

@@ -1,4 +1,4 @@
-"""Labelled frames, copied from one version of the lake into a file that is read at random."""
+"""Copies frames and their labels from one version of the lake into a file for random access."""
 
 import hashlib
 import json
@@ -9,23 +9,26 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from . import Refusal
-from .lake import Lake, text
+from . import UserError
+from .lake import Lake, sql_literal
 
 
 class Frames:
-    """They are numbered in the order of video and frame, however the query gave them."""
+    """The result of one query for frames, still compressed, indexed in the order of video and frame.
+
+    `frame_ids` has each index's video and frame number, and `sizes` its height and width.
+    """
 
     def __init__(self, lake: Lake, label: str, condition: str, scale: dict[str, Any], folder: Path) -> None:
-        """`label` and `condition` are SQL over `frames`. The file goes in `folder`."""
-        table = f"scale_table(image, {text(json.dumps(scale, default=str))})"
+        """`label` and `condition` are SQL expressions over `frames`. The temporary file goes in `folder`."""
+        table = f"scale_table(image, {sql_literal(json.dumps(scale, default=str))})"
         query = f"SELECT video, frame, image, {table} AS scaled, {label} AS label FROM frames WHERE {condition}"
         self._table = lake.table(query, folder)
         if not len(self._table):
-            raise Refusal("none of the frames picked has a label")
-        places = zip(self._table["video"].to_pylist(), self._table["frame"].to_pylist(), strict=True)
-        ordered = sorted((place, row) for row, place in enumerate(places))
-        self.places: list[tuple[str, int]] = [place for place, _ in ordered]
+            raise UserError("none of the frames picked has a label")
+        frame_ids = zip(self._table["video"].to_pylist(), self._table["frame"].to_pylist(), strict=True)
+        ordered = sorted((frame_id, row) for row, frame_id in enumerate(frame_ids))
+        self.frame_ids: list[tuple[str, int]] = [frame_id for frame_id, _ in ordered]
         self._rows = [row for _, row in ordered]
 
         images = [self._cell("image", index) for index in range(len(ordered))]
@@ -37,13 +40,14 @@ class Frames:
         return self._table[column][self._rows[index]]
 
     def _tables(self, index: int) -> list[NDArray[np.float32]]:
+        """Returns a look-up table for each channel, from a count to the scaled value that a model gets."""
         return [table.values.to_numpy() for table in self._cell("scaled", index)["channels"]]
 
     def label(self, index: int) -> Any:
         return self._cell("label", index)
 
     def counts(self, index: int) -> tuple[NDArray[np.uint16], list[NDArray[np.float32]]]:
-        """Rows, columns and colours, less the lowest count, and for each channel what those stand for."""
+        """Returns a frame's counts minus its tables' first count, by row, column and colour, and those tables."""
         image = self._cell("image", index)
         height, width, channels, sample = (image[key].as_py() for key in ["height", "width", "channels", "sample_type"])
         shape = np.dtype(sample).itemsize, height, width, channels
@@ -55,15 +59,15 @@ class Frames:
         return above.astype(np.uint16, copy=False), self._tables(index)
 
     def image(self, index: int) -> NDArray[np.float32]:
-        """Channels, rows and columns, with the very numbers that framelake gives a model."""
+        """Returns a frame by channel, row and column, with exactly the values that framelake gives a model."""
         counts, tables = self.counts(index)
         return np.stack([tables[c % len(tables)].take(counts[..., c % counts.shape[2]]) for c in range(self.channels)])
 
     def fingerprint(self) -> str:
-        """Changes if any pixel, label or scaled value does."""
+        """Returns a hash that changes if any pixel, label or scaled value does."""
         digest = hashlib.sha256()
-        for index, place in enumerate(self.places):
-            digest.update(json.dumps([place, self.label(index).as_py()]).encode())
+        for index, frame_id in enumerate(self.frame_ids):
+            digest.update(json.dumps([frame_id, self.label(index).as_py()]).encode())
             digest.update(self._cell("image", index)["data"].as_buffer())
             digest.update(np.concatenate(self._tables(index)).tobytes())
         return digest.hexdigest()

@@ -1,4 +1,4 @@
-"""The `framelake` program, on one lake."""
+"""Runs the `framelake` program, which is the only way in which training reads or changes a lake."""
 
 import json
 import mmap
@@ -14,47 +14,51 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from . import Refusal
+from . import UserError
 
 
-def text(value: str) -> str:
-    """A SQL literal."""
+def sql_literal(value: str) -> str:
+    """Quotes a string as a SQL literal."""
     return "'" + value.replace("'", "''") + "'"
 
 
 def identifier(name: str) -> str:
+    """Quotes a column's name for SQL."""
     return '"' + name.replace('"', '""') + '"'
 
 
-def enclosed(expression: str) -> str:
-    """A user's SQL, which may end in a comment."""
+def bracketed(expression: str) -> str:
+    """Puts a user's SQL expression in brackets, on lines of their own since it may end in a comment."""
     return f"(\n{expression}\n)"
 
 
 def framelake(*arguments: str | Path, stdin: str = "", stdout: IO[bytes] | int = subprocess.PIPE) -> str:
-    # The wheel puts it in this environment, which need not have been activated.
+    """Runs the program on the CPU and with no cluster. Returns its stdout, and passes its warnings on."""
+    # The wheel installs the program in this Python environment, which need not be on the PATH.
     program = shutil.which("framelake") or shutil.which("framelake", path=sysconfig.get_path("scripts"))
     if program is None:
-        raise Refusal(
+        raise UserError(
             "the program framelake is not on the PATH: install its wheel, or add target/release after `make release`"
         )
     environment = os.environ | {"FRAMELAKE_CLUSTER": "", "FRAMELAKE_DEVICE": "cpu", "FRAMELAKE_LOG_FORMAT": "text"}
-    # It finds ONNX Runtime in the environment that this names.
+    # The program looks for ONNX Runtime in the environment that VIRTUAL_ENV names.
     environment["VIRTUAL_ENV"] = sys.prefix
     command = [program, *arguments]
     done = subprocess.run(
         command, input=stdin, stdout=stdout, stderr=subprocess.PIPE, encoding="utf-8", env=environment
     )
     if done.returncode != 0:
-        raise Refusal(done.stderr.strip().removeprefix("error: ") or f"framelake ended with status {done.returncode}")
+        raise UserError(done.stderr.strip().removeprefix("error: ") or f"framelake ended with status {done.returncode}")
     sys.stderr.writelines(line for line in done.stderr.splitlines(keepends=True) if line.startswith(" WARN"))
     return done.stdout
 
 
 @dataclass(frozen=True)
 class Lake:
+    """A lake's location, and the version of it that commands see."""
+
     location: str
-    # None follows the newest.
+    # With None, each command sees the newest version.
     version: int | None = None
 
     def run(self, *arguments: str | Path, **streams: Any) -> str:
@@ -62,6 +66,7 @@ class Lake:
         return framelake(f"--lake={self.location}", *pin, *arguments, **streams)
 
     def pinned(self) -> "Lake":
+        """Returns this lake fixed at its newest version, unless it has a version already."""
         if self.version is not None:
             return self
         return replace(self, version=json.loads(self.run("history", "--limit=1", "--format=json"))[0]["version"])
@@ -71,17 +76,21 @@ class Lake:
         return rows
 
     def table(self, query: str, folder: Path | None = None) -> Any:
-        """It is mapped from a file in `folder` that has no name, so no kill can leave it behind."""
+        """Runs a query, and returns an Arrow table that is memory-mapped from a file in `folder`.
+
+        The file has no name, so a killed process cannot leave it behind.
+        """
         with tempfile.TemporaryFile(dir=folder) as file:
             self.run("sql", "--format=arrow", stdin=query, stdout=file)
             return pa.ipc.open_file(pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))).read_all()
 
     def check(self, key: str, expression: str, table: str) -> None:
-        """Plans an expression from a config by itself, so that an error can name its key."""
+        """Plans a config's expression by itself, so that an error in it can name its `key`."""
         try:
             self.run("sql", stdin=f"SELECT {expression} FROM {table} LIMIT 0")
-        except Refusal as error:
-            raise Refusal(f"{key}, on the table {table}: {error}") from error
+        except UserError as error:
+            raise UserError(f"{key}, on the table {table}: {error}") from error
 
     def save(self, query: str, file: Path) -> None:
+        """Writes the result of a query to a file, in the format that the file's suffix names."""
         self.run("sql", f"--output={file}", stdin=query)

@@ -1,4 +1,4 @@
-"""The training loop. It goes on from a run's last finished epoch, to the same end as if it had never stopped."""
+"""The training loop of all tasks. A run resumes after its last finished epoch, and ends as if it had not stopped."""
 
 import copy
 import io
@@ -16,31 +16,39 @@ from torch.optim.swa_utils import AveragedModel
 from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
-from . import Refusal, schedule
+from . import UserError, schedule
 from .run import CHECKPOINT, HISTORY, Epoch, Run
 from .sections import ClassifyTrain
 from .task import Task
 
-MOST_LOADING_PROCESSES = 8
+MAX_LOADING_PROCESSES = 8
 
 log = logging.getLogger(__name__)
 
 
 def batches(task: Task[Any, Any], steps: list[Any], processes: int) -> Iterable[Any]:
-    # Only a fork shares the file of frames, which has no name.
+    """Makes the batch of each step in order, in so many worker processes, or in this one if `processes` is 0."""
+    # Workers must be forked, since the file of frames has no name by which they could open it.
     options: dict[str, Any] = {"num_workers": processes, "multiprocessing_context": "fork" if processes else None}
     return DataLoader(cast(Dataset[Any], task), None, sampler=steps, collate_fn=lambda batch: batch, **options)
 
 
 def loading_processes(device: torch.device) -> int:
-    return min(MOST_LOADING_PROCESSES, len(os.sched_getaffinity(0)) - 1) if device.type == "cuda" else 0
+    """Returns the number of data-loading workers. Training on the CPU has none, since it needs the cores."""
+    return min(MAX_LOADING_PROCESSES, len(os.sched_getaffinity(0)) - 1) if device.type == "cuda" else 0
 
 
 class Loop:
-    """A round is the training between two validations: an epoch, or for a classifier an eighth of one."""
+    """Trains a task's network, and keeps the checkpoint and the history in the run's folder.
+
+    A round is the training between two validations: an epoch, or for a classifier an eighth of one.
+    """
 
     def __init__(self, task: Task[Any, Any], run: Run, device: torch.device) -> None:
-        self.task, self.run, self.device, self.settings = task, run, device, run.config.train
+        self.task = task
+        self.run = run
+        self.device = device
+        self.settings = run.config.train
         self.network = task.network.to(device)
         self.companion = task.companion.to(device)
         for weights in [*self.network.parameters(), *self.companion.parameters()]:
@@ -53,25 +61,25 @@ class Loop:
         # A GPU's half precision is float16, whose gradients need scaling. A CPU's is bfloat16.
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.is_mixed and on_gpu)
         self.length = len(task.plan(np.random.default_rng(0)))
-        self.rounds = min(schedule.EIGHTHS, self.length) if isinstance(self.settings, ClassifyTrain) else 1
+        self.rounds = min(schedule.CLASSIFIER_ROUNDS, self.length) if isinstance(self.settings, ClassifyTrain) else 1
         self.history: list[Epoch] = []
         self.best: dict[str, Any] = {}
 
     def fit(self) -> Epoch:
-        """Leaves the best weights in the network, on the CPU, and gives their round."""
+        """Trains to the end. Leaves the best weights in the network, on the CPU, and returns their round's record."""
         self._load()
-        verdict = self._verdict()
-        while not verdict.is_over:
-            epoch, weights = self._round(len(self.history), verdict.learning_rate)
+        decision = self._decision()
+        while not decision.is_over:
+            epoch, weights = self._round(len(self.history), decision.learning_rate)
             if not math.isfinite(epoch.training_loss + epoch.validation_loss):
                 cause = f"the loss is not finite in epoch {epoch.epoch:g}, so train.learning_rate may be too high"
                 if not self.history:
-                    raise Refusal(cause)
+                    raise UserError(cause)
                 log.warning(f"warning: {cause}. The run ends here, with its best epoch")
                 break
             self.history.append(epoch)
-            verdict = self._verdict()
-            is_best = verdict.best == len(self.history)
+            decision = self._decision()
+            is_best = decision.best == len(self.history)
             if is_best:
                 self.best = weights
             if len(self.history) % self.rounds == 0:
@@ -85,17 +93,19 @@ class Loop:
         self.network.load_state_dict(self.best)
         for weights_of_layer in self.network.to("cpu").eval().parameters():
             weights_of_layer.data = weights_of_layer.data.to(memory_format=torch.contiguous_format, copy=True)
-        return self.history[verdict.best - 1]
+        return self.history[decision.best - 1]
 
-    def _verdict(self) -> schedule.Verdict:
-        return schedule.judge([epoch.validation_loss for epoch in self.history], self.settings, self.rounds)
+    def _decision(self) -> schedule.Decision:
+        return schedule.decide([epoch.validation_loss for epoch in self.history], self.settings, self.rounds)
 
     def _round(self, number: int, full_rate: float) -> tuple[Epoch, dict[str, Any]]:
-        """`number` counts from 0. It also gives the weights that were validated."""
-        started, (epoch, part) = time.monotonic(), divmod(number, self.rounds)
+        """Trains and validates round `number`, from 0. Returns its record and the weights that were validated."""
+        started = time.monotonic()
+        epoch, part = divmod(number, self.rounds)
         random = np.random.default_rng([self.run.config.seed, epoch + 1])
         torch.manual_seed(int(random.integers(2**63)) + part)
-        first, end = (self.length * share // self.rounds for share in (part, part + 1))
+        first = self.length * part // self.rounds
+        end = self.length * (part + 1) // self.rounds
         loss, rate = self._train(self.task.plan(random)[first:end], epoch * self.length + first, full_rate)
         own = weights = copy.deepcopy(self.network.state_dict())
         if self.average and epoch + 1 >= self.settings.average_from:
@@ -107,31 +117,33 @@ class Loop:
             validation_loss, score = self.task.validate(self.device)
         if weights is not own:
             self.network.load_state_dict(own)
-        return Epoch(
-            (number + 1) / self.rounds, rate, loss, validation_loss, score, time.monotonic() - started
-        ), weights
+        seconds = time.monotonic() - started
+        return Epoch((number + 1) / self.rounds, rate, loss, validation_loss, score, seconds), weights
 
     def _train(self, steps: list[Any], done: int, full_rate: float) -> tuple[float, float]:
-        """The mean loss, and the last learning rate."""
-        settings, losses, rate = self.settings, [], full_rate
+        """Trains on `steps`, which follow `done` earlier ones. Returns the mean loss and the last learning rate."""
+        settings = self.settings
+        losses = []
+        rate = full_rate
         self.network.train()
         for layer in self.network.modules():
             if settings.freeze_norms and isinstance(layer, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d):
                 layer.eval()
-        made = batches(self.task, steps, loading_processes(self.device))
-        for step, batch in enumerate(tqdm(made, f"epoch {done // self.length + 1}", leave=False, disable=None)):
-            together = min(settings.accumulate, len(steps) - step + step % settings.accumulate)
+        loader = batches(self.task, steps, loading_processes(self.device))
+        for step, batch in enumerate(tqdm(loader, f"epoch {done // self.length + 1}", leave=False, disable=None)):
+            accumulated = min(settings.accumulate, len(steps) - step + step % settings.accumulate)
             with torch.autocast(self.device.type, enabled=self.is_mixed):
                 loss = self.task.loss(batch, self.device)
-            torch.autograd.backward(self.scaler.scale(loss / together))
+            torch.autograd.backward(self.scaler.scale(loss / accumulated))
             losses.append(loss.detach())
-            if step % settings.accumulate + 1 == together:
-                rate = full_rate * schedule.share_of_rate(settings, done + step, settings.epochs * self.length)
+            if step % settings.accumulate + 1 == accumulated:
+                rate = full_rate * schedule.rate_factor(settings, done + step, settings.epochs * self.length)
                 self._update(rate)
-        # A batch that overflows in float16 is a step that the scaler has skipped.
+        # The mean leaves out batches that overflowed in float16, whose steps the scaler has skipped.
         return float(torch.stack(losses).nan_to_num(math.nan, math.nan).nanmean()), rate
 
     def _update(self, learning_rate: float) -> None:
+        """Takes one optimiser step with the accumulated gradients."""
         self.optimiser.param_groups[0]["lr"] = learning_rate
         if self.settings.clip:
             self.scaler.unscale_(self.optimiser)
@@ -141,6 +153,7 @@ class Loop:
         self.optimiser.zero_grad()
 
     def _parts(self) -> dict[str, Any]:
+        """Returns everything that has state, by its key in a checkpoint."""
         return {
             "network": self.network,
             "companion": self.companion,
@@ -150,13 +163,15 @@ class Loop:
         }
 
     def _save(self) -> None:
-        """One file holds it all, so that a kill cannot leave parts of two epochs."""
+        """Writes the checkpoint as one file, so that a kill cannot leave parts of two epochs."""
         state = {name: part.state_dict() for name, part in self._parts().items()}
-        torch.save(state | {"best": self.best, "history": msgspec.to_builtins(self.history)}, buffer := io.BytesIO())
+        buffer = io.BytesIO()
+        torch.save(state | {"best": self.best, "history": msgspec.to_builtins(self.history)}, buffer)
         self.run.write(CHECKPOINT, buffer.getvalue())
         self.run.write_json(HISTORY, self.history)
 
     def _load(self) -> None:
+        """Restores the checkpoint, if the run has one."""
         if not (self.run.folder / CHECKPOINT).exists():
             return
         state = torch.load(self.run.folder / CHECKPOINT, "cpu")
@@ -164,5 +179,6 @@ class Loop:
             # A scaler that was off has no state, and nor have most companions.
             if state[name]:
                 part.load_state_dict(state[name])
-        self.best, self.history = state["best"], msgspec.convert(state["history"], list[Epoch])
+        self.best = state["best"]
+        self.history = msgspec.convert(state["history"], list[Epoch])
         log.info(f"resuming after epoch {self.history[-1].epoch:g}")

@@ -1,4 +1,4 @@
-"""Segmentation losses, from sums that add over batches. So a validation loss is that of all its pixels together."""
+"""Segmentation losses. They are computed from sums that add over batches, so validation pools all its pixels."""
 
 import functools
 from typing import NamedTuple
@@ -14,17 +14,19 @@ SPECK_PIXELS = 14
 
 
 class Sums(NamedTuple):
+    """The sums over some pixels from which every loss term can be computed."""
+
     pixels: Tensor
     bce: Tensor
     focal: Tensor
-    # Of the probabilities, of the labels, and of their product.
-    found: Tensor
-    true: Tensor
-    shared: Tensor
+    # These three are the weighted sums of the probabilities, of the labels, and of their product.
+    predicted: Tensor
+    actual: Tensor
+    intersection: Tensor
 
 
-def _around(values: Tensor, reach: int) -> Tensor:
-    """The sum over a square around each pixel. On a CPU, pooling would take longer than a small network does."""
+def _box_sum(values: Tensor, reach: int) -> Tensor:
+    """Sums the square of pixels within `reach` of each. On a CPU, pooling would take longer than a small network."""
     total = functional.pad(values, [reach] * 4)
     for axis in (2, 3):
         total = functools.reduce(torch.add, (total.narrow(axis, at, values.shape[axis]) for at in range(2 * reach + 1)))
@@ -32,24 +34,30 @@ def _around(values: Tensor, reach: int) -> Tensor:
 
 
 def _weights(target: Tensor, speck_weight: float) -> Tensor:
-    """The background beside a speck weighs as much as the speck, or the model would learn to draw specks too large."""
+    """Returns each pixel's weight in the loss, which is `speck_weight` on and beside tiny objects.
+
+    The background beside a speck weighs as much as the speck, or the model would learn to draw specks too large.
+    """
     if speck_weight == 1:
         return torch.ones_like(target)
-    neighbours = _around(target, 3)
-    weights = torch.where(_around(target * (neighbours <= SPECK_PIXELS), 2) > 0, speck_weight, 1.0)
+    neighbours = _box_sum(target, 3)
+    weights = torch.where(_box_sum(target * (neighbours <= SPECK_PIXELS), 2) > 0, speck_weight, 1.0)
     # A lone pixel's exact place is in doubt, and it is better to mark its neighbour too than to miss it.
     return weights * torch.where(target * neighbours == 1, speck_weight, 1.0)
 
 
 def sums(logits: Tensor, target: Tensor, settings: Loss, exclusive: bool = False) -> Sums:
-    """Exclusive classes have the background first. Smoothing applies to the cross entropy."""
+    """Returns the sums for a batch. Exclusive classes have the background first. Only cross entropy is smoothed."""
     if exclusive:
         entropy = functional.cross_entropy(logits, target, reduction="none", label_smoothing=settings.smoothing)
         probability = logits.softmax(1)
-        error, weights = 1 - (target * probability).sum(1), torch.ones_like(target[:, 1:])
-        probability, target = probability[:, 1:], target[:, 1:]
+        error = 1 - (target * probability).sum(1)
+        weights = torch.ones_like(target[:, 1:])
+        probability = probability[:, 1:]
+        target = target[:, 1:]
     else:
-        probability, weights = logits.sigmoid(), _weights(target, settings.speck_weight)
+        probability = logits.sigmoid()
+        weights = _weights(target, settings.speck_weight)
         smooth = target * (1 - settings.smoothing) + settings.smoothing / 2
         entropy = weights * functional.binary_cross_entropy_with_logits(logits, smooth, reduction="none")
         error = target - probability
@@ -58,18 +66,19 @@ def sums(logits: Tensor, target: Tensor, settings: Loss, exclusive: bool = False
         pixels=logits.new_tensor(entropy.numel()),
         bce=entropy.sum(),
         focal=(error.abs() ** settings.gamma * entropy).sum(),
-        found=weighted.sum(),
-        true=(weights * target).sum(),
-        shared=(weighted * target).sum(),
+        predicted=weighted.sum(),
+        actual=(weights * target).sum(),
+        intersection=(weighted * target).sum(),
     )
 
 
 def loss(total: Sums, settings: Loss) -> Tensor:
-    # One more pixel in each keeps the ratios defined where there is no foreground.
+    """Adds up the loss terms that the config names."""
+    # Adding 1 above and below keeps each ratio defined where there is no foreground.
     terms = {
         "bce": total.bce / total.pixels,
         "focal": total.focal / total.pixels,
-        "jaccard": 1 - (total.shared + 1) / (total.found + total.true - total.shared + 1),
-        "dice": 1 - (2 * total.shared + 1) / (total.found + total.true + 1),
+        "jaccard": 1 - (total.intersection + 1) / (total.predicted + total.actual - total.intersection + 1),
+        "dice": 1 - (2 * total.intersection + 1) / (total.predicted + total.actual + 1),
     }
     return torch.stack([terms[term] for term in settings.terms]).sum()

@@ -1,4 +1,4 @@
-"""Faster R-CNN with a feature pyramid: torchvision's parts on a timm backbone. Frames keep their size."""
+"""Faster R-CNN with a feature pyramid, built from torchvision's parts on a timm backbone. It resizes no frame."""
 
 from typing import NamedTuple
 
@@ -11,39 +11,42 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
-from .networks import DEVIATION, MEAN, downloads, fetching
+from .networks import IMAGENET_MEAN, IMAGENET_STD, explain_load_errors, needs_pretrained
 from .sections import Detector
 
 STRIDES = [4, 8, 16, 32]
-POOLED = 7
-# Lower scores do not count towards the average precision.
-LEAST_SCORE = 0.001
-# The most results for a frame, unless the labels call for more. It is torchvision's and COCO's limit.
-USUAL_BOXES = 100
+# RoIAlign pools each region to a square with this side.
+ROI_SIZE = 7
+# Detections with a lower score are dropped, and so do not count towards the average precision.
+MIN_SCORE = 0.001
+# A frame gets at most this many detections, as in torchvision and COCO, unless the labels call for more.
+DEFAULT_MAX_BOXES = 100
 
-# `boxes` as left, top, right and bottom; `labels` from 1; and if they are results, `scores`.
+# An image's objects have `boxes` as left, top, right and bottom, and `labels` from 1. Detections also have `scores`.
 Boxes = dict[str, Tensor]
 
 
-class Seen(NamedTuple):
-    """A batch with its pyramid."""
+class FeatureBatch(NamedTuple):
+    """A batch of images with the levels of its feature pyramid."""
 
     images: ImageList
     features: dict[str, Tensor]
 
 
 class FasterRcnn(nn.Module):
-    # The height and width must be multiples of this.
+    """The detector. Its stages are separate methods, so that a teacher and a student can call each alone."""
+
+    # An input's height and width must be multiples of this.
     multiple = STRIDES[-1]
 
-    def __init__(self, settings: Detector, channels: int, classes: int, most_boxes: int = USUAL_BOXES) -> None:
+    def __init__(self, settings: Detector, channels: int, classes: int, max_boxes: int = DEFAULT_MAX_BOXES) -> None:
         super().__init__()
         strides = STRIDES[: len(settings.anchors)]
-        with fetching(f"the backbone '{settings.backbone}'"):
+        with explain_load_errors(f"the backbone '{settings.backbone}'"):
             known = timm.create_model(settings.backbone, features_only=True).feature_info.reduction()  # type: ignore[operator, union-attr]
             self.backbone = timm.create_model(
                 settings.backbone,
-                pretrained=downloads(settings),
+                pretrained=needs_pretrained(settings),
                 features_only=True,
                 in_chans=channels,
                 out_indices=[known.index(stride) for stride in strides],
@@ -62,39 +65,41 @@ class FasterRcnn(nn.Module):
             rpn_post_nms_top_n_train=settings.proposals,
             rpn_pre_nms_top_n_test=settings.proposals,
             rpn_post_nms_top_n_test=settings.proposals,
-            box_roi_pool=MultiScaleRoIAlign(self.levels, POOLED, sampling_ratio=2),
-            box_head=faster_rcnn.TwoMLPHead(settings.channels * POOLED**2, settings.hidden),
+            box_roi_pool=MultiScaleRoIAlign(self.levels, ROI_SIZE, sampling_ratio=2),
+            box_head=faster_rcnn.TwoMLPHead(settings.channels * ROI_SIZE**2, settings.hidden),
             box_predictor=faster_rcnn.FastRCNNPredictor(settings.hidden, classes + 1),
-            box_score_thresh=LEAST_SCORE,
-            box_detections_per_img=most_boxes,
+            box_score_thresh=MIN_SCORE,
+            box_detections_per_img=max_boxes,
             box_batch_size_per_image=settings.regions,
         )
-        self.rpn, self.roi_heads = parts.rpn, parts.roi_heads
+        self.rpn = parts.rpn
+        self.roi_heads = parts.roi_heads
 
-    def see(self, images: Tensor) -> Seen:
-        levels = dict(zip(self.levels, self.backbone((images - MEAN) / DEVIATION), strict=True))
-        return Seen(ImageList(images, [(images.shape[2], images.shape[3])] * len(images)), self.pyramid(levels))
+    def extract_features(self, images: Tensor) -> FeatureBatch:
+        """Runs the backbone and the feature pyramid on a batch."""
+        levels = dict(zip(self.levels, self.backbone((images - IMAGENET_MEAN) / IMAGENET_STD), strict=True))
+        return FeatureBatch(ImageList(images, [(images.shape[2], images.shape[3])] * len(images)), self.pyramid(levels))
 
-    def judge(self, seen: Seen, regions: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """For the regions of all images in turn: each class's logit, background first, and its change of the box."""
+    def predict_regions(self, batch: FeatureBatch, regions: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Runs the box head on each image's regions. Returns class logits, background first, and box deltas."""
         heads = self.roi_heads
-        pooled = heads.box_roi_pool(seen.features, regions, seen.images.image_sizes)
-        logits, changes = heads.box_predictor(heads.box_head(pooled))
-        return logits.float(), changes.float()
+        pooled = heads.box_roi_pool(batch.features, regions, batch.images.image_sizes)
+        logits, deltas = heads.box_predictor(heads.box_head(pooled))
+        return logits.float(), deltas.float()
 
-    def find(self, seen: Seen) -> list[Boxes]:
-        """Not while training."""
-        found: list[Boxes] = self.roi_heads(seen.features, self.rpn(*seen)[0], seen.images.image_sizes)[0]
+    def detect(self, batch: FeatureBatch) -> list[Boxes]:
+        """Returns each image's detections. The network must be in evaluation mode."""
+        found: list[Boxes] = self.roi_heads(batch.features, self.rpn(*batch)[0], batch.images.image_sizes)[0]
         return found
 
     def loss(self, images: Tensor, targets: list[Boxes]) -> Tensor:
-        """Cross entropy and smooth L1, of the proposals and of the heads."""
-        seen = self.see(images)
-        proposals, losses = self.rpn(*seen, targets)
-        losses |= self.roi_heads(seen.features, proposals, seen.images.image_sizes, targets)[1]
+        """Returns the sum of the cross entropy and smooth L1 losses of the proposals and of the box head."""
+        batch = self.extract_features(images)
+        proposals, losses = self.rpn(*batch, targets)
+        losses |= self.roi_heads(batch.features, proposals, batch.images.image_sizes, targets)[1]
         return torch.stack([loss.float() for loss in losses.values()]).sum()
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Of a batch of one."""
-        (found,) = self.find(self.see(image))
+        """Returns the boxes, labels and scores for a batch of one image, as the exported graph does."""
+        (found,) = self.detect(self.extract_features(image))
         return found["boxes"], found["labels"], found["scores"]

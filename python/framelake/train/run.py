@@ -1,4 +1,4 @@
-"""A run's numbered folder, which holds all that is needed to resume or repeat it."""
+"""A training run's numbered folder, which holds all that is needed to resume or repeat it."""
 
 import fcntl
 import os
@@ -9,19 +9,20 @@ from pathlib import Path
 
 import msgspec
 
-from . import Refusal, config
+from . import UserError, config
 from .split import Video
 
+# These are the files in a run's folder.
 CONFIG = "config.toml"
 ORIGIN = "origin.json"
 HISTORY = "history.json"
 CHECKPOINT = "checkpoint.pt"
 WEIGHTS = "best.pt"
 CARD = "model.toml"
-# In the last fold's folder.
+# Only the last fold of an ensemble has this card.
 ENSEMBLE = "ensemble.toml"
 RECORD = "training.json"
-# Written last, with what became of the model.
+# This file is written last, and says what became of the model.
 FINISHED = "finished.txt"
 
 CODE = Path(__file__).parent
@@ -31,7 +32,7 @@ CODE_COPY = "framelake_train"
 
 
 class Origin(msgspec.Struct, frozen=True):
-    """All but the config and the code that decides the result."""
+    """The content of origin.json: everything that decides a run's result, other than its config and its code."""
 
     id: str
     started_at: str
@@ -44,12 +45,14 @@ class Origin(msgspec.Struct, frozen=True):
     threads: int
     packages: dict[str, str]
     videos: list[Video]
-    # The folder of the run that this one repeats.
+    # If this run is a repeat, this is the folder of the original.
     repeats: str | None = None
 
 
 class Epoch(msgspec.Struct, frozen=True):
-    # How many are done.
+    """One validation's entry in history.json."""
+
+    # This counts the epochs done so far. It is fractional where a classifier is validated within an epoch.
     epoch: float
     learning_rate: float
     training_loss: float
@@ -59,17 +62,21 @@ class Epoch(msgspec.Struct, frozen=True):
 
 
 class Run:
+    """An existing run's folder, with its config and origin read."""
+
     def __init__(self, folder: Path) -> None:
         if not (folder / ORIGIN).exists():
-            raise Refusal(f"{folder} is not a run's folder: it has no {ORIGIN}")
-        self.folder, self.config = folder, config.read(folder / CONFIG)
+            raise UserError(f"{folder} is not a run's folder: it has no {ORIGIN}")
+        self.folder = folder
+        self.config = config.read(folder / CONFIG)
         try:
             self.origin = msgspec.json.decode((folder / ORIGIN).read_bytes(), type=Origin)
         except msgspec.MsgspecError as error:
-            raise Refusal(f"{folder / ORIGIN}: {error}") from error
+            raise UserError(f"{folder / ORIGIN}: {error}") from error
 
     @classmethod
     def create(cls, parent: Path, settings: config.Config, origin: Origin) -> "Run":
+        """Makes the next numbered folder in `parent`, copies the code into it, and locks it for this process."""
         while True:
             folder = parent / f"{max(map(int, (path.name for path in numbered(parent))), default=0) + 1:04}"
             try:
@@ -81,7 +88,7 @@ class Run:
         installed = sorted({f"{package.name}=={package.version}\n" for package in metadata.distributions()})
         (folder / "packages.txt").write_text("".join(installed))
         (folder / CONFIG).write_bytes(msgspec.toml.encode(settings))
-        # Until it has its origin, no other process takes it for an interrupted run.
+        # The lock comes before the origin, without which no other process takes the folder for an interrupted run.
         _lock(folder)
         _write(folder / ORIGIN, _json(origin))
         return cls(folder)
@@ -96,41 +103,47 @@ class Run:
         return (self.folder / FINISHED).exists()
 
     def is_registered(self) -> bool:
+        """Tells whether the run has finished and added its model to the lake."""
         return self.is_finished() and (self.folder / FINISHED).read_text().startswith("added the model ")
 
     def has_this_code(self) -> bool:
+        """Tells whether the run's copy of the code equals the code that is running."""
         return _has_this_code(self.folder)
 
     def claim(self) -> bool:
-        """False if another process is training it, or has just finished."""
+        """Locks the run for this process. Returns False if another process is training it, or it has finished."""
         return not self.is_finished() and _lock(self.folder) and not self.is_finished()
 
 
 def numbered(parent: Path) -> list[Path]:
+    """Lists the run folders in `parent`, oldest first."""
     return sorted((path for path in parent.iterdir() if path.name.isdecimal()), key=lambda path: int(path.name))
 
 
-def begun(parent: Path) -> list[Run]:
-    """Those that this code began, newest first."""
+def runs_with_this_code(parent: Path) -> list[Run]:
+    """Lists the runs in `parent` whose copy of the code equals the running code, newest first."""
     return [Run(path) for path in reversed(numbered(parent)) if (path / ORIGIN).exists() and _has_this_code(path)]
 
 
 def newest(parent: Path, name: str) -> Run:
-    """The last run that registered a model of this name. For an ensemble, that is its last fold."""
-    fate = re.compile(rf"added the model {re.escape(name)}(?P<fold>-fold-\d+)?, version ")
+    """Returns the last run that registered a model of this name. For an ensemble, that is its last fold."""
+    outcome = re.compile(rf"added the model {re.escape(name)}(?P<fold>-fold-\d+)?, version ")
     for path in reversed(numbered(parent) if parent.exists() else []):
-        added = (path / FINISHED).exists() and fate.match((path / FINISHED).read_text())
+        added = (path / FINISHED).exists() and outcome.match((path / FINISHED).read_text())
         if added and (not added["fold"] or (path / ENSEMBLE).exists()):
             return Run(path)
-    raise Refusal(f"no run in {parent} has added a model '{name}': train it first, or give its runs' folder in --runs")
+    raise UserError(
+        f"no run in {parent} has added a model '{name}': train it first, or give its runs' folder in --runs"
+    )
 
 
 def fold_name(name: str, fold: int) -> str:
+    """Returns the model name of one fold of the ensemble `name`."""
     return f"{name.removesuffix(f'-fold-{fold}')}-fold-{fold}"
 
 
 def _lock(folder: Path) -> bool:
-    """The lock lasts as long as this process."""
+    """Tries to lock a run's folder for as long as this process lives, and tells whether it could."""
     try:
         fcntl.flock(os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o666), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -139,10 +152,10 @@ def _lock(folder: Path) -> bool:
 
 
 def _has_this_code(run: Path) -> bool:
-    theirs, ours = (
-        {file.name: file.read_bytes() for file in code.glob("*.py")} for code in (run / "code" / CODE_COPY, CODE)
-    )
-    return theirs == ours
+    def sources(package: Path) -> dict[str, bytes]:
+        return {file.name: file.read_bytes() for file in package.glob("*.py")}
+
+    return sources(run / "code" / CODE_COPY) == sources(CODE)
 
 
 def _json(value: object) -> bytes:
@@ -150,7 +163,7 @@ def _json(value: object) -> bytes:
 
 
 def _write(path: Path, content: bytes) -> None:
-    """The file appears whole or not at all."""
+    """Writes a file atomically, so that it appears whole or not at all."""
     staged = path.with_name(f".{path.name}")
     with open(staged, "wb") as file:
         file.write(content)

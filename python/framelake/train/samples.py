@@ -1,4 +1,4 @@
-"""What a segmenter learns from: for each labelled frame its input, which may be a stack or resized, and its masks."""
+"""A segmenter's data set: for each labelled frame its input, which may be a stack or resized, and its masks."""
 
 import tempfile
 from collections.abc import Callable
@@ -10,53 +10,59 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
-from . import Refusal
+from . import UserError
 from .config import SegmentConfig
 from .frames import Frames
 from .lake import Lake, identifier
-from .split import exactly
+from .split import exact_frames
 
-# From rows and columns to each channel's values there.
+# A reader of an input takes rows and columns, and returns every channel's scaled values there.
 Pixels = Callable[[slice, slice], NDArray[np.float32]]
 ALL = slice(None)
 
 
-def dense(mask: Any, kind: int | None = None) -> NDArray[np.bool_]:
-    """The pixels of a mask cell, or of one of its classes."""
+def decode_mask(mask: Any, class_number: int | None = None) -> NDArray[np.bool_]:
+    """Decodes a run-length mask cell to booleans. With `kind`, only the parts of that class count."""
     pixels = np.zeros(mask["height"].as_py() * mask["width"].as_py(), bool)
     for part in mask["parts"]:
-        if kind in (None, part["class"].as_py()):
+        if class_number in (None, part["class"].as_py()):
             counts = part["counts"].values.to_numpy()
             pixels |= np.repeat(np.arange(len(counts)) % 2 == 1, counts)
     return pixels.reshape(mask["height"].as_py(), -1)
 
 
 def by_class(mask: Any, classes: tuple[str, ...]) -> NDArray[np.bool_]:
-    """A plane for each class, or with none, one for all of it."""
-    return np.stack([dense(mask, kind) for kind, _ in enumerate(classes, 1)] or [dense(mask)])
+    """Decodes a mask cell to one plane for each class, or to a single plane if there are no classes."""
+    return np.stack(
+        [decode_mask(mask, class_number) for class_number, _ in enumerate(classes, 1)] or [decode_mask(mask)]
+    )
 
 
 def resized(planes: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.float32]:
-    """As a card's `resize` with `antialias` does it."""
+    """Resizes planes as a card's `resize` does with `antialias`."""
     return functional.interpolate(torch.from_numpy(planes)[None], size, mode="bilinear", antialias=True)[0].numpy()
 
 
 class Samples:
+    """The inputs and target masks of the frames that meet `condition`, indexed in the order of video and frame."""
+
     def __init__(self, config: SegmentConfig, lake: Lake, condition: str, folder: Path) -> None:
-        labels, self.config = identifier(config.data.labels), config
-        # The union joins the instances of each class.
+        labels = identifier(config.data.labels)
+        self.config = config
+        # A mask's union with itself merges the instances of each class.
         self.frames = Frames(lake, f"mask_union({labels}, {labels})", condition, config.scale, folder)
-        self.places, self.channels = self.frames.places, self.frames.channels
+        self.frame_ids = self.frames.frame_ids
+        self.channels = self.frames.channels
         self.sizes = [config.resize or size for size in self.frames.sizes]
-        kinds = range(1, len(config.network.classes) + 1)
-        for index, (video, frame) in enumerate(self.places):
+        class_numbers = range(1, len(config.network.classes) + 1)
+        for index, (video, frame) in enumerate(self.frame_ids):
             mask = self.frames.label(index)
             if (mask["height"].as_py(), mask["width"].as_py()) != self.frames.sizes[index]:
-                raise Refusal(f"the mask of '{video}', frame {frame}, is not the size of its image")
+                raise UserError(f"the mask of '{video}', frame {frame}, is not the size of its image")
             own = [part["class"].as_py() for part in mask["parts"] if len(part["counts"]) > 1]
-            if kinds and not set(own) <= set(kinds):
-                raise Refusal(
-                    f"the mask of '{video}', frame {frame}, has pixels of none of the classes 1 to {kinds[-1]}"
+            if class_numbers and not set(own) <= set(class_numbers):
+                raise UserError(
+                    f"the mask of '{video}', frame {frame}, has pixels of none of the classes 1 to {class_numbers[-1]}"
                 )
         self.stacks = Stacks(config, lake, self.frames, folder) if config.stack else None
         if self.stacks:
@@ -66,7 +72,7 @@ class Samples:
         return self.frames.fingerprint() + (self.stacks.fingerprint if self.stacks else "")
 
     def pixels(self, index: int) -> Pixels:
-        """A stack is scaled only where it is asked for, since a whole one may not fit in memory."""
+        """Returns a reader of a sample's input. A stack is scaled only where it is read, since it may be huge."""
         if self.stacks and not self.config.resize:
             return self.stacks.pixels(index)
         image = self.stacks.pixels(index)(ALL, ALL) if self.stacks else self.frames.image(index)
@@ -74,7 +80,7 @@ class Samples:
         return lambda rows, columns: image[:, rows, columns]
 
     def masks(self, index: int) -> NDArray[np.bool_]:
-        """One for each output of the network. Of exclusive classes that overlap, the later one counts."""
+        """Returns a target plane for each output of the network. Where exclusive classes overlap, the later wins."""
         network = self.config.network
         masks = by_class(self.frames.label(index), network.classes)
         if self.config.resize:
@@ -87,32 +93,36 @@ class Samples:
 
 
 class Stacks:
-    """The frames around each labelled one, decoded once into a file that has no name."""
+    """The frames of each labelled frame's stack, decoded once into a memory-mapped temporary file.
+
+    `members` lists the video and frame of each stack's slices.
+    """
 
     def __init__(self, config: SegmentConfig, lake: Lake, labelled: Frames, folder: Path) -> None:
         assert config.stack
         lengths = {row["video"]: row["frames"] for row in lake.rows("SELECT video, frames FROM videos")}
-        for video, frame in labelled.places:
+        for video, frame in labelled.frame_ids:
             if config.stack.slices and (frame > 0 or config.stack.slices[1] >= lengths[video]):
-                raise Refusal(f"'{video}' must have all of stack.slices, and a mask on frame 0 alone")
+                raise UserError(f"'{video}' must have all of stack.slices, and a mask on frame 0 alone")
         self.members = [
             [(video, min(max(frame + offset, 0), lengths[video] - 1)) for offset in config.stack.offsets()]
-            for video, frame in labelled.places
+            for video, frame in labelled.frame_ids
         ]
-        wanted = sorted({place for own in self.members for place in own})
-        frames = Frames(lake, "0", exactly(wanted), config.scale, folder)
+        wanted = sorted({frame_id for own in self.members for frame_id in own})
+        frames = Frames(lake, "0", exact_frames(wanted), config.scale, folder)
         if frames.channels > 1:
-            raise Refusal("a stack takes grey frames, and one value of `mean` and `std`")
+            raise UserError("a stack takes grey frames, and one value of `mean` and `std`")
         self.fingerprint = frames.fingerprint()
         ends = np.cumsum([height * width for height, width in frames.sizes])
         with tempfile.TemporaryFile(dir=folder) as file:
             store = np.memmap(file, np.uint16, "w+", shape=int(ends[-1]))
         self.planes: dict[tuple[str, int], tuple[NDArray[np.uint16], NDArray[np.float32]]] = {}
-        for index, (place, plane) in enumerate(zip(frames.places, np.split(store, ends[:-1]), strict=True)):
+        for index, (frame_id, plane) in enumerate(zip(frames.frame_ids, np.split(store, ends[:-1]), strict=True)):
             counts, (table,) = frames.counts(index)
             plane[:] = counts.ravel()
-            self.planes[place] = plane.reshape(counts.shape[:2]), table.copy()
+            self.planes[frame_id] = plane.reshape(counts.shape[:2]), table.copy()
 
     def pixels(self, index: int) -> Pixels:
-        planes = [self.planes[place] for place in self.members[index]]
+        """Returns a reader of one stack, which has a channel for each slice."""
+        planes = [self.planes[frame_id] for frame_id in self.members[index]]
         return lambda rows, columns: np.stack([table.take(counts[rows, columns]) for counts, table in planes])

@@ -1,4 +1,4 @@
-"""The tables of a config. The defaults are the papers' recipes, and the manual explains each key."""
+"""The TOML tables of a training config. The defaults are the papers' recipes, and the manual explains each key."""
 
 from typing import Annotated, Literal
 
@@ -20,32 +20,36 @@ Perturbation = Literal[
     "zoom_in", "sharpen", "blur", "distortion", "noise",
 ]  # fmt: skip
 
-USUAL_VALIDATION = 0.25
+DEFAULT_VALIDATION = 0.25
 
 
 class Section(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
-    pass
+    """The base of every table. It is immutable, and refuses unknown keys."""
 
 
 class Data(Section, frozen=True):
+    """`[data]` says which frames and labels to use, and how to split them."""
+
     labels: Text
     videos: Text = "true"
     frames: Text = "true"
     split_by: Text = "video"
-    validation: Annotated[float, Meta(gt=0, lt=1)] | Text = USUAL_VALIDATION
+    validation: Annotated[float, Meta(gt=0, lt=1)] | Text = DEFAULT_VALIDATION
     budget: Count | dict[str, Count] | UnsetType = UNSET
     folds: Annotated[int, Meta(ge=2)] | UnsetType = UNSET
-    # Which of them this run holds out, from 1. Without it, each gets a run, and all become an ensemble.
+    # The run holds out this fold, counted from 1. If it is unset, each fold gets a run, and they become an ensemble.
     fold: Count | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         if self.fold and self.fold > (self.folds or 0):
             raise ValueError("`fold` must be one of `folds`")
-        if self.folds and self.validation != USUAL_VALIDATION:
+        if self.folds and self.validation != DEFAULT_VALIDATION:
             raise ValueError("each of `folds` is held out in turn, so `validation` does not apply")
 
 
 class Network(Section, frozen=True):
+    """`[network]` of a segmenter."""
+
     architecture: Literal["unet", "linknet", "segformer", "2.5d", "3d", "compact"] = "unet"
     encoder: Text = "efficientnet_b0.ra_in1k"
     pretrained: bool = True
@@ -55,11 +59,13 @@ class Network(Section, frozen=True):
     group: Count = 4
 
     def outputs(self) -> int:
-        """Exclusive classes have one more, for the background."""
+        """Returns the number of output channels. Exclusive classes have one more, for the background."""
         return max(len(self.classes), 1) + self.exclusive
 
 
 class Stack(Section, frozen=True):
+    """`[stack]` gives a segmenter several frames as input: a window in time, or the slices of a volume."""
+
     before: Whole | UnsetType = UNSET
     after: Whole | UnsetType = UNSET
     slices: tuple[Whole, Whole] | UnsetType = UNSET
@@ -70,12 +76,14 @@ class Stack(Section, frozen=True):
             raise ValueError("it takes `before` and `after`, or `slices = [FIRST, LAST]`, for up to 256 frames")
 
     def offsets(self) -> range:
-        """From the frame that has the mask, which in a volume is frame 0."""
+        """Returns the stack's frames relative to the one that has the mask, which in a volume is frame 0."""
         first, last = self.slices or (-(self.before or 0), self.after or 0)
         return range(first, last + 1)
 
 
 class Crops(Section, frozen=True):
+    """`[crops]` sets the size, number and augmentation of a segmenter's training crops."""
+
     # msgspec 0.23 corrupts its memory over a union of a constrained integer and a tuple.
     size: int | tuple[int, int] = 256
     per_frame: Count = 4
@@ -89,20 +97,24 @@ class Crops(Section, frozen=True):
 
 
 class Loss(Section, frozen=True):
+    """`[loss]` lists the terms of a segmenter's loss."""
+
     terms: Annotated[tuple[Term, ...], Meta(min_length=1)] = ("focal", "jaccard")
     gamma: Annotated[float, Meta(ge=1)] = 2.0
     speck_weight: Positive = 1.0
     smoothing: Annotated[float, Meta(ge=0, lt=1)] = 0
 
 
-class Steps(Section, frozen=True):
-    """Those of the card that do not change the training."""
+class TestTimeAugmentation(Section, frozen=True):
+    """`[card]` sets test-time augmentation, which is copied to the card and does not affect training."""
 
     flips: bool = False
     rotations: bool = False
 
 
-class Optimising(Section, frozen=True):
+class Optimisation(Section, frozen=True):
+    """The keys of `[train]` that all tasks have."""
+
     batch: Whole = 8
     learning_rate: Annotated[float, Meta(ge=0)] = 1e-3
     epochs: Whole = 50
@@ -119,7 +131,9 @@ class Optimising(Section, frozen=True):
     precision: Literal["auto", "float32", "mixed"] = "auto"
 
 
-class SegmentTrain(Optimising, frozen=True):
+class SegmentTrain(Optimisation, frozen=True):
+    """`[train]` of a segmenter, which adds the keys of the plateau schedule."""
+
     schedule: Schedule = "plateau"
     least_gain: Annotated[float, Meta(ge=0)] = 1e-4
     reduce_after: Count = 5
@@ -128,8 +142,10 @@ class SegmentTrain(Optimising, frozen=True):
     stop_after: Count = 10
 
 
-class DetectTrain(Optimising, frozen=True):
-    # These three follow from the stage, unless they are given.
+class DetectTrain(Optimisation, frozen=True):
+    """`[train]` of a detector, whose epoch is a fixed number of `steps`."""
+
+    # Where one of the next three is 0, `config.DetectConfig` fills in the default for the stage of training.
     batch: Whole = 0
     learning_rate: Annotated[float, Meta(ge=0)] = 0
     epochs: Whole = 0
@@ -142,7 +158,9 @@ class DetectTrain(Optimising, frozen=True):
     steps: Count = 1000
 
 
-class ClassifyTrain(Optimising, frozen=True):
+class ClassifyTrain(Optimisation, frozen=True):
+    """`[train]` of a classifier, which adds the keys of early stopping."""
+
     batch: Whole = 16
     epochs: Whole = 30
     optimiser: Optimiser = "adamw"
@@ -153,6 +171,8 @@ class ClassifyTrain(Optimising, frozen=True):
 
 
 class Detector(Section, frozen=True):
+    """`[network]` of a detector."""
+
     backbone: Text = "resnet50.a1_in1k"
     pretrained: bool = True
     weights: str = ""
@@ -166,6 +186,8 @@ class Detector(Section, frozen=True):
 
 
 class Views(Section, frozen=True):
+    """`[views]` sets how a detector's frames are cropped and augmented."""
+
     crop: Side | UnsetType = UNSET
     on_object: Share = 0.75
     zoom: Annotated[float, Meta(ge=1, le=4)] = 1.25
@@ -174,6 +196,8 @@ class Views(Section, frozen=True):
 
 
 class Teacher(Section, frozen=True):
+    """`[teacher]` switches on semi-supervised training of a detector with SoftTeacher."""
+
     videos: Text
     budget: Count = 5000
     share: Annotated[float, Meta(gt=0, lt=1)] = 0.8
@@ -187,6 +211,8 @@ class Teacher(Section, frozen=True):
 
 
 class Classifier(Section, frozen=True):
+    """`[network]` of a classifier."""
+
     size: Literal["small", "normal", "large", "extra-large"] = "normal"
     pretrained: bool = True
     weights: str = ""

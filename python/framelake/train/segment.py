@@ -1,4 +1,4 @@
-"""The task of marking each pixel as foreground or not, or with its classes."""
+"""The segmentation task, which marks each pixel as foreground or background, or with its classes."""
 
 import itertools
 import tempfile
@@ -11,60 +11,68 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from . import Refusal, losses
+from . import UserError, losses
 from .compact import Compact
 from .config import SegmentConfig
 from .crops import Cropper
-from .export import CHECKED_FRAMES, scaling_keys, step_keys, try_card, try_stack, write_card, write_onnx
+from .export import CHECKED_FRAMES, run_card, run_stack_card, scaling_keys, tta_keys, write_card, write_onnx
 from .lake import Lake, identifier
-from .networks import Flat, Grouped, Segmenter, Solid
-from .samples import Samples, by_class, dense
+from .networks import Segmenter, Segmenter2d, Segmenter3d, Segmenter25d
+from .samples import Samples, by_class, decode_mask
 from .sections import Network
 from .split import Video, by_role, labelled_frames
 
-# The two runtimes round differently, so they may disagree on a pixel whose probability is this near the limit.
-ROUNDING = 0.0025
-# Frames with a longer side than the first are run in tiles of the second, with this margin that does not count.
-LARGEST_WHOLE, TILE, MARGIN = 2048, 1024, 64
+# PyTorch and ONNX Runtime round differently, so they may disagree where a probability is this near the threshold.
+TOLERANCE = 0.0025
+# A frame with a longer side than this is run in tiles.
+MAX_UNTILED_SIDE = 2048
+TILE = 1024
+# This many pixels are ignored at each edge of a tile that has a neighbour.
+MARGIN = 64
 
-# Each crop's frame and seed.
+# A step lists a batch's crops, each as a frame's index and a seed.
 Step = list[tuple[int, int]]
 
 
 def make_network(settings: Network, channels: int) -> Segmenter:
+    """Builds the architecture that the config names, for inputs with this many channels."""
     if settings.architecture == "compact":
         return Compact(channels)
-    kinds: dict[str, type[Flat | Grouped | Solid]] = {"2.5d": Grouped, "3d": Solid}
-    return kinds.get(settings.architecture, Flat)(settings, channels, settings.outputs())
+    kinds: dict[str, type[Segmenter2d | Segmenter25d | Segmenter3d]] = {"2.5d": Segmenter25d, "3d": Segmenter3d}
+    return kinds.get(settings.architecture, Segmenter2d)(settings, channels, settings.outputs())
 
 
 class Segmentation:
+    """The `task.Task` for segmenters. It trains on random crops, and validates on whole frames."""
+
     metric = "dice"
 
     def __init__(
         self, config: SegmentConfig, lake: Lake, videos: list[Video], folder: Path, processes: int = 0
     ) -> None:
-        self.config, self.lake = config, lake
+        self.config = config
+        self.lake = lake
         try:
             lake.check("data.labels", f"mask_area({identifier(config.data.labels)})", "frames")
-        except Refusal as error:
-            raise Refusal(
+        except UserError as error:
+            raise UserError(
                 f"data.labels: '{config.data.labels}' is not a column of masks. Circles become masks by `framelake "
                 "label` with mask_from_circles"
             ) from error
         self.samples = Samples(config, lake, labelled_frames(lake, config.data, videos), folder)
-        self.indices = by_role(self.samples.places, videos)
+        self.indices = by_role(self.samples.frame_ids, videos)
         depths = set() if config.network.architecture == "compact" else self.samples.frames.bit_depths
         self.scaling = scaling_keys(config.scale, depths)
         for role, indices in self.indices.items():
             if not any(self._area(index) for index in indices):
-                raise Refusal(f"every mask of the {role} videos is empty: pick more videos, or try another seed")
-        self.is_tiled = max(map(max, self.samples.sizes)) > LARGEST_WHOLE
-        self.network, self.companion = make_network(config.network, self.samples.channels), nn.Module()
+                raise UserError(f"every mask of the {role} videos is empty: pick more videos, or try another seed")
+        self.is_tiled = max(map(max, self.samples.sizes)) > MAX_UNTILED_SIDE
+        self.network = make_network(config.network, self.samples.channels)
+        self.companion = nn.Module()
         self.cropper = Cropper(self.samples, config.crops, max(processes, 1))
 
     def _area(self, index: int) -> int:
-        return int(dense(self.samples.frames.label(index)).sum())
+        return int(decode_mask(self.samples.frames.label(index)).sum())
 
     def fingerprint(self) -> str:
         return self.samples.fingerprint()
@@ -83,46 +91,56 @@ class Segmentation:
         return losses.sums(logits, masks, self.config.loss, self.config.network.exclusive)
 
     def loss(self, batch: tuple[Tensor, Tensor], device: torch.device) -> Tensor:
-        images, masks = (part.to(device, memory_format=torch.channels_last) for part in batch)
+        images = batch[0].to(device, memory_format=torch.channels_last)
+        masks = batch[1].to(device, memory_format=torch.channels_last)
         return losses.loss(self._sums(self.network.logits(images), masks), self.config.loss)
 
     def logits(self, index: int, device: torch.device) -> Tensor:
-        """Of a whole frame, padded and tiled as the card says."""
-        pixels, (height, width), multiple = self.samples.pixels(index), self.samples.sizes[index], self.network.multiple
+        """Returns the logits of a whole frame, padded and tiled as the card says."""
+        pixels = self.samples.pixels(index)
+        height, width = self.samples.sizes[index]
+        multiple = self.network.multiple
         padded = height + -height % multiple, width + -width % multiple
         total = torch.zeros(1, self.config.network.outputs(), *padded, device=device)
         counts = torch.zeros(padded, device=device)
         for (rows, down), (columns, across) in itertools.product(*(_tiles(side, self.is_tiled) for side in padded)):
             image = torch.from_numpy(pixels(rows, columns))[None].to(device)
-            lacking = [0, len(across) - image.shape[3], 0, len(down) - image.shape[2]]
-            logits = self.network.logits(functional.pad(image, lacking, "replicate"))
+            padding = [0, len(across) - image.shape[3], 0, len(down) - image.shape[2]]
+            logits = self.network.logits(functional.pad(image, padding, "replicate"))
             weights = down.outer(across).to(device)
             total[..., rows, columns] += weights * logits
             counts[rows, columns] += weights
         return (total / counts)[..., :height, :width]
 
-    def _chances(self, logits: Tensor) -> Tensor:
+    def _probabilities(self, logits: Tensor) -> Tensor:
         return logits.softmax(1) if self.config.network.exclusive else logits.sigmoid()
 
-    def _leads(self, chances: Tensor) -> Tensor:
-        """For each class but the background, how far it is above what it must beat."""
+    def _margins(self, probabilities: Tensor) -> Tensor:
+        """Returns each foreground class's lead over 0.5, or over its best rival if classes are exclusive."""
         if not self.config.network.exclusive:
-            return chances - 0.5
-        best, second = chances.topk(2, 1).values.split(1, 1)  # type: ignore[no-untyped-call]
-        return torch.where(chances == best, best - second, chances - best)[:, 1:]
+            return probabilities - 0.5
+        best, second = probabilities.topk(2, 1).values.split(1, 1)  # type: ignore[no-untyped-call]
+        return torch.where(probabilities == best, best - second, probabilities - best)[:, 1:]
 
     def validate(self, device: torch.device) -> tuple[float, float]:
-        total, shared, marked = torch.zeros(len(losses.Sums._fields), dtype=torch.float64), 0, 0
+        """Returns the loss and the Dice score, each over all validation pixels together."""
+        total = torch.zeros(len(losses.Sums._fields), dtype=torch.float64)
+        intersection = 0
+        marked = 0
         for index in self.indices["validation"]:
-            logits, truth = self.logits(index, device), torch.from_numpy(self.samples.masks(index))[None].to(device)
+            logits = self.logits(index, device)
+            truth = torch.from_numpy(self.samples.masks(index))[None].to(device)
             total += torch.stack(self._sums(logits, truth.float())).cpu()
-            found, truth = self._leads(self._chances(logits)) > 0, truth[:, int(self.config.network.exclusive) :]
-            shared += int((truth & found).sum())
+            found = self._margins(self._probabilities(logits)) > 0
+            truth = truth[:, int(self.config.network.exclusive) :]
+            intersection += int((truth & found).sum())
             marked += int(truth.sum() + found.sum())
-        return float(losses.loss(losses.Sums(*total), self.config.loss)), 2 * shared / max(marked, 1)
+        return float(losses.loss(losses.Sums(*total), self.config.loss)), 2 * intersection / max(marked, 1)
 
     def export(self, card: Path) -> None:
-        graph, config, network = card.with_suffix(".onnx"), self.config, self.config.network
+        graph = card.with_suffix(".onnx")
+        config = self.config
+        network = self.config.network
         write_onnx(self.network, self.samples.channels, graph)
         keys: dict[str, Any] = {"task": "segment", "onnx": graph.name, "output": "logit"}
         keys |= {"exclusive": True} if network.exclusive else {"threshold": 0.5}
@@ -133,36 +151,40 @@ class Segmentation:
         keys |= {"tiles": {"size": [TILE] * 2, "stride": [TILE - 2 * MARGIN] * 2}} if self.is_tiled else {}
         write_card(card, keys)
         self.check(card)
-        write_card(card, keys | step_keys(config.card))
+        write_card(card, keys | tta_keys(config.card))
 
     def check(self, card: Path) -> None:
+        """Checks that framelake gives PyTorch's masks with the card, in the fullest validation frames."""
         by_area = sorted(self.indices["validation"], key=lambda index: -self._area(index))
-        indices = {self.samples.places[index]: index for index in by_area[:CHECKED_FRAMES]}
+        indices = {self.samples.frame_ids[index]: index for index in by_area[:CHECKED_FRAMES]}
         if self.samples.stacks:
             with tempfile.TemporaryDirectory(dir=card.parent) as scratch:
-                place = self.samples.places[by_area[0]]
+                frame_id = self.samples.frame_ids[by_area[0]]
                 found = {
-                    place: try_stack(self.lake, card, place, self.samples.stacks.members[by_area[0]], Path(scratch))
+                    frame_id: run_stack_card(
+                        self.lake, card, frame_id, self.samples.stacks.members[by_area[0]], Path(scratch)
+                    )
                 }
         else:
-            found = try_card(self.lake, card, "segment", indices)
+            found = run_card(self.lake, card, "segment", indices)
         for (video, frame), mask in found.items():
             theirs = by_class(mask, self.config.network.classes)
-            chances = self._chances(self.logits(indices[video, frame], torch.device("cpu")))
+            probabilities = self._probabilities(self.logits(indices[video, frame], torch.device("cpu")))
             if self.config.resize:
-                chances = functional.interpolate(chances, theirs.shape[1:], mode="bilinear", antialias=True)
-            leads = self._leads(chances)[0].numpy()
-            differs = (theirs != (leads > 0)) & (abs(leads) > ROUNDING)
+                probabilities = functional.interpolate(probabilities, theirs.shape[1:], mode="bilinear", antialias=True)
+            margins = self._margins(probabilities)[0].numpy()
+            differs = (theirs != (margins > 0)) & (abs(margins) > TOLERANCE)
             # Where the last tiles overlap, framelake takes the mean of probabilities, and validation that of logits.
             if differs.sum() > (differs.size // 10_000 if self.is_tiled else 0):
-                raise Refusal(
+                raise UserError(
                     f"{card}: framelake and PyTorch differ in {differs.sum()} pixels of '{video}', frame {frame}"
                 )
 
 
 def _tiles(length: int, is_tiled: bool) -> list[tuple[slice, Tensor]]:
-    """Along one axis, each with a 1 for every pixel that counts."""
-    size, tiles = min(TILE, length) if is_tiled else length, []
+    """Returns the tiles along one axis, each as its slice and its weights, which are 0 in a margin and else 1."""
+    size = min(TILE, length) if is_tiled else length
+    tiles = []
     for start in [*range(0, length - size, TILE - 2 * MARGIN), length - size]:
         weights = torch.zeros(size)
         weights[MARGIN * (start > 0) : size - MARGIN * (start + size < length)] = 1

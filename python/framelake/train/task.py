@@ -1,4 +1,4 @@
-"""What a kind of model supplies to the one training loop."""
+"""The interface between a kind of model and the training loop."""
 
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -12,29 +12,33 @@ Batch = TypeVar("Batch")
 
 
 class Task(Protocol[Step, Batch]):
-    # What `validate` scores by.
+    """A kind of model with its data. A `Step` describes one batch, and indexing the task with it makes the `Batch`."""
+
+    # This names the score that `validate` returns.
     metric: str
 
     @property
-    def network(self) -> nn.Module: ...
+    def network(self) -> nn.Module:
+        """The network that is optimised and exported."""
 
     @property
     def companion(self) -> nn.Module:
-        """What else a checkpoint must hold, which the optimiser leaves alone."""
+        """Further state that a checkpoint must hold and the optimiser leaves alone, such as a teacher."""
 
     def fingerprint(self) -> str:
-        """Of all the data."""
+        """Returns a hash of all the task's data."""
 
     def plan(self, random: np.random.Generator) -> list[Step]:
-        """One epoch's batches, as the frames and seeds that they are made from. Each epoch has as many."""
+        """Returns one epoch's steps, which name frames and seeds. Every epoch has the same number of steps."""
 
     def __getitem__(self, step: Step) -> Batch:
-        """The same in any process and order."""
+        """Makes a step's batch, which is the same in any process and order."""
 
-    def loss(self, batch: Batch, device: torch.device) -> Tensor: ...
+    def loss(self, batch: Batch, device: torch.device) -> Tensor:
+        """Runs the network on a batch, and returns the training loss."""
 
     def validate(self, device: torch.device) -> tuple[float, float]:
-        """The loss and the score."""
+        """Returns the validation loss, by which the schedule goes, and the score."""
 
     def export(self, card: Path) -> None:
         """Writes the card and its graph, and checks that framelake gets the network's results with them."""

@@ -1,4 +1,4 @@
-"""From a config or a run's folder to a registered model."""
+"""Takes a config, or an earlier run's folder, through training and export to a model in the lake."""
 
 import hashlib
 import io
@@ -15,19 +15,31 @@ import msgspec
 import torch
 from msgspec.structs import replace
 
-from . import Refusal, earlier
+from . import UserError, warm_start
 from .classify import Classification
 from .config import ClassifyConfig, Config, DetectConfig
 from .detect import Detection
 from .export import write_card
-from .lake import Lake, framelake, text
+from .lake import Lake, framelake, sql_literal
 from .loop import Loop, loading_processes
-from .run import CARD, CHECKPOINT, CODE_COPY, ENSEMBLE, FINISHED, RECORD, WEIGHTS, Origin, Run, begun, fold_name
+from .run import (
+    CARD,
+    CHECKPOINT,
+    CODE_COPY,
+    ENSEMBLE,
+    FINISHED,
+    RECORD,
+    WEIGHTS,
+    Origin,
+    Run,
+    fold_name,
+    runs_with_this_code,
+)
 from .segment import Segmentation
 from .split import Video, split, unlabelled
 from .task import Task
 
-# The packages that can change a result. A run's packages.txt has all.
+# The versions of these packages can change a result. A run's packages.txt lists all the others too.
 PACKAGES = ["numpy", "onnxscript", "segmentation-models-pytorch", "timm", "torch", "torchvision"]
 
 log = logging.getLogger(__name__)
@@ -42,17 +54,20 @@ def _task(config: Config, lake: Lake, videos: list[Video], folder: Path, process
 
 
 class Training:
-    """A task with its data loaded and its first weights set."""
+    """A task with its data loaded and its first weights set. `origin` is what a new run of it would record."""
 
     def __init__(self, config: Config, lake: Lake, videos: list[Video], parent: Path, device: torch.device) -> None:
         assert lake.version is not None
-        earlier.check_file(config)
+        warm_start.check_file(config)
         parent.mkdir(parents=True, exist_ok=True)
-        self.config, self.lake, self.parent, self.device = config, lake, parent, device
+        self.config = config
+        self.lake = lake
+        self.parent = parent
+        self.device = device
         torch.manual_seed(config.seed)
         self.task = _task(config, lake, videos, parent, loading_processes(device))
         if config.network.weights:
-            earlier.load(self.task.network, config.network.weights)
+            warm_start.load(self.task.network, config.network.weights)
         weights = hashlib.sha256()
         for tensor in self.task.network.state_dict().values():
             weights.update(tensor.numpy().tobytes())
@@ -71,32 +86,38 @@ class Training:
         )
 
     def open_run(self, origin: Origin) -> Run:
-        """Claims an interrupted run that would end as this one, or else a new one. A finished fold stands."""
+        """Claims an interrupted run with the same config and origin, or else creates a new run.
+
+        A matching fold that has been registered already is returned as it is.
+        """
         same = ["lake", "data_hash", "first_weights_hash", "videos", "repeats"]
-        for run in begun(self.parent):
+        for run in runs_with_this_code(self.parent):
             is_alike = all(getattr(run.origin, key) == getattr(origin, key) for key in same)
-            stands = bool(self.config.data.fold) and not origin.repeats and run.is_registered()
-            if is_alike and run.config == self.config and (stands or run.claim()):
+            is_finished_fold = bool(self.config.data.fold) and not origin.repeats and run.is_registered()
+            if is_alike and run.config == self.config and (is_finished_fold or run.claim()):
                 return run
         return Run.create(self.parent, self.config, origin)
 
     def finish(self, run: Run) -> str:
-        then, now = run.origin, self.origin
+        """Trains the run to its end, exports and registers its model, and returns the summary."""
+        original = run.origin
+        current = self.origin
         for role in ["training", "validation", "unlabelled"]:
-            if frames := [video.frames for video in then.videos if video.role == role]:
+            if frames := [video.frames for video in original.videos if video.role == role]:
                 log.info(f"{role}: {sum(frames)} frames of {len(frames)} videos")
-        log.info(f"{run.folder}: from version {then.lake_version} of the lake, on {self.device}")
-        torch.set_num_threads(then.threads)
+        log.info(f"{run.folder}: from version {original.lake_version} of the lake, on {self.device}")
+        torch.set_num_threads(original.threads)
         loop = Loop(self.task, run, self.device)
         best = loop.fit()
-        torch.save(self.task.network.state_dict(), weights := io.BytesIO())
+        weights = io.BytesIO()
+        torch.save(self.task.network.state_dict(), weights)
         run.write(WEIGHTS, weights.getvalue())
         with torch.no_grad():
             self.task.export(run.folder / CARD)
-        record = {key: getattr(then, key) for key in ["id", "started_at", "lake_version", "packages", "videos"]}
+        record = {key: getattr(original, key) for key in ["id", "started_at", "lake_version", "packages", "videos"]}
         record |= {
             "run": run.folder.resolve().name,
-            "device": now.device,
+            "device": current.device,
             "parameters": sum(weights.numel() for weights in self.task.network.parameters()),
             "metric": self.task.metric,
             "best_epoch": best.epoch,
@@ -105,24 +126,25 @@ class Training:
         }
         run.write_json(RECORD, record)
 
-        if then.repeats:
-            fate = _compare(run, Path(then.repeats))
+        if original.repeats:
+            outcome = _compare(run, Path(original.repeats))
         elif best.score > 0:
-            fate = _register(run, Lake(self.lake.location))
+            outcome = _register(run, Lake(self.lake.location))
         else:
-            fate = "the model finds nothing, and is not registered"
-        run.write(FINISHED, f"{fate}\n".encode())
+            outcome = "the model finds nothing, and is not registered"
+        run.write(FINISHED, f"{outcome}\n".encode())
         (run.folder / CHECKPOINT).unlink(missing_ok=True)
-        summary = f"{run.folder}: validation {self.task.metric} {best.score:.4f} in epoch {best.epoch:g}\n{fate}"
+        summary = f"{run.folder}: validation {self.task.metric} {best.score:.4f} in epoch {best.epoch:g}\n{outcome}"
         if best.score == 0:
-            raise Refusal(summary)
+            raise UserError(summary)
         return summary
 
 
 def _register(run: Run, lake: Lake) -> str:
-    # The process may have been killed just after this step, or the run be a fold that stands.
+    """Adds the run's model to the lake unless it is there already, and returns a line that says so."""
+    # The model is there if the process was killed just after adding it, or if the run is a fold that finished before.
     current = "trainings JOIN models ON model = name AND trainings.version = models.version AND is_current"
-    if rows := lake.rows(f"SELECT model, models.version FROM {current} WHERE id = {text(run.origin.id)}"):
+    if rows := lake.rows(f"SELECT model, models.version FROM {current} WHERE id = {sql_literal(run.origin.id)}"):
         return f"added the model {rows[0]['model']}, version {rows[0]['version']}"
     return lake.run(
         "model", "add", f"--training={run.folder / RECORD}", "--", run.config.name, run.folder / CARD
@@ -130,8 +152,12 @@ def _register(run: Run, lake: Lake) -> str:
 
 
 def _compare(run: Run, first: Path) -> str:
-    """A repeat is not registered, since an old model would then replace the newest."""
-    ours, theirs = ((folder / CARD).with_suffix(".onnx") for folder in (run.folder, first))
+    """Says whether a repeat gave the model of the `first` run.
+
+    A repeat is not registered, since an old model would then replace the newest.
+    """
+    ours = (run.folder / CARD).with_suffix(".onnx")
+    theirs = (first / CARD).with_suffix(".onnx")
     if not theirs.exists():
         return f"the model is {ours}, and is not registered"
     verdict = "the same, byte for byte, as" if ours.read_bytes() == theirs.read_bytes() else "not the same as"
@@ -139,6 +165,7 @@ def _compare(run: Run, first: Path) -> str:
 
 
 def _run(config: Config, known: list[Video], lake: Lake, parent: Path, device: torch.device) -> tuple[Run, str]:
+    """Splits the videos and trains one model. `known` has the videos of the runs that made the first weights."""
     videos = split(lake, config.data, config.seed, known)
     if isinstance(config, DetectConfig) and config.teacher:
         videos += unlabelled(lake, config.data, config.teacher, videos, config.seed)
@@ -150,11 +177,12 @@ def _run(config: Config, known: list[Video], lake: Lake, parent: Path, device: t
 
 
 def start(config: Config, lake: Lake, parent: Path, device: torch.device) -> str:
-    """Resumes an interrupted run that had the same config, code and data, or else begins one, or one for each fold."""
-    config = earlier.with_file(config, parent)
-    if ancestors := earlier.ancestors(config):
-        earlier.check_meaning(config, ancestors[0])
-    known, lake = [video for run in ancestors for video in run.origin.videos], lake.pinned()
+    """Trains a config, with a run for each fold. An interrupted run with the same config, code and data resumes."""
+    config = warm_start.resolve_weights(config, parent)
+    if ancestors := warm_start.ancestors(config):
+        warm_start.check_compatible(config, ancestors[0])
+    known = [video for run in ancestors for video in run.origin.videos]
+    lake = lake.pinned()
     if not config.data.folds:
         return _run(config, known, lake, parent, device)[1]
     folds = (
@@ -164,32 +192,37 @@ def start(config: Config, lake: Lake, parent: Path, device: torch.device) -> str
     runs, summaries = zip(*(_run(fold, known, lake, parent, device) for fold in folds), strict=True)
     if config.data.fold:
         return str(summaries[0])
-    keys, card = msgspec.toml.decode((runs[-1].folder / CARD).read_bytes()), runs[-1].folder / ENSEMBLE
+    keys = msgspec.toml.decode((runs[-1].folder / CARD).read_bytes())
+    card = runs[-1].folder / ENSEMBLE
     graph = keys.pop("onnx")
     write_card(card, keys | {"members": [{"onnx": f"../{run.folder.name}/{graph}"} for run in runs]})
     return "\n".join([*summaries, Lake(lake.location).run("model", "add", "--", config.name, card).strip()])
 
 
-def again(run: Run, lake: Lake, parent: Path, device: torch.device) -> str:
-    """Resumes a run, or if it is finished, repeats it in a new folder."""
+def resume_or_repeat(run: Run, lake: Lake, parent: Path, device: torch.device) -> str:
+    """Resumes a run, or if it is finished, repeats it in a new folder. Returns the summary."""
     if not run.has_this_code():
-        code, folder = shlex.quote(str(run.folder / "code")), shlex.quote(str(run.folder))
-        raise Refusal(
+        code = shlex.quote(str(run.folder / "code"))
+        folder = shlex.quote(str(run.folder))
+        raise UserError(
             f"{run.folder} was trained by other code. To run its own copy, if you trust the folder:\n"
             f"PYTHONPATH={code} python -m {CODE_COPY} {folder}"
         )
     is_repeat = run.is_finished()
     if not is_repeat and not run.claim():
-        raise Refusal(f"another process is training {run.folder}")
+        raise UserError(f"another process is training {run.folder}")
     training = Training(run.config, lake, run.origin.videos, parent, device)
-    then, now = run.origin, training.origin
-    if now.data_hash != then.data_hash:
-        raise Refusal(f"version {lake.version} of {lake.location} has other frames or labels than {run.folder} had")
-    before = then.packages | {"device": then.device, "the first weights": then.first_weights_hash}
-    for name, value in (now.packages | {"device": now.device, "the first weights": now.first_weights_hash}).items():
+    original = run.origin
+    current = training.origin
+    if current.data_hash != original.data_hash:
+        raise UserError(f"version {lake.version} of {lake.location} has other frames or labels than {run.folder} had")
+    before = original.packages | {"device": original.device, "the first weights": original.first_weights_hash}
+    for name, value in (
+        current.packages | {"device": current.device, "the first weights": current.first_weights_hash}
+    ).items():
         if value != before[name]:
             log.warning(f"warning: the model may differ, since {name} changed from {before[name]} to {value}")
     if is_repeat:
-        origin = replace(now, threads=then.threads, repeats=str(run.folder.resolve()))
+        origin = replace(current, threads=original.threads, repeats=str(run.folder.resolve()))
         run = training.open_run(origin)
     return training.finish(run)

@@ -1,4 +1,4 @@
-"""Going on from the weights of an earlier run, which `network.weights` names."""
+"""Starts a run from the weights of an earlier run, which `network.weights` names."""
 
 import pickle
 from pathlib import Path
@@ -6,27 +6,27 @@ from pathlib import Path
 import torch
 from msgspec.structs import replace
 
-from . import Refusal
+from . import UserError
 from .config import Config, SegmentConfig
 from .run import ORIGIN, WEIGHTS, Run, newest
 
-# Weights load under other values of these keys, and then mean something else.
-FIXED = ("scale.", "network.anchors", "network.ratios", "network.exclusive")
+# Weights would still load if one of these keys changed, but they would then mean something else.
+FIXED_KEYS = ("scale.", "network.anchors", "network.ratios", "network.exclusive")
 
 
-def with_file(config: Config, parent: Path) -> Config:
-    """A model's name is turned into the file of its last run in `parent`."""
+def resolve_weights(config: Config, parent: Path) -> Config:
+    """Returns the config with a model's name in `network.weights` replaced by its last run's weights in `parent`."""
     name = config.network.weights
     if not name or name.endswith(".pt"):
         return config
     run = newest(parent, name)
     if run.config.name != name:
-        raise Refusal(f"network.weights: '{name}' is an ensemble, so name one of its folds, as '{run.config.name}'")
+        raise UserError(f"network.weights: '{name}' is an ensemble, so name one of its folds, as '{run.config.name}'")
     return replace(config, network=replace(config.network, weights=str(run.folder / WEIGHTS)))
 
 
 def ancestors(config: Config) -> list[Run]:
-    """The run whose weights a config starts from, then that run's own, and so on, while their folders exist."""
+    """Lists the runs that a config's first weights descend from, nearest first, while their folders exist."""
     folder = Path(config.network.weights).parent
     if not config.network.weights or not (folder / ORIGIN).exists():
         return []
@@ -35,25 +35,28 @@ def ancestors(config: Config) -> list[Run]:
 
 
 def check_file(config: Config) -> None:
+    """Checks that the file in `network.weights` exists, if one is named."""
     if (file := config.network.weights) and not Path(file).is_file():
-        raise Refusal(f"network.weights: there is no file {file}. The path is taken from the working folder")
+        raise UserError(f"network.weights: there is no file {file}. The path is taken from the working folder")
 
 
-def check_meaning(config: Config, run: Run) -> None:
-    """The weights of `run` must mean under this config what they meant there."""
-    ours, theirs = config.flat(), run.config.flat()
+def check_compatible(config: Config, run: Run) -> None:
+    """Checks that the config keeps the settings of `run` on which the meaning of its weights depends."""
+    ours = config.flat()
+    theirs = run.config.flat()
     for key in sorted(ours | theirs):
-        matters = key.startswith(FIXED) or (key == "network.classes" and isinstance(config, SegmentConfig))
+        matters = key.startswith(FIXED_KEYS) or (key == "network.classes" and isinstance(config, SegmentConfig))
         if matters and ours.get(key) != theirs.get(key):
             had = f"with {key} = {run.config.settings()[key]}" if key in theirs else f"without {key}"
-            raise Refusal(f"network.weights: {run.folder} was trained {had}, so this run must be too")
+            raise UserError(f"network.weights: {run.folder} was trained {had}, so this run must be too")
 
 
 def load(network: torch.nn.Module, file: str) -> None:
+    """Loads an earlier run's weights into the network, and explains a file that does not fit."""
     try:
         network.load_state_dict(torch.load(file, "cpu"))
     except (RuntimeError, EOFError, pickle.UnpicklingError) as error:
-        raise Refusal(
+        raise UserError(
             f"network.weights: {file} is not the {WEIGHTS} of a run with this network. "
             "Copy [network] from that run's config.toml, and give it frames with as many channels"
         ) from error
