@@ -13,7 +13,8 @@ from trap import Trap
 os.environ["OMP_NUM_THREADS"] = "1"
 
 # The files that take longest, in descending order. They start first, so that all workers finish at about one time.
-SLOW_FILES = ["faults", "train", "cluster", "mock_gpu", "adapt", "train_kinds", "jobs", "care", "report", "kubernetes"]
+SLOW_FILES = ["faults", "cluster", "train", "train_kinds", "mock_gpu", "plans", "adapt", "report", "optimiser"]
+SLOW_FILES += ["physics", "docs", "tracking", "kubernetes", "jobs", "train_parts", "video"]
 
 
 @pytest.hookimpl(trylast=True)

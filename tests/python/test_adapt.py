@@ -8,9 +8,10 @@ import tomllib
 
 import msgspec
 import pytest
-from harness import PROJECT, Lake, wait_for
+from harness import PROJECT, Lake
 from test_docs import OF_BOXES, documented_queries
-from test_train import graph, start, train
+from test_train import graph
+from trainer import start, train, wait_for_an_epoch
 
 SIZE = ["--width=96", "--height=64", "--frames=30"]
 CLASSES = ["UFO", "electron type 1", "hot spot", "inboard strike point", "outboard strike point"]
@@ -114,7 +115,7 @@ def test_adapting_ends_the_alarm_and_a_killed_teacher_resumes_exactly(alarmed, c
 
     config = tiny(copy, "wall-teacher", train=dict(epochs=3, steps=12), teacher=dict(budget=50, sure_score=0.6))
     with start(copy, config) as process:
-        wait_for((copy.folder / "runs/0003/history.json").exists, 200)
+        wait_for_an_epoch(process, copy.folder / "runs/0003")
         process.send_signal(signal.SIGKILL)
     said = train(copy, config)
     assert "resuming after epoch" in said and "added the model wall, version 2" in said

@@ -128,16 +128,18 @@ def test_the_training_modules_import_only_each_other_and_in_no_circle():
     graphlib.TopologicalSorter(imports).prepare()
 
 
-def test_the_check_of_layers_finds_an_import_that_points_up_or_sideways(tmp_path):
+def test_the_check_of_layers_finds_circles_and_imports_that_point_up_or_sideways(tmp_path):
     files = {
         "lib.rs": "pub mod top;\n\npub mod left;\npub mod right;\n\npub mod low;\n",
-        "top.rs": "use crate::{left, low::top};",
-        "left/mod.rs": "use super::right::Thing;",
-        "left/inner.rs": "use super::top;\nuse crate::left::top;",
-        "low.rs": "use crate::{left::Thing, top};",
+        "top.rs": "use crate::{left::Left, low::Low};\nstruct Top(Left, Low);",
+        "left/mod.rs": "use super::right::Right;\nstruct Left(Right);",
+        "left/inner.rs": "use super::top;\nstruct Inner(top, crate::left::top);",
+        "right.rs": "struct Right;",
+        "low.rs": "use crate::{left::Left, top};\nstruct Low(Left, top::Top);",
     }
-    (tmp_path / "left").mkdir()
+    (tmp_path / "src/left").mkdir(parents=True)
     for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    found = [tuple(fault.split("`")[1::2]) for fault in layers.faults(tmp_path)]
-    assert found == [("left", "right"), ("low", "left"), ("low", "top")]
+        (tmp_path / "src" / name).write_text(text)
+    circle, *upward = layers.faults(tmp_path)
+    assert {Path(file).name for file in circle.split(" -> ")} == {"low.rs", "top.rs"}
+    assert [tuple(fault.split("`")[1::2]) for fault in upward] == [("left", "right"), ("low", "left"), ("low", "top")]

@@ -8,17 +8,16 @@ import signal
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 
 import numpy as np
 import pytest
 import timm
 import torch
 from conftest import missing
-from harness import BINARY, BUILTIN, BUILTIN_CARD, PROJECT, Lake, wait_for
+from harness import BUILTIN, BUILTIN_CARD, PROJECT, Lake
 from pytest import approx
+from trainer import start, train, train_by_command, wait_for_an_epoch
 
-TRAIN = Path(sys.executable).with_name("framelake-train")
 VIDEOS = ["a", "b", "c", "d", "e", "f", "it's", "h"]
 TINY = """
 name = "tiny"
@@ -28,20 +27,6 @@ network = { architecture = "compact" }
 crops = { size = 64, per_frame = 8 }
 train = { epochs = 5, learning_rate = 0.01 }
 """
-
-
-def start(lake, *arguments, env=None):
-    env = lake.env | {"PATH": f"{BINARY.parent}{os.pathsep}{lake.env['PATH']}", "OMP_NUM_THREADS": "1"} | (env or {})
-    pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-    return subprocess.Popen([TRAIN, *map(str, arguments)], cwd=lake.folder, env=env, text=True, **pipes)
-
-
-def train(lake, *arguments, status=0, **options):
-    """Its stdout and stderr."""
-    with start(lake, *arguments, **options) as process:
-        output = "".join(process.communicate(timeout=600))
-    assert process.returncode == status and "Traceback" not in output, output
-    return output
 
 
 def config(lake, text):
@@ -63,7 +48,7 @@ def trained(tmp_path_factory):
         lake.run("import", "circles", f"{video}.circles.csv", "--format", "circles")
     lake.run("import", "truth", "new.masks.csv")
     lake.run("label", "grown", "mask_from_circles(image, circles)")
-    assert "added the model tiny, version 1" in train(lake, config(lake, TINY))
+    assert "added the model tiny, version 1" in train_by_command(lake, config(lake, TINY))
     return lake
 
 
@@ -109,11 +94,11 @@ def test_the_folder_holds_all_that_made_the_model(trained):
 def test_training_again_from_the_folder_gives_the_same_model(copy):
     copy.run("label", "grown", "mask_from_circles(image, circles, 'published')")
     with start(copy, "runs/0001", "--lake", "lake") as process:
-        wait_for((copy.folder / "runs/0002/history.json").exists, 300)
+        wait_for_an_epoch(process, copy.folder / "runs/0002")
         process.terminate()
         assert "interrupted" in process.communicate()[1]
     # The run's own number of threads must win over the environment's.
-    output = train(copy, "runs/0001", "--lake", "lake", env={"OMP_NUM_THREADS": "2"})
+    output = train_by_command(copy, "runs/0001", "--lake", "lake", env={"OMP_NUM_THREADS": "2"})
     assert "the same, byte for byte" in output and "warning" not in output
     assert graph(copy, "0002") == graph(copy, "0001")
     assert copy.values("SELECT version FROM models") == [1]
@@ -121,14 +106,14 @@ def test_training_again_from_the_folder_gives_the_same_model(copy):
 
     with open(copy.folder / "runs/0001/code/framelake_train/lake.py", "a") as source:
         source.write("raise SystemExit('the copy ran')\n")
-    command = train(copy, "runs/0001", status=1).splitlines()[-1]
+    command = train_by_command(copy, "runs/0001", status=1).splitlines()[-1]
     ran = subprocess.run(command.replace("python", sys.executable, 1), shell=True, cwd=copy.folder, capture_output=True)
     assert b"the copy ran" in ran.stderr
 
 
 def test_a_killed_run_resumes_to_the_same_model(copy):
     with start(copy, config(copy, TINY)) as process:
-        wait_for((copy.folder / "runs/0002/history.json").exists, 300)
+        wait_for_an_epoch(process, copy.folder / "runs/0002")
         process.send_signal(signal.SIGSTOP)
         assert "another process is training" in train(copy, "runs/0002", status=1)
         process.kill()
@@ -151,7 +136,7 @@ def test_the_default_is_the_papers_unet_with_imagenet_weights(copy):
     text = 'name = "u"\ndata = { labels = "grown", frames = "frame = 5" }\ncrops.per_frame = 1\ntrain.epochs = 1'
     # The hub's settings and cache are the user's.
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("FRAMELAKE", "PATH", "CUDA"))}
-    assert "in multiples of 32" in train(copy, config(copy, text), env=kept)
+    assert "in multiples of 32" in train_by_command(copy, config(copy, text), env=kept)
     ours = torch.load(copy.folder / "runs/0002/best.pt")["encoder.model.blocks.3.0.conv_pw.weight"]
     # One step of Adam moves a weight by at most the learning rate.
     assert 0 < (ours - imagenet["blocks.3.0.conv_pw.weight"]).abs().max() < 1.01e-3

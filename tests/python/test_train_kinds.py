@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import pytest
 import torch
-from framelake.train import Refusal, config, earlier, split
+from framelake.train import UserError, config, split, warm_start
 from framelake.train.classify import SIZES, Classification
 from framelake.train.classify import Network as Classifier
 from framelake.train.detect import Detection
@@ -17,7 +17,7 @@ from framelake.train.segment import Segmentation
 from harness import PROJECT, noise
 from PIL import Image
 from pytest import approx
-from test_train import train
+from trainer import train
 
 TINY = dict(encoder="test_resnet", pretrained=False)
 
@@ -101,8 +101,8 @@ def test_the_folds_of_ink_become_one_ensemble(lake):
     train(lake, example(lake, "ink"), "--restore")
     assert config.read(lake.folder / "config.toml") == before
     whole = example(lake, "ink", network=dict(weights="ink"))
-    with pytest.raises(Refusal, match="is an ensemble, so name one of its folds, as 'ink-fold-2'"):
-        earlier.with_file(config.read(lake.folder / whole), lake.folder / "runs")
+    with pytest.raises(UserError, match="is an ensemble, so name one of its folds, as 'ink-fold-2'"):
+        warm_start.resolve_weights(config.read(lake.folder / whole), lake.folder / "runs")
     swapped = example(lake, "ink", **changes | dict(network=dict(weights="ink-fold-1"), scale=dict(mean=[0.5])))
     assert "was trained without scale.mean" in train(lake, swapped, status=1)
 
