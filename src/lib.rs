@@ -1,9 +1,11 @@
 //! Camera frames in Parquet, ONNX models as SQL functions, and sizes and speeds out of SQL.
 //!
-//! The modules are listed in layers, and each imports only from those below it, and from `crates`.
-//! `docs/architecture.md` is the map.
+//! [`session::Session`] is the way in. The modules are listed in layers, and each imports only from those below it,
+//! and from `crates`. `docs/architecture.md` is the map.
 
 pub mod cli;
+
+pub mod session;
 
 pub mod job;
 
@@ -19,4 +21,4 @@ pub mod functions;
 
 pub mod model;
 
-pub mod signals;
+pub mod progress;

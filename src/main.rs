@@ -3,10 +3,9 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
-    // SAFETY: no other thread exists yet.
-    unsafe {
-        std::env::set_var(framelake_infer::library::NO_TELEMETRY, "1");
-        std::env::set_var(framelake_infer::device::TF32, "0");
+    for variable in framelake_infer::REQUIRED_VARIABLES {
+        // SAFETY: no other thread exists yet.
+        unsafe { std::env::set_var(variable.name, variable.value) };
     }
     framelake::cli::main()
 }

@@ -1,14 +1,13 @@
-//! Logs, progress bars and errors, which share stderr.
+//! The terminal: results on stdout, and logs and errors on stderr, all of which must not tear a progress bar.
 
 use framelake_analysis::words::describe;
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressState, ProgressStyle, WeakProgressBar};
+use indicatif::MultiProgress;
 use std::io::{ErrorKind, Write};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 use tracing_subscriber::EnvFilter;
 
-static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+pub(super) static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// Stderr, with any bar taken down while a line is written.
 struct AboveBars;
@@ -89,45 +88,4 @@ impl Write for Results {
 /// Prints whole lines of results.
 pub fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
     Ok(Results.write_all(format!("{text}\n").as_bytes())?)
-}
-
-/// A bar of frames.
-pub fn progress(total_is_known: bool) -> ProgressBar {
-    bar(
-        "frames",
-        if total_is_known {
-            "{wide_bar} {pos}/{len} frames, {rate} frames/s, {eta} left"
-        } else {
-            "{spinner} {pos} frames, {rate} frames/s"
-        },
-    )
-}
-
-pub fn byte_progress() -> ProgressBar {
-    bar("bytes", "{wide_bar} {decimal_bytes}/{decimal_total_bytes}, {eta} left")
-}
-
-fn bar(unit: &'static str, template: &str) -> ProgressBar {
-    let rate = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
-        write!(out, "{:.1}", state.per_sec()).unwrap_or_default()
-    };
-    let style = ProgressStyle::with_template(template).expect("the templates are valid").with_key("rate", rate);
-    let bar = BARS.add(ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear));
-    if bar.is_hidden() {
-        let weak = bar.downgrade();
-        std::thread::spawn(move || log_progress(&weak, unit));
-    } else {
-        bar.enable_steady_tick(Duration::from_millis(200));
-    }
-    bar
-}
-
-/// Where there is no terminal, as in a pod.
-fn log_progress(bar: &WeakProgressBar, unit: &str) {
-    loop {
-        std::thread::sleep(Duration::from_secs(60));
-        let Some(bar) = bar.upgrade() else { return };
-        let total = bar.length().filter(|&total| total > 0).map(|total| format!(" of {total}"));
-        tracing::info!("{}{} {unit} done", bar.position(), total.unwrap_or_default());
-    }
 }

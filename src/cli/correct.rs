@@ -1,9 +1,10 @@
+//! `framelake correct`.
+
 use super::import::Files;
-use super::{Global, console, status};
-use crate::engine::Engine;
+use super::{console, status};
+use crate::session::Session;
 use crate::transfer::import::Target;
 use anyhow::{Context, Result};
-use framelake_lake::remove;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -24,14 +25,12 @@ pub struct Correct {
 }
 
 impl Correct {
-    pub async fn run(self, global: &Global) -> Result<()> {
+    pub async fn run(self, session: &Session) -> Result<()> {
         if !self.undo {
-            return self.files.import(global, &self.column, &self.path.context("no path")?, Target::Corrections).await;
+            return self.files.import(session, &self.column, &self.path.context("no path")?, Target::Corrections).await;
         }
-        let snapshot = global.snapshot().await?;
-        let videos = Engine::new(snapshot.clone(), None).await?.pick_videos(self.predicate.as_deref()).await?;
-        let frames = remove::corrections(&snapshot, &self.column, &videos).await?;
+        let frames = session.undo_corrections(&self.column, self.predicate.as_deref()).await?;
         console::print(format!("{}: {frames} corrections removed", self.column))?;
-        status::warn_of_dependents(global.snapshot().await?, &[&self.column]).await
+        status::warn_of_dependents(session, &[&self.column]).await
     }
 }

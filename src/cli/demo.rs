@@ -1,3 +1,5 @@
+//! `framelake demo`, which runs the program's own commands on a simulated shot, and shows each.
+
 use super::console;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;

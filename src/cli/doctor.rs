@@ -1,11 +1,15 @@
-use super::{Global, console};
+//! `framelake doctor`.
+
+use super::console;
+use crate::session::Session;
 use anyhow::{Result, ensure};
 use framelake_analysis::words::describe;
 use framelake_infer::device::{self, Device};
 use framelake_infer::library::library;
 use std::process::Command;
 
-pub async fn run(global: &Global) -> Result<()> {
+pub async fn run(session: &Session) -> Result<()> {
+    let settings = session.settings();
     let mut problems = 0;
     let mut check = |subject: &str, outcome: Result<String>| {
         problems += usize::from(outcome.is_err());
@@ -30,17 +34,17 @@ pub async fn run(global: &Global) -> Result<()> {
             check(&device.to_string(), Ok(verdict))?;
         }
         check(
-            &format!("--device {}", global.device),
-            device::current().map(|device| format!("runs models on {device}")),
+            &format!("--device {}", settings.device),
+            session.start_device().map(|device| format!("runs models on {device}")).map_err(Into::into),
         )?;
     }
     let has_ffmpeg = ["ffmpeg", "ffprobe"].iter().all(|program| Command::new(program).arg("-version").output().is_ok());
     check("ffmpeg", Ok(if has_ffmpeg { "found" } else { "not found; only ordinary video needs it" }.into()))?;
-    let lake = global.snapshot().await.map(|snapshot| match snapshot.manifest.version {
-        0 => format!("none yet at {}", global.lake),
-        version => format!("{} is at version {version}", global.lake),
+    let lake = session.snapshot().await.map(|snapshot| match snapshot.manifest.version {
+        0 => format!("none yet at {}", settings.lake),
+        version => format!("{} is at version {version}", settings.lake),
     });
-    check("lake", lake)?;
+    check("lake", lake.map_err(Into::into))?;
     ensure!(problems == 0, "{problems} problem(s) found");
     Ok(())
 }

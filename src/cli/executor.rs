@@ -1,7 +1,8 @@
-use super::Global;
-use crate::cluster::executor;
-use anyhow::{Result, ensure};
-use framelake_infer::device;
+//! `framelake executor`.
+
+use super::signals;
+use crate::session::Session;
+use anyhow::Result;
 use std::net::IpAddr;
 
 #[derive(clap::Args)]
@@ -21,15 +22,8 @@ pub struct Executor {
 }
 
 impl Executor {
-    pub async fn run(self, global: &Global) -> Result<()> {
-        let member = global.server(self.bind)?;
-        ensure!(
-            !self.bind.is_unspecified() || self.advertise.is_some(),
-            "others cannot connect to {}: pass --advertise with this host's name",
-            self.bind
-        );
-        // An executor that cannot run models would fail every label that it is given a part of.
-        device::current()?;
-        executor::serve(member, &self.scheduler, (self.bind, self.port).into(), self.advertise).await
+    pub async fn run(self, session: &Session) -> Result<()> {
+        signals::cancel_on_signal(session)?;
+        Ok(session.serve_executor(&self.scheduler, (self.bind, self.port).into(), self.advertise).await?)
     }
 }

@@ -1,6 +1,8 @@
-use super::{Global, console};
-use crate::engine::Engine;
-use crate::transfer::export::{self, Request, export};
+//! `framelake export`.
+
+use super::console;
+use crate::session::{ExportRequest, Session};
+use crate::transfer::export;
 use anyhow::{Result, bail};
 use framelake_analysis::mask::dialect::Dialect;
 use framelake_formats::coco::Segmentation;
@@ -53,7 +55,7 @@ enum Format {
 }
 
 impl Export {
-    pub async fn run(self, global: &Global) -> Result<()> {
+    pub async fn run(self, session: &Session) -> Result<()> {
         let is_for_coco = self.segmentation.is_some() || self.dataset.is_some();
         let format = match (self.format, self.dialect, self.instances || self.classes, is_for_coco) {
             (Format::Png, None, false, false) => export::Format::Png,
@@ -66,21 +68,15 @@ impl Export {
                 "--dialect goes with --format rle-csv, --instances and --classes with png, and --segmentation and --dataset with coco"
             ),
         };
-        let snapshot = global.snapshot().await?;
-        let engine = Engine::new(snapshot.clone(), None).await?;
-        let videos = engine.pick_videos(self.predicate.as_deref()).await?;
-        if let Some(warning) = engine.outdated_warning(&self.column, |video| videos.contains(video)).await? {
-            tracing::warn!("{warning}");
-        }
-        let request = Request {
+        let request = ExportRequest {
             column: &self.column,
-            videos,
+            predicate: self.predicate.as_deref(),
             frames: self.frames.as_deref(),
             out: &self.out,
             flat: self.flat,
             format,
         };
-        let exported = export(&snapshot, &request, &console::progress(true)).await?;
+        let exported = session.export(request).await?;
         if exported.unlabelled > 0 {
             tracing::warn!("{} frames have no value in '{}', and are left out", exported.unlabelled, self.column);
         }

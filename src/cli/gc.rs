@@ -1,7 +1,8 @@
-use super::{Global, console};
-use crate::tables::cache_keys;
+//! `framelake gc`.
+
+use super::console;
+use crate::session::{Collected, Session};
 use anyhow::Result;
-use framelake_lake::gc::{self, Policy};
 use indicatif::DecimalBytes;
 use std::time::Duration;
 
@@ -19,16 +20,13 @@ pub struct Gc {
 }
 
 impl Gc {
-    pub async fn run(self, global: &Global) -> Result<()> {
-        let snapshot = global.snapshot().await?;
-        let policy = Policy { keep: self.keep, cache_keys: cache_keys(&snapshot).await? };
-        let old_floor = snapshot.manifest.oldest_kept();
-        let garbage =
-            if self.delete { gc::collect(snapshot, &policy).await? } else { gc::find(&snapshot, &policy).await? };
+    pub async fn run(self, session: &Session) -> Result<()> {
+        let Collected { old_floor, garbage } = session.collect_garbage(self.keep, self.delete).await?;
         for file in garbage.files.iter().filter(|_| self.list) {
             console::print(&file.location)?;
         }
-        let (files, bytes) = (garbage.files.len(), DecimalBytes(garbage.files.iter().map(|file| file.size).sum()));
+        let files = garbage.files.len();
+        let bytes = DecimalBytes(garbage.files.iter().map(|file| file.size).sum());
         let (verb, fate) = if self.delete { ("deleted", "are") } else { ("would delete", "would be") };
         let versions = if garbage.floor > old_floor {
             format!("Versions {old_floor} to {} {fate} given up", garbage.floor - 1)

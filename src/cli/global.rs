@@ -1,17 +1,13 @@
-//! The options that every command takes, and the lake and cluster that they stand for.
+//! The options that every command takes, and the session that they stand for.
 
-use super::console;
-use crate::cluster::client::Client;
-use crate::cluster::{Credentials, Member};
-use crate::engine::{Cluster, Engine};
-use anyhow::{Result, ensure};
+use super::{console, progress_bars};
+use crate::engine::guard::Isolation;
+use crate::session::{Session, Settings};
 use clap::Args;
-use framelake_infer::device::{self, Device};
-use framelake_lake::{Snapshot, Store};
-use std::net::IpAddr;
+use framelake_infer::Plan;
+use framelake_infer::device::Device;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 #[derive(Args)]
@@ -50,59 +46,45 @@ pub struct Global {
     /// Of the logs and errors on stderr
     #[arg(long, global = true, env = "FRAMELAKE_LOG_FORMAT", value_enum, default_value = "text")]
     pub log_format: console::Style,
+    /// For tests: the CPU stands in for this many GPUs
+    #[arg(long, global = true, hide = true, env = "FRAMELAKE_CPU_AS_GPUS", default_value_t = 0)]
+    pub cpu_as_gpus: usize,
+    /// For tests and benchmarks: the plan that a GPU tries first, however short the job is
+    #[arg(long, global = true, hide = true, env = "FRAMELAKE_PLAN", value_enum, ignore_case = true)]
+    pub first_plan: Option<Plan>,
 }
 
 impl Global {
-    pub fn store(&self, create: bool) -> Result<Arc<Store>> {
-        Store::open(&self.lake, create, self.wait)
+    /// The thread pool must be set up first, since the session's limits follow its size.
+    pub fn session(&self) -> Session {
+        Session::new(Settings {
+            lake: self.lake.clone(),
+            version: self.at,
+            cluster: self.cluster.clone().filter(|address| !address.is_empty()),
+            credentials: self.credentials.clone(),
+            device: self.device,
+            max_segments: self.max_segments.map(usize::from),
+            memory_bytes: self.memory_mib.map(|mib| u64::from(mib) << 20),
+            wait: self.wait,
+            isolation: Some(self.isolation()),
+            progress: progress_bars::listener(),
+            cpu_as_gpus: self.cpu_as_gpus,
+            first_plan: self.first_plan,
+        })
     }
 
-    pub async fn snapshot(&self) -> Result<Arc<Snapshot>> {
-        let latest = Snapshot::latest(self.store(false)?).await?;
-        match self.at {
-            Some(version) => latest.at(version).await,
-            None => Ok(latest),
-        }
-    }
-
-    /// For the commands that may be a lake's first.
-    pub async fn snapshot_to_extend(&self) -> Result<Arc<Snapshot>> {
-        Snapshot::latest(self.store(true)?).await
-    }
-
-    /// The cluster that the options name. With none, a GPU that they name must work here.
-    pub fn cluster(&self, snapshot: &Snapshot) -> Result<Option<Arc<dyn Cluster>>> {
-        match self.cluster.clone().filter(|address| !address.is_empty()) {
-            Some(address) => Ok(Some(Arc::new(Client {
-                member: self.member(snapshot.store.clone())?,
-                address,
-                patience: self.wait,
-            }))),
-            None if matches!(self.device, Device::Cuda | Device::Tensorrt) => device::current().map(|_| None),
-            None => Ok(None),
-        }
-    }
-
-    /// An engine that runs where the options say.
-    pub async fn engine(&self) -> Result<Engine> {
-        let snapshot = self.snapshot().await?;
-        Engine::new(snapshot.clone(), self.cluster(&snapshot)?).await
-    }
-
-    pub fn credentials(&self) -> Result<Credentials> {
-        Credentials::open(self.credentials.as_deref())
-    }
-
-    fn member(&self, store: Arc<Store>) -> Result<Member> {
-        Ok(Member { store, credentials: self.credentials()? })
-    }
-
-    /// A server may start before its lake exists.
-    pub fn server(&self, bind: IpAddr) -> Result<Member> {
-        ensure!(
-            bind.is_loopback() || self.credentials.is_some(),
-            "listening on {bind}, beyond this machine, needs --credentials that all hosts share"
-        );
-        self.member(self.store(true)?)
+    /// The crash guard's child is this program, with the same options.
+    fn isolation(&self) -> Isolation {
+        let arguments = [
+            "isolated-segment".into(),
+            format!("--lake={}", self.lake),
+            format!("--device={}", self.device),
+            format!("--threads={}", rayon::current_num_threads()),
+            format!("--wait={}ms", self.wait.as_millis()),
+            format!("--log-format={}", self.log_format),
+        ];
+        // This path still means the running program after an upgrade has replaced its file.
+        let program = "/proc/self/exe".into();
+        Isolation { program, arguments: arguments.map(Into::into).into(), timeout: self.segment_timeout }
     }
 }

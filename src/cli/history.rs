@@ -1,9 +1,10 @@
-use super::Global;
+//! `framelake history`.
+
 use super::output::{self, Format};
+use crate::session::Session;
 use anyhow::{Result, ensure};
 use datafusion::physical_plan::memory::MemoryStream;
 use framelake_lake::{Manifest, rows};
-use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 #[derive(clap::Args)]
@@ -16,28 +17,26 @@ pub struct History {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Row {
+struct VersionRow {
     version: i64,
     time: String,
-    /// Whether it can still be read and restored.
+    /// Whether the version can still be read and restored.
     kept: bool,
     change: String,
 }
 
 impl History {
-    pub async fn run(self, global: &Global) -> Result<()> {
+    pub async fn run(self, session: &Session) -> Result<()> {
         ensure!(self.format.is_text(), "the history is printed as a table, csv or json");
-        let snapshot = global.snapshot().await?;
-        snapshot.check_exists()?;
+        let (snapshot, manifests) = session.history(self.limit).await?;
         let Manifest { version, floor, .. } = snapshot.manifest;
-        let row = |manifest: Manifest| Row {
+        let row = |manifest: Manifest| VersionRow {
             version: manifest.version,
             time: manifest.time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true),
             kept: manifest.version >= floor,
             change: if manifest.change.is_empty() { manifest.run_id } else { manifest.change },
         };
-        let versions = Manifest::each(&snapshot.store, (1..=version).rev().take(self.limit));
-        let batch = rows::to_batch(&versions.map_ok(row).try_collect::<Vec<_>>().await?)?;
+        let batch = rows::to_batch(&manifests.into_iter().map(row).collect::<Vec<_>>())?;
         output::print(Box::pin(MemoryStream::try_new(vec![batch.clone()], batch.schema(), None)?), self.format).await?;
         if version as usize > self.limit {
             tracing::info!("--limit {version} lists them all");

@@ -1,5 +1,9 @@
-use super::{Global, console, positive, status};
-use crate::transfer::import::{self, CocoOptions, Conventions, Imported, Naming, Target, import};
+//! `framelake import`, and the options for label files that `correct` shares with it.
+
+use super::parsers::positive;
+use super::{console, status};
+use crate::session::Session;
+use crate::transfer::import::{self, CocoOptions, Conventions, Imported, Naming, Target};
 use anyhow::{Result, bail, ensure};
 use framelake_analysis::mask::dialect::Dialect;
 use framelake_analysis::words::listing;
@@ -64,13 +68,13 @@ enum Format {
 }
 
 impl Import {
-    pub async fn run(self, global: &Global) -> Result<()> {
-        self.files.import(global, &self.column, &self.path, Target::Column).await
+    pub async fn run(self, session: &Session) -> Result<()> {
+        self.files.import(session, &self.column, &self.path, Target::Column).await
     }
 }
 
 impl Files {
-    pub async fn import(self, global: &Global, column: &str, path: &Path, target: Target) -> Result<()> {
+    pub async fn import(self, session: &Session, column: &str, path: &Path, target: Target) -> Result<()> {
         let format = self.format.unwrap_or(match extension(path).as_str() {
             "csv" | "xlsx" => Format::RleCsv,
             "json" => Format::Coco,
@@ -97,7 +101,7 @@ impl Files {
         };
         let classes = self.classes.as_deref().map(Classes::new).transpose()?;
         let Imported { type_name, frames, with_instances, videos, replaced, failures } =
-            import(global.snapshot().await?, column, path, format, classes, target).await?;
+            session.import_files(column, path, format, classes, target).await?;
         failures.iter().for_each(console::report);
         if !videos.is_empty() {
             tracing::info!("the labels are of {}", listing(&videos));
@@ -108,7 +112,7 @@ impl Files {
             _ => format!("{frames} masks imported, {with_instances} with instances"),
         };
         console::print(format!("{column}: {what}, {replaced} in place of others"))?;
-        status::warn_of_dependents(global.snapshot().await?, &[column]).await?;
+        status::warn_of_dependents(session, &[column]).await?;
         ensure!(failures.is_empty(), "{} could not be imported", failures.len());
         Ok(())
     }

@@ -1,5 +1,8 @@
-use super::{Global, console, profile, status};
+//! `framelake label`.
+
+use super::{console, profile, status};
 use crate::engine::label::{Outcome, Request};
+use crate::session::Session;
 use anyhow::{Result, bail};
 
 #[derive(clap::Args)]
@@ -18,12 +21,10 @@ pub struct Label {
 }
 
 impl Label {
-    pub async fn run(self, global: &Global) -> Result<()> {
+    pub async fn run(self, session: &Session) -> Result<()> {
         let request =
             Request { column: &self.column, expression: &self.expression, predicate: self.predicate.as_deref() };
-        let engine = global.engine().await?;
-        let Outcome { run, first_error, snapshot, profile } =
-            engine.label(engine.prepare(&request).await?, &console::progress(true)).await?;
+        let Outcome { run, first_error, snapshot, profile } = session.label(&request).await?;
         let place = run.device.map(|device| format!(" on {device}")).unwrap_or_default();
         console::print(format!(
             "{}: {} frames computed{place}, {} reused, {} failed, in {:.1} s ({:.0} frames/s)",
@@ -43,8 +44,8 @@ impl Label {
         if self.profile {
             profile::print(&profile, run.frames_computed)?;
         }
-        tracing::debug!("models ran on {} frames", framelake_infer::frames_run());
-        status::warn_of_dependents(snapshot, &[&self.column]).await?;
+        tracing::debug!("models ran on {} frames", session.frames_run());
+        status::warn_of_outdated(session.outdated_after(&snapshot, &[&self.column]).await?);
         if let Some(error) = first_error {
             bail!(
                 "{} frames failed and are NULL. The table errors lists them, and labelling again retries them. The first: {error}",

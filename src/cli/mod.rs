@@ -17,7 +17,9 @@ mod isolated;
 mod label;
 mod model;
 mod output;
+mod parsers;
 mod profile;
+mod progress_bars;
 mod remove;
 mod report;
 mod restore;
@@ -25,22 +27,20 @@ mod run;
 mod scheduler;
 mod set;
 mod shell;
+mod signals;
 mod simulate;
 mod sql;
 mod status;
 mod tune;
 mod verify;
 
-use crate::cluster::{self, Credentials};
-use crate::engine::{memory, pace};
+use crate::cluster::Credentials;
 use crate::functions;
-use crate::signals;
-use anyhow::{Result, ensure};
+use crate::session::{self, Session};
+use anyhow::{Result, anyhow, ensure};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use framelake_infer::device;
 use global::Global;
 use std::path::PathBuf;
-use tempfile::TempDir;
 
 /// Camera files in, masks as a column, sizes and speeds out of SQL
 #[derive(Parser)]
@@ -126,7 +126,12 @@ pub fn main() -> ! {
     let Cli { command, global } = parsed.unwrap_or_else(|error| error.exit());
     console::start_logging(global.log_format);
     let Err(error) = start(command, &global) else { signals::exit(0) };
-    console::report(&error);
+    match error.downcast_ref() {
+        Some(hang @ session::Error::Hung(_)) => {
+            console::report(&anyhow!("{hang}, so this process stops. Finished work is kept"))
+        }
+        _ => console::report(&error),
+    }
     signals::exit(if error.is::<run::Failures>() { 3 } else { 1 })
 }
 
@@ -136,11 +141,7 @@ fn start(command: Command, global: &Global) -> Result<()> {
         only_reads || global.at.is_none(),
         "--at goes with sql, status, export and report. To go back, use `framelake restore`"
     );
-    device::request(global.device);
     rayon::ThreadPoolBuilder::new().num_threads(global.threads.map_or(0, usize::from)).build_global()?;
-    global.max_segments.into_iter().for_each(|segments| pace::allow(segments.into()));
-    global.memory_mib.into_iter().for_each(|mib| memory::limit_to(u64::from(mib) << 20));
-    isolated::install_guard(global);
     // Planning recurses over the query, with large frames in a development build.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(rayon::current_num_threads())
@@ -150,7 +151,7 @@ fn start(command: Command, global: &Global) -> Result<()> {
         .thread_keep_alive(std::time::Duration::from_millis(20))
         .enable_all()
         .build()?;
-    let outcome = runtime.block_on(command.run(global));
+    let outcome = runtime.block_on(command.run(&global.session()));
     // After a failure, work in progress is of no use, and all that is stored is whole. Shutting the runtime down would
     // detach its threads, which can crash in glibc if one is ending just then.
     std::mem::forget(runtime);
@@ -158,66 +159,44 @@ fn start(command: Command, global: &Global) -> Result<()> {
 }
 
 impl Command {
-    async fn run(self, global: &Global) -> Result<()> {
-        let _scratch =
-            matches!(self, Self::Ingest(_) | Self::Label(_) | Self::Run(_)).then(stop_when_told).transpose()?;
+    async fn run(self, session: &Session) -> Result<()> {
+        let _scratch = matches!(self, Self::Ingest(_) | Self::Label(_) | Self::Run(_))
+            .then(signals::exit_on_signal)
+            .transpose()?;
         match self {
             Self::Demo(command) => command.run(),
             Self::Completions { shell } => {
                 clap_complete::generate(shell, &mut Cli::command(), "framelake", &mut console::Results);
                 Ok(())
             }
-            Self::Ingest(command) => command.run(global).await,
-            Self::Set(command) => command.run(global).await,
-            Self::Correct(command) => command.run(global).await,
-            Self::Report(command) => command.run(global).await,
-            Self::Model(command) => command.run(global).await,
-            Self::Tune(command) => command.run(global).await,
-            Self::Label(command) => command.run(global).await,
-            Self::Sql(command) => command.run(global).await,
-            Self::Status => status::run(global).await,
-            Self::Export(command) => command.run(global).await,
-            Self::Import(command) => command.run(global).await,
-            Self::Simulate(command) => command.run(),
-            Self::Run(command) => command.run(global).await,
-            Self::History(command) => command.run(global).await,
-            Self::Restore(command) => command.run(global).await,
-            Self::Remove(command) => command.run(global).await,
-            Self::Verify(command) => command.run(global).await,
-            Self::Gc(command) => command.run(global).await,
+            Self::Ingest(command) => command.run(session).await,
+            Self::Set(command) => command.run(session).await,
+            Self::Correct(command) => command.run(session).await,
+            Self::Report(command) => command.run(session).await,
+            Self::Model(command) => command.run(session).await,
+            Self::Tune(command) => command.run(session).await,
+            Self::Label(command) => command.run(session).await,
+            Self::Sql(command) => command.run(session).await,
+            Self::Status => status::run(session).await,
+            Self::Export(command) => command.run(session).await,
+            Self::Import(command) => command.run(session).await,
+            Self::Simulate(command) => command.run(session),
+            Self::Run(command) => command.run(session).await,
+            Self::History(command) => command.run(session).await,
+            Self::Restore(command) => command.run(session).await,
+            Self::Remove(command) => command.run(session).await,
+            Self::Verify(command) => command.run(session).await,
+            Self::Gc(command) => command.run(session).await,
             Self::Credentials { folder } => {
                 Credentials::create(&folder)?;
                 console::print(format!("wrote ca.crt, tls.crt and tls.key to {}", folder.display()))
             }
-            Self::Probe { address, ready } => cluster::monitor::probe(&global.credentials()?, &address, ready).await,
-            Self::IsolatedSegment => isolated::run(global).await,
-            Self::Scheduler(command) => command.run(global).await,
-            Self::Executor(command) => command.run(global).await,
-            Self::Doctor => doctor::run(global).await,
+            Self::Probe { address, ready } => Ok(session.probe(&address, ready).await?),
+            Self::IsolatedSegment => isolated::run(session).await,
+            Self::Scheduler(command) => command.run(session).await,
+            Self::Executor(command) => command.run(session).await,
+            Self::Doctor => doctor::run(session).await,
             Self::Functions => console::print(functions::reference().trim_end()),
         }
     }
-}
-
-/// The first process of a container ignores a signal that it does not handle. A cluster cancels the
-/// job when its client's connection closes. All temporary files go into the folder that this returns.
-fn stop_when_told() -> Result<TempDir> {
-    let (stop, scratch) = (signals::stop_signal()?, tempfile::tempdir()?);
-    let path = scratch.path().to_owned();
-    tempfile::env::override_temp_dir(&path).expect("a process runs one command");
-    tokio::spawn(async {
-        let signal = stop.await;
-        console::report(&anyhow::anyhow!("interrupted: running this again reuses what was finished"));
-        // Work goes on meanwhile, so some may stay.
-        let _ = std::fs::remove_dir_all(path);
-        signals::die_of(signal)
-    });
-    Ok(scratch)
-}
-
-fn positive(text: &str) -> Result<f64, String> {
-    text.parse()
-        .ok()
-        .filter(|number: &f64| number.is_normal() && *number > 0.0)
-        .ok_or("it must be a number above 0, such as 0.25".into())
 }

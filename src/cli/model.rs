@@ -1,16 +1,14 @@
-use super::{Global, console, output};
-use crate::engine::Engine;
-use crate::engine::sample::Sampled;
-use crate::model::{self, builtin};
+//! `framelake model` and its subcommands.
+
+use super::{console, output};
+use crate::session::{AddedModel, Calibration, ModelComparison, SampleRequest, Session};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use framelake_formats::output::{Kind, OutputFile};
-use framelake_infer::comparison::{Comparison, SAME_OBJECT_IOU, Side, compare};
-use framelake_infer::{Bundle, Input, Rewrite, Signature, Task, Training, calibrate, device, library};
+use framelake_infer::Rewrite;
+use framelake_infer::comparison::{Comparison, SAME_OBJECT_IOU, Side};
 use itertools::Itertools;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
-use tokio::task::block_in_place;
+use std::path::PathBuf;
 
 #[derive(clap::Subcommand)]
 pub enum Model {
@@ -58,80 +56,46 @@ pub struct Trial {
 }
 
 impl Model {
-    pub async fn run(self, global: &Global) -> Result<()> {
+    pub async fn run(self, session: &Session) -> Result<()> {
         match self {
             Self::Add { name, card, training } => {
-                let training = training.map(|path| Training::read(&path).with_context(|| path.display().to_string()));
-                let (training, (bundle, signatures)) = (training.transpose()?, check(&card)?);
-                let signature = signatures.iter().join("; ");
-                let new = model::New { name: &name, bundle, signatures, training };
-                let model = model::add(global.snapshot_to_extend().await?, &new).await?;
-                let (version, hash) = (model.version, model.hash);
-                console::print(format!("added the model {name}, version {version} ({hash:.12}): {signature}"))
+                let AddedModel { model, signatures } = session.add_model(&name, &card, training.as_deref()).await?;
+                let signatures = signatures.iter().join("; ");
+                console::print(format!(
+                    "added the model {name}, version {} ({:.12}): {signatures}",
+                    model.version, model.hash
+                ))
             }
-            Self::Calibrate(trial) => trial.calibrate(global).await,
-            Self::Compare(trial) => trial.compare(global).await,
-            Self::Optimise(command) => command.run(),
+            Self::Calibrate(trial) => trial.calibrate(session).await,
+            Self::Compare(trial) => trial.compare(session).await,
+            Self::Optimise(command) => command.run(session).await,
         }
     }
 }
 
-pub fn check(card: &Path) -> Result<(Bundle, Vec<Signature>)> {
-    let file = || card.display().to_string();
-    let bundle = Bundle::read(card, (builtin::NAME, &builtin::GRAPH)).with_context(file)?;
-    library::library()?;
-    let signatures = Signature::probe(&bundle).with_context(file)?;
-    Ok((bundle, signatures))
-}
-
-fn inputs(sample: &[Sampled]) -> Vec<Input> {
-    sample.iter().map(|frame| frame.input.clone()).collect()
-}
-
 impl Optimise {
-    fn run(self) -> Result<()> {
-        let (bundle, _) = check(&self.card)?;
+    async fn run(self, session: &Session) -> Result<()> {
         let rewrites = if self.only.is_empty() { Rewrite::value_variants() } else { &self.only };
-        let (graph, replaced) = bundle.optimised(&[self.dims], rewrites)?;
-        OutputFile::create(&self.output, Kind::Graph)?.finish_with(&graph)?;
+        let counts = session.optimise_model(&self.card, self.dims, rewrites, &self.output).await?;
         let names = rewrites.iter().filter_map(|rewrite| rewrite.to_possible_value());
-        console::print(names.zip(replaced).map(|(name, count)| format!("{}: {count}", name.get_name())).join("\n"))
+        console::print(names.zip(counts).map(|(name, count)| format!("{}: {count}", name.get_name())).join("\n"))
     }
 }
 
 impl Trial {
-    /// The two commands have their own seeds, so that in a large lake int8 meets frames that did not set its ranges.
-    async fn sample(&self, global: &Global, seed: u64) -> Result<Vec<Sampled>> {
-        let engine = Engine::new(global.snapshot().await?, None).await?;
-        engine.sample(self.predicate.as_deref(), self.frames.get(), seed).await
+    fn request(&self) -> SampleRequest<'_> {
+        SampleRequest { card: &self.card, frames: self.frames.get(), predicate: self.predicate.as_deref() }
     }
 
-    async fn calibrate(&self, global: &Global) -> Result<()> {
-        let ((bundle, signatures), card) = (check(&self.card)?, self.card.display());
-        ensure!(
-            bundle.card.is_direct() && !signatures[0].is_coarse,
-            "{card}: [int8] applies only to a segmenter with none of the other steps"
-        );
-        ensure!(
-            bundle.card.int8.is_none() && bundle.card.fp16 != Some(true),
-            "{card}: it has [int8] or `fp16`: remove that first"
-        );
-        let sample = self.sample(global, 0).await?;
-        let ranges = block_in_place(|| calibrate(&bundle, signatures[0], &inputs(&sample)));
-        let ranges = toml::to_string(&ranges.with_context(|| card.to_string())?)?;
-        let legend = format!("# The lowest and highest of each layer's input and result, in {} frames.", sample.len());
+    async fn calibrate(&self, session: &Session) -> Result<()> {
+        let Calibration { ranges, frames } = session.calibrate_model(&self.request()).await?;
+        let legend = format!("# The lowest and highest of each layer's input and result, in {frames} frames.");
         console::print(format!("\n[int8]\n{legend}\n{}", ranges.trim_end()))
     }
 
-    async fn compare(&self, global: &Global) -> Result<()> {
-        let ((bundle, signatures), card) = (check(&self.card)?, self.card.display());
-        ensure!(bundle.card.has_shortcuts(), "{card}: it has no `fp16`, [int8] or `skip_empty` to measure");
-        let segments_frames = bundle.card.task == Task::Segment && bundle.card.stack.is_none();
-        ensure!(segments_frames, "{card}: only a segmenter of single frames is compared");
-        let (sample, device) = (self.sample(global, 1).await?, device::current()?);
-        let comparison = block_in_place(|| compare(&bundle, &signatures, &inputs(&sample)));
-        let Comparison { plain, changed, shared_area, shared_regions, ious } =
-            comparison.with_context(|| card.to_string())?;
+    async fn compare(&self, session: &Session) -> Result<()> {
+        let ModelComparison { comparison, sample, device } = session.compare_model(&self.request()).await?;
+        let Comparison { plain, changed, shared_area, shared_regions, ious } = comparison;
         let row = |name: &str, side: &Side| {
             let rate = sample.len() as f64 / side.seconds;
             [name.into(), format!("{rate:.1}"), side.area.to_string(), side.regions.to_string()]
@@ -148,7 +112,8 @@ impl Trial {
         let (worst, at) = ious.iter().zip(&sample).min_by(|a, b| a.0.total_cmp(b.0)).context("no frames")?;
         console::print(format!("IoU: {iou:.4}, and {worst:.4} at worst, in frame {} of '{}'", at.frame, at.video))?;
         console::print(format!("area: {:+.2}%", 100.0 * (changed.area as f64 / plain.area as f64 - 1.0)))?;
-        let (lost, new) = (plain.regions - shared_regions, changed.regions - shared_regions);
+        let lost = plain.regions - shared_regions;
+        let new = changed.regions - shared_regions;
         console::print(format!("regions: {lost} lost and {new} new, matched at an IoU of {SAME_OBJECT_IOU}"))
     }
 }

@@ -1,8 +1,8 @@
-use super::{Global, console};
-use crate::engine::Engine;
+//! `framelake remove`.
+
+use super::console;
+use crate::session::{Removal, Session};
 use anyhow::Result;
-use framelake_lake::remove;
-use std::collections::BTreeSet;
 
 #[derive(clap::Subcommand)]
 pub enum Remove {
@@ -27,19 +27,14 @@ pub enum Remove {
 }
 
 impl Remove {
-    pub async fn run(self, global: &Global) -> Result<()> {
-        let snapshot = global.snapshot().await?;
-        let (after, option) = match self {
-            Self::Video { names, predicate } => {
-                let mut names = BTreeSet::from_iter(names);
-                if predicate.is_some() {
-                    names.extend(Engine::new(snapshot.clone(), None).await?.pick_videos(predicate.as_deref()).await?);
-                }
-                (remove::videos(&snapshot, &names).await?, "--video NAME")
-            }
-            Self::Column { names } => (remove::columns(&snapshot, &names.into_iter().collect()).await?, "COLUMN"),
-            Self::Model { names } => (remove::models(&snapshot, &names.into_iter().collect()).await?, "--model NAME"),
+    pub async fn run(self, session: &Session) -> Result<()> {
+        let (removal, option) = match self {
+            Self::Video { predicate: Some(predicate), .. } => (Removal::VideosWhere(predicate), "--video NAME"),
+            Self::Video { names, .. } => (Removal::Videos(names.into_iter().collect()), "--video NAME"),
+            Self::Column { names } => (Removal::Columns(names.into_iter().collect()), "COLUMN"),
+            Self::Model { names } => (Removal::Models(names.into_iter().collect()), "--model NAME"),
         };
+        let after = session.remove(removal).await?;
         let version = after.manifest.version;
         console::print(format!("version {version}: {}", after.manifest.change))?;
         tracing::info!("until gc takes that version, `framelake restore {} {option}` undoes this", version - 1);

@@ -1,7 +1,9 @@
-use super::{Global, console};
+//! `framelake report`.
+
+use super::console;
 use crate::report;
+use crate::session::{Session, WrittenReport};
 use anyhow::Result;
-use framelake_formats::output::{Kind, OutputFile};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -24,19 +26,15 @@ pub struct Report {
 }
 
 impl Report {
-    pub async fn run(self, global: &Global) -> Result<()> {
-        let snapshot = global.snapshot().await?;
-        let output = OutputFile::create(&self.output, Kind::Report)?;
+    pub async fn run(self, session: &Session) -> Result<()> {
         let predicate = self.predicate.as_deref();
-        let (html, what) = if self.trainings {
-            let (html, runs) = report::trainings::page(&snapshot, predicate).await?;
-            (html, format!("{runs} training run(s)"))
+        let WrittenReport { entries, bytes } = if self.trainings {
+            session.report_trainings(predicate, &self.output).await?
         } else {
             let request = report::Request { column: &self.column, predicate, frames: self.frames };
-            let report::Page { html, shots } = report::page(&snapshot, &request, &console::progress(true)).await?;
-            (html, format!("{shots} shot(s)"))
+            session.report(&request, &self.output).await?
         };
-        output.finish_with(html.as_bytes())?;
-        console::print(format!("wrote {}: {what}, {:.1} MB", self.output.display(), html.len() as f64 / 1e6))
+        let noun = if self.trainings { "training run(s)" } else { "shot(s)" };
+        console::print(format!("wrote {}: {entries} {noun}, {:.1} MB", self.output.display(), bytes as f64 / 1e6))
     }
 }

@@ -1,5 +1,8 @@
-use super::{Global, console};
-use crate::job::{self, Job, Mode, Setting, Status};
+//! `framelake run`.
+
+use super::console;
+use crate::job::{Job, Mode, Status};
+use crate::session::Session;
 use anyhow::{Result, bail};
 use std::path::PathBuf;
 
@@ -16,26 +19,16 @@ pub struct Run {
     format: console::Style,
 }
 
-/// The job ran to its end.
+/// The error of a job that ran to its end, though some steps failed. It has an exit status of its own.
 #[derive(Debug, thiserror::Error)]
 #[error("the job finished, but these failed: {0}")]
 pub struct Failures(String);
 
 impl Run {
-    pub async fn run(self, global: &Global) -> Result<()> {
+    pub async fn run(self, session: &Session) -> Result<()> {
         let job = Job::read(&self.job)?;
-        let snapshot = if self.dry_run || job.ingest.is_empty() {
-            global.snapshot().await?
-        } else {
-            global.snapshot_to_extend().await?
-        };
-        let setting = Setting {
-            mode: if self.dry_run { Mode::Dry } else { Mode::Real },
-            cluster: global.cluster(&snapshot)?,
-            patience: global.wait,
-            progress: &console::progress,
-        };
-        let summary = job::run(&job, snapshot, &setting).await?;
+        let mode = if self.dry_run { Mode::Dry } else { Mode::Real };
+        let summary = session.run_job(&job, mode).await?;
         match self.format {
             console::Style::Text => console::print(&summary)?,
             console::Style::Json => console::print(serde_json::to_string(&summary)?)?,

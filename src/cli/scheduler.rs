@@ -1,5 +1,7 @@
-use super::Global;
-use crate::cluster::scheduler;
+//! `framelake scheduler`.
+
+use super::signals;
+use crate::session::Session;
 use anyhow::Result;
 use std::net::IpAddr;
 use std::time::Duration;
@@ -18,7 +20,8 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub async fn run(self, global: &Global) -> Result<()> {
-        scheduler::serve(global.server(self.bind)?, (self.bind, self.port).into(), self.executor_timeout).await
+    pub async fn run(self, session: &Session) -> Result<()> {
+        signals::cancel_on_signal(session)?;
+        Ok(session.serve_scheduler((self.bind, self.port).into(), self.executor_timeout).await?)
     }
 }

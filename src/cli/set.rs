@@ -1,8 +1,9 @@
-use super::{Global, console, status};
-use crate::engine::Engine;
-use crate::transfer::annotate::{Author, annotate};
-use crate::transfer::settings::{Entry, Setting, read_sheet};
-use anyhow::{Result, ensure};
+//! `framelake set`.
+
+use super::{console, status};
+use crate::session::{SETTABLE_COLUMNS, Session, VideoEdit};
+use crate::transfer::settings::Setting;
+use anyhow::Result;
 use clap::ArgGroup;
 use std::path::PathBuf;
 
@@ -25,29 +26,22 @@ pub struct Set {
 }
 
 impl Set {
-    pub async fn run(self, global: &Global) -> Result<()> {
-        let snapshot = global.snapshot().await?;
+    pub async fn run(self, session: &Session) -> Result<()> {
         let settings = self.settings.iter().map(|setting| Setting::parse(setting)).collect::<Result<Vec<_>>>()?;
-        let entry =
-            |video: String| Entry { place: "set".into(), video, settings: settings.clone(), columns: [].into() };
-        let entries = match (&self.sheet, self.video) {
-            (Some(sheet), _) => read_sheet(sheet)?,
-            (None, Some(video)) => vec![entry(video)],
-            (None, None) => {
-                let engine = Engine::new(snapshot.clone(), None).await?;
-                engine.pick_videos(self.predicate.as_deref()).await?.into_iter().map(entry).collect()
-            }
+        let edit = match (&self.sheet, &self.video) {
+            (Some(sheet), _) => VideoEdit::Sheet(sheet),
+            (None, Some(video)) => VideoEdit::Video(video, settings),
+            (None, None) => VideoEdit::Where(self.predicate.as_deref(), settings),
         };
-        let outcome = annotate(snapshot, &entries, Author::User, |_| true).await?;
-        outcome.notes.iter().for_each(|note| tracing::warn!("{note}"));
-        ensure!(!outcome.matched.is_empty(), "no video was matched, so nothing has changed");
-        let snapshot = global.snapshot().await?;
+        let outcome = session.edit_videos(edit).await?;
+        let snapshot = session.snapshot().await?;
         console::print(format!(
             "{} video(s) changed and {} already had these values. The lake is at version {}",
             outcome.changed,
             outcome.matched.len() - outcome.changed,
             snapshot.manifest.version
         ))?;
-        status::warn_of_dependents(snapshot, &status::SETTABLE).await
+        status::warn_of_outdated(session.outdated_after(&snapshot, &SETTABLE_COLUMNS).await?);
+        Ok(())
     }
 }

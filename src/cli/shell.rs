@@ -2,16 +2,16 @@
 
 use super::console;
 use super::output::{self, Format};
-use crate::engine::Engine;
+use crate::session::SqlContext;
 use anyhow::{Result, anyhow};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
-pub async fn run(engine: &Engine, format: Format) -> Result<()> {
+pub async fn run(context: &SqlContext, format: Format) -> Result<()> {
     let mut editor = DefaultEditor::new()?;
     let history = dirs::data_local_dir().map(|folder| folder.join("framelake/history"));
     if let Some(history) = &history {
-        // There is none before the first session.
+        // There is no history before the first use.
         let _ = editor.load_history(history);
     }
     eprintln!("End a statement with a semicolon. SHOW TABLES; lists the tables, and Ctrl-D leaves.");
@@ -32,7 +32,7 @@ pub async fn run(engine: &Engine, format: Format) -> Result<()> {
                 tracing::warn!("the history is not saved: {error}");
             }
             let outcome = tokio::select! {
-                outcome = execute(engine, &script, format) => outcome,
+                outcome = execute(context, &script, format) => outcome,
                 _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
             };
             outcome.unwrap_or_else(|error| console::report(&error));
@@ -46,9 +46,9 @@ fn save(editor: &mut DefaultEditor, history: &std::path::Path) -> Result<()> {
     Ok(editor.append_history(history)?)
 }
 
-async fn execute(engine: &Engine, script: &str, format: Format) -> Result<()> {
-    for statement in Engine::parse(script)? {
-        output::print(engine.execute(statement).await?, format).await?;
+async fn execute(context: &SqlContext, script: &str, format: Format) -> Result<()> {
+    for statement in SqlContext::parse(script)? {
+        output::print(context.execute(statement).await?, format).await?;
     }
     Ok(())
 }

@@ -1,4 +1,9 @@
-use super::{console, positive};
+//! `framelake simulate`.
+
+use super::console;
+use super::parsers::positive;
+use crate::progress::Activity;
+use crate::session::Session;
 use crate::transfer::simulated;
 use anyhow::{Result, bail, ensure};
 use framelake_analysis::simulate::wall::{self, CELSIUS_PER_COUNT, Campaign};
@@ -75,15 +80,15 @@ struct Pellet {
 }
 
 impl Simulate {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, session: &Session) -> Result<()> {
         match extension(&self.film).as_str() {
-            "cine" => self.shot(),
-            "pcr" => self.wall(),
+            "cine" => self.shot(session),
+            "pcr" => self.wall(session),
             _ => bail!("the film's name must end in .cine for a pellet, or in .pcr for a wall"),
         }
     }
 
-    fn wall(self) -> Result<()> {
+    fn wall(self, session: &Session) -> Result<()> {
         ensure!(
             self.pellet == clap::Parser::parse_from([""]),
             "the options for a pellet need a film whose name ends in .cine"
@@ -97,7 +102,7 @@ impl Simulate {
             self.height.unwrap_or(512),
             self.frames,
         )?;
-        simulated::write_infrared(&film, fps, &self.film, &console::progress(true))?;
+        simulated::write_infrared(&film, fps, &self.film, &session.start_task(Activity::Simulate))?;
         console::print(format!(
             "wrote {}: {} frames. Its calibration is celsius_per_count={CELSIUS_PER_COUNT} celsius_at_zero=0",
             self.film.display(),
@@ -105,7 +110,7 @@ impl Simulate {
         ))
     }
 
-    fn shot(self) -> Result<()> {
+    fn shot(self, session: &Session) -> Result<()> {
         ensure!(self.campaign.is_none(), "--campaign needs a film whose name ends in .pcr");
         let Self { film, frames, pellet, .. } = self;
         let shot = Shot::new(Settings {
@@ -129,7 +134,7 @@ impl Simulate {
             exposure_s: pellet.exposure_us / 1e6,
         })?;
         let Pellet { fragments, mm_per_px, .. } = pellet;
-        simulated::write(&shot, &film, &console::progress(true))?;
+        simulated::write(&shot, &film, &session.start_task(Activity::Simulate))?;
         console::print(format!(
             "wrote {}: {frames} frames, {fragments} fragments. Ingest it with --mm-per-px {mm_per_px}",
             film.display()

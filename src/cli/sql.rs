@@ -1,6 +1,8 @@
+//! `framelake sql`.
+
 use super::output::{self, Format};
-use super::{Global, shell};
-use crate::engine::Engine;
+use super::shell;
+use crate::session::{Session, SqlContext};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_formats::output::OutputFile;
 use std::io::IsTerminal;
@@ -23,7 +25,7 @@ pub struct Sql {
 }
 
 impl Sql {
-    pub async fn run(self, global: &Global) -> Result<()> {
+    pub async fn run(self, session: &Session) -> Result<()> {
         let format = match (self.format, self.output.as_deref().map(Format::of)) {
             (_, Some(Some(format))) if !format.is_text() => format,
             (Some(Format::Parquet), None) => bail!("--format parquet needs --output"),
@@ -40,24 +42,24 @@ impl Sql {
             (Some(query), _) => query,
             (_, Some(file)) => std::fs::read_to_string(file).with_context(|| file.display().to_string())?,
             _ if std::io::stdin().is_terminal() && self.output.is_none() => {
-                return shell::run(&global.engine().await?, format).await;
+                return shell::run(&session.sql().await?, format).await;
             }
             _ => std::io::read_to_string(std::io::stdin())?,
         };
-        let mut statements = Engine::parse(&script)?;
+        let mut statements = SqlContext::parse(&script)?;
         ensure!(!statements.is_empty(), "there is no statement to run");
-        let engine = global.engine().await?;
+        let context = session.sql().await?;
         let to_file = self.output.as_deref().and_then(|path| Some((path, statements.pop()?)));
         for statement in statements {
             let format = if to_file.is_some() { Format::Table } else { format };
-            output::print(engine.execute(statement).await?, format).await?;
+            output::print(context.execute(statement).await?, format).await?;
         }
         if let Some((path, statement)) = to_file {
             let staged = OutputFile::create(path, format.kind())?;
-            output::write(engine.execute(statement).await?, format, staged.file()).await?;
+            output::write(context.execute(statement).await?, format, staged.file()).await?;
             staged.finish()?;
         }
-        match framelake_infer::frames_run() {
+        match session.frames_run() {
             0 => {}
             frames => tracing::info!("models ran on {frames} frames"),
         }

@@ -1,29 +1,22 @@
+//! `framelake status`, and the warnings about outdated columns that other commands end with.
+
+use super::console;
 use super::output::print_table;
-use super::{Global, console};
-use crate::engine::Engine;
+use crate::engine::status::ColumnStatus;
+use crate::session::{LakeStatus, Session};
 use anyhow::Result;
-use framelake_lake::Snapshot;
-use std::sync::Arc;
 
 const LISTED_VIDEOS: usize = 20;
-/// The columns of `frames` that follow from what users say of a video.
-pub const SETTABLE: [&str; 2] = ["time_s", crate::tables::slice::CALIBRATION];
 
-pub async fn run(global: &Global) -> Result<()> {
-    let snapshot = global.snapshot().await?;
-    snapshot.check_exists()?;
-    let videos = snapshot.videos().await?;
-    let frames: i64 = videos.values().map(|video| video.frames).sum();
-    console::print(format!(
-        "lake {}, version {}: {} video(s), {frames} frames",
-        global.lake,
-        snapshot.manifest.version,
-        videos.len()
-    ))?;
+pub async fn run(session: &Session) -> Result<()> {
+    let LakeStatus { version, videos, models, columns } = session.status().await?;
+    let frames: i64 = videos.iter().map(|video| video.frames).sum();
+    let lake = &session.settings().lake;
+    console::print(format!("lake {lake}, version {version}: {} video(s), {frames} frames", videos.len()))?;
 
-    let rows = videos.values().take(LISTED_VIDEOS).map(|video| {
-        let (fps, scale) =
-            (video.timing.fps().map(|fps| format!("{fps:.1}")), video.mm_per_px.map(|scale| scale.to_string()));
+    let rows = videos.iter().take(LISTED_VIDEOS).map(|video| {
+        let fps = video.timing.fps().map(|fps| format!("{fps:.1}"));
+        let scale = video.mm_per_px.map(|scale| scale.to_string());
         let size = format!("{}x{} {}-bit", video.width, video.height, video.bit_depth);
         [
             video.video.clone(),
@@ -39,20 +32,22 @@ pub async fn run(global: &Global) -> Result<()> {
         console::print(format!("and {} more, in the table videos", videos.len() - LISTED_VIDEOS))?;
     }
 
-    let models = snapshot.current_models().await?.into_values();
     print_table(
         ["model", "version", "hash"],
-        models.map(|model| [model.name, model.version.to_string(), format!("{:.12}", model.hash)]).collect(),
+        models
+            .into_iter()
+            .map(|model| [model.name, model.version.to_string(), format!("{:.12}", model.hash)])
+            .collect(),
     )?;
 
-    let rows = Engine::new(snapshot.clone(), None).await?.columns().await?.into_iter().map(|column| {
+    let rows = columns.into_iter().map(|column| {
         let state = match column.outdated {
             Some(reason) => format!("outdated: {reason}"),
             None if column.labelled < frames => "incomplete".into(),
             None => "up to date".into(),
         };
-        // Rounded down, so that 100% means every frame.
         let nulls = if column.nulls > 0 { format!(", {} of them NULL", column.nulls) } else { String::new() };
+        // The share is rounded down, so that 100% means every frame.
         let labelled = format!("{} of {frames} ({}%){nulls}", column.labelled, 100 * column.labelled / frames.max(1));
         [
             column.name,
@@ -66,20 +61,15 @@ pub async fn run(global: &Global) -> Result<()> {
     print_table(["column", "type", "definition", "labelled", "failed", "state"], rows.collect())
 }
 
-/// Names the columns that a change of `changed` has left behind.
-pub async fn warn_of_dependents(snapshot: Arc<Snapshot>, changed: &[&str]) -> Result<()> {
-    let mut definitions = snapshot.manifest.columns.values().flat_map(|column| &column.definition);
-    if definitions.any(|definition| changed.iter().any(|&name| definition.inputs.contains(name))) {
-        warn_of_outdated(snapshot).await?;
-    }
+/// Warns of the columns that are outdated now that the columns `changed` have changed.
+pub async fn warn_of_dependents(session: &Session, changed: &[&str]) -> Result<()> {
+    let snapshot = session.snapshot().await?;
+    warn_of_outdated(session.outdated_after(&snapshot, changed).await?);
     Ok(())
 }
 
-pub async fn warn_of_outdated(snapshot: Arc<Snapshot>) -> Result<()> {
-    for column in Engine::new(snapshot, None).await?.columns().await? {
-        if let Some(reason) = column.outdated {
-            tracing::warn!("the column '{}' is outdated until you label it again: {reason}", column.name);
-        }
+pub fn warn_of_outdated(columns: Vec<ColumnStatus>) {
+    for ColumnStatus { name, outdated, .. } in columns {
+        tracing::warn!("the column '{name}' is outdated until you label it again: {}", outdated.unwrap_or_default());
     }
-    Ok(())
 }

@@ -1,8 +1,9 @@
-use super::{Global, console};
+//! `framelake verify`.
+
+use super::console;
+use crate::session::{Session, Verified};
 use anyhow::{Result, ensure};
 use framelake_analysis::words::describe;
-use framelake_lake::verify::{repair, verify};
-use framelake_lake::versions;
 use indicatif::DecimalBytes;
 
 #[derive(clap::Args)]
@@ -16,33 +17,28 @@ pub struct Verify {
 }
 
 impl Verify {
-    pub async fn run(self, global: &Global) -> Result<()> {
+    pub async fn run(self, session: &Session) -> Result<()> {
         if self.repair {
-            for version in versions::repair(&*global.store(false)?).await? {
+            for version in session.repair_manifests().await? {
                 console::print(format!("brought back the manifest of version {version} from its copy"))?;
             }
         }
-        let snapshot = global.snapshot().await?;
+        let verified = session.verify(self.current).await?;
+        let Verified { snapshot, oldest, verification } = &verified;
+        verification.problems.iter().try_for_each(|problem| console::print(describe(problem)))?;
         let newest = snapshot.manifest.version;
-        let oldest = if self.current { newest } else { snapshot.manifest.oldest_kept() };
-        let bar = console::byte_progress();
-        let verdict = verify(&snapshot, oldest, |done, total| {
-            bar.set_length(total);
-            bar.set_position(done)
-        })
-        .await?;
-        drop(bar);
-        verdict.problems.iter().try_for_each(|problem| console::print(describe(problem)))?;
-        let (files, bytes, problems) = (verdict.files, DecimalBytes(verdict.bytes as u64), verdict.problems.len());
+        let files = verification.files;
+        let bytes = DecimalBytes(verification.bytes as u64);
+        let problems = verification.problems.len();
         console::print(format!(
             "checked {files} file(s), {bytes}, of versions {oldest} to {newest}: {problems} problem(s)"
         ))?;
         if self.repair {
-            for (column, frames) in repair(&snapshot, &verdict).await? {
+            for (column, frames) in session.drop_damaged(&verified).await? {
                 console::print(format!("dropped {frames} frames of '{column}': label it again"))?;
             }
         }
-        let is_current_sound = verdict.only_in_old_versions == problems;
+        let is_current_sound = verification.only_in_old_versions == problems;
         let note = if is_current_sound { ", but only in old versions, which gc can give up" } else { "" };
         ensure!(problems == 0, "{problems} file(s) are missing or damaged{note}");
         Ok(())

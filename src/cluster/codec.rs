@@ -1,12 +1,13 @@
 //! Our tables, plan node and model calls in serialised plans. They travel as JSON, with paths
 //! relative to the lake, and each server joins them to its own store.
 
+use crate::engine::Resources;
 use crate::engine::receipts::LabelTable;
 use crate::engine::work::{Job, LabelTask, Unit};
 use crate::functions::failure::to_datafusion;
 use crate::functions::{Inference, ModelCall};
+use crate::tables::analysis::scan::{AnalysisRequest, AnalysisTask};
 use crate::tables::frames::ScanTask;
-use crate::tables::measured::{self, MeasureTask};
 use crate::tables::units::{Task, UnitExec};
 use crate::tables::{Kind, LakeTable};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
@@ -29,6 +30,7 @@ const MARK: &[u8] = b"\0FL1";
 
 #[derive(Debug)]
 pub struct Codec {
+    resources: Arc<Resources>,
     store: Arc<Store>,
     logical: BallistaLogicalExtensionCodec,
     physical: BallistaPhysicalExtensionCodec,
@@ -48,7 +50,7 @@ enum Work {
         columns: Column,
     },
     Label(Box<Job>),
-    Measure(measured::Request),
+    Analysis(AnalysisRequest),
 }
 
 fn write(value: &impl Serialize, buffer: &mut Vec<u8>) -> Result<()> {
@@ -64,8 +66,9 @@ fn read<T: DeserializeOwned>(buffer: &[u8]) -> Result<T> {
 }
 
 impl Codec {
-    pub fn new(store: Arc<Store>) -> Self {
+    pub fn new(resources: Arc<Resources>, store: Arc<Store>) -> Self {
         Self {
+            resources,
             store,
             logical: BallistaLogicalExtensionCodec::default(),
             physical: BallistaPhysicalExtensionCodec::default(),
@@ -79,7 +82,10 @@ impl Codec {
 
     fn decode_function(&self, buffer: &[u8]) -> Result<Arc<ScalarUDF>> {
         let (task, models) = read(buffer)?;
-        Ok(Arc::new(ModelCall { task, inference: Inference::new(self.store.clone(), models) }.into()))
+        Ok(Arc::new(
+            ModelCall { task, inference: Inference::new(self.resources.models.clone(), self.store.clone(), models) }
+                .into(),
+        ))
     }
 }
 
@@ -104,7 +110,9 @@ impl LogicalExtensionCodec for Codec {
             Table::Lake(kind, manifest) => {
                 Arc::new(LakeTable::new(kind, Snapshot::new(store, *manifest)).map_err(to_datafusion)?)
             }
-            Table::Label(job, units) => Arc::new(LabelTable { task: LabelTask::new(store, *job), units }),
+            Table::Label(job, units) => {
+                Arc::new(LabelTable { task: LabelTask::new(self.resources.clone(), store, *job), units })
+            }
         })
     }
 
@@ -145,8 +153,8 @@ impl PhysicalExtensionCodec for Codec {
         };
         let store = self.store.clone();
         let task: Arc<dyn Task> = match read(buffer)? {
-            Work::Label(job) => LabelTask::new(store, *job),
-            Work::Measure(request) => Arc::new(MeasureTask { store, request }),
+            Work::Label(job) => LabelTask::new(self.resources.clone(), store, *job),
+            Work::Analysis(request) => Arc::new(AnalysisTask { store, request }),
             Work::Scan { lake_id, columns } => match columns.data_type().map_err(to_datafusion)? {
                 DataType::Struct(fields) => {
                     Arc::new(ScanTask { store, lake_id, columns: Arc::new(Schema::new(fields)) })
@@ -169,8 +177,8 @@ impl PhysicalExtensionCodec for Codec {
             write(&Work::Scan { lake_id: scan.lake_id.clone(), columns }, buffer)
         } else if let Some(label) = task.and_then(|task| task.downcast_ref::<LabelTask>()) {
             write(&Work::Label(Box::new(label.job.clone())), buffer)
-        } else if let Some(measure) = task.and_then(|task| task.downcast_ref::<MeasureTask>()) {
-            write(&Work::Measure(measure.request.clone()), buffer)
+        } else if let Some(analysis) = task.and_then(|task| task.downcast_ref::<AnalysisTask>()) {
+            write(&Work::Analysis(analysis.request.clone()), buffer)
         } else {
             self.physical.try_encode(node, buffer, converter)
         }

@@ -2,9 +2,8 @@
 
 use super::monitor::{self, Metric};
 use super::{MAX_MESSAGE_BYTES, Member, client, listen, results, server_state};
-use crate::engine::pace;
-use crate::engine::work::TOTALS;
-use crate::signals::{die_of, stop_signal};
+use crate::engine::Resources;
+use crate::engine::pace::Pacer;
 use anyhow::Result;
 use ballista_core::registry::BallistaFunctionRegistry;
 use ballista_core::serde::BallistaCodec;
@@ -16,23 +15,27 @@ use ballista_executor::executor_process::{ExecutorProcessConfig, structure_execu
 use ballista_executor::health::ExecutorHealth;
 use ballista_executor::metrics::LoggingMetricsCollector;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
-use futures::FutureExt;
-use futures::future::FusedFuture;
 use std::net::{Ipv6Addr, SocketAddr};
 use std::path::Path;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic::transport::Channel;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
-/// Serves until it is told to stop. Others reach it at `advertised`, or else at its own address.
-pub async fn serve(member: Member, scheduler: &str, address: SocketAddr, advertised: Option<String>) -> Result<()> {
+/// Serves until `stop` is cancelled, and then drains. Others reach the executor at `advertised`, or else at its own address.
+pub async fn serve(
+    member: Member,
+    scheduler: &str,
+    address: SocketAddr,
+    advertised: Option<String>,
+    stop: &CancellationToken,
+) -> Result<()> {
     let (incoming, address) = listen(address)?;
     let host = advertised.unwrap_or_else(|| address.ip().to_string());
     let identity = ExecutorProcessConfig {
@@ -43,25 +46,25 @@ pub async fn serve(member: Member, scheduler: &str, address: SocketAddr, adverti
     };
     let shuffle_folder = tempfile::tempdir()?;
     let (reporter, health) = tonic_health::server::health_reporter();
+    let resources = member.resources.clone();
     let router = Routes::new(health)
         .into_axum_router()
         .merge(results::routes(shuffle_folder.path().to_string_lossy().into()))
-        .route("/metrics", monitor::metrics(measure));
+        .route("/metrics", monitor::metrics(move || std::future::ready(measure(&resources))));
     let server = member.credentials.server()?;
     let worker = Worker { member, identity: Arc::new(identity), folder: shuffle_folder.path(), reporter };
     worker.set_ready(false).await;
 
-    let mut stop = pin!(stop_signal()?.fuse());
     tracing::info!("executor listening on {address}");
     let work = async {
-        while !stop.is_terminated() {
+        while !stop.is_cancelled() {
             tokio::select! {
                 channel = client::reach(&worker.member, scheduler, Duration::MAX) => {
                     let channel = channel?;
                     tracing::info!("working for {scheduler}");
-                    worker.work_for(channel, &mut stop).await?;
+                    worker.work_for(channel, stop).await?;
                 }
-                _ = &mut stop => {}
+                () = stop.cancelled() => {}
             }
         }
         Ok(())
@@ -87,16 +90,18 @@ impl Worker<'_> {
 
     /// Each has a new id.
     fn executor(&self) -> Result<Executor> {
-        let (member, state) = (self.member.clone(), server_state(self.member.config())?);
+        let member = self.member.clone();
+        let pacer = &self.member.resources.pacer;
+        let state = server_state(&member.resources, member.config())?;
         let runtime = state.runtime_env().clone();
         Ok(Executor::with_default_execution_engine(
-            structure_executor_metadata(&self.identity, pace::fewest() as u32),
+            structure_executor_metadata(&self.identity, pacer.min_segments() as u32),
             &self.folder.to_string_lossy(),
             Arc::new(move |_| Ok(runtime.clone())),
             Arc::new(move || member.config()),
             Arc::new(BallistaFunctionRegistry::from(&state)),
             Arc::new(LoggingMetricsCollector::default()),
-            pace::most(),
+            pacer.max_segments(),
         ))
     }
 
@@ -104,17 +109,19 @@ impl Worker<'_> {
     ///
     /// Ballista never repeats a failed request, so the tasks that it reported or brought would be
     /// waited for for ever. To leave, and to come back under a new id, has them scheduled again.
-    async fn work_for(&self, channel: Channel, stop: impl Future) -> Result<()> {
+    async fn work_for(&self, channel: Channel, stop: &CancellationToken) -> Result<()> {
+        let pacer = &self.member.resources.pacer;
         let mut scheduler = SchedulerGrpcClient::new(channel)
             .max_decoding_message_size(MAX_MESSAGE_BYTES)
             .max_encoding_message_size(MAX_MESSAGE_BYTES);
         let (executor, codec) = (Arc::new(self.executor()?), self.member.codec());
         let farewell = ExecutorStoppedParams { executor_id: executor.metadata.id.clone(), reason: "it drained".into() };
         let codec = BallistaCodec::<LogicalPlanNode, PhysicalPlanNode>::new(codec.clone(), codec);
-        let (turns, health) = (Arc::new(Semaphore::new(pace::most())), ExecutorHealth::new());
-        let mut withheld = turns.clone().try_acquire_many_owned((pace::most() - pace::fewest()) as u32)?;
+        let (slots, health) = (Arc::new(Semaphore::new(pacer.max_segments())), ExecutorHealth::new());
+        let mut withheld =
+            slots.clone().try_acquire_many_owned((pacer.max_segments() - pacer.min_segments()) as u32)?;
         health.mark_heartbeat_ok();
-        let polling = poll_loop(scheduler.clone(), executor, codec, None, Some(turns.clone()), health.clone());
+        let polling = poll_loop(scheduler.clone(), executor, codec, None, Some(slots.clone()), health.clone());
 
         // It is looked at right after `polling`, which pauses after a failure, so none is missed.
         let failure = std::future::poll_fn(|_| if health.is_ready() { Poll::Pending } else { Poll::Ready(()) });
@@ -122,15 +129,13 @@ impl Worker<'_> {
             self.set_ready(true).await;
             tokio::select! {
                 () = failure => tracing::warn!("lost the scheduler: finishing the segments in hand"),
-                _ = stop => tracing::info!("draining: finishing the segments in hand. Another signal stops at once"),
-                closed = keep_pace(&turns, &mut withheld) => closed?,
+                () = stop.cancelled() => tracing::info!("draining: finishing the segments in hand. Another signal stops at once"),
+                closed = keep_pace(pacer, &slots, &mut withheld) => closed?,
             }
             self.set_ready(false).await;
             // The semaphore is fair, so each turn that comes free goes here, and no more work is asked for.
-            tokio::select! {
-                _ = turns.acquire_many((pace::most() - withheld.num_permits()) as u32) => anyhow::Ok(()),
-                signal = stop_signal()? => die_of(signal),
-            }
+            drop(slots.acquire_many((pacer.max_segments() - withheld.num_permits()) as u32).await?);
+            anyhow::Ok(())
         };
         tokio::select! {
             biased;
@@ -148,26 +153,26 @@ impl Worker<'_> {
 ///
 /// It takes back only the turn of a segment that has just ended. Any other may have been promised
 /// to the scheduler, and while Ballista waits for one it sends no sign of life.
-async fn keep_pace(turns: &Arc<Semaphore>, withheld: &mut OwnedSemaphorePermit) -> Result<()> {
-    let mut changes = pace::watch();
+async fn keep_pace(pacer: &Pacer, slots: &Arc<Semaphore>, withheld: &mut OwnedSemaphorePermit) -> Result<()> {
+    let mut changes = pacer.subscribe();
     let mut finished_before = changes.borrow().finished;
     loop {
         changes.changed().await?;
         let (spare, finished) = {
             let now = changes.borrow_and_update();
-            (pace::most() - now.tasks(), now.finished)
+            (pacer.max_segments() - pacer.wanted_tasks(&now), now.finished)
         };
         drop(withheld.split(withheld.num_permits().saturating_sub(spare)));
         let due = (spare - withheld.num_permits()).min(finished - finished_before);
-        withheld.merge(turns.clone().acquire_many_owned(due as u32).await?);
+        withheld.merge(slots.clone().acquire_many_owned(due as u32).await?);
         finished_before = finished;
     }
 }
 
-async fn measure() -> Vec<Metric> {
+fn measure(Resources { totals, .. }: &Resources) -> Vec<Metric> {
     vec![
-        ("segments_total", "Segments that this executor has labelled.", TOTALS.segments.load(Relaxed)),
-        ("frames_total", "Their frames that got a value.", TOTALS.frames.load(Relaxed)),
-        ("failed_frames_total", "Their frames that failed.", TOTALS.failed_frames.load(Relaxed)),
+        ("segments_total", "Segments that this executor has labelled.", totals.segments.load(Relaxed)),
+        ("frames_total", "Their frames that got a value.", totals.frames.load(Relaxed)),
+        ("failed_frames_total", "Their frames that failed.", totals.failed_frames.load(Relaxed)),
     ]
 }

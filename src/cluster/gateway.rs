@@ -31,7 +31,7 @@ type Statuses = BoxStream<'static, Result<GetJobStatusResult, Status>>;
 pub(super) const PATIENCE_MS: &str = "framelake-patience-ms";
 const TICK: Duration = Duration::from_millis(250);
 /// One more than a label needs to set a segment aside.
-const MAX_LOSSES: usize = guard::ATTEMPTS + 1;
+const MAX_LOSSES: usize = guard::MAX_ATTEMPTS + 1;
 
 /// Answers with one status: the job's last.
 pub(super) async fn submit(

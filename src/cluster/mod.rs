@@ -17,7 +17,8 @@ pub mod scheduler;
 
 pub use credentials::Credentials;
 
-use crate::{engine, functions};
+use crate::engine::{self, Resources};
+use crate::functions;
 use anyhow::{Context, Result};
 use axum::routing::{MethodRouter, post};
 use ballista::prelude::SessionConfigExt;
@@ -35,13 +36,14 @@ const MAX_MESSAGE_BYTES: usize = 256 << 20;
 /// What a process needs to take part in a cluster.
 #[derive(Clone)]
 pub struct Member {
+    pub resources: Arc<Resources>,
     pub store: Arc<Store>,
     pub credentials: Credentials,
 }
 
 impl Member {
     fn codec(&self) -> Arc<codec::Codec> {
-        Arc::new(codec::Codec::new(self.store.clone()))
+        Arc::new(codec::Codec::new(self.resources.clone(), self.store.clone()))
     }
 
     fn config(&self) -> SessionConfig {
@@ -63,7 +65,7 @@ impl Member {
 
 /// A server's session. It has no object store at all, so a query can neither read the server's
 /// files nor write anywhere: only our own plan node reaches the lake.
-fn server_state(config: SessionConfig) -> datafusion::error::Result<SessionState> {
+fn server_state(resources: &Resources, config: SessionConfig) -> datafusion::error::Result<SessionState> {
     let codec = config.ballista_physical_extension_codec();
     let mut state = ballista_core::utils::default_session_builder(config)?;
     functions::register_all(&mut state, None)?;
@@ -73,7 +75,7 @@ fn server_state(config: SessionConfig) -> datafusion::error::Result<SessionState
     let physical = builder.physical_optimizers().iter_mut();
     physical.for_each(|optimizer| optimizer.rules.retain(|rule| rule.name() != "ProjectionPushdown"));
     let state = builder
-        .with_runtime_env(engine::memory::runtime()?)
+        .with_runtime_env(resources.memory.runtime()?)
         .with_physical_optimizer_rule(Arc::new(repairs::Repairs))
         .with_physical_optimizer_rule(Arc::new(check))
         .build();

@@ -3,7 +3,6 @@
 use super::gateway::{self, Scheduler};
 use super::monitor::{self, Metric};
 use super::{MAX_MESSAGE_BYTES, Member, listen, server_state, streaming};
-use crate::signals::stop_signal;
 use anyhow::{Result, ensure};
 use ballista_core::config::TaskSchedulingPolicy;
 use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
@@ -13,6 +12,7 @@ use ballista_scheduler::scheduler_process::create_scheduler;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
 
@@ -24,14 +24,20 @@ const SERVICE: &str = "/ballista.protobuf.SchedulerGrpc";
 /// The calls that go straight to Ballista. Its others are not served.
 const CALLS: [&str; 3] = ["PollWork", "ExecutorStopped", "GetJobMetrics"];
 
-/// Serves until it is told to stop. An executor that is silent for `executor_timeout` counts as lost.
-pub async fn serve(member: Member, address: SocketAddr, executor_timeout: Duration) -> Result<()> {
+/// Serves until `stop` is cancelled. An executor that is silent for `executor_timeout` counts as lost.
+pub async fn serve(
+    member: Member,
+    address: SocketAddr,
+    executor_timeout: Duration,
+    stop: &CancellationToken,
+) -> Result<()> {
     ensure!(
         executor_timeout >= MIN_EXECUTOR_TIMEOUT,
         "the executor timeout must be at least {MIN_EXECUTOR_TIMEOUT:?}, since a busy executor reports only every 5s"
     );
     let (incoming, address) = listen(address)?;
     let (codec, server) = (member.codec(), member.credentials.server()?);
+    let resources = member.resources.clone();
     let config = SchedulerConfig {
         bind_port: address.port(),
         scheduling_policy: TaskSchedulingPolicy::PullStaged,
@@ -43,7 +49,7 @@ pub async fn serve(member: Member, address: SocketAddr, executor_timeout: Durati
         use_tls: true,
         override_logical_codec: Some(codec.clone()),
         override_physical_codec: Some(codec),
-        override_session_builder: Some(Arc::new(server_state)),
+        override_session_builder: Some(Arc::new(move |config| server_state(&resources, config))),
         override_config_producer: Some(Arc::new(move || member.config())),
         ..SchedulerConfig::default()
     };
@@ -63,11 +69,10 @@ pub async fn serve(member: Member, address: SocketAddr, executor_timeout: Durati
     let router = router
         .route(&format!("{SERVICE}/ExecuteQueryPush"), streaming((scheduler.clone(), cluster), gateway::submit))
         .route("/metrics", monitor::metrics(move || measure(scheduler.clone())));
-    let stop = stop_signal()?;
     tracing::info!("scheduler listening on {address}");
     tokio::select! {
         served = server.serve_with_incoming(Routes::from(router), incoming) => Ok(served?),
-        _ = stop => Ok(()),
+        () = stop.cancelled() => Ok(()),
     }
 }
 

@@ -1,8 +1,9 @@
 //! Tells the user what a query's result cannot show: that its labels are outdated, or that tracks and events lack some.
 
 use super::Engine;
+use crate::tables::analysis::{EventAnalysis, TrackAnalysis};
 use crate::tables::frames::videos_passing;
-use crate::tables::{Kind, LakeTable, subject, watch};
+use crate::tables::{Kind, LakeTable};
 use anyhow::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
@@ -29,10 +30,10 @@ impl Engine {
             let (partly, advice) = match self.snapshot.column(&name)?.data_type()? {
                 _ if measured.is_empty() => continue,
                 cells if cells == mask::data_type() => (
-                    subject::partly_labelled(&self.snapshot, &name, &measured).await?,
+                    TrackAnalysis::partly_labelled(&self.snapshot, &name, &measured).await?,
                     ": see unlabelled_frames in shots",
                 ),
-                _ => (watch::partly_labelled(&self.snapshot, &name, &measured).await?, ""),
+                _ => (EventAnalysis::partly_labelled(&self.snapshot, &name, &measured).await?, ""),
             };
             if !partly.is_empty() {
                 let videos = listing(partly.iter().map(|video| format!("'{video}'")));
@@ -51,7 +52,7 @@ impl Engine {
                 && let Some(LakeTable { kind, .. }) = table.downcast_ref()
             {
                 let names = match kind {
-                    Kind::Measured(_, column) | Kind::Shift(column, _) => vec![column],
+                    Kind::Analysis(_, column) | Kind::Shift(column, _) => vec![column],
                     Kind::Frames => scan.projected_schema.fields().iter().map(|field| field.name()).collect(),
                     _ => vec![],
                 };

@@ -1,6 +1,5 @@
 //! What a label may do to its column, and what it commits there.
 
-use super::label::Request;
 use super::plan;
 use anyhow::{Context, Result, bail, ensure};
 use framelake_lake::cells::mask;
@@ -10,8 +9,7 @@ use std::collections::HashMap;
 
 /// Refuses a change that would lose source data or mix definitions, and says whether it replaces
 /// the column.
-pub fn check(manifest: &Manifest, request: &Request<'_>, definition: &Definition) -> Result<bool> {
-    let name = request.column;
+pub fn check(manifest: &Manifest, name: &str, predicate: Option<&str>, definition: &Definition) -> Result<bool> {
     let reads_itself = definition.inputs.iter().any(|input| manifest.lineage(input).contains_key(name));
     ensure!(!reads_itself, "the column '{name}' would be computed from itself: name a new column");
     let Some(existing) = manifest.columns.get(name) else { return Ok(false) };
@@ -20,7 +18,7 @@ pub fn check(manifest: &Manifest, request: &Request<'_>, definition: &Definition
         .with_context(|| format!("the column '{name}' was imported, and is never recomputed: name a new column"))?;
     let replaces = existing != definition.hash;
     ensure!(
-        !replaces || request.predicate.is_none(),
+        !replaces || predicate.is_none(),
         "the column '{name}' was made with another expression or model, and a column never mixes two: name a new column, or leave out --where"
     );
     Ok(replaces)

@@ -1,133 +1,162 @@
-//! Keeps a segment that crashes or hangs its process from doing so again and again.
+//! The crash guard, which keeps a segment that crashes or hangs its process from doing so again and again.
 //!
-//! Each attempt at a unit leaves a mark in the lake first. A mark with no sidecar means that a
-//! process died while it had the unit, though perhaps through no fault of the unit's. So the next
-//! attempt runs in a child process, whose death is certainly the unit's and harms no one else.
+//! Each attempt at a unit leaves a marker file in the lake first. A marker with no sidecar means that a process died
+//! while it had the unit, though perhaps through no fault of the unit's. So the next attempt runs in a child process,
+//! whose death is certainly the unit's fault and harms nothing else.
 
 use anyhow::{Context, Result, bail};
 use framelake_lake::entries::Segment;
 use framelake_lake::{Entry, Store, hash_of};
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::OnceLock;
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
-use tokio::sync::Mutex;
+use tokio::sync::SetOnce;
 use tokio::time::timeout;
 
-/// Begins the error of each frame that is given up.
+/// Begins the error of each frame whose segment is given up.
 pub(super) const SET_ASIDE: &str = "the segment is set aside";
-/// A child is no protection where a whole container is killed for its memory.
-pub const ATTEMPTS: usize = 3;
+/// A unit gets this many attempts, since a child is no protection where a whole container is killed for its memory.
+pub const MAX_ATTEMPTS: usize = 3;
 
-pub struct Guard {
-    /// What makes this program read a line from stdin and call `LabelTask::alone` on it.
+/// How to run a suspect segment in a child process, and when a segment counts as hung.
+#[derive(Debug, Clone)]
+pub struct Isolation {
+    /// With `arguments`, this program must read a line from stdin and pass it to `Session::label_isolated`.
+    pub program: PathBuf,
     pub arguments: Vec<OsString>,
-    /// The longest that one unit may take.
+    /// The longest that one segment may take.
     pub timeout: Duration,
 }
 
-static GUARD: OnceLock<Guard> = OnceLock::new();
-/// The runs and videos in which a child has died. A video's segments are much alike.
-static SUSPECTS: std::sync::Mutex<BTreeSet<(String, String)>> = std::sync::Mutex::new(BTreeSet::new());
-
-/// Without this, every unit runs in this process, for as long as it takes.
-pub fn install(guard: Guard) {
-    GUARD.get_or_init(|| guard);
+#[derive(Debug)]
+pub struct CrashGuard {
+    isolation: Isolation,
+    /// The run folders and videos in which a child has died. A video's segments are much alike.
+    suspects: Mutex<BTreeSet<(String, String)>>,
+    /// One child runs at a time, since each loads the model anew and could starve another of memory.
+    child_slot: tokio::sync::Mutex<()>,
+    /// The description of the first segment that has hung in this process.
+    hang: SetOnce<String>,
 }
 
-/// The name of a unit's mark among its run's sidecars. Segments with the same pixels share a key.
-pub(super) fn mark_name(key: &str, segment: &Segment, attempt: usize) -> String {
-    format!("{}.attempt{attempt}", hash_of(&(key, segment.key())))
-}
-
-pub(super) enum Verdict {
-    RunHere,
-    /// A child process has stored the sidecar.
-    Done,
-    SetAside(String),
-}
-
+/// One try at one unit of a label.
 pub(super) struct Attempt<'a> {
     pub store: &'a Store,
-    /// Of the run's sidecars.
+    /// The folder of the run's sidecars, which holds the markers too.
     pub folder: &'a str,
     pub key: &'a str,
     pub segment: &'a Segment,
-    /// Whether an earlier run may have died of it.
+    /// Whether an earlier run may have died of this unit.
     pub is_suspect: bool,
 }
 
+/// What the guard has made of an attempt.
+pub(super) enum Admission {
+    RunHere,
+    /// A child process has stored the sidecar.
+    Done,
+    /// The unit is given up, with this error for each of its frames.
+    SetAside(String),
+}
+
+/// The name of a unit's marker among its run's sidecars. The key alone is not unique, since equal pixels share one.
+pub(super) fn marker_name(key: &str, segment: &Segment, attempt: usize) -> String {
+    format!("{}.attempt{attempt}", hash_of(&(key, segment.key())))
+}
+
 impl Attempt<'_> {
-    fn subject(&self) -> String {
+    fn description(&self) -> String {
         format!("the segment of '{}' from frame {}", self.segment.video, self.segment.first_frame)
     }
 
-    /// `request` gives the line for a child process.
-    pub(super) async fn begin(&self, request: impl FnOnce() -> Result<String>) -> Result<Verdict> {
-        let Some(guard) = GUARD.get() else { return Ok(Verdict::RunHere) };
-        let mut attempt = 1;
-        while !self.store.mark(&format!("{}/{}", self.folder, mark_name(self.key, self.segment, attempt))).await? {
-            if attempt == ATTEMPTS {
-                return Ok(self.set_aside(&format!("{ATTEMPTS} executors were lost while they worked on it")));
+    /// Creates the unit's next marker and gives its number, or None if the attempts are used up.
+    async fn create_marker(&self) -> Result<Option<usize>> {
+        for number in 1..=MAX_ATTEMPTS {
+            if self.store.mark(&format!("{}/{}", self.folder, marker_name(self.key, self.segment, number))).await? {
+                return Ok(Some(number));
             }
-            attempt += 1;
         }
-        let video = (self.folder.to_string(), self.segment.video.clone());
-        let suspects = || SUSPECTS.lock().expect("nothing panics under this lock");
-        if attempt == 1 && !self.is_suspect && !suspects().contains(&video) {
-            return Ok(Verdict::RunHere);
-        }
-        tracing::info!(
-            "{} was begun by a process that did not finish it, so it runs in one of its own",
-            self.subject()
-        );
-        let Some(cause) = guard.isolate(request()?).await? else { return Ok(Verdict::Done) };
-        suspects().insert(video);
-        Ok(self.set_aside(&cause))
+        Ok(None)
     }
 
-    fn set_aside(&self, cause: &str) -> Verdict {
-        tracing::warn!("{} is set aside: {cause}", self.subject());
-        Verdict::SetAside(format!("{SET_ASIDE}: {cause}"))
-    }
-
-    /// A thread that hangs inside a model cannot be stopped, so the process ends.
-    pub(super) async fn in_time<T>(&self, work: impl Future<Output = T>) -> T {
-        let Some(guard) = GUARD.get() else { return work.await };
-        timeout(guard.timeout, work).await.unwrap_or_else(|_| {
-            tracing::error!("{} {}, so this process stops. Finished work is kept", self.subject(), guard.overdue());
-            // SAFETY: it takes no pointer. `exit` would run ONNX Runtime's destructors under the hung thread.
-            unsafe { libc::_exit(1) }
-        })
+    fn set_aside(&self, cause: &str) -> Admission {
+        tracing::warn!("{} is set aside: {cause}", self.description());
+        Admission::SetAside(format!("{SET_ASIDE}: {cause}"))
     }
 }
 
-impl Guard {
-    fn overdue(&self) -> String {
-        format!("took longer than --segment-timeout, {}", humantime::format_duration(self.timeout))
+impl CrashGuard {
+    pub fn new(isolation: Isolation) -> Self {
+        Self { isolation, suspects: Mutex::default(), child_slot: Default::default(), hang: SetOnce::new() }
     }
 
-    /// Why the child died, if it did. An error is one that the child could report.
-    async fn isolate(&self, request: String) -> Result<Option<String>> {
-        // Each child loads the model anew, and one must not starve another of memory.
-        static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
-        let _turn = ONE_AT_A_TIME.lock().await;
-        // This name still means the running program after an upgrade has replaced its file.
-        let mut command = Command::new("/proc/self/exe");
-        // In a group of its own, it does not take the terminal's Ctrl-C for a crash.
-        command.args(&self.arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).kill_on_drop(true);
+    /// Waits until a segment has hung in this process, and describes it. Its thread cannot be stopped.
+    pub async fn hang(&self) -> &str {
+        self.hang.wait().await
+    }
+
+    /// Marks the attempt, and runs it in a child process if it is suspect. `request` gives the child's line of input.
+    pub(super) async fn admit(
+        &self,
+        attempt: &Attempt<'_>,
+        request: impl FnOnce() -> Result<String>,
+    ) -> Result<Admission> {
+        let Some(number) = attempt.create_marker().await? else {
+            return Ok(attempt.set_aside(&format!("{MAX_ATTEMPTS} executors were lost while they worked on it")));
+        };
+        let video = (attempt.folder.to_string(), attempt.segment.video.clone());
+        if number == 1 && !attempt.is_suspect && !self.suspects().contains(&video) {
+            return Ok(Admission::RunHere);
+        }
+        tracing::info!(
+            "{} was begun by a process that did not finish it, so it runs in one of its own",
+            attempt.description()
+        );
+        let Some(cause) = self.run_in_child(request()?).await? else { return Ok(Admission::Done) };
+        self.suspects().insert(video);
+        Ok(attempt.set_aside(&cause))
+    }
+
+    /// Awaits `work`. Past the timeout it reports a hang and never returns, so that the unit counts as a crash.
+    pub(super) async fn supervise<T>(&self, attempt: &Attempt<'_>, work: impl Future<Output = T>) -> T {
+        if let Ok(outcome) = timeout(self.isolation.timeout, work).await {
+            return outcome;
+        }
+        // Only the first hang is reported.
+        let _ = self.hang.set(format!("{} {}", attempt.description(), self.overdue()));
+        std::future::pending().await
+    }
+
+    fn suspects(&self) -> MutexGuard<'_, BTreeSet<(String, String)>> {
+        self.suspects.lock().expect("nothing panics under this lock")
+    }
+
+    fn overdue(&self) -> String {
+        format!("took longer than --segment-timeout, {}", humantime::format_duration(self.isolation.timeout))
+    }
+
+    /// Gives the cause of the child's death, if it died. An error is one that the child could report itself.
+    async fn run_in_child(&self, request: String) -> Result<Option<String>> {
+        let _slot = self.child_slot.lock().await;
+        let mut command = Command::new(&self.isolation.program);
+        command.args(&self.isolation.arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+        // In a process group of its own, the child does not get the terminal's Ctrl-C, which would look like a crash.
+        command.process_group(0);
         let mut child = command.spawn().context("cannot start a process for a segment")?;
-        let (mut stdin, mut stdout) = child.stdin.take().zip(child.stdout.take()).context("it has no pipes")?;
+        let mut stdin = child.stdin.take().context("the child has no stdin")?;
+        let mut stdout = child.stdout.take().context("the child has no stdout")?;
         let mut error = String::new();
         let finish = async {
             stdin.write_all(format!("{request}\n").as_bytes()).await?;
             stdout.read_to_string(&mut error).await?;
             child.wait().await
         };
-        match timeout(self.timeout, finish).await.ok().transpose()? {
+        match timeout(self.isolation.timeout, finish).await.ok().transpose()? {
             None => Ok(Some(format!("it {}", self.overdue()))),
             Some(status) if status.success() => Ok(None),
             Some(_) if !error.is_empty() => bail!("{}", error.trim()),

@@ -7,16 +7,15 @@ use super::retraction::{Donors, Restart};
 use super::work::{Job, LabelTask, Receipt, Unit};
 use super::{Engine, change, remote};
 use crate::functions::{Models, PlansLeft};
+use crate::progress::Progress;
 use crate::tables::slice;
 use anyhow::{Context, Result, bail, ensure};
 use datafusion::physical_plan::common::collect;
 use framelake_analysis::profile::Profile;
 use framelake_analysis::words::listing;
-use framelake_infer::device;
 use framelake_lake::entries::{self, Run};
 use framelake_lake::{Column, Definition, Draft, Snapshot, Writer, pack, rows};
 use futures::TryStreamExt;
-use indicatif::ProgressBar;
 use itertools::Itertools;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -91,7 +90,7 @@ impl Engine {
         let videos = self.pick_videos(request.predicate).await?;
         let expression = Expression::compile(request.expression, &*slice::schema(manifest)?, &self.inference)?;
         let column = Column::new(&expression.data_type, Some(expression.definition.clone()))?;
-        let replaces = change::check(manifest, request, &expression.definition)?;
+        let replaces = change::check(manifest, request.column, request.predicate, &expression.definition)?;
         change::continue_column(manifest, manifest, request.column, &column)?;
         expression
             .all_failed(1, "")
@@ -104,7 +103,7 @@ impl Engine {
     }
 
     /// `progress` counts the frames that are not already committed.
-    pub async fn label(&self, prepared: Prepared<'_>, progress: &ProgressBar) -> Result<Outcome> {
+    pub async fn label(&self, prepared: Prepared<'_>, progress: &Progress) -> Result<Outcome> {
         let mut plans_left = PlansLeft::new();
         loop {
             let label = async |writer: &Writer| self.label_with(writer, &prepared, &plans_left, progress).await;
@@ -114,7 +113,7 @@ impl Engine {
             };
             tracing::warn!("{restart}");
             plans_left.extend(restart.plans_left.clone());
-            progress.reset();
+            progress.set_done(0);
         }
     }
 
@@ -123,14 +122,14 @@ impl Engine {
         writer: &Writer,
         prepared: &Prepared<'_>,
         plans_left: &PlansLeft,
-        progress: &ProgressBar,
+        progress: &Progress,
     ) -> Result<Outcome> {
         let (started, started_at, snapshot) = (Instant::now(), entries::now(), &self.snapshot);
         let Prepared { request, definition, column, replaces, .. } = prepared;
         let mut plan = prepared.plan.clone();
         if self.cluster.is_none() && !definition.models.is_empty() && !plan.units.is_empty() {
             // Before any segment is marked as begun.
-            device::current()?;
+            self.resources.models.start_device()?;
         }
         let donors = Donors::inherit(writer, &plan.adopt_unfinished(snapshot).await?).await?;
         let mut models = Models::clone(&self.inference.models);
@@ -177,7 +176,7 @@ impl Engine {
         definition: &Definition,
         models: Models,
         units: &[Unit],
-        progress: &ProgressBar,
+        progress: &Progress,
     ) -> Result<Vec<Receipt>> {
         let job = Job {
             manifest: self.snapshot.manifest.clone(),
@@ -186,8 +185,8 @@ impl Engine {
             run_id: writer.run_id().into(),
             folder: writer.folder(),
         };
-        let task = LabelTask::new(self.snapshot.store.clone(), job);
-        progress.set_length(frames(units.iter()));
+        let task = LabelTask::new(self.resources.clone(), self.snapshot.store.clone(), job);
+        progress.set_total(frames(units.iter()));
         let work = async {
             let mut receipts = Vec::new();
             for units in units.chunks(UNITS_PER_JOB) {
@@ -218,12 +217,12 @@ impl Engine {
         }
     }
 
-    async fn run_here(&self, table: Arc<LabelTable>, progress: &ProgressBar) -> Result<Vec<Receipt>> {
+    async fn run_here(&self, table: Arc<LabelTable>, progress: &Progress) -> Result<Vec<Receipt>> {
         let mut batches = self.embedded.read_table(table)?.execute_stream().await?;
         let mut receipts = Vec::new();
         while let Some(batch) = batches.try_next().await? {
             for receipt in rows::from_batch::<Receipt>(&batch)? {
-                progress.inc(receipt.sidecar.file.rows as u64);
+                progress.advance(receipt.sidecar.file.rows as u64);
                 receipts.push(receipt);
             }
         }
@@ -231,12 +230,12 @@ impl Engine {
     }
 
     /// A cluster gives its receipts only when a job ends, so progress is read from the run's folder.
-    async fn watch(&self, writer: &Writer, units: &[Unit], progress: &ProgressBar) -> std::convert::Infallible {
+    async fn watch(&self, writer: &Writer, units: &[Unit], progress: &Progress) -> std::convert::Infallible {
         loop {
             let pause = Duration::from_millis(1000 + units.len() as u64 / 10);
-            tokio::time::sleep(if progress.is_hidden() { 10 * pause } else { pause }).await;
+            tokio::time::sleep(if progress.is_live() { pause } else { 10 * pause }).await;
             if let Ok(written) = plan::written(&self.snapshot, &writer.folder()).await {
-                progress.set_position(frames(units.iter().filter(|unit| written.contains_key(&unit.key))));
+                progress.set_done(frames(units.iter().filter(|unit| written.contains_key(&unit.key))));
             }
         }
     }

@@ -11,6 +11,7 @@ pub mod pace;
 mod plan;
 pub mod receipts;
 mod remote;
+mod resources;
 mod retraction;
 pub mod rules;
 pub mod sample;
@@ -19,6 +20,7 @@ mod tune;
 pub mod work;
 
 pub use remote::Cluster;
+pub use resources::{LabelTotals, Resources};
 
 use crate::functions::{self, Inference, ModelCall};
 use crate::tables::{self, LakeTable, slice};
@@ -64,6 +66,7 @@ pub struct NoVideoMatches {
 
 /// Queries one version of a lake.
 pub struct Engine {
+    resources: Arc<Resources>,
     snapshot: Arc<Snapshot>,
     inference: Inference,
     embedded: SessionContext,
@@ -72,8 +75,12 @@ pub struct Engine {
 
 impl Engine {
     /// With `cluster`, queries and labels run there. It is not contacted until there is work for it.
-    pub async fn new(snapshot: Arc<Snapshot>, cluster: Option<Arc<dyn Cluster>>) -> Result<Self> {
-        let inference = Inference::of(&snapshot).await?;
+    pub async fn new(
+        resources: Arc<Resources>,
+        snapshot: Arc<Snapshot>,
+        cluster: Option<Arc<dyn Cluster>>,
+    ) -> Result<Self> {
+        let inference = Inference::of(resources.models.clone(), &snapshot).await?;
         let furnish = |mut context: SessionContext| -> Result<SessionContext> {
             functions::register_all(&mut context, Some(&inference))?;
             context.add_analyzer_rule(Arc::new(functions::NullFields));
@@ -81,14 +88,20 @@ impl Engine {
             Ok(context)
         };
         let config = configure(SessionConfig::new()).with_target_partitions(rayon::current_num_threads());
-        let state =
-            SessionStateBuilder::new().with_default_features().with_config(config).with_runtime_env(memory::runtime()?);
+        let state = SessionStateBuilder::new()
+            .with_default_features()
+            .with_config(config)
+            .with_runtime_env(resources.memory.runtime()?);
         let embedded = furnish(SessionContext::new_with_state(rules::install(state).build()))?.enable_url_table();
         let cluster = match cluster {
             Some(cluster) => Some((cluster.clone(), furnish(SessionContext::new_with_state(cluster.session()?))?)),
             None => None,
         };
-        Ok(Self { snapshot, inference, embedded, cluster })
+        Ok(Self { resources, snapshot, inference, embedded, cluster })
+    }
+
+    pub fn snapshot(&self) -> &Arc<Snapshot> {
+        &self.snapshot
     }
 
     fn context(&self) -> &SessionContext {
@@ -155,7 +168,9 @@ impl Engine {
             Some((cluster, _)) => remote::persist(cluster.as_ref(), frame, remote::started).await,
             None => {
                 let batches = frame.execute_stream().await?;
-                Ok(Box::pin(RecordBatchStreamAdapter::new(batches.schema(), batches.map_err(memory::explain))))
+                let schema = batches.schema();
+                let memory = self.resources.memory.clone();
+                Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches.map_err(move |error| memory.explain(error)))))
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Decides what a label has to compute, by comparing keys.
 
 use super::expression::Expression;
-use super::guard::mark_name;
+use super::guard::marker_name;
 use super::retraction;
 use super::work::{Earlier, Unit, sidecar_folder};
 use crate::tables::slice::{self, BACKGROUND, STAMPS, Slice};
@@ -127,7 +127,7 @@ impl Plan {
                     unit.earlier = Some(Earlier::Unfinished(path.clone()));
                     donors.insert(path.split('/').take(2).join("/"));
                 }
-                None => unit.was_abandoned = found.contains_key(&mark_name(&unit.key, &unit.slice.segment, 1)),
+                None => unit.was_abandoned = found.contains_key(&marker_name(&unit.key, &unit.slice.segment, 1)),
             }
         }
         Ok(donors)

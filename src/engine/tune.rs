@@ -2,13 +2,13 @@
 
 use super::Engine;
 use crate::functions::places;
+use crate::progress::Progress;
 use crate::tables::slice::{self, Slice};
 use anyhow::{Context, Result, ensure};
 use framelake_infer::tuning::Tuning;
 use framelake_infer::{Runner, Wanted};
 use framelake_lake::cells::mask;
 use framelake_lake::pixels::Reader;
-use indicatif::ProgressBar;
 
 impl Engine {
     /// With the number of frames that it rests on.
@@ -17,7 +17,7 @@ impl Engine {
         model: &Runner,
         truth: &str,
         predicate: Option<&str>,
-        progress: &ProgressBar,
+        progress: &Progress,
     ) -> Result<(Tuning, usize)> {
         let snapshot = &*self.snapshot;
         let videos = self.pick_videos(predicate).await?;
@@ -25,7 +25,7 @@ impl Engine {
         let column = slice::project(&*slice::schema(&snapshot.manifest)?, [truth])?;
         let mut slices = Slice::list(snapshot, &column, |video| videos.contains(video)).await?;
         slices.retain(|slice| !slice.sidecars.is_empty() || !slice.corrections.is_empty());
-        progress.set_length(slices.iter().map(|slice| slice.segment.frames() as u64).sum());
+        progress.set_total(slices.iter().map(|slice| slice.segment.frames() as u64).sum());
         let mut tuning = Tuning::new(model.pipeline().card());
         let mut reader = Reader::new(snapshot);
         let mut frames = 0;
@@ -52,7 +52,7 @@ impl Engine {
                 };
                 tokio::task::block_in_place(&mut add).with_context(|| format!("video '{video}'"))?;
             }
-            progress.inc(slice.segment.frames() as u64);
+            progress.advance(slice.segment.frames() as u64);
         }
         ensure!(frames > 0, "none of the frames that the model gives a mask for has one in '{truth}'");
         Ok((tuning, frames))

@@ -2,8 +2,9 @@
 //! receipt comes back.
 
 use super::expression::Expression;
-use super::guard::{Attempt, SET_ASIDE, Verdict};
-use super::pace::{Phase, Turn};
+use super::guard::{Admission, Attempt, SET_ASIDE};
+use super::pace::{Permit, Phase};
+use super::resources::Resources;
 use super::retraction::{self, Recorded};
 use crate::functions::{Inference, Models};
 use crate::tables::slice::{self, Arrived, Slice};
@@ -12,14 +13,13 @@ use arrow::array::{Array, BooleanArray};
 use arrow::compute::{filter_record_batch, interleave, is_not_null};
 use framelake_analysis::profile::{self, Profile};
 use framelake_analysis::words::describe;
-use framelake_infer::{Report, device, library};
+use framelake_infer::{Report, library};
 use framelake_lake::entries::Sidecar;
 use framelake_lake::sidecar::Values;
 use framelake_lake::{Definition, FileRef, Manifest, Store, StoreFailure};
 use serde::{Deserialize, Serialize};
-use std::sync::atomic::AtomicU64;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock};
 use tokio::sync::OnceCell;
 
 pub(super) fn sidecar_folder(run_folder: &str) -> String {
@@ -43,16 +43,6 @@ impl Unit {
 }
 
 type Stored = (FileRef, Values);
-
-/// What this process has stored since it started.
-#[derive(Default)]
-pub struct Totals {
-    pub segments: AtomicU64,
-    pub frames: AtomicU64,
-    pub failed_frames: AtomicU64,
-}
-
-pub static TOTALS: LazyLock<Totals> = LazyLock::new(Totals::default);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Earlier {
@@ -87,6 +77,7 @@ pub struct Job {
 
 #[derive(Debug)]
 pub struct LabelTask {
+    resources: Arc<Resources>,
     store: Arc<Store>,
     pub job: Job,
     inference: Inference,
@@ -95,9 +86,9 @@ pub struct LabelTask {
 }
 
 impl LabelTask {
-    pub fn new(store: Arc<Store>, job: Job) -> Arc<Self> {
-        let inference = Inference::new(store.clone(), job.models.clone());
-        Arc::new(Self { store, job, inference, standings: Recorded::default(), expression: OnceCell::new() })
+    pub fn new(resources: Arc<Resources>, store: Arc<Store>, job: Job) -> Arc<Self> {
+        let inference = Inference::new(resources.models.clone(), store.clone(), job.models.clone());
+        Arc::new(Self { resources, store, job, inference, standings: Recorded::default(), expression: OnceCell::new() })
     }
 
     async fn prepare(&self) -> Result<Arc<Expression>> {
@@ -131,18 +122,18 @@ impl LabelTask {
         expression: &Arc<Expression>,
         slice: &Slice,
         earlier: Values,
-        turn: &mut Turn,
+        permit: &mut Permit<'_>,
     ) -> Result<Values> {
         if earlier.failed() == 0 {
             return Ok(earlier);
         }
         let due = is_not_null(&earlier.errors)?;
-        turn.enter(Phase::InMemory).await;
+        permit.enter(Phase::InMemory).await;
         let arrived = match slice.fetch(&self.store, &expression.inputs).await {
             Err(error) if error.is::<StoreFailure>() => return Err(error),
             arrived => arrived,
         };
-        turn.enter(Phase::AtCores).await;
+        permit.enter(Phase::Computing).await;
         let (own, rows) = (expression.clone(), due.clone());
         let evaluate = move || match arrived.and_then(Arrived::into_batch) {
             Ok(batch) => own.evaluate(&filter_record_batch(&batch, &rows)?),
@@ -156,7 +147,7 @@ impl LabelTask {
             }
             evaluated => evaluated??,
         };
-        turn.leave(Phase::InMemory);
+        permit.leave(Phase::InMemory);
         self.standings.update(&self.store, &self.job.folder, &self.inference).await?;
         merge(&due, fresh, &earlier)
     }
@@ -178,14 +169,15 @@ impl LabelTask {
     }
 
     /// Stores the sidecar of the one unit that a guard has given this process.
-    pub async fn alone(store: Arc<Store>, request: &str) -> Result<()> {
+    pub async fn run_isolated(resources: Arc<Resources>, store: Arc<Store>, request: &str) -> Result<()> {
         let (mut job, unit): (Job, Unit) = serde_json::from_str(request)?;
         // For this process the job is short.
         Arc::make_mut(&mut job.models).workload.frames.clear();
-        let task = Self::new(store, job);
+        let task = Self::new(resources, store, job);
         let expression = task.prepare().await?;
-        let (earlier, mut turn) = (task.earlier(&expression, &unit).await?, Turn::take(&task.job.run_id).await);
-        let values = task.complete(&expression, &unit.slice, earlier, &mut turn).await?;
+        let earlier = task.earlier(&expression, &unit).await?;
+        let mut permit = task.resources.pacer.admit(&task.job.run_id).await;
+        let values = task.complete(&expression, &unit.slice, earlier, &mut permit).await?;
         task.store(&unit, values).await.map(drop)
     }
 
@@ -194,11 +186,15 @@ impl LabelTask {
         expression: &Arc<Expression>,
         unit: &Unit,
         earlier: Values,
-        turn: &mut Turn,
+        permit: &mut Permit<'_>,
     ) -> Result<Stored> {
         if earlier.failed() == 0 {
             return self.store(unit, earlier).await;
         }
+        let Some(guard) = &self.resources.guard else {
+            let values = self.complete(expression, &unit.slice, earlier, permit).await?;
+            return self.store(unit, values).await;
+        };
         let attempt = Attempt {
             store: &self.store,
             folder: &sidecar_folder(&self.job.folder),
@@ -206,10 +202,12 @@ impl LabelTask {
             segment: &unit.slice.segment,
             is_suspect: unit.was_abandoned || earlier.errors.iter().flatten().any(|error| error.starts_with(SET_ASIDE)),
         };
-        let values = match attempt.begin(|| Ok(serde_json::to_string(&(&self.job, unit))?)).await? {
-            Verdict::Done => return self.stored(unit).await,
-            Verdict::RunHere => attempt.in_time(self.complete(expression, &unit.slice, earlier, turn)).await?,
-            Verdict::SetAside(error) => {
+        let values = match guard.admit(&attempt, || Ok(serde_json::to_string(&(&self.job, unit))?)).await? {
+            Admission::Done => return self.stored(unit).await,
+            Admission::RunHere => {
+                guard.supervise(&attempt, self.complete(expression, &unit.slice, earlier, permit)).await?
+            }
+            Admission::SetAside(error) => {
                 merge(&is_not_null(&earlier.errors)?, expression.all_failed(earlier.failed(), &error), &earlier)?
             }
         };
@@ -217,7 +215,7 @@ impl LabelTask {
     }
 
     pub(super) async fn label(&self, unit: Unit) -> Result<Receipt> {
-        let mut turn = Turn::take(&self.job.run_id).await;
+        let mut permit = self.resources.pacer.admit(&self.job.run_id).await;
         let expression = self.expression.get_or_try_init(|| self.prepare()).await?;
         let (segment, rows) = (&unit.slice.segment, unit.rows());
         let earlier = self.earlier(expression, &unit).await?;
@@ -225,14 +223,15 @@ impl LabelTask {
         let (file, values) = match Values::find(&self.store, &self.path(&unit), rows).await? {
             Some(stored) => stored,
             None => {
-                let (file, values) = self.attempt(expression, &unit, earlier, &mut turn).await?;
-                TOTALS.segments.fetch_add(1, Relaxed);
-                TOTALS.frames.fetch_add((rows - values.failed()) as u64, Relaxed);
-                TOTALS.failed_frames.fetch_add(values.failed() as u64, Relaxed);
+                let (file, values) = self.attempt(expression, &unit, earlier, &mut permit).await?;
+                let totals = &self.resources.totals;
+                totals.segments.fetch_add(1, Relaxed);
+                totals.frames.fetch_add((rows - values.failed()) as u64, Relaxed);
+                totals.failed_frames.fetch_add(values.failed() as u64, Relaxed);
                 (file, values)
             }
         };
-        drop(turn);
+        drop(permit);
 
         let (failed, video) = (values.failed() as i64, &segment.video);
         let ran_model = !self.job.definition.models.is_empty();
@@ -255,16 +254,16 @@ impl LabelTask {
             frames_reused,
             reports: self.inference.runners().await.iter().map(|(_, runner)| runner.report()).collect(),
             profile: profile::take(),
-            process: PROCESS.clone(),
-            device: ran_model.then(|| device::current().map(|device| device.to_string())).transpose()?,
+            process: self.resources.worker_id.clone(),
+            device: ran_model
+                .then(|| self.resources.models.start_device().map(|device| device.to_string()))
+                .transpose()?,
             onnxruntime_version: ran_model
                 .then(|| library::library().map(|library| library.version.clone()))
                 .transpose()?,
         })
     }
 }
-
-static PROCESS: LazyLock<String> = LazyLock::new(|| uuid::Uuid::new_v4().to_string());
 
 /// `fresh` has a row for each frame that is `due`, and `earlier` has the others.
 fn merge(due: &BooleanArray, fresh: Values, earlier: &Values) -> Result<Values> {

@@ -1,37 +1,42 @@
-//! What all aggregates share. Each gathers a few numbers from every row, and works on them at the end.
+//! The one adapter between our aggregate functions and DataFusion. A function supplies only its running state.
 
 use super::description::{Description, IMMUTABLE};
 use super::failure::to_datafusion;
-use anyhow::{Context, Result, ensure};
-use arrow::array::{Array, ArrayRef, AsArray, ListArray};
-use arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
-use datafusion::common::{ScalarValue, plan_err};
+use anyhow::Context;
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{Accumulator, AggregateUDFImpl, Signature};
+use std::fmt::Debug;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-/// Gets at least one row of finite numbers and, apart, the setting. It gives one value or None.
-type Call = fn(&[&[f64]], f64) -> Result<Option<ArrayRef>>;
-
-/// Gets the arguments and a row in which none is NULL. It gives as many numbers for every row, and the setting last.
-type Gather = fn(&[ArrayRef], usize) -> Result<Vec<f64>>;
-
-/// The last parameter is a setting, which must be the same in every row.
+/// An aggregate SQL function.
 #[derive(Debug, Clone, Copy)]
 pub struct Aggregate {
     pub description: Description,
     pub returns: fn() -> DataType,
-    pub gather: Gather,
-    /// How many numbers that is.
-    pub width: usize,
-    pub call: Call,
+    /// Makes the state of a group that has no rows yet.
+    pub new_state: fn() -> Box<dyn AggregateState>,
 }
 
-/// For an aggregate whose arguments are all numbers.
-pub fn arguments(arrays: &[ArrayRef], row: usize) -> Result<Vec<f64>> {
-    Ok(arrays.iter().map(|array| array.as_primitive::<Float64Type>().value(row)).collect())
+/// What an aggregate has gathered from one group's rows so far.
+pub trait AggregateState: Debug + Send + Sync {
+    /// Takes in one row, in which any argument may be NULL.
+    fn add_row(&mut self, arguments: &[ArrayRef], row: usize) -> anyhow::Result<()>;
+
+    /// The form in which the state goes to another partition or process.
+    fn to_bytes(&self) -> anyhow::Result<Vec<u8>>;
+
+    /// Takes in what `to_bytes` gave for another state of the same function.
+    fn merge_bytes(&mut self, bytes: &[u8]) -> anyhow::Result<()>;
+
+    /// The result as an array of one value, or None for NULL.
+    fn finish(&mut self, function: &Description) -> anyhow::Result<Option<ArrayRef>>;
+
+    fn heap_bytes(&self) -> usize;
 }
 
 impl PartialEq for Aggregate {
@@ -57,11 +62,11 @@ impl AggregateUDFImpl for Aggregate {
         &IMMUTABLE
     }
 
-    fn coerce_types(&self, given: &[DataType]) -> datafusion::error::Result<Vec<DataType>> {
+    fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
         self.description.coerce(given)
     }
 
-    fn return_type(&self, _: &[DataType]) -> datafusion::error::Result<DataType> {
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
         Ok((self.returns)())
     }
 
@@ -69,71 +74,60 @@ impl AggregateUDFImpl for Aggregate {
         AggregateOrderSensitivity::Insensitive
     }
 
-    fn accumulator(&self, call: AccumulatorArgs) -> datafusion::error::Result<Box<dyn Accumulator>> {
+    fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         if call.is_distinct {
             return plan_err!("{} does not take DISTINCT", self.description.name);
         }
-        Ok(Box::new(Gathered { function: *self, arguments: call.exprs.len(), numbers: vec![] }))
+        Ok(Box::new(GroupAccumulator { function: *self, arguments: call.exprs.len(), state: (self.new_state)() }))
     }
 
-    fn state_fields(&self, call: StateFieldsArgs) -> datafusion::error::Result<Vec<FieldRef>> {
-        let list = DataType::new_list(DataType::Float64, true);
-        Ok(vec![Arc::new(Field::new(format!("{}[numbers]", call.name), list, true))])
+    fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        Ok(vec![Arc::new(Field::new(format!("{}[state]", call.name), DataType::LargeBinary, true))])
     }
 }
 
+/// One group's state, in the form that DataFusion drives.
 #[derive(Debug)]
-struct Gathered {
+struct GroupAccumulator {
     function: Aggregate,
+    /// The number of arguments. DataFusion passes the keys of an ORDER BY after them.
     arguments: usize,
-    /// The rows without a NULL, one after another.
-    numbers: Vec<f64>,
+    state: Box<dyn AggregateState>,
 }
 
-impl Gathered {
-    fn result(&self) -> Result<Option<ArrayRef>> {
-        let (parameters, Some(&setting)) = (self.function.description.parameters, self.numbers.last()) else {
-            return Ok(None);
-        };
-        ensure!(self.numbers.iter().all(|number| number.is_finite()), "an argument is NaN or infinite");
-        let (rows, last) = (self.numbers.chunks(self.function.width), self.function.width - 1);
-        let name = parameters[parameters.len() - 1].0;
-        ensure!(rows.clone().all(|row| row[last] == setting), "{name} must be the same in every row");
-        (self.function.call)(&rows.map(|row| &row[..last]).collect::<Vec<_>>(), setting)
+impl GroupAccumulator {
+    /// Puts the function's name before an error.
+    fn named<T>(&self, outcome: anyhow::Result<T>) -> Result<T> {
+        outcome.context(self.function.description.name).map_err(to_datafusion)
     }
 }
 
-impl Accumulator for Gathered {
-    fn update_batch(&mut self, arrays: &[ArrayRef]) -> datafusion::error::Result<()> {
-        // The keys of an ORDER BY come after the arguments.
-        let arrays = &arrays[..self.arguments];
-        for row in (0..arrays[0].len()).filter(|&row| arrays.iter().all(|array| array.is_valid(row))) {
-            let numbers = (self.function.gather)(arrays, row).context(self.function.description.name);
-            self.numbers.extend(numbers.map_err(to_datafusion)?);
-        }
-        Ok(())
+impl Accumulator for GroupAccumulator {
+    fn update_batch(&mut self, arrays: &[ArrayRef]) -> Result<()> {
+        let arguments = &arrays[..self.arguments];
+        let added = (0..arguments[0].len()).try_for_each(|row| self.state.add_row(arguments, row));
+        self.named(added)
     }
 
-    fn state(&mut self) -> datafusion::error::Result<Vec<ScalarValue>> {
-        let list = ListArray::from_iter_primitive::<Float64Type, _, _>([Some(self.numbers.iter().copied().map(Some))]);
-        Ok(vec![ScalarValue::List(Arc::new(list))])
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        let bytes = self.named(self.state.to_bytes())?;
+        Ok(vec![ScalarValue::LargeBinary(Some(bytes))])
     }
 
-    fn merge_batch(&mut self, states: &[ArrayRef]) -> datafusion::error::Result<()> {
-        for numbers in states[0].as_list::<i32>().iter().flatten() {
-            self.numbers.extend(numbers.as_primitive::<Float64Type>().values());
-        }
-        Ok(())
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        let merged = states[0].as_binary::<i64>().iter().flatten().try_for_each(|bytes| self.state.merge_bytes(bytes));
+        self.named(merged)
     }
 
-    fn evaluate(&mut self) -> datafusion::error::Result<ScalarValue> {
-        match self.result().context(self.function.description.name).map_err(to_datafusion)? {
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        let result = self.state.finish(&self.function.description);
+        match self.named(result)? {
             Some(value) => ScalarValue::try_from_array(&value, 0),
             None => ScalarValue::try_from((self.function.returns)()),
         }
     }
 
     fn size(&self) -> usize {
-        size_of::<Self>() + self.numbers.capacity() * size_of::<f64>()
+        size_of::<Self>() + size_of_val(&*self.state) + self.state.heap_bytes()
     }
 }

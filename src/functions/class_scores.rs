@@ -1,19 +1,21 @@
 //! The aggregate `class_scores`.
 
+use super::aggregate::{Aggregate, AggregateState};
 use super::description::{Description, Kind};
-use super::tallied::Tally;
 use anyhow::Result;
 use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::DataType;
+use framelake_lake::rows;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// For each class: the frames rightly found to be of it, those that truly are, and those found to be.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Counts(BTreeMap<String, [i64; 3]>);
+struct Counts(BTreeMap<String, [i64; 3]>);
 
 /// The fields are optional so that those of a NULL struct are NULL too.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Scores {
+struct Scores {
     accuracy: Option<f64>,
     precision: Option<f64>,
     recall: Option<f64>,
@@ -31,8 +33,8 @@ struct Class {
     frames: i64,
 }
 
-impl Tally for Counts {
-    const DESCRIPTION: &'static Description = &Description {
+pub const CLASS_SCORES: Aggregate = Aggregate {
+    description: Description {
         name: "class_scores",
         revision: 1,
         parameters: &[("truth", Kind::Text), ("found", Kind::Text)],
@@ -40,9 +42,12 @@ impl Tally for Counts {
             `precision`, `recall` and `f1` over the classes that are true or found anywhere. `classes` is a list with each one's\n\
             `class`, its three scores and its true `frames`. A ratio of nothing to nothing is 0, as in scikit-learn.",
         example: "SELECT class_scores(truth, classify('dust', image)['class'])['f1'] FROM frames",
-    };
-    type Scores = Scores;
+    },
+    returns: || DataType::Struct(rows::fields::<Scores>()),
+    new_state: || Box::<Counts>::default(),
+};
 
+impl AggregateState for Counts {
     fn add_row(&mut self, arguments: &[ArrayRef], row: usize) -> Result<()> {
         if arguments.iter().all(|classes| classes.is_valid(row)) {
             let [truth, found] = [0, 1].map(|side| arguments[side].as_string::<i32>().value(row));
@@ -53,13 +58,19 @@ impl Tally for Counts {
         Ok(())
     }
 
-    fn absorb(&mut self, other: Self) {
+    fn to_bytes(&self) -> Result<Vec<u8>> {
+        Ok(serde_json::to_vec(self)?)
+    }
+
+    fn merge_bytes(&mut self, bytes: &[u8]) -> Result<()> {
+        let other: Self = serde_json::from_slice(bytes)?;
         for (class, theirs) in other.0 {
             self.0.entry(class).or_default().iter_mut().zip(theirs).for_each(|(count, more)| *count += more);
         }
+        Ok(())
     }
 
-    fn finish(&mut self) -> Result<Scores> {
+    fn finish(&mut self, _: &Description) -> Result<Option<ArrayRef>> {
         let ratio = |part: i64, whole: i64| part as f64 / whole.max(1) as f64;
         let class = |(class, &[right, truly, found]): (&String, &[i64; 3])| Class {
             class: class.clone(),
@@ -74,14 +85,15 @@ impl Tally for Counts {
         );
         let mean =
             |of: fn(&Class) -> f64| (frames > 0).then(|| classes.iter().map(of).sum::<f64>() / classes.len() as f64);
-        Ok(Scores {
+        let scores = Scores {
             accuracy: (frames > 0).then(|| ratio(right, frames)),
             precision: mean(|class| class.precision),
             recall: mean(|class| class.recall),
             f1: mean(|class| class.f1),
             frames: Some(frames),
             classes: Some(classes),
-        })
+        };
+        rows::to_structs(vec![Some(scores)]).map(Some)
     }
 
     fn heap_bytes(&self) -> usize {

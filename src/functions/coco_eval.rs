@@ -1,14 +1,16 @@
 //! The aggregate `coco_eval`.
 
+use super::aggregate::{Aggregate, AggregateState};
 use super::description::{Description, Kind};
-use super::tallied;
 use anyhow::{Result, bail};
 use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::DataType;
 use framelake_analysis::boxes::scores::{Overlap, Scores, Tally};
 use framelake_lake::cells::boxes;
+use framelake_lake::rows;
 
-impl tallied::Tally for Tally {
-    const DESCRIPTION: &'static Description = &Description {
+pub const COCO_EVAL: Aggregate = Aggregate {
+    description: Description {
         name: "coco_eval",
         revision: 1,
         parameters: &[("truth", Kind::Boxes), ("found", Kind::Boxes), ("overlap", Kind::Optional(&Kind::Text))],
@@ -16,9 +18,12 @@ impl tallied::Tally for Tally {
         `ap_medium`, `ap_large`, `ar1`, `ar10`, `ar100`, `ar_small`, `ar_medium` and `ar_large`, with `frames` and\n\
         `unlabelled_frames`. `overlap` is `'boxes'`, the default, or `'masks'`. [Detections](detections.md#scores) has the rules.",
         example: "SELECT campaign, coco_eval(truth, boxes)['ap'] FROM frames JOIN videos USING (video) GROUP BY campaign",
-    };
-    type Scores = Scores;
+    },
+    returns: || DataType::Struct(rows::fields::<Scores>()),
+    new_state: || Box::<Tally>::default(),
+};
 
+impl AggregateState for Tally {
     fn add_row(&mut self, arguments: &[ArrayRef], row: usize) -> Result<()> {
         if arguments.get(2).is_some_and(|overlaps| overlaps.is_null(row)) {
             return Ok(());
@@ -36,12 +41,18 @@ impl tallied::Tally for Tally {
         Ok(())
     }
 
-    fn absorb(&mut self, other: Self) {
-        self.merge(other);
+    fn to_bytes(&self) -> Result<Vec<u8>> {
+        Ok(serde_json::to_vec(self)?)
     }
 
-    fn finish(&mut self) -> Result<Scores> {
-        self.scores()
+    fn merge_bytes(&mut self, bytes: &[u8]) -> Result<()> {
+        let other: Self = serde_json::from_slice(bytes)?;
+        self.merge(other);
+        Ok(())
+    }
+
+    fn finish(&mut self, _: &Description) -> Result<Option<ArrayRef>> {
+        rows::to_structs(vec![Some(self.scores()?)]).map(Some)
     }
 
     fn heap_bytes(&self) -> usize {

@@ -1,24 +1,65 @@
 //! Carries a failure through DataFusion with its meaning: a frame's fault, or the whole task's.
 
+use crate::model::DeviceUnavailable;
 use datafusion::error::DataFusionError;
 use framelake_analysis::words::describe;
 use framelake_infer::DeviceFailure;
 use framelake_lake::StoreFailure;
+use std::fmt;
 
 /// The model could not be loaded here, so no frame would do better.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot load the model '{0}'")]
 pub struct LoadFailure(pub String);
 
+/// The part of the system whose failure ends a whole task.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Culprit {
+    Store,
+    /// The device, or the loading of a model on it.
+    ModelRuntime,
+}
+
+/// A task's failure inside a `DataFusionError`.
+#[derive(thiserror::Error)]
+#[error("{message}")]
+struct TaskFailure {
+    culprit: Culprit,
+    message: String,
+}
+
+/// Ballista passes errors on in their debugging form, so that form is just the quoted message.
+impl fmt::Debug for TaskFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.message)
+    }
+}
+
+/// What is to blame for an error, even if it has come through DataFusion in this process.
+pub fn culprit(error: &anyhow::Error) -> Option<Culprit> {
+    if error.is::<StoreFailure>() {
+        return Some(Culprit::Store);
+    }
+    if error.is::<LoadFailure>() || error.is::<DeviceFailure>() || error.is::<DeviceUnavailable>() {
+        return Some(Culprit::ModelRuntime);
+    }
+    let carried = match error.downcast_ref::<DataFusionError>()?.find_root() {
+        DataFusionError::IoError(error) => error.get_ref()?,
+        DataFusionError::External(error) => error.as_ref(),
+        _ => return None,
+    };
+    carried.downcast_ref::<TaskFailure>().map(|failure| failure.culprit)
+}
+
 pub fn to_datafusion(error: anyhow::Error) -> DataFusionError {
     let message = describe(&error);
-    if error.is::<StoreFailure>() {
-        // The only kind that Ballista tries again.
-        DataFusionError::IoError(std::io::Error::other(message))
-    } else if error.is::<LoadFailure>() || error.is::<DeviceFailure>() {
-        DataFusionError::External(message.into())
-    } else {
-        error.downcast().unwrap_or(DataFusionError::Execution(message))
+    match culprit(&error) {
+        // An I/O error is the only kind that Ballista tries again.
+        Some(culprit @ Culprit::Store) => {
+            DataFusionError::IoError(std::io::Error::other(TaskFailure { culprit, message }))
+        }
+        Some(culprit) => DataFusionError::External(Box::new(TaskFailure { culprit, message })),
+        None => error.downcast().unwrap_or(DataFusionError::Execution(message)),
     }
 }
 

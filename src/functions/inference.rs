@@ -1,13 +1,12 @@
 //! The models that a query may name, and running them on Arrow's columns.
 
 use super::failure::LoadFailure;
-use super::{places, runners};
-use crate::model::{self, builtin};
-use anyhow::{Context, Result, anyhow};
+use super::places;
+use crate::model::{self, ModelRuntime, builtin};
+use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
-use clap::ValueEnum;
-use framelake_infer::device::{self, Device};
+use framelake_infer::device::Device;
 use framelake_infer::{Input, Pipeline, Plan, Prediction, Runner, Task, Wanted, Workload};
 use framelake_lake::cells::classification::Classification;
 use framelake_lake::cells::{boxes, image, mask};
@@ -20,9 +19,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
-
-/// Names the plan that a GPU tries first, however long the job is.
-const FIRST_PLAN: &str = "FRAMELAKE_PLAN";
 
 /// The plans that models may still use, by their hashes. One that is not listed may use any.
 pub type PlansLeft = BTreeMap<String, Vec<Plan>>;
@@ -42,6 +38,7 @@ pub struct Models {
 
 #[derive(Debug, Clone)]
 pub struct Inference {
+    runtime: Arc<ModelRuntime>,
     store: Arc<Store>,
     pub models: Arc<Models>,
     /// That version of the lake, once a stack has been read from it.
@@ -49,46 +46,44 @@ pub struct Inference {
 }
 
 impl Inference {
-    pub fn new(store: Arc<Store>, models: Arc<Models>) -> Self {
-        Self { store, models, snapshot: Arc::default() }
+    pub fn new(runtime: Arc<ModelRuntime>, store: Arc<Store>, models: Arc<Models>) -> Self {
+        Self { runtime, store, models, snapshot: Arc::default() }
     }
 
-    pub async fn of(snapshot: &Snapshot) -> Result<Self> {
+    pub async fn of(runtime: Arc<ModelRuntime>, snapshot: &Snapshot) -> Result<Self> {
         let mut by_name = snapshot.current_models().await?;
         by_name.insert(builtin::NAME.into(), model::built_in()?);
-        let first_plan = std::env::var(FIRST_PLAN).ok().map(|name| Plan::from_str(&name, true)).transpose();
-        let first_plan = first_plan.map_err(|error| anyhow!("{FIRST_PLAN}: {error}"))?;
         let models = Models {
             lake_id: snapshot.manifest.lake_id.clone(),
             lake_version: snapshot.manifest.version,
-            device: device::requested(),
+            device: runtime.device.requested(),
             by_name,
             job_id: uuid::Uuid::new_v4().to_string(),
-            workload: Workload { frames: vec![], as_if_for: first_plan },
+            workload: Workload { frames: vec![], as_if_for: runtime.first_plan },
             plans_left: PlansLeft::new(),
         };
-        Ok(Self::new(snapshot.store.clone(), Arc::new(models)))
+        Ok(Self::new(runtime, snapshot.store.clone(), Arc::new(models)))
     }
 
     async fn runner(&self, model: &Model) -> Result<Arc<Runner>> {
         let Models { lake_id, device, job_id, workload, plans_left, .. } = &*self.models;
-        device::satisfying(*device)?;
+        self.runtime.device.start_as(*device)?;
         let load = async || {
             if model.name != builtin::NAME {
                 self.store.expect_lake(lake_id).await?;
             }
             let (bundle, signatures) = model::fetch(&self.store, model).await?;
-            let pipeline = Pipeline::load(&bundle, &signatures)?;
+            let pipeline = Pipeline::load(&self.runtime.device, &bundle, &signatures)?;
             tracing::debug!("loaded the model '{}', version {}", model.name, model.version);
             Ok(pipeline)
         };
         let start = |pipeline| Runner::new(pipeline, workload.clone(), plans_left.get(&model.hash).map(Vec::as_slice));
-        runners::get(&model.hash, job_id, load, start).await
+        self.runtime.cache.runner(&model.hash, job_id, load, start).await
     }
 
     /// The runner of each model that this job has run in this process, with the model's hash.
     pub async fn runners(&self) -> Vec<(String, Arc<Runner>)> {
-        runners::of_job(&self.models.job_id).await
+        self.runtime.cache.runners_of_job(&self.models.job_id).await
     }
 
     /// `arguments` are the images, or for a model that takes a stack, the videos and the frames.

@@ -20,11 +20,10 @@ mod mask_rle;
 mod model_call;
 mod parks;
 pub mod places;
-mod runners;
+mod samples;
 mod scalar;
 mod scale_table;
 mod scores;
-mod tallied;
 mod track;
 mod unnest;
 mod unreversed;
@@ -36,16 +35,13 @@ pub use model_call::ModelCall;
 pub use unnest::NullFields;
 
 use aggregate::Aggregate;
-use class_scores::Counts;
 use datafusion::execution::FunctionRegistry;
 use datafusion::functions_window::all_default_window_functions;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use description::Description;
-use framelake_analysis::boxes::scores::Tally as BoxTally;
 use itertools::Itertools;
 use scalar::Scalar;
 use std::sync::Arc;
-use tallied::Tally;
 
 const SCALARS: [&Scalar; 23] = [
     &image_stats::IMAGE_STATS,
@@ -73,8 +69,15 @@ const SCALARS: [&Scalar; 23] = [
     &parks::CDF,
 ];
 
-const AGGREGATES: [&Aggregate; 5] =
-    [&scores::PIXELS, &scores::OBJECTS, &parks::FIT, &weighted::QUANTILE, &weighted::HISTOGRAM];
+const AGGREGATES: [&Aggregate; 7] = [
+    &scores::PIXELS,
+    &scores::OBJECTS,
+    &parks::FIT,
+    &weighted::QUANTILE,
+    &weighted::HISTOGRAM,
+    &coco_eval::COCO_EVAL,
+    &class_scores::CLASS_SCORES,
+];
 
 /// Installs every function. Model calls are left out on servers, where they arrive with each plan,
 /// knowing the models of the client's lake version.
@@ -89,8 +92,6 @@ pub fn register_all(
     for function in AGGREGATES {
         registry.register_udaf(Arc::new(AggregateUDF::from(*function)))?;
     }
-    registry.register_udaf(Arc::new(BoxTally::udaf()))?;
-    registry.register_udaf(Arc::new(Counts::udaf()))?;
     registry.register_udf(Arc::new(get_field::GetField::default().into()))?;
     registry.register_udf(Arc::new(NullFields.into()))?;
     registry.register_function_rewrite(Arc::new(get_field::GetField::default()))?;
@@ -112,7 +113,6 @@ fn descriptions() -> impl Iterator<Item = &'static Description> {
         .into_iter()
         .chain(SCALARS.iter().map(|scalar| &scalar.description))
         .chain(AGGREGATES.iter().map(|aggregate| &aggregate.description))
-        .chain([BoxTally::DESCRIPTION, Counts::DESCRIPTION])
 }
 
 /// The revision of one of our functions. DataFusion's own have none.

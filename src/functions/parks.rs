@@ -1,7 +1,8 @@
 //! Parks' distribution of fragment sizes.
 
-use super::aggregate::{self, Aggregate};
+use super::aggregate::Aggregate;
 use super::description::{Description, Kind};
+use super::samples;
 use super::scalar::Scalar;
 use anyhow::{Result, ensure};
 use arrow::array::{ArrayRef, AsArray, Float64Array, StructArray};
@@ -27,9 +28,7 @@ pub const FIT: Aggregate = Aggregate {
         example: "SELECT video, parks_fit(diameter_mm, 0.3) FROM fragments GROUP BY video",
     },
     returns: || DataType::Struct(rows::fields::<Fit>()),
-    gather: aggregate::arguments,
-    width: 2,
-    call: fit,
+    new_state: || samples::state(2, samples::arguments, fit),
 };
 
 pub const CDF: Scalar = Scalar {

@@ -2,6 +2,7 @@
 
 use super::aggregate::Aggregate;
 use super::description::{Description, Kind};
+use super::samples;
 use anyhow::{Context, Result, ensure};
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Float64Type};
@@ -21,23 +22,27 @@ pub const PIXELS: Aggregate = Aggregate {
         example: "SELECT video, pixel_scores(truth, mask, 0.5)['f_beta'] FROM frames GROUP BY video",
     },
     returns: || DataType::Struct(rows::fields::<PixelScores>()),
-    gather: |arrays, row| {
-        let (truth, found, beta) = arguments(arrays, row, 1.0)?;
-        ensure!(beta > 0.0, "beta must be above 0, but is {beta}");
-        Ok(truth.overlap(&found)?.into_iter().chain([beta]).collect())
-    },
-    width: 4,
-    call: |rows, beta| {
-        let totals = Totals::of(rows);
-        let scores = PixelScores {
-            iou: ratio(totals.both, totals.truth + totals.found - totals.both),
-            dice: totals.f(1.0),
-            f_beta: totals.f(beta),
-            precision: ratio(totals.both, totals.found),
-            recall: ratio(totals.both, totals.truth),
-            frames: Some(rows.len() as i64),
-        };
-        rows::to_structs(vec![Some(scores)]).map(Some)
+    new_state: || {
+        samples::state(
+            4,
+            |arrays, row| {
+                let (truth, found, beta) = arguments(arrays, row, 1.0)?;
+                ensure!(beta > 0.0, "beta must be above 0, but is {beta}");
+                Ok(truth.overlap(&found)?.into_iter().chain([beta]).collect())
+            },
+            |rows, beta| {
+                let totals = Totals::of(rows);
+                let scores = PixelScores {
+                    iou: ratio(totals.both, totals.truth + totals.found - totals.both),
+                    dice: totals.f(1.0),
+                    f_beta: totals.f(beta),
+                    precision: ratio(totals.both, totals.found),
+                    recall: ratio(totals.both, totals.truth),
+                    frames: Some(rows.len() as i64),
+                };
+                rows::to_structs(vec![Some(scores)]).map(Some)
+            },
+        )
     },
 };
 
@@ -52,25 +57,32 @@ pub const OBJECTS: Aggregate = Aggregate {
         example: "SELECT object_scores(truth, mask)['recall'] FROM frames",
     },
     returns: || DataType::Struct(rows::fields::<ObjectScores>()),
-    gather: |arrays, row| {
-        let (truth, found, least_iou) = arguments(arrays, row, 0.5)?;
-        ensure!(0.0 < least_iou && least_iou <= 1.0, "least_iou must be above 0 and at most 1, but is {least_iou}");
-        let matches::Matches { pairs, regions: [truth, found] } = matches::count(&truth, &found, least_iou)?;
-        Ok(vec![pairs as f64, truth as f64, found as f64, least_iou])
-    },
-    width: 4,
-    call: |rows, _| {
-        let totals = Totals::of(rows);
-        let scores = ObjectScores {
-            precision: ratio(totals.both, totals.found),
-            recall: ratio(totals.both, totals.truth),
-            f1: totals.f(1.0),
-            pairs: Some(totals.both as i64),
-            true_objects: Some(totals.truth as i64),
-            found_objects: Some(totals.found as i64),
-            frames: Some(rows.len() as i64),
-        };
-        rows::to_structs(vec![Some(scores)]).map(Some)
+    new_state: || {
+        samples::state(
+            4,
+            |arrays, row| {
+                let (truth, found, least_iou) = arguments(arrays, row, 0.5)?;
+                ensure!(
+                    0.0 < least_iou && least_iou <= 1.0,
+                    "least_iou must be above 0 and at most 1, but is {least_iou}"
+                );
+                let matches::Matches { pairs, regions: [truth, found] } = matches::count(&truth, &found, least_iou)?;
+                Ok(vec![pairs as f64, truth as f64, found as f64, least_iou])
+            },
+            |rows, _| {
+                let totals = Totals::of(rows);
+                let scores = ObjectScores {
+                    precision: ratio(totals.both, totals.found),
+                    recall: ratio(totals.both, totals.truth),
+                    f1: totals.f(1.0),
+                    pairs: Some(totals.both as i64),
+                    true_objects: Some(totals.truth as i64),
+                    found_objects: Some(totals.found as i64),
+                    frames: Some(rows.len() as i64),
+                };
+                rows::to_structs(vec![Some(scores)]).map(Some)
+            },
+        )
     },
 };
 

@@ -1,7 +1,8 @@
 //! Statistics in which each row has a weight.
 
-use super::aggregate::{self, Aggregate};
+use super::aggregate::Aggregate;
 use super::description::{Description, Kind};
+use super::samples;
 use anyhow::{Result, ensure};
 use arrow::array::{ArrayRef, Float64Array};
 use arrow::datatypes::DataType;
@@ -23,11 +24,11 @@ pub const QUANTILE: Aggregate = Aggregate {
         example: "SELECT video, weighted_quantile(diameter_mm, volume_mm3, 0.5) FROM fragments GROUP BY video",
     },
     returns: || DataType::Float64,
-    gather: aggregate::arguments,
-    width: 3,
-    call: |rows, share| {
-        ensure!((0.0..=1.0).contains(&share), "the share must be from 0 to 1, but is {share}");
-        Ok(Some(Arc::new(Float64Array::from(vec![sample(rows)?.quantile(share)]))))
+    new_state: || {
+        samples::state(3, samples::arguments, |rows, share| {
+            ensure!((0.0..=1.0).contains(&share), "the share must be from 0 to 1, but is {share}");
+            Ok(Some(Arc::new(Float64Array::from(vec![sample(rows)?.quantile(share)]))))
+        })
     },
 };
 
@@ -41,9 +42,7 @@ pub const HISTOGRAM: Aggregate = Aggregate {
         example: "SELECT unnest(weighted_histogram(diameter_mm, volume_mm3, 0.5)) AS bin FROM fragments",
     },
     returns: rows::list_type::<Bin>,
-    gather: aggregate::arguments,
-    width: 3,
-    call: histogram,
+    new_state: || samples::state(3, samples::arguments, histogram),
 };
 
 #[derive(Serialize, Deserialize)]

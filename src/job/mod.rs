@@ -3,59 +3,45 @@
 //! A job takes no lock. Each step works out what is due from the lake, and commits as the single
 //! commands do, so runs may overlap or be killed at any point.
 
+mod context;
 mod file;
-mod intake;
+mod incremental_ingest;
 mod place;
 mod results;
 mod summary;
 
+pub use context::{JobContext, Mode};
 pub use file::{Ingest, Job};
 pub use summary::{Status, Summary};
 
+use crate::engine::NoVideoMatches;
 use crate::engine::label::{Outcome, Request};
-use crate::engine::{Cluster, Engine, NoVideoMatches};
+use crate::progress::Activity;
 use anyhow::{Context, Result};
 use datafusion::error::DataFusionError;
 use framelake_analysis::words::describe;
 use framelake_lake::{Snapshot, StoreFailure, Writer, entries};
-use indicatif::ProgressBar;
 use place::Place;
 use results::{Output, Results};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use summary::{Intake, Labelled};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    Real,
-    /// Writes nothing.
-    Dry,
-}
-
-pub struct Setting<'a> {
-    pub mode: Mode,
-    pub cluster: Option<Arc<dyn Cluster>>,
-    /// For buckets.
-    pub patience: Duration,
-    /// Makes a bar of frames, given whether their number will be known.
-    pub progress: &'a dyn Fn(bool) -> ProgressBar,
-}
 
 struct Run<'a> {
     job: &'a Job,
-    setting: &'a Setting<'a>,
+    context: &'a JobContext,
     output: Option<Output>,
     snapshot: Arc<Snapshot>,
     summary: Summary,
 }
 
 /// What goes wrong in a step is in the summary.
-pub async fn run(job: &Job, snapshot: Arc<Snapshot>, setting: &Setting<'_>) -> Result<Summary> {
-    let (started, dry_run) = (Instant::now(), setting.mode == Mode::Dry);
+pub async fn run(job: &Job, snapshot: Arc<Snapshot>, context: &JobContext) -> Result<Summary> {
+    let (started, dry_run) = (Instant::now(), context.mode == Mode::Dry);
     let output =
-        job.output.as_ref().map(|location| Output::new(Place::open(location, setting.patience)?)).transpose()?;
+        job.output.as_ref().map(|location| Output::new(Place::open(location, context.patience)?)).transpose()?;
     let summary = Summary { dry_run, started_at: entries::now(), ..Summary::default() };
-    let mut run = Run { job, setting, output, snapshot: snapshot.clone(), summary };
+    let mut run = Run { job, context, output, snapshot: snapshot.clone(), summary };
     let outcome =
         if dry_run { run.steps().await } else { Writer::run(&snapshot, "job", async |_| run.steps().await).await };
 
@@ -98,7 +84,7 @@ impl Run<'_> {
         };
         for step in &self.job.ingest {
             let mut intake = Intake::default();
-            let outcome = intake::take(&mut self.snapshot, step, self.setting, &mut intake).await;
+            let outcome = incremental_ingest::take(&mut self.snapshot, step, self.context, &mut intake).await;
             self.summary.ingest.push(intake);
             outcome?;
         }
@@ -108,7 +94,7 @@ impl Run<'_> {
         }
         self.label_all().await?;
         let (snapshot, output, lake_will_change) = (&self.snapshot, self.output.as_ref(), self.lake_will_change());
-        Results { snapshot, setting: self.setting, output, last, lake_will_change }
+        Results { snapshot, context: self.context, output, last, lake_will_change }
             .make(self.job, &mut self.summary.steps)
             .await
     }
@@ -139,7 +125,7 @@ impl Run<'_> {
             }
         }
         if !self.summary.dry_run {
-            let columns = Engine::new(self.snapshot.clone(), None).await?.columns().await?.into_iter();
+            let columns = self.context.embedded_engine(&self.snapshot).await?.columns().await?.into_iter();
             self.summary.outdated = columns.filter_map(|column| Some((column.name, column.outdated?))).collect();
         }
         Ok(())
@@ -160,7 +146,7 @@ impl Run<'_> {
     async fn label(&mut self, step: &file::Label, may_retry: bool) -> Result<Labelled> {
         let request =
             Request { column: &step.column, expression: &step.expression, predicate: step.predicate.as_deref() };
-        let engine = Engine::new(self.snapshot.clone(), self.setting.cluster.clone()).await?;
+        let engine = self.context.engine(&self.snapshot).await?;
         let mut labelled = Labelled { column: step.column.clone(), ..Labelled::default() };
         let prepared = match engine.prepare(&request).await {
             Err(error) if self.lake_will_change() && !error.is::<StoreFailure>() => {
@@ -175,12 +161,12 @@ impl Run<'_> {
             prepared => prepared?,
         };
         (labelled.due_because, labelled.frames_due) = (prepared.reason(), prepared.frames_due());
-        if self.setting.mode == Mode::Dry {
+        if self.context.mode == Mode::Dry {
             labelled.due_because = labelled.due_because.or_else(|| self.foreseen_reason(&step.column));
         } else if let Some(reason) = &labelled.due_because {
             tracing::info!("labelling {} frames of '{}', since {reason}", labelled.frames_due, step.column);
             let Outcome { run, first_error, snapshot, .. } =
-                engine.label(prepared, &(self.setting.progress)(true)).await?;
+                engine.label(prepared, &self.context.progress.start(Activity::Label)).await?;
             (labelled.frames_computed, labelled.frames_failed) = (run.frames_computed, run.frames_failed);
             (labelled.first_error, self.snapshot) = (first_error, snapshot);
         }

@@ -1,11 +1,12 @@
 //! The steps that read one version of the lake: tracking, checks, tables and the report. A step
 //! whose result from last time still stands is not run.
 
+use super::context::{JobContext, Mode};
 use super::file::{Job, Query, Report};
 use super::place::Place;
 use super::summary::{Kind, Outcome, SUMMARY_FILE, Step, Summary};
-use super::{Mode, Setting};
 use crate::engine::Engine;
+use crate::progress::Activity;
 use crate::report;
 use crate::transfer::table::{self, Format};
 use anyhow::Result;
@@ -90,7 +91,7 @@ enum Task<'a> {
 
 pub struct Results<'a> {
     pub snapshot: &'a Arc<Snapshot>,
-    pub setting: &'a Setting<'a>,
+    pub context: &'a JobContext,
     pub output: Option<&'a Output>,
     pub last: Option<Summary>,
     /// In a dry run, whether the steps before would change the lake.
@@ -100,7 +101,7 @@ pub struct Results<'a> {
 impl Results<'_> {
     /// A step that fails does not stop the others.
     pub async fn make(&self, job: &Job, steps: &mut Vec<Step>) -> Result<()> {
-        let engine = Engine::new(self.snapshot.clone(), None).await?;
+        let engine = self.context.embedded_engine(self.snapshot).await?;
         let tracks = job.track.iter().map(|track| (Kind::Track, &track.column, Task::Track(&track.column)));
         let checks = job.check.iter().map(|check| (Kind::Check, &check.name, Task::Check(check)));
         let tables = job.table.iter().map(|table| (Kind::Table, &table.name, Task::Table(table)));
@@ -154,7 +155,7 @@ impl Results<'_> {
             };
             step.due_because = Some(reason.into());
         }
-        if self.setting.mode == Mode::Real {
+        if self.context.mode == Mode::Real {
             tracing::info!("{} {}", step.kind, step.name);
             step.outcome = self.run(engine, task, &step.name).await?;
         }
@@ -182,7 +183,7 @@ impl Results<'_> {
             }
             Task::Report(Report { column, predicate, frames, .. }) => {
                 let request = report::Request { column, predicate: predicate.as_deref(), frames: *frames };
-                let page = report::page(self.snapshot, &request, &(self.setting.progress)(true)).await?;
+                let page = report::page(engine, &request, &self.context.progress.start(Activity::Report)).await?;
                 std::fs::write(&path, page.html)?;
                 page.shots
             }
@@ -192,7 +193,7 @@ impl Results<'_> {
 
     /// Fills the cache, on the cluster if there is one, so that the other steps only read it.
     async fn track(&self, column: &str) -> Result<Outcome> {
-        let engine = Engine::new(self.snapshot.clone(), self.setting.cluster.clone()).await?;
+        let engine = self.context.engine(self.snapshot).await?;
         let has_boxes = self.snapshot.column(column)?.data_type()? == boxes::data_type();
         let (problems, table) = if has_boxes { ("NULL", "to_annotate") } else { ("problems", "shots") };
         let column = column.replace('\'', "''");

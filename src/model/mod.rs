@@ -1,12 +1,17 @@
 //! Models in the lake: copied in whole, and read back for a process that needs them.
 
 pub mod builtin;
+mod cache;
+mod runtime;
+
+pub use runtime::{DeviceUnavailable, ModelRuntime};
 
 use anyhow::{Context, Result, ensure};
-use framelake_infer::{Bundle, Each, Signature, Training};
+use framelake_infer::{Bundle, Each, Signature, Training, library};
 use framelake_lake::entries::{self, Model, Weights};
 use framelake_lake::{Draft, FileRef, Snapshot, Store, Writer, hash_of};
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 /// A model that is ready to be stored.
@@ -28,6 +33,16 @@ impl New<'_> {
         let (name, added_at) = (self.name.into(), entries::now());
         Ok(Model { name, version: 1, hash, card, signature, graph, weights, added_at, training })
     }
+}
+
+/// Reads a card with its graphs, and probes the input that each graph takes.
+pub fn read_card(card: &Path) -> Result<(Bundle, Vec<Signature>)> {
+    let file = || card.display().to_string();
+    let bundle = Bundle::read(card, (builtin::NAME, &builtin::GRAPH)).with_context(file)?;
+    // A missing library is no fault of the card's, so its error must not name the file.
+    library::library()?;
+    let signatures = Signature::probe(&bundle).with_context(file)?;
+    Ok((bundle, signatures))
 }
 
 /// The entry of the model in this binary. No lake holds its files.

@@ -28,7 +28,7 @@ struct Figure {
 
 /// In physical units where the video has them.
 fn figures(shot: &Shot, entry: &Entry) -> Vec<(&'static str, Option<f64>)> {
-    let video = &entry.subject.video;
+    let video = &entry.analysis.input.video;
     let sizes = match video.mm_per_px {
         Some(_) => {
             vec![("volume_mm3", shot.volume_mm3), ("d50_mm", shot.d50_mm), ("volume_d50_mm", shot.volume_d50_mm)]
@@ -79,15 +79,15 @@ pub async fn since_last_definition(snapshot: &Snapshot, column: &str, entries: &
     let old = snapshot.still_fitting(&then, then.sidecars(column).await?.values()).await?;
     let old: HashMap<_, _> = old.into_iter().map(|sidecar| (sidecar.key(), sidecar.file)).collect();
     let change = async |entry: &Entry| {
-        let mut subject = entry.subject.clone();
-        for slice in &mut subject.slices {
+        let mut analysis = entry.analysis.clone();
+        for slice in &mut analysis.input.slices {
             slice.sidecars =
                 old.get(&slice.segment.key()).map(|file| (column.into(), file.clone())).into_iter().collect();
         }
-        if !entry.shot.complete || subject.slices.iter().all(|slice| slice.sidecars.is_empty()) {
+        if !entry.shot.complete || analysis.input.slices.iter().all(|slice| slice.sidecars.is_empty()) {
             return anyhow::Ok(None);
         }
-        let before = subject.shot(&snapshot.store).await?;
+        let before = analysis.shot(&snapshot.store).await?;
         Ok(before.complete.then(|| Change::new(&before, entry)))
     };
     let changes = futures::stream::iter(entries).map(change).buffered(rayon::current_num_threads());

@@ -52,7 +52,7 @@ impl Distribution {
         let fragments = entries.iter().flat_map(|entry| &entry.fragments).collect_vec();
         let smallest = |entry: &&Entry| {
             smallest_fitted(entry.fragments.iter().map(|f| f.diameter_px))
-                * entry.subject.video.mm_per_px.unwrap_or(1.0)
+                * entry.analysis.input.video.mm_per_px.unwrap_or(1.0)
         };
         let smallest = entries.iter().filter(|entry| !entry.fragments.is_empty()).map(smallest).fold(0.0, f64::max);
         let sizes = Histogram::new(&fragments, size);

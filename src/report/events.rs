@@ -1,9 +1,10 @@
 //! The page for a column of boxes: its events, whether the campaign has shifted, and frames with their boxes.
 
 use super::{Page, Request, assemble, provenance};
+use crate::progress::Progress;
+use crate::tables::analysis::{EventAnalysis, VideoAnalysis, labelled_frames};
 use crate::tables::shift::{self, NoReference};
 use crate::tables::slice;
-use crate::tables::watch::{self, Watch};
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use framelake_analysis::boxes::CONFIDENT;
@@ -13,7 +14,6 @@ use framelake_formats::picture;
 use framelake_lake::Snapshot;
 use framelake_lake::cells::{boxes, image};
 use futures::{StreamExt, TryStreamExt};
-use indicatif::ProgressBar;
 use itertools::Itertools;
 use serde_json::{Value, json};
 use std::collections::HashSet;
@@ -27,17 +27,18 @@ pub async fn page(
     request: &Request<'_>,
     videos: &HashSet<String>,
     outdated: Option<String>,
-    progress: &ProgressBar,
+    progress: &Progress,
 ) -> Result<Page> {
-    let (column, labelled) = (request.column, watch::labelled_frames(snapshot, request.column).await?);
-    let watches =
-        Watch::list(snapshot, column, CONFIDENT, |video| videos.contains(video) && labelled.contains_key(video))
-            .await?;
-    progress.set_length(watches.iter().map(|watch| watch.video.frames as u64).sum());
-    let events = async |watch: &Watch| {
-        watch.rows::<Event>(&snapshot.store).await.inspect(|_| progress.inc(watch.video.frames as u64))
+    let (column, labelled) = (request.column, labelled_frames(snapshot, request.column).await?);
+    let analyses = EventAnalysis::list(snapshot, column, CONFIDENT, |video| {
+        videos.contains(video) && labelled.contains_key(video)
+    })
+    .await?;
+    progress.set_total(analyses.iter().map(|analysis| analysis.input.video.frames as u64).sum());
+    let events = async |analysis: &EventAnalysis| {
+        analysis.rows::<Event>(&snapshot.store).await.inspect(|_| progress.advance(analysis.input.video.frames as u64))
     };
-    let mut events: Vec<Event> = futures::stream::iter(&watches).map(events).buffered(2).try_concat().await?;
+    let mut events: Vec<Event> = futures::stream::iter(&analyses).map(events).buffered(2).try_concat().await?;
     let heat = |event: &Event| (event.peak_c.is_some(), event.peak_c, event.peak);
     events.sort_by(|a, b| heat(b).partial_cmp(&heat(a)).unwrap_or(std::cmp::Ordering::Equal));
 
@@ -46,17 +47,18 @@ pub async fn page(
             json!({ "rows": [], "note": format!("Not measured, since {error}.") })
         }
         rows => {
-            let is_shown = |campaign: &Option<String>| watches.iter().any(|watch| watch.video.campaign == *campaign);
+            let is_shown =
+                |campaign: &Option<String>| analyses.iter().any(|analysis| analysis.input.video.campaign == *campaign);
             json!({ "rows": rows?.into_iter().filter(|row| is_shown(&row.campaign)).collect_vec() })
         }
     };
-    let partly = watch::partly_labelled(snapshot, column, &videos.iter().map(String::as_str).collect()).await?;
-    let uncalibrated = watches.iter().filter(|watch| matches!(watch.video.calibration(), Ok(None)));
+    let partly = EventAnalysis::partly_labelled(snapshot, column, &videos.iter().map(String::as_str).collect()).await?;
+    let uncalibrated = analyses.iter().filter(|analysis| matches!(analysis.input.video.calibration(), Ok(None)));
     let lists = [
         ("Not labelled in every frame, so events are missing or broken", partly),
         (
             "No temperature calibration, so peaks are in counts",
-            uncalibrated.map(|watch| watch.video.video.clone()).collect(),
+            uncalibrated.map(|analysis| analysis.input.video.video.clone()).collect(),
         ),
     ];
     let warnings =
@@ -68,23 +70,28 @@ pub async fn page(
     };
     let peaks = events.iter().filter_map(|event| Some((event.video.as_str(), event.peak_frame?))).unique();
     let data = json!({
-        "title": if let [only] = &watches[..] { only.video.video.clone() } else { format!("{} films", watches.len()) },
+        "title": if let [only] = &analyses[..] { only.input.video.video.clone() } else { format!("{} films", analyses.len()) },
         "made": provenance(snapshot, column, events::REVISION)?,
         "warnings": outdated.into_iter().chain(warnings).collect_vec(),
         "least_score": CONFIDENT,
         "classes": events.iter().into_group_map_by(|event| &event.class).into_iter().sorted_by_key(|group| group.0).map(class).collect_vec(),
         "events": &events[..events.len().min(LISTED_EVENTS)],
         "shift": shift,
-        "frames": draw(snapshot, column, &watches, &peaks.take(request.frames.into()).collect_vec()).await?,
+        "frames": draw(snapshot, column, &analyses, &peaks.take(request.frames.into()).collect_vec()).await?,
     });
-    Ok(Page { html: assemble(include_str!("events.html"), SCRIPT, &data), shots: watches.len() })
+    Ok(Page { html: assemble(include_str!("events.html"), SCRIPT, &data), shots: analyses.len() })
 }
 
 /// In the order of `wanted`.
-async fn draw(snapshot: &Snapshot, column: &str, watches: &[Watch], wanted: &[(&str, i64)]) -> Result<Vec<Value>> {
+async fn draw(
+    snapshot: &Snapshot,
+    column: &str,
+    analyses: &[EventAnalysis],
+    wanted: &[(&str, i64)],
+) -> Result<Vec<Value>> {
     let columns = slice::project(&*slice::schema(&snapshot.manifest)?, [slice::IMAGE, column])?;
     let mut frames = vec![Value::Null; wanted.len()];
-    for slice in watches.iter().flat_map(|watch| &watch.slices) {
+    for slice in analyses.iter().flat_map(|analysis| &analysis.input.slices) {
         let here =
             wanted.iter().positions(|(video, frame)| slice.frames().contains(frame) && *video == slice.segment.video);
         let here = here.collect_vec();

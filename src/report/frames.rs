@@ -1,6 +1,7 @@
 //! The frames that the report shows, with what is drawn on them.
 
 use super::Entry;
+use crate::tables::analysis::VideoAnalysis;
 use crate::tables::slice;
 use anyhow::{Context, Result};
 use arrow::array::{Array, AsArray};
@@ -64,13 +65,14 @@ pub async fn choose(snapshot: &Snapshot, entries: &[Entry], limit: usize) -> Res
 }
 
 async fn draw(snapshot: &Snapshot, entry: &Entry, numbers: &[usize]) -> Result<Vec<Value>> {
-    let (subject, store) = (&entry.subject, &snapshot.store);
-    let marks = marks(&subject.rows(store).await?, &subject.rows(store).await?, numbers);
-    let columns = slice::project(&*slice::schema(&snapshot.manifest)?, [slice::IMAGE, &subject.column, "time_s"])?;
-    let (video, view) = (&subject.video, subject.video.selection()?.view);
+    let (analysis, store) = (&entry.analysis, &snapshot.store);
+    let marks = marks(&analysis.rows(store).await?, &analysis.rows(store).await?, numbers);
+    let columns =
+        slice::project(&*slice::schema(&snapshot.manifest)?, [slice::IMAGE, &analysis.input.column, "time_s"])?;
+    let (video, view) = (&analysis.input.video, analysis.input.video.selection()?.view);
     let roi = video.metadata_value(framelake_lake::metadata::ROI).map(|_| [view.x, view.y, view.width, view.height]);
     let mut frames = Vec::new();
-    for slice in &subject.slices {
+    for slice in &analysis.input.slices {
         let here = numbers.iter().filter(|&&number| slice.frames().contains(&(number as i64))).collect_vec();
         if here.is_empty() {
             continue;

@@ -7,7 +7,8 @@ mod frames;
 pub mod trainings;
 
 use crate::engine::Engine;
-use crate::tables::subject::Subject;
+use crate::progress::Progress;
+use crate::tables::analysis::{TrackAnalysis, VideoAnalysis};
 use anyhow::Result;
 use distribution::Distribution;
 use framelake_analysis::measure::{Doubt, Shot, Status, Track};
@@ -16,10 +17,8 @@ use framelake_lake::Snapshot;
 use framelake_lake::cells::boxes;
 use framelake_lake::metadata::{MetadataType, as_number};
 use futures::{StreamExt, TryStreamExt};
-use indicatif::ProgressBar;
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
-use std::sync::Arc;
 
 const SCRIPT: &str = concat!(
     include_str!("dom.js"),
@@ -51,14 +50,14 @@ pub struct Page {
 }
 
 struct Entry {
-    subject: Subject,
+    analysis: TrackAnalysis,
     shot: Shot,
     fragments: Vec<Track>,
     doubts: Vec<Doubt>,
 }
 
-pub async fn page(snapshot: &Arc<Snapshot>, request: &Request<'_>, progress: &ProgressBar) -> Result<Page> {
-    let engine = Engine::new(snapshot.clone(), None).await?;
+pub async fn page(engine: &Engine, request: &Request<'_>, progress: &Progress) -> Result<Page> {
+    let snapshot = engine.snapshot();
     let videos = engine.pick_videos(request.predicate).await?;
     let status = engine.columns().await?.into_iter().find(|column| column.name == request.column);
     let outdated = status.and_then(|column| column.outdated);
@@ -66,16 +65,16 @@ pub async fn page(snapshot: &Arc<Snapshot>, request: &Request<'_>, progress: &Pr
     if snapshot.column(request.column)?.data_type()? == boxes::data_type() {
         return events::page(snapshot, request, &videos, outdated, progress).await;
     }
-    let subjects = Subject::list(snapshot, request.column, |video| videos.contains(video)).await?;
-    progress.set_length(subjects.iter().map(|subject| subject.video.frames as u64).sum());
-    let entry = async |subject: Subject| {
-        let (store, shot) = (&snapshot.store, subject.shot(&snapshot.store).await?);
-        let mut fragments = subject.rows::<Track>(store).await?;
+    let analyses = TrackAnalysis::list(snapshot, request.column, (), |video| videos.contains(video)).await?;
+    progress.set_total(analyses.iter().map(|analysis| analysis.input.video.frames as u64).sum());
+    let entry = async |analysis: TrackAnalysis| {
+        let (store, shot) = (&snapshot.store, analysis.shot(&snapshot.store).await?);
+        let mut fragments = analysis.rows::<Track>(store).await?;
         fragments.retain(|track| track.status == Status::Fragment);
-        progress.inc(subject.video.frames as u64);
-        anyhow::Ok(Entry { shot, fragments, doubts: subject.rows(store).await?, subject })
+        progress.advance(analysis.input.video.frames as u64);
+        anyhow::Ok(Entry { shot, fragments, doubts: analysis.rows(store).await?, analysis })
     };
-    let entries = futures::stream::iter(subjects).map(entry).buffered(rayon::current_num_threads());
+    let entries = futures::stream::iter(analyses).map(entry).buffered(rayon::current_num_threads());
     let entries: Vec<Entry> = entries.try_collect().await?;
     let (frames, doubtful) = frames::choose(snapshot, &entries, request.frames.into()).await?;
     let data = json!({
@@ -154,11 +153,11 @@ fn warnings(entries: &[Entry], outdated: Option<String>) -> Vec<String> {
         ),
         warning(|entry| above(entry.shot.pellet_share, 1.0), "The fragments have more volume than the pellet"),
         warning(
-            |entry| entry.subject.video.mm_per_px.is_none(),
+            |entry| entry.analysis.input.video.mm_per_px.is_none(),
             "No scale, so sizes are in pixels and shots are not pooled",
         ),
         warning(
-            |entry| entry.subject.video.timing.fps().is_none(),
+            |entry| entry.analysis.input.video.timing.fps().is_none(),
             "No frame rate, so speeds are in pixels a frame and shots are not pooled",
         ),
     ];
@@ -166,7 +165,7 @@ fn warnings(entries: &[Entry], outdated: Option<String>) -> Vec<String> {
 }
 
 fn shot(snapshot: &Snapshot, entry: &Entry) -> Result<Value> {
-    let (video, mut row) = (&entry.subject.video, serde_json::to_value(&entry.shot)?);
+    let (video, mut row) = (&entry.analysis.input.video, serde_json::to_value(&entry.shot)?);
     let entry = |(name, kind): (&str, MetadataType)| {
         let text = video.metadata_value(name)?;
         Some((name.into(), if kind == MetadataType::Number { json!(as_number(text)) } else { json!(text) }))

@@ -3,11 +3,10 @@
 use crate::engine::Engine;
 use crate::tables::trainings::{self, Trained};
 use anyhow::{Result, ensure};
-use framelake_lake::{Snapshot, rows};
+use framelake_lake::rows;
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::json;
-use std::sync::Arc;
 
 const SCRIPT: &str =
     concat!(include_str!("dom.js"), include_str!("plot.js"), include_str!("sorting.js"), include_str!("trainings.js"));
@@ -19,12 +18,13 @@ struct Key {
 }
 
 /// The page, and the number of runs on it. `predicate` is a condition on `trainings`.
-pub async fn page(snapshot: &Arc<Snapshot>, predicate: Option<&str>) -> Result<(String, usize)> {
+pub async fn page(engine: &Engine, predicate: Option<&str>) -> Result<(String, usize)> {
+    let snapshot = engine.snapshot();
     snapshot.check_exists()?;
     let mut all = trainings::list(snapshot).await?;
     ensure!(!all.is_empty(), "the lake has no training runs: `framelake-train` adds one with each model");
     if let Some(predicate) = predicate {
-        let batches = Engine::new(snapshot.clone(), None).await?.pick("model, version", "trainings", predicate).await?;
+        let batches = engine.pick("model, version", "trainings", predicate).await?;
         let keys: Vec<Key> = batches.iter().map(rows::from_batch).flatten_ok().try_collect()?;
         all.retain(|run| keys.iter().any(|key| key.model == run.model.name && key.version == run.model.version));
         ensure!(!all.is_empty(), "no training run matches: {predicate}");

@@ -38,7 +38,7 @@ impl Tables {
             return Ok(Some(Arc::new(LakeTable::new(kind, self.snapshot.clone())?)));
         }
         let Some(definition) = VIEWS.iter().find(|view| view.name == name) else { return Ok(None) };
-        let column = definition.usual_column();
+        let column = definition.default_column();
         // The planner also asks for the table `regions` when a query has `regions('truth')`, so this must not fail.
         if definition.check(&self.snapshot, &column).is_err() {
             return Ok(None);
@@ -51,7 +51,7 @@ impl Tables {
 pub fn explain_absence(snapshot: &Snapshot, error: DataFusionError) -> anyhow::Error {
     let text = error.to_string();
     let view = VIEWS.iter().find(|view| text.contains(&format!("table 'datafusion.public.{}' not found", view.name)));
-    view.and_then(|view| view.check(snapshot, &view.usual_column()).err()).unwrap_or(error.into())
+    view.and_then(|view| view.check(snapshot, &view.default_column()).err()).unwrap_or(error.into())
 }
 
 pub fn is_built_in(name: &str) -> bool {
@@ -61,7 +61,7 @@ pub fn is_built_in(name: &str) -> bool {
 #[async_trait]
 impl SchemaProvider for Tables {
     fn table_names(&self) -> Vec<String> {
-        let views = VIEWS.iter().filter(|view| view.check(&self.snapshot, &view.usual_column()).is_ok());
+        let views = VIEWS.iter().filter(|view| view.check(&self.snapshot, &view.default_column()).is_ok());
         let stored = STORED.into_iter().map(|table| table.0).filter(|_| self.snapshot.check_exists().is_ok());
         stored.chain(views.map(|view| view.name)).map(String::from).chain(self.own.table_names()).collect()
     }

@@ -1,7 +1,8 @@
 //! The stored tables of one lake version, for DataFusion.
 
+use super::analysis::scan::AnalysisTable;
 use super::listings::{self, ErrorRow, ModelRow};
-use super::{frames, measured, shift, slice, trainings};
+use super::{frames, shift, slice, trainings};
 use crate::functions::failure::to_datafusion;
 use anyhow::Result;
 use arrow::datatypes::{Schema, SchemaRef};
@@ -25,7 +26,7 @@ pub enum Kind {
     Errors,
     Trainings(trainings::Table),
     /// Of the masks or boxes in this column.
-    Measured(measured::Table, String),
+    Analysis(AnalysisTable, String),
     /// Of the boxes in this column, against this campaign or else what their model learned from.
     Shift(String, Option<String>),
 }
@@ -57,7 +58,7 @@ impl LakeTable {
             Kind::Runs => rows::fields::<Run>(),
             Kind::Errors => rows::fields::<ErrorRow>(),
             Kind::Trainings(table) => table.fields(),
-            Kind::Measured(table, _) => table.fields(),
+            Kind::Analysis(table, _) => table.fields(),
             Kind::Shift(..) => rows::fields::<Shift>(),
         };
         Ok(Self { kind, snapshot, schema: Arc::new(Schema::new(fields)) })
@@ -73,8 +74,8 @@ impl LakeTable {
         let snapshot = &self.snapshot;
         snapshot.store.expect_lake(&snapshot.manifest.lake_id).await?;
         let batch = match &self.kind {
-            Kind::Measured(table, column) => {
-                return measured::scan(snapshot, session, (*table, column), projection, filters).await;
+            Kind::Analysis(table, column) => {
+                return table.scan(snapshot, session, column, projection, filters).await;
             }
             Kind::Frames => {
                 return frames::scan(snapshot, session, Arc::new(self.schema.project(&projection)?), filters, limit)
@@ -108,7 +109,7 @@ impl TableProvider for LakeTable {
     ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
         let prunes = |filter| match self.kind {
             Kind::Frames => frames::reads_only(filter, &slice::PLACE),
-            Kind::Measured(..) => frames::reads_only(filter, &["video"]),
+            Kind::Analysis(..) => frames::reads_only(filter, &["video"]),
             _ => false,
         };
         Ok(filters

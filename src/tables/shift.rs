@@ -1,6 +1,6 @@
 //! The table `shift`: each campaign's unseen films against those that a column's model learned from.
 
-use super::watch::{Watch, labelled_frames};
+use super::analysis::{EventAnalysis, VideoAnalysis, labelled_frames};
 use crate::model;
 use anyhow::{Result, ensure};
 use framelake_analysis::boxes::CONFIDENT;
@@ -25,15 +25,17 @@ pub async fn rows(snapshot: &Snapshot, column: &str, campaign: Option<&str>) -> 
         None => learned_from(snapshot, column).await?,
     };
     let labelled = labelled_frames(snapshot, column).await?;
-    let watches = Watch::list(snapshot, column, CONFIDENT, |video| labelled.contains_key(video)).await?;
+    let analyses = EventAnalysis::list(snapshot, column, CONFIDENT, |video| labelled.contains_key(video)).await?;
     let mut reads = Vec::new();
-    for watch in &watches {
-        reads.push(async move { anyhow::Ok((&watch.video, watch.rows::<Appearance>(&snapshot.store).await?)) });
+    for analysis in &analyses {
+        reads.push(
+            async move { anyhow::Ok((&analysis.input.video, analysis.rows::<Appearance>(&snapshot.store).await?)) },
+        );
     }
-    let looks: Vec<_> = futures::stream::iter(reads).buffered(4).try_collect().await?;
+    let appearances: Vec<_> = futures::stream::iter(reads).buffered(4).try_collect().await?;
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for (video, look) in looks {
-        groups.entry((seen.contains(&video.video), video.campaign.clone())).or_default().push(look);
+    for (video, appearance) in appearances {
+        groups.entry((seen.contains(&video.video), video.campaign.clone())).or_default().push(appearance);
     }
     let group = |((is_seen, campaign), films)| {
         if is_seen { Ok(Group { campaign, films }) } else { Err(Group { campaign, films }) }

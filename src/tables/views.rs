@@ -1,7 +1,7 @@
 //! The tables that are made from any column of masks or of boxes.
 
-use super::measured::Table;
-use super::{Kind, LakeTable, slice, watch};
+use super::analysis::scan::{AnalysisTable, EventTable, TrackTable};
+use super::{Kind, LakeTable, slice};
 use crate::functions::{self, failure::to_datafusion};
 use anyhow::{Context, Result};
 use arrow::datatypes::DataType;
@@ -23,14 +23,14 @@ const fn of_boxes(name: &'static str, source: Source) -> Definition {
 
 pub static VIEWS: [Definition; 10] = [
     of_masks("regions", Source::Query(include_str!("../../sql/views/regions.sql"))),
-    of_masks("sightings", Source::Measured(Table::Sightings)),
-    of_masks("tracks", Source::Measured(Table::Tracks)),
+    of_masks("sightings", Source::Analysis(AnalysisTable::Tracking(TrackTable::Sightings))),
+    of_masks("tracks", Source::Analysis(AnalysisTable::Tracking(TrackTable::Tracks))),
     of_masks("fragments", Source::Query(include_str!("../../sql/views/fragments.sql"))),
-    of_masks("shots", Source::Measured(Table::Shots)),
+    of_masks("shots", Source::Analysis(AnalysisTable::Tracking(TrackTable::Shots))),
     of_boxes("detections", Source::Query(include_str!("../../sql/views/detections.sql"))),
-    of_boxes("hot_spots", Source::Watched(watch::Table::HotSpots)),
-    of_boxes("events", Source::Watched(watch::Table::Events)),
-    of_boxes("to_annotate", Source::Measured(Table::Watched(watch::Table::Advice, CONFIDENT))),
+    of_boxes("hot_spots", Source::Thermal(EventTable::HotSpots)),
+    of_boxes("events", Source::Thermal(EventTable::Events)),
+    of_boxes("to_annotate", Source::Analysis(AnalysisTable::Thermal(EventTable::Advice, CONFIDENT))),
     of_boxes("shift", Source::Shift),
 ];
 
@@ -43,9 +43,9 @@ pub struct Definition {
 
 #[derive(Debug, Clone, Copy)]
 enum Source {
-    Measured(Table),
+    Analysis(AnalysisTable),
     /// It takes the least score of a hot spot.
-    Watched(watch::Table),
+    Thermal(EventTable),
     /// It takes the campaign to compare with.
     Shift,
     /// It may read `tracks`, and `cells`, which is `frames` with the chosen column as `cell`.
@@ -60,7 +60,7 @@ pub struct View {
 
 impl Definition {
     /// Named without a column, a view reads the one that is called as its type is: `mask` or `boxes`.
-    pub fn usual_column(&self) -> String {
+    pub fn default_column(&self) -> String {
         type_name(&(self.cells)())
     }
 
@@ -70,7 +70,7 @@ impl Definition {
 
     fn usage(&self) -> String {
         let (more, example) = match self.source {
-            Source::Watched(_) => (" and may take a least score from 0 to 1,", ", 0.3"),
+            Source::Thermal(_) => (" and may take a least score from 0 to 1,", ", 0.3"),
             Source::Shift => (" and may take a campaign to compare with,", ", 'spring'"),
             _ => ("", ""),
         };
@@ -83,11 +83,12 @@ impl View {
     pub async fn over(&self, column: &str, setting: Option<&ScalarValue>) -> Result<Arc<dyn TableProvider>> {
         self.definition.check(&self.snapshot, column)?;
         let table = |kind: Kind| LakeTable::new(kind, self.snapshot.clone()).map(Arc::new);
-        let (measured, usage) = (|rows: Table| table(Kind::Measured(rows, column.into())), || self.definition.usage());
+        let (measured, usage) =
+            (|rows: AnalysisTable| table(Kind::Analysis(rows, column.into())), || self.definition.usage());
         let query = match (self.definition.source, setting) {
-            (Source::Measured(rows), None) => return Ok(measured(rows)?),
-            (Source::Watched(rows), _) => {
-                return Ok(measured(Table::Watched(
+            (Source::Analysis(rows), None) => return Ok(measured(rows)?),
+            (Source::Thermal(rows), _) => {
+                return Ok(measured(AnalysisTable::Thermal(
                     rows,
                     setting.map_or(Some(CONFIDENT), share).with_context(usage)?,
                 ))?);
@@ -103,7 +104,7 @@ impl View {
         let mut context = SessionContext::new();
         functions::register_all(&mut context, None)?;
         context.register_table("frames", table(Kind::Frames)?)?;
-        context.register_table("tracks", measured(Table::Tracks)?)?;
+        context.register_table("tracks", measured(AnalysisTable::Tracking(TrackTable::Tracks))?)?;
         let cells = [col("video"), col("frame"), col("tick"), col("time_s"), ident(column).alias("cell")];
         context.register_table("cells", context.table("frames").await?.select(cells)?.into_view())?;
         Ok(context.sql(query).await?.into_view())
@@ -116,7 +117,7 @@ fn share(value: &ScalarValue) -> Option<f64> {
 
 impl TableFunctionImpl for View {
     fn call_with_args(&self, call: TableFunctionArgs) -> datafusion::error::Result<Arc<dyn TableProvider>> {
-        let usual = self.definition.usual_column();
+        let usual = self.definition.default_column();
         let arguments = match call.exprs().iter().map(Expr::as_literal).collect::<Option<Vec<_>>>().as_deref() {
             Some([]) => Some((usual.as_str(), None)),
             Some(&[column]) => column.try_as_str().flatten().zip(Some(None)),

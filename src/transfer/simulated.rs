@@ -1,5 +1,6 @@
 //! Writes a simulated film as a camera file, with its truth beside it.
 
+use crate::progress::Progress;
 use anyhow::Result;
 use framelake_analysis::boxes::Detection;
 use framelake_analysis::mask::circles::Circle;
@@ -8,7 +9,6 @@ use framelake_analysis::simulate::{Shot, wall};
 use framelake_formats::output::{Kind, OutputFile};
 use framelake_formats::video::{cine_writer, pcr};
 use framelake_formats::{circle_csv, coco, rle_csv};
-use indicatif::ProgressBar;
 use rayon::prelude::*;
 use std::io::{BufWriter, Write};
 use std::path::Path;
@@ -16,7 +16,7 @@ use std::path::Path;
 const FRAGMENTS: &str = "fragment,diameter_mm,volume_mm3,speed_m_s,angle_deg,frames_in_view";
 const HOT_SPOTS: &str = "frame,event,class,box_x,box_y,box_width,box_height";
 
-pub fn write(shot: &Shot, path: &Path, progress: &ProgressBar) -> Result<()> {
+pub fn write(shot: &Shot, path: &Path, progress: &Progress) -> Result<()> {
     let settings = &shot.settings;
     let film = OutputFile::create(path, Kind::SimulatedFilm("fragments.csv", FRAGMENTS))?;
     let masks = OutputFile::create(&path.with_extension("masks.csv"), Kind::RleCsv)?;
@@ -29,7 +29,7 @@ pub fn write(shot: &Shot, path: &Path, progress: &ProgressBar) -> Result<()> {
     let scale = circle_csv::Scale { mm_per_px: settings.mm_per_px, width: settings.width, height: settings.height };
     let mut circles_out = circle_csv::Writer::new(circles.file(), scale)?;
     cine_writer::write_header(&mut film_out, shot.shape, settings.frames, settings.fps, settings.exposure_s)?;
-    progress.set_length(settings.frames.into());
+    progress.set_total(settings.frames.into());
     let at_once = 2 * rayon::current_num_threads();
     for first in (0..settings.frames).step_by(at_once) {
         let drawn: Vec<_> = (first..settings.frames.min(first + at_once as u32))
@@ -40,7 +40,7 @@ pub fn write(shot: &Shot, path: &Path, progress: &ProgressBar) -> Result<()> {
             cine_writer::write_frame(&mut film_out, image)?;
             masks_out.write(&video, frame, &mask)?;
             circles_out.write(&video, frame, &Circle::of_regions(&mask))?;
-            progress.inc(1);
+            progress.advance(1);
         }
     }
     film_out.flush()?;
@@ -56,7 +56,7 @@ pub fn write(shot: &Shot, path: &Path, progress: &ProgressBar) -> Result<()> {
     [masks, circles, fragments, film].into_iter().try_for_each(OutputFile::finish)
 }
 
-pub fn write_infrared(film: &wall::WallVideo, fps: f64, path: &Path, progress: &ProgressBar) -> Result<()> {
+pub fn write_infrared(film: &wall::WallVideo, fps: f64, path: &Path, progress: &Progress) -> Result<()> {
     let pixels = OutputFile::create(path, Kind::SimulatedFilm("hot_spots.csv", HOT_SPOTS))?;
     let boxes = OutputFile::create(&path.with_extension("boxes.json"), Kind::Coco)?;
     let spots = OutputFile::create(&path.with_extension("hot_spots.csv"), Kind::Headed(HOT_SPOTS))?;
@@ -66,7 +66,7 @@ pub fn write_infrared(film: &wall::WallVideo, fps: f64, path: &Path, progress: &
     let mut boxes_out = coco::Writer::new(BufWriter::new(boxes.file()), Default::default(), None)?;
     pcr::write_header(&mut pixels_out, film.shape, film.frames, fps)?;
     spots_out.write_record(HOT_SPOTS.split(','))?;
-    progress.set_length(film.frames.into());
+    progress.set_total(film.frames.into());
     for frames in Vec::from_iter(0..film.frames).chunks(2 * rayon::current_num_threads()) {
         for (&frame, (image, truth)) in
             frames.iter().zip(frames.par_iter().map(|&frame| film.frame(frame)).collect::<Vec<_>>())
@@ -77,7 +77,7 @@ pub fn write_infrared(film: &wall::WallVideo, fps: f64, path: &Path, progress: &
                 boxes_out.boxes(&id, &[Detection::new(class, None, rect)])?;
                 spots_out.serialize((frame, event, class, rect.x, rect.y, rect.width, rect.height))?;
             }
-            progress.inc(1);
+            progress.advance(1);
         }
     }
     pixels_out.flush()?;

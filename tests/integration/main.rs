@@ -2,5 +2,7 @@
 
 mod commits;
 mod faulty;
+mod lakes;
+mod sessions;
 mod simulation;
 mod sql;

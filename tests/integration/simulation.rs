@@ -8,17 +8,20 @@ use crate::faulty::{Fault, Faulty, Verb, pause};
 use anyhow::{Context, Result, bail, ensure};
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
-use framelake::engine::Engine;
 use framelake::engine::label::Request;
+use framelake::engine::{Engine, Resources};
+use framelake::model::ModelRuntime;
+use framelake::progress::{Activity, ProgressListener};
 use framelake::tables::slice::{self, Slice};
 use framelake::transfer::ingest::{IngestOptions, VideoSource, ingest};
 use framelake_formats::video::Source;
+use framelake_infer::DeviceContext;
+use framelake_infer::device::Device;
 use framelake_lake::cells::image;
 use framelake_lake::entries::Run;
 use framelake_lake::restore::{Wanted, restore};
 use framelake_lake::{Draft, Manifest, Snapshot, Store, Writer, gc, remove, verify};
 use futures::{StreamExt, TryStreamExt};
-use indicatif::ProgressBar;
 use itertools::Itertools;
 use object_store::memory::InMemory;
 use object_store::{ObjectStore, ObjectStoreExt};
@@ -124,7 +127,8 @@ impl<'a> World<'a> {
     }
 
     async fn perform(&self, command: Command, base: Arc<Snapshot>) -> Result<()> {
-        let (version, quiet) = (base.manifest.version, ProgressBar::hidden());
+        let version = base.manifest.version;
+        let quiet = ProgressListener::default().start(Activity::Label);
         let after = match command {
             Command::Ingest(film) => {
                 let (films, mut outcome) = (
@@ -137,7 +141,8 @@ impl<'a> World<'a> {
             Command::Label(offset) => {
                 let expression = format!("CAST(image_stats(image)['max'] AS BIGINT) + {offset}");
                 let request = Request { column: COLUMN, expression: &expression, predicate: None };
-                let engine = Engine::new(base, None).await?;
+                let models = ModelRuntime::new(DeviceContext::new(Device::Cpu, 0), None);
+                let engine = Engine::new(Resources::new(models, None, None, None), base, None).await?;
                 let outcome = engine.label(engine.prepare(&request).await?, &quiet).await?;
                 assert_eq!(outcome.first_error, None);
                 outcome.snapshot

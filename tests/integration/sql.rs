@@ -1,32 +1,28 @@
 //! Runs the `.slt` files in `tests/sql`, and checks the generated function reference.
 
+use crate::lakes::{self, add_video, squares};
 use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use async_trait::async_trait;
-use framelake::engine::Engine;
+use framelake::engine::label::Request;
+use framelake::session::{Session, SqlContext, VideoEdit};
+use framelake::transfer::import::Target;
+use framelake::transfer::settings::Setting;
 use framelake_analysis::words::describe;
-use framelake_lake::{Snapshot, Store};
 use futures::TryStreamExt;
-use object_store::memory::InMemory;
+use itertools::Itertools;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
-use std::sync::Arc;
-use std::time::Duration;
+use std::path::Path;
 
-struct Database(Engine);
+struct Database(SqlContext);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct Failure(String);
 
 impl Database {
-    async fn empty() -> Result<Self, Failure> {
-        let snapshot =
-            Snapshot::latest(Store::over("memory", Arc::new(InMemory::new()), Duration::ZERO)).await.unwrap();
-        Ok(Self(Engine::new(snapshot, None).await.unwrap()))
-    }
-
     async fn batches(&self, sql: &str) -> anyhow::Result<Vec<RecordBatch>> {
-        Ok(self.0.execute(Engine::parse(sql)?.remove(0)).await?.try_collect().await?)
+        Ok(self.0.execute(SqlContext::parse(sql)?.remove(0)).await?.try_collect().await?)
     }
 }
 
@@ -51,14 +47,35 @@ impl AsyncDB for Database {
     async fn shutdown(&mut self) {}
 }
 
-#[tokio::test]
-async fn masks() {
-    Runner::new(Database::empty).run_file_async("tests/sql/masks.slt").await.unwrap();
+/// Fills the lake that every `.slt` file reads. `tests/sql/README.md` describes it.
+async fn fill(session: &Session, folder: &Path) {
+    add_video(session, folder, "shot", 10, 1000).await;
+    add_video(session, folder, "blank", 2, 2000).await;
+    let settings = ["fps=1000", "mm_per_px=0.5", "campaign=spring"].map(|setting| Setting::parse(setting).unwrap());
+    session.edit_videos(VideoEdit::Video("shot", settings.into())).await.unwrap();
+    let masks = (0..10).map(|frame| squares("shot", frame.into(), &[[4 + 5 * frame, 6, 4], [2 + 5 * frame, 30, 6]]));
+    session.import_masks("mask", masks.collect(), Target::Column).await.unwrap();
+    session
+        .label(&Request { column: "boxes", expression: "boxes_from_mask(mask, 'spot')", predicate: None })
+        .await
+        .unwrap();
 }
 
-#[tokio::test]
-async fn track() {
-    Runner::new(Database::empty).run_file_async("tests/sql/track.slt").await.unwrap();
+#[tokio::test(flavor = "multi_thread")]
+async fn each_slt_file_gives_its_rows() {
+    let folder = tempfile::tempdir().unwrap();
+    let session = Session::new(lakes::settings(folder.path()));
+    fill(&session, folder.path()).await;
+    let files = std::fs::read_dir("tests/sql").unwrap().map(|entry| entry.unwrap().path());
+    let files =
+        files.filter(|path| path.extension().is_some_and(|extension| extension == "slt")).sorted().collect_vec();
+    assert!(!files.is_empty());
+    let mut failures = Vec::new();
+    for file in files {
+        let mut runner = Runner::new(|| async { Ok::<_, Failure>(Database(session.sql().await.unwrap())) });
+        failures.extend(runner.run_file_async(file).await.err());
+    }
+    assert!(failures.is_empty(), "{}", failures.iter().join("\n"));
 }
 
 #[test]

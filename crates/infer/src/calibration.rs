@@ -8,7 +8,7 @@ use super::preprocess::canvas::Canvas;
 use super::preprocess::tta::TtaTransform;
 use super::preprocess::volume::size_of_frame;
 use super::preprocess::window::Window;
-use super::runtime::device::{Chosen, Device};
+use super::runtime::device::{Device, StartedDevice};
 use super::{Bundle, Card, Input, Signature};
 use anyhow::{Result, ensure};
 use futures::future::join_all;
@@ -19,7 +19,7 @@ pub fn calibrate(bundle: &Bundle, signature: Signature, frames: &[Input]) -> Res
     let mut layers = Vec::new();
     let probe = bundle.rewritten(|graph| graph.give_extremes().map(|names| layers = names))?;
     let probe = Bundle { card: Card { output_name: None, ..probe.card }, ..probe };
-    let backend = Backend::new(&Chosen { device: Device::Cpu, gpus: vec![] })?;
+    let backend = Backend::new(&StartedDevice { device: Device::Cpu, gpus: vec![] })?;
     let model = Arc::new(Model::load(&probe, &[signature], backend.helpers)?);
     let extremes = |frame: &Input| {
         let layout = model.layouts(size_of_frame(frame.shape()))?.remove(0);

@@ -1,6 +1,6 @@
 //! Measures what a card's shortcuts gain, and what they change, against the same card without them.
 
-use super::{Bundle, Card, Input, Pipeline, Prediction, Runner, Signature, Workload, device};
+use super::{Bundle, Card, DeviceContext, Input, Pipeline, Prediction, Runner, Signature, Workload};
 use anyhow::Result;
 use framelake_analysis::mask::{Mask, matches};
 use std::time::Instant;
@@ -27,9 +27,14 @@ pub struct Comparison {
     pub ious: Vec<f64>,
 }
 
-pub fn compare(bundle: &Bundle, signatures: &[Signature], frames: &[Input]) -> Result<Comparison> {
+pub fn compare(
+    device: &DeviceContext,
+    bundle: &Bundle,
+    signatures: &[Signature],
+    frames: &[Input],
+) -> Result<Comparison> {
     let load = |card: Card| {
-        let pipeline = Pipeline::load(&Bundle { card, ..bundle.clone() }, signatures)?;
+        let pipeline = Pipeline::load(device, &Bundle { card, ..bundle.clone() }, signatures)?;
         anyhow::Ok(Runner::new(pipeline, Workload::default(), None))
     };
     // Only what the card asks for is measured, and not the fp16 that a GPU may choose.
@@ -37,7 +42,7 @@ pub fn compare(bundle: &Bundle, signatures: &[Signature], frames: &[Input]) -> R
     let models = [load(bundle.card.plain())?, load(changed)?];
     let threads = rayon::current_num_threads();
     // A GPU is slow the first time that each of its lanes meets each size of frame.
-    let (turn, warm_up) = match device::gpus_in_use() {
+    let (turn, warm_up) = match device.gpus_in_use() {
         0 => (frames.len().div_ceil(TURNS).next_multiple_of(threads), &frames[..threads.min(frames.len())]),
         _ => (frames.len(), frames),
     };

@@ -7,6 +7,7 @@ mod bundle;
 mod calibration;
 mod card;
 pub mod comparison;
+mod context;
 mod fused;
 mod graph;
 mod model;
@@ -26,6 +27,7 @@ pub mod tuning;
 pub use bundle::Bundle;
 pub use calibration::calibrate;
 pub use card::{Card, Each, Task, Threshold};
+pub use context::DeviceContext;
 pub use graph::Rewrite;
 pub use pipeline::Pipeline;
 pub use plan::Plan;
@@ -33,15 +35,7 @@ pub use postprocess::{Prediction, Probabilities, Wanted};
 pub use preprocess::input::{Frame, Input, Stacker};
 pub use runner::{Report, Retraction, Runner, Standing, Workload};
 pub use runtime::device::{self, DeviceFailure};
+pub use runtime::environment::REQUIRED_VARIABLES;
 pub use runtime::library;
 pub use signature::Signature;
 pub use training::Training;
-
-use std::sync::atomic::{AtomicU64, Ordering};
-
-static FRAMES_RUN: AtomicU64 = AtomicU64::new(0);
-
-/// How many frames this process has put through any model.
-pub fn frames_run() -> u64 {
-    FRAMES_RUN.load(Ordering::Relaxed)
-}

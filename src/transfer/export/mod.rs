@@ -4,6 +4,7 @@ mod coco;
 mod pictures;
 
 use super::matching::{FrameId, Frames};
+use crate::progress::Progress;
 use crate::tables::slice::{self, Slice};
 use anyhow::{Context, Result, ensure};
 use arrow::array::RecordBatch;
@@ -14,7 +15,6 @@ use framelake_formats::output::{Kind, OutputFile};
 use framelake_formats::{frame_list, movie, rle_csv};
 use framelake_lake::Snapshot;
 use framelake_lake::cells::{boxes, image, mask, type_name};
-use indicatif::ProgressBar;
 use pictures::Style;
 use std::collections::HashSet;
 use std::io::BufWriter;
@@ -58,7 +58,7 @@ struct Source<'a> {
     columns: SchemaRef,
     videos: &'a HashSet<String>,
     frames: Option<HashSet<FrameId>>,
-    progress: &'a ProgressBar,
+    progress: &'a Progress,
 }
 
 /// A segment's wanted frames that have a value, each as its row and its number.
@@ -68,7 +68,7 @@ struct Rows<'a> {
     rows: Vec<(usize, i64)>,
 }
 
-pub async fn export(snapshot: &Snapshot, request: &Request<'_>, progress: &ProgressBar) -> Result<Exported> {
+pub async fn export(snapshot: &Snapshot, request: &Request<'_>, progress: &Progress) -> Result<Exported> {
     let Request { column, ref videos, out, ref format, .. } = *request;
     let is_image = [slice::IMAGE, slice::BACKGROUND].contains(&column);
     let data_type = if is_image { image::data_type() } else { snapshot.column(column)?.data_type()? };
@@ -112,7 +112,7 @@ async fn listed_frames(snapshot: &Snapshot, path: &Path) -> Result<HashSet<Frame
 impl Source<'_> {
     async fn each(&self, mut write: impl FnMut(&Rows<'_>) -> Result<()>) -> Result<Exported> {
         let slices = Slice::list(self.snapshot, &self.columns, |video| self.videos.contains(video)).await?;
-        self.progress.set_length(slices.iter().map(|slice| slice.segment.frames() as u64).sum());
+        self.progress.set_total(slices.iter().map(|slice| slice.segment.frames() as u64).sum());
         let mut exported = Exported::default();
         for slice in &slices {
             let video = &slice.segment.video;
@@ -127,7 +127,7 @@ impl Source<'_> {
                 exported.unlabelled += unlabelled.len();
                 write(&Rows { video, batch, rows })?;
             }
-            self.progress.inc(slice.segment.frames() as u64);
+            self.progress.advance(slice.segment.frames() as u64);
         }
         Ok(exported)
     }

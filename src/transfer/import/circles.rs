@@ -1,6 +1,6 @@
 //! Circles from tables in millimetres. They are stored in pixels, so a later calibration does not move them.
 
-use super::Label;
+use super::label::Label;
 use crate::transfer::matching::{FrameId, Frames, by_frame};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use framelake_analysis::image::planes;

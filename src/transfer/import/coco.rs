@@ -1,6 +1,6 @@
 //! Boxes, or masks, from a COCO file.
 
-use super::Label;
+use super::label::Label;
 use crate::transfer::matching::{FrameId, Frames, Naming};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::boxes::Detection;

@@ -1,6 +1,6 @@
 //! Masks from PNG files and run-length tables.
 
-use super::Label;
+use super::label::Label;
 use crate::transfer::matching::FLAT_SEPARATOR;
 use crate::transfer::matching::{FrameId, Frames, Naming, by_frame};
 use anyhow::{Context, Result, ensure};
@@ -95,32 +95,36 @@ pub fn find_rows(
     Ok(matched.into_iter().map(|(frame, rows)| (frame, Masks::Rows(table.clone(), rows))).collect())
 }
 
+/// Refuses a mask whose size is not that of the video's frames.
+pub(super) fn check_size(width: u32, height: u32, video: &Video) -> Result<()> {
+    ensure!(
+        (width, height) == (video.width as u32, video.height as u32),
+        "the mask is {width}x{height}, but the frames of '{}' are {}x{}",
+        video.video,
+        video.width,
+        video.height
+    );
+    Ok(())
+}
+
 impl Label for Masks {
     type Cell = Mask;
 
     fn decode(&self, video: &Video) -> Result<Mask> {
         let (width, height) = (video.width as u32, video.height as u32);
-        let check_size = |w: u32, h: u32| {
-            ensure!(
-                (w, h) == (width, height),
-                "the mask is {w}x{h}, but the frames of '{}' are {width}x{height}",
-                video.video
-            );
-            Ok(())
-        };
         match self {
             Self::Files(files, values) => {
                 let read = || {
                     ensure!(files.len() == 1, "it is for the same frame as {}", files[1].display());
                     let mask = mask_png::decode(&std::fs::read(&files[0])?, *values)?;
-                    check_size(mask.width, mask.height).map(|()| mask)
+                    check_size(mask.width, mask.height, video).map(|()| mask)
                 };
                 read().with_context(|| files[0].display().to_string())
             }
             Self::Rows(table, rows) => {
                 let mut parts = BTreeMap::<_, Vec<_>>::new();
                 for row in rows {
-                    let runs = check_size(row.width.unwrap_or(width), row.height.unwrap_or(height))
+                    let runs = check_size(row.width.unwrap_or(width), row.height.unwrap_or(height), video)
                         .and_then(|()| row.dialect.decode(&row.text, width, height));
                     parts
                         .entry((row.class, row.instance))

@@ -3,23 +3,24 @@
 mod cell;
 mod circles;
 mod coco;
+mod label;
 mod masks;
+mod memory;
 mod store;
 
 pub use super::matching::Naming;
 pub use circles::Conventions;
 pub use coco::Options as CocoOptions;
+pub use label::{Imported, Target};
+pub use memory::{FrameMask, import_masks};
 
 use super::matching::Frames;
 use crate::tables::slice;
 use anyhow::{Context, Result, ensure};
-use cell::Cell;
 use framelake_analysis::mask::dialect::Dialect;
 use framelake_formats::classes::Classes;
 use framelake_formats::mask_png::Values;
 use framelake_lake::Snapshot;
-use framelake_lake::entries::Video;
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use store::store_all;
@@ -30,35 +31,6 @@ pub enum Format {
     RleCsv(Option<Dialect>),
     Circles(Conventions),
     Coco(CocoOptions),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Target {
-    Column,
-    /// Masks that show in place of the column's own, however often it is labelled again.
-    Corrections,
-}
-
-#[derive(Default)]
-pub struct Imported {
-    /// What the column holds.
-    pub type_name: String,
-    pub frames: usize,
-    /// Or with boxes.
-    pub with_instances: usize,
-    /// Those that got labels.
-    pub videos: BTreeSet<String>,
-    /// Frames that had another label in the column before.
-    pub replaced: usize,
-    /// Files and rows that were left out, each with its cause.
-    pub failures: Vec<anyhow::Error>,
-}
-
-/// Where one frame's label is. It is decoded only when its segment's turn comes.
-trait Label: Sync {
-    type Cell: Cell;
-
-    fn decode(&self, video: &Video) -> Result<Self::Cell>;
 }
 
 /// Frames that the files do not mention keep what they have in the column. With `classes`, masks get those.

@@ -1,7 +1,7 @@
 //! Lays imported labels over a column's own, and commits them.
 
 use super::cell::Cell;
-use super::{Imported, Label, Target};
+use super::label::{Imported, Label, Target};
 use crate::tables::slice;
 use crate::transfer::matching::FrameId;
 use anyhow::{Result, bail, ensure};

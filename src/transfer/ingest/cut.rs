@@ -1,10 +1,10 @@
 //! Reads a film once, cuts it into segments, and sums it up.
 
+use crate::progress::Progress;
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::image::{Image, Shape, planes};
 use framelake_formats::video::{Frame, Source, Stamp, Timing, check_length};
 use framelake_lake::segment::{self, Encoded};
-use indicatif::ProgressBar;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use tokio::sync::mpsc::Sender;
@@ -48,7 +48,7 @@ pub fn content_of(mut frames: impl Iterator<Item = Digest>) -> Result<String> {
 }
 
 /// With no upload, the film is only hashed.
-pub fn cut(source: &Source, upload: Option<Upload>, progress: &ProgressBar) -> Result<Summary> {
+pub fn cut(source: &Source, upload: Option<Upload>, progress: &Progress) -> Result<Summary> {
     let film = source.open()?;
     let mut frames = film.frames;
     let first = frames.next().context("it holds no frames")??;
@@ -96,7 +96,7 @@ pub fn cut(source: &Source, upload: Option<Upload>, progress: &ProgressBar) -> R
         }
         count += stamps.len() as i64;
         check_length(count as u64)?;
-        progress.inc(stamps.len() as u64);
+        progress.advance(stamps.len() as u64);
         if stamps.len() < room {
             let timing = film.rate.timing(&times);
             return Ok(Summary {

@@ -5,13 +5,13 @@ mod draft;
 mod growth;
 mod read;
 
+use crate::progress::Progress;
 use anyhow::Result;
 use draft::draft;
 use framelake_formats::video::{Clock, Source};
 use framelake_lake::entries::Video;
 use framelake_lake::{Snapshot, StoreFailure, Writer};
 use futures::StreamExt;
-use indicatif::ProgressBar;
 use read::read;
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -70,7 +70,7 @@ pub async fn ingest(
     snapshot: Arc<Snapshot>,
     films: Vec<VideoSource>,
     options: &IngestOptions,
-    progress: &ProgressBar,
+    progress: &Progress,
     report: impl FnMut(Result<Ingested>),
 ) -> Result<Arc<Snapshot>> {
     let work = async |writer: &Writer| ingest_with(writer, &snapshot, films, options, progress, report).await;
@@ -82,7 +82,7 @@ async fn ingest_with(
     start: &Arc<Snapshot>,
     films: Vec<VideoSource>,
     options: &IngestOptions,
-    progress: &ProgressBar,
+    progress: &Progress,
     mut report: impl FnMut(Result<Ingested>),
 ) -> Result<Arc<Snapshot>> {
     let mut snapshot = start.clone();

@@ -3,11 +3,11 @@
 use super::cut::{Summary, Upload, content_of, cut};
 use super::growth::{self, Growth};
 use super::{StillChanging, VideoSource};
+use crate::progress::Progress;
 use anyhow::{Result, ensure};
 use framelake_formats::video::Source;
 use framelake_lake::entries::{Removed, Segment, Video};
 use framelake_lake::{Snapshot, StoreFailure, Writer, cache, hash_of};
-use indicatif::ProgressBar;
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -33,7 +33,7 @@ struct Reader<'a> {
     film: &'a VideoSource,
     /// The videos that a job must leave out.
     removed: &'a BTreeMap<String, Removed>,
-    progress: &'a ProgressBar,
+    progress: &'a Progress,
 }
 
 pub async fn read(
@@ -41,7 +41,7 @@ pub async fn read(
     start: &Snapshot,
     removed: &BTreeMap<String, Removed>,
     film: VideoSource,
-    progress: &ProgressBar,
+    progress: &Progress,
 ) -> Result<Read> {
     let reader = Reader { writer, film: &film, removed, progress };
     let key = film.origin.as_ref().map(hash_of);

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 /// How images are joined into sequences.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Grouping {
     /// They are not joined at all.
     pub stills: bool,

@@ -9,14 +9,15 @@ use crate::Plan;
 use crate::fused::Fused;
 use crate::model::Model;
 use crate::postprocess::Wanted;
-use crate::runtime::device::{self, Chosen, Device};
-use anyhow::{Context, Result, anyhow};
+use crate::runtime::device::{Device, StartedDevice};
+use anyhow::{Context, Result};
 use batcher::Batcher;
 use framelake_analysis::image::Shape;
 use itertools::Itertools;
 use lanes::GpuNetwork;
 use program::{Item, Limit, Program};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, Weak};
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -73,6 +74,7 @@ pub struct Backend {
     networks: Mutex<Vec<(NetworkKey, Weak<GpuNetwork>)>>,
     open_frames: Semaphore,
     has_tensorrt: OnceLock<bool>,
+    pub frames_run: AtomicU64,
 }
 
 /// A program, with the queue that runs it.
@@ -135,13 +137,7 @@ impl Route {
 }
 
 impl Backend {
-    /// The backend of the process's device.
-    pub fn current() -> Result<&'static Self> {
-        static CURRENT: LazyLock<Result<Backend>> = LazyLock::new(|| Backend::new(device::chosen()?));
-        CURRENT.as_ref().map_err(|error| anyhow!("{error:#}"))
-    }
-
-    pub fn new(Chosen { device, gpus }: &Chosen) -> Result<Self> {
+    pub fn new(StartedDevice { device, gpus }: &StartedDevice) -> Result<Self> {
         let threads = rayon::current_num_threads();
         // Beside a GPU the CPU only checks single frames, for which others wait.
         let runs = if gpus.is_empty() { threads.min(MAX_CPU_RUNS) } else { 1 };
@@ -156,6 +152,7 @@ impl Backend {
             networks: Mutex::default(),
             open_frames: Semaphore::new(OPEN_PERMITS),
             has_tensorrt: OnceLock::new(),
+            frames_run: AtomicU64::new(0),
         })
     }
 

@@ -14,22 +14,22 @@ use crate::postprocess::{Prediction, Wanted};
 use crate::preprocess::input::{Input, Stacker};
 use crate::preprocess::volume::size_of_frame;
 use crate::preprocess::window::Window;
-use crate::{Bundle, Card, Signature};
+use crate::{Bundle, Card, DeviceContext, Signature};
 use anyhow::{Result, ensure};
 use futures::future::join_all;
 use itertools::Itertools;
 use std::sync::Arc;
 
-/// A model that is loaded on the process's device. A [`crate::Runner`] runs it.
+/// A model that is loaded on a device. A [`crate::Runner`] runs it.
 #[derive(Clone)]
 pub struct Pipeline {
-    pub(crate) backend: &'static Backend,
+    pub(crate) backend: Arc<Backend>,
     pub(crate) model: Arc<Model>,
 }
 
 impl Pipeline {
-    pub fn load(bundle: &Bundle, signatures: &[Signature]) -> Result<Arc<Self>> {
-        let backend = Backend::current()?;
+    pub fn load(device: &DeviceContext, bundle: &Bundle, signatures: &[Signature]) -> Result<Arc<Self>> {
+        let backend = device.backend()?.clone();
         // Elsewhere each would run in another arithmetic, and the device is no part of a result's key.
         let card = &bundle.card;
         ensure!(
@@ -40,7 +40,8 @@ impl Pipeline {
             card.fp16 != Some(true) || backend.has_gpus(),
             "a card with `fp16 = true` runs only on a GPU, and this process has none"
         );
-        Ok(Arc::new(Self { backend, model: Model::load(bundle, signatures, backend.helpers)?.into() }))
+        let model = Arc::new(Model::load(bundle, signatures, backend.helpers)?);
+        Ok(Arc::new(Self { backend, model }))
     }
 
     pub fn card(&self) -> &Card {

@@ -14,7 +14,7 @@ use crate::preprocess::input::Input;
 use crate::preprocess::layout::Layout;
 use crate::preprocess::volume::size_of_frame;
 use crate::runtime::device::Device;
-use crate::{DeviceFailure, FRAMES_RUN, Pipeline, Plan};
+use crate::{DeviceFailure, Pipeline, Plan};
 use agreement::Tally;
 use anyhow::{Result, anyhow};
 use clap::ValueEnum;
@@ -108,7 +108,7 @@ impl Runner {
     fn run_with(&self, inputs: &[Input], wanted: Wanted, checks: bool) -> Result<Vec<Prediction>> {
         let calls = inputs.chunk_by(|a, b| a.shape() == b.shape()).map(|alike| self.call(alike, wanted, checks));
         let predictions = futures::executor::block_on(try_join_all(calls))?;
-        FRAMES_RUN.fetch_add(inputs.len() as u64, Ordering::Relaxed);
+        self.pipeline.backend.frames_run.fetch_add(inputs.len() as u64, Ordering::Relaxed);
         Ok(predictions.into_iter().flatten().collect())
     }
 
@@ -205,7 +205,7 @@ impl Runner {
         let frames = announced.max(self.state().frames_done.get(&size).unwrap_or(&0) + next as u64);
         let pixels = self.workload.as_if_for.map_or(frames.saturating_mul(each), Plan::break_even);
         // Finding out whether TensorRT is there takes seconds.
-        let backend = self.pipeline.backend;
+        let backend = &self.pipeline.backend;
         let wants_tensorrt = backend.device == Device::Tensorrt || pixels >= Plan::Tensorrt.break_even();
         let has_tensorrt = wants_tensorrt && backend.has_tensorrt();
 
@@ -264,7 +264,7 @@ impl Runner {
 
     /// Gives false if another call has found this fault already.
     fn drop_plan(&self, plan: Plan, fault: Fault, cause: &str) -> bool {
-        let backend = self.pipeline.backend;
+        let backend = &self.pipeline.backend;
         let ladder = &mut self.state().ladder;
         let is_new = ladder.drop_plan(plan, fault, cause, backend.device == Device::Tensorrt);
         if is_new && ladder.stop.is_none() {

@@ -9,9 +9,6 @@ use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-/// Must be set to 1 before the library loads, or official builds report to their makers.
-pub const NO_TELEMETRY: &str = "ORT_DISABLE_TELEMETRY";
-
 const ADVICE: &str =
     "Run `pip install onnxruntime` in the active virtual environment, or set ORT_DYLIB_PATH to the library's file";
 
@@ -61,6 +58,7 @@ pub fn library() -> Result<&'static Library> {
 }
 
 fn load() -> Result<Library> {
+    super::environment::NO_TELEMETRY.check()?;
     let path = locate();
     let builder = ort::init_from(&path).map_err(|error| {
         let cause = match error {

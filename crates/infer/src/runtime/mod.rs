@@ -1,6 +1,7 @@
 //! ONNX Runtime and CUDA: the library, the devices, and sessions on them.
 
 pub mod device;
+pub mod environment;
 pub mod gpu;
 pub mod library;
 pub mod network;

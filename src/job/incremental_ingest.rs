@@ -1,10 +1,11 @@
 //! Ingests what is new in a folder or bucket. A film is known again by its files' names, sizes and
 //! times, so one that the lake has is neither fetched nor opened.
 
+use super::context::{JobContext, Mode};
 use super::file::Ingest;
 use super::place::{Listed, Place};
 use super::summary::Intake;
-use super::{Mode, Setting};
+use crate::progress::Activity;
 use crate::transfer::annotate::{Author, annotate, preview};
 use crate::transfer::ingest::{Change, IngestOptions, Ingested, StillChanging, VideoSource, ingest};
 use crate::transfer::settings::{self, CAMPAIGN, FPS, SCALE, read_sheet};
@@ -32,7 +33,7 @@ struct Known {
 
 struct Source<'a> {
     step: &'a Ingest,
-    setting: &'a Setting<'a>,
+    context: &'a JobContext,
     place: Place,
     files: BTreeMap<PathBuf, Listed>,
     listed_at: SystemTime,
@@ -47,7 +48,7 @@ struct Source<'a> {
 pub async fn take(
     snapshot: &mut Arc<Snapshot>,
     step: &Ingest,
-    setting: &Setting<'_>,
+    context: &JobContext,
     summary: &mut Intake,
 ) -> Result<()> {
     let names_a_film = step.by_hand && video::parts_of(Path::new(&step.from)).is_some();
@@ -56,7 +57,7 @@ pub async fn take(
         .rsplit_once('/')
         .filter(|_| names_a_film)
         .map_or((&step.from[..], None), |(folder, name)| (folder, Some(name)));
-    let (place, listed_at) = (Place::open(folder, setting.patience)?, SystemTime::now());
+    let (place, listed_at) = (Place::open(folder, context.patience)?, SystemTime::now());
     let (videos, mut known) = (snapshot.videos().await?.values(), HashMap::new());
     for Removed { origin, video, frames } in snapshot.removed().await?.into_values() {
         if !snapshot.videos().await?.contains_key(&video) {
@@ -76,7 +77,7 @@ pub async fn take(
     let own = videos.filter(is_own).map(|video| video.video.clone()).collect();
     summary.from = if step.by_hand { step.from.clone() } else { place.location.clone() };
     let (known, own) = if step.by_hand { Default::default() } else { (known, own) };
-    let mut source = Source { step, setting, place, files: BTreeMap::new(), listed_at, known, own, summary };
+    let mut source = Source { step, context, place, files: BTreeMap::new(), listed_at, known, own, summary };
     match source.take(snapshot, only).await {
         Err(error) if error.is::<StoreFailure>() => return Err(error),
         outcome => outcome.unwrap_or_else(|error| source.fail(&error)),
@@ -102,7 +103,7 @@ impl Source<'_> {
         }
         let lots = self.new_lots();
         ensure!(!lots.is_empty() || !self.step.by_hand, "{}: there is no film or image there", self.step.from);
-        if self.setting.mode == Mode::Real {
+        if self.context.mode == Mode::Real {
             self.fetch_and_ingest(snapshot, lots).await?;
         }
         self.apply_sheet(snapshot).await
@@ -154,11 +155,11 @@ impl Source<'_> {
             if is_due && !self.is_settled(files.iter().chain(&headers)) {
                 // Numbered TIFFs may turn out to be films of their own, of which some are complete.
                 let may_be_whole = |file: &PathBuf| video::is_tiff(file) && self.is_settled([file]);
-                is_due = self.setting.mode == Mode::Real && files.iter().any(may_be_whole);
+                is_due = self.context.mode == Mode::Real && files.iter().any(may_be_whole);
                 if !is_due {
                     self.summary.waiting.push(self.describe(&files));
                 }
-            } else if is_due && self.setting.mode == Mode::Dry {
+            } else if is_due && self.context.mode == Mode::Dry {
                 self.summary.new.push(self.describe(&files));
             }
             let lot = lots.entry(folder.unwrap_or_else(|| files[0].clone())).or_default();
@@ -249,7 +250,7 @@ impl Source<'_> {
                 duplicates: self.step.duplicates,
             };
             tracing::info!("ingesting {} film(s) from {}", films.len(), self.place.location);
-            let progress = (self.setting.progress)(false);
+            let progress = self.context.progress.start(Activity::Ingest);
             *snapshot = ingest(snapshot.clone(), films, &options, &progress, |outcome| self.record(outcome)).await?;
         }
         self.place.drop_copies(&paths)
@@ -275,7 +276,7 @@ impl Source<'_> {
         self.summary.videos = self.own.len();
         let Some(sheet) = &self.step.sheet else { return Ok(()) };
         let (folder, name) = sheet.rsplit_once('/').context("the sheet is not a file")?;
-        let place = Place::open(folder, self.setting.patience)?;
+        let place = Place::open(folder, self.context.patience)?;
         let read = async {
             let path = place.root.join(name);
             ensure!(place.fetch(&path).await?, "the sheet {sheet} does not exist");
@@ -294,7 +295,7 @@ impl Source<'_> {
         ];
         let defaults = defaults.map(|(name, value)| settings::Setting { name: name.into(), value });
         let author = if *by_hand { Author::User } else { Author::Job { sheet, defaults: &defaults } };
-        let outcome = match self.setting.mode {
+        let outcome = match self.context.mode {
             Mode::Dry => preview(snapshot, &entries, author, wanted).await?,
             Mode::Real => annotate(snapshot.clone(), &entries, author, wanted).await?,
         };

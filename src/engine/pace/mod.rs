@@ -1,0 +1,153 @@
+//! Admission control for a label's segments: a session has as many in flight as keep its cores busy, and no more.
+//!
+//! No fixed number would do. A fast model on a distant store needs many segments on their way, while a slow one would
+//! hoard segments that other executors could be labelling.
+
+mod controller;
+
+pub use controller::Phase;
+
+use crate::model::ModelRuntime;
+use controller::{Controller, PhaseTimes};
+use framelake_analysis::profile::{self, Stage};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::sync::{Mutex, watch};
+
+/// A GPU has four batches under way, which take about this many segments.
+const SEGMENTS_PER_GPU: usize = 3;
+
+/// Hands out a `Permit` for each segment, as the controller's limits allow.
+#[derive(Debug)]
+pub struct Pacer {
+    max_segments: usize,
+    models: Arc<ModelRuntime>,
+    load: watch::Sender<Load>,
+    /// A queue for each phase. DataFusion starts every unit at once, and only the first should wake at each change.
+    queues: [Mutex<()>; 3],
+}
+
+/// The segments that a session is working on.
+#[derive(Debug, Default)]
+pub struct Load {
+    controller: Controller,
+    /// The number of segments in each phase.
+    segments: [usize; 3],
+    /// The number of segments that have ended since the session began.
+    pub finished: usize,
+    last_change: Option<Instant>,
+}
+
+impl Load {
+    fn count(&self, phase: Phase) -> usize {
+        self.segments[phase as usize]
+    }
+}
+
+impl Pacer {
+    pub fn new(max_segments: Option<usize>, models: Arc<ModelRuntime>) -> Self {
+        let max_segments = max_segments.unwrap_or(12 + 2 * rayon::current_num_threads());
+        Self { max_segments, models, load: watch::Sender::default(), queues: Default::default() }
+    }
+
+    pub fn max_segments(&self) -> usize {
+        self.max_segments
+    }
+
+    /// How many segments should be computing, so that the cores and GPUs still have work when one ends.
+    pub fn min_segments(&self) -> usize {
+        let for_cores = 2 + rayon::current_num_threads() / 4;
+        (for_cores + SEGMENTS_PER_GPU * self.models.device.gpus_in_use()).min(self.max_segments)
+    }
+
+    /// Tells of each change of the load.
+    pub fn subscribe(&self) -> watch::Receiver<Load> {
+        self.load.subscribe()
+    }
+
+    /// How many tasks an executor should hold under this load. The number returns to `min_segments` as a job ends.
+    pub fn wanted_tasks(&self, load: &Load) -> usize {
+        self.limit(load, Phase::InFlight).min(load.count(Phase::InFlight) + self.min_segments())
+    }
+
+    /// Waits until one more segment may be in flight.
+    pub async fn admit(&self, run_id: &str) -> Permit<'_> {
+        let mut permit = Permit { pacer: self, entered: vec![], spent: PhaseTimes::default(), queued: Duration::ZERO };
+        permit.enter(Phase::InFlight).await;
+        permit.queued = Duration::ZERO;
+        self.update(|load| {
+            if load.controller.begin_run(run_id) && load.count(Phase::InFlight) == 1 {
+                // The time profiled so far was spent on something other than this run.
+                profile::take();
+            }
+        });
+        permit
+    }
+
+    fn limit(&self, load: &Load, phase: Phase) -> usize {
+        load.controller.limit(phase, self.min_segments()..=self.max_segments)
+    }
+
+    /// Changes the load, after adding the time since the last change to the profile.
+    fn update(&self, change: impl FnOnce(&mut Load)) {
+        self.load.send_modify(|load| {
+            let passed = load.last_change.replace(Instant::now()).map(|then| then.elapsed()).unwrap_or_default();
+            if load.count(Phase::InFlight) > 0 {
+                let starved = if load.count(Phase::Computing) == 0 { passed } else { Duration::ZERO };
+                profile::passed(Stage::Whole, passed);
+                profile::passed(Stage::Storage, starved);
+            }
+            change(load)
+        });
+    }
+}
+
+/// One segment's place in the phases. Dropping the permit frees the place, and gives the controller the times.
+pub struct Permit<'a> {
+    pacer: &'a Pacer,
+    /// When the segment entered each phase that it is in.
+    entered: Vec<Instant>,
+    spent: PhaseTimes,
+    /// The time spent waiting for room in a later phase, which is no reason to admit more segments.
+    queued: Duration,
+}
+
+impl Permit<'_> {
+    /// Waits for room in the next phase.
+    pub async fn enter(&mut self, phase: Phase) {
+        let pacer = self.pacer;
+        let arrived = Instant::now();
+        let _head_of_queue = pacer.queues[phase as usize].lock().await;
+        let has_room = |load: &Load| phase == Phase::Computing || load.count(phase) < pacer.limit(load, phase);
+        drop(pacer.subscribe().wait_for(has_room).await);
+        pacer.update(|load| load.segments[phase as usize] += 1);
+        self.queued += arrived.elapsed();
+        self.entered.push(Instant::now());
+    }
+
+    /// Leaves this phase, and those within it.
+    pub fn leave(&mut self, phase: Phase) {
+        self.pacer.update(|load| self.release(load, phase));
+    }
+
+    fn release(&mut self, load: &mut Load, phase: Phase) {
+        let first = (phase as usize).min(self.entered.len());
+        for (i, entered) in (first..).zip(self.entered.drain(first..)) {
+            self.spent[i] = entered.elapsed();
+            load.segments[i] -= 1;
+        }
+    }
+}
+
+impl Drop for Permit<'_> {
+    fn drop(&mut self) {
+        self.pacer.update(|load| {
+            load.finished += usize::from(!self.entered.is_empty());
+            self.release(load, Phase::InFlight);
+            let [in_flight, in_memory, computing] = self.spent;
+            let times = [in_flight.saturating_sub(self.queued), in_memory, computing];
+            tracing::trace!("{times:.1?} in each phase, with {:?} there", load.segments);
+            load.controller.record(times);
+        });
+    }
+}

@@ -1,0 +1,124 @@
+//! Adding models to the lake, and trying a card's speed-ups on the lake's frames.
+
+use super::{Result, Session};
+use crate::engine::sample::Sampled;
+use crate::model;
+use anyhow::{Context, ensure};
+use framelake_formats::output::{Kind, OutputFile};
+use framelake_infer::comparison::{Comparison, compare};
+use framelake_infer::device::Device;
+use framelake_infer::{Input, Rewrite, Signature, Task, Training, calibrate};
+use framelake_lake::entries::Model;
+use std::path::Path;
+use tokio::task::block_in_place;
+
+/// Calibrating and comparing draw different frames, so that in a large lake int8 meets frames that it was not fitted to.
+const CALIBRATION_SEED: u64 = 0;
+const COMPARISON_SEED: u64 = 1;
+
+pub struct AddedModel {
+    pub model: Model,
+    /// The input that each of the model's graphs takes.
+    pub signatures: Vec<Signature>,
+}
+
+/// A card, and the frames to draw at random for trying it.
+pub struct SampleRequest<'a> {
+    pub card: &'a Path,
+    pub frames: usize,
+    /// A condition on `videos` that picks those to draw from.
+    pub predicate: Option<&'a str>,
+}
+
+pub struct Calibration {
+    /// The body of a card's `[int8]` table, as TOML.
+    pub ranges: String,
+    /// The number of frames that the ranges were measured on.
+    pub frames: usize,
+}
+
+pub struct ModelComparison {
+    pub comparison: Comparison,
+    /// The frames that were compared, in the order of the comparison's IoUs.
+    pub sample: Vec<Sampled>,
+    pub device: Device,
+}
+
+impl Session {
+    /// Checks a card against its graph, and stores both as the model's next version, with its run's `training.json`.
+    pub async fn add_model(&self, name: &str, card: &Path, training: Option<&Path>) -> Result<AddedModel> {
+        self.run(async {
+            let read_training = |path: &Path| Training::read(path).with_context(|| path.display().to_string());
+            let training = training.map(read_training).transpose()?;
+            let (bundle, signatures) = model::read_card(card)?;
+            let new = model::New { name, bundle, signatures, training };
+            let model = model::add(self.open_to_write(true).await?, &new).await?;
+            Ok(AddedModel { model, signatures: new.signatures })
+        })
+        .await
+    }
+
+    /// Measures the range of each layer of a segmenter, for quantising it to int8.
+    pub async fn calibrate_model(&self, request: &SampleRequest<'_>) -> Result<Calibration> {
+        self.run(async {
+            let (bundle, signatures) = model::read_card(request.card)?;
+            let card = request.card.display();
+            ensure!(
+                bundle.card.is_direct() && !signatures[0].is_coarse,
+                "{card}: [int8] applies only to a segmenter with none of the other steps"
+            );
+            ensure!(
+                bundle.card.int8.is_none() && bundle.card.fp16 != Some(true),
+                "{card}: it has [int8] or `fp16`: remove that first"
+            );
+            let sample = self.sample(request, CALIBRATION_SEED).await?;
+            let ranges = block_in_place(|| calibrate(&bundle, signatures[0], &inputs(&sample)));
+            let ranges = toml::to_string(&ranges.with_context(|| card.to_string())?)?;
+            Ok(Calibration { ranges, frames: sample.len() })
+        })
+        .await
+    }
+
+    /// Measures a card's fp16, int8 or `skip_empty` against the same card without them.
+    pub async fn compare_model(&self, request: &SampleRequest<'_>) -> Result<ModelComparison> {
+        self.run(async {
+            let (bundle, signatures) = model::read_card(request.card)?;
+            let card = request.card.display();
+            ensure!(bundle.card.has_shortcuts(), "{card}: it has no `fp16`, [int8] or `skip_empty` to measure");
+            let segments_frames = bundle.card.task == Task::Segment && bundle.card.stack.is_none();
+            ensure!(segments_frames, "{card}: only a segmenter of single frames is compared");
+            let sample = self.sample(request, COMPARISON_SEED).await?;
+            let runtime = &self.resources.models;
+            let device = runtime.start_device()?;
+            let comparison = block_in_place(|| compare(&runtime.device, &bundle, &signatures, &inputs(&sample)));
+            Ok(ModelComparison { comparison: comparison.with_context(|| card.to_string())?, sample, device })
+        })
+        .await
+    }
+
+    /// Writes a card's graph with these rewrites, for an input of `dims`. Gives how often each rewrite applied.
+    pub async fn optimise_model(
+        &self,
+        card: &Path,
+        dims: Vec<usize>,
+        rewrites: &[Rewrite],
+        output: &Path,
+    ) -> Result<Vec<usize>> {
+        self.run(async {
+            let (bundle, _) = model::read_card(card)?;
+            let (graph, counts) = bundle.optimised(&[dims], rewrites)?;
+            OutputFile::create(output, Kind::Graph)?.finish_with(&graph)?;
+            Ok(counts)
+        })
+        .await
+    }
+
+    async fn sample(&self, request: &SampleRequest<'_>, seed: u64) -> anyhow::Result<Vec<Sampled>> {
+        let engine = self.embedded_engine(&self.open().await?).await?;
+        engine.sample(request.predicate, request.frames, seed).await
+    }
+}
+
+fn inputs(sample: &[Sampled]) -> Vec<Input> {
+    sample.iter().map(|frame| frame.input.clone()).collect()
+}

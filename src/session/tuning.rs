@@ -1,0 +1,93 @@
+//! Tuning a segmenter's thresholds and minimum areas against true masks, into a new card.
+
+use super::{Result, Session};
+use crate::model::{self, builtin};
+use crate::progress::Activity;
+use anyhow::{Context, ensure};
+use framelake_formats::extension;
+use framelake_formats::output::{Kind, OutputFile};
+use framelake_infer::tuning::{Areas, Tuned};
+use framelake_infer::{Bundle, Each, Pipeline, Runner, Task, Workload};
+use std::path::Path;
+use toml::{Table, Value};
+
+pub struct TuneRequest<'a> {
+    pub card: &'a Path,
+    /// The new card to write.
+    pub output: &'a Path,
+    /// The column of true masks.
+    pub truth: &'a str,
+    /// A condition on `videos` that picks the validation set.
+    pub predicate: Option<&'a str>,
+    /// The beta of the F-score to maximise.
+    pub beta: f64,
+    pub min_area: Areas,
+}
+
+pub struct TunedCard {
+    /// The result for each foreground class, with its name, which is empty if the card has no classes.
+    pub classes: Vec<(String, Tuned)>,
+    /// The number of frames that were scored.
+    pub frames: usize,
+}
+
+impl Session {
+    pub async fn tune(&self, request: &TuneRequest<'_>) -> Result<TunedCard> {
+        self.run(async {
+            ensure!(extension(request.output) == "toml", "--output needs a name that ends in .toml");
+            let (bundle, signatures) = model::read_card(request.card)?;
+            let output = OutputFile::create(request.output, Kind::Card)?;
+            let card = &bundle.card;
+            let name = request.card.display();
+            ensure!(card.task == Task::Segment, "{name}: only a segmenter is tuned");
+            ensure!(
+                !card.has_shortcuts(),
+                "{name}: tune it without `fp16`, [int8] or `skip_empty`, and add that afterwards"
+            );
+            let engine = self.embedded_engine(&self.open().await?).await?;
+            let plain = Bundle { card: card.plain(), ..bundle.clone() };
+            let pipeline = Pipeline::load(&self.resources.models.device, &plain, &signatures)?;
+            let runner = Runner::new(pipeline, Workload::default(), None);
+            let (tuning, frames) =
+                engine.tune(&runner, request.truth, request.predicate, &self.start_task(Activity::Tune)).await?;
+            let tuned = tuning.best(request.beta, request.min_area)?;
+            output.finish_with(tuned_card(request, &tuned)?.as_bytes())?;
+            let class_names = (card.backgrounds()..).map(|class| card.classes.get(class).cloned().unwrap_or_default());
+            Ok(TunedCard { classes: class_names.zip(tuned).collect(), frames })
+        })
+        .await
+    }
+}
+
+/// The text of the request's card, with the tuned values.
+fn tuned_card(request: &TuneRequest<'_>, tuned: &[Tuned]) -> anyhow::Result<String> {
+    let mut keys: Table = std::fs::read_to_string(request.card)?.parse()?;
+    let thresholds = Each::of(tuned.iter().map(|class| class.threshold).collect());
+    let min_areas = Each::of(tuned.iter().map(|class| class.min_area).collect());
+    keys.insert("threshold".into(), Value::try_from(thresholds)?);
+    keys.insert("min_area".into(), Value::try_from(min_areas)?);
+    let folder = |card: &Path| std::path::absolute(card).map(|card| card.with_file_name(""));
+    let old_folder = folder(request.card)?;
+    if old_folder != folder(request.output)? {
+        make_graph_paths_absolute(&mut keys, &old_folder)?;
+    }
+    Ok(toml::to_string(&keys)?)
+}
+
+/// A graph's path is relative to its card's `folder`, so a card in another folder needs the whole path.
+fn make_graph_paths_absolute(keys: &mut Table, folder: &Path) -> anyhow::Result<()> {
+    let mut paths = Vec::new();
+    for (key, value) in keys {
+        match (key.as_str(), value) {
+            ("members", Value::Array(members)) => {
+                paths.extend(members.iter_mut().filter_map(|member| member.get_mut("onnx")))
+            }
+            ("onnx", path) => paths.push(path),
+            _ => {}
+        }
+    }
+    for path in paths.into_iter().filter(|path| path.as_str() != Some(builtin::NAME)) {
+        *path = Value::try_from(folder.join(path.as_str().context("a graph's name is not text")?))?;
+    }
+    Ok(())
+}

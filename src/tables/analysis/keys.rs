@@ -1,0 +1,34 @@
+//! The cache entries that `gc` must keep.
+
+use super::events::EventAnalysis;
+use super::tracks::TrackAnalysis;
+use super::video_analysis::VideoAnalysis;
+use crate::tables::background::Background;
+use anyhow::Result;
+use framelake_analysis::boxes::CONFIDENT;
+use framelake_lake::Snapshot;
+use itertools::Itertools;
+use std::collections::HashSet;
+
+/// The keys of what the cache may hold for this version: backgrounds, and analyses with their default parameters.
+pub async fn cache_keys(snapshot: &Snapshot) -> Result<HashSet<String>> {
+    let segments = snapshot.segments().await?.values().collect_vec();
+    let videos = segments.chunk_by(|a, b| a.video == b.video);
+    let mut keys: HashSet<_> = videos.map(|segments| Background::of(segments).key).collect();
+    keys.extend(keys_of::<TrackAnalysis>(snapshot, ()).await?);
+    keys.extend(keys_of::<EventAnalysis>(snapshot, CONFIDENT).await?);
+    Ok(keys)
+}
+
+/// The keys of one analysis for every video, and every column that it can read.
+async fn keys_of<A: VideoAnalysis>(snapshot: &Snapshot, parameters: A::Parameters) -> Result<Vec<String>> {
+    let mut keys = Vec::new();
+    for (name, column) in &snapshot.manifest.columns {
+        if column.data_type()? == A::CELL_TYPE() {
+            for analysis in A::list(snapshot, name, parameters, |_| true).await? {
+                keys.push(analysis.key()?);
+            }
+        }
+    }
+    Ok(keys)
+}
