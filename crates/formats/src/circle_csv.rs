@@ -1,21 +1,24 @@
-//! Tables of circles in millimetres, with x from the frame's left edge and y from its bottom edge.
+//! Reads and writes label tables of circles in millimetres, with x from the frame's left edge and y from its bottom
+//! edge.
 
 use super::spreadsheet::{could_be_grouped, guard, has_decimal_comma};
-use super::table::Table;
+use super::table::TableReader;
 use super::table::headings::{self, FRAME};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::mask::circles::Circle;
 use std::io::Write;
 use std::path::Path;
 
+/// The header row that [`Writer`] writes.
 pub const HEADINGS: &str = "video,frame,id,x_mm,y_mm,diameter_mm";
+// The accepted headings of each column, normalised as in `table::headings`, with the preferred one first.
 const PELLET: &[&str] = &["pellet", "pelletnumber", "pelletno", "pelletnr", "pelletid"];
 const ID: &[&str] = &["id", "fragmentid", "fragment"];
 const X: &[&str] = &["xmm", "xinmm", "centrexmm", "centerxmm", "x", "centrex", "centerx"];
 const Y: &[&str] = &["ymm", "yinmm", "centreymm", "centerymm", "y", "centrey", "centery"];
 const DIAMETER: &[&str] = &["diametermm", "diameterinmm", "dmm", "diameter", "d"];
 
-/// How a video's frames lie in the table's millimetres.
+/// A video's scale and frame size, which convert between the table's millimetres and pixels.
 #[derive(Clone, Copy)]
 pub struct Scale {
     pub mm_per_px: f64,
@@ -23,18 +26,21 @@ pub struct Scale {
     pub height: u32,
 }
 
+/// One row of a circle table, still in millimetres.
 pub struct Row {
+    /// The row's line in the file, for messages.
     pub line: u64,
-    /// None if the table has no such column.
+    /// The video's name, or `None` if the table has no column of videos.
     pub video: Option<String>,
     pub frame: i64,
     pub id: Option<i64>,
-    /// x, y and diameter. A row without them says that its frame has no fragment.
+    /// The circle's x, y and diameter. A row without them says that its frame has no fragment.
     millimetres: Option<[f64; 3]>,
 }
 
 impl Row {
-    /// A circle that cannot be a fragment of the frame shows a wrong scale or unit.
+    /// Converts the row to a circle in pixels. Fails if the circle does not fit the frame, which shows a wrong scale or
+    /// unit.
     pub fn circle(&self, Scale { mm_per_px, width, height }: Scale) -> Result<Option<Circle>> {
         let Some(millimetres) = self.millimetres else { return Ok(None) };
         let ([x, y, diameter], width, height) = (millimetres.map(|mm| mm / mm_per_px), width as f64, height as f64);
@@ -52,9 +58,10 @@ impl Row {
     }
 }
 
+/// Reads a circle table from a CSV or xlsx file. Refuses a comma that could mark either thousands or decimals.
 pub fn read(path: &Path) -> Result<Vec<Row>> {
     let videos = &headings::video(&[], PELLET)[..];
-    let table = Table::read(path, &[FRAME, X, Y, DIAMETER])?
+    let table = TableReader::read(path, &[FRAME, X, Y, DIAMETER])?
         .context("no header row was found: it needs the columns frame, x_mm, y_mm and diameter_mm")?;
     table.headings.check_single(&[videos, FRAME, X, Y, DIAMETER])?;
     let names_videos = table.headings.find(videos).is_some();
@@ -86,6 +93,7 @@ pub fn read(path: &Path) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
+/// Writes circles as CSV, converting pixels to millimetres.
 pub struct Writer<W: Write> {
     table: csv::Writer<W>,
     scale: Scale,
@@ -98,6 +106,7 @@ impl<W: Write> Writer<W> {
         Ok(Self { table, scale })
     }
 
+    /// Writes a row for each circle of a frame, or one row without a circle if the frame has none.
     pub fn write(&mut self, video: &str, frame: i64, circles: &[Circle]) -> Result<()> {
         if circles.is_empty() {
             self.table.serialize((guard(video), frame, [""; 4]))?;

@@ -1,17 +1,17 @@
-//! The numbers of a mask's classes, from what a file calls them.
+//! Maps the class names in an imported label file to the class numbers that masks store.
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-/// A PNG's white is a plain mask.
-pub const HIGHEST_IN_PNG: i32 = 254;
+/// The highest class number in an 8-bit PNG, where 255 stands for a plain mask.
+pub const MAX_PNG_CLASS: i32 = 254;
 
-/// The names that the user gave, in order and in lower case, or none.
+/// The class names from `--classes`, in order and in lower case. The list is empty if the user gave none.
 #[derive(Debug, Clone, Default)]
 pub struct Classes(Vec<String>);
 
 impl Classes {
-    /// A first name of "background" has no number, as in a card.
+    /// Normalises and checks the names. A leading "background" gets no number, as in a model's card.
     pub fn new(names: &[String]) -> Result<Self> {
         let is_background = |name: &String| name.trim_matches('_') == "background";
         let names = names.iter().map(|name| name.trim().to_lowercase()).skip_while(is_background).collect_vec();
@@ -20,7 +20,7 @@ impl Classes {
         Ok(Self(names))
     }
 
-    /// From 1. With no names, the text must be that number.
+    /// The number, from 1, of the class that a file calls `text`. Without a list of names, `text` must be that number.
     pub fn number(&self, text: &str) -> Result<i32> {
         if self.0.is_empty() {
             let number = text.strip_suffix(".0").unwrap_or(text).parse().ok().filter(|&number: &i32| number > 0);
@@ -32,8 +32,8 @@ impl Classes {
         position.map(|i| i as i32 + 1).with_context(|| format!("the class '{text}' is not among --classes"))
     }
 
-    /// That a PNG may have.
+    /// The highest class number that an imported PNG may hold.
     pub fn highest(&self) -> i32 {
-        if self.0.is_empty() { HIGHEST_IN_PNG } else { HIGHEST_IN_PNG.min(self.0.len() as i32) }
+        if self.0.is_empty() { MAX_PNG_CLASS } else { MAX_PNG_CLASS.min(self.0.len() as i32) }
     }
 }

@@ -1,14 +1,15 @@
-//! A table that names frames.
+//! Reads a table in which a user lists frames, by video and frame number.
 
-use super::table::Table;
+use super::table::TableReader;
 use super::table::headings::{self, FRAME};
 use anyhow::{Context, Result};
 use std::path::Path;
 
+/// The video and frame number of each row of a CSV or xlsx file.
 pub fn read(path: &Path) -> Result<Vec<(String, i64)>> {
     let read = || {
         let videos = &headings::video(&[], &[])[..];
-        let table = Table::read(path, &[videos, FRAME])?.context("it needs the columns video and frame")?;
+        let table = TableReader::read(path, &[videos, FRAME])?.context("it needs the columns video and frame")?;
         table.headings.check_single(&[videos, FRAME])?;
         table.records(|record| {
             let video = record.cell(videos).context("it names no video")?;

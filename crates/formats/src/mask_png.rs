@@ -1,4 +1,4 @@
-//! What the values of a PNG mean as a mask.
+//! Decodes a PNG as a mask, working out whether its values are foreground, instances or classes.
 
 use super::picture::is_our_own;
 use anyhow::{Context, Result, ensure};
@@ -12,24 +12,25 @@ const VOID_COLOUR: [u8; 3] = [224, 224, 192];
 /// A picture of classes has up to about this many values.
 const MAX_CLASSES: usize = 32;
 
-/// What the user says of the values other than 0.
+/// What the user says that a PNG's values other than 0 stand for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Values {
-    /// They are instances, unless they may as well be classes.
+    /// The values are taken for instances, and refused if they may as well be classes.
     Unstated,
+    /// Each value is one object.
     Instances,
-    /// With the highest.
+    /// Each value is a class, up to this highest number.
     Classes(i32),
 }
 
-/// 0 is the background, and a single other value is a plain mask. Otherwise each value, palette index or colour is an
-/// instance or a class.
+/// Decodes the bytes of a PNG file. 0 is the background, and a single other value is a plain mask. Otherwise each
+/// value, palette index or colour is an instance or a class.
 pub fn decode(file: &[u8], values: Values) -> Result<Mask> {
     let mut reader = png::Decoder::new(Cursor::new(file)).read_info()?;
     let (width, height) = reader.info().size();
     pixel_count(width, height)?;
     let size = reader.output_buffer_size().context("the image is too large")?;
-    super::check_room(size)?;
+    super::check_allocation(size)?;
     let mut bytes = vec![0; size];
     let info = reader.next_frame(&mut bytes)?;
     let (mut labels, white) = (labels(&bytes, &info)?, (1 << info.bit_depth as u8) - 1);
@@ -95,7 +96,8 @@ fn has_void(labels: &[i32], width: usize, palette: Option<&[u8]>, values: Values
     }
 }
 
-/// Something in front of an object cuts it in two, and both pieces touch that. A class has more objects, or ones apart.
+/// Whether a mask's instance numbers look like classes. An occluder may cut one object in two, but then both pieces
+/// touch the occluder. A class has more pieces, or pieces that lie apart.
 fn may_be_classes(mask: &Mask) -> bool {
     let clusters = regions::connected(&mask.foreground(), mask.width);
     let mut cluster_at = vec![0; mask.pixels() as usize];
@@ -132,7 +134,7 @@ fn labels(bytes: &[u8], info: &png::OutputInfo) -> Result<Vec<i32>> {
         }
     };
     let labels = pixels().map(label).collect_vec();
-    // Black paint on a clear layer.
+    // A mask may be black paint on a transparent layer, and then only its alpha shows it.
     if labels.iter().all(|&label| label == 0) && pixels().map(alpha).contains(&0) {
         let painted = pixels().map(|pixel| i32::from(2 * alpha(pixel) > white)).collect_vec();
         ensure!(

@@ -1,7 +1,7 @@
-//! Writes ordinary video, through the `ffmpeg` program.
+//! Writes overlays as ordinary video, such as MP4, through the `ffmpeg` program.
 
 use super::extension;
-use super::program::{Running, reading};
+use super::subprocess::{Subprocess, input_command};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::image::Image;
 use std::ffi::OsString;
@@ -9,10 +9,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-/// Slow enough to follow a fragment by eye.
+/// The rate at which the video plays, which is slow enough to follow a fragment by eye.
 const PLAYBACK_FPS: &str = "10";
 
-/// In the file's comment, by which a later export knows that it may replace it.
+/// The comment in the video's metadata by which a later export knows that it may replace the file.
 const MARK: &str = "An overlay by framelake";
 
 /// ffmpeg's name for the container that a file's name asks for.
@@ -23,23 +23,27 @@ pub fn container(path: &Path) -> Option<&'static str> {
 
 /// The values that ffprobe gives for `entries`.
 fn probe(path: &Path, entries: &str, options: &[&str]) -> Result<String> {
-    let mut ffprobe = reading("ffprobe", path);
+    let mut ffprobe = input_command("ffprobe", path);
     ffprobe.args(options).args(["-show_entries", entries, "-of", "csv=p=0"]);
     let output = ffprobe.output().context("writing a video needs the programs ffmpeg and ffprobe on the PATH")?;
     Ok(String::from_utf8_lossy(&output.stdout).trim().into())
 }
 
+/// Whether framelake wrote the video at `path`.
 pub fn is_our_own(path: &Path) -> Result<bool> {
     Ok(probe(path, "format_tags=comment", &[])? == MARK)
 }
 
+/// A running ffmpeg that encodes the frames written to it into a file.
 pub struct Encoder {
-    ffmpeg: Running,
+    ffmpeg: Subprocess,
     path: PathBuf,
+    /// The number of frames written so far.
     frames: usize,
 }
 
 impl Encoder {
+    /// Starts ffmpeg on frames of this size. `container` is a name from [`container`].
     pub fn start(path: &Path, container: &str, width: i32, height: i32) -> Result<Self> {
         let (mut output, mut ffmpeg) = (OsString::from("file:"), Command::new("ffmpeg"));
         output.push(path);
@@ -51,11 +55,11 @@ impl Encoder {
             .args(["-metadata", &format!("comment={MARK}")])
             .arg(output)
             .stdin(Stdio::piped());
-        let ffmpeg = Running::start(&mut ffmpeg).context("writing a video needs the program ffmpeg on the PATH")?;
+        let ffmpeg = Subprocess::start(&mut ffmpeg).context("writing a video needs the program ffmpeg on the PATH")?;
         Ok(Self { ffmpeg, path: path.into(), frames: 0 })
     }
 
-    /// Takes an 8-bit RGB frame.
+    /// Sends an 8-bit RGB frame to ffmpeg.
     pub fn write(&mut self, image: &Image) -> Result<()> {
         let bytes: Vec<u8> = image.samples.iter().map(|&sample| sample as u8).collect();
         self.frames += 1;
@@ -63,11 +67,11 @@ impl Encoder {
         written.or_else(|error| self.finish().and(Err(error.into())))
     }
 
-    /// ffmpeg exits with 0 from some failures to write, so the file is read back.
+    /// Waits for ffmpeg, and counts the frames in the file, since ffmpeg exits with 0 from some failures to write.
     pub fn finish(&mut self) -> Result<()> {
-        let (succeeded, complaints) = self.ffmpeg.wait()?;
-        let complaints = String::from_utf8_lossy(&complaints);
-        let cause = complaints.lines().next();
+        let (succeeded, stderr) = self.ffmpeg.wait()?;
+        let stderr = String::from_utf8_lossy(&stderr);
+        let cause = stderr.lines().next();
         ensure!(succeeded && cause.is_none(), "ffmpeg cannot write it: {}", cause.unwrap_or("no reason given"));
         let held = probe(&self.path, "stream=nb_read_packets", &["-count_packets"])?;
         ensure!(held == self.frames.to_string(), "ffmpeg has not written all its frames: the disk may be full");

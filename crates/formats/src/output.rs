@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
-/// A file's kind is told from this many of its first bytes.
+/// The number of leading bytes from which a file's kind is told.
 pub const HEAD_BYTES: u64 = 4096;
 
 /// What an output holds, which decides what it may replace.
@@ -31,7 +31,7 @@ pub enum Kind {
     RleCsv,
     /// A CSV file with exactly these headings.
     Headed(&'static str),
-    /// A film beside a file with this extension and these headings, which holds its truth.
+    /// A simulated video. Its ground truth lies beside it, in a file with this extension and these headings.
     SimulatedFilm(&'static str, &'static str),
     /// A job's summary.
     Summary,
@@ -42,6 +42,7 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// The kind's name in messages.
     fn noun(self) -> &'static str {
         match self {
             Self::Csv => "a CSV file",
@@ -63,7 +64,8 @@ impl Kind {
         }
     }
 
-    fn describes(self, path: &Path, head: &[u8]) -> Result<bool> {
+    /// Whether the existing file at `path`, whose first bytes are `head`, is of this kind.
+    fn matches_file(self, path: &Path, head: &[u8]) -> Result<bool> {
         let text = String::from_utf8_lossy(head);
         let begins = |opening: &str| head.starts_with(opening.as_bytes());
         Ok(match self {
@@ -91,7 +93,7 @@ impl Kind {
             Self::Headed(headings) => text.lines().next() == Some(headings),
             Self::SimulatedFilm(extension, headings) => {
                 let truth = path.with_extension(extension);
-                truth.is_file() && Self::Headed(headings).describes(&truth, &read_head(&truth)?)?
+                truth.is_file() && Self::Headed(headings).matches_file(&truth, &read_head(&truth)?)?
             }
             Self::Own | Self::Scratch => true,
         })
@@ -106,7 +108,7 @@ impl Kind {
         ensure!(present.is_file(), "it is not an ordinary file");
         ensure!(!present.permissions().readonly(), "it exists, and is read-only");
         ensure!(
-            present.len() == 0 || self.describes(path, &read_head(path)?)?,
+            present.len() == 0 || self.matches_file(path, &read_head(path)?)?,
             "it would replace a file that is not {}: choose another name, or delete that file first",
             self.noun()
         );
@@ -114,13 +116,14 @@ impl Kind {
     }
 }
 
+/// Reads up to [`HEAD_BYTES`] from the start of a file.
 fn read_head(path: &Path) -> Result<Vec<u8>> {
     let mut head = Vec::new();
     File::open(path)?.take(HEAD_BYTES).read_to_end(&mut head)?;
     Ok(head)
 }
 
-/// A file that appears whole or not at all, and spares an older one until then.
+/// An output that is written atomically: the file appears whole or not at all, and an older one stays until then.
 pub struct OutputFile {
     file: NamedTempFile,
     path: PathBuf,
@@ -128,6 +131,7 @@ pub struct OutputFile {
 }
 
 impl OutputFile {
+    /// Checks that `path` may be replaced, and opens a temporary file beside it.
     pub fn create(path: &Path, kind: Kind) -> Result<Self> {
         let create = || -> Result<Self> {
             let path = std::path::absolute(path)?;
@@ -140,15 +144,17 @@ impl OutputFile {
         create().with_context(|| format!("cannot write {}", path.display()))
     }
 
+    /// The temporary file to write to.
     pub fn file(&self) -> &File {
         self.file.as_file()
     }
 
-    /// Where the file is until it is finished.
+    /// The temporary path, where the file is until it is finished.
     pub fn path(&self) -> &Path {
         self.file.path()
     }
 
+    /// Syncs the file, and renames it to its final path.
     pub fn finish(self) -> Result<()> {
         let finish = || {
             // Some file systems tell of a full disk only here. Pictures come by the thousand, and would wait too long.
@@ -163,6 +169,7 @@ impl OutputFile {
         finish().with_context(|| format!("cannot write {}", self.path.display()))
     }
 
+    /// Writes `bytes` as the content, and finishes the file.
     pub fn finish_with(self, bytes: &[u8]) -> Result<()> {
         self.file().write_all(bytes).with_context(|| format!("cannot write {}", self.path.display()))?;
         self.finish()

@@ -1,6 +1,6 @@
-//! Frames and masks as picture files.
+//! Encodes frames and masks as PNG or JPEG files, for export and for reports.
 
-use super::classes::HIGHEST_IN_PNG;
+use super::classes::MAX_PNG_CLASS;
 use anyhow::{Context, Result};
 use framelake_analysis::image::scale::{Method, Scale};
 use framelake_analysis::image::{Image, Shape};
@@ -29,11 +29,13 @@ pub fn encode_mask(mask: &Mask) -> Result<Vec<u8>> {
     png(Shape::new(mask.width, mask.height, 1, 8)?, &bytes, png::Filter::Up)
 }
 
-/// Whether framelake's name follows the header. An editor that saves the file drops or moves it.
+/// Whether a PNG is an unedited export, in which framelake's name follows the header. An editor that saves the file
+/// drops or moves that name.
 pub fn is_our_own(png: &[u8]) -> bool {
     png.get(37..).is_some_and(|rest| rest.starts_with(b"tEXtSoftware\0framelake"))
 }
 
+/// Encodes big-endian samples as a PNG that names framelake as its software.
 fn png(shape: Shape, bytes: &[u8], filter: png::Filter) -> Result<Vec<u8>> {
     let mut file = Vec::new();
     let mut encoder = png::Encoder::new(&mut file, shape.width, shape.height);
@@ -48,7 +50,7 @@ fn png(shape: Shape, bytes: &[u8], filter: png::Filter) -> Result<Vec<u8>> {
     Ok(file)
 }
 
-/// Each instance's number, in 16 bits. Where instances overlap, the later one shows.
+/// A 16-bit image with each pixel's instance number. Where instances overlap, the later one shows.
 pub fn label_image(mask: &Mask) -> Result<Image> {
     let mut samples = vec![0; mask.pixels() as usize];
     for part in &mask.parts {
@@ -58,26 +60,26 @@ pub fn label_image(mask: &Mask) -> Result<Image> {
     Image::new(Shape::new(mask.width, mask.height, 1, 16)?, samples)
 }
 
-/// Each class's number, in 8 bits. Where classes overlap, the later one shows.
+/// An 8-bit image with each pixel's class number. Where classes overlap, the later one shows.
 pub fn class_image(mask: &Mask) -> Result<Image> {
     let mut samples = vec![0; mask.pixels() as usize];
     for part in mask.parts.iter().filter(|part| part.runs.area() > 0) {
         let number = part
             .class
-            .filter(|class| (1..=HIGHEST_IN_PNG).contains(class))
+            .filter(|class| (1..=MAX_PNG_CLASS).contains(class))
             .context("the mask has no classes from 1 to 254")?;
         part.runs.paint(&mut samples, number as u16);
     }
     Image::new(Shape::new(mask.width, mask.height, 1, 8)?, samples)
 }
 
-/// Each sample from 0 to 255, with the frame's range stretched for the eye.
+/// The frame's samples, scaled so that its own range covers 0 to 255.
 pub(super) fn stretched(image: &Image) -> Vec<u8> {
     let table = Scale { to: Some(255.0), ..Scale::new(Method::Minmax, None, None) }.fit(image).table(0);
     image.samples.iter().map(|&sample| (table.values[usize::from(sample - table.first)] + 0.5) as u8).collect()
 }
 
-/// A small file to look at, and not to measure.
+/// Encodes a contrast-stretched JPEG preview, which is to look at and not to measure.
 pub fn jpeg(image: &Image) -> Result<Vec<u8>> {
     let (Shape { width, height, channels, .. }, mut file) = (image.shape, Vec::new());
     let colour = if channels == 1 { ::image::ExtendedColorType::L8 } else { ::image::ExtendedColorType::Rgb8 };

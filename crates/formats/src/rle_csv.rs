@@ -1,4 +1,5 @@
-//! Tables of run-length text: one row for a mask, or for each of its instances or classes.
+//! Reads and writes label tables of run-length encoded (RLE) masks: one row for a mask, or for each of its instances or
+//! classes.
 
 use super::classes::Classes;
 use super::spreadsheet::guard;
@@ -11,8 +12,10 @@ use itertools::Itertools;
 use std::io::Write;
 use std::path::Path;
 
+/// The header row that [`Writer`] writes.
 pub const HEADINGS: &str = "video,frame,width,height,instance,dialect,rle,class";
 
+/// Writes masks as CSV, with their runs in one RLE dialect.
 pub struct Writer<W: Write> {
     table: csv::Writer<W>,
     dialect: Dialect,
@@ -25,6 +28,7 @@ impl<W: Write> Writer<W> {
         Ok(Self { table, dialect })
     }
 
+    /// Writes a row for each part of a frame's mask.
     pub fn write(&mut self, video: &str, frame: i64, mask: &Mask) -> Result<()> {
         for part in &mask.parts {
             let text = self.dialect.encode(&part.runs, mask.width, mask.height);
@@ -47,8 +51,10 @@ impl<W: Write> Writer<W> {
     }
 }
 
+/// One row of an RLE table, with its runs not yet decoded.
 #[derive(Debug)]
 pub struct Row {
+    /// The row's line in the file, for messages.
     pub line: u64,
     /// A video's name or a source file's.
     pub name: String,
@@ -58,10 +64,12 @@ pub struct Row {
     pub instance: Option<i32>,
     pub class: Option<i32>,
     pub dialect: Dialect,
+    /// The runs, as text in `dialect`.
     pub text: String,
 }
 
-pub struct Table {
+/// All rows of an RLE table.
+pub struct RleTable {
     pub rows: Vec<Row>,
     /// Whether a column says which rows are instances. Without one, every row is.
     pub numbers_instances: bool,
@@ -69,13 +77,17 @@ pub struct Table {
 
 /// Kaggle's heading for names such as `0011165.jpg_Fish`.
 const IMAGE_AND_CLASS: &str = "imagelabel";
+/// The accepted headings of the column that names a row's video or image.
 const NAME: &[&str] = &["video", "imageid", IMAGE_AND_CLASS, "image", "filename", "file", "img", "id", "name"];
+/// The accepted headings of the column of runs.
 const TEXT: &[&str] =
     &["rle", "encodedpixels", "rlemask", "maskrle", "predicted", "encoding", "segmentation", "annotation", "counts"];
 
+/// The accepted headings of the column of classes.
 const CLASS: &[&str] = &["class", "classid", "category", "categoryid"];
 
-/// The same numbers mean other pixels in each dialect, so it is never guessed from them.
+/// A row's dialect, as the file states it or the user gave it. The same numbers mean other pixels in each dialect, so
+/// it is never guessed from them.
 fn dialect(record: Record, given: Option<Dialect>) -> Result<Dialect> {
     match (record.cell(&["dialect"]).map(str::parse).transpose()?, given) {
         (Some(stated), Some(given)) if stated != given => {
@@ -89,10 +101,12 @@ fn dialect(record: Record, given: Option<Dialect>) -> Result<Dialect> {
     }
 }
 
+/// Reads an RLE table from a CSV or xlsx file. `given` is the dialect that the user named.
+///
 /// Without `classes`, a table whose rows all have one class, which is not a number, has plain masks.
-pub fn read(path: &Path, given: Option<Dialect>, classes: Option<&Classes>) -> Result<Table> {
+pub fn read(path: &Path, given: Option<Dialect>, classes: Option<&Classes>) -> Result<RleTable> {
     let videos = &headings::video(NAME, &[])[..];
-    let table = table::Table::read(path, &[videos, TEXT])?.context(
+    let table = table::TableReader::read(path, &[videos, TEXT])?.context(
         "no header row was found: it needs a column of names (such as video or ImageId) and one of runs (such as rle or EncodedPixels). For centres and diameters, pass --format circles",
     )?;
     table.headings.check_single(&[videos, TEXT, CLASS, FRAME, &["instance"]])?;
@@ -129,5 +143,5 @@ pub fn read(path: &Path, given: Option<Dialect>, classes: Option<&Classes>) -> R
                 Some(name.and_then(|name| classes.number(&name)).with_context(|| format!("line {}", row.line))?);
         }
     }
-    Ok(Table { rows, numbers_instances })
+    Ok(RleTable { rows, numbers_instances })
 }

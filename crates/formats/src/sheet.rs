@@ -1,6 +1,6 @@
-//! A table with a row for each video, from a CSV or xlsx file as people keep them.
+//! Reads a sheet: a user's table of metadata with a row for each video, in a CSV or xlsx file as people keep them.
 
-use super::table::{self, MAX_CELLS, Table, headings};
+use super::table::{self, MAX_CELLS, TableReader, headings};
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use std::collections::BTreeMap;
@@ -9,15 +9,18 @@ use std::path::Path;
 const MAX_BYTES: u64 = 16 << 20;
 const MAX_COLUMNS: usize = 500;
 
+/// A sheet's cells, as text.
 pub struct Sheet {
     /// The names of all columns but that of the videos.
     pub columns: Vec<String>,
     pub rows: Vec<Row>,
-    /// Spreadsheets separate cells with semicolons where the comma is the decimal mark.
+    /// Whether semicolons separate the cells, as spreadsheets write them where the comma is the decimal mark.
     pub semicolons: bool,
 }
 
+/// One video's row of a sheet.
 pub struct Row {
+    /// The row's number in the file, for messages.
     pub number: u64,
     pub video: String,
     /// The filled cells, with their columns' names.
@@ -30,10 +33,11 @@ pub fn column_name(heading: &str) -> String {
     heading.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).join("_")
 }
 
+/// Reads a sheet, whose header row is found by the heading of its column of videos.
 pub fn read(path: &Path) -> Result<Sheet> {
     ensure!(path.metadata()?.len() <= MAX_BYTES, "it is larger than a sheet's limit of {} MiB", MAX_BYTES >> 20);
     let keys = headings::video(&[], &["name", "id"]);
-    let mut table = Table::read(path, &[&keys])?
+    let mut table = TableReader::read(path, &[&keys])?
         .context("no row has a heading such as video or shot, for the videos' names, with other headings beside it")?;
     let key = table.headings.find(&keys).context("it has no column of videos")?;
     let mut names: BTreeMap<usize, String> =
@@ -47,7 +51,7 @@ pub fn read(path: &Path) -> Result<Sheet> {
     let mut rows = Vec::new();
     let mut count = 0;
     for row in table.body() {
-        let table::Row { number, mut cells, width: own_width, could_be_split } = row?;
+        let table::RawRow { number, mut cells, width: own_width, could_be_split } = row?;
         count += cells.len();
         ensure!(count <= MAX_CELLS, "it has more than a sheet's limit of {MAX_CELLS} cells");
         // A filled cell that is under no heading is refused below.

@@ -1,17 +1,19 @@
-//! What spreadsheets do to a CSV file's cells: they run text as formulas, and write numbers by the locale.
+//! Allows for what spreadsheets do to a CSV file's cells: they run text as formulas, and write numbers by the locale.
 
 use itertools::Itertools;
 use std::borrow::Cow;
 
+/// Whether a spreadsheet could run `text` as a formula, once any leading apostrophes are gone.
 fn needs_guard(text: &str) -> bool {
     text.trim_start_matches('\'').starts_with(['=', '+', '-', '@', '\t', '\r'])
 }
 
-/// Puts an apostrophe before text that begins like a formula.
+/// Escapes text against CSV injection, by putting an apostrophe before what begins like a formula.
 pub fn guard(text: &str) -> Cow<'_, str> {
     if needs_guard(text) { format!("'{text}").into() } else { text.into() }
 }
 
+/// Removes the apostrophe that [`guard`] added.
 pub fn unguard(text: &str) -> &str {
     text.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(text)
 }
@@ -37,6 +39,7 @@ pub fn ungrouped(text: &str) -> String {
     if groups[0].len() <= 3 && groups[1..].iter().all(has_three_digits) { groups.concat() } else { text.into() }
 }
 
+/// Whether `text` is a number whose comma can only be a decimal mark, such as 0,25.
 pub fn has_decimal_comma(text: &str) -> bool {
     text.contains(',')
         && ungrouped(text).replace(',', ".").parse().is_ok_and(f64::is_finite)

@@ -1,4 +1,4 @@
-//! The files below a folder, and their names relative to it.
+//! Lists the files below a local folder, and names them relative to it.
 
 use anyhow::Result;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,8 @@ pub fn files(root: &Path) -> impl Iterator<Item = Result<PathBuf>> {
         .filter(|entry| entry.as_ref().map_or(true, |entry| entry.file_type().is_file()))
         .map(|entry| match entry {
             Ok(entry) => Ok(entry.into_path()),
-            // It fails when it is read. Left out, it would make a sequence look shorter than it is.
+            // An unreadable image is listed, and fails when it is read. Left out, it would make a sequence look shorter
+            // than it is.
             Err(error) => match error.path() {
                 Some(path) if error.depth() > 0 && super::video::image_stem(path).is_some() => Ok(path.into()),
                 _ => Err(error.into()),
@@ -22,6 +23,7 @@ pub fn files(root: &Path) -> impl Iterator<Item = Result<PathBuf>> {
         })
 }
 
+/// `path` relative to `root`, or all of `path` if it is not below `root`.
 pub fn relative_name(root: &Path, path: &Path) -> String {
     path.strip_prefix(root).unwrap_or(path).to_string_lossy().into_owned()
 }

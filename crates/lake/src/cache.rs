@@ -1,4 +1,5 @@
-//! Results that can be made again, kept by content key outside the manifest.
+//! A cache of results that can be computed again, stored by content key outside the manifest. Each file is a checksum
+//! followed by the result.
 
 use super::Store;
 use bytes::Bytes;
@@ -7,21 +8,21 @@ fn path(key: &str, name: &str) -> String {
     format!("cache/{key}/{name}")
 }
 
-/// What was kept under this key and name, unless it cannot be read or is damaged.
+/// The result under this key and name, unless it is absent, unreadable or damaged.
 pub async fn get(store: &Store, key: &str, name: &str) -> Option<Bytes> {
     let file = store.get(&path(key, name)).await.ok()??;
     match file.split_first_chunk() {
         Some((hash, body)) if blake3::hash(body) == *hash => Some(file.slice(blake3::OUT_LEN..)),
         _ => {
             tracing::warn!("{} is damaged, so its result is computed again", path(key, name));
-            // Without write access it stays, and so does the warning.
+            // Without write access the damaged file stays, and the warning recurs.
             let _ = store.delete(&[path(key, name)]).await;
             None
         }
     }
 }
 
-/// A failure is ignored, so that a query needs no write access.
+/// Stores a result. A failure is ignored, so that a query needs no write access.
 pub async fn put(store: &Store, key: &str, name: &str, body: &[u8]) {
     let file = [blake3::hash(body).as_bytes(), body].concat();
     if let Err(error) = store.create(&path(key, name), file.into()).await {

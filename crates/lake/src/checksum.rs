@@ -1,18 +1,19 @@
-//! A file that holds its own hash, for those that are read before any index lists them.
+//! Checksums that are embedded in the file which they cover. Manifests and uncommitted sidecars have one, since they
+//! are read before any index lists their hash.
 
-/// Stands in the place of the hash while that is worked out.
-pub const BLANK: &str = "0000000000000000000000000000000000000000000000000000000000000000";
+/// The text that stands in the checksum's place while the file is hashed.
+pub const PLACEHOLDER: &str = "0000000000000000000000000000000000000000000000000000000000000000";
 
-/// Puts the hash in place of the blank that begins at `at`.
-pub fn close(mut file: Vec<u8>, at: usize) -> Vec<u8> {
+/// Hashes the file, and writes the hash over the placeholder that begins at `at`.
+pub fn embed(mut file: Vec<u8>, at: usize) -> Vec<u8> {
     let hash = super::hash(&file);
-    file[at..at + BLANK.len()].copy_from_slice(hash.as_bytes());
+    file[at..at + PLACEHOLDER.len()].copy_from_slice(hash.as_bytes());
     file
 }
 
-/// Whether the file matches the hash that begins at `at`.
-pub fn is_whole(file: &[u8], at: usize) -> bool {
-    let Some((hash, rest)) = file[at..].split_at_checked(BLANK.len()) else { return false };
-    blake3::Hasher::new().update(&file[..at]).update(BLANK.as_bytes()).update(rest).finalize().to_hex().as_bytes()
+/// Whether the file matches the checksum that begins at `at`.
+pub fn is_valid(file: &[u8], at: usize) -> bool {
+    let Some((hash, rest)) = file[at..].split_at_checked(PLACEHOLDER.len()) else { return false };
+    blake3::Hasher::new().update(&file[..at]).update(PLACEHOLDER.as_bytes()).update(rest).finalize().to_hex().as_bytes()
         == hash
 }

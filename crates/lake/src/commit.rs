@@ -1,4 +1,5 @@
-//! Publishes a run's files by creating the next manifest, only if it is absent.
+//! The commit protocol, with optimistic concurrency: a run publishes its files by creating the next manifest, only if
+//! that is absent.
 
 use super::entries::{Model, Place, Removed, Run, Segment, Sidecar, Video};
 use super::metadata::MetadataType;
@@ -9,15 +10,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Each lost race means that another writer landed, so this many only happen in a stampede.
+/// How many races a commit may lose. Each means that another writer landed, so this many only happen in a stampede.
 const MAX_RACES: u32 = 200;
+/// How often the creation of one manifest is tried while it neither succeeds nor finds a rival's.
 const MAX_FAILED_CREATES: u32 = 3;
 
 /// What a commit changes in the version before it.
 #[derive(Default)]
 pub struct Draft {
-    /// For `history`.
+    /// What the commit does, in words, for `history`.
     pub change: String,
+    /// Rows to add to the index, as are `segments`, `models` and `run`. Each replaces any row with its key.
     pub videos: Vec<Video>,
     pub segments: Vec<Segment>,
     pub models: Vec<Model>,
@@ -26,25 +29,28 @@ pub struct Draft {
     pub columns: Vec<(String, Column, Vec<Sidecar>)>,
     /// Columns' names, each with all its corrections.
     pub corrections: Vec<(String, Vec<Sidecar>)>,
-    /// The types of the facts, once `videos` are added.
+    /// The types of the users' metadata columns, once `videos` are added.
     pub metadata: Option<BTreeMap<String, MetadataType>>,
     pub removal: Option<Removal>,
-    /// More ways to know the films that jobs must leave out.
+    /// Tombstones to add, by which jobs know the videos that they must leave out.
     pub removed: Vec<Removed>,
+    /// The new oldest kept version, which only `gc` sets.
     pub floor: Option<i64>,
 }
 
+/// What a commit takes out of the lake.
 pub enum Removal {
-    /// With their values in every column.
+    /// These videos, with their values in every column.
     Videos(BTreeSet<String>),
     Columns(BTreeSet<String>),
-    /// With all their versions.
+    /// These models, with all their versions.
     Models(BTreeSet<String>),
     /// For each column, the segments whose values go.
     Sidecars(BTreeMap<String, BTreeSet<Place>>),
 }
 
 impl Removal {
+    /// Takes the rows or columns out of `next`, rewriting the index parts that hold them.
     async fn apply(self, writer: &Writer, next: &mut Manifest) -> Result<()> {
         match self {
             Self::Videos(names) => {
@@ -87,6 +93,7 @@ impl Draft {
             && self.floor.is_none()
     }
 
+    /// Writes the draft's index parts, and returns the manifest of the version after `before`.
     async fn apply(self, writer: &Writer, before: &Manifest) -> Result<Manifest> {
         let mut next = Manifest {
             version: before.version + 1,
@@ -143,8 +150,8 @@ impl Writer {
             let next = change.apply(self, &base.manifest).await?;
             let bytes = next.to_bytes()?;
             if self.publish(&next, &bytes).await? {
-                versions::keep_copy(self.store(), next.version, bytes.clone()).await;
-                reserve::keep(self.store(), bytes.len()).await;
+                versions::write_copy(self.store(), next.version, bytes.clone()).await;
+                reserve::ensure_exists(self.store(), bytes.len()).await;
                 return Ok(Snapshot::new(self.store().clone(), next));
             }
             tokio::time::sleep(Duration::from_millis(rand::random_range(0..=10 * u64::from(race.min(50))))).await;
@@ -153,7 +160,7 @@ impl Writer {
         bail!("other writers kept committing first: run it again")
     }
 
-    /// A run that writes nothing but its commit.
+    /// Commits `draft` in a run of its own, which writes no data files. `kind` begins the run's id.
     pub async fn change(
         base: &Arc<Snapshot>,
         kind: &str,
@@ -163,8 +170,8 @@ impl Writer {
         Self::run(base, kind, async |writer| writer.commit(base.clone(), draft).await).await
     }
 
-    /// Whether the version became ours. A create that seems to fail may have landed and lost its
-    /// reply, so only the run id in the stored manifest decides.
+    /// Tries to create the manifest, and returns whether the version became ours. A create that seems to fail may have
+    /// landed and lost its reply, so only the run id in the stored manifest decides.
     async fn publish(&self, manifest: &Manifest, bytes: &Bytes) -> Result<bool> {
         let mut outcome = Ok(false);
         for _ in 0..MAX_FAILED_CREATES {

@@ -6,8 +6,10 @@ use super::{Entry, FileRef};
 use framelake_formats::video::Timing;
 use serde::{Deserialize, Serialize};
 
+/// A row of the `videos` table: one ingested video, with its timing, scale and metadata.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Video {
+    /// The video's name, which is the table's key.
     pub video: String,
     pub campaign: Option<String>,
     pub frames: i64,
@@ -15,11 +17,11 @@ pub struct Video {
     pub height: i32,
     pub channels: i32,
     pub bit_depth: i32,
-    /// Covers every frame's pixels and stamp, however the video is cut into segments.
+    /// A hash of every frame's pixels and stamp, however the video is cut into segments.
     pub content: String,
-    /// The name of the file or folder it came from.
+    /// The name of the file or folder that the video came from.
     pub source: String,
-    /// The last few names in the path of the folder that held its source.
+    /// The last few names in the path of the folder that held the source.
     #[serde(default)]
     pub folder: Option<String>,
     pub timing: Timing,
@@ -27,44 +29,48 @@ pub struct Video {
     /// A pixel's width over its height, if the file says that they differ.
     #[serde(default)]
     pub pixel_aspect: Option<f64>,
-    /// Sorted by name.
+    /// The user's metadata, sorted by name.
     #[serde(default, rename = "facts")]
     pub metadata: Vec<MetadataEntry>,
     /// The settings whose values are from a job's sheet, each with the hash of that sheet's location.
     #[serde(default)]
     pub from_sheet: Vec<MetadataEntry>,
-    /// Where jobs have lately found it: the hash of a folder, a colon, and the hash of its files' names, sizes and times.
+    /// Where jobs have lately found the video: the hash of a folder, a colon, and the hash of its files' names, sizes
+    /// and times.
     #[serde(default)]
     pub origins: Vec<String>,
 }
 
-/// A film that a user removed, which no job may bring back.
+/// A tombstone for a video that a user removed, which no job may bring back.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Removed {
-    /// One of its origins, or its content.
+    /// One of the video's `origins`, or its `content` hash.
     pub origin: String,
     pub video: String,
     pub frames: i64,
 }
 
 impl Removed {
+    /// The tombstone for `video` under one origin.
     pub fn by(origin: &str, video: &Video) -> Self {
         Self { origin: origin.into(), video: video.video.clone(), frames: video.frames }
     }
 
+    /// The tombstones for all of a video's origins, and for its content.
     pub fn of(video: Video) -> Vec<Self> {
         video.origins.iter().chain([&video.content]).map(|origin| Self::by(origin, &video)).collect()
     }
 }
 
-/// A segment's video and first frame.
+/// The key of a segment, and of its sidecars: the video's name and the first frame.
 pub type Place = (String, i64);
 
+/// A row of the `segments` table: consecutive frames of one video, with the files that hold them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Segment {
     pub video: String,
     pub first_frame: i64,
-    /// Covers the decoded pixels and the shape.
+    /// A hash of the decoded pixels and the shape.
     pub id: String,
     pub pixels: FileRef,
     pub stamps: FileRef,
@@ -75,36 +81,39 @@ pub struct Segment {
 pub struct Sidecar {
     pub video: String,
     pub first_frame: i64,
-    /// The hash of all that went into the values. None for imported ones.
+    /// The hash of all that went into the values, or `None` for imported ones.
     pub key: Option<String>,
-    /// The frames that have a result, which for an expression may be NULL.
+    /// The number of frames that have a result, which for an expression may be NULL.
     pub labelled: i64,
-    /// How many of those are NULL, as where an input was.
+    /// How many of the labelled frames are NULL, as where an input was.
     #[serde(default)]
     pub nulls: Option<i64>,
+    /// The number of frames for which the expression gave an error.
     pub failed: i64,
     pub run_id: String,
     pub file: FileRef,
 }
 
+/// A row of the `models` table: one version of an ONNX model.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Model {
     pub name: String,
     pub version: i64,
-    /// Covers the card, the signature, the graph and every weight file.
+    /// A hash of the card, the signature, the graph and every weight file.
     pub hash: String,
-    /// JSON.
+    /// The model's card, as JSON.
     pub card: String,
-    /// JSON.
+    /// The graph's inputs and outputs, as JSON.
     pub signature: String,
     pub graph: FileRef,
     pub weights: Vec<Weights>,
     pub added_at: String,
-    /// The record of how it was trained, which is no part of its hash.
+    /// The record of how the model was trained, which is no part of its hash.
     #[serde(default)]
     pub training: Option<FileRef>,
 }
 
+/// One of a model's external weight files.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Weights {
     /// What the graph calls the file.
@@ -112,16 +121,16 @@ pub struct Weights {
     pub file: FileRef,
 }
 
-/// One finished `label`.
+/// A row of the `runs` table: one finished `label` command.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub run_id: String,
-    /// The lake version that it made.
+    /// The lake version that the run committed.
     pub version: i64,
     pub column_name: String,
     pub expression: String,
     pub predicate: Option<String>,
-    /// If it used several models or devices, these list them with commas.
+    /// The model's name. If the run used several models or devices, this field and the next two list them with commas.
     pub model: Option<String>,
     pub model_hash: Option<String>,
     pub device: Option<String>,
@@ -134,7 +143,7 @@ pub struct Run {
     pub executors: i64,
     pub started_at: String,
     pub seconds: f64,
-    /// How GPUs ran the models, and what the checks of that showed.
+    /// How GPUs ran the models. The next two fields say what the checks of that plan showed.
     #[serde(default)]
     pub plan: Option<String>,
     #[serde(default)]
@@ -144,7 +153,7 @@ pub struct Run {
 }
 
 impl Sidecar {
-    /// The frames that are not NULL.
+    /// The number of frames whose value is not NULL.
     pub fn filled(&self) -> i64 {
         self.labelled - self.nulls.unwrap_or(0)
     }

@@ -1,8 +1,8 @@
-//! Deletes the files that no kept version lists and no running job needs.
+//! Garbage collection, like Delta's VACUUM: deletes the files that no kept version lists and no running job needs.
 //!
-//! It first commits a floor. From then on no run that started below it can commit, and no version
-//! below it can be restored. So a file in a folder below the floor that no version from the floor
-//! on lists will never be listed again.
+//! A collection first commits a floor, which is the oldest kept version. From then on no run that started below the
+//! floor can commit, and no version below it can be restored. So a file in a folder below the floor that no version
+//! from the floor on lists will never be listed again.
 
 use super::inventory::Inventory;
 use super::{Draft, Manifest, Snapshot, Writer, lease, reserve};
@@ -14,6 +14,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// The retention policy: what a collection must keep.
 pub struct Policy {
     /// Every version that was the newest within this time is kept.
     pub keep: Duration,
@@ -21,6 +22,7 @@ pub struct Policy {
     pub cache_keys: HashSet<String>,
 }
 
+/// The files that a collection deletes, and the floor that allows it.
 pub struct Garbage {
     /// The oldest version that is kept.
     pub floor: i64,
@@ -29,12 +31,13 @@ pub struct Garbage {
     pub files: Vec<ObjectMeta>,
 }
 
+/// The moment that lies `time` before now, or the earliest one that can be represented.
 fn ago(time: Duration) -> DateTime<Utc> {
     let then = TimeDelta::from_std(time).ok().and_then(|time| Utc::now().checked_sub_signed(time));
     then.unwrap_or(DateTime::<Utc>::MIN_UTC)
 }
 
-/// What `collect` would delete. It changes nothing.
+/// What [`collect`] would delete, as a dry run.
 pub async fn find(snapshot: &Snapshot, policy: &Policy) -> Result<Garbage> {
     snapshot.check_exists()?;
     // A later format may list files in fields that this one does not know.
@@ -53,12 +56,12 @@ pub async fn find(snapshot: &Snapshot, policy: &Policy) -> Result<Garbage> {
     // A run on a lake that did not exist yet started from 0, which is below any floor.
     floor = held.map_or(floor, |(started_from, _)| started_from.max(snapshot.manifest.floor));
 
-    let unlisted = unlisted(snapshot, floor).await?;
-    if unlisted.is_empty() {
+    let unreferenced = unreferenced(snapshot, floor).await?;
+    if unreferenced.is_empty() {
         // Versions are not given up for nothing.
         floor = snapshot.manifest.floor;
     }
-    files.extend(unlisted);
+    files.extend(unreferenced);
     let is_unused = |file: &ObjectMeta| {
         let key = file.location.as_ref().split('/').nth(1);
         file.last_modified <= cutoff && key.is_none_or(|key| !policy.cache_keys.contains(key))
@@ -68,7 +71,7 @@ pub async fn find(snapshot: &Snapshot, policy: &Policy) -> Result<Garbage> {
 }
 
 /// The files in folders below `floor` that no version from `floor` on lists.
-async fn unlisted(snapshot: &Snapshot, floor: i64) -> Result<Vec<ObjectMeta>> {
+async fn unreferenced(snapshot: &Snapshot, floor: i64) -> Result<Vec<ObjectMeta>> {
     let inventory = Inventory::of(&snapshot.store, floor.max(1)..=snapshot.manifest.version).await?;
     if let Some(error) = inventory.broken_manifests.into_iter().chain(inventory.broken_parts).next() {
         return Err(error.context("nothing is deleted, since it is not known which files the lake needs"));
@@ -95,16 +98,18 @@ pub async fn collect(snapshot: Arc<Snapshot>, policy: &Policy) -> Result<Garbage
             let change = format!("gc: keep versions from {floor}");
             Ok(Draft { change, floor: (floor > latest.manifest.floor).then_some(floor), ..Draft::default() })
         };
-        let raised = reserve::with_room(&snapshot.store, async || Writer::change(&snapshot, "gc", draft).await).await?;
-        // Until the floor stood, a restore could still list old files again.
-        let data = unlisted(&raised, floor).await?;
+        let raised =
+            reserve::retry_if_disk_full(&snapshot.store, async || Writer::change(&snapshot, "gc", draft).await).await?;
+        // Until the floor stood, a restore could still list old files again, so they are looked for anew.
+        let data = unreferenced(&raised, floor).await?;
         delete(&snapshot, &data).await?;
         garbage.files.extend(data);
-        reserve::keep(&snapshot.store, raised.manifest.to_bytes()?.len()).await;
+        reserve::ensure_exists(&snapshot.store, raised.manifest.to_bytes()?.len()).await;
     }
     Ok(garbage)
 }
 
+/// Deletes the files, and the local folders that this leaves empty.
 async fn delete(snapshot: &Snapshot, files: &[ObjectMeta]) -> Result<()> {
     let paths: Vec<String> = files.iter().map(|file| file.location.to_string()).collect();
     snapshot.store.delete(&paths).await?;

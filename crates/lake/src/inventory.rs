@@ -1,4 +1,4 @@
-//! Every file that a range of versions lists.
+//! Collects every file that a range of versions refers to, for `gc` and `verify`.
 
 use super::entries::{Model, Removed, Run, Segment, Sidecar, Video};
 use super::{Entry, FileRef, Manifest, Store, StoreFailure, index, versions};
@@ -7,30 +7,34 @@ use futures::StreamExt;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-pub struct Listed {
+/// A file that at least one version refers to.
+pub struct ReferencedFile {
     pub file: FileRef,
-    /// What it holds, in the user's terms. Of a file with several uses, the first that was met.
-    pub holds: String,
-    /// The newest version that lists it.
+    /// What the file holds, in the user's terms. Of several uses, this is the first that was met.
+    pub description: String,
+    /// The newest version that lists the file.
     pub version: i64,
 }
 
+/// The files of a range of versions, and the damage that was met while listing them.
 #[derive(Default)]
 pub struct Inventory {
-    /// By path.
-    pub files: BTreeMap<String, Listed>,
+    /// The files, by their paths.
+    pub files: BTreeMap<String, ReferencedFile>,
     /// Manifests that are missing or damaged.
     pub broken_manifests: Vec<anyhow::Error>,
     /// The parts of the index that are missing or damaged, so that what they list is unknown.
     pub broken_parts: Vec<anyhow::Error>,
 }
 
-type Uses = Vec<(FileRef, String)>;
+/// The files that one index row refers to, each with a description of what it holds.
+type DescribedFiles = Vec<(FileRef, String)>;
 
 impl Inventory {
-    /// Each part of the index is read once, however many versions share it.
+    /// Lists the files of `versions`. Each part of the index is read once, however many versions share it.
     pub async fn of(store: &Store, versions: RangeInclusive<i64>) -> Result<Self> {
-        let mut inventory = Self { broken_manifests: gaps(store, *versions.start()).await?, ..Self::default() };
+        let mut inventory =
+            Self { broken_manifests: missing_manifests(store, *versions.start()).await?, ..Self::default() };
         let mut manifests = std::pin::pin!(Manifest::each(store, versions.rev()));
         while let Some(manifest) = manifests.next().await {
             match manifest {
@@ -42,6 +46,7 @@ impl Inventory {
         Ok(inventory)
     }
 
+    /// Adds the files of every index table in a manifest.
     async fn add_version(&mut self, store: &Store, manifest: &Manifest) -> Result<()> {
         let version = manifest.version;
         self.add_table(store, version, &manifest.videos, |_: Video| vec![]).await?;
@@ -53,10 +58,10 @@ impl Inventory {
         };
         self.add_table(store, version, &manifest.segments, frames).await?;
         let model = |model: Model| {
-            let holds = format!("the model '{}', version {}", model.name, model.version);
+            let description = format!("the model '{}', version {}", model.name, model.version);
             let files =
                 model.weights.into_iter().map(|weights| weights.file).chain([model.graph]).chain(model.training);
-            files.map(|file| (file, holds.clone())).collect()
+            files.map(|file| (file, description.clone())).collect()
         };
         self.add_table(store, version, &manifest.models, model).await?;
         for (name, column) in &manifest.columns {
@@ -68,12 +73,13 @@ impl Inventory {
         Ok(())
     }
 
+    /// Adds the parts of one table that are not known yet, and the files that `files_of` finds in their rows.
     async fn add_table<T: Entry>(
         &mut self,
         store: &Store,
         version: i64,
         parts: &[FileRef],
-        uses: impl Fn(T) -> Uses,
+        files_of: impl Fn(T) -> DescribedFiles,
     ) -> Result<()> {
         for part in parts {
             if self.files.contains_key(&part.path) {
@@ -81,20 +87,20 @@ impl Inventory {
             }
             let mut found = vec![(part.clone(), "a part of the index".to_string())];
             match index::read_part(store, part).await {
-                Ok(rows) => found.extend(rows.into_iter().flat_map(&uses)),
+                Ok(rows) => found.extend(rows.into_iter().flat_map(&files_of)),
                 Err(error) if error.is::<StoreFailure>() => return Err(error),
                 Err(error) => self.broken_parts.push(error),
             }
-            for (file, holds) in found {
-                self.files.entry(file.path.clone()).or_insert(Listed { file, holds, version });
+            for (file, description) in found {
+                self.files.entry(file.path.clone()).or_insert(ReferencedFile { file, description, version });
             }
         }
         Ok(())
     }
 }
 
-/// The manifests that are missing before version `first`. Later ones are missed when they are read.
-async fn gaps(store: &Store, first: i64) -> Result<Vec<anyhow::Error>> {
+/// An error for each manifest that is missing before version `first`. Later ones are missed when they are read.
+async fn missing_manifests(store: &Store, first: i64) -> Result<Vec<anyhow::Error>> {
     let present = versions::present(store).await?;
     let missing = (1..first).filter(|version| !present.contains(version));
     Ok(missing.map(|version| anyhow!("{} is missing from the lake", Manifest::path(version))).collect())

@@ -1,4 +1,6 @@
-//! The stored format: files, index, manifests and commits. `docs/format.md` is its specification.
+//! The lake's table format: files, index, manifests and commits. `docs/format.md` is its specification.
+//!
+//! Open a [`Store`], read a version of it through a [`Snapshot`], and commit a [`Draft`] through a [`Writer`].
 
 pub mod bucket;
 pub mod cache;
@@ -6,11 +8,11 @@ pub mod cells;
 mod checksum;
 mod commit;
 pub mod entries;
-mod folder;
 pub mod gc;
 mod index;
 mod inventory;
 mod lease;
+mod local_fs;
 mod manifest;
 pub mod metadata;
 pub mod pack;

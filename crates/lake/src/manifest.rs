@@ -1,4 +1,4 @@
-//! One version of the lake: a small JSON file that names the index parts of that version.
+//! The manifest of one version of the lake: a small JSON file that names the index parts of that version.
 
 use super::metadata::{BUILT_IN, MetadataType};
 use super::{FileRef, Store};
@@ -15,17 +15,20 @@ use std::collections::{BTreeMap, BTreeSet};
 /// The format that this build reads and writes.
 const FORMAT: u32 = 1;
 
+/// The content of a manifest file. Each `Vec<FileRef>` lists the parts of one index table, oldest first.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     /// The oldest format that may read this version.
     pub min_reader: u32,
     /// The oldest format that may write the next.
     pub min_writer: u32,
+    /// A random id, which is the same in every version of one lake.
     pub lake_id: String,
-    /// From 1, with no gaps. 0 stands for a lake that does not exist yet.
+    /// The version's number, from 1 with no gaps. 0 stands for a lake that does not exist yet.
     pub version: i64,
     /// A run that started below this version may not commit, since its files may be collected.
     pub floor: i64,
+    /// The id of the run that committed this version.
     pub run_id: String,
     pub time: chrono::DateTime<chrono::Utc>,
     /// What the commit did, in words.
@@ -37,44 +40,50 @@ pub struct Manifest {
     pub runs: Vec<FileRef>,
     #[serde(default)]
     pub removed: Vec<FileRef>,
+    /// The label columns of `frames`, by name.
     pub columns: BTreeMap<String, Column>,
     /// The users' own columns of `videos`.
     #[serde(default, rename = "facts")]
     pub metadata: BTreeMap<String, MetadataType>,
 }
 
+/// A label column: its type, its definition, and the index tables that list its values.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Column {
     /// An Arrow IPC stream with one field and no rows, in base64. Arrow keeps that form stable,
     /// but not the names it prints for types.
     pub arrow_type: String,
-    /// None for an imported column, which is source data.
+    /// How the column is computed, or `None` for an imported column, which is source data.
     pub definition: Option<Definition>,
+    /// The parts of the table that lists the column's file of values for each segment.
     pub sidecars: Vec<FileRef>,
     /// A table like `sidecars`, whose masks show in place of the column's own.
     #[serde(default)]
     pub corrections: Vec<FileRef>,
-    /// The last version in which it had another definition.
+    /// The last version in which the column had another definition.
     #[serde(default)]
     pub replaced: Option<i64>,
-    /// The version that first had it. Imported columns have no definition to tell them from an earlier namesake.
+    /// The version that first had the column. Imported columns have no definition to tell them from an earlier
+    /// namesake.
     #[serde(default)]
     pub created: Option<i64>,
 }
 
+/// The SQL expression that defines a label column, and what it depends on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
-    /// As the user typed it.
+    /// The expression as the user typed it.
     pub expression: String,
-    /// Covers the canonical text, each function's revision, each model's hash and each input's type.
+    /// A hash of the canonical text, each function's revision, each model's hash and each input's type.
     pub hash: String,
     /// The hash of each model, by its name.
     pub models: BTreeMap<String, String>,
-    /// The columns of `frames` that it reads.
+    /// The columns of `frames` that the expression reads.
     pub inputs: BTreeSet<String>,
 }
 
 impl Column {
+    /// A column that has no values yet.
     pub fn new(data_type: &DataType, definition: Option<Definition>) -> Result<Self> {
         let schema = Schema::new(vec![Field::new("value", data_type.clone(), true)]);
         let stream = StreamWriter::try_new(Vec::new(), &schema)?.into_inner()?;
@@ -97,6 +106,7 @@ impl Manifest {
         format!("manifests/{version:012}.json")
     }
 
+    /// Version 0, which the first commit of a new lake builds on.
     fn empty() -> Self {
         Self {
             min_reader: FORMAT,
@@ -117,23 +127,25 @@ impl Manifest {
         }
     }
 
+    /// The name and type of each metadata column of `videos`: the built-in ones, then the users' own.
     pub fn metadata_columns(&self) -> impl Iterator<Item = (&str, MetadataType)> {
         BUILT_IN.into_iter().chain(self.metadata.iter().map(|(name, kind)| (name.as_str(), *kind)))
     }
 
     /// The column `name`, and all that it is computed from, however indirectly.
     pub fn lineage<'a>(&'a self, name: &'a str) -> BTreeMap<&'a str, &'a Column> {
-        let (mut due, mut found) = (vec![name], BTreeMap::new());
-        while let Some(name) = due.pop() {
+        let (mut pending, mut found) = (vec![name], BTreeMap::new());
+        while let Some(name) = pending.pop() {
             if let Some(column) = self.columns.get(name)
                 && found.insert(name, column).is_none()
             {
-                due.extend(column.definition.iter().flat_map(|definition| &definition.inputs).map(String::as_str));
+                pending.extend(column.definition.iter().flat_map(|definition| &definition.inputs).map(String::as_str));
             }
         }
         found
     }
 
+    /// The oldest version whose files `gc` has kept.
     pub fn oldest_kept(&self) -> i64 {
         self.floor.max(1)
     }
@@ -146,19 +158,22 @@ impl Manifest {
         Ok(())
     }
 
+    /// The manifest's file: JSON with an embedded checksum.
     pub(super) fn to_bytes(&self) -> Result<bytes::Bytes> {
         #[derive(Serialize)]
-        struct Sealed<'a> {
+        struct WithChecksum<'a> {
             hash: &'a str,
             #[serde(flatten)]
             manifest: &'a Manifest,
         }
-        let text = serde_json::to_string_pretty(&Sealed { hash: checksum::BLANK, manifest: self })?;
-        let at = text.find(checksum::BLANK).context("the manifest has no place for its hash")?;
-        Ok(checksum::close(text.into(), at).into())
+        let text = serde_json::to_string_pretty(&WithChecksum { hash: checksum::PLACEHOLDER, manifest: self })?;
+        let at = text.find(checksum::PLACEHOLDER).context("the manifest has no place for its hash")?;
+        Ok(checksum::embed(text.into(), at).into())
     }
 
+    /// Parses and checks the manifest file of `version`. `store` only names the lake in errors.
     pub(super) fn parse(bytes: &[u8], version: i64, store: &Store) -> Result<Self> {
+        /// The fields that are checked before the rest is parsed, which a later format may have changed.
         #[derive(Deserialize)]
         struct Gate {
             min_reader: u32,
@@ -173,7 +188,7 @@ impl Manifest {
             if let Some(hash) = hash {
                 let at = str::from_utf8(bytes)?.find(&hash);
                 ensure!(
-                    at.is_some_and(|at| checksum::is_whole(bytes, at)),
+                    at.is_some_and(|at| checksum::is_valid(bytes, at)),
                     "it is damaged: it does not match its hash"
                 );
             }
@@ -184,6 +199,7 @@ impl Manifest {
         parse().with_context(|| format!("cannot read {} in the lake {}", Self::path(version), store.location()))
     }
 
+    /// Refuses to commit on top of a version that needs a newer format.
     pub(super) fn check_writable(&self) -> Result<()> {
         ensure!(
             self.min_writer <= FORMAT,
@@ -193,6 +209,7 @@ impl Manifest {
         Ok(())
     }
 
+    /// Reads the manifest of `version`, if it exists.
     pub async fn read(store: &Store, version: i64) -> Result<Option<Self>> {
         store.get(&Self::path(version)).await?.map(|bytes| Self::parse(&bytes, version, store)).transpose()
     }
@@ -202,6 +219,7 @@ impl Manifest {
         futures::stream::iter(versions).map(move |version| Self::existing(store, version)).buffered(16)
     }
 
+    /// Reads the manifest of a version that must exist.
     pub(super) async fn existing(store: &Store, version: i64) -> Result<Self> {
         Self::read(store, version).await?.with_context(|| format!("{} is missing from the lake", Self::path(version)))
     }

@@ -1,4 +1,5 @@
-//! What users say of a video, by name: its pellet, which of it to measure, and anything else.
+//! A video's metadata: the named values that users give it, such as its pellet's size, the part to measure and its
+//! temperature calibration.
 
 use super::entries::Video;
 use anyhow::{Context, Result, bail, ensure};
@@ -8,17 +9,19 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+// The names of the entries that framelake itself reads.
 pub const PELLET_DIAMETER: &str = "pellet_diameter_mm";
 pub const PELLET_LENGTH: &str = "pellet_length_mm";
 pub const ROI: &str = "roi";
 pub const WINDOW_START: &str = "window_start";
 pub const WINDOW_END: &str = "window_end";
 pub const EXCLUDE: &str = "exclude_frames";
-/// The two kinds of temperature calibration.
+/// The coefficients of a linear temperature calibration.
 pub const LINEAR: [&str; 2] = ["celsius_per_count", "celsius_at_zero"];
+/// The coefficients of a temperature calibration by Planck's law.
 pub const PLANCK: [&str; 4] = ["planck_r", "planck_b", "planck_f", "planck_o"];
 
-/// The facts that measuring a shot reads. `videos` always has their columns.
+/// The metadata that measuring a shot reads. `videos` always has these columns.
 pub const BUILT_IN: [(&str, MetadataType); 6] = [
     (PELLET_DIAMETER, MetadataType::Number),
     (PELLET_LENGTH, MetadataType::Number),
@@ -28,12 +31,14 @@ pub const BUILT_IN: [(&str, MetadataType); 6] = [
     (EXCLUDE, MetadataType::Text),
 ];
 
+/// One named value of a video's metadata, stored as text.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MetadataEntry {
     pub name: String,
     pub value: String,
 }
 
+/// The type that a metadata column has in SQL.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum MetadataType {
@@ -41,7 +46,8 @@ pub enum MetadataType {
     Text,
 }
 
-/// `0441` is a name, and so is a row of digits too long to keep exactly.
+/// Parses a metadata value as a number. `0441` is a name and no number, and so is a row of digits too long to keep
+/// exactly.
 pub fn as_number(text: &str) -> Option<f64> {
     let digits = text.chars().all(|c| c.is_ascii_digit());
     let is_name = digits && (text.len() > 15 || (text.len() > 1 && text.starts_with('0')));
@@ -53,12 +59,14 @@ impl Video {
         self.metadata.iter().find(|entry| entry.name == name).map(|entry| entry.value.as_str())
     }
 
+    /// Sets an entry, or with `None` removes it.
     pub fn set_metadata(&mut self, name: &str, value: Option<String>) {
         self.metadata.retain(|entry| entry.name != name);
         self.metadata.extend(value.map(|value| MetadataEntry { name: name.into(), value }));
         self.metadata.sort_by(|a, b| a.name.cmp(&b.name));
     }
 
+    /// Refuses an `mm_per_px` on a video whose pixels are not square.
     pub fn check_scale(&self) -> Result<()> {
         let Some(aspect) = self.pixel_aspect.filter(|_| self.mm_per_px.is_some()) else { return Ok(()) };
         bail!(
@@ -66,12 +74,13 @@ impl Video {
         )
     }
 
-    /// The volume of a cylinder.
+    /// The pellet's volume as a cylinder, if its diameter and length are given.
     pub fn pellet_mm3(&self) -> Option<f64> {
         let [diameter, length] = [PELLET_DIAMETER, PELLET_LENGTH].map(|name| as_number(self.metadata_value(name)?));
         Some(std::f64::consts::FRAC_PI_4 * diameter?.powi(2) * length?)
     }
 
+    /// The region and the frames to measure, which by default are the whole video.
     pub fn selection(&self) -> Result<Selection> {
         let (width, height, last) = (self.width as u32, self.height as u32, self.frames - 1);
         let in_video = |frame: i64| {
@@ -83,15 +92,22 @@ impl Video {
             let ranges = frame_ranges(text)?;
             ranges.iter().try_for_each(|range| in_video(*range.end()).map(drop)).map(|()| ranges)
         };
-        let window = self.read(WINDOW_START, frame)?.unwrap_or(0)..=self.read(WINDOW_END, frame)?.unwrap_or(last);
+        let window =
+            self.parse_entry(WINDOW_START, frame)?.unwrap_or(0)..=self.parse_entry(WINDOW_END, frame)?.unwrap_or(last);
         ensure!(!window.is_empty(), "{WINDOW_START} is after {WINDOW_END}");
         Ok(Selection {
-            view: self.read(ROI, |text| Roi::parse(text, width, height))?.unwrap_or(Roi { x: 0, y: 0, width, height }),
+            view: self.parse_entry(ROI, |text| Roi::parse(text, width, height))?.unwrap_or(Roi {
+                x: 0,
+                y: 0,
+                width,
+                height,
+            }),
             window,
-            excluded: self.read(EXCLUDE, ranges)?.unwrap_or_default(),
+            excluded: self.parse_entry(EXCLUDE, ranges)?.unwrap_or_default(),
         })
     }
 
+    /// The video's temperature calibration, if it has one. Fails if that is incomplete or invalid, or of both kinds.
     pub fn calibration(&self) -> Result<Option<Calibration>> {
         Ok(match (self.all_or_none(LINEAR)?, self.all_or_none(PLANCK)?) {
             (Some(_), Some(_)) => bail!("it has both {} and {}: clear one calibration", LINEAR[0], PLANCK[0]),
@@ -101,19 +117,22 @@ impl Video {
         })
     }
 
+    /// The numbers under all of `names`, or `None` if none is set. Fails if only some are.
     fn all_or_none<const N: usize>(&self, names: [&str; N]) -> Result<Option<[f64; N]>> {
-        let number = |name: &&str| self.read(name, |text| as_number(text).context("it is not a number"));
+        let number = |name: &&str| self.parse_entry(name, |text| as_number(text).context("it is not a number"));
         let numbers: Vec<f64> = names.iter().map(number).flatten_ok().try_collect()?;
         ensure!([0, N].contains(&numbers.len()), "a calibration needs all of {}", names.join(", "));
         Ok(numbers.try_into().ok())
     }
 
-    fn read<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+    /// Parses an entry if it is set, and names it in any error.
+    fn parse_entry<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
         self.metadata_value(name).map(|text| parse(text).with_context(|| format!("{name} '{text}'"))).transpose()
     }
 }
 
-/// A column holds numbers if all its values are.
+/// Infers the type of each of the users' own columns, which is a number only if all its values are. A column that is
+/// mostly numbers but counts as text gets a note.
 pub fn types<'a>(videos: impl Iterator<Item = &'a Video>, notes: &mut Vec<String>) -> BTreeMap<String, MetadataType> {
     let own =
         videos.flat_map(|video| &video.metadata).filter(|entry| BUILT_IN.iter().all(|(name, _)| *name != entry.name));

@@ -1,4 +1,5 @@
-//! Many small sidecars in one file, so that a query over a whole column takes few requests.
+//! Small-file compaction: joins many small sidecars, which each hold one column's values for one segment, into packs. A
+//! query over a whole column then takes few requests.
 
 use super::entries::Sidecar;
 use super::sidecar::Values;
@@ -11,30 +12,34 @@ use itertools::Itertools;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
+/// The ending of a pack's name. A pack is many small sidecars joined end to end.
 pub(super) const EXTENSION: &str = ".pack.parquet";
-/// A larger sidecar is worth a request of its own.
-const SMALL_BYTES: i64 = 512 << 10;
-/// Of a pack in memory. It is decoded whole, even for one video.
-const DECODED_BYTES: usize = 8 << 20;
-const KEPT_BYTES: u64 = 256 << 20;
+/// The largest sidecar that goes into a pack. A larger one is worth a request of its own.
+const MAX_MEMBER_BYTES: i64 = 512 << 10;
+/// The most memory that a decoded pack may take. A pack is decoded whole, even for one video.
+const MAX_DECODED_BYTES: usize = 8 << 20;
+/// The memory that the cache may take.
+const CACHE_BYTES: u64 = 256 << 20;
 
-/// The packs that were read lately, by hash. Readers of one pack share one request.
-pub(super) type Decoded = Cache<String, RecordBatch, BySize>;
+/// The decoded packs that were read lately, by hash. Readers of one pack share one request.
+pub(super) type PackCache = Cache<String, RecordBatch, MemoryWeighter>;
 
+/// Weighs a cached pack by the memory that it takes.
 #[derive(Debug, Clone)]
-pub(super) struct BySize;
+pub(super) struct MemoryWeighter;
 
-impl Weighter<String, RecordBatch> for BySize {
+impl Weighter<String, RecordBatch> for MemoryWeighter {
     fn weight(&self, _: &String, batch: &RecordBatch) -> u64 {
         batch.get_array_memory_size() as u64
     }
 }
 
-pub(super) fn decoded() -> Decoded {
-    Cache::with_weighter(KEPT_BYTES as usize / DECODED_BYTES, KEPT_BYTES, BySize)
+/// An empty cache.
+pub(super) fn new_cache() -> PackCache {
+    Cache::with_weighter(CACHE_BYTES as usize / MAX_DECODED_BYTES, CACHE_BYTES, MemoryWeighter)
 }
 
-/// The rows that `file` stands for, copied so that they do not hold the whole pack in memory.
+/// Reads the rows of a pack that `file` stands for, copied so that they do not hold the whole pack in memory.
 pub(super) async fn read(store: &Store, file: &FileRef) -> Result<RecordBatch> {
     let decode = async {
         let bytes = store.read(file).await?;
@@ -48,7 +53,7 @@ pub(super) async fn read(store: &Store, file: &FileRef) -> Result<RecordBatch> {
 
 /// Copies the small ones among `sidecars` into packs, in order, and points them there.
 pub async fn gather(writer: &Writer, sidecars: &mut [Sidecar]) -> Result<()> {
-    let is_small = |sidecar: &&mut Sidecar| sidecar.failed == 0 && sidecar.file.size <= SMALL_BYTES;
+    let is_small = |sidecar: &&mut Sidecar| sidecar.failed == 0 && sidecar.file.size <= MAX_MEMBER_BYTES;
     let small = sidecars.iter_mut().filter(is_small).map(|sidecar| &mut sidecar.file).collect_vec();
     let reads = small.into_iter().map(async |file| (Values::read(writer.store(), file).await, file));
     let mut reads = futures::stream::iter(reads).buffered(writer.store().small_reads_at_once());
@@ -56,7 +61,7 @@ pub async fn gather(writer: &Writer, sidecars: &mut [Sidecar]) -> Result<()> {
     while let Some((values, file)) = reads.next().await {
         let values = values?;
         let size = values.values.to_data().get_slice_memory_size()?;
-        if bytes + size > DECODED_BYTES {
+        if bytes + size > MAX_DECODED_BYTES {
             write(writer, std::mem::take(&mut members)).await?;
             bytes = 0;
         }
@@ -66,6 +71,7 @@ pub async fn gather(writer: &Writer, sidecars: &mut [Sidecar]) -> Result<()> {
     write(writer, members).await
 }
 
+/// Stores `members` as one pack, and points their file references into it. A single member stays where it is.
 async fn write(writer: &Writer, members: Vec<(Values, &mut FileRef)>) -> Result<()> {
     if members.len() < 2 {
         return Ok(());

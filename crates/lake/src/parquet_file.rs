@@ -1,4 +1,4 @@
-//! Whole Parquet files in memory. None of the lake's is larger than a segment.
+//! Encodes and decodes whole Parquet files in memory. None of the lake's files is larger than a segment.
 
 use super::{FileRef, Store};
 use anyhow::{Context, Result, ensure};
@@ -10,10 +10,10 @@ use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderB
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 
-/// A file of this size is checked and parsed in less time than a thread takes to start.
-const QUICK_BYTES: i64 = 32 << 10;
+/// The largest file that is parsed on the async task itself, which takes less time than a thread takes to start.
+const MAX_INLINE_BYTES: i64 = 32 << 10;
 
-/// The index says where every row is, so statistics would only take room.
+/// The writer settings of the lake's files. The index says where every row is, so statistics would only take room.
 pub fn properties() -> WriterPropertiesBuilder {
     WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
@@ -22,6 +22,7 @@ pub fn properties() -> WriterPropertiesBuilder {
         .set_dictionary_enabled(false)
 }
 
+/// Encodes a batch as a Parquet file.
 pub fn write(batch: &RecordBatch, properties: WriterPropertiesBuilder) -> Result<Bytes> {
     // A segment's file is a little larger than its frames, and would be copied each time that it grew.
     let file = Vec::with_capacity(batch.get_array_memory_size() * 17 / 16);
@@ -30,11 +31,12 @@ pub fn write(batch: &RecordBatch, properties: WriterPropertiesBuilder) -> Result
     Ok(writer.into_inner()?.into())
 }
 
-/// The rows of `bytes` that `file` stands for.
+/// Decodes the rows of `bytes` that `file` stands for.
 pub fn parse(bytes: Bytes, file: &FileRef) -> Result<RecordBatch> {
     parse_with(bytes, file, ArrowReaderOptions::new())
 }
 
+/// Like [`parse`], with options for the Parquet reader.
 pub fn parse_with(bytes: Bytes, file: &FileRef, options: ArrowReaderOptions) -> Result<RecordBatch> {
     let parse = || -> Result<RecordBatch> {
         let (first, rows) = (usize::try_from(file.first_row)?, usize::try_from(file.rows)?);
@@ -52,13 +54,14 @@ pub fn parse_with(bytes: Bytes, file: &FileRef, options: ArrowReaderOptions) -> 
     timed(Stage::Checking, parse).with_context(|| format!("{} is damaged", file.path))
 }
 
-/// All rows, if there are any.
+/// Decodes all rows of a file, or returns `None` if it has none.
 pub fn parse_all(bytes: Bytes) -> Result<Option<RecordBatch>> {
     Ok(ParquetRecordBatchReaderBuilder::try_new(bytes)?.with_batch_size(usize::MAX).build()?.next().transpose()?)
 }
 
+/// Fetches a file, checks its hash, and decodes the rows that `file` stands for.
 pub async fn read(store: &Store, file: &FileRef) -> Result<RecordBatch> {
     let fetched = store.fetch(file).await?;
     let parse = move || parse(fetched.checked()?, &fetched.file);
-    if file.size <= QUICK_BYTES { parse() } else { tokio::task::spawn_blocking(parse).await? }
+    if file.size <= MAX_INLINE_BYTES { parse() } else { tokio::task::spawn_blocking(parse).await? }
 }

@@ -1,4 +1,4 @@
-//! Frames by their numbers, from whichever segments hold them.
+//! Random access to a lake's frames by video and number, from whichever segments hold them.
 
 use super::cells::image;
 use super::entries::Place;
@@ -8,20 +8,22 @@ use arrow::array::ArrayRef;
 use bytes::Bytes;
 use framelake_analysis::image::Shape;
 
-/// A window that moves on needs the segment that it is in, and those on either side.
-const KEPT_SEGMENTS: usize = 3;
+/// How many segments a reader caches. A window that moves on needs the segment that it is in, and those on either side.
+const CACHED_SEGMENTS: usize = 3;
 
+/// Reads single frames of a snapshot, and caches the segments that it used last.
 pub struct Reader<'a> {
     snapshot: &'a Snapshot,
-    /// The newest last.
-    kept: Vec<(Place, ArrayRef)>,
+    /// Each cached segment's key and images, with the most recently used last.
+    cached: Vec<(Place, ArrayRef)>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        Self { snapshot, kept: vec![] }
+        Self { snapshot, cached: vec![] }
     }
 
+    /// The number of frames in a video.
     pub async fn length(&self, video: &str) -> Result<i64> {
         Ok(self.snapshot.video(video).await?.frames)
     }
@@ -31,14 +33,14 @@ impl<'a> Reader<'a> {
         let read = async {
             let mut before = self.snapshot.segments().await?.range((video.to_string(), 0)..=(video.to_string(), frame));
             let (_, segment) = before.next_back().context("the index lacks it")?;
-            let images = match self.kept.iter().position(|(place, _)| *place == segment.key()) {
-                Some(i) => self.kept.remove(i).1,
+            let images = match self.cached.iter().position(|(place, _)| *place == segment.key()) {
+                Some(i) => self.cached.remove(i).1,
                 None => {
-                    self.kept.drain(..(self.kept.len() + 1).saturating_sub(KEPT_SEGMENTS));
+                    self.cached.drain(..(self.cached.len() + 1).saturating_sub(CACHED_SEGMENTS));
                     segment::images(&self.snapshot.store.fetch(&segment.pixels).await?)?
                 }
             };
-            self.kept.push((segment.key(), images.clone()));
+            self.cached.push((segment.key(), images.clone()));
             image::shared(&images, (frame - segment.first_frame) as usize)?.context("no image")
         };
         read.await.with_context(|| format!("video '{video}', frame {frame}"))

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+/// Commits a version without these videos, and without their values in any column.
 pub async fn videos(snapshot: &Arc<Snapshot>, names: &BTreeSet<String>) -> Result<Arc<Snapshot>> {
     let draft = async |latest: &Snapshot| {
         for name in names {
@@ -24,6 +25,7 @@ pub async fn videos(snapshot: &Arc<Snapshot>, names: &BTreeSet<String>) -> Resul
     Writer::change(snapshot, "remove", draft).await
 }
 
+/// Commits a version without these columns. Fails if a column that stays is computed from one of them.
 pub async fn columns(snapshot: &Arc<Snapshot>, names: &BTreeSet<String>) -> Result<Arc<Snapshot>> {
     let draft = async |latest: &Snapshot| {
         for name in names {
@@ -36,6 +38,7 @@ pub async fn columns(snapshot: &Arc<Snapshot>, names: &BTreeSet<String>) -> Resu
     Writer::change(snapshot, "remove", draft).await
 }
 
+/// Commits a version without these models. Fails if a column is computed from one of them.
 pub async fn models(snapshot: &Arc<Snapshot>, names: &BTreeSet<String>) -> Result<Arc<Snapshot>> {
     let draft = async |latest: &Snapshot| {
         let models = latest.current_models().await?;
@@ -49,6 +52,7 @@ pub async fn models(snapshot: &Arc<Snapshot>, names: &BTreeSet<String>) -> Resul
     Writer::change(snapshot, "remove", draft).await
 }
 
+/// Fails if some column depends on `name`, which `uses` tells from the column's name and definition.
 fn check_unused(snapshot: &Snapshot, name: &str, uses: impl Fn(&str, &Definition) -> bool) -> Result<()> {
     for (user, column) in &snapshot.manifest.columns {
         if column.definition.as_ref().is_some_and(|definition| uses(user, definition)) {

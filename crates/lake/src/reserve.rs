@@ -1,4 +1,5 @@
-//! Room that a lake in a folder keeps for the commit that `gc` must make before it can free a full disk.
+//! The reserve file, which holds disk space in a local lake for the commit that `gc` must make before it can free a
+//! full disk.
 
 use super::Store;
 use anyhow::Result;
@@ -8,8 +9,8 @@ const PATH: &str = "reserve";
 /// Room for the folders, the lease and the file system's own records.
 const SPARE_BYTES: usize = 64 << 10;
 
-/// Makes the reserve if there is none. On a full disk that fails, and a later commit tries again.
-pub(super) async fn keep(store: &Store, manifest_bytes: usize) {
+/// Makes the reserve if it is missing or too small. On a full disk that fails, and a later commit tries again.
+pub(super) async fn ensure_exists(store: &Store, manifest_bytes: usize) {
     let Some(folder) = store.folder() else { return };
     let needed = SPARE_BYTES + 2 * manifest_bytes;
     if folder.join(PATH).metadata().is_ok_and(|reserve| reserve.len() >= needed as u64) {
@@ -21,7 +22,7 @@ pub(super) async fn keep(store: &Store, manifest_bytes: usize) {
 }
 
 /// Does `work`, and if the disk is full, gives up the reserve and does it again.
-pub(super) async fn with_room<T>(store: &Store, work: impl AsyncFn() -> Result<T>) -> Result<T> {
+pub(super) async fn retry_if_disk_full<T>(store: &Store, work: impl AsyncFn() -> Result<T>) -> Result<T> {
     let is_full = |error: &anyhow::Error| {
         let kind = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
         matches!(kind, Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded))

@@ -1,4 +1,4 @@
-//! Brings columns, models and videos back from an earlier version, as a new version. It removes nothing else.
+//! Brings columns, models and videos back from an earlier version, as a new version. A restore removes nothing else.
 
 use super::cells::mask;
 use super::entries::{self, Model, Sidecar};
@@ -11,6 +11,7 @@ use itertools::{Itertools, chain};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+/// What to restore.
 pub enum Wanted {
     /// Columns with their definitions and values, and models, which become the newest again.
     Labels { columns: BTreeSet<String>, models: BTreeSet<String> },
@@ -18,24 +19,25 @@ pub enum Wanted {
     Videos(BTreeSet<String>),
 }
 
+/// Commits a version in which `wanted` is as it was in `version`.
 pub async fn restore(snapshot: &Arc<Snapshot>, version: i64, wanted: &Wanted) -> Result<Arc<Snapshot>> {
     let then = snapshot.at(version).await?;
     let draft = async |writer: &Writer, latest: &Snapshot| {
-        // A `gc` may have overtaken it.
+        // A `gc` may have collected the version since the restore began.
         latest.manifest.check_kept(version)?;
         let mut draft = Draft::default();
         let names = match wanted {
             Wanted::Labels { columns, models } => {
                 for name in columns {
-                    column(writer, &then, latest, name, &mut draft).await?;
+                    restore_column(writer, &then, latest, name, &mut draft).await?;
                 }
                 for name in models {
-                    draft.models.extend(model(&then, latest, name).await?);
+                    draft.models.extend(restore_model(&then, latest, name).await?);
                 }
                 listing(chain(columns.iter().cloned(), models.iter().map(|name| format!("the model {name}"))))
             }
             Wanted::Videos(names) => {
-                videos(&then, latest, names, &mut draft).await?;
+                restore_videos(&then, latest, names, &mut draft).await?;
                 format!("the video(s) {}", listing(names))
             }
         };
@@ -47,7 +49,14 @@ pub async fn restore(snapshot: &Arc<Snapshot>, version: i64, wanted: &Wanted) ->
     Writer::run(snapshot, "restore", work).await
 }
 
-async fn column(writer: &Writer, then: &Snapshot, latest: &Snapshot, name: &str, draft: &mut Draft) -> Result<()> {
+/// Adds to `draft` the column `name` as it was in `then`, for the segments that `latest` still has.
+async fn restore_column(
+    writer: &Writer,
+    then: &Snapshot,
+    latest: &Snapshot,
+    name: &str,
+    draft: &mut Draft,
+) -> Result<()> {
     let absent = || {
         format!(
             "version {} of the lake has no column '{name}': `framelake history` shows which made it",
@@ -66,7 +75,8 @@ async fn column(writer: &Writer, then: &Snapshot, latest: &Snapshot, name: &str,
     Ok(())
 }
 
-/// The corrections of both versions. They are a person's work, so where both have one for a frame, today's stays.
+/// Merges a column's corrections from both versions. They are a person's work, so where both have one for a frame,
+/// today's stays.
 async fn all_corrections(writer: &Writer, then: &Snapshot, latest: &Snapshot, name: &str) -> Result<Vec<Sidecar>> {
     let mut all = match latest.manifest.columns.contains_key(name) {
         true => latest.corrections(name).await?.clone(),
@@ -74,7 +84,7 @@ async fn all_corrections(writer: &Writer, then: &Snapshot, latest: &Snapshot, na
     };
     for old in latest.still_fitting(then, then.corrections(name).await?.values()).await? {
         let both = match all.remove(&old.key()) {
-            Some(new) if new.file != old.file => overlay(writer, new, &old).await?,
+            Some(new) if new.file != old.file => merge_corrections(writer, new, &old).await?,
             _ => old,
         };
         all.insert(both.key(), both);
@@ -82,7 +92,8 @@ async fn all_corrections(writer: &Writer, then: &Snapshot, latest: &Snapshot, na
     Ok(all.into_values().collect())
 }
 
-async fn overlay(writer: &Writer, above: Sidecar, below: &Sidecar) -> Result<Sidecar> {
+/// Merges two sidecars of corrections for one segment. `below` fills only the frames that `above` leaves NULL.
+async fn merge_corrections(writer: &Writer, above: Sidecar, below: &Sidecar) -> Result<Sidecar> {
     let upper = Values::read(writer.store(), &above.file).await?.values;
     let lower = Values::read(writer.store(), &below.file).await?.values;
     let values = zip(&is_not_null(&upper)?, &upper, &lower)?;
@@ -95,15 +106,16 @@ async fn overlay(writer: &Writer, above: Sidecar, below: &Sidecar) -> Result<Sid
     Ok(Sidecar { labelled, file, run_id: writer.run_id().into(), ..above })
 }
 
-/// None if it is the newest already.
-async fn model(then: &Snapshot, latest: &Snapshot, name: &str) -> Result<Option<Model>> {
+/// The model `name` from `then` as its next version, or `None` if that model is the newest already.
+async fn restore_model(then: &Snapshot, latest: &Snapshot, name: &str) -> Result<Option<Model>> {
     let (old, now) = (then.current_models().await?.remove(name), latest.current_models().await?.remove(name));
     let old = old.with_context(|| format!("version {} of the lake has no model '{name}'", then.manifest.version))?;
     let version = now.as_ref().map_or(1, |now| now.version + 1);
     Ok(now.is_none_or(|now| now.hash != old.hash).then(|| Model { version, added_at: entries::now(), ..old }))
 }
 
-async fn videos(then: &Snapshot, latest: &Snapshot, names: &BTreeSet<String>, draft: &mut Draft) -> Result<()> {
+/// Adds to `draft` the videos from `then`, with their segments, their corrections and the values that still apply.
+async fn restore_videos(then: &Snapshot, latest: &Snapshot, names: &BTreeSet<String>, draft: &mut Draft) -> Result<()> {
     let present = latest.videos().await?;
     for name in names {
         ensure!(!present.contains_key(name), "the lake has a video '{name}': remove it first");

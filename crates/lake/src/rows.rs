@@ -1,4 +1,4 @@
-//! Plain structs as Arrow rows, with a column for each field.
+//! Converts between plain structs and Arrow rows, with a column for each field, through `serde_arrow`.
 
 use anyhow::Result;
 use arrow::array::{ArrayRef, ListArray, RecordBatch, StructArray};
@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_arrow::schema::{SchemaLike, TracingOptions};
 use std::sync::Arc;
 
+/// The Arrow fields of `T` as they are stored, with an enum as a dictionary of its variants' names.
 pub fn fields<T: DeserializeOwned>() -> Fields {
     let options = TracingOptions::default()
         .strings_as_large_utf8(false)
@@ -18,11 +19,12 @@ pub fn fields<T: DeserializeOwned>() -> Fields {
     Vec::<FieldRef>::from_type::<T>(options).expect("rows are plain structs").into()
 }
 
+/// Converts rows to a batch with the stored [`fields`].
 pub fn to_batch<T: Serialize + DeserializeOwned>(rows: &[T]) -> Result<RecordBatch> {
     Ok(serde_arrow::to_record_batch(&fields::<T>(), &rows)?)
 }
 
-/// A column of structs. A NULL one has default fields, which should be NULL too.
+/// Builds a column of structs. A NULL one has default fields, which should be NULL too.
 pub fn to_structs<T: Serialize + DeserializeOwned + Default>(cells: Vec<Option<T>>) -> Result<ArrayRef> {
     let valid = cells.iter().map(Option::is_some).collect();
     let batch = to_batch(&cells.into_iter().map(Option::unwrap_or_default).collect::<Vec<_>>())?;
@@ -33,11 +35,12 @@ fn item<T: DeserializeOwned>() -> FieldRef {
     Arc::new(Field::new_list_field(DataType::Struct(fields::<T>()), true))
 }
 
+/// The type of the column that [`to_lists`] builds.
 pub fn list_type<T: DeserializeOwned>() -> DataType {
     DataType::List(item::<T>())
 }
 
-/// A column of lists of structs.
+/// Builds a column of lists of structs.
 pub fn to_lists<T: Serialize + DeserializeOwned>(cells: &[Option<Vec<T>>]) -> Result<ArrayRef> {
     let offsets = OffsetBuffer::from_lengths(cells.iter().map(|cell| cell.as_ref().map_or(0, Vec::len)));
     let items = serde_arrow::to_record_batch(&fields::<T>(), &cells.iter().flatten().flatten().collect::<Vec<_>>())?;
@@ -45,7 +48,7 @@ pub fn to_lists<T: Serialize + DeserializeOwned>(cells: &[Option<Vec<T>>]) -> Re
     Ok(Arc::new(ListArray::try_new(item::<T>(), offsets, Arc::new(StructArray::from(items)), Some(valid))?))
 }
 
-/// The same fields for SQL, in which a choice among names is plain text.
+/// Like [`fields`], but for SQL, in which an enum is plain text.
 pub fn table_fields<T: DeserializeOwned>() -> Fields {
     let plain = |field: &FieldRef| match field.data_type() {
         DataType::Dictionary(..) => Field::new(field.name(), DataType::Utf8, field.is_nullable()).into(),
@@ -54,6 +57,7 @@ pub fn table_fields<T: DeserializeOwned>() -> Fields {
     fields::<T>().iter().map(plain).collect()
 }
 
+/// Converts rows to a batch with the [`table_fields`] for SQL.
 pub fn to_table<T: Serialize + DeserializeOwned>(rows: &[T]) -> Result<RecordBatch> {
     Ok(serde_arrow::to_record_batch(&table_fields::<T>(), &rows)?)
 }

@@ -1,4 +1,5 @@
-//! A segment: consecutive frames of one video, written once. Its stamps are in a file of their own.
+//! Writes and reads segments. A segment is consecutive frames of one video, written once as a Parquet file of pixels
+//! and another of stamps.
 
 use super::cells::image;
 use super::entries::Segment;
@@ -16,6 +17,7 @@ use parquet::basic::Compression;
 const MAX_BYTES: usize = 32 << 20;
 const MAX_FRAMES: usize = 1024;
 
+/// How many frames of this shape fill a segment.
 pub fn frames_per_segment(shape: Shape) -> usize {
     (MAX_BYTES / shape.bytes()).clamp(1, MAX_FRAMES)
 }
@@ -37,6 +39,7 @@ pub struct Encoded {
 }
 
 impl Encoded {
+    /// Encodes a segment from each frame's compressed planes, its [`frame_hash`] and its stamp.
     pub fn new(
         first_frame: i64,
         shape: Shape,
@@ -56,6 +59,7 @@ impl Encoded {
         })
     }
 
+    /// Stores both files in the run's folder, and returns the segment's row for the index.
     pub async fn store(self, writer: &Writer, video: &str) -> Result<Segment> {
         let (pixels, stamps) = futures::try_join!(
             writer.put("segments", ".parquet", self.pixels, self.frames),
@@ -65,7 +69,7 @@ impl Encoded {
     }
 }
 
-/// As [`image::borrowed_type`], with no copy of the file's bytes.
+/// Checks and decodes a segment's file to cells of [`image::borrowed_type`], with no copy of its bytes.
 pub fn images(pixels: &Fetched) -> Result<ArrayRef> {
     let schema = Schema::new(vec![Field::new("image", image::borrowed_type(), true)]);
     let options = ArrowReaderOptions::new().with_schema(schema.into());

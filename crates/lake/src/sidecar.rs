@@ -1,4 +1,5 @@
-//! A sidecar: one column's values for one segment, and why each frame that failed did so.
+//! Writes and reads sidecars. A sidecar is a Parquet file with one column's values for one segment, and the error of
+//! each frame that failed.
 
 use super::cells::mask;
 use super::cells::with_nulls_in_fields;
@@ -12,17 +13,22 @@ use parquet::file::metadata::KeyValue;
 use parquet::schema::types::ColumnPath;
 use std::sync::Arc;
 
-/// In the file's footer, before its hash. A run that resumes has nothing else to check it by.
-const SEAL: &str = "framelake-blake3:";
+/// The text before the checksum in the file's footer. A run that resumes has nothing else to check the file by.
+const CHECKSUM_PREFIX: &str = "framelake-blake3:";
 
-fn place_of_seal(file: &[u8]) -> Option<usize> {
-    Some(file.windows(SEAL.len()).rposition(|text| text == SEAL.as_bytes())? + SEAL.len())
+/// The offset at which a sidecar's checksum begins.
+fn checksum_offset(file: &[u8]) -> Option<usize> {
+    Some(
+        file.windows(CHECKSUM_PREFIX.len()).rposition(|text| text == CHECKSUM_PREFIX.as_bytes())?
+            + CHECKSUM_PREFIX.len(),
+    )
 }
 
+/// The content of a sidecar, with one row for each frame.
 pub struct Values {
-    /// NULL where the frame failed.
+    /// Each frame's value, which is NULL where the frame failed.
     pub values: ArrayRef,
-    /// NULL where it did not.
+    /// Each frame's error, which is NULL where the frame did not fail.
     pub errors: StringArray,
 }
 
@@ -31,10 +37,12 @@ impl Values {
         Self { errors: StringArray::new_null(values.len()), values }
     }
 
+    /// The number of frames that failed.
     pub fn failed(&self) -> usize {
         self.errors.len() - self.errors.null_count()
     }
 
+    /// Encodes the sidecar as a Parquet file with an embedded checksum.
     pub fn to_bytes(&self) -> Result<Bytes> {
         let batch = RecordBatch::try_from_iter_with_nullable([
             ("value", self.values.clone(), true),
@@ -43,12 +51,13 @@ impl Values {
         // Counts are mostly small, so their bytes compress far better by position than in order.
         let counts = ColumnPath::new(["value"].into_iter().chain(mask::COUNTS_PATH).map(String::from).collect());
         let properties = parquet_file::properties().set_column_encoding(counts, Encoding::BYTE_STREAM_SPLIT);
-        let blank = KeyValue::new("hash".into(), format!("{SEAL}{}", checksum::BLANK));
-        let file = parquet_file::write(&batch, properties.set_key_value_metadata(Some(vec![blank])))?;
-        let at = place_of_seal(&file).context("the sidecar has no place for its hash")?;
-        Ok(checksum::close(file.into(), at).into())
+        let placeholder = KeyValue::new("hash".into(), format!("{CHECKSUM_PREFIX}{}", checksum::PLACEHOLDER));
+        let file = parquet_file::write(&batch, properties.set_key_value_metadata(Some(vec![placeholder])))?;
+        let at = checksum_offset(&file).context("the sidecar has no place for its hash")?;
+        Ok(checksum::embed(file.into(), at).into())
     }
 
+    /// Reads a sidecar from its own file, or from the pack that holds it.
     pub async fn read(store: &Store, file: &FileRef) -> Result<Self> {
         let packed = file.path.ends_with(pack::EXTENSION);
         Self::from_batch(&if packed { pack::read(store, file).await? } else { parquet_file::read(store, file).await? })
@@ -58,7 +67,7 @@ impl Values {
     pub async fn find(store: &Store, path: &str, rows: usize) -> Result<Option<(FileRef, Self)>> {
         let Some(bytes) = store.get(path).await? else { return Ok(None) };
         anyhow::ensure!(
-            place_of_seal(&bytes).is_some_and(|at| checksum::is_whole(&bytes, at)),
+            checksum_offset(&bytes).is_some_and(|at| checksum::is_valid(&bytes, at)),
             "{path} is damaged: it does not match its hash"
         );
         let file = FileRef::new(path.into(), &bytes, rows);

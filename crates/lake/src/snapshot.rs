@@ -9,18 +9,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use tokio::sync::OnceCell;
 
-type Table<T> = BTreeMap<<T as Entry>::Key, T>;
+/// The current rows of one index table, by key.
+type IndexTable<T> = BTreeMap<<T as Entry>::Key, T>;
 
+/// A read-only view of one version: its manifest, and the index tables that have been read so far.
 #[derive(Debug)]
 pub struct Snapshot {
     pub store: Arc<Store>,
     pub manifest: Manifest,
-    videos: OnceCell<Table<Video>>,
-    segments: OnceCell<Table<Segment>>,
-    models: OnceCell<Table<Model>>,
-    runs: OnceCell<Table<Run>>,
+    videos: OnceCell<IndexTable<Video>>,
+    segments: OnceCell<IndexTable<Segment>>,
+    models: OnceCell<IndexTable<Model>>,
+    runs: OnceCell<IndexTable<Run>>,
     /// Each column's sidecars, and its corrections.
-    sidecars: BTreeMap<String, [OnceCell<Table<Sidecar>>; 2]>,
+    sidecars: BTreeMap<String, [OnceCell<IndexTable<Sidecar>>; 2]>,
 }
 
 impl Snapshot {
@@ -41,13 +43,14 @@ impl Snapshot {
     pub async fn latest(store: Arc<Store>) -> Result<Arc<Self>> {
         let manifest = Manifest::latest(&store).await?;
         if manifest.version > 0 {
-            // It is set already if this store has been read before.
+            // The id is set already if this store has been read before.
             let _ = store.lake_id.set(manifest.lake_id.clone());
         }
         Ok(Self::new(store, manifest))
     }
 
-    /// An earlier version, or this one. It has today's floor, since that says what is still there.
+    /// Time travel: an earlier version, or this one. The result has today's floor, the oldest kept version, since that
+    /// says what is still there.
     pub async fn at(&self, version: i64) -> Result<Arc<Self>> {
         self.check_exists()?;
         self.manifest.check_kept(version)?;
@@ -66,6 +69,7 @@ impl Snapshot {
         Ok(sidecars.into_iter().filter(|sidecar| fits(sidecar.key())).cloned().collect())
     }
 
+    /// Fails if nothing has been committed at the store's location.
     pub fn check_exists(&self) -> Result<()> {
         ensure!(
             self.manifest.version > 0,
@@ -75,7 +79,12 @@ impl Snapshot {
         Ok(())
     }
 
-    async fn table<'a, T: Entry>(&self, cell: &'a OnceCell<Table<T>>, parts: &[FileRef]) -> Result<&'a Table<T>> {
+    /// The table in `cell`, which is read from `parts` on first use.
+    async fn table<'a, T: Entry>(
+        &self,
+        cell: &'a OnceCell<IndexTable<T>>,
+        parts: &[FileRef],
+    ) -> Result<&'a IndexTable<T>> {
         cell.get_or_try_init(|| index::read(&self.store, parts)).await
     }
 
@@ -83,6 +92,7 @@ impl Snapshot {
         self.table(&self.videos, &self.manifest.videos).await
     }
 
+    /// The video with this name, or an error that suggests a similar name.
     pub async fn video(&self, name: &str) -> Result<&Video> {
         let (version, videos) = (self.manifest.version, self.videos().await?);
         let hint = || suggestion(name, videos.keys());
@@ -107,14 +117,17 @@ impl Snapshot {
         Ok(current)
     }
 
+    /// The finished `label` runs, by the version that each committed.
     pub async fn runs(&self) -> Result<&BTreeMap<i64, Run>> {
         self.table(&self.runs, &self.manifest.runs).await
     }
 
+    /// The tombstones of removed videos, by origin. This table is read anew on each call.
     pub async fn removed(&self) -> Result<BTreeMap<String, Removed>> {
         index::read(&self.store, &self.manifest.removed).await
     }
 
+    /// The label column with this name, or an error that lists the lake's columns.
     pub fn column(&self, name: &str) -> Result<&Column> {
         self.manifest.columns.get(name).with_context(|| match self.manifest.columns.keys().join(", ") {
             names if names.is_empty() => {
@@ -127,11 +140,13 @@ impl Snapshot {
         })
     }
 
+    /// The files with a column's values, by segment.
     pub async fn sidecars(&self, column: &str) -> Result<&BTreeMap<Place, Sidecar>> {
         let parts = &self.column(column)?.sidecars;
         self.table(&self.sidecars[column][0], parts).await
     }
 
+    /// The files with a column's corrected masks, by segment.
     pub async fn corrections(&self, column: &str) -> Result<&BTreeMap<Place, Sidecar>> {
         let parts = &self.column(column)?.corrections;
         self.table(&self.sidecars[column][1], parts).await

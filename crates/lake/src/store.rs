@@ -1,6 +1,7 @@
-//! A lake's folder or bucket. What a version lists is only ever created, whole, and never replaced.
+//! File access to a lake, in a local folder or an S3 bucket. What a version lists is only ever created, whole, and
+//! never replaced.
 
-use super::folder::{create_folder_synced, create_synced, replace_synced};
+use super::local_fs::{create_folder_synced, create_synced, replace_synced};
 use super::{bucket, pack};
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
@@ -21,12 +22,13 @@ use url::Url;
 
 /// How often a file is sent while the store turns it away.
 const ATTEMPTS: u32 = 5;
-const SILENCE_WORTH_A_WARNING: Duration = Duration::from_secs(10);
+/// How long a request may go unanswered before the user is warned.
+const SLOW_REQUEST_WARNING: Duration = Duration::from_secs(10);
 
-/// Some rows of a stored file, or all of a file that has no rows.
+/// A reference to some rows of a stored file, or to all of a file that has no rows.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileRef {
-    /// Relative to the lake.
+    /// The file's path, relative to the lake.
     pub path: String,
     pub size: i64,
     pub hash: String,
@@ -35,18 +37,20 @@ pub struct FileRef {
 }
 
 impl FileRef {
+    /// A reference to all of a file with this content.
     pub fn new(path: String, bytes: &[u8], rows: usize) -> Self {
         Self { path, size: bytes.len() as i64, hash: super::hash(bytes), first_row: 0, rows: rows as i64 }
     }
 }
 
-/// A file that has arrived, and whose check is still to be done.
+/// A file that has been fetched, but not yet checked against its hash.
 pub struct Fetched {
     pub file: FileRef,
     bytes: Bytes,
 }
 
 impl Fetched {
+    /// The file's bytes, if they match its hash.
     pub fn checked(&self) -> Result<Bytes> {
         let hash = timed(Stage::Checking, || super::hash(&self.bytes));
         ensure!(hash == self.file.hash, "{} is damaged: it does not match its hash", self.file.path);
@@ -54,7 +58,7 @@ impl Fetched {
     }
 }
 
-/// The store could not be reached or written. Unlike damage to a file, that may pass.
+/// The error for a store that could not be reached or written. Unlike damage to a file, such a failure may pass.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {action} {path} in the lake {lake}")]
 pub struct StoreFailure {
@@ -63,14 +67,18 @@ pub struct StoreFailure {
     lake: String,
 }
 
+/// A lake's storage, with paths relative to its root.
 #[derive(Debug)]
 pub struct Store {
     location: String,
     objects: Arc<dyn ObjectStore>,
+    /// The folder of a local lake, whose writes bypass `objects` so that they are synced.
     folder: Option<PathBuf>,
+    /// How long a request is retried.
     patience: Duration,
+    /// The lake's id, once a manifest has been read.
     pub(super) lake_id: OnceCell<String>,
-    pub(super) packs: pack::Decoded,
+    pub(super) packs: pack::PackCache,
 }
 
 impl Store {
@@ -103,12 +111,13 @@ impl Store {
         open().with_context(|| format!("cannot open the lake {location}"))
     }
 
+    /// A store on top of any object store. `location` only names it in messages.
     pub fn over(location: &str, objects: Arc<dyn ObjectStore>, patience: Duration) -> Arc<Self> {
         Self::new(location, objects, None, patience)
     }
 
     fn new(location: &str, objects: Arc<dyn ObjectStore>, folder: Option<PathBuf>, patience: Duration) -> Arc<Self> {
-        let (location, lake_id, packs) = (location.into(), OnceCell::new(), pack::decoded());
+        let (location, lake_id, packs) = (location.into(), OnceCell::new(), pack::new_cache());
         Arc::new(Self { location, objects, folder, patience, lake_id, packs })
     }
 
@@ -120,7 +129,8 @@ impl Store {
         self.folder.as_deref()
     }
 
-    /// A bucket needs many to hide its latency. In a folder, each takes a thread, with a heap of its own.
+    /// How many small files to read at once. A bucket needs many reads to hide its latency. In a folder, each takes a
+    /// thread, with a heap of its own.
     pub(super) fn small_reads_at_once(&self) -> usize {
         if self.folder.is_some() { 4 } else { 64 }
     }
@@ -129,13 +139,14 @@ impl Store {
         StoreFailure { action, path: path.into(), lake: self.location.clone() }
     }
 
+    /// Sends a request with retries, warns if it takes long, and reports its failure as a [`StoreFailure`].
     async fn request<T, F>(&self, action: &'static str, path: &str, send: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = object_store::Result<T>>,
     {
         let attempts = bucket::persist(self.patience, send);
         let warn = async {
-            sleep(SILENCE_WORTH_A_WARNING).await;
+            sleep(SLOW_REQUEST_WARNING).await;
             tracing::warn!("still waiting to {action} {path} in the lake {}", self.location);
             std::future::pending().await
         };
@@ -143,6 +154,7 @@ impl Store {
         outcome.map_err(bucket::redact).with_context(|| self.failure(action, path))
     }
 
+    /// The bytes at `path`, unchecked, or `None` if there is no such file.
     pub async fn get(&self, path: &str) -> Result<Option<Bytes>> {
         let key = &Key::parse(path)?;
         let get = || async { self.objects.get(key).await?.bytes().await };
@@ -155,6 +167,7 @@ impl Store {
         tokio::task::spawn_blocking(move || fetched.checked()).await?
     }
 
+    /// Fetches a file that must exist, and leaves the check of its hash to the caller.
     pub async fn fetch(&self, file: &FileRef) -> Result<Fetched> {
         let bytes = self.get(&file.path).await?.with_context(|| format!("{} is missing from the lake", file.path))?;
         Ok(Fetched { file: file.clone(), bytes })
@@ -194,6 +207,7 @@ impl Store {
         replaced.with_context(|| self.failure("write", path))
     }
 
+    /// Sends one conditional put, and returns whether the store accepted it.
     async fn put_if_absent(&self, key: &Key, bytes: &Bytes) -> Result<bool> {
         let put = || async {
             match self.objects.put_opts(key, bytes.clone().into(), PutMode::Create.into()).await {
@@ -204,7 +218,8 @@ impl Store {
         self.request("write", key.as_ref(), put).await
     }
 
-    /// Creates a file that only has to exist, and not past a power cut. It says whether this very call did.
+    /// Creates a marker file, which only has to exist, and not past a power cut. Returns whether this very call created
+    /// it.
     pub async fn mark(&self, path: &str) -> Result<bool> {
         let key = Key::parse(path)?;
         let Some(folder) = &self.folder else {
@@ -218,7 +233,7 @@ impl Store {
         }
     }
 
-    /// Gives such a file the present time.
+    /// Gives a marker file the present time.
     pub(super) async fn touch(&self, path: &str) -> Result<()> {
         let key = &Key::parse(path)?;
         self.request("write", path, || self.objects.put(key, Bytes::new().into())).await.map(drop)
@@ -236,14 +251,14 @@ impl Store {
         self.request("list", folder, || self.objects.list(Some(key)).try_collect()).await
     }
 
-    /// Those whose paths sort after `path`.
+    /// The files below `folder` whose paths sort after `path`.
     pub(super) async fn list_after(&self, folder: &str, path: &str) -> Result<Vec<ObjectMeta>> {
         let key = &Key::parse(folder)?;
         let offset = &Key::parse(path)?;
         self.request("list", folder, || self.objects.list_with_offset(Some(key), offset).try_collect()).await
     }
 
-    /// Files that are gone already are no error.
+    /// Deletes the files. Those that are gone already are no error.
     pub(super) async fn delete(&self, paths: &[String]) -> Result<()> {
         for paths in paths.chunks(1000) {
             let keys = &paths.iter().map(Key::parse).collect::<Result<Vec<_>, _>>()?;
@@ -261,11 +276,12 @@ impl Store {
     pub(super) fn remove_emptied_folders(&self, path: &str) {
         let Some(root) = &self.folder else { return };
         let mut folders = Path::new(path).ancestors().skip(1).filter(|folder| folder.components().count() > 1);
-        // It fails at the first that is not empty.
+        // The removal fails at the first folder that is not empty, which ends it.
         let _ = folders.try_for_each(|folder| std::fs::remove_dir(root.join(folder)));
     }
 }
 
+/// Turns the error for a missing file into `None`.
 fn if_found<T>(outcome: object_store::Result<T>) -> object_store::Result<Option<T>> {
     match outcome {
         Err(object_store::Error::NotFound { .. }) => Ok(None),

@@ -1,20 +1,24 @@
-//! Checks every file that the kept versions list against its hash.
+//! Checks every file that the kept versions list against its hash, and drops damaged values that can be computed again.
 
-use super::inventory::{Inventory, Listed};
+use super::inventory::{Inventory, ReferencedFile};
 use super::{Draft, Entry, Removal, Snapshot, StoreFailure, Writer, versions};
 use anyhow::Result;
 use futures::StreamExt;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
+/// The outcome of [`verify`].
 #[derive(Default)]
 pub struct Verification {
+    /// The number of files checked.
     pub files: usize,
+    /// The total size of the files checked.
     pub bytes: i64,
-    /// One for each file that is missing or damaged.
+    /// An error for each file that is missing or damaged.
     pub problems: Vec<anyhow::Error>,
-    /// How many of those files the newest version does not list.
+    /// How many of the missing or damaged files the newest version does not list.
     pub only_in_old_versions: usize,
+    /// The paths of the missing or damaged files, for [`repair`].
     damaged: HashSet<String>,
 }
 
@@ -23,16 +27,16 @@ pub async fn verify(snapshot: &Snapshot, oldest: i64, mut on_progress: impl FnMu
     snapshot.check_exists()?;
     let (store, newest) = (&snapshot.store, snapshot.manifest.version);
     let Inventory { files, broken_manifests, .. } = Inventory::of(store, oldest..=newest).await?;
-    let bytes = files.values().map(|listed| listed.file.size).sum();
+    let bytes = files.values().map(|referenced| referenced.file.size).sum();
     let mut checked_bytes = 0;
-    let checks = files.values().map(async |listed| (store.read(&listed.file).await.err(), listed));
+    let checks = files.values().map(async |referenced| (store.read(&referenced.file).await.err(), referenced));
     let (mut checks, mut failures) = (futures::stream::iter(checks).buffered(8), Vec::new());
-    while let Some((error, listed)) = checks.next().await {
-        checked_bytes += listed.file.size as u64;
+    while let Some((error, referenced)) = checks.next().await {
+        checked_bytes += referenced.file.size as u64;
         on_progress(checked_bytes, bytes as u64);
         match error {
             Some(error) if error.is::<StoreFailure>() => return Err(error),
-            error => failures.extend(error.map(|error| (error, listed))),
+            error => failures.extend(error.map(|error| (error, referenced))),
         }
     }
 
@@ -40,10 +44,12 @@ pub async fn verify(snapshot: &Snapshot, oldest: i64, mut on_progress: impl FnMu
     let floor = Snapshot::latest(store.clone()).await?.manifest.floor;
     let mut verification =
         Verification { files: files.len(), bytes, problems: broken_manifests, ..Verification::default() };
-    verification.problems.extend(versions::signs_of_loss(store, newest).await?);
-    for (error, Listed { file, holds, version }) in failures.into_iter().filter(|(_, listed)| listed.version >= floor) {
+    verification.problems.extend(versions::detect_lost_commit(store, newest).await?);
+    for (error, ReferencedFile { file, description, version }) in
+        failures.into_iter().filter(|(_, referenced)| referenced.version >= floor)
+    {
         let age = if *version < newest { format!(", last used in version {version}") } else { String::new() };
-        verification.problems.push(error.context(format!("{holds}{age}")));
+        verification.problems.push(error.context(format!("{description}{age}")));
         verification.only_in_old_versions += usize::from(*version < newest);
         verification.damaged.insert(file.path.clone());
     }

@@ -13,7 +13,8 @@ use std::collections::BTreeSet;
 const COPIES: &str = "commits";
 /// Copies are in folders of this many, so that the newest is found without listing all.
 const COPIES_PER_FOLDER: i64 = 100;
-const CURE: &str = "`framelake verify --repair` brings back those that have a copy, and a backup the others";
+/// The advice in messages about lost manifests.
+const REPAIR_ADVICE: &str = "`framelake verify --repair` brings back those that have a copy, and a backup the others";
 
 fn folder_of_copy(version: i64) -> String {
     format!("{COPIES}/{:012}", version - version % COPIES_PER_FOLDER)
@@ -23,12 +24,14 @@ fn path_of_copy(version: i64) -> String {
     format!("{}/{version:012}.json", folder_of_copy(version))
 }
 
-fn numbers(files: &[ObjectMeta]) -> BTreeSet<i64> {
+/// The versions in the names of these manifests, or of these copies.
+fn version_numbers(files: &[ObjectMeta]) -> BTreeSet<i64> {
     files.iter().filter_map(|file| file.location.filename()?.strip_suffix(".json")?.parse().ok()).collect()
 }
 
-/// The commit has landed by now, so a failure here must not make it seem otherwise.
-pub(super) async fn keep_copy(store: &Store, version: i64, manifest: Bytes) {
+/// Stores the copy of a committed manifest. A failure is only a warning, since the commit has landed and must not seem
+/// otherwise.
+pub(super) async fn write_copy(store: &Store, version: i64, manifest: Bytes) {
     if let Err(error) = store.create(&path_of_copy(version), manifest).await {
         tracing::warn!("version {version} is committed, but its manifest has no copy: {}", describe(&error));
     }
@@ -41,11 +44,11 @@ pub(super) async fn latest(store: &Store) -> Result<Option<Manifest>> {
     let folder = folder_of_copy(first);
     let before = Manifest::path((first - 1).max(0));
     let (copies, manifests) = futures::try_join!(store.list_all(&folder), store.list_after("manifests", &before))?;
-    let manifests = numbers(&manifests);
-    let Some(newest) = numbers(&copies).last().max(manifests.last()).copied() else { return Ok(None) };
+    let manifests = version_numbers(&manifests);
+    let Some(newest) = version_numbers(&copies).last().max(manifests.last()).copied() else { return Ok(None) };
     let lost = || {
         let path = Manifest::path(newest);
-        format!("the lake {} has lost its newest version, since {path} is missing: {CURE}", store.location())
+        format!("the lake {} has lost its newest version, since {path} is missing: {REPAIR_ADVICE}", store.location())
     };
     let manifest = Manifest::read(store, newest).await?.with_context(lost)?;
 
@@ -59,17 +62,21 @@ pub(super) async fn latest(store: &Store) -> Result<Option<Manifest>> {
     }
     // The lake's id is known from the second reading on, and one warning is enough.
     if !missing.is_empty() && !store.lake_id.initialized() {
-        tracing::warn!("the newest version is whole, but earlier manifests are lost: {}. {CURE}", listing(missing));
+        tracing::warn!(
+            "the newest version is whole, but earlier manifests are lost: {}. {REPAIR_ADVICE}",
+            listing(missing)
+        );
     }
     if copies.is_empty() && !store.lake_id.initialized() {
-        signs_of_loss(store, newest).await?.iter().for_each(|sign| tracing::warn!("{sign}"));
+        detect_lost_commit(store, newest).await?.iter().for_each(|sign| tracing::warn!("{sign}"));
     }
     Ok(Some(manifest))
 }
 
-/// Where the newest manifest has no copy, a later commit shows only by the run that made it: one that started from this
-/// version or a later one, wrote its part of the index, and ended.
-pub(super) async fn signs_of_loss(store: &Store, newest: i64) -> Result<Option<anyhow::Error>> {
+/// An error if a version after `newest` seems to be lost. Where the newest manifest has no copy, a later commit shows
+/// only by the run that made it: one that started from this version or a later one, wrote its part of the index, and
+/// ended.
+pub(super) async fn detect_lost_commit(store: &Store, newest: i64) -> Result<Option<anyhow::Error>> {
     if store.get(&path_of_copy(newest)).await?.is_some() {
         return Ok(None);
     }
@@ -94,19 +101,19 @@ pub(super) async fn signs_of_loss(store: &Store, newest: i64) -> Result<Option<a
 
 /// The versions that have a manifest.
 pub(super) async fn present(store: &Store) -> Result<BTreeSet<i64>> {
-    Ok(numbers(&store.list_all("manifests").await?))
+    Ok(version_numbers(&store.list_all("manifests").await?))
 }
 
 /// Puts each lost or damaged manifest back from its copy, and says which.
 pub async fn repair(store: &Store) -> Result<Vec<i64>> {
     let mut repaired = Vec::new();
-    for version in numbers(&store.list_all(COPIES).await?) {
+    for version in version_numbers(&store.list_all(COPIES).await?) {
         let path = Manifest::path(version);
-        let is_sound = |bytes: &Bytes| Manifest::parse(bytes, version, store).is_ok();
-        if store.get(&path).await?.is_some_and(|manifest| is_sound(&manifest)) {
+        let is_valid = |bytes: &Bytes| Manifest::parse(bytes, version, store).is_ok();
+        if store.get(&path).await?.is_some_and(|manifest| is_valid(&manifest)) {
             continue;
         }
-        if let Some(copy) = store.get(&path_of_copy(version)).await?.filter(is_sound) {
+        if let Some(copy) = store.get(&path_of_copy(version)).await?.filter(is_valid) {
             store.replace(&path, copy).await?;
             repaired.push(version);
         }

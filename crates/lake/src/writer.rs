@@ -1,4 +1,5 @@
-//! A run's own folder, the only place where it writes before it commits.
+//! A run, which is one command's work on the lake, and its own folder: the only place where it writes before it
+//! commits.
 
 use super::entries::Sidecar;
 use super::lease::Lease;
@@ -8,21 +9,23 @@ use bytes::Bytes;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+/// A run's handle for writing files, and for committing them with [`Writer::commit`].
 #[derive(Debug, Clone)]
 pub struct Writer {
     store: Arc<Store>,
+    /// The lake's version when the run began.
     pub(super) started_from: i64,
     run_id: String,
 }
 
 impl Writer {
-    /// Does `work` as one run, whose files `gc` leaves alone meanwhile. `kind` is a word for what
-    /// it does, and begins its id.
+    /// Does `work` as one run, under a lease that keeps `gc` from its files. `kind` is a word for what the run does,
+    /// and begins its id.
     pub async fn run<T>(snapshot: &Snapshot, kind: &str, work: impl AsyncFnOnce(&Self) -> Result<T>) -> Result<T> {
         snapshot.manifest.check_writable()?;
         let run_id = format!("{kind}-{}", uuid::Uuid::new_v4().simple());
         let writer = Self { store: snapshot.store.clone(), started_from: snapshot.manifest.version, run_id };
-        let lease = Lease::take(&writer.store, &writer.name()).await?;
+        let lease = Lease::acquire(&writer.store, &writer.name()).await?;
         let outcome = work(&writer).await;
         lease.release().await;
         outcome
@@ -40,6 +43,7 @@ impl Writer {
         format!("{:012}-{}", self.started_from, self.run_id)
     }
 
+    /// The path of the run's folder in the lake.
     pub fn folder(&self) -> String {
         format!("data/{}", self.name())
     }
@@ -60,7 +64,8 @@ impl Writer {
         futures::join!(self.delete_others("segments", committed), self.delete_others("stamps", committed));
     }
 
-    /// What cannot be deleted is left to `gc`.
+    /// Deletes the files in the run's subfolder `kind`, but for those in `kept`. What cannot be deleted is left to
+    /// `gc`.
     async fn delete_others(&self, kind: &str, kept: &HashSet<String>) {
         let delete = async {
             let files = self.store.list_all(&format!("{}/{kind}", self.folder())).await?;
@@ -70,7 +75,7 @@ impl Writer {
         delete.await.unwrap_or_else(|error| tracing::debug!("working files stay: {error:#}"));
     }
 
-    /// Stores a file under its own hash, so writing it twice is harmless.
+    /// Stores a file in the run's subfolder `kind` under its own hash, so writing it twice is harmless.
     pub async fn put(&self, kind: &str, extension: &str, bytes: Bytes, rows: usize) -> Result<FileRef> {
         let mut file = FileRef::new(String::new(), &bytes, rows);
         file.path = format!("{}/{kind}/{}{extension}", self.folder(), file.hash);

@@ -1,4 +1,5 @@
-//! COCO's JSON: a dataset of images, categories and annotations, or a bare list of results for a dataset.
+//! Reads and writes COCO's JSON: a dataset of images, categories and annotations, or a bare list of results for a
+//! dataset.
 
 mod read;
 mod write;
@@ -11,8 +12,9 @@ use serde_json::Value;
 use std::fmt;
 
 /// The key under `info` that marks an export of a column of masks, and its value.
-const MASKS: (&str, &str) = ("framelake", "masks");
+const MASKS_MARKER: (&str, &str) = ("framelake", "masks");
 
+/// The id of a COCO image or category, which tools write as a number or as text.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(untagged, try_from = "Value")]
 pub enum Id {
@@ -23,7 +25,7 @@ pub enum Id {
 impl TryFrom<Value> for Id {
     type Error = String;
 
-    /// pandas writes a whole number as `1.0`.
+    /// Accepts a whole number or text. pandas writes a whole number as `1.0`, so that form passes too.
     fn try_from(id: Value) -> Result<Self, String> {
         let whole =
             id.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 1e15).map(|number| number as i64);

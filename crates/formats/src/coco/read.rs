@@ -1,6 +1,6 @@
 //! Reads COCO files, with the areas and pixels that pycocotools gives them.
 
-use super::{Id, MASKS};
+use super::{Id, MASKS_MARKER};
 use crate::read_text;
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::boxes::{Detection, Rect};
@@ -12,13 +12,16 @@ use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+/// A checked COCO dataset, with each annotation attached to its image.
 pub struct Dataset {
     pub pictures: Vec<Picture>,
+    /// Each category's name, by its id.
     pub categories: HashMap<Id, String>,
-    /// It is an export of a column of masks.
+    /// Whether the file is framelake's export of a column of masks.
     pub holds_masks: bool,
 }
 
+/// The top-level object of a dataset's JSON file.
 #[derive(Deserialize)]
 struct File {
     #[serde(default)]
@@ -29,12 +32,14 @@ struct File {
     categories: Vec<Category>,
 }
 
+/// An entry of COCO's `categories`.
 #[derive(Deserialize)]
 struct Category {
     id: Id,
     name: String,
 }
 
+/// An entry of COCO's `images`, with the annotations on that image.
 #[derive(Deserialize)]
 pub struct Picture {
     pub id: Id,
@@ -46,31 +51,36 @@ pub struct Picture {
     pub annotations: Vec<Annotation>,
 }
 
+/// An entry of COCO's `annotations`, or of a list of results: one object in one image.
 #[derive(Deserialize)]
 pub struct Annotation {
     image_id: Id,
     category_id: Id,
     bbox: Option<Vec<f64>>,
-    segmentation: Option<Outline>,
+    segmentation: Option<SegmentationJson>,
     area: Option<f64>,
-    iscrowd: Option<Flag>,
+    iscrowd: Option<CrowdFlag>,
     score: Option<f64>,
-    /// Only in an export of masks that had instances.
+    /// The instance number, which only framelake's export of masks with instances has.
     pub instance: Option<i32>,
+    /// CVAT's extra fields, such as `rotation` and `occluded`.
     #[serde(default)]
     attributes: Value,
+    /// The name of the annotation's category, filled in after parsing.
     #[serde(skip)]
     pub class: String,
 }
 
+/// The forms that an annotation's `segmentation` can take.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "a segmentation must be a list of polygons, or have size and counts")]
-enum Outline {
+enum SegmentationJson {
     Polygons(Vec<Vec<f64>>),
     Polygon(Vec<f64>),
     Runs { size: [u32; 2], counts: Counts },
 }
 
+/// The run lengths of COCO's RLE, as a compressed string or as a list.
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Counts {
@@ -78,15 +88,18 @@ enum Counts {
     Plain(Vec<i64>),
 }
 
+/// The value of `iscrowd`, which tools write as a boolean or as a number.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "iscrowd must be 0 or 1")]
-enum Flag {
+enum CrowdFlag {
     Bool(bool),
     Number(f64),
 }
 
+/// Maps each category's id to its name, which must be unique among the `used` ids.
+///
 /// Some tools list a parent category that is never used, under the name of a real one.
-fn by_id(categories: Vec<Category>, used: &HashSet<&Id>) -> Result<HashMap<Id, String>> {
+fn category_names(categories: Vec<Category>, used: &HashSet<&Id>) -> Result<HashMap<Id, String>> {
     let mut ids = HashMap::new();
     for Category { id, name } in categories.into_iter().sorted_by_key(|category| used.contains(&category.id)) {
         let name = name.split_whitespace().join(" ");
@@ -100,6 +113,7 @@ fn by_id(categories: Vec<Category>, used: &HashSet<&Id>) -> Result<HashMap<Id, S
 }
 
 impl Dataset {
+    /// Reads and checks a dataset file. A bare list of results is refused.
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
             let text = read_text(path)?;
@@ -116,13 +130,14 @@ impl Dataset {
                 bail!("the id of the category '{}' is given twice", category.name);
             }
             let categories =
-                by_id(categories, &annotations.iter().map(|annotation| &annotation.category_id).collect())?;
-            Self { pictures: images, categories, holds_masks: info[MASKS.0] == MASKS.1 }.with(annotations)
+                category_names(categories, &annotations.iter().map(|annotation| &annotation.category_id).collect())?;
+            Self { pictures: images, categories, holds_masks: info[MASKS_MARKER.0] == MASKS_MARKER.1 }
+                .with_annotations(annotations)
         };
         read().with_context(|| path.display().to_string())
     }
 
-    /// With the results in a file in place of its own annotations. An image that has none was found empty.
+    /// Replaces the dataset's annotations with the list of results at `path`. An image with no result was found empty.
     pub fn with_results(self, path: &Path) -> Result<Self> {
         let read = || {
             let text = read_text(path)?;
@@ -130,13 +145,15 @@ impl Dataset {
             let results: Vec<Annotation> = serde_json::from_str(&text).context("it is not COCO's JSON")?;
             ensure!(results.iter().all(|result| result.score.is_some()), "a result has no score");
             let area = |result: &Annotation| result.bbox.as_ref().and_then(|bbox| Some(bbox.get(2)? * bbox.get(3)?));
-            Self { holds_masks: false, ..self }
-                .with(results.into_iter().map(|result| Annotation { area: area(&result), ..result }).collect())
+            Self { holds_masks: false, ..self }.with_annotations(
+                results.into_iter().map(|result| Annotation { area: area(&result), ..result }).collect(),
+            )
         };
         read().with_context(|| path.display().to_string())
     }
 
-    fn with(mut self, annotations: Vec<Annotation>) -> Result<Self> {
+    /// Attaches each annotation to its image, and gives it its category's name.
+    fn with_annotations(mut self, annotations: Vec<Annotation>) -> Result<Self> {
         let numbers = annotations.iter().flat_map(|annotation| annotation.bbox.iter().flatten());
         ensure!(
             !(numbers.clone().all(|&number| number <= 1.0) && numbers.clone().any(|number| number.fract() > 0.0)),
@@ -165,7 +182,7 @@ impl Dataset {
 }
 
 impl Picture {
-    /// For a frame of this size.
+    /// The image's annotations as detections on a frame of this size, which must match any size that the file states.
     pub fn boxes(&self, width: u32, height: u32) -> Result<Vec<Detection>> {
         let stated = [self.width.unwrap_or(width.into()), self.height.unwrap_or(height.into())];
         ensure!(
@@ -183,11 +200,14 @@ impl Picture {
 }
 
 impl Annotation {
-    /// CVAT, known by its attributes, calls every mask that was painted with a brush a crowd.
+    /// Whether the annotation is a crowd. CVAT, known by its attributes, marks every mask that was painted with a brush
+    /// as a crowd, so its flag is ignored.
     pub fn is_crowd(&self) -> bool {
-        matches!(self.iscrowd, Some(Flag::Bool(true) | Flag::Number(1.0..))) && self.attributes["occluded"].is_null()
+        matches!(self.iscrowd, Some(CrowdFlag::Bool(true) | CrowdFlag::Number(1.0..)))
+            && self.attributes["occluded"].is_null()
     }
 
+    /// Converts the annotation for a frame of this size. A box that CVAT rotated becomes its bounding box and a mask.
     fn detection(&self, width: u32, height: u32) -> Result<Detection> {
         let runs = self.segmentation.as_ref().map(|outline| outline.runs(width, height)).transpose()?.flatten();
         let rect = match (self.bbox.as_deref().unwrap_or_default(), &runs) {
@@ -222,8 +242,9 @@ impl Annotation {
     }
 }
 
-impl Outline {
-    /// None for a list with no polygon of three corners, which stands for no segmentation.
+impl SegmentationJson {
+    /// Rasterises the segmentation. Returns `None` for a list with no polygon of three corners, which stands for no
+    /// segmentation.
     fn runs(&self, width: u32, height: u32) -> Result<Option<Runs>> {
         let polygons = match self {
             Self::Polygons(polygons) => &polygons[..],

@@ -1,6 +1,6 @@
 //! Writes COCO files, one frame at a time.
 
-use super::{Dataset, Id, MASKS};
+use super::{Dataset, Id, MASKS_MARKER};
 use anyhow::Result;
 use framelake_analysis::boxes::Detection;
 use framelake_analysis::mask::dialect::Dialect;
@@ -24,21 +24,25 @@ pub enum Segmentation {
     Polygons,
 }
 
-/// Whether a dataset ends as `Writer::finish` ends one. A tool that saves the file lays it out anew.
+/// Whether the dataset at `path` is an unedited export, which ends as [`Writer::finish`] ends one. A tool that saves
+/// the file lays it out anew.
 pub fn is_our_own(path: &Path) -> Result<bool> {
     let mut file = File::open(path)?;
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(64)))?;
     let mut tail = Vec::new();
     file.read_to_end(&mut tail)?;
-    Ok(String::from_utf8_lossy(&tail).contains(&format!(",\n\"info\": {{\"{}\":", MASKS.0)))
+    Ok(String::from_utf8_lossy(&tail).contains(&format!(",\n\"info\": {{\"{}\":", MASKS_MARKER.0)))
 }
 
+/// Streams annotations to a COCO file, and writes the lists of images and categories at the end.
 pub struct Writer<W> {
     out: W,
     segmentation: Segmentation,
-    /// None for a list of results, whose images and categories are in another file.
+    /// The `images` entries so far, or `None` for a list of results, whose images and categories are in another file.
     images: Option<Vec<Value>>,
+    /// Each category's id, by its name.
     categories: HashMap<String, Id>,
+    /// The number of annotations written so far.
     annotations: usize,
     holds_masks: bool,
     /// The classes that the dataset of these results does not have.
@@ -46,7 +50,7 @@ pub struct Writer<W> {
 }
 
 impl<W: Write> Writer<W> {
-    /// With `dataset`, it writes results for that.
+    /// Starts a dataset, or, if `dataset` is given, a list of results that uses its categories.
     pub fn new(mut out: W, segmentation: Segmentation, dataset: Option<&Dataset>) -> Result<Self> {
         write!(out, "{}[", if dataset.is_some() { "" } else { "{\"annotations\": " })?;
         let categories =
@@ -63,7 +67,7 @@ impl<W: Write> Writer<W> {
         })
     }
 
-    /// Lists a frame under the name that a PNG export gives it. Its id is the next number.
+    /// Lists a frame as an image, under the name that a PNG export gives it, and returns the image's id.
     pub fn image(&mut self, video: &str, frame: i64, width: u32, height: u32) -> Id {
         let images = self.images.get_or_insert_default();
         let (id, name) = (images.len() as i64 + 1, format!("{video}/{frame:06}.png"));
@@ -71,11 +75,13 @@ impl<W: Write> Writer<W> {
         Id::Number(id)
     }
 
+    /// Writes an annotation for each box.
     pub fn boxes(&mut self, image: &Id, boxes: &[Detection]) -> Result<()> {
         boxes.iter().try_for_each(|found| self.annotation(image, found, None))
     }
 
-    /// Each region or instance is an object, whose category has its class's number as its name and its id.
+    /// Writes an annotation for each region or instance of a mask. The class's number is both its category's name and
+    /// id.
     pub fn mask(&mut self, image: &Id, mask: &Mask) -> Result<()> {
         self.holds_masks = true;
         for part in &mask.parts {
@@ -90,6 +96,7 @@ impl<W: Write> Writer<W> {
         Ok(())
     }
 
+    /// Writes one annotation. A result whose class the dataset lacks is recorded in `left_out` instead.
     fn annotation(&mut self, image: &Id, found: &Detection, instance: Option<i32>) -> Result<()> {
         let (is_result, next) = (self.images.is_none(), Id::Number(self.categories.len() as i64 + 1));
         if is_result && !self.categories.contains_key(&found.class) {
@@ -108,7 +115,7 @@ impl<W: Write> Writer<W> {
         let form = if found.crowd && !is_result { Segmentation::Counts } else { self.segmentation };
         let optional = [
             ("score", if is_result { Some(found.confidence()) } else { found.score }.map(Value::from)),
-            ("segmentation", found.mask.as_ref().map(|mask| form.of(mask))),
+            ("segmentation", found.mask.as_ref().map(|mask| form.encode(mask))),
             ("instance", instance.map(Value::from)),
         ];
         optional
@@ -118,13 +125,13 @@ impl<W: Write> Writer<W> {
         Ok(write!(self.out, "{}\n{annotation}", if self.annotations > 1 { "," } else { "" })?)
     }
 
-    /// Gives the classes that were left out.
+    /// Ends the file, and returns the classes that were left out.
     pub fn finish(mut self) -> Result<BTreeSet<String>> {
         write!(self.out, "\n]")?;
         if let Some(images) = self.images {
             let categories = self.categories.iter().map(|(name, id)| json!({ "id": id, "name": name }));
             let categories = Value::from_iter(categories.sorted_by_key(|category| category["id"].as_i64()));
-            let info = json!({ MASKS.0: if self.holds_masks { MASKS.1 } else { "boxes" } });
+            let info = json!({ MASKS_MARKER.0: if self.holds_masks { MASKS_MARKER.1 } else { "boxes" } });
             write!(
                 self.out,
                 ",\n\"images\": {},\n\"categories\": {categories},\n\"info\": {info}}}",
@@ -138,7 +145,8 @@ impl<W: Write> Writer<W> {
 }
 
 impl Segmentation {
-    fn of(self, mask: &Mask) -> Value {
+    /// Encodes a mask as the value of an annotation's `segmentation`.
+    fn encode(self, mask: &Mask) -> Value {
         let (runs, &Mask { width, height, .. }) = (mask.foreground(), mask);
         let counts = match self {
             Self::Polygons if runs.area() > 0 => return json!(polygon::outlines(&runs, width)),

@@ -1,9 +1,10 @@
-//! The names by which tables call their columns. They are compared in lower case, without spaces or punctuation.
+//! Finds a table's columns by their headings, which are compared in lower case, without spaces or punctuation.
 
-use super::Row;
+use super::RawRow;
 use anyhow::{Result, ensure};
 use std::collections::HashMap;
 
+/// The headings of a column of videos that every kind of table accepts.
 const VIDEO: &[&str] = &[
     "video",
     "videoname",
@@ -18,6 +19,7 @@ const VIDEO: &[&str] = &[
     "shotnr",
     "shotid",
 ];
+/// The accepted headings of a column of frame numbers.
 pub const FRAME: &[&str] = &["frame", "framenumber", "frameno", "framenr", "frameindex"];
 
 /// The headings of a column of videos, with those that one kind of table prefers, and those that it falls back on.
@@ -25,11 +27,11 @@ pub fn video(preferred: &[&'static str], fallback: &[&'static str]) -> Vec<&'sta
     [preferred, VIDEO, fallback].concat()
 }
 
-/// The positions of each heading.
+/// A header row as a lookup: the positions of the columns under each normalised heading.
 pub struct Headings(HashMap<String, Vec<usize>>);
 
 impl Headings {
-    pub(super) fn of(row: &Row) -> Self {
+    pub(super) fn of(row: &RawRow) -> Self {
         let mut positions = HashMap::<String, Vec<usize>>::new();
         for (&position, heading) in &row.cells {
             let plain = heading.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
@@ -38,11 +40,12 @@ impl Headings {
         Self(positions)
     }
 
-    /// The place among `names` of the first that the table has.
+    /// The index in `names` of the first name that is a heading of the table.
     pub(super) fn rank(&self, names: &[&str]) -> Option<usize> {
         names.iter().position(|name| self.0.contains_key(*name))
     }
 
+    /// The position of the column under the first of `names` that is a heading of the table.
     pub fn find(&self, names: &[&str]) -> Option<usize> {
         names.iter().find_map(|name| Some(self.0.get(*name)?[0]))
     }

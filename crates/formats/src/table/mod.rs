@@ -15,47 +15,49 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 /// The header must be among this many first rows that are not empty.
-const ROWS_SEARCHED: usize = 50;
+const MAX_HEADER_SEARCH_ROWS: usize = 50;
 
 /// For each column that a table must have, its possible headings. An earlier one is preferred.
-pub type Required<'a> = &'a [&'a [&'a str]];
+pub type RequiredHeadings<'a> = &'a [&'a [&'a str]];
 
+/// One row of a CSV file or a worksheet, as text.
 #[derive(Clone, Default)]
-pub struct Row {
-    /// From 1, as an editor shows it.
+pub struct RawRow {
+    /// The row's number from 1, as an editor shows it.
     pub number: u64,
     /// The filled cells, by their position.
     pub cells: BTreeMap<usize, String>,
-    /// In a CSV file, the number of its cells, empty or not.
+    /// In a CSV file, the number of the row's cells, empty or not.
     pub width: Option<usize>,
-    /// Two of its cells could be one number with a comma, that lacks its quotes.
+    /// Whether two of the row's cells could be one number with a comma that lacks its quotes.
     pub could_be_split: bool,
 }
 
-pub struct Table {
-    pub header: Row,
+/// A table whose header has been found, and whose other rows are still to be read.
+pub struct TableReader {
+    pub header: RawRow,
     pub headings: Headings,
-    /// None in a workbook.
+    /// The separator of a CSV file, or `None` for a workbook.
     pub separator: Option<u8>,
-    body: Box<dyn Iterator<Item = Result<Row>>>,
+    body: Box<dyn Iterator<Item = Result<RawRow>>>,
 }
 
 /// The header among a table's first rows. A title such as `Shot,4711` may come before it, so of the rows with all
 /// required headings, it is the one with the most words, and then with the best names.
-fn find_header<'a>(rows: impl Iterator<Item = &'a Row>, required: Required) -> Option<&'a Row> {
-    let candidate = |row: &'a Row| {
+fn find_header<'a>(rows: impl Iterator<Item = &'a RawRow>, required: RequiredHeadings) -> Option<&'a RawRow> {
+    let candidate = |row: &'a RawRow| {
         let headings = Headings::of(row);
         let ranks: Vec<usize> = required.iter().map(|names| headings.rank(names)).collect::<Option<_>>()?;
         let words = row.cells.values().filter(|cell| cell.contains(char::is_alphabetic)).count();
         Some(((Reverse(words), ranks), row))
     };
-    let candidates = rows.take(ROWS_SEARCHED).filter(|row| row.cells.len() >= 2).filter_map(candidate);
+    let candidates = rows.take(MAX_HEADER_SEARCH_ROWS).filter(|row| row.cells.len() >= 2).filter_map(candidate);
     candidates.min_by(|a, b| a.0.cmp(&b.0)).map(|best| best.1)
 }
 
-impl Table {
-    /// None if no row has the required headings.
-    pub fn read(path: &Path, required: Required) -> Result<Option<Self>> {
+impl TableReader {
+    /// Opens a CSV or xlsx file, and finds its header. Returns `None` if no row has the required headings.
+    pub fn read(path: &Path, required: RequiredHeadings) -> Result<Option<Self>> {
         match extension(path).as_str() {
             "xlsx" | "xlsm" => workbook::read(path, required),
             "xls" | "ods" | "numbers" => bail!("save it as xlsx or CSV"),
@@ -63,25 +65,27 @@ impl Table {
         }
     }
 
-    fn new(header: Row, separator: Option<u8>, rows: impl Iterator<Item = Result<Row>> + 'static) -> Self {
+    /// Takes all the file's `rows`, and skips those up to the header.
+    fn new(header: RawRow, separator: Option<u8>, rows: impl Iterator<Item = Result<RawRow>> + 'static) -> Self {
         let above = header.clone();
         // Tables that are joined end to end repeat their header.
-        let is_data = move |row: &Row| row.number > above.number && row.cells != above.cells;
+        let is_data = move |row: &RawRow| row.number > above.number && row.cells != above.cells;
         let body = Box::new(rows.filter(move |row| row.as_ref().map_or(true, &is_data)));
         Self { headings: Headings::of(&header), header, separator, body }
     }
 
     /// The rows below the header that are not empty.
-    pub fn body(&mut self) -> impl Iterator<Item = Result<Row>> {
+    pub fn body(&mut self) -> impl Iterator<Item = Result<RawRow>> {
         &mut self.body
     }
 
-    /// Reads those rows from a table that a program wrote, in which each has a cell for each heading.
+    /// Calls `read` on each row below the header. This is for tables that a program wrote, so each row must have a cell
+    /// for each heading.
     pub fn records<T>(mut self, mut read: impl FnMut(Record) -> Result<T>) -> Result<Vec<T>> {
         let columns = self.header.width.unwrap_or(0);
-        let one = |row: Result<Row>| {
+        let one = |row: Result<RawRow>| {
             let row = row?;
-            let Row { number, width, .. } = row;
+            let RawRow { number, width, .. } = row;
             let is_padded = row.cells.range(columns..).next().is_none() && !row.could_be_split;
             ensure!(
                 width.is_none_or(|width| width == columns || width > columns && is_padded),
@@ -98,14 +102,17 @@ impl Table {
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
     pub headings: &'a Headings,
-    pub row: &'a Row,
+    pub row: &'a RawRow,
 }
 
 impl<'a> Record<'a> {
+    /// The text under the first of `names` that is a heading, or `None` if that cell is empty or there is no such
+    /// column.
     pub fn cell(self, names: &[&str]) -> Option<&'a str> {
         self.row.cells.get(&self.headings.find(names)?).map(String::as_str)
     }
 
+    /// Like [`Self::cell`], but parsed as an integer.
     pub fn whole_number<T: TryFrom<i64>>(self, names: &[&str]) -> Result<Option<T>> {
         // pandas writes whole numbers with gaps as `3.0`, and NumPy any as `3.000e+00`.
         let parse = |cell: &str| {

@@ -1,6 +1,6 @@
-//! The rows of an xlsx workbook, as its user sees them.
+//! Parses an xlsx workbook into a table's rows, with each cell as its user sees it.
 
-use super::{Required, Row, Table, find_header};
+use super::{RawRow, RequiredHeadings, TableReader, find_header};
 use anyhow::{Context, Result, bail, ensure};
 use calamine::{Data, DataRef, Dimensions, ExcelDateTime, Reader, SheetType, Xlsx};
 use itertools::Itertools;
@@ -9,24 +9,30 @@ use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
+/// The most cells that are read from a file, which bounds the memory that it can take.
 pub const MAX_CELLS: usize = 2_000_000;
 
+/// The filled cells of one worksheet.
 #[derive(Default)]
 struct Worksheet {
     name: String,
-    /// By their numbers.
-    rows: BTreeMap<u64, Row>,
+    /// The rows, by their numbers.
+    rows: BTreeMap<u64, RawRow>,
     /// The row and the column of each formula that has no stored value.
     uncomputed: BTreeSet<(u64, usize)>,
 }
 
+/// An open xlsx file.
 struct Workbook {
     file: Xlsx<BufReader<File>>,
+    /// The number of cells taken so far, which [`MAX_CELLS`] limits.
     cells: usize,
-    /// A library wrote it, and left its formulas for a spreadsheet program. XlsxWriter stores 0 as their values.
+    /// Whether a library wrote the file, and left its formulas for a spreadsheet program to calculate. XlsxWriter
+    /// stores 0 as their values.
     awaits_calculation: bool,
 }
 
+/// Whether the workbook asks to have all its formulas calculated when it is opened.
 fn awaits_calculation(path: &Path) -> Result<bool> {
     let mut archive = zip::ZipArchive::new(File::open(path)?)?;
     let mut settings = String::new();
@@ -34,7 +40,8 @@ fn awaits_calculation(path: &Path) -> Result<bool> {
     Ok(settings.contains(r#"fullCalcOnLoad="1""#))
 }
 
-pub fn read(path: &Path, required: Required) -> Result<Option<Table>> {
+/// Opens the table on the one worksheet that has the required headings. Returns `None` if no worksheet has them.
+pub fn read(path: &Path, required: RequiredHeadings) -> Result<Option<TableReader>> {
     let mut book = Workbook {
         file: calamine::open_workbook(path).context("it is not an xlsx workbook")?,
         cells: 0,
@@ -56,42 +63,46 @@ pub fn read(path: &Path, required: Required) -> Result<Option<Table>> {
     }
     let key = super::Headings::of(&header).find(required[0]).unwrap_or(0);
     for range in book.file.merge_cells_by_sheet_name(&sheet.name)? {
-        book.fill(&mut sheet, range, &header, key)?;
+        book.fill_merged_range(&mut sheet, range, &header, key)?;
     }
-    Ok(Some(Table::new(header, None, sheet.rows.into_values().map(Ok))))
+    Ok(Some(TableReader::new(header, None, sheet.rows.into_values().map(Ok))))
 }
 
 impl Workbook {
+    /// Reads all cells of the worksheet with this name.
     fn worksheet(&mut self, name: String) -> Result<Worksheet> {
         let mut reader = self.file.worksheet_cells_reader(&name)?;
         let mut sheet = Worksheet { name, ..Worksheet::default() };
         while let Some(cell) = reader.next_cell_with_formula_metadata()? {
             let number = u64::from(cell.pos.0) + 1;
             let column = cell.pos.1 as usize;
-            let is_stand_in =
+            let is_placeholder =
                 cell.value == DataRef::Empty || self.awaits_calculation && cell.value == DataRef::Float(0.0);
-            let is_uncomputed = cell.formula.is_some() && is_stand_in;
+            let is_uncomputed = cell.formula.is_some() && is_placeholder;
             let text = match Data::from(cell.value) {
-                Data::DateTime(time) => shown(time).with_context(|| format!("row {number}: a date is out of range"))?,
+                Data::DateTime(time) => {
+                    format_date_time(time).with_context(|| format!("row {number}: a date is out of range"))?
+                }
                 other => other.to_string().trim().into(),
             };
             if is_uncomputed {
-                count(&mut self.cells)?;
+                count_cell(&mut self.cells)?;
                 sheet.uncomputed.insert((number, column));
             } else if !text.is_empty() {
-                count(&mut self.cells)?;
-                sheet.rows.entry(number).or_insert(Row { number, ..Row::default() }).cells.insert(column, text);
+                count_cell(&mut self.cells)?;
+                sheet.rows.entry(number).or_insert(RawRow { number, ..RawRow::default() }).cells.insert(column, text);
             }
         }
         Ok(sheet)
     }
 
-    /// Gives each cell of a merged range below the header the value of its first.
-    fn fill(
+    /// Gives each cell of a merged range below the header the value of its first. `key` is the column of the videos'
+    /// names.
+    fn fill_merged_range(
         &mut self,
         sheet: &mut Worksheet,
         Dimensions { start, end }: Dimensions,
-        header: &Row,
+        header: &RawRow,
         key: usize,
     ) -> Result<()> {
         let rows = u64::from(start.0) + 1..=u64::from(end.0) + 1;
@@ -106,7 +117,7 @@ impl Workbook {
         };
         for (_, row) in sheet.rows.range_mut(rows) {
             for (&column, _) in header.cells.range(columns.clone()) {
-                count(&mut self.cells)?;
+                count_cell(&mut self.cells)?;
                 row.cells.insert(column, text.clone());
             }
         }
@@ -114,14 +125,15 @@ impl Workbook {
     }
 }
 
-fn count(cells: &mut usize) -> Result<()> {
+/// Counts one more cell, and fails above [`MAX_CELLS`].
+fn count_cell(cells: &mut usize) -> Result<()> {
     *cells += 1;
     ensure!(*cells <= MAX_CELLS, "it has more than a sheet's limit of {MAX_CELLS} cells");
     Ok(())
 }
 
-/// A date with the year first, a time of day, or a duration in hours, minutes and seconds.
-fn shown(time: ExcelDateTime) -> Option<String> {
+/// Formats a cell as a date with the year first, a time of day, or a duration in hours, minutes and seconds.
+fn format_date_time(time: ExcelDateTime) -> Option<String> {
     if !time.is_duration() && time.as_f64() >= 1.0 {
         let stamp = time.as_datetime()?.to_string();
         return Some(stamp.strip_suffix(" 00:00:00").unwrap_or(&stamp).into());

@@ -1,35 +1,39 @@
-//! Groups files into likely films by their names alone, for when opening them is dear.
+//! Groups files into likely videos by their names alone, for when opening them is costly, as in a bucket.
 
 use super::numbering::group;
-use super::{Grouping, Kind, SkippedFiles, photron};
+use super::{FileType, Grouping, SkippedFiles, photron};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+/// The files that probably make up one video.
 pub struct Candidate {
-    /// As `Source::files` would give them, if the guess is right. None for a header whose frames are missing.
+    /// The files with frames, as `Source::files` would give them if the guess is right. The list is empty for a header
+    /// whose frames are missing.
     pub files: Vec<PathBuf>,
-    /// The other files that it needs.
+    /// The Photron headers that the video needs as well.
     pub headers: Vec<PathBuf>,
-    /// Set for images, whose video's name depends on the other images in this folder.
+    /// The folder of a candidate made of images, whose video's name depends on the other images there.
     pub folder: Option<PathBuf>,
 }
 
+/// The likely videos among some files, and the files that are not to be read.
 pub struct Candidates {
     pub videos: Vec<Candidate>,
     pub skipped: SkippedFiles,
 }
 
+/// Groups `files` into likely videos, without opening any.
 pub fn candidates(files: Vec<PathBuf>, grouping: Grouping) -> Candidates {
     let mut skipped = SkippedFiles::default();
-    let files = skipped.sift(files);
+    let files = skipped.filter_readable(files);
     let (headers, files): (Vec<_>, Vec<_>) =
-        files.into_iter().partition(|file| Kind::of(file) == Some(Kind::PhotronHeader));
+        files.into_iter().partition(|file| FileType::of(file) == Some(FileType::PhotronHeader));
     let mut candidates = Vec::new();
     let mut images = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
     for file in files {
-        match Kind::of(&file) {
-            Some(Kind::Still | Kind::Tiff) if !grouping.stills => {
+        match FileType::of(&file) {
+            Some(FileType::Still | FileType::Tiff) if !grouping.stills => {
                 images.entry(folder_of(&file)).or_default().push(file)
             }
             _ => candidates.push(Candidate { files: vec![file], headers: vec![], folder: None }),
@@ -41,7 +45,7 @@ pub fn candidates(files: Vec<PathBuf>, grouping: Grouping) -> Candidates {
             Ok(groups) => candidates.extend(
                 groups.into_iter().map(|group| candidate(group.files.into_iter().map(|file| file.1).collect())),
             ),
-            // Looking at them will tell what is wrong.
+            // Images with no certain order stay together, so that the search reports the error once they are fetched.
             Err(_) => candidates.push(candidate(files.clone())),
         }
     }

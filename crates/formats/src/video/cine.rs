@@ -1,4 +1,4 @@
-//! Phantom `.cine` films. All numbers are little-endian.
+//! Reads the `.cine` videos of Phantom cameras. All numbers in the format are little-endian.
 
 use super::packing::Packing;
 use super::timing::always_increase;
@@ -41,19 +41,22 @@ pub(super) mod at {
     pub const EXACT_RATE: usize = 10400;
 }
 
+/// The type of the tagged block that holds each frame's time.
 pub(super) const TIME_BLOCK: u16 = 1002;
+/// The type of the tagged block that holds each frame's exposure.
 pub(super) const EXPOSURE_BLOCK: u16 = 1003;
 /// Times and exposures count 2^-32 s.
-pub(super) const TICKS_PER_SECOND: f64 = (1u64 << 32) as f64;
+pub(super) const TIME_UNITS_PER_SECOND: f64 = (1u64 << 32) as f64;
 /// The two lowest bits of a time are flags.
 const TIME_FLAGS: u64 = 3;
 /// A trigger further than this from the first frame belongs to another recording.
 const MAX_TRIGGER_DISTANCE_S: f64 = 86_400.0;
 
-/// A structure whose fields exist only if they end within it. Those that do not read as 0.
-struct Fields(Vec<u8>);
+/// The bytes of one of the file's structures. A field that does not end within them reads as 0, since older files have
+/// shorter structures.
+struct Structure(Vec<u8>);
 
-impl Fields {
+impl Structure {
     fn bytes<const N: usize>(&self, at: usize) -> [u8; N] {
         self.0.get(at..).and_then(|rest| rest.first_chunk().copied()).unwrap_or([0; N])
     }
@@ -71,25 +74,27 @@ impl Fields {
     }
 }
 
-struct Reader {
+/// An open cine file, whose reads are checked against its size.
+struct CineFile {
     file: File,
     size: u64,
 }
 
-impl Reader {
-    /// Checks against the file's size first, so that a lying header cannot ask for memory.
-    fn read(&self, what: &str, offset: u64, length: usize) -> Result<Fields> {
+impl CineFile {
+    /// Reads `length` bytes, which `what` names in an error. The file's size is checked first, so that a lying header
+    /// cannot ask for memory.
+    fn read(&self, what: &str, offset: u64, length: usize) -> Result<Structure> {
         ensure!(
             offset.saturating_add(length as u64) <= self.size,
             "the file ends before {what}: it is cut short or damaged"
         );
         let mut bytes = vec![0; length];
         self.file.read_exact_at(&mut bytes, offset)?;
-        Ok(Fields(bytes))
+        Ok(Structure(bytes))
     }
 
-    /// The payload of a tagged block with `length` bytes, between two offsets.
-    fn block(&self, wanted: u16, length: usize, mut offset: u64, end: u64) -> Result<Option<Fields>> {
+    /// The first `length` bytes of the tagged block of type `wanted`, if one lies between `offset` and `end`.
+    fn tagged_block(&self, wanted: u16, length: usize, mut offset: u64, end: u64) -> Result<Option<Structure>> {
         while offset + 8 <= end {
             let head = self.read("its tagged blocks", offset, 8)?;
             let size = u64::from(head.u32(0));
@@ -107,15 +112,17 @@ impl Reader {
     }
 }
 
-struct Layout {
+/// How each frame's pixels are stored, and the flips that make the frame upright.
+struct FrameLayout {
     shape: Shape,
     packing: Packing,
     flip_h: bool,
     flip_v: bool,
 }
 
-impl Layout {
-    fn new(bitmap: &Fields, setup: &Fields) -> Result<Self> {
+impl FrameLayout {
+    /// Takes the layout from the file's BITMAPINFOHEADER and SETUP structures.
+    fn new(bitmap: &Structure, setup: &Structure) -> Result<Self> {
         let real_bits = setup.u32(at::REAL_BPP);
         let wide = if (9..=16).contains(&real_bits) { real_bits as u8 } else { 16 };
         let (packing, channels, bits) = match (bitmap.u32(at::PACKING), bitmap.u16(at::BIT_COUNT)) {
@@ -136,7 +143,8 @@ impl Layout {
         })
     }
 
-    fn read(&self, reader: &Reader, offset: u64) -> Result<Image> {
+    /// Reads the frame whose annotation begins at `offset`.
+    fn read(&self, reader: &CineFile, offset: u64) -> Result<Image> {
         let annotation = u64::from(reader.read("the frame", offset, 4)?.u32(0));
         ensure!(annotation >= 8, "its annotation has the impossible size {annotation}");
         let stated = reader.read("the end of the frame's annotation", offset + annotation - 4, 4)?.u32(0) as usize;
@@ -157,9 +165,10 @@ impl Layout {
     }
 }
 
+/// Opens a cine file. Times come from the camera's stamps if those increase, and otherwise from the header's rate.
 pub(super) fn open(path: &Path) -> Result<VideoReader> {
     let file = File::open(path)?;
-    let reader = Reader { size: file.metadata()?.len(), file };
+    let reader = CineFile { size: file.metadata()?.len(), file };
     let header = reader.read("the end of its header", 0, at::HEADER_SIZE)?;
     ensure!(&header.bytes(0) == b"CI", "not a cine file: it does not begin with \"CI\"");
     ensure!(header.u16(at::VERSION) == 1, "cine version {} is not supported", header.u16(at::VERSION));
@@ -170,7 +179,7 @@ pub(super) fn open(path: &Path) -> Result<VideoReader> {
     ensure!(&opening.bytes(at::SETUP_MARK) == b"ST", "its camera settings are damaged");
     let setup = reader.read("its camera settings", setup_at, opening.u16(at::SETUP_LENGTH).into())?;
     let layout =
-        Layout::new(&reader.read("its bitmap header", header.u32(at::BITMAP).into(), at::BITMAP_SIZE)?, &setup)?;
+        FrameLayout::new(&reader.read("its bitmap header", header.u32(at::BITMAP).into(), at::BITMAP_SIZE)?, &setup)?;
 
     let count = header.u32(at::IMAGE_COUNT) as usize;
     check_length(count as u64)?;
@@ -180,11 +189,12 @@ pub(super) fn open(path: &Path) -> Result<VideoReader> {
         // A file that is cut short is refused before any of it is stored.
         layout.read(&reader, table.u64(8 * last)).with_context(|| format!("frame {last}"))?;
     }
-    let block = |kind, bytes_each| reader.block(kind, bytes_each * count, setup_at + setup.0.len() as u64, table_at);
-    let (times, exposures) = (block(TIME_BLOCK, 8)?, block(EXPOSURE_BLOCK, 4)?);
+    let tagged_block =
+        |kind, bytes_each| reader.tagged_block(kind, bytes_each * count, setup_at + setup.0.len() as u64, table_at);
+    let (times, exposures) = (tagged_block(TIME_BLOCK, 8)?, tagged_block(EXPOSURE_BLOCK, 4)?);
 
     let mut notes = notes(&setup, layout.shape);
-    let mut times = times.map(|times| seconds(&times, header.u64(at::TRIGGER), &mut notes));
+    let mut times = times.map(|times| seconds_from_trigger(&times, header.u64(at::TRIGGER), &mut notes));
     if times.take_if(|times| !always_increase(times)).is_some() {
         notes.push("its time stamps do not increase, so times come from the rate in its header".into());
     }
@@ -205,7 +215,7 @@ pub(super) fn open(path: &Path) -> Result<VideoReader> {
             camera_frame: Some(first_number + i as i64),
             // A frame's number over the rate is not its time from the trigger in every file.
             stamp_s: times.as_ref().map(|times| times[i]).or(stated_fps.map(|fps| i as f64 / fps)),
-            exposure_s: exposures.as_ref().map(|block| f64::from(block.u32(4 * i)) / TICKS_PER_SECOND).or(shutter),
+            exposure_s: exposures.as_ref().map(|block| f64::from(block.u32(4 * i)) / TIME_UNITS_PER_SECOND).or(shutter),
             source_file: None,
         };
         Ok(Frame { image, stamp })
@@ -213,21 +223,24 @@ pub(super) fn open(path: &Path) -> Result<VideoReader> {
     Ok(VideoReader::new(Rate::new(clock, stated_fps), notes, frames))
 }
 
+/// `value`, if it is finite and above 0.
 fn positive(value: f64) -> Option<f64> {
     (value > 0.0 && value.is_finite()).then_some(value)
 }
 
-/// The rate of the saved frames. A film saved with decimation still states the recording's rate.
-fn stated_fps(setup: &Fields) -> Option<f64> {
+/// The rate of the saved frames. A video saved with decimation still states the recording's rate.
+fn stated_fps(setup: &Structure) -> Option<f64> {
     let exact = positive(f64::from_le_bytes(setup.bytes(at::EXACT_RATE)));
     let decimation = positive(f32::from_le_bytes(setup.bytes(at::DECIMATION)).into());
     Some(exact.or(positive(setup.u32(at::FRAME_RATE).into()))? / decimation.unwrap_or(1.0))
 }
 
-/// Subtracts as integers: a double cannot hold epoch seconds to better than 0.24 µs.
-fn seconds(times: &Fields, trigger: u64, notes: &mut Vec<String>) -> Vec<f64> {
-    let between =
-        |from: u64, to: u64| (i128::from(to & !TIME_FLAGS) - i128::from(from & !TIME_FLAGS)) as f64 / TICKS_PER_SECOND;
+/// Each frame's time in seconds from the trigger. The stamps are subtracted as integers, since a double cannot hold
+/// epoch seconds to better than 0.24 µs.
+fn seconds_from_trigger(times: &Structure, trigger: u64, notes: &mut Vec<String>) -> Vec<f64> {
+    let between = |from: u64, to: u64| {
+        (i128::from(to & !TIME_FLAGS) - i128::from(from & !TIME_FLAGS)) as f64 / TIME_UNITS_PER_SECOND
+    };
     let mut zero = trigger;
     if between(trigger, times.u64(0)).abs() > MAX_TRIGGER_DISTANCE_S {
         notes.push("its trigger is more than a day from its frames, so times count from the first frame".into());
@@ -236,7 +249,8 @@ fn seconds(times: &Fields, trigger: u64, notes: &mut Vec<String>) -> Vec<f64> {
     (0..times.0.len()).step_by(8).map(|at| between(zero, times.u64(at))).collect()
 }
 
-fn notes(setup: &Fields, shape: Shape) -> Vec<String> {
+/// Notes for the user on the camera's settings that are not applied to the pixels.
+fn notes(setup: &Structure, shape: Shape) -> Vec<String> {
     let mut notes = Vec::new();
     let rotation = i32::from_le_bytes(setup.bytes(at::ROTATE));
     if rotation != 0 {

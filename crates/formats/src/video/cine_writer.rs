@@ -1,12 +1,13 @@
-//! Writes a grey film of 9 to 16 bits as a `.cine` with time stamps, as a camera would.
+//! Writes a simulated grey video of 9 to 16 bits as a `.cine` with time stamps, as a Phantom camera would.
 
-use super::cine::{EXPOSURE_BLOCK, TICKS_PER_SECOND, TIME_BLOCK, at};
+use super::cine::{EXPOSURE_BLOCK, TIME_BLOCK, TIME_UNITS_PER_SECOND, at};
 use anyhow::{Context, Result};
 use framelake_analysis::image::{Image, Shape};
 use std::io::Write;
 
+/// The length of the SETUP structure, which holds the camera's settings.
 const SETUP_SIZE: usize = 10412;
-/// Any time will do, and a fixed one makes the file depend on its frames alone.
+/// The trigger's time. A fixed one makes the file depend on its frames alone.
 const TRIGGER: u64 = 1_700_000_000 << 32;
 
 /// Writes all that precedes the frames. The first frame is taken at the trigger.
@@ -21,8 +22,8 @@ pub fn write_header(out: &mut impl Write, shape: Shape, frames: u32, fps: f64, e
     put(at::TRIGGER, &TRIGGER.to_le_bytes());
     put(setup + at::DECIMATION, &1f32.to_le_bytes());
     put(setup + at::EXACT_RATE, &fps.to_le_bytes());
-    // Besides the named fields: each structure's own size, the recorded count, the one bit plane
-    // and the bytes of a frame.
+    // The bare offsets are those of each structure's own size, the recorded count, the number of bit planes and the
+    // bytes of a frame.
     for (at, value) in [
         (2, at::HEADER_SIZE),
         (at::VERSION, 1),
@@ -49,16 +50,17 @@ pub fn write_header(out: &mut impl Write, shape: Shape, frames: u32, fps: f64, e
         put(at, &value.to_le_bytes());
     }
 
-    let ticks = |seconds: f64| (seconds * TICKS_PER_SECOND).round() as u64;
+    let time_units = |seconds: f64| (seconds * TIME_UNITS_PER_SECOND).round() as u64;
     head.extend([8 + 8 * frames, TIME_BLOCK.into()].map(u32::to_le_bytes).concat());
-    head.extend((0..frames).flat_map(|i| ((TRIGGER + ticks(f64::from(i) / fps)) & !3).to_le_bytes()));
+    head.extend((0..frames).flat_map(|i| ((TRIGGER + time_units(f64::from(i) / fps)) & !3).to_le_bytes()));
     head.extend([8 + 4 * frames, EXPOSURE_BLOCK.into()].map(u32::to_le_bytes).concat());
-    head.extend((0..frames).flat_map(|_| (ticks(exposure_s) as u32).to_le_bytes()));
+    head.extend((0..frames).flat_map(|_| (time_units(exposure_s) as u32).to_le_bytes()));
     let first = (table + 8 * frames as usize) as u64;
     head.extend((0..u64::from(frames)).flat_map(|i| (first + i * (8 + shape.bytes() as u64)).to_le_bytes()));
     Ok(out.write_all(&head)?)
 }
 
+/// Appends one frame: a minimal annotation, then the rows from the bottom up.
 pub fn write_frame(out: &mut impl Write, mut image: Image) -> Result<()> {
     image.flip_vertically();
     out.write_all(&[8, image.shape.bytes() as u32].map(u32::to_le_bytes).concat())?;

@@ -1,12 +1,13 @@
-//! The trailer of times and attributes that librir, WEST's infrared library, appends to its films.
+//! Detects the trailer of times and attributes that librir, WEST's infrared library, appends to its videos.
 
 use anyhow::Result;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-/// It ends the file, after the trailer's length.
+/// The signature that ends the file, after the trailer's length.
 const MARK: &[u8; 14] = b"H264ATTRIBUTES";
 
+/// The error for a video that librir compressed, which ffmpeg would decode to wrong values.
 pub const REFUSAL: &str = "it is an infrared film that librir compressed, with 16-bit values hidden in its colour planes, \
     and is no ordinary video: save it as PCR or 16-bit TIFF with librir";
 

@@ -1,4 +1,4 @@
-//! Norpix StreamPix `.seq` films: a header, then a block for each frame with its pixels and its time.
+//! Reads Norpix StreamPix `.seq` videos: a header, then a block for each frame with its pixels and its time.
 
 use super::packing::Packing;
 use super::timing::always_increase;
@@ -24,15 +24,17 @@ const BLOCK_BYTES: usize = 580;
 const RATE: usize = 584;
 const COMPRESSION: usize = 620;
 /// From this version on, the header is longer and times have microseconds.
-const NEWER: u32 = 5;
-const STAMP: usize = 8;
+const MICROSECOND_VERSION: u32 = 5;
+/// The size of the time stamp that follows each frame's pixels.
+const STAMP_BYTES: usize = 8;
 
+/// Opens a Norpix file. Times come from the frames' stamps, and there are none unless those increase.
 pub fn open(path: &Path) -> Result<VideoReader> {
     let (file, mut header) = (File::open(path)?, [0; 1024]);
     file.read_exact_at(&mut header, 0).context("it is shorter than the header of a Norpix film")?;
     let number = |at: usize| u32::from_le_bytes(std::array::from_fn(|i| header[at + i]));
     ensure!(number(0) == MAGIC, "not a Norpix film. FLIR's .seq is another format: export that as 16-bit TIFF");
-    let is_newer = number(VERSION) >= NEWER;
+    let is_newer = number(VERSION) >= MICROSECOND_VERSION;
     let (packing, channels, bits) = match (number(FORMAT), number(STORED_BITS)) {
         _ if is_newer && number(COMPRESSION) != 0 => bail!("it is compressed: export it without compression"),
         (100 | 101, 8) => (Packing::Byte, 1, 8),
@@ -45,26 +47,26 @@ pub fn open(path: &Path) -> Result<VideoReader> {
     let (shape, block) =
         (Shape::new(number(WIDTH), number(HEIGHT), channels, bits as u8)?, u64::from(number(BLOCK_BYTES)));
     ensure!(
-        number(IMAGE_BYTES) as usize == shape.bytes() && block >= (shape.bytes() + STAMP) as u64,
+        number(IMAGE_BYTES) as usize == shape.bytes() && block >= (shape.bytes() + STAMP_BYTES) as u64,
         "its header gives {} bytes in a block of {block} to each frame of {shape}",
         number(IMAGE_BYTES)
     );
     let start = move |frame: u64| if is_newer { 8192 } else { 1024 } + frame * block;
-    let held = (file.metadata()?.len() + block).saturating_sub(start(0) + (shape.bytes() + STAMP) as u64) / block;
+    let held = (file.metadata()?.len() + block).saturating_sub(start(0) + (shape.bytes() + STAMP_BYTES) as u64) / block;
     // A recording that broke off states no frames.
     let count = if number(FRAMES) == 0 { held } else { number(FRAMES).into() };
     check_length(count)?;
     ensure!(held >= count, "it is cut short: it has {held} of its {count} frames");
 
     let microseconds = |frame: u64| {
-        let mut bytes = [0; STAMP];
+        let mut bytes = [0; STAMP_BYTES];
         file.read_exact_at(&mut bytes, start(frame) + shape.bytes() as u64)?;
         let [low, high, milli, micro] =
             [0, 2, 4, 6].map(|at| i64::from(u16::from_le_bytes([bytes[at], bytes[at + 1]])));
         anyhow::Ok((high << 16 | low) * 1_000_000 + milli * 1000 + if is_newer { micro } else { 0 })
     };
     let mut stamps: Vec<i64> = (0..count).map(microseconds).try_collect()?;
-    // Such a file may end in blocks that were never written.
+    // A recording that broke off may end in blocks that were never written.
     while number(FRAMES) == 0 && stamps.pop_if(|&mut stamp| stamp == 0).is_some() {}
     let count = stamps.len() as u64;
     let times = stamps.iter().map(|stamp| (stamp - stamps[0]) as f64 / 1e6).collect_vec();

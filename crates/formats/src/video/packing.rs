@@ -1,7 +1,8 @@
-//! How cameras lay samples out in bytes.
+//! Unpacks the samples that camera files store in bytes, in 16-bit words or as packed bits.
 
 use std::sync::LazyLock;
 
+/// How samples are laid out in a file's bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Packing {
     Byte,
@@ -9,13 +10,14 @@ pub enum Packing {
     BigEndian16,
     /// Two samples in three bytes, most significant bit first.
     Packed12,
-    /// Four nonlinear codes in five bytes, most significant bit first, which stand for 12 bits.
+    /// Phantom's P10: four nonlinear codes in five bytes, most significant bit first, which stand for 12 bits.
     Packed10,
     /// Samples of any number of bits up to 16, most significant bit first.
     Bits(u8),
 }
 
 impl Packing {
+    /// The number of bytes that this many samples take.
     pub fn bytes(self, samples: usize) -> usize {
         let bits = match self {
             Self::Byte => 8,
@@ -27,7 +29,7 @@ impl Packing {
         (samples * bits).div_ceil(8)
     }
 
-    /// Every whole sample in `bytes`.
+    /// Decodes every whole sample in `bytes`.
     pub fn unpack(self, bytes: &[u8]) -> Vec<u16> {
         match self {
             Self::Byte => bytes.iter().map(|&v| v.into()).collect(),
@@ -57,8 +59,8 @@ fn fields<const BITS: usize>(bytes: &[u8]) -> impl Iterator<Item = u16> + '_ {
     })
 }
 
-/// Codes 64 to 1014 are the ITU-R BT.709 transfer curve of the counts 64 to 4064. Higher codes are
-/// saturated.
+/// The linear count for each P10 code. Codes 64 to 1014 are the ITU-R BT.709 transfer curve of the counts 64 to 4064.
+/// Higher codes are saturated.
 static P10_TO_LINEAR: LazyLock<[u16; 1024]> = LazyLock::new(|| {
     std::array::from_fn(|code| {
         let signal = (code as f64 - 64.0) / 950.0;

@@ -1,4 +1,4 @@
-//! Photron films: bare frames in a `.mraw`, described by a `.cihx` (XML) or `.cih` (text) beside it.
+//! Reads Photron videos: bare frames in a `.mraw`, described by a `.cihx` (XML) or `.cih` (text) header beside it.
 
 use super::packing::Packing;
 use super::{Clock, Frame, Rate, Stamp, VideoReader, check_length};
@@ -30,6 +30,7 @@ const FIELDS: [(&str, &str); 12] = [
 /// Photron's viewer numbers exported images with this many digits.
 const EXPORT_DIGITS: usize = 6;
 
+/// The values of a header's [`FIELDS`], by their `.cih` keys.
 struct Header(HashMap<&'static str, String>);
 
 impl Header {
@@ -56,6 +57,7 @@ impl Header {
         Ok(Self(FIELDS.iter().filter_map(|&(key, route)| Some((key, value(route)?))).collect()))
     }
 
+    /// Parses a field that the header may lack.
     fn optional<T: FromStr>(&self, key: &str) -> Result<Option<T>> {
         self.0
             .get(key)
@@ -67,16 +69,19 @@ impl Header {
             .transpose()
     }
 
+    /// Parses a field that the header must have.
     fn number<T: FromStr>(&self, key: &str) -> Result<T> {
         self.optional(key)?.with_context(|| format!("the header has no {key}"))
     }
 
-    fn says(&self, key: &str, value: &str) -> bool {
+    /// Whether a field has this value, in either letter case.
+    fn has_value(&self, key: &str, value: &str) -> bool {
         self.0.get(key).is_some_and(|text| text.eq_ignore_ascii_case(value))
     }
 
+    /// Whether the header describes an export to a format other than `.mraw`.
     fn is_of_export(&self) -> bool {
-        self.0.contains_key("File Format") && !self.says("File Format", "mraw")
+        self.0.contains_key("File Format") && !self.has_value("File Format", "mraw")
     }
 
     /// The recording's rate, and the number of its frames for each that was saved.
@@ -86,7 +91,7 @@ impl Header {
         Ok((rate, self.optional::<i32>("Save Step")?.unwrap_or(1).max(1)))
     }
 
-    /// A `.cih` has `1/50000`, and a `.cihx` has `50000`.
+    /// The exposure in seconds. A `.cih` states it as `1/50000`, and a `.cihx` as `50000`.
     fn exposure_s(&self) -> Option<f64> {
         let per_second: f64 = self.0.get("Shutter Speed(s)")?.trim_start_matches("1/").parse().ok()?;
         (per_second >= 1.0).then(|| 1.0 / per_second)
@@ -107,10 +112,10 @@ pub fn describes_export(path: &Path) -> bool {
 /// The paths, without their extension, at which a header would describe this file. The likeliest is first.
 ///
 /// The images of a sequence have the header's name before their numbers.
-pub fn header_stems(film: &Path) -> Vec<PathBuf> {
-    let stem = film.file_stem().unwrap_or_default().to_string_lossy();
+pub fn header_stems(file: &Path) -> Vec<PathBuf> {
+    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
     let mut names = vec![&*stem];
-    if super::image_stem(film).is_some() {
+    if super::image_stem(file).is_some() {
         let before_number = stem.trim_end_matches(|c: char| c.is_ascii_digit());
         // The header's name may itself end in digits, as C001H001S0001 does.
         names.extend(
@@ -118,11 +123,11 @@ pub fn header_stems(film: &Path) -> Vec<PathBuf> {
         );
         names.extend([before_number, before_number.trim_end_matches(['_', '-', ' '])]);
     }
-    names.into_iter().filter(|name| !name.is_empty()).map(|name| film.with_file_name(name)).collect()
+    names.into_iter().filter(|name| !name.is_empty()).map(|name| file.with_file_name(name)).collect()
 }
 
-/// The rate of an export's ticks, from the header beside its first file. A sequence has a `tick_step`, the least
-/// between two frames.
+/// The rate of an exported video's ticks, from the header beside its first file, if there is one. For an image
+/// sequence, `tick_step` is the least difference between two frames' numbers.
 pub fn export_fps(first: &Path, tick_step: Option<i64>) -> Result<Option<f64>> {
     let header_at = |stem: PathBuf| companion(&stem.with_added_extension("cih"), &["cihx", "cih"]);
     let stems = if tick_step.is_some() { header_stems(first) } else { vec![first.with_extension("")] };
@@ -139,6 +144,7 @@ pub fn export_fps(first: &Path, tick_step: Option<i64>) -> Result<Option<f64>> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
+/// Opens a recording from the path of either its `.mraw` or its header.
 pub fn open(path: &Path) -> Result<VideoReader> {
     let header_path =
         companion(path, &["cihx", "cih"]).context("there is no .cihx or .cih header of the same name beside it")?;
@@ -157,7 +163,7 @@ pub fn open(path: &Path) -> Result<VideoReader> {
     };
     let bit_depth = header.optional("EffectiveBit Depth")?.unwrap_or(stored_bits).min(stored_bits);
     let shape = Shape::new(header.number("Image Width")?, header.number("Image Height")?, channels, bit_depth)?;
-    let shift = if header.says("EffectiveBit Side", "higher") { stored_bits - bit_depth } else { 0 };
+    let shift = if header.has_value("EffectiveBit Side", "higher") { stored_bits - bit_depth } else { 0 };
 
     let count: u32 = header.number("Total Frame")?;
     check_length(count.into())?;

@@ -1,7 +1,7 @@
 //! Finds the videos in the files and folders that a user names, and gives each its name.
 
-use super::numbering::{Dash, Group, group};
-use super::{Kind, Numbers, SkippedFiles, Source, is_tiff, is_tiff_film, photron, tiff};
+use super::numbering::{Dash, FileGroup, group};
+use super::{FileType, Numbers, SkippedFiles, Source, is_tiff, is_tiff_film, photron, tiff};
 use crate::tree::{self, relative_name};
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
@@ -11,19 +11,24 @@ use std::path::{Path, PathBuf};
 /// How images are joined into sequences.
 #[derive(Clone, Copy)]
 pub struct Grouping {
-    /// They are not joined at all.
+    /// Whether each image is a video of its own, so that none are joined.
     pub stills: bool,
+    /// What the user says that a dash before a frame's number is.
     pub dash: Option<Dash>,
+    /// What the user says that the numbers in the names are.
     pub numbers: Option<Numbers>,
 }
 
+/// The videos that a search found, the files that it skipped, and its errors.
 #[derive(Default)]
 pub struct SearchResult {
+    /// Each video's name and files.
     pub videos: Vec<(String, Source)>,
     pub skipped: SkippedFiles,
     pub failures: Vec<anyhow::Error>,
 }
 
+/// Finds the videos in these files and folders. A failure is recorded, and the search goes on.
 pub fn search(paths: &[PathBuf], grouping: Grouping) -> SearchResult {
     let mut found = SearchResult::default();
     for path in paths {
@@ -31,7 +36,7 @@ pub fn search(paths: &[PathBuf], grouping: Grouping) -> SearchResult {
             found.failures.push(error.context(path.display().to_string()));
         }
     }
-    found.without_repeats()
+    found.deduplicated()
 }
 
 /// The videos in some of the files below `root`, named as if those were all of them.
@@ -40,20 +45,21 @@ pub fn among(root: &Path, files: Vec<PathBuf>, grouping: Grouping) -> SearchResu
     if let Err(error) = found.add_tree(root, files, grouping) {
         found.failures.push(error.context(root.display().to_string()));
     }
-    found.without_repeats()
+    found.deduplicated()
 }
 
 impl SearchResult {
-    /// A Photron film is found twice: by its frames and by its header. Of two films in one folder that would have one
-    /// name, neither is taken, since the first may be the wrong one.
-    fn without_repeats(mut self) -> Self {
+    /// Drops repeats, since a Photron video is found both by its frames and by its header. Two videos in one folder
+    /// that would have one name are a failure, and neither is taken, since the first may be the wrong one.
+    fn deduplicated(mut self) -> Self {
         let videos = self.videos.into_iter().unique_by(|(name, source)| (name.clone(), source.files())).collect_vec();
         let place = |(name, source): &(String, Source)| (name.clone(), source.files()[0].parent().map(Path::to_owned));
-        let (rivals, counts) = (videos.iter().into_group_map_by(|video| place(video)), videos.iter().counts_by(place));
-        for ((name, _), rivals) in
-            rivals.into_iter().filter(|(_, rivals)| rivals.len() > 1).sorted_by(|a, b| a.0.cmp(&b.0))
+        let (namesakes, counts) =
+            (videos.iter().into_group_map_by(|video| place(video)), videos.iter().counts_by(place));
+        for ((name, _), namesakes) in
+            namesakes.into_iter().filter(|(_, namesakes)| namesakes.len() > 1).sorted_by(|a, b| a.0.cmp(&b.0))
         {
-            let files = rivals.iter().map(|(_, source)| source.files()[0].display().to_string()).join(" and ");
+            let files = namesakes.iter().map(|(_, source)| source.files()[0].display().to_string()).join(" and ");
             self.failures.push(anyhow!(
                 "{files} would both be the video '{name}': rename one, or move it to a folder of its own"
             ));
@@ -62,6 +68,7 @@ impl SearchResult {
         self
     }
 
+    /// Adds a file that the user named, or all videos below a folder.
     fn add_path(&mut self, path: &Path, grouping: Grouping) -> Result<()> {
         if !path.metadata()?.is_dir() {
             self.add_file(path.parent().unwrap_or(path), path.to_owned());
@@ -76,27 +83,30 @@ impl SearchResult {
         Ok(())
     }
 
+    /// Adds the videos among `files`, which lie below `root`.
     fn add_tree(&mut self, root: &Path, files: Vec<PathBuf>, grouping: Grouping) -> Result<()> {
-        let files = self.skipped.sift(files);
-        let mut with_films = HashSet::new();
+        let files = self.skipped.filter_readable(files);
+        let mut folders_with_videos = HashSet::new();
         let mut images = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
         for file in files {
-            match Kind::of(&file) {
-                Some(Kind::PhotronHeader) if photron::describes_export(&file) => {}
-                Some(Kind::Still | Kind::Tiff) if !grouping.stills && !is_tiff_film(&file) => {
+            match FileType::of(&file) {
+                Some(FileType::PhotronHeader) if photron::describes_export(&file) => {}
+                Some(FileType::Still | FileType::Tiff) if !grouping.stills && !is_tiff_film(&file) => {
                     images.entry(file.parent().unwrap_or(root).to_owned()).or_default().push(file);
                 }
                 _ => {
-                    with_films.extend(file.parent().map(Path::to_owned));
+                    folders_with_videos.extend(file.parent().map(Path::to_owned));
                     self.add_file(root, file)
                 }
             }
         }
         images.into_iter().try_for_each(|(folder, files)| {
-            self.add_images(root, &folder, files, with_films.contains(&folder), grouping)
+            self.add_images(root, &folder, files, folders_with_videos.contains(&folder), grouping)
         })
     }
 
+    /// Adds one file as a video, or as one video for each series of an OME-TIFF. A Photron header stands for the file
+    /// that it describes.
     fn add_file(&mut self, root: &Path, file: PathBuf) {
         let name = relative_name(root, &file.with_extension(""));
         let series = if is_tiff(&file) { tiff::named_series(&file) } else { vec![] };
@@ -104,22 +114,23 @@ impl SearchResult {
             let video = |(own, series)| (format!("{name}/{own}"), Source::Series(file.clone(), Box::new(series)));
             return self.videos.extend(series.into_iter().map(video));
         }
-        let is_header = Kind::of(&file) == Some(Kind::PhotronHeader);
+        let is_header = FileType::of(&file) == Some(FileType::PhotronHeader);
         let frames = is_header.then(|| photron::companion(&file, &["mraw", "avi", "mp4", "mov", "wmv", "tif"]));
         self.videos.push((name, Source::File(frames.flatten().unwrap_or(file))));
     }
 
-    /// A folder's only sequence is named by the folder. Several are named by their files as well.
+    /// Adds the sequences and single images in `folder`. A folder's only sequence is named by the folder, and several
+    /// are named by their files as well.
     fn add_images(
         &mut self,
         root: &Path,
         folder: &Path,
         files: Vec<PathBuf>,
-        has_film: bool,
+        has_video: bool,
         grouping: Grouping,
     ) -> Result<()> {
-        let alone = files.len() == 1 && !has_film;
-        let (groups, failures): (Vec<Group>, Vec<_>) = group(files, grouping.dash).into_iter().partition_result();
+        let alone = files.len() == 1 && !has_video;
+        let (groups, failures): (Vec<FileGroup>, Vec<_>) = group(files, grouping.dash).into_iter().partition_result();
         self.failures.extend(failures);
         let (sequences, singles): (Vec<_>, Vec<_>) =
             groups.into_iter().partition(|group| group.files.len() > 1 || alone && group.files[0].0.is_some());
@@ -133,7 +144,7 @@ impl SearchResult {
             relative_name(root, folder)
         };
         let several = sequences.len() > 1;
-        for Group { label, files } in sequences {
+        for FileGroup { label, files } in sequences {
             let name =
                 if several && !label.is_empty() { format!("{folder_name}/{label}") } else { folder_name.clone() };
             let files = files.into_iter().filter_map(|(number, path)| Some((number?, path))).collect();

@@ -1,6 +1,7 @@
-//! A film that is a numbered image for each frame.
+//! Reads an image sequence: a video that has a numbered file for each frame. The numbers give the frames' ticks, which
+//! count frame periods and skip where frames are missing.
 
-use super::{Stamp, VideoReader, read_single};
+use super::{Stamp, VideoReader, read_image_file};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use std::path::PathBuf;
@@ -22,12 +23,14 @@ const CLOCK_START: i64 = 1_000_000_000;
 /// A longer step between clock stamps may as well be a minute that rolls over, as from 1259 to 1300.
 const MAX_DROPPED: f64 = 10.0;
 
+/// The differences between neighbouring numbers.
 fn steps(numbers: &[i64]) -> Vec<i64> {
     numbers.iter().tuple_windows().map(|(a, b)| b - a).collect()
 }
 
-/// None if they could be either.
-fn kind_of(numbers: &[i64], has_unit: bool) -> Option<Numbers> {
+/// Guesses whether the numbers are a counter's or a clock's, or returns `None` if they could be either. `has_unit` says
+/// that a unit of time follows them in the names.
+fn guess_numbers(numbers: &[i64], has_unit: bool) -> Option<Numbers> {
     let shortest = steps(numbers).into_iter().min().unwrap_or(1);
     let rolls_over = numbers.iter().all(|number| number % 100 < 60)
         && numbers.iter().tuple_windows().any(|(a, b)| a % 100 == 59 && b % 100 == 0);
@@ -40,6 +43,7 @@ fn kind_of(numbers: &[i64], has_unit: bool) -> Option<Numbers> {
     }
 }
 
+/// The ticks of numbers that are times, where the median step is one frame. Fails if the steps are too uneven.
 fn clock_ticks(numbers: &[i64]) -> Result<Vec<i64>> {
     let steps = steps(numbers);
     let usual = steps.iter().sorted().nth(steps.len().saturating_sub(1) / 2).copied().unwrap_or(1) as f64;
@@ -54,6 +58,8 @@ fn clock_ticks(numbers: &[i64]) -> Result<Vec<i64>> {
     Ok(ticks)
 }
 
+/// Opens a sequence from its files, in the order of their numbers. `stated` is what the user says that those numbers
+/// are.
 pub fn open(files: Vec<(i64, PathBuf)>, stated: Option<Numbers>) -> Result<VideoReader> {
     let numbers = files.iter().map(|file| file.0).collect_vec();
     let first = numbers[0];
@@ -62,7 +68,7 @@ pub fn open(files: Vec<(i64, PathBuf)>, stated: Option<Numbers>) -> Result<Video
     let ending = stem.rsplit(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
     let has_unit = ["ms", "us", "µs", "ns", "s"].contains(&ending.trim_start_matches(['_', ' ']))
         && stem[..stem.len() - ending.len()].ends_with(&first.abs().to_string());
-    let kind = stated.or_else(|| kind_of(&numbers, has_unit)).context(
+    let kind = stated.or_else(|| guess_numbers(&numbers, has_unit)).context(
         "its files' numbers could count frames, of which only some were saved, or be a clock's. Say which with --numbers counter or --numbers clock, or with numbers in a job",
     )?;
     let (ticks, note) = match kind {
@@ -77,7 +83,7 @@ pub fn open(files: Vec<(i64, PathBuf)>, stated: Option<Numbers>) -> Result<Video
     };
     let frames = files.into_iter().zip(ticks).map(|((number, path), tick)| {
         let stamp = Stamp { tick, camera_frame: Some(number), ..Stamp::default() };
-        read_single(&path, stamp).with_context(|| path.display().to_string())
+        read_image_file(&path, stamp).with_context(|| path.display().to_string())
     });
     Ok(VideoReader { notes: note.into_iter().collect(), ..VideoReader::untimed(frames) })
 }
@@ -88,12 +94,12 @@ mod tests {
 
     #[test]
     fn a_clock_is_told_from_a_counter_where_that_is_certain() {
-        assert_eq!(kind_of(&[1_700_000_000_010, 1_700_000_000_020], false), Some(Numbers::Clock));
-        assert_eq!(kind_of(&[0, 10, 20], true), Some(Numbers::Clock));
-        assert_eq!(kind_of(&[1, 10, 20, 30], false), Some(Numbers::Counter));
-        assert_eq!(kind_of(&[7, 8, 5000], false), Some(Numbers::Counter));
-        assert_eq!(kind_of(&[0, 33, 67, 100], false), None);
-        assert_eq!(kind_of(&[125958, 125959, 130000], false), None);
+        assert_eq!(guess_numbers(&[1_700_000_000_010, 1_700_000_000_020], false), Some(Numbers::Clock));
+        assert_eq!(guess_numbers(&[0, 10, 20], true), Some(Numbers::Clock));
+        assert_eq!(guess_numbers(&[1, 10, 20, 30], false), Some(Numbers::Counter));
+        assert_eq!(guess_numbers(&[7, 8, 5000], false), Some(Numbers::Counter));
+        assert_eq!(guess_numbers(&[0, 33, 67, 100], false), None);
+        assert_eq!(guess_numbers(&[125958, 125959, 130000], false), None);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The files in a folder that an ingest does not read, and why.
 
-use super::Kind;
+use super::FileType;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -32,12 +32,14 @@ impl<File> SkippedFiles<File> {
 
 impl SkippedFiles {
     /// Records the files that are not to be read, and returns the others.
-    pub(super) fn sift(&mut self, files: Vec<PathBuf>) -> Vec<PathBuf> {
-        let kinds = files.iter().filter_map(|file| Some((file.with_extension(""), Kind::of(file)?))).into_group_map();
+    pub(super) fn filter_readable(&mut self, files: Vec<PathBuf>) -> Vec<PathBuf> {
+        let file_types =
+            files.iter().filter_map(|file| Some((file.with_extension(""), FileType::of(file)?))).into_group_map();
         let mut readable = Vec::new();
         for file in files {
-            let has_original = |own| kinds[&file.with_extension("")].iter().any(|&other| is_preview_of(own, other));
-            match Kind::of(&file) {
+            let has_original =
+                |own| file_types[&file.with_extension("")].iter().any(|&other| is_preview_of(own, other));
+            match FileType::of(&file) {
                 None => self.unsupported.push(file),
                 Some(own) if has_original(own) => self.previews.push(file),
                 Some(_) => readable.push(file),
@@ -47,12 +49,13 @@ impl SkippedFiles {
     }
 }
 
-/// Two images of one name are never preview and original, since no file type says which is the frame.
-fn is_preview_of(copy: Kind, original: Kind) -> bool {
-    let is_raw = |kind| matches!(kind, Kind::Cine | Kind::Norpix | Kind::Pcr | Kind::Photron);
+/// Whether a file of type `copy` is a lesser copy of its namesake of type `original`. Two images of one name are never
+/// preview and original, since no file type says which is the frame.
+fn is_preview_of(copy: FileType, original: FileType) -> bool {
+    let is_raw = |kind| matches!(kind, FileType::Cine | FileType::Norpix | FileType::Pcr | FileType::Photron);
     match copy {
-        Kind::Still => is_raw(original) || original == Kind::Video,
-        Kind::Tiff | Kind::Video => is_raw(original),
+        FileType::Still => is_raw(original) || original == FileType::Container,
+        FileType::Tiff | FileType::Container => is_raw(original),
         _ => false,
     }
 }

@@ -1,6 +1,6 @@
-//! PNG, BMP, JPEG and PGM files, with their values as stored. Alpha is left out.
+//! Reads PNG, BMP, JPEG and PGM files as frames, with their values as stored. Alpha is left out.
 
-use crate::check_room;
+use crate::check_allocation;
 use anyhow::{Context, Result};
 use framelake_analysis::image::{Image, Shape};
 use image::codecs::bmp::BmpDecoder;
@@ -11,6 +11,7 @@ use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 use std::io::Cursor;
 use std::path::Path;
 
+/// Decodes an image file, upright. Refuses a file that is cut short or holds several images.
 pub fn read(path: &Path) -> Result<Image> {
     let bytes = std::fs::read(path)?;
     let format = image::guess_format(&bytes).ok().context("it is empty, or no image of a known kind")?;
@@ -20,11 +21,11 @@ pub fn read(path: &Path) -> Result<Image> {
     let mut decoder = ImageReader::with_format(Cursor::new(&bytes), format).into_decoder()?;
     let (width, height) = decoder.dimensions();
     Shape::new(width, height, if decoder.color_type().has_color() { 3 } else { 1 }, 8)?;
-    check_room(decoder.total_bytes() as usize)?;
+    check_allocation(decoder.total_bytes() as usize)?;
     let orientation = decoder.orientation()?;
     let image = upright(to_image(&DynamicImage::from_decoder(decoder)?)?, orientation);
     anyhow::ensure!(
-        !holds_more(&bytes, format, &image)?,
+        !has_more_images(&bytes, format, &image)?,
         "it holds several images: save them as a TIFF stack, or as a file each"
     );
     Ok(match format {
@@ -35,7 +36,7 @@ pub fn read(path: &Path) -> Result<Image> {
     })
 }
 
-/// As a viewer shows it. Directions of flight would otherwise be turned or mirrored.
+/// Applies an EXIF orientation, as a viewer does. Directions of flight would otherwise be rotated or mirrored.
 pub(super) fn upright(image: Image, orientation: Orientation) -> Image {
     let tag = orientation.to_exif();
     let mut image = if tag > 4 { image.transposed() } else { image };
@@ -48,9 +49,11 @@ pub(super) fn upright(image: Image, orientation: Orientation) -> Image {
     image
 }
 
+// JPEG markers.
 const START_OF_SCAN: u8 = 0xDA;
 const END_OF_IMAGE: u8 = 0xD9;
 
+/// Converts the `image` crate's picture to a grey or RGB frame of 8 or 16 bits.
 fn to_image(picture: &DynamicImage) -> Result<Image> {
     let colour = picture.color();
     let widen = |bytes: Vec<u8>| bytes.into_iter().map(u16::from).collect();
@@ -63,8 +66,9 @@ fn to_image(picture: &DynamicImage) -> Result<Image> {
     Image::new(Shape::new(picture.width(), picture.height(), channels, bits)?, samples)
 }
 
-/// The decoders would give only the first image of an animated PNG or of joined PGMs.
-fn holds_more(bytes: &[u8], format: ImageFormat, first: &Image) -> Result<bool> {
+/// Whether the file has more images after `first`. The decoders would give only the first of an animated PNG or of
+/// joined PGMs.
+fn has_more_images(bytes: &[u8], format: ImageFormat, first: &Image) -> Result<bool> {
     Ok(match format {
         ImageFormat::Png => PngDecoder::new(Cursor::new(bytes))?.is_apng()?,
         ImageFormat::Pnm => {
@@ -80,7 +84,8 @@ fn has_grey_palette(bmp: &[u8]) -> Result<bool> {
     Ok(decoder.get_palette().is_some_and(|palette| palette.iter().all(|[r, g, b]| r == g && g == b)))
 }
 
-/// The decoder stretches a PGM's 0 to `max` over 8 or 16 bits. That loses nothing, so it can be undone.
+/// Restores a PGM's stored values, from 0 to `max`, which the decoder stretches over 8 or 16 bits. The stretch loses
+/// nothing.
 fn unstretch(mut image: Image, max: u32) -> Image {
     let full = (1u32 << image.shape.bit_depth) - 1;
     image.samples.iter_mut().for_each(|v| *v = ((u32::from(*v) * max + full / 2) / full) as u16);

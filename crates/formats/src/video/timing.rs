@@ -1,4 +1,4 @@
-//! How a frame's time follows from its stamp and the video's rate.
+//! Derives a frame's time from its stamp and its video's rate, whatever the video's format.
 
 use super::Stamp;
 use itertools::Itertools;
@@ -8,7 +8,7 @@ use std::path::Path;
 /// Players and phones go up to 240 frames a second, so such a rate may be that of a slow-motion copy.
 const MAX_PLAYBACK_FPS: f64 = 240.5;
 
-/// Where a film's own times come from.
+/// Where a video's own times come from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Clock {
@@ -21,10 +21,11 @@ pub enum Clock {
     None,
 }
 
+/// How a video's ticks and stamps become times. The lake stores this with the video, so the fields' names are fixed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Timing {
     pub clock: Clock,
-    /// The film's own rate.
+    /// The video's own rate.
     pub film_fps: Option<f64>,
     /// The time of tick 0, if the stamps lie on a straight line but for rounding.
     pub start_s: Option<f64>,
@@ -38,13 +39,15 @@ pub struct Timing {
 /// When a container's rate is taken for the playback's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Playback {
+    /// The file's times are not a playback's.
     Never,
+    /// The rate is the playback's if a player could run at it.
     IfSlow,
     /// ffmpeg has invented or capped the rate.
     Always,
 }
 
-/// What a reader knows of a film's rate before its frames are read.
+/// What a reader knows of a video's rate before its frames are read.
 #[derive(Debug, Clone, Copy)]
 pub struct Rate {
     pub clock: Clock,
@@ -60,7 +63,7 @@ impl Rate {
         Self { clock, stated_fps, even_fps: None, playback: Playback::Never }
     }
 
-    /// `times` has the tick and stamp of every frame, or is empty.
+    /// The video's timing, once its frames are read. `times` has the tick and stamp of every frame, or is empty.
     pub fn timing(&self, times: &[(f64, f64)]) -> Timing {
         let mut timing = Timing::fit(self.clock, self.stated_fps, times);
         if self.even_fps.is_some() {
@@ -72,18 +75,20 @@ impl Rate {
 }
 
 impl Clock {
-    /// Cameras round their stamps to microseconds, and some containers to milliseconds.
+    /// The resolution of this clock's stamps, in seconds. Cameras round to microseconds, and some containers to
+    /// milliseconds.
     fn rounding(self) -> f64 {
         if self == Self::Camera { 1e-6 } else { 1e-3 }
     }
 
+    /// The tick of each of these increasing times, in seconds on this clock.
     pub(super) fn ticks(self, times: &[f64]) -> Vec<i64> {
         ticks(times, self.rounding())
     }
 }
 
-/// The tick of each of these increasing stamps. A long step is dropped frames, but three or
-/// more in a row are a lower rate, and one that a short step beside it makes up for is a stamp that came late.
+/// The tick of each of these increasing stamps, whose resolution is `rounding`. A long step is dropped frames, but
+/// three or more in a row are a lower rate, and one that a short step beside it makes up for is a stamp that came late.
 pub(super) fn ticks(times: &[f64], rounding: f64) -> Vec<i64> {
     let steps = times.windows(2).map(|pair| pair[1] - pair[0]).collect_vec();
     let usual = steps.iter().copied().sorted_by(f64::total_cmp).nth(steps.len().saturating_sub(1) / 2).unwrap_or(0.0);
@@ -99,31 +104,35 @@ pub(super) fn ticks(times: &[f64], rounding: f64) -> Vec<i64> {
     ticks
 }
 
-fn centre(points: &[(f64, f64)]) -> (f64, f64) {
+/// The mean of the points' x, and the mean of their y.
+fn centroid(points: &[(f64, f64)]) -> (f64, f64) {
     let mean = |part: fn(&(f64, f64)) -> f64| points.iter().map(part).sum::<f64>() / points.len() as f64;
     (mean(|point| point.0), mean(|point| point.1))
 }
 
 /// The slope of the least-squares line through these points.
 pub(super) fn slope(points: &[(f64, f64)]) -> f64 {
-    let (mean_x, mean_y) = centre(points);
+    let (mean_x, mean_y) = centroid(points);
     let centred = || points.iter().map(|(x, y)| (x - mean_x, y - mean_y));
     centred().map(|(x, y)| x * y).sum::<f64>() / centred().map(|(x, _)| x * x).sum::<f64>()
 }
 
 impl Timing {
+    /// Fits a line to the frames' ticks and stamps for the rate. With a header's clock, or under two frames, the stated
+    /// rate stands.
     fn fit(clock: Clock, stated_fps: Option<f64>, times: &[(f64, f64)]) -> Self {
         let stated = Self { clock, film_fps: stated_fps, start_s: None, given_fps: None, is_playback: None };
         if times.len() < 2 || clock == Clock::Header {
             return stated;
         }
-        let (mean_tick, mean_time) = centre(times);
+        let (mean_tick, mean_time) = centroid(times);
         let period = slope(times);
         let departure = |(tick, time): &(f64, f64)| (time - mean_time - (tick - mean_tick) * period).abs();
         let is_even = times.iter().all(|point| departure(point) <= clock.rounding().min(period / 2.0));
         Self { film_fps: Some(1.0 / period), start_s: is_even.then_some(mean_time - mean_tick * period), ..stated }
     }
 
+    /// Whether the video's own rate is unknown, or low enough to be a player's.
     fn is_slow(&self) -> bool {
         self.film_fps.is_none_or(|fps| fps <= MAX_PLAYBACK_FPS)
     }
@@ -149,10 +158,12 @@ impl Timing {
         self.film_fps.filter(|_| self.is_unconfirmed())
     }
 
+    /// Whether the only known rate may be the playback's, so that frames have no times.
     fn is_unconfirmed(&self) -> bool {
         self.is_playback == Some(true) && self.given_fps.is_none()
     }
 
+    /// The user's rate, unless the camera's own stamps take precedence.
     fn override_fps(&self) -> Option<f64> {
         self.given_fps.filter(|_| self.clock != Clock::Camera)
     }
@@ -163,6 +174,7 @@ impl Timing {
         Some(format!("{given} is not used: the camera's own stamps give {own:.1} frames a second"))
     }
 
+    /// The recording's rate in frames a second, if it is known.
     pub fn fps(&self) -> Option<f64> {
         self.override_fps().or(self.film_fps).filter(|_| !self.is_unconfirmed())
     }
@@ -179,6 +191,7 @@ impl Timing {
         }
     }
 
+    /// A frame's time in seconds, if it is known. `docs/format.md` lists these rules.
     pub fn time_s(&self, stamp: &Stamp) -> Option<f64> {
         match (self.override_fps(), self.start_s.zip(self.film_fps)) {
             _ if self.is_unconfirmed() => None,

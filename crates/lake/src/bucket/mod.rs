@@ -1,4 +1,4 @@
-//! A prefix of an S3 bucket, set up from the `AWS_*` variables.
+//! Opens a prefix of an S3 bucket as an object store, set up from the `AWS_*` variables.
 
 mod listing;
 mod requests;
@@ -6,7 +6,7 @@ mod requests;
 pub use requests::{if_present, persist};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use listing::OddKeys;
+use listing::InvalidKeys;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::path::Path as Key;
 use object_store::prefix::PrefixStore;
@@ -14,10 +14,12 @@ use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 use std::sync::Arc;
 use std::time::Duration;
 
+/// An open `s3://bucket/prefix`.
 pub struct Bucket {
+    /// The objects, with keys relative to the prefix.
     pub objects: Arc<dyn ObjectStore>,
     prefix: Key,
-    odd_keys: OddKeys,
+    odd_keys: InvalidKeys,
 }
 
 impl Bucket {
@@ -28,9 +30,10 @@ impl Bucket {
     }
 }
 
-/// None for a location that is not S3's. As in the AWS CLI, all after the bucket's name is literal, such as `#` or `%20`.
+/// Opens `location`, or returns `None` if it is not S3's. As in the AWS CLI, all after the bucket's name is literal,
+/// such as `#` or `%20`.
 ///
-/// Its requests go through [`persist`] with the same `patience`.
+/// Send the bucket's requests through [`persist`] with the same `patience`, which is how long they are retried.
 pub fn open(location: &str, patience: Duration) -> Result<Option<Bucket>> {
     let Some(rest) = location.strip_prefix("s3://") else { return Ok(None) };
     // The location is printed, so it is refused without being repeated.
@@ -40,7 +43,7 @@ pub fn open(location: &str, patience: Duration) -> Result<Option<Bucket>> {
     let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
     ensure!(is_name, "an S3 location is written s3://bucket/prefix");
     let prefix = Key::parse(prefix).with_context(|| format!("{location} cannot be used"))?;
-    let odd_keys = OddKeys::default();
+    let odd_keys = InvalidKeys::default();
     let backoff = BackoffConfig { max_backoff: Duration::from_secs(3), ..BackoffConfig::default() };
     let retry =
         RetryConfig { backoff, max_retries: usize::MAX, retry_timeout: patience.min(requests::TIME_PER_SIGNATURE) };
@@ -56,7 +59,7 @@ pub fn open(location: &str, patience: Duration) -> Result<Option<Bucket>> {
     Ok(Some(Bucket { objects, prefix, odd_keys }))
 }
 
-/// An error of S3 up to its message. What follows may quote the request, with its session token.
+/// Cuts an S3 error off after its message. What follows may quote the request, with its session token.
 pub fn redact(error: impl std::fmt::Display) -> anyhow::Error {
     let text = error.to_string().replace(&format!(" max_retries: {},", usize::MAX), "");
     anyhow!("{}", text.split_inclusive("</Message>").next().unwrap_or_default())

@@ -1,4 +1,4 @@
-//! Sends requests again with new signatures, and tells a missing key from a forbidden one.
+//! Retries S3 requests with new signatures, and tells a missing key from a forbidden one.
 
 use futures::{StreamExt, TryStreamExt};
 use object_store::client::HttpError;
@@ -7,15 +7,15 @@ use object_store::{Error, ObjectStore, Result};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
-/// `object_store` retries with a request's first signature, which expires. So it is only given this long.
+/// How long `object_store` may retry by itself. It reuses a request's first signature, which expires.
 pub(super) const TIME_PER_SIGNATURE: Duration = Duration::from_secs(5);
 /// How often a request is sent when its connection breaks.
 const ATTEMPTS: u32 = 5;
 
-/// Sends a request anew for as long as the store is down or busy, until `patience` is over.
+/// Retries a request for as long as the store is down or busy, until `patience` is over.
 ///
-/// It also does so when a reply is lost to a request that may have changed something, which `object_store` does not.
-/// All of ours can be sent twice.
+/// A request is also retried when its reply is lost and it may have changed something, which `object_store` does not
+/// do. All of framelake's requests can be sent twice.
 pub async fn persist<T, F: Future<Output = Result<T>>>(patience: Duration, send: impl Fn() -> F) -> Result<T> {
     let started = Instant::now();
     let mut attempt = 1;
@@ -24,7 +24,7 @@ pub async fn persist<T, F: Future<Output = Result<T>>>(patience: Duration, send:
         match send().await {
             outcome if started.elapsed() >= patience => return outcome,
             Err(Error::Generic { .. }) if signed.elapsed() >= TIME_PER_SIGNATURE => {}
-            Err(error) if is_in_transit(&error) && attempt < ATTEMPTS => {
+            Err(error) if is_transport_error(&error) && attempt < ATTEMPTS => {
                 sleep(Duration::from_millis(50 << attempt)).await;
                 attempt += 1;
             }
@@ -33,8 +33,9 @@ pub async fn persist<T, F: Future<Output = Result<T>>>(patience: Duration, send:
     }
 }
 
-fn is_in_transit(error: &(dyn std::error::Error + 'static)) -> bool {
-    error.is::<HttpError>() || error.source().is_some_and(is_in_transit)
+/// Whether the error, or one of its causes, is a failure of the HTTP connection.
+fn is_transport_error(error: &(dyn std::error::Error + 'static)) -> bool {
+    error.is::<HttpError>() || error.source().is_some_and(is_transport_error)
 }
 
 /// The outcome of a request for `key`, or None if there is no such key.
@@ -48,6 +49,7 @@ pub async fn if_present<T>(objects: &dyn ObjectStore, key: &Key, outcome: Result
     }
 }
 
+/// Whether a listing of its folder shows `key`.
 async fn is_listed(objects: &dyn ObjectStore, key: &Key) -> Result<bool> {
     let mut before = key.to_string();
     before.pop();

@@ -1,4 +1,5 @@
-//! A cell of boxes: a list with each object's class, score and place, and its mask if it has one.
+//! Converts detections to and from Arrow. A frame's cell is a list with each object's class, score and box, and its
+//! mask if it has one.
 
 use super::mask;
 use anyhow::{Context, Result, ensure};
@@ -10,6 +11,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Float64Type, Int64Type
 use framelake_analysis::boxes::{Detection, Rect};
 use std::sync::{Arc, LazyLock};
 
+/// The fields of one detection. [`to_array`] and [`get`] rely on their order.
 static BOX: LazyLock<Fields> = LazyLock::new(|| {
     let numbers = ["score", "box_x", "box_y", "box_width", "box_height", "area"].map(|name| (name, DataType::Float64));
     let rest = [("crowd", DataType::Boolean), ("image_id", DataType::Int64), ("mask", mask::data_type())];
@@ -25,6 +27,7 @@ pub fn data_type() -> DataType {
     DataType::List(item())
 }
 
+/// Builds a column with one list of detections for each frame.
 pub fn to_array(cells: &[Option<Vec<Detection>>]) -> ArrayRef {
     let all = || cells.iter().flatten().flatten();
     let numbers = |of: fn(&Detection) -> f64| Arc::new(Float64Array::from_iter_values(all().map(of))) as ArrayRef;

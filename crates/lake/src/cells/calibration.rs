@@ -1,4 +1,6 @@
-//! A video's temperature calibration as a struct, with the sheet's names. Those of the other kind are NULL.
+//! Converts a video's temperature calibration to and from an Arrow struct, whose fields have the sheet's names.
+//!
+//! The struct has the fields of both the linear and the Planck calibration, and those of the unused kind are NULL.
 
 use crate::metadata::{LINEAR, PLANCK};
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array, StructArray};
@@ -15,6 +17,7 @@ pub fn data_type() -> DataType {
     DataType::Struct(fields())
 }
 
+/// Builds a column with the same calibration in each of its `rows`.
 pub fn repeated(calibration: Option<Calibration>, rows: usize) -> ArrayRef {
     let (first, numbers) = match &calibration {
         Some(Calibration::Linear(numbers)) => (0, &numbers[..]),
@@ -29,7 +32,7 @@ pub fn repeated(calibration: Option<Calibration>, rows: usize) -> ArrayRef {
     Arc::new(StructArray::new(fields(), (0..fields().len()).map(column).collect(), nulls))
 }
 
-/// `array` must have this module's type.
+/// A row's calibration. `array` must have this module's type.
 pub fn get(array: &dyn Array, row: usize) -> Option<Calibration> {
     let columns = array.is_valid(row).then(|| array.as_struct().columns())?;
     let numbers = |columns: &[ArrayRef]| -> Option<Vec<f64>> {

@@ -1,4 +1,4 @@
-//! A cell of circles: a list with each one's id, centre and diameter, in pixels.
+//! Converts circles to and from Arrow. A frame's cell is a list with each circle's id, centre and diameter, in pixels.
 
 use crate::rows;
 use anyhow::Result;
@@ -10,6 +10,7 @@ pub fn data_type() -> DataType {
     rows::list_type::<Circle>()
 }
 
+/// Builds a column with one list of circles for each frame.
 pub fn to_array(cells: &[Option<Vec<Circle>>]) -> Result<ArrayRef> {
     rows::to_lists(cells)
 }

@@ -1,11 +1,12 @@
-//! A classifier's cell: the likeliest class with its probability, and the probability of each.
+//! The Arrow type of a classifier's result for a frame: the likeliest class with its probability, and the probability
+//! of each class.
 
 use crate::rows;
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// The fields are optional so that those of a NULL struct are NULL too.
+/// One frame's result. The fields are optional so that those of a NULL struct are NULL too.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Classification {
     class: Option<String>,
@@ -18,7 +19,7 @@ pub fn data_type() -> DataType {
 }
 
 impl Classification {
-    /// Of equally likely classes, it takes the first.
+    /// Pairs each class with its score. Of equally likely classes, the first wins.
     pub fn new(classes: &[String], scores: &[f32]) -> Self {
         let all = || classes.iter().cloned().zip(scores.iter().map(|&score| f64::from(score)));
         let (class, score) = all().reduce(|best, next| if next.1 > best.1 { next } else { best }).unzip();

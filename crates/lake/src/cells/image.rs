@@ -1,4 +1,4 @@
-//! An image cell. It stays compressed in Arrow, and is decoded only by what needs its pixels.
+//! Converts frames to and from Arrow. An image cell stays compressed, and is decoded only by what needs its pixels.
 
 use anyhow::{Result, ensure};
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, LargeBinaryBuilder, StringArray, StructArray};
@@ -9,6 +9,7 @@ use std::sync::{Arc, LazyLock};
 
 static FIELDS: LazyLock<Fields> = LazyLock::new(|| fields(DataType::LargeBinary));
 
+/// The fields of an image, with `data` as the type of its compressed bytes. The functions below rely on their order.
 fn fields(data: DataType) -> Fields {
     let numbers = ["width", "height", "channels", "bit_depth"].map(|name| (name, DataType::Int32));
     let rest = [("sample_type", DataType::Utf8), ("encoding", DataType::Utf8), ("data", data)];
@@ -19,11 +20,13 @@ pub fn data_type() -> DataType {
     DataType::Struct(FIELDS.clone())
 }
 
-/// Cells that point into their segment's file. A query never gets them, since one row would hold on to all of it.
+/// The type of cells that point into their segment's file. A query never gets them, since one row would keep the whole
+/// file in memory.
 pub fn borrowed_type() -> DataType {
     DataType::Struct(fields(DataType::BinaryView))
 }
 
+/// The NumPy name of the samples' type, as the `sample_type` field stores it.
 fn sample_type(shape: Shape) -> &'static str {
     match (shape.signed, shape.bit_depth) {
         (true, 8) => "int8",
@@ -33,7 +36,7 @@ fn sample_type(shape: Shape) -> &'static str {
     }
 }
 
-/// Cells for frames of one shape, each compressed by [`planes::compress`].
+/// Builds a column from frames of one shape, each compressed by [`planes::compress`].
 pub fn to_array(shape: Shape, frames: &[Vec<u8>]) -> ArrayRef {
     let number = |value: u32| Arc::new(Int32Array::from_value(value as i32, frames.len())) as ArrayRef;
     let text = |value: &str| Arc::new(StringArray::new_repeated(value, frames.len())) as ArrayRef;
@@ -70,7 +73,7 @@ pub fn encoded(array: &dyn Array, row: usize) -> Result<Option<planes::Encoded<'
     Ok(Some((shape, data(array, row))))
 }
 
-/// The same, as bytes that keep their array alive.
+/// Like [`encoded`], but as bytes that keep their array alive.
 pub fn shared(array: &ArrayRef, row: usize) -> Result<Option<(Shape, Bytes)>> {
     struct Cell(ArrayRef, usize);
     impl AsRef<[u8]> for Cell {
@@ -81,11 +84,13 @@ pub fn shared(array: &ArrayRef, row: usize) -> Result<Option<(Shape, Bytes)>> {
     Ok(encoded(array, row)?.map(|(shape, _)| (shape, Bytes::from_owner(Cell(array.clone(), row)))))
 }
 
+/// A row's compressed bytes, from an array of either of this module's types.
 fn data(array: &dyn Array, row: usize) -> &[u8] {
     let column = array.as_struct().column(6);
     column.as_binary_view_opt().map_or_else(|| column.as_binary::<i64>().value(row), |data| data.value(row))
 }
 
+/// Decodes a row's image.
 pub fn get(array: &dyn Array, row: usize) -> Result<Option<Image>> {
     encoded(array, row)?.map(|(shape, data)| planes::decode(shape, data)).transpose()
 }

@@ -1,5 +1,5 @@
-//! A mask cell: its size, and for each class or instance the alternating lengths of background
-//! and foreground, row by row.
+//! Converts masks to and from Arrow. A mask cell has its size, and for each class or instance the alternating lengths
+//! of background and foreground, row by row.
 
 use anyhow::Result;
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, ListArray, StructArray};
@@ -20,6 +20,7 @@ fn item(data_type: DataType) -> FieldRef {
     Arc::new(Field::new("item", data_type, true))
 }
 
+/// The fields of a struct with two integers and a list of `items`, which is the shape of both a mask and its parts.
 fn two_numbers_and_list(names: [&str; 3], items: DataType) -> Fields {
     let types = [DataType::Int32, DataType::Int32, DataType::List(item(items))];
     names.into_iter().zip(types).map(|(name, data_type)| Field::new(name, data_type, true)).collect()
@@ -29,6 +30,7 @@ pub fn data_type() -> DataType {
     DataType::Struct(MASK.clone())
 }
 
+/// Builds a column with one mask for each frame.
 pub fn to_array(masks: &[Option<Mask>]) -> ArrayRef {
     let numbers = |values: &mut dyn Iterator<Item = Option<i32>>| Arc::new(values.collect::<Int32Array>()) as ArrayRef;
     let list = |lengths: Vec<usize>, items: ArrayRef| {

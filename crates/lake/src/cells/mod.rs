@@ -25,7 +25,7 @@ pub fn type_name(data_type: &DataType) -> String {
     }
 }
 
-/// Arrow leaves open what the fields of a NULL struct hold, and DataFusion shows it. This makes them NULL too.
+/// Makes the fields of each NULL struct NULL too. Arrow leaves open what they hold, and DataFusion shows it.
 pub fn with_nulls_in_fields(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     let Some(whole) = array.as_struct_opt() else { return Ok(array.clone()) };
     let field = |column: &ArrayRef| match whole.null_count() {

@@ -1,4 +1,4 @@
-//! A video's frames as a player shows them: upright, and with square pixels.
+//! Turns the frames that ffmpeg decodes into what a player shows: upright, and with square pixels.
 //!
 //! ffmpeg's versions differ in what they apply by themselves, so it is told to apply nothing.
 
@@ -11,16 +11,17 @@ use framelake_analysis::image::{Image, Shape};
 use image::metadata::Orientation;
 use itertools::Itertools;
 
-/// No recording format has pixels that are further from square.
+/// The most that a pixel's sides may differ by. No recording format has pixels that are further from square.
 const MAX_ASPECT: f64 = 4.0;
 
+/// The stretch and the rotation that a video's frames need.
 pub struct Geometry {
     /// The width and height as decoded.
     pub coded: [u32; 2],
-    /// The same with square pixels.
+    /// The width and height once the pixels are square.
     pub square: [u32; 2],
     orientation: Orientation,
-    /// The container asks for a crop, as QuickTime's clean aperture does.
+    /// Whether the container asks for a crop, as QuickTime's clean aperture does.
     has_crop: bool,
 }
 
@@ -28,7 +29,8 @@ fn display_matrix(side_data: &[SideData]) -> Option<&str> {
     side_data.iter().find_map(|data| data.displaymatrix.as_deref())
 }
 
-/// `matrix` is ffprobe's table: three rows of three numbers, each after its own number and a colon.
+/// The rotation or flip that a display matrix stands for. `matrix` is ffprobe's table: three rows of three numbers,
+/// each after its own number and a colon.
 fn orientation(matrix: &str) -> Result<Orientation> {
     let numbers: Vec<f64> = matrix.split_whitespace().filter_map(|word| word.parse().ok()).collect();
     let [a, b, _, c, d, ..] = numbers[..] else { bail!("its display matrix cannot be read") };
@@ -48,6 +50,7 @@ fn orientation(matrix: &str) -> Result<Orientation> {
 }
 
 impl Geometry {
+    /// Takes the geometry from ffprobe's report. Fails if the size or rotation changes within the video.
     pub fn of(Probe { stream, frames, .. }: &Probe) -> Result<Self> {
         let coded @ [width, height] = frames[0].size();
         ensure!(frames.iter().all(|frame| frame.size() == coded), "its frames change size");
@@ -70,16 +73,19 @@ impl Geometry {
         })
     }
 
-    /// Only the versions of ffmpeg that tell of a container's crop apply it, and only they have this option.
+    /// The options that keep ffmpeg from rotating frames, or applying the container's crop. Only the versions of ffmpeg
+    /// that tell of such a crop apply it, and only they have the option for it.
     pub fn input_options(&self) -> &'static [&'static str] {
         if self.has_crop { &["-noautorotate", "-apply_cropping", "codec"] } else { &["-noautorotate"] }
     }
 
+    /// Stretches and rotates a decoded frame.
     pub fn apply(&self, image: Image) -> Result<Image> {
         let image = if self.square == self.coded { image } else { self.stretched(&image)? };
         Ok(upright(image, self.orientation))
     }
 
+    /// Resamples each channel to the size with square pixels.
     fn stretched(&self, image: &Image) -> Result<Image> {
         let Shape { channels, bit_depth, .. } = image.shape;
         let shape = Shape::new(self.square[0], self.square[1], channels, bit_depth)?;

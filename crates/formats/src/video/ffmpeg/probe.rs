@@ -1,25 +1,28 @@
-//! What ffprobe says of a video and of each of its frames.
+//! Runs ffprobe on a video file, and parses what it reports of the stream and of each frame.
 
-use crate::program::reading;
+use crate::subprocess::input_command;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use std::path::Path;
 
+/// The fields that ffprobe is asked for.
 const ENTRIES: &str = "format=format_name\
     :stream=pix_fmt,time_base,avg_frame_rate,r_frame_rate,nb_frames,sample_aspect_ratio\
     :stream_side_data=side_data_type,displaymatrix\
     :frame=width,height,crop_top,crop_bottom,crop_left,crop_right,best_effort_timestamp\
     :frame_side_data=displaymatrix";
 
+/// What ffprobe reports of a file's first video stream.
 pub struct Probe {
     /// ffmpeg's name for the container.
     pub container: String,
     pub stream: Stream,
-    /// At least one.
+    /// The stream's frames, of which there is at least one.
     pub frames: Vec<Frame>,
     pub pixel_format: PixelFormat,
 }
 
+/// The top-level object of ffprobe's JSON.
 #[derive(Deserialize)]
 struct Report {
     format: Format,
@@ -30,11 +33,13 @@ struct Report {
     pixel_formats: Vec<PixelFormat>,
 }
 
+/// ffprobe's entry for the container.
 #[derive(Deserialize)]
 struct Format {
     format_name: String,
 }
 
+/// ffprobe's entry for a video stream. Rates and ratios are text, for [`ratio`] to parse.
 #[derive(Deserialize)]
 pub struct Stream {
     pix_fmt: String,
@@ -47,13 +52,14 @@ pub struct Stream {
     pub side_data_list: Vec<SideData>,
 }
 
+/// Extra data on a stream or a frame, such as a rotation or a crop.
 #[derive(Deserialize)]
 pub struct SideData {
     pub side_data_type: Option<String>,
     pub displaymatrix: Option<String>,
 }
 
-/// Newer versions of ffprobe give the size before the codec's cropping, and that cropping beside it.
+/// ffprobe's entry for a frame. Newer versions give the size before the codec's cropping, and that cropping beside it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Frame {
@@ -67,6 +73,7 @@ pub struct Frame {
     pub side_data_list: Vec<SideData>,
 }
 
+/// ffmpeg's description of a pixel format, such as `yuv420p`.
 #[derive(Deserialize)]
 pub struct PixelFormat {
     pub name: String,
@@ -75,19 +82,21 @@ pub struct PixelFormat {
     pub components: Vec<Component>,
 }
 
+/// The traits of a pixel format, each 0 or 1.
 #[derive(Deserialize)]
 pub struct PixelFlags {
     pub rgb: u8,
     pub palette: u8,
 }
 
+/// One channel of a pixel format.
 #[derive(Deserialize)]
 pub struct Component {
     pub bit_depth: u8,
 }
 
 impl Frame {
-    /// The width and height with which ffmpeg decodes it.
+    /// The width and height with which ffmpeg decodes the frame.
     pub fn size(&self) -> [u32; 2] {
         [
             self.width.saturating_sub(self.crop_left + self.crop_right),
@@ -97,24 +106,26 @@ impl Frame {
 }
 
 /// Both programs conceal damage and carry on, so anything they complain of fails the file.
-pub fn check(succeeded: bool, complaints: &[u8]) -> Result<()> {
-    let complaints = String::from_utf8_lossy(complaints);
+pub fn check(succeeded: bool, stderr: &[u8]) -> Result<()> {
+    let stderr = String::from_utf8_lossy(stderr);
     ensure!(
-        succeeded && complaints.is_empty(),
+        succeeded && stderr.is_empty(),
         "ffmpeg cannot decode it: {}",
-        complaints.lines().next().unwrap_or("no reason given")
+        stderr.lines().next().unwrap_or("no reason given")
     );
     Ok(())
 }
 
+/// Parses a ratio such as `30000/1001` or `4:3`. Returns `None` for zero, or for the `0/0` of an unknown value.
 pub fn ratio(text: &str) -> Option<f64> {
     let (above, below) = text.split_once(['/', ':'])?;
     Some(above.parse::<f64>().ok()? / below.parse::<f64>().ok()?).filter(|value| value.is_normal())
 }
 
 impl Probe {
+    /// Runs ffprobe, which decodes the whole file.
     pub fn of(path: &Path) -> Result<Self> {
-        let output = reading("ffprobe", path)
+        let output = input_command("ffprobe", path)
             .args(["-select_streams", "V:0", "-show_pixel_formats", "-show_entries", ENTRIES, "-of", "json"])
             .output()
             .context("ordinary video needs the programs ffmpeg and ffprobe on the PATH")?;

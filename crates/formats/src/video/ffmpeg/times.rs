@@ -1,4 +1,5 @@
-//! The times of a video's frames, and whether they can be the camera's.
+//! Works out the ticks and times of an ordinary video's frames from its container's time stamps, and whether those can
+//! be the camera's. A tick counts frame periods, so it skips where frames were dropped.
 
 use super::probe::{Probe, ratio};
 use crate::video::Clock;
@@ -6,18 +7,19 @@ use crate::video::timing::{Playback, Rate, always_increase, slope, ticks};
 use itertools::Itertools;
 
 /// ffmpeg reports no higher rate for Matroska.
-const CAPPED_FPS: f64 = 30_000.0;
+const MATROSKA_MAX_FPS: f64 = 30_000.0;
 /// Into an AVI, ffmpeg writes this rate in place of any above 1,000.
-const STAND_IN_FPS: f64 = 600.0;
+const AVI_FALLBACK_FPS: f64 = 600.0;
 /// Stamps that repeat give a rate only if they take this many steps of their clock.
 const MIN_STEPS: f64 = 20.0;
 /// Streams with no container have no stamps, and ffmpeg's versions differ in the rate that they give them.
 const BARE_STREAMS: [&str; 2] = ["h264", "hevc"];
 
-pub struct Times {
+/// A video's rate, and each frame's tick and time.
+pub struct FrameTimes {
     pub rate: Rate,
     pub ticks: Vec<i64>,
-    /// From the first frame.
+    /// Each frame's time from the first, if the file has stamps or a rate.
     pub seconds: Option<Vec<f64>>,
 }
 
@@ -27,7 +29,7 @@ fn scatter(stamps: &[f64], ticks: impl Iterator<Item = i64>, period: f64) -> f64
     departures.minmax().into_option().map_or(0.0, |(low, high)| high - low)
 }
 
-/// Rounding to whole units scatters stamps by less than one.
+/// Whether rounding explains this scatter. Rounding to whole units scatters stamps by less than one.
 fn is_rounding(scatter: f64) -> bool {
     scatter < 1.0 - 1e-6
 }
@@ -42,14 +44,14 @@ fn ticks_at(stamps: &[f64], period: f64) -> Option<Vec<i64>> {
 }
 
 /// The ticks of increasing stamps in units of `unit` seconds, and whether ffmpeg may have invented the stamps.
-fn increasing(stamps: &[f64], unit: f64, stated_period: Option<f64>) -> (Vec<i64>, bool) {
-    let least = stamps.iter().tuple_windows().map(|(a, b)| b - a).fold(f64::INFINITY, f64::min);
-    let is_exact = stamps.iter().all(|stamp| stamp % least == 0.0);
-    let is_in_milliseconds = unit == 1e-3 && least == 1.0;
+fn ticks_of_increasing(stamps: &[f64], unit: f64, stated_period: Option<f64>) -> (Vec<i64>, bool) {
+    let min_step = stamps.iter().tuple_windows().map(|(a, b)| b - a).fold(f64::INFINITY, f64::min);
+    let is_exact = stamps.iter().all(|stamp| stamp % min_step == 0.0);
+    let is_in_milliseconds = unit == 1e-3 && min_step == 1.0;
     // With no stated rate, stamps that count up by one may be no more than the frames' numbers.
     let is_invented =
         is_in_milliseconds && stated_period.is_none() && stamps[stamps.len() - 1] < 1.05 * stamps.len() as f64;
-    let exact_period = Some(least).filter(|_| is_exact && (!is_in_milliseconds || is_invented));
+    let exact_period = Some(min_step).filter(|_| is_exact && (!is_in_milliseconds || is_invented));
     let has_few_gaps =
         |ticks: &Vec<i64>| ticks.windows(2).filter(|pair| pair[1] - pair[0] > 1).count() * 4 <= ticks.len();
     let ticks = exact_period.and_then(|period| ticks_at(stamps, period)).filter(has_few_gaps);
@@ -69,7 +71,8 @@ fn period_below_unit(stamps: &[f64], stated: Option<f64>, is_capped: bool) -> Op
     (is_long && is_even && (stated.is_none() || is_capped)).then_some(period)
 }
 
-pub fn of(Probe { container, stream, frames, .. }: &Probe) -> Times {
+/// The times of a probed video. A rate that may not be the recording's is marked as the playback's.
+pub fn of(Probe { container, stream, frames, .. }: &Probe) -> FrameTimes {
     let average = ratio(&stream.avg_frame_rate);
     let stated_fps = average.or(ratio(&stream.r_frame_rate));
     let unit = ratio(&stream.time_base).unwrap_or(1.0);
@@ -80,20 +83,20 @@ pub fn of(Probe { container, stream, frames, .. }: &Probe) -> Times {
         .map(|frame| Some((frame.best_effort_timestamp? - frames[0].best_effort_timestamp?) as f64))
         .collect();
     let mut rate = Rate { playback: Playback::IfSlow, ..Rate::new(Clock::Container, stated_fps) };
-    if container == "avi" && unit == 1.0 / STAND_IN_FPS {
+    if container == "avi" && unit == 1.0 / AVI_FALLBACK_FPS {
         rate.playback = Playback::Always;
     }
     match stamps {
         Some(stamps) if always_increase(&stamps) => {
             let seconds = stamps.iter().map(|stamp| stamp * unit).collect_vec();
-            let (ticks, is_invented) = increasing(&stamps, unit, stated_period);
+            let (ticks, is_invented) = ticks_of_increasing(&stamps, unit, stated_period);
             if is_invented {
                 rate.playback = Playback::Always;
             }
-            return Times { rate, ticks, seconds: Some(seconds) };
+            return FrameTimes { rate, ticks, seconds: Some(seconds) };
         }
         Some(stamps) if unit >= 1e-4 && stamps.is_sorted() => {
-            match period_below_unit(&stamps, stated_period, average == Some(CAPPED_FPS)) {
+            match period_below_unit(&stamps, stated_period, average == Some(MATROSKA_MAX_FPS)) {
                 Some(period) => rate.even_fps = Some(1.0 / (period * unit)),
                 None => rate.playback = Playback::Always,
             }
@@ -103,7 +106,7 @@ pub fn of(Probe { container, stream, frames, .. }: &Probe) -> Times {
     }
     let seconds = stated_fps.map(|fps| (0..frames.len()).map(|i| i as f64 / fps).collect());
     let rate = if seconds.is_some() { rate } else { Rate::new(Clock::None, None) };
-    Times { rate, ticks: (0..frames.len() as i64).collect(), seconds }
+    FrameTimes { rate, ticks: (0..frames.len() as i64).collect(), seconds }
 }
 
 #[cfg(test)]

@@ -1,19 +1,19 @@
-//! The lossless compressions of a TIFF's strips and tiles.
+//! Decompresses a TIFF's strips and tiles, for the lossless methods.
 
 use anyhow::{Result, bail};
 use std::io::Read;
 use tiff::tags::CompressionMethod;
 
-/// A code of 12 bits stands for at most 4,096 bytes.
-const LZW_GAIN: usize = 4096;
+/// The most bytes that one LZW code of 12 bits can stand for.
+const MAX_LZW_EXPANSION: usize = 4096;
 
-/// Up to `wanted` bytes. Memory follows what the data holds, and not what a header claims.
+/// Decompresses up to `wanted` bytes. Memory follows what the data holds, and not what a header claims.
 pub fn decompress(method: CompressionMethod, data: Vec<u8>, wanted: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     match method {
         CompressionMethod::None => bytes = data,
-        CompressionMethod::LZW => bytes = lzw(&data, wanted)?,
-        CompressionMethod::PackBits => bytes = pack_bits(&data, wanted),
+        CompressionMethod::LZW => bytes = decode_lzw(&data, wanted)?,
+        CompressionMethod::PackBits => bytes = decode_pack_bits(&data, wanted),
         CompressionMethod::Deflate | CompressionMethod::OldDeflate => {
             flate2::read::ZlibDecoder::new(&data[..]).take(wanted as u64).read_to_end(&mut bytes)?;
         }
@@ -28,9 +28,9 @@ pub fn decompress(method: CompressionMethod, data: Vec<u8>, wanted: usize) -> Re
     Ok(bytes)
 }
 
-fn lzw(mut data: &[u8], wanted: usize) -> Result<Vec<u8>> {
+fn decode_lzw(mut data: &[u8], wanted: usize) -> Result<Vec<u8>> {
     let mut decoder = weezl::decode::Decoder::with_tiff_size_switch(weezl::BitOrder::Msb, 8);
-    let (mut bytes, mut filled) = (vec![0; wanted.min(data.len() * LZW_GAIN)], 0);
+    let (mut bytes, mut filled) = (vec![0; wanted.min(data.len() * MAX_LZW_EXPANSION)], 0);
     while filled < bytes.len() {
         let step = decoder.decode_bytes(data, &mut bytes[filled..]);
         (data, filled) = (&data[step.consumed_in..], filled + step.consumed_out);
@@ -42,7 +42,7 @@ fn lzw(mut data: &[u8], wanted: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn pack_bits(data: &[u8], wanted: usize) -> Vec<u8> {
+fn decode_pack_bits(data: &[u8], wanted: usize) -> Vec<u8> {
     let (mut data, mut bytes) = (data.iter().copied(), Vec::new());
     while let Some(header) = data.next().filter(|_| bytes.len() < wanted) {
         match header {

@@ -1,4 +1,4 @@
-//! TIFF files of one page or many, ImageJ stacks and OME-TIFF.
+//! Reads TIFF files as videos: files of one page or many, ImageJ stacks and OME-TIFF.
 
 mod codec;
 mod description;
@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::image::Image;
 use itertools::Itertools;
 pub use ome::Series;
-use stack::Stack;
+use stack::StackLayout;
 use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
@@ -21,24 +21,27 @@ use tiff::decoder::ifd::Value;
 use tiff::tags::Tag;
 
 /// How tifffile begins a description.
-const SHAPED: &str = r#"{"shape""#;
+const TIFFFILE_PREFIX: &str = r#"{"shape""#;
 const SEVERAL_SERIES: &str = "it holds several series, which may be different films: save each in a file of its own. If they are one, give tifffile contiguous=True";
 const HYPERSTACK: &str = "it is a hyperstack, whose pages are not one sequence in time: save each channel, slice or series alone. If they are, save it with time as its axis, as in tifffile's metadata={'axes': 'TYX'}";
 
-struct Tiff {
+/// An open TIFF, positioned at one of its pages.
+struct TiffFile {
     decoder: Decoder<BufReader<File>>,
-    /// Of the first page.
+    /// The ImageDescription of the first page that is no thumbnail.
     description: String,
 }
 
+/// Whether the TIFF is a stack, and not a single image.
 pub fn has_several_frames(path: &Path) -> bool {
-    // A file that cannot be opened is reported when it is read. One that breaks after its first
-    // page must not pass for a still.
-    Tiff::open(path).is_ok_and(|mut tiff| tiff.stack().frames > 1 || tiff.next_page().unwrap_or(true))
+    // A file that cannot be opened is reported when it is read. A file that breaks after its first page must not pass
+    // for a still.
+    TiffFile::open(path).is_ok_and(|mut tiff| tiff.stack().frames > 1 || tiff.next_page().unwrap_or(true))
 }
 
+/// Reads a TIFF that is a single image.
 pub fn read_first(path: &Path) -> Result<Image> {
-    let mut tiff = Tiff::open(path)?;
+    let mut tiff = TiffFile::open(path)?;
     let (channels, in_planes) = tiff.layout();
     let by_tifffile = tiff.decoder.get_tag_ascii_string(Tag::Software).is_ok_and(|name| name.starts_with("tifffile"));
     let has_no_axes = tiff.stack().axes_are_guessed || by_tifffile && tiff.description.is_empty();
@@ -50,7 +53,8 @@ pub fn read_first(path: &Path) -> Result<Image> {
     tiff.read_page(0)
 }
 
-fn ome_series(path: &Path, tiff: &mut Tiff) -> Result<Vec<Series>> {
+/// Parses the series in the file's OME-XML. A TIFF that is not OME's has none.
+fn ome_series(path: &Path, tiff: &mut TiffFile) -> Result<Vec<Series>> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let description = description::first(&File::open(path)?)?;
     Ok(ome::series(&description, &name, tiff.layout().0)?.unwrap_or_default())
@@ -58,7 +62,7 @@ fn ome_series(path: &Path, tiff: &mut Tiff) -> Result<Vec<Series>> {
 
 /// The series of an OME-TIFF, each with a name. A file that cannot be read has none, and is reported when it is read.
 pub fn named_series(path: &Path) -> Vec<(String, Series)> {
-    let series = Tiff::open(path).and_then(|mut tiff| ome_series(path, &mut tiff)).unwrap_or_default();
+    let series = TiffFile::open(path).and_then(|mut tiff| ome_series(path, &mut tiff)).unwrap_or_default();
     let is_plain = |name: &&String| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || " _-".contains(c));
     let names =
         series.iter().filter_map(|series| series.name.as_ref()).filter(is_plain).unique().cloned().collect_vec();
@@ -67,9 +71,9 @@ pub fn named_series(path: &Path) -> Vec<(String, Series)> {
     names.into_iter().zip(series).collect()
 }
 
-/// Gives the film what its first page says of the shape of its pixels, and of how it is read.
-pub fn describe(path: &Path, series: Option<&Series>, film: &mut VideoReader) -> Result<()> {
-    let mut tiff = Tiff::open(path)?;
+/// Gives the video what its first page says of the shape of its pixels, and of how it is read.
+pub fn describe(path: &Path, series: Option<&Series>, reader: &mut VideoReader) -> Result<()> {
+    let mut tiff = TiffFile::open(path)?;
     let only = if series.is_none() { ome_series(path, &mut tiff)?.pop() } else { None };
     let series = series.or(only.as_ref());
     let mut per_unit = |tag: Tag| match tiff.decoder.find_tag(tag) {
@@ -78,26 +82,26 @@ pub fn describe(path: &Path, series: Option<&Series>, film: &mut VideoReader) ->
     };
     let stated = series.and_then(|series| series.pixel_aspect);
     let aspect = stated.unwrap_or_else(|| per_unit(Tag::YResolution) / per_unit(Tag::XResolution));
-    film.pixel_aspect = Some(aspect).filter(|&aspect| aspect.is_normal() && !is_square(aspect));
-    if tiff.is_negative()? {
-        film.notes.push("0 is white in it, so its values are inverted".into());
+    reader.pixel_aspect = Some(aspect).filter(|&aspect| aspect.is_normal() && !is_square(aspect));
+    if tiff.is_inverted()? {
+        reader.notes.push("0 is white in it, so its values are inverted".into());
     }
     if tiff.stack().has_channels || series.is_some_and(|series| series.has_channels) {
-        film.notes.push("its frames are channels, and not moments in time".into());
+        reader.notes.push("its frames are channels, and not moments in time".into());
     }
     Ok(())
 }
 
 pub fn open(path: &Path) -> Result<VideoReader> {
-    let mut tiff = Tiff::open(path)?;
+    let mut tiff = TiffFile::open(path)?;
     match ome_series(path, &mut tiff)?.pop() {
         Some(series) if series.pages.is_some() || series.is_interleaved => open_series(path, &series),
-        _ => in_order(tiff),
+        _ => read_in_page_order(tiff),
     }
 }
 
 pub fn open_series(path: &Path, Series { pages, seconds, is_interleaved, .. }: &Series) -> Result<VideoReader> {
-    let mut tiff = Tiff::open(path)?;
+    let mut tiff = TiffFile::open(path)?;
     ensure!(!is_interleaved, HYPERSTACK);
     let pages = pages.clone().context(SEVERAL_SERIES)?;
     let times: Option<Vec<f64>> = pages.keys().map(|place| seconds.get(place).copied()).collect();
@@ -116,8 +120,9 @@ pub fn open_series(path: &Path, Series { pages, seconds, is_interleaved, .. }: &
     Ok(VideoReader::new(rate, vec![], frames))
 }
 
-fn in_order(mut tiff: Tiff) -> Result<VideoReader> {
-    let Stack { frames: stated, interleaved, .. } = tiff.stack();
+/// Reads a stack whose frames are its pages, in the file's order.
+fn read_in_page_order(mut tiff: TiffFile) -> Result<VideoReader> {
+    let StackLayout { frames: stated, interleaved, .. } = tiff.stack();
     ensure!(!interleaved, HYPERSTACK);
     check_length(stated)?;
     // Over 4 GB, ImageJ writes one directory, and the other frames straight after the first.
@@ -139,7 +144,8 @@ fn in_order(mut tiff: Tiff) -> Result<VideoReader> {
     })))
 }
 
-impl Tiff {
+impl TiffFile {
+    /// Opens a TIFF at its first page that is no thumbnail.
     fn open(path: &Path) -> Result<Self> {
         let decoder = Decoder::new(BufReader::new(File::open(path)?)).context("it is no TIFF that can be read")?;
         let mut tiff = Self { decoder, description: String::new() };
@@ -152,7 +158,7 @@ impl Tiff {
         Ok(self.decoder.find_tag_unsigned::<u32>(Tag::NewSubfileType)?.unwrap_or(0) & 1 == 1)
     }
 
-    /// As bytes first, since a unit such as µm may be in any encoding.
+    /// The current page's ImageDescription. It is read as bytes first, since a unit such as µm may be in any encoding.
     fn read_description(&mut self) -> Result<String> {
         let mut tags = self.decoder.image_ifd();
         let length = tags.find_entry(Tag::ImageDescription).map_or(0, |entry| entry.count());
@@ -162,21 +168,24 @@ impl Tiff {
         Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').into())
     }
 
-    /// The samples in a pixel, and whether each has a plane of its own.
+    /// The number of samples in a pixel of the current page, and whether each has a plane of its own.
     fn layout(&mut self) -> (u64, bool) {
         let channels = self.decoder.find_tag_unsigned(Tag::SamplesPerPixel).ok().flatten().unwrap_or(1);
         (channels, matches!(self.decoder.find_tag_unsigned(Tag::PlanarConfiguration), Ok(Some(2u16))))
     }
 
-    fn stack(&mut self) -> Stack {
+    /// What the first page's description says of the file's frames.
+    fn stack(&mut self) -> StackLayout {
         let (channels, in_planes) = self.layout();
-        Stack::describe(&self.description, channels, in_planes)
+        StackLayout::describe(&self.description, channels, in_planes)
     }
 
     /// Whether tifffile began another stack at this page. Other programs repeat the first page's description.
     fn starts_a_series(&mut self) -> Result<bool> {
         let (own, (channels, in_planes)) = (self.read_description()?, self.layout());
-        Ok(own != self.description && own.starts_with(SHAPED) && Stack::describe(&own, channels, in_planes).frames > 1)
+        Ok(own != self.description
+            && own.starts_with(TIFFFILE_PREFIX)
+            && StackLayout::describe(&own, channels, in_planes).frames > 1)
     }
 
     /// Moves to the next page that is not a thumbnail, if there is one.

@@ -1,37 +1,43 @@
-//! What an OME-TIFF's XML says of the file's pages: their series, their order and their times.
+//! Parses what an OME-TIFF's XML says of the file's pages: their series, their order and their times.
 
 use super::super::check_length;
 use anyhow::{Context, Result, bail, ensure};
 use roxmltree::{Document, Node};
 use std::collections::{BTreeMap, HashMap};
 
-/// One `Image`, such as a position of the stage, as far as it is in this file.
+/// One OME `Image` element, such as a position of the stage, as far as it is in this file.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Series {
     pub name: Option<String>,
-    /// The number of each frame's page, by the frame's place in the series. Without it, they are all pages in order.
+    /// The number of each frame's page, by the frame's index in the series. `None` stands for all pages in order.
     pub pages: Option<BTreeMap<u64, u64>>,
-    /// By the same places, if the series runs through time.
+    /// Each frame's time, by its index in the series, if the series runs through time.
     pub seconds: HashMap<u64, f64>,
-    /// It runs through more than one of channels, depth and time.
+    /// Whether the series runs through more than one of channels, depth and time.
     pub is_interleaved: bool,
+    /// Whether the series runs through channels.
     pub has_channels: bool,
+    /// A pixel's width over its height, if the XML states both.
     pub pixel_aspect: Option<f64>,
 }
 
+/// The child elements with this name, in any namespace.
 fn children<'a, 'b>(parent: Node<'a, 'b>, name: &'static str) -> impl Iterator<Item = Node<'a, 'b>> {
     parent.children().filter(move |node| node.tag_name().name() == name)
 }
 
+/// An attribute's value, if it is present and parses.
 fn number<T: std::str::FromStr>(node: Node, attribute: &str) -> Option<T> {
     node.attribute(attribute)?.trim().parse().ok()
 }
 
-/// With one axis in use, at most one of the three is above 0.
-fn place(node: Node, attributes: [&str; 3]) -> u64 {
+/// A plane's index in its series, from its attributes for channel, depth and time. With one axis in use, at most one of
+/// the three is above 0.
+fn plane_index(node: Node, attributes: [&str; 3]) -> u64 {
     attributes.iter().filter_map(|attribute| number(node, attribute)).max().unwrap_or(0)
 }
 
+/// A `Plane` element's time in seconds, if it states one.
 fn seconds(plane: Node) -> Result<Option<f64>> {
     let Some(time) = number::<f64>(plane, "DeltaT").filter(|time| time.is_finite()) else { return Ok(None) };
     Ok(Some(match plane.attribute("DeltaTUnit").unwrap_or("s") {
@@ -45,7 +51,8 @@ fn seconds(plane: Node) -> Result<Option<f64>> {
     }))
 }
 
-/// None if `description` is not OME's. `channels` is the number of samples in one page's pixel.
+/// The series that have pages in this file, or `None` if `description` is not OME's. `channels` is the number of
+/// samples in one page's pixel.
 pub fn series(description: &str, file_name: &str, channels: u64) -> Result<Option<Vec<Series>>> {
     let Ok(document) = Document::parse(description) else { return Ok(None) };
     let root = document.root_element();
@@ -66,7 +73,7 @@ pub fn series(description: &str, file_name: &str, channels: u64) -> Result<Optio
         has_images = true;
         let blocks: Vec<Node> = children(pixels, "TiffData").filter(is_here).collect();
         if !blocks.is_empty() || children(pixels, "TiffData").next().is_none() {
-            all.push(one(image, pixels, &blocks, channels)?);
+            all.push(parse_image(image, pixels, &blocks, channels)?);
         }
     }
     ensure!(
@@ -76,7 +83,8 @@ pub fn series(description: &str, file_name: &str, channels: u64) -> Result<Optio
     Ok(has_images.then_some(all))
 }
 
-fn one(image: Node, pixels: Node, blocks: &[Node], channels: u64) -> Result<Series> {
+/// Parses one `Image` element. `blocks` are the `TiffData` elements of its `pixels` that refer to this file.
+fn parse_image(image: Node, pixels: Node, blocks: &[Node], channels: u64) -> Result<Series> {
     let size = |attribute: &str| number::<u64>(pixels, attribute).unwrap_or(1);
     let sizes = [size("SizeC") / channels.max(1), size("SizeZ"), size("SizeT")];
     let length = sizes.into_iter().max().unwrap_or(1);
@@ -84,7 +92,7 @@ fn one(image: Node, pixels: Node, blocks: &[Node], channels: u64) -> Result<Seri
     let mut pages = BTreeMap::new();
     let mut listed = 0u64;
     for &block in blocks {
-        let first = place(block, ["FirstC", "FirstZ", "FirstT"]);
+        let first = plane_index(block, ["FirstC", "FirstZ", "FirstT"]);
         let page = number::<u64>(block, "IFD");
         let count =
             number(block, "PlaneCount").unwrap_or(if page.is_some() { 1 } else { length.saturating_sub(first) });
@@ -95,7 +103,7 @@ fn one(image: Node, pixels: Node, blocks: &[Node], channels: u64) -> Result<Seri
     }
     let mut times = HashMap::new();
     for plane in children(pixels, "Plane").filter(|_| sizes[2] > 1) {
-        times.extend(seconds(plane)?.map(|time| (place(plane, ["TheC", "TheZ", "TheT"]), time)));
+        times.extend(seconds(plane)?.map(|time| (plane_index(plane, ["TheC", "TheZ", "TheT"]), time)));
     }
     let same_unit = pixels.attribute("PhysicalSizeXUnit") == pixels.attribute("PhysicalSizeYUnit");
     let sides = number::<f64>(pixels, "PhysicalSizeX").zip(number::<f64>(pixels, "PhysicalSizeY"));

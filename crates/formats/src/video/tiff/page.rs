@@ -1,10 +1,10 @@
-//! One page's samples, upright.
+//! Decodes the pixels of a TIFF's current page, upright.
 //!
 //! The `tiff` crate reads the directories. Its own decoding takes no packed samples, fails on some tiles, and sees only
 //! frames that have a directory, so it is used for JPEG alone.
 
-use super::SHAPED;
-use super::{Tiff, codec};
+use super::TIFFFILE_PREFIX;
+use super::{TiffFile, codec};
 use crate::video::packing::Packing;
 use crate::video::still::upright;
 use anyhow::{Context, Result, bail, ensure};
@@ -20,36 +20,39 @@ const WHITE_IS_ZERO: u16 = 0;
 const BLACK_IS_ZERO: u16 = 1;
 const RGB: u16 = 2;
 const PALETTE: u16 = 3;
-// And of SampleFormat.
+// Values of the tag SampleFormat.
 const UNSIGNED: u16 = 1;
 const SIGNED: u16 = 2;
+/// SGI's ImageDepth tag, which is above 1 for a page that holds a volume.
 const IMAGE_DEPTH: Tag = Tag::Unknown(32997);
 
-impl Tiff {
-    fn number(&mut self, tag: Tag, usual: u16) -> Result<u16> {
-        let values = self.decoder.find_tag_unsigned_vec::<u16>(tag)?.unwrap_or(vec![usual]);
+impl TiffFile {
+    /// The value of a tag, which must be the same for all channels, or `default` if the page lacks the tag.
+    fn tag_value(&mut self, tag: Tag, default: u16) -> Result<u16> {
+        let values = self.decoder.find_tag_unsigned_vec::<u16>(tag)?.unwrap_or(vec![default]);
         values.into_iter().all_equal_value().ok().with_context(|| format!("its channels differ in {tag:?}"))
     }
 
-    /// The page's shape without alpha, and the samples of a pixel with it.
+    /// The page's shape without alpha, and the number of samples in a pixel with alpha.
     fn shape(&mut self) -> Result<(Shape, usize)> {
-        let ((width, height), stored) = (self.decoder.dimensions()?, self.number(Tag::SamplesPerPixel, 1)?);
-        let channels = match (self.number(Tag::PhotometricInterpretation, BLACK_IS_ZERO)?, stored) {
+        let ((width, height), stored) = (self.decoder.dimensions()?, self.tag_value(Tag::SamplesPerPixel, 1)?);
+        let channels = match (self.tag_value(Tag::PhotometricInterpretation, BLACK_IS_ZERO)?, stored) {
             (WHITE_IS_ZERO | BLACK_IS_ZERO, 1) => 1,
             (PALETTE, 1) => self.check_palette().map(|()| 1)?,
-            (WHITE_IS_ZERO | BLACK_IS_ZERO, 2) if self.number(Tag::ExtraSamples, 0)? > 0 => 1,
+            (WHITE_IS_ZERO | BLACK_IS_ZERO, 2) if self.tag_value(Tag::ExtraSamples, 0)? > 0 => 1,
             (RGB, 3 | 4) => 3,
             (kind, _) => bail!(
                 "it has {stored} channel(s) in colour space {kind}, but must be grey or RGB, and not YCbCr or CMYK"
             ),
         };
         ensure!(
-            matches!(self.number(Tag::SampleFormat, UNSIGNED)?, UNSIGNED | SIGNED),
+            matches!(self.tag_value(Tag::SampleFormat, UNSIGNED)?, UNSIGNED | SIGNED),
             "its samples are floating point, but only counts are stored: save it with 16 bits"
         );
-        ensure!(self.number(Tag::FillOrder, 1)? == 1, "its bits are in reverse order, which is not supported");
-        ensure!(self.number(IMAGE_DEPTH, 1)? == 1, "its page is a volume: save a page for each slice");
-        let (bits, signed) = (self.number(Tag::BitsPerSample, 1)?, self.number(Tag::SampleFormat, UNSIGNED)? == SIGNED);
+        ensure!(self.tag_value(Tag::FillOrder, 1)? == 1, "its bits are in reverse order, which is not supported");
+        ensure!(self.tag_value(IMAGE_DEPTH, 1)? == 1, "its page is a volume: save a page for each slice");
+        let (bits, signed) =
+            (self.tag_value(Tag::BitsPerSample, 1)?, self.tag_value(Tag::SampleFormat, UNSIGNED)? == SIGNED);
         ensure!(
             bits <= 16 && (!signed || bits % 8 == 0),
             "its samples of {bits} bits cannot be stored: save it with 8 or 16"
@@ -57,7 +60,8 @@ impl Tiff {
         Ok((Shape { signed, ..Shape::new(width, height, channels, bits as u8)? }, stored.into()))
     }
 
-    /// ImageJ keeps counts and gives them false colours. Other programs' indices may be in any order.
+    /// Refuses a palette whose indices are not brightness. ImageJ keeps counts and gives them false colours, but other
+    /// programs' indices may be in any order.
     fn check_palette(&mut self) -> Result<()> {
         let colours = self.decoder.get_tag_u16_vec(Tag::ColorMap)?;
         let rises = colours.chunks((colours.len() / 3).max(1)).all(<[u16]>::is_sorted);
@@ -68,39 +72,42 @@ impl Tiff {
         Ok(())
     }
 
-    /// With `skip`, the frame that lies so many whole frames further on.
+    /// Decodes the current page. A `skip` above 0 reads the frame that lies so many whole frames further on, in a stack
+    /// with one directory.
     pub(super) fn read_page(&mut self, skip: u64) -> Result<Image> {
         let (shape, stored) = self.shape()?;
-        let method = CompressionMethod::from_u16_exhaustive(self.number(Tag::Compression, 1)?);
+        let method = CompressionMethod::from_u16_exhaustive(self.tag_value(Tag::Compression, 1)?);
         ensure!(skip == 0 || method == CompressionMethod::None, "a stack with one directory cannot be compressed");
         let mut samples = match method {
             CompressionMethod::ModernJPEG => self.read_jpeg()?,
             _ => self.read_chunks(shape, stored, method, skip)?,
         };
-        let flipped_bits = shape.zero() ^ if self.is_negative()? { u16::MAX >> (16 - shape.bit_depth) } else { 0 };
+        let flipped_bits = shape.zero() ^ if self.is_inverted()? { u16::MAX >> (16 - shape.bit_depth) } else { 0 };
         if flipped_bits != 0 {
             samples.iter_mut().for_each(|v| *v ^= flipped_bits);
         }
-        let orientation = Orientation::from_exif(self.number(Tag::Orientation, 1)? as u8);
+        let orientation = Orientation::from_exif(self.tag_value(Tag::Orientation, 1)? as u8);
         Ok(upright(Image::new(shape, samples)?, orientation.unwrap_or(Orientation::NoTransforms)))
     }
 
-    /// Whether its values fall as the light rises. ImageJ marks counts so when they are only shown inverted, and
+    /// Whether the page's values fall as the light rises. ImageJ marks counts so when they are only shown inverted, and
     /// tifffile any array of booleans.
-    pub(super) fn is_negative(&mut self) -> Result<bool> {
-        Ok(self.number(Tag::PhotometricInterpretation, BLACK_IS_ZERO)? == WHITE_IS_ZERO
+    pub(super) fn is_inverted(&mut self) -> Result<bool> {
+        Ok(self.tag_value(Tag::PhotometricInterpretation, BLACK_IS_ZERO)? == WHITE_IS_ZERO
             && !self.description.starts_with("ImageJ")
-            && !(self.description.starts_with(SHAPED) && self.number(Tag::BitsPerSample, 1)? == 1))
+            && !(self.description.starts_with(TIFFFILE_PREFIX) && self.tag_value(Tag::BitsPerSample, 1)? == 1))
     }
 
+    /// Decodes a JPEG-compressed page to its stored values.
     fn read_jpeg(&mut self) -> Result<Vec<u16>> {
         let DecodingResult::U8(bytes) = self.decoder.read_image()? else { bail!("its JPEG has more than 8 bits") };
         // The decoder inverts a page in which 0 is white.
-        let inverted = self.number(Tag::PhotometricInterpretation, BLACK_IS_ZERO)? == WHITE_IS_ZERO;
+        let inverted = self.tag_value(Tag::PhotometricInterpretation, BLACK_IS_ZERO)? == WHITE_IS_ZERO;
         Ok(bytes.into_iter().map(|v| if inverted { !v } else { v }.into()).collect())
     }
 
-    /// A chunk is a strip or a tile, with all channels or with one.
+    /// Decodes the page chunk by chunk. A chunk is a strip or a tile, with all channels or with one. `stored` is the
+    /// number of samples in a pixel with alpha.
     fn read_chunks(&mut self, shape: Shape, stored: usize, method: CompressionMethod, skip: u64) -> Result<Vec<u16>> {
         let packing = match (shape.bit_depth, self.decoder.byte_order()) {
             (8, _) => Packing::Byte,
@@ -117,7 +124,7 @@ impl Tiff {
         let (across, down) = self.decoder.chunk_dimensions();
         let chunk = Shape::new(across, down.min(shape.height), 1, 1).context("its tiles")?;
         let [width, height, across, down] = [shape.width, shape.height, chunk.width, chunk.height].map(|v| v as usize);
-        let planes = if self.number(Tag::PlanarConfiguration, 1)? == 2 { stored } else { 1 };
+        let planes = if self.tag_value(Tag::PlanarConfiguration, 1)? == 2 { stored } else { 1 };
         let count = planes * height.div_ceil(down) * width.div_ceil(across);
         ensure!(
             offsets.len().min(lengths.len()) >= count,
@@ -125,8 +132,8 @@ impl Tiff {
         );
 
         let (channels, each, predictor) =
-            (usize::from(shape.channels), stored / planes, self.number(Tag::Predictor, 1)?);
-        // Readers disagree on whether it applies without a compression that it helps.
+            (usize::from(shape.channels), stored / planes, self.tag_value(Tag::Predictor, 1)?);
+        // Readers disagree on whether the predictor applies without a compression that it helps.
         let is_helped = !matches!(method, CompressionMethod::None | CompressionMethod::PackBits);
         ensure!(
             predictor == 1 || (predictor == 2 && is_helped),

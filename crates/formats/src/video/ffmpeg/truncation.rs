@@ -1,4 +1,4 @@
-//! Refuses the videos that are cut short and of which ffmpeg says nothing.
+//! Detects the truncated video files that ffmpeg decodes without an error.
 
 use super::probe::Probe;
 use anyhow::{Result, ensure};
@@ -10,22 +10,23 @@ use std::path::Path;
 
 const CUT_SHORT: &str = "it is cut short: it ends in the middle of a frame or a packet";
 
+/// Fails if the container's own structure shows that the file is cut short.
 pub fn check(path: &Path, probe: &Probe) -> Result<()> {
     let file = File::open(path)?;
     let size = file.metadata()?.len();
     match probe.container.as_str() {
         "avi" => check_avi(probe)?,
-        "yuv4mpegpipe" => ensure!(y4m_is_whole(file, size, probe.frames.len() as u64)?, CUT_SHORT),
+        "yuv4mpegpipe" => ensure!(y4m_is_complete(file, size, probe.frames.len() as u64)?, CUT_SHORT),
         // The sizes of a packet: plain, with a time code, and with error correction.
         "mpegts" => ensure!([188, 192, 204].iter().any(|packet| size % packet == 0), CUT_SHORT),
-        "mpeg" => ensure!(program_stream_is_whole(file, size)?, CUT_SHORT),
+        "mpeg" => ensure!(program_stream_is_complete(file, size)?, CUT_SHORT),
         "asf" => ensure!(asf_size(&file)?.is_none_or(|stated| stated <= size), CUT_SHORT),
         _ => {}
     }
     Ok(())
 }
 
-/// An AVI's header counts its slots, of which a dropped frame leaves one empty.
+/// Compares an AVI's frames with its header. The header counts slots, of which a dropped frame leaves one empty.
 fn check_avi(Probe { stream, frames, .. }: &Probe) -> Result<()> {
     let stated: i64 = stream.nb_frames.as_ref().and_then(|count| count.parse().ok()).unwrap_or(0);
     let stamps = frames.iter().filter_map(|frame| frame.best_effort_timestamp).collect_vec();
@@ -36,16 +37,16 @@ fn check_avi(Probe { stream, frames, .. }: &Probe) -> Result<()> {
     Ok(())
 }
 
-/// After one line of header, all frames take the same room.
-fn y4m_is_whole(file: File, size: u64, frames: u64) -> Result<bool> {
+/// Whether a Y4M file ends with a complete frame. After one line of header, all frames take the same room.
+fn y4m_is_complete(file: File, size: u64, frames: u64) -> Result<bool> {
     let header = BufReader::new(&file).skip_until(b'\n')? as u64;
     let mut last = [0; 5];
     file.read_exact_at(&mut last, size - (size - header) / frames).ok();
     Ok((size - header).is_multiple_of(frames) && &last == b"FRAME")
 }
 
-/// Each packet of an MPEG program stream states its length, so the last must end where the file does.
-fn program_stream_is_whole(file: File, size: u64) -> Result<bool> {
+/// Whether an MPEG program stream ends with a complete packet, going by the length that each packet states.
+fn program_stream_is_complete(file: File, size: u64) -> Result<bool> {
     let mut file = BufReader::new(file);
     let mut at = 0;
     while at < size {

@@ -1,4 +1,5 @@
-//! Files in a local folder that outlast a power cut.
+//! Atomic, durable writes for a lake in a local folder. `object_store` does not sync a local file, so a power cut could
+//! leave an empty manifest.
 
 use std::fs::{File, Permissions};
 use std::io::{ErrorKind, Write};
@@ -6,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use tempfile::NamedTempFile;
 
-/// `object_store` does not sync a local file, so a power cut could leave an empty manifest.
+/// Writes and syncs a temporary file in the folder of `path`, and returns the file and that folder.
 fn write_beside<'a>(path: &'a Path, bytes: &[u8]) -> std::io::Result<(NamedTempFile, &'a Path)> {
     let folder = path.parent().expect("a lake's files are in its folder");
     create_folder_synced(folder)?;
@@ -16,12 +17,14 @@ fn write_beside<'a>(path: &'a Path, bytes: &[u8]) -> std::io::Result<(NamedTempF
     Ok((file, folder))
 }
 
+/// Writes the file at `path`, over any that is there.
 pub fn replace_synced(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     let (file, folder) = write_beside(path, bytes)?;
     file.persist(path)?;
     File::open(folder)?.sync_all()
 }
 
+/// Writes the file at `path` only if it is absent, and returns whether it was.
 pub fn create_synced(path: &Path, bytes: &[u8]) -> std::io::Result<bool> {
     let (file, folder) = write_beside(path, bytes)?;
     match file.persist_noclobber(path) {
@@ -31,6 +34,7 @@ pub fn create_synced(path: &Path, bytes: &[u8]) -> std::io::Result<bool> {
     }
 }
 
+/// Creates a folder and its missing parents, and syncs the entry of each new one.
 pub fn create_folder_synced(folder: &Path) -> std::io::Result<()> {
     let missing = folder.ancestors().take_while(|folder| !folder.exists()).count();
     std::fs::create_dir_all(folder)?;

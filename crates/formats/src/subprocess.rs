@@ -1,0 +1,54 @@
+//! Runs ffmpeg and ffprobe as child processes, and reports their failures.
+
+use anyhow::Result;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+/// A command that runs ffmpeg or ffprobe on `path`, able to open local files and nothing else, whatever the video
+/// refers to.
+pub fn input_command(program: &str, path: &Path) -> Command {
+    input_command_with(program, &[], path)
+}
+
+/// Like [`input_command`], with `options` that apply to the input.
+pub fn input_command_with(program: &str, options: &[&str], path: &Path) -> Command {
+    let mut input = OsString::from("file:");
+    input.push(path);
+    let mut command = Command::new(program);
+    command.args(["-v", "error", "-protocol_whitelist", "file"]).args(options).arg("-i").arg(input);
+    command.stdin(Stdio::null());
+    command
+}
+
+/// A child process whose stderr is captured, and which is killed when this value is dropped.
+pub struct Subprocess {
+    pub child: Child,
+    /// A temporary file, since a pipe would fill up and stall the child.
+    stderr: File,
+}
+
+impl Subprocess {
+    pub fn start(command: &mut Command) -> Result<Self> {
+        let stderr = tempfile::tempfile()?;
+        Ok(Self { child: command.stderr(stderr.try_clone()?).spawn()?, stderr })
+    }
+
+    /// Whether it succeeded, and what it wrote to stderr.
+    pub fn wait(&mut self) -> Result<(bool, Vec<u8>)> {
+        let (succeeded, mut stderr) = (self.child.wait()?.success(), Vec::new());
+        self.stderr.rewind()?;
+        self.stderr.read_to_end(&mut stderr)?;
+        Ok((succeeded, stderr))
+    }
+}
+
+impl Drop for Subprocess {
+    fn drop(&mut self) {
+        // Both fail only if the process has already gone.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
