@@ -43,7 +43,9 @@ impl Row {
     /// unit.
     pub fn circle(&self, Scale { mm_per_px, width, height }: Scale) -> Result<Option<Circle>> {
         let Some(millimetres) = self.millimetres else { return Ok(None) };
-        let ([x, y, diameter], width, height) = (millimetres.map(|mm| mm / mm_per_px), width as f64, height as f64);
+        let [x, y, diameter] = millimetres.map(|mm| mm / mm_per_px);
+        let width = width as f64;
+        let height = height as f64;
         ensure!(
             (-1.0..=width + 1.0).contains(&x) && (-1.0..=height + 1.0).contains(&y) && diameter <= width.hypot(height),
             "a circle of {} mm at {}, {} mm does not fit frames of {:.2} x {:.2} mm: check the scale of {mm_per_px} mm a pixel",
@@ -65,7 +67,8 @@ pub fn read(path: &Path) -> Result<Vec<Row>> {
         .context("no header row was found: it needs the columns frame, x_mm, y_mm and diameter_mm")?;
     table.headings.check_single(&[videos, FRAME, X, Y, DIAMETER])?;
     let names_videos = table.headings.find(videos).is_some();
-    let (mut shows_decimal_comma, mut doubtful) = (false, None);
+    let mut shows_decimal_comma = false;
+    let mut doubtful = None;
     let rows = table.records(|record| {
         let line = record.row.number;
         let mut number = |cell: &str| {

@@ -33,7 +33,8 @@ pub fn decode(file: &[u8], values: Values) -> Result<Mask> {
     super::check_allocation(size)?;
     let mut bytes = vec![0; size];
     let info = reader.next_frame(&mut bytes)?;
-    let (mut labels, white) = (labels(&bytes, &info)?, (1 << info.bit_depth as u8) - 1);
+    let mut labels = labels(&bytes, &info)?;
+    let white = (1 << info.bit_depth as u8) - 1;
     let palette = reader.info().palette.as_deref().filter(|_| info.color_type == png::ColorType::Indexed);
     if white >= VOID && !is_our_own(file) && has_void(&labels, width as usize, palette, values) {
         labels.iter_mut().filter(|label| **label == VOID).for_each(|label| *label = 0);
@@ -115,7 +116,8 @@ fn may_be_classes(mask: &Mask) -> bool {
 
 /// A number for each pixel, which is 0 where it is black or transparent.
 fn labels(bytes: &[u8], info: &png::OutputInfo) -> Result<Vec<i32>> {
-    let (bits, channels) = (info.bit_depth as usize, info.color_type.samples());
+    let bits = info.bit_depth as usize;
+    let channels = info.color_type.samples();
     let white = (1 << bits) - 1;
     let sample = |row: &[u8], i: usize| match bits {
         16 => i32::from(u16::from_be_bytes([row[2 * i], row[2 * i + 1]])),

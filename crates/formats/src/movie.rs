@@ -45,7 +45,8 @@ pub struct Encoder {
 impl Encoder {
     /// Starts ffmpeg on frames of this size. `container` is a name from [`container`].
     pub fn start(path: &Path, container: &str, width: i32, height: i32) -> Result<Self> {
-        let (mut output, mut ffmpeg) = (OsString::from("file:"), Command::new("ffmpeg"));
+        let mut output = OsString::from("file:");
+        let mut ffmpeg = Command::new("ffmpeg");
         output.push(path);
         ffmpeg
             .args(["-v", "error", "-y", "-f", "rawvideo", "-pix_fmt", "rgb24", "-r", PLAYBACK_FPS])

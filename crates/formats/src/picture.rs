@@ -81,7 +81,8 @@ pub(super) fn stretched(image: &Image) -> Vec<u8> {
 
 /// Encodes a contrast-stretched JPEG preview, which is to look at and not to measure.
 pub fn jpeg(image: &Image) -> Result<Vec<u8>> {
-    let (Shape { width, height, channels, .. }, mut file) = (image.shape, Vec::new());
+    let Shape { width, height, channels, .. } = image.shape;
+    let mut file = Vec::new();
     let colour = if channels == 1 { ::image::ExtendedColorType::L8 } else { ::image::ExtendedColorType::Rgb8 };
     ::image::codecs::jpeg::JpegEncoder::new_with_quality(&mut file, 75).encode(
         &stretched(image),

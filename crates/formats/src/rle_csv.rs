@@ -114,7 +114,8 @@ pub fn read(path: &Path, given: Option<Dialect>, classes: Option<&Classes>) -> R
         CLASS.iter().filter(|name| table.headings.find(&[name]).is_some()).count() <= 1,
         "it has several columns of classes: keep one"
     );
-    let (numbers_instances, mut names) = (table.headings.find(&["instance"]).is_some(), Vec::new());
+    let numbers_instances = table.headings.find(&["instance"]).is_some();
+    let mut names = Vec::new();
     let mut rows = table.records(|record| {
         let Record { headings, row } = record;
         let name = record.cell(videos).context("it names no video or image")?;

@@ -38,7 +38,8 @@ impl Subprocess {
 
     /// Whether it succeeded, and what it wrote to stderr.
     pub fn wait(&mut self) -> Result<(bool, Vec<u8>)> {
-        let (succeeded, mut stderr) = (self.child.wait()?.success(), Vec::new());
+        let succeeded = self.child.wait()?.success();
+        let mut stderr = Vec::new();
         self.stderr.rewind()?;
         self.stderr.read_to_end(&mut stderr)?;
         Ok((succeeded, stderr))

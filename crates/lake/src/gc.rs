@@ -42,8 +42,9 @@ pub async fn find(snapshot: &Snapshot, policy: &Policy) -> Result<Garbage> {
     snapshot.check_exists()?;
     // A later format may list files in fields that this one does not know.
     snapshot.manifest.check_writable()?;
-    let (store, old_floor) = (&snapshot.store, snapshot.manifest.oldest_kept());
-    let (mut floor, cutoff) = (old_floor, ago(policy.keep));
+    let store = &snapshot.store;
+    let mut floor = snapshot.manifest.oldest_kept();
+    let cutoff = ago(policy.keep);
     let mut later = std::pin::pin!(Manifest::each(store, floor + 1..=snapshot.manifest.version));
     while let Some(manifest) = later.try_next().await?.filter(|manifest| manifest.time <= cutoff) {
         floor = manifest.version;
@@ -88,7 +89,8 @@ async fn unreferenced(snapshot: &Snapshot, floor: i64) -> Result<Vec<ObjectMeta>
 /// Deletes the garbage, and says what it was.
 pub async fn collect(snapshot: Arc<Snapshot>, policy: &Policy) -> Result<Garbage> {
     let mut garbage = find(&snapshot, policy).await?;
-    let (floor, is_data) = (garbage.floor, |file: &ObjectMeta| file.location.as_ref().starts_with("data/"));
+    let floor = garbage.floor;
+    let is_data = |file: &ObjectMeta| file.location.as_ref().starts_with("data/");
     let has_data = garbage.files.iter().any(is_data);
     garbage.files.retain(|file| !is_data(file));
     // The cache needs no commit, and makes room for one.

@@ -37,7 +37,8 @@ pub async fn read<T: Entry>(store: &Store, parts: &[FileRef]) -> Result<BTreeMap
 
 /// Reads the rows of one part, migrated to today's fields.
 pub async fn read_part<T: Entry>(store: &Store, part: &FileRef) -> Result<Vec<T>> {
-    let mut entries: Vec<T> = rows::from_batch(&parquet_file::read(store, part).await?)?;
+    let batch = parquet_file::read(store, part).await?;
+    let mut entries: Vec<T> = rows::from_batch(&batch)?;
     entries.iter_mut().for_each(T::migrate);
     Ok(entries)
 }

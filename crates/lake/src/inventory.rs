@@ -33,8 +33,8 @@ type DescribedFiles = Vec<(FileRef, String)>;
 impl Inventory {
     /// Lists the files of `versions`. Each part of the index is read once, however many versions share it.
     pub async fn of(store: &Store, versions: RangeInclusive<i64>) -> Result<Self> {
-        let mut inventory =
-            Self { broken_manifests: missing_manifests(store, *versions.start()).await?, ..Self::default() };
+        let broken_manifests = missing_manifests(store, *versions.start()).await?;
+        let mut inventory = Self { broken_manifests, ..Self::default() };
         let mut manifests = std::pin::pin!(Manifest::each(store, versions.rev()));
         while let Some(manifest) = manifests.next().await {
             match manifest {

@@ -34,7 +34,8 @@ impl Lease {
                 store.location()
             );
         }
-        let (store, path) = (store.clone(), lease.path.clone());
+        let store = store.clone();
+        let path = lease.path.clone();
         lease.renewing.spawn(async move {
             loop {
                 tokio::time::sleep(RENEWAL_INTERVAL).await;

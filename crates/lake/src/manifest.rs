@@ -134,7 +134,8 @@ impl Manifest {
 
     /// The column `name`, and all that it is computed from, however indirectly.
     pub fn lineage<'a>(&'a self, name: &'a str) -> BTreeMap<&'a str, &'a Column> {
-        let (mut pending, mut found) = (vec![name], BTreeMap::new());
+        let mut pending = vec![name];
+        let mut found = BTreeMap::new();
         while let Some(name) = pending.pop() {
             if let Some(column) = self.columns.get(name)
                 && found.insert(name, column).is_none()
@@ -152,7 +153,8 @@ impl Manifest {
 
     /// Refuses a version that does not exist yet, or whose files may be gone.
     pub fn check_kept(&self, version: i64) -> Result<()> {
-        let (oldest, newest) = (self.oldest_kept(), self.version);
+        let oldest = self.oldest_kept();
+        let newest = self.version;
         ensure!((1..=newest).contains(&version), "there is no version {version}: the lake is at version {newest}");
         ensure!(version >= oldest, "version {version} was collected by `framelake gc`: the oldest kept is {oldest}");
         Ok(())

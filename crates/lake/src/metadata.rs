@@ -82,7 +82,9 @@ impl Video {
 
     /// The region and the frames to measure, which by default are the whole video.
     pub fn selection(&self) -> Result<Selection> {
-        let (width, height, last) = (self.width as u32, self.height as u32, self.frames - 1);
+        let width = self.width as u32;
+        let height = self.height as u32;
+        let last = self.frames - 1;
         let in_video = |frame: i64| {
             ensure!((0..=last).contains(&frame), "the video's frames are 0 to {last}");
             Ok(frame)

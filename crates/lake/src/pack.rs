@@ -57,7 +57,8 @@ pub async fn gather(writer: &Writer, sidecars: &mut [Sidecar]) -> Result<()> {
     let small = sidecars.iter_mut().filter(is_small).map(|sidecar| &mut sidecar.file).collect_vec();
     let reads = small.into_iter().map(async |file| (Values::read(writer.store(), file).await, file));
     let mut reads = futures::stream::iter(reads).buffered(writer.store().small_reads_at_once());
-    let (mut members, mut bytes) = (Vec::new(), 0);
+    let mut members = Vec::new();
+    let mut bytes = 0;
     while let Some((values, file)) = reads.next().await {
         let values = values?;
         let size = values.values.to_data().get_slice_memory_size()?;

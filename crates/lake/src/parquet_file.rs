@@ -39,7 +39,8 @@ pub fn parse(bytes: Bytes, file: &FileRef) -> Result<RecordBatch> {
 /// Like [`parse`], with options for the Parquet reader.
 pub fn parse_with(bytes: Bytes, file: &FileRef, options: ArrowReaderOptions) -> Result<RecordBatch> {
     let parse = || -> Result<RecordBatch> {
-        let (first, rows) = (usize::try_from(file.first_row)?, usize::try_from(file.rows)?);
+        let first = usize::try_from(file.first_row)?;
+        let rows = usize::try_from(file.rows)?;
         let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes, options)?;
         let batch = builder
             .with_offset(first)

@@ -37,7 +37,8 @@ impl<'a> Reader<'a> {
                 Some(i) => self.cached.remove(i).1,
                 None => {
                     self.cached.drain(..(self.cached.len() + 1).saturating_sub(CACHED_SEGMENTS));
-                    segment::images(&self.snapshot.store.fetch(&segment.pixels).await?)?
+                    let fetched = self.snapshot.store.fetch(&segment.pixels).await?;
+                    segment::images(&fetched)?
                 }
             };
             self.cached.push((segment.key(), images.clone()));

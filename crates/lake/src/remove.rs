@@ -11,7 +11,8 @@ use std::sync::Arc;
 pub async fn videos(snapshot: &Arc<Snapshot>, names: &BTreeSet<String>) -> Result<Arc<Snapshot>> {
     let draft = async |latest: &Snapshot| {
         for name in names {
-            let (meant, now) = (snapshot.video(name).await?, latest.video(name).await?);
+            let meant = snapshot.video(name).await?;
+            let now = latest.video(name).await?;
             ensure!(meant.content == now.content, "another film took the name '{name}' meanwhile");
         }
         let others = latest.videos().await?.values().filter(|video| !names.contains(&video.video));

@@ -69,7 +69,8 @@ async fn restore_column(
         corrections.is_empty() || old.data_type()? == mask::data_type(),
         "the column '{name}' has corrected masks, which would be lost: `framelake correct --undo` removes them"
     );
-    draft.corrections.push((name.into(), all_corrections(writer, then, latest, name).await?));
+    let merged = all_corrections(writer, then, latest, name).await?;
+    draft.corrections.push((name.into(), merged));
     let sidecars = latest.still_fitting(then, then.sidecars(name).await?.values()).await?;
     draft.columns.push((name.into(), Column { sidecars: vec![], corrections, ..old.clone() }, sidecars));
     Ok(())
@@ -108,7 +109,8 @@ async fn merge_corrections(writer: &Writer, above: Sidecar, below: &Sidecar) -> 
 
 /// The model `name` from `then` as its next version, or `None` if that model is the newest already.
 async fn restore_model(then: &Snapshot, latest: &Snapshot, name: &str) -> Result<Option<Model>> {
-    let (old, now) = (then.current_models().await?.remove(name), latest.current_models().await?.remove(name));
+    let old = then.current_models().await?.remove(name);
+    let now = latest.current_models().await?.remove(name);
     let old = old.with_context(|| format!("version {} of the lake has no model '{name}'", then.manifest.version))?;
     let version = now.as_ref().map_or(1, |now| now.version + 1);
     Ok(now.is_none_or(|now| now.hash != old.hash).then(|| Model { version, added_at: entries::now(), ..old }))

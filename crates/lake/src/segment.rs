@@ -77,5 +77,6 @@ pub fn images(pixels: &Fetched) -> Result<ArrayRef> {
 }
 
 pub async fn read_stamps(store: &Store, segment: &Segment) -> Result<Vec<Stamp>> {
-    rows::from_batch(&parquet_file::read(store, &segment.stamps).await?)
+    let batch = parquet_file::read(store, &segment.stamps).await?;
+    rows::from_batch(&batch)
 }

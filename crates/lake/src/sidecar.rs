@@ -60,7 +60,8 @@ impl Values {
     /// Reads a sidecar from its own file, or from the pack that holds it.
     pub async fn read(store: &Store, file: &FileRef) -> Result<Self> {
         let packed = file.path.ends_with(pack::EXTENSION);
-        Self::from_batch(&if packed { pack::read(store, file).await? } else { parquet_file::read(store, file).await? })
+        let batch = if packed { pack::read(store, file).await? } else { parquet_file::read(store, file).await? };
+        Self::from_batch(&batch)
     }
 
     /// Reads a sidecar that no commit lists yet, if it exists.

@@ -64,7 +64,8 @@ impl Snapshot {
         then: &Self,
         sidecars: impl IntoIterator<Item = &'a Sidecar>,
     ) -> Result<Vec<Sidecar>> {
-        let (before, now) = (then.segments().await?, self.segments().await?);
+        let before = then.segments().await?;
+        let now = self.segments().await?;
         let fits = |place: Place| now.get(&place).zip(before.get(&place)).is_some_and(|(a, b)| a.id == b.id);
         Ok(sidecars.into_iter().filter(|sidecar| fits(sidecar.key())).cloned().collect())
     }
@@ -94,7 +95,8 @@ impl Snapshot {
 
     /// The video with this name, or an error that suggests a similar name.
     pub async fn video(&self, name: &str) -> Result<&Video> {
-        let (version, videos) = (self.manifest.version, self.videos().await?);
+        let version = self.manifest.version;
+        let videos = self.videos().await?;
         let hint = || suggestion(name, videos.keys());
         videos.get(name).with_context(|| format!("version {version} of the lake has no video '{name}'{}", hint()))
     }

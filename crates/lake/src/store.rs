@@ -117,7 +117,9 @@ impl Store {
     }
 
     fn new(location: &str, objects: Arc<dyn ObjectStore>, folder: Option<PathBuf>, patience: Duration) -> Arc<Self> {
-        let (location, lake_id, packs) = (location.into(), OnceCell::new(), pack::new_cache());
+        let location = location.into();
+        let lake_id = OnceCell::new();
+        let packs = pack::new_cache();
         Arc::new(Self { location, objects, folder, patience, lake_id, packs })
     }
 

@@ -25,12 +25,14 @@ pub struct Verification {
 /// Checks the versions from `oldest` to the snapshot's. `on_progress` gets the bytes checked so far and their total.
 pub async fn verify(snapshot: &Snapshot, oldest: i64, mut on_progress: impl FnMut(u64, u64)) -> Result<Verification> {
     snapshot.check_exists()?;
-    let (store, newest) = (&snapshot.store, snapshot.manifest.version);
+    let store = &snapshot.store;
+    let newest = snapshot.manifest.version;
     let Inventory { files, broken_manifests, .. } = Inventory::of(store, oldest..=newest).await?;
     let bytes = files.values().map(|referenced| referenced.file.size).sum();
     let mut checked_bytes = 0;
     let checks = files.values().map(async |referenced| (store.read(&referenced.file).await.err(), referenced));
-    let (mut checks, mut failures) = (futures::stream::iter(checks).buffered(8), Vec::new());
+    let mut checks = futures::stream::iter(checks).buffered(8);
+    let mut failures = Vec::new();
     while let Some((error, referenced)) = checks.next().await {
         checked_bytes += referenced.file.size as u64;
         on_progress(checked_bytes, bytes as u64);

@@ -29,7 +29,8 @@ impl TryFrom<Value> for Id {
     fn try_from(id: Value) -> Result<Self, String> {
         let whole =
             id.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 1e15).map(|number| number as i64);
-        let (number, text) = (id.as_i64().or(whole).map(Self::Number), id.as_str().map(|text| Self::Text(text.into())));
+        let number = id.as_i64().or(whole).map(Self::Number);
+        let text = id.as_str().map(|text| Self::Text(text.into()));
         number.or(text).ok_or("an id must be a whole number or text".into())
     }
 }

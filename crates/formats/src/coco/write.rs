@@ -55,7 +55,8 @@ impl<W: Write> Writer<W> {
         write!(out, "{}[", if dataset.is_some() { "" } else { "{\"annotations\": " })?;
         let categories =
             dataset.iter().flat_map(|dataset| &dataset.categories).map(|(id, name)| (name.clone(), id.clone()));
-        let (images, categories) = (dataset.is_none().then(Vec::new), categories.collect());
+        let images = dataset.is_none().then(Vec::new);
+        let categories = categories.collect();
         Ok(Self {
             out,
             segmentation,
@@ -70,7 +71,8 @@ impl<W: Write> Writer<W> {
     /// Lists a frame as an image, under the name that a PNG export gives it, and returns the image's id.
     pub fn image(&mut self, video: &str, frame: i64, width: u32, height: u32) -> Id {
         let images = self.images.get_or_insert_default();
-        let (id, name) = (images.len() as i64 + 1, format!("{video}/{frame:06}.png"));
+        let id = images.len() as i64 + 1;
+        let name = format!("{video}/{frame:06}.png");
         images.push(json!({ "id": id, "file_name": name, "width": width, "height": height }));
         Id::Number(id)
     }
@@ -98,7 +100,8 @@ impl<W: Write> Writer<W> {
 
     /// Writes one annotation. A result whose class the dataset lacks is recorded in `left_out` instead.
     fn annotation(&mut self, image: &Id, found: &Detection, instance: Option<i32>) -> Result<()> {
-        let (is_result, next) = (self.images.is_none(), Id::Number(self.categories.len() as i64 + 1));
+        let is_result = self.images.is_none();
+        let next = Id::Number(self.categories.len() as i64 + 1);
         if is_result && !self.categories.contains_key(&found.class) {
             self.left_out.insert(found.class.clone());
             return Ok(());
@@ -147,7 +150,8 @@ impl<W: Write> Writer<W> {
 impl Segmentation {
     /// Encodes a mask as the value of an annotation's `segmentation`.
     fn encode(self, mask: &Mask) -> Value {
-        let (runs, &Mask { width, height, .. }) = (mask.foreground(), mask);
+        let runs = mask.foreground();
+        let &Mask { width, height, .. } = mask;
         let counts = match self {
             Self::Polygons if runs.area() > 0 => return json!(polygon::outlines(&runs, width)),
             Self::Counts => runs.transposed(width, height).counts(mask.pixels()).collect(),

@@ -178,8 +178,8 @@ pub(super) fn open(path: &Path) -> Result<VideoReader> {
     let opening = reader.read("its camera settings", setup_at, at::SETUP_LENGTH + 2)?;
     ensure!(&opening.bytes(at::SETUP_MARK) == b"ST", "its camera settings are damaged");
     let setup = reader.read("its camera settings", setup_at, opening.u16(at::SETUP_LENGTH).into())?;
-    let layout =
-        FrameLayout::new(&reader.read("its bitmap header", header.u32(at::BITMAP).into(), at::BITMAP_SIZE)?, &setup)?;
+    let bitmap = reader.read("its bitmap header", header.u32(at::BITMAP).into(), at::BITMAP_SIZE)?;
+    let layout = FrameLayout::new(&bitmap, &setup)?;
 
     let count = header.u32(at::IMAGE_COUNT) as usize;
     check_length(count as u64)?;
@@ -191,7 +191,8 @@ pub(super) fn open(path: &Path) -> Result<VideoReader> {
     }
     let tagged_block =
         |kind, bytes_each| reader.tagged_block(kind, bytes_each * count, setup_at + setup.0.len() as u64, table_at);
-    let (times, exposures) = (tagged_block(TIME_BLOCK, 8)?, tagged_block(EXPOSURE_BLOCK, 4)?);
+    let times = tagged_block(TIME_BLOCK, 8)?;
+    let exposures = tagged_block(EXPOSURE_BLOCK, 4)?;
 
     let mut notes = notes(&setup, layout.shape);
     let mut times = times.map(|times| seconds_from_trigger(&times, header.u64(at::TRIGGER), &mut notes));

@@ -12,7 +12,8 @@ const TRIGGER: u64 = 1_700_000_000 << 32;
 
 /// Writes all that precedes the frames. The first frame is taken at the trigger.
 pub fn write_header(out: &mut impl Write, shape: Shape, frames: u32, fps: f64, exposure_s: f64) -> Result<()> {
-    let (bitmap, setup) = (at::HEADER_SIZE, at::HEADER_SIZE + at::BITMAP_SIZE);
+    let bitmap = at::HEADER_SIZE;
+    let setup = at::HEADER_SIZE + at::BITMAP_SIZE;
     let table = setup + SETUP_SIZE + 16 + 12 * frames as usize;
     let table_at = u32::try_from(table).context("too many frames for a cine file")?;
     let mut head = vec![0; setup + SETUP_SIZE];

@@ -30,7 +30,8 @@ const STAMP_BYTES: usize = 8;
 
 /// Opens a Norpix file. Times come from the frames' stamps, and there are none unless those increase.
 pub fn open(path: &Path) -> Result<VideoReader> {
-    let (file, mut header) = (File::open(path)?, [0; 1024]);
+    let file = File::open(path)?;
+    let mut header = [0; 1024];
     file.read_exact_at(&mut header, 0).context("it is shorter than the header of a Norpix film")?;
     let number = |at: usize| u32::from_le_bytes(std::array::from_fn(|i| header[at + i]));
     ensure!(number(0) == MAGIC, "not a Norpix film. FLIR's .seq is another format: export that as 16-bit TIFF");
@@ -44,8 +45,8 @@ pub fn open(path: &Path) -> Result<VideoReader> {
         (200, 24) => (Packing::Byte, 3, 8),
         (format, bits) => bail!("its image format, {format} with {bits} bits, is not supported: export it as TIFF"),
     };
-    let (shape, block) =
-        (Shape::new(number(WIDTH), number(HEIGHT), channels, bits as u8)?, u64::from(number(BLOCK_BYTES)));
+    let shape = Shape::new(number(WIDTH), number(HEIGHT), channels, bits as u8)?;
+    let block = u64::from(number(BLOCK_BYTES));
     ensure!(
         number(IMAGE_BYTES) as usize == shape.bytes() && block >= (shape.bytes() + STAMP_BYTES) as u64,
         "its header gives {} bytes in a block of {block} to each frame of {shape}",

@@ -37,7 +37,8 @@ impl Packing {
             Self::BigEndian16 => bytes.as_chunks().0.iter().map(|&pair| u16::from_be_bytes(pair)).collect(),
             Self::Packed12 => fields::<12>(bytes).collect(),
             Self::Bits(bits) => {
-                let (bits, byte) = (usize::from(bits), |at: usize| bytes.get(at).copied().unwrap_or(0));
+                let bits = usize::from(bits);
+                let byte = |at: usize| bytes.get(at).copied().unwrap_or(0);
                 let word = |at: usize| u32::from_be_bytes([byte(at), byte(at + 1), byte(at + 2), 0]);
                 (0..bytes.len() * 8 / bits)
                     .map(|i| (word(i * bits / 8) << (i * bits % 8) >> (32 - bits)) as u16)
@@ -54,7 +55,8 @@ impl Packing {
 /// Fields of 10 or 12 bits, each of which lies within two bytes.
 fn fields<const BITS: usize>(bytes: &[u8]) -> impl Iterator<Item = u16> + '_ {
     (0..bytes.len() * 8 / BITS).map(|i| {
-        let (byte, skipped) = (i * BITS / 8, i * BITS % 8);
+        let byte = i * BITS / 8;
+        let skipped = i * BITS % 8;
         u16::from_be_bytes([bytes[byte], bytes[byte + 1]]) << skipped >> (16 - BITS)
     })
 }

@@ -39,11 +39,13 @@ const DAY_S: f64 = 86_400.0;
 /// Opens a PCR file. Times come from the frames' stamps if those exist and increase, and otherwise from the header's
 /// rate.
 pub fn open(path: &Path) -> Result<VideoReader> {
-    let (file, mut header) = (File::open(path)?, [0; HEADER_BYTES]);
+    let file = File::open(path)?;
+    let mut header = [0; HEADER_BYTES];
     file.read_exact_at(&mut header, 0).context("it is shorter than the header of a PCR film")?;
     let number = |i: usize| u32::from_le_bytes(header.as_chunks().0[i]);
     ensure!(number(BITS) == 16, "its header states {} bits a pixel, and only 16-bit PCR is supported", number(BITS));
-    let (stored, frame_bytes) = (Shape::new(number(WIDTH), number(HEIGHT), 1, 16)?, number(FRAME_BYTES) as usize);
+    let stored = Shape::new(number(WIDTH), number(HEIGHT), 1, 16)?;
+    let frame_bytes = number(FRAME_BYTES) as usize;
     ensure!(
         (stored.bytes().max(STAMP_BYTES)..stored.bytes() + MAX_PADDING).contains(&frame_bytes),
         "its header gives {frame_bytes} bytes to each frame of {stored}"
@@ -55,13 +57,15 @@ pub fn open(path: &Path) -> Result<VideoReader> {
     ensure!(body % frame_bytes as u64 == 0, "it is cut short: it ends in the middle of frame {count}");
     ensure!(count >= number(FRAMES).max(1).into(), "it is cut short: it has {count} of its {} frames", number(FRAMES));
 
-    let (start, mut notes) = (move |frame: u64| HEADER_BYTES as u64 + frame * frame_bytes as u64, Vec::new());
+    let start = move |frame: u64| HEADER_BYTES as u64 + frame * frame_bytes as u64;
+    let mut notes = Vec::new();
     let ending = |frame: u64| {
         let mut bytes = [0; STAMP_BYTES];
         file.read_exact_at(&mut bytes, start(frame + 1) - STAMP_BYTES as u64).map(|()| i64::from_le_bytes(bytes))
     };
     let stated_fps = Some(f64::from(number(RATE) as i32)).filter(|&rate| rate > 0.0);
-    let stamps = stamps_in_seconds(&(0..count).map(ending).collect::<Result<Vec<_>, _>>()?, stated_fps);
+    let endings: Vec<i64> = (0..count).map(ending).try_collect()?;
+    let stamps = stamps_in_seconds(&endings, stated_fps);
     let cropped = SIZES_WITH_DATA_ROWS.iter().find(|size| (size.0, size.1) == (stored.width, stored.height));
     let shape = Shape { height: cropped.map_or(stored.height, |size| size.2), ..stored };
     if shape != stored {
@@ -98,7 +102,8 @@ pub fn open(path: &Path) -> Result<VideoReader> {
 /// read as one number, rise and fall in huge steps.
 fn stamps_in_seconds(endings: &[i64], stated_fps: Option<f64>) -> Option<Vec<f64>> {
     let steps = endings.iter().tuple_windows().map(|(a, b)| b.saturating_sub(*a));
-    let (small, count) = (steps.filter(|step| (0..MAX_STEP).contains(step)).collect_vec(), endings.len() - 1);
+    let small = steps.filter(|step| (0..MAX_STEP).contains(step)).collect_vec();
+    let count = endings.len() - 1;
     let mean_step = Some(small.iter().map(|&step| step as f64).sum::<f64>() / small.len() as f64)
         .filter(|&mean_step| mean_step > 0.0)?;
     let misfit = |unit: f64| stated_fps.map(|fps| (mean_step * unit * fps).ln().abs());
@@ -120,8 +125,12 @@ fn stamps_in_seconds(endings: &[i64], stated_fps: Option<f64>) -> Option<Vec<f64
 /// Writes the header of a video whose frames each have their time after their pixels.
 pub fn write_header(out: &mut impl Write, shape: Shape, frames: u32, fps: f64) -> Result<()> {
     let mut numbers = [0; HEADER_BYTES / 4];
-    (numbers[FRAMES], numbers[WIDTH], numbers[HEIGHT], numbers[BITS]) = (frames, shape.width, shape.height, 16);
-    (numbers[RATE], numbers[FRAME_BYTES]) = (fps.round() as u32, (shape.bytes() + STAMP_BYTES) as u32);
+    numbers[FRAMES] = frames;
+    numbers[WIDTH] = shape.width;
+    numbers[HEIGHT] = shape.height;
+    numbers[BITS] = 16;
+    numbers[RATE] = fps.round() as u32;
+    numbers[FRAME_BYTES] = (shape.bytes() + STAMP_BYTES) as u32;
     Ok(out.write_all(numbers.map(u32::to_le_bytes).as_flattened())?)
 }
 

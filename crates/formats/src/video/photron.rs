@@ -168,7 +168,8 @@ pub fn open(path: &Path) -> Result<VideoReader> {
     let count: u32 = header.number("Total Frame")?;
     check_length(count.into())?;
     let frame_bytes = packing.bytes(shape.samples());
-    let (size, expected) = (file.metadata()?.len(), u64::from(count) * frame_bytes as u64);
+    let size = file.metadata()?.len();
+    let expected = u64::from(count) * frame_bytes as u64;
     ensure!(size == expected, "the .mraw has {size} bytes, but the header's {count} frames of {shape} need {expected}");
 
     let (rate, step) = header.rate_and_step()?;

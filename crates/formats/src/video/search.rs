@@ -54,8 +54,8 @@ impl SearchResult {
     fn deduplicated(mut self) -> Self {
         let videos = self.videos.into_iter().unique_by(|(name, source)| (name.clone(), source.files())).collect_vec();
         let place = |(name, source): &(String, Source)| (name.clone(), source.files()[0].parent().map(Path::to_owned));
-        let (namesakes, counts) =
-            (videos.iter().into_group_map_by(|video| place(video)), videos.iter().counts_by(place));
+        let namesakes = videos.iter().into_group_map_by(|video| place(video));
+        let counts = videos.iter().counts_by(place);
         for ((name, _), namesakes) in
             namesakes.into_iter().filter(|(_, namesakes)| namesakes.len() > 1).sorted_by(|a, b| a.0.cmp(&b.0))
         {

@@ -23,7 +23,8 @@ pub fn read(path: &Path) -> Result<Image> {
     Shape::new(width, height, if decoder.color_type().has_color() { 3 } else { 1 }, 8)?;
     check_allocation(decoder.total_bytes() as usize)?;
     let orientation = decoder.orientation()?;
-    let image = upright(to_image(&DynamicImage::from_decoder(decoder)?)?, orientation);
+    let image = to_image(&DynamicImage::from_decoder(decoder)?)?;
+    let image = upright(image, orientation);
     anyhow::ensure!(
         !has_more_images(&bytes, format, &image)?,
         "it holds several images: save them as a TIFF stack, or as a file each"

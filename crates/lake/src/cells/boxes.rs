@@ -44,7 +44,8 @@ pub fn to_array(cells: &[Option<Vec<Detection>>]) -> ArrayRef {
         mask::to_array(&all().map(|found| found.mask.clone()).collect::<Vec<_>>()),
     ];
     let offsets = OffsetBuffer::from_lengths(cells.iter().map(|cell| cell.as_ref().map_or(0, Vec::len)));
-    let (items, valid) = (StructArray::new(BOX.clone(), columns, None), cells.iter().map(Option::is_some).collect());
+    let items = StructArray::new(BOX.clone(), columns, None);
+    let valid = cells.iter().map(Option::is_some).collect();
     Arc::new(ListArray::new(item(), offsets, Arc::new(items), Some(valid)))
 }
 
@@ -54,7 +55,8 @@ pub fn get(array: &dyn Array, row: usize) -> Result<Option<Vec<Detection>>> {
         return Ok(None);
     }
     let list = array.as_list::<i32>();
-    let (items, offsets) = (list.values().as_struct(), list.value_offsets());
+    let items = list.values().as_struct();
+    let offsets = list.value_offsets();
     let detection = |i: usize| {
         let known = |column: usize| Some(items.column(column)).filter(|column| column.is_valid(i) && items.is_valid(i));
         let number = |column: usize| known(column).map(|column| column.as_primitive::<Float64Type>().value(i));

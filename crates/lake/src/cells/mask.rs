@@ -39,7 +39,8 @@ pub fn to_array(masks: &[Option<Mask>]) -> ArrayRef {
     };
     let parts = || masks.iter().flatten().flat_map(|mask| mask.parts.iter().map(move |part| (mask, part)));
 
-    let (mut counts, mut lengths) = (Vec::new(), Vec::new());
+    let mut counts = Vec::new();
+    let mut lengths = Vec::new();
     for (mask, part) in parts() {
         let before = counts.len();
         counts.extend(part.runs.counts(mask.pixels()).map(|count| count as i32));
@@ -71,7 +72,8 @@ pub fn get(array: &dyn Array, row: usize) -> Result<Option<Mask>> {
     let list = |cells: &StructArray, row: usize| cells.column(2).as_list::<i32>().value(row);
     let masks = array.as_struct();
     let [width, height] = [0, 1].map(|column| number(masks, column, row).unwrap_or(0) as u32);
-    let (pixels, parts) = (pixel_count(width, height)?, list(masks, row));
+    let pixels = pixel_count(width, height)?;
+    let parts = list(masks, row);
     let parts = parts.as_struct();
     let part = |i: usize| {
         let runs = Runs::from_counts(

@@ -30,10 +30,12 @@ pub fn decompress(method: CompressionMethod, data: Vec<u8>, wanted: usize) -> Re
 
 fn decode_lzw(mut data: &[u8], wanted: usize) -> Result<Vec<u8>> {
     let mut decoder = weezl::decode::Decoder::with_tiff_size_switch(weezl::BitOrder::Msb, 8);
-    let (mut bytes, mut filled) = (vec![0; wanted.min(data.len() * MAX_LZW_EXPANSION)], 0);
+    let mut bytes = vec![0; wanted.min(data.len() * MAX_LZW_EXPANSION)];
+    let mut filled = 0;
     while filled < bytes.len() {
         let step = decoder.decode_bytes(data, &mut bytes[filled..]);
-        (data, filled) = (&data[step.consumed_in..], filled + step.consumed_out);
+        data = &data[step.consumed_in..];
+        filled += step.consumed_out;
         if filled < bytes.len() && !matches!(step.status?, weezl::LzwStatus::Ok) {
             break;
         }
@@ -43,7 +45,8 @@ fn decode_lzw(mut data: &[u8], wanted: usize) -> Result<Vec<u8>> {
 }
 
 fn decode_pack_bits(data: &[u8], wanted: usize) -> Vec<u8> {
-    let (mut data, mut bytes) = (data.iter().copied(), Vec::new());
+    let mut data = data.iter().copied();
+    let mut bytes = Vec::new();
     while let Some(header) = data.next().filter(|_| bytes.len() < wanted) {
         match header {
             ..128 => bytes.extend(data.by_ref().take(usize::from(header) + 1)),

@@ -182,7 +182,8 @@ impl TiffFile {
 
     /// Whether tifffile began another stack at this page. Other programs repeat the first page's description.
     fn starts_a_series(&mut self) -> Result<bool> {
-        let (own, (channels, in_planes)) = (self.read_description()?, self.layout());
+        let own = self.read_description()?;
+        let (channels, in_planes) = self.layout();
         Ok(own != self.description
             && own.starts_with(TIFFFILE_PREFIX)
             && StackLayout::describe(&own, channels, in_planes).frames > 1)

@@ -35,7 +35,8 @@ impl TiffFile {
 
     /// The page's shape without alpha, and the number of samples in a pixel with alpha.
     fn shape(&mut self) -> Result<(Shape, usize)> {
-        let ((width, height), stored) = (self.decoder.dimensions()?, self.tag_value(Tag::SamplesPerPixel, 1)?);
+        let (width, height) = self.decoder.dimensions()?;
+        let stored = self.tag_value(Tag::SamplesPerPixel, 1)?;
         let channels = match (self.tag_value(Tag::PhotometricInterpretation, BLACK_IS_ZERO)?, stored) {
             (WHITE_IS_ZERO | BLACK_IS_ZERO, 1) => 1,
             (PALETTE, 1) => self.check_palette().map(|()| 1)?,
@@ -51,8 +52,8 @@ impl TiffFile {
         );
         ensure!(self.tag_value(Tag::FillOrder, 1)? == 1, "its bits are in reverse order, which is not supported");
         ensure!(self.tag_value(IMAGE_DEPTH, 1)? == 1, "its page is a volume: save a page for each slice");
-        let (bits, signed) =
-            (self.tag_value(Tag::BitsPerSample, 1)?, self.tag_value(Tag::SampleFormat, UNSIGNED)? == SIGNED);
+        let bits = self.tag_value(Tag::BitsPerSample, 1)?;
+        let signed = self.tag_value(Tag::SampleFormat, UNSIGNED)? == SIGNED;
         ensure!(
             bits <= 16 && (!signed || bits % 8 == 0),
             "its samples of {bits} bits cannot be stored: save it with 8 or 16"
@@ -120,7 +121,8 @@ impl TiffFile {
             ChunkType::Strip => (Tag::StripOffsets, Tag::StripByteCounts),
             ChunkType::Tile => (Tag::TileOffsets, Tag::TileByteCounts),
         };
-        let (offsets, lengths) = (self.decoder.get_tag_u64_vec(offsets)?, self.decoder.get_tag_u64_vec(lengths)?);
+        let offsets = self.decoder.get_tag_u64_vec(offsets)?;
+        let lengths = self.decoder.get_tag_u64_vec(lengths)?;
         let (across, down) = self.decoder.chunk_dimensions();
         let chunk = Shape::new(across, down.min(shape.height), 1, 1).context("its tiles")?;
         let [width, height, across, down] = [shape.width, shape.height, chunk.width, chunk.height].map(|v| v as usize);
@@ -131,18 +133,21 @@ impl TiffFile {
             "it lists fewer than the {count} strips or tiles of {shape}"
         );
 
-        let (channels, each, predictor) =
-            (usize::from(shape.channels), stored / planes, self.tag_value(Tag::Predictor, 1)?);
+        let channels = usize::from(shape.channels);
+        let each = stored / planes;
+        let predictor = self.tag_value(Tag::Predictor, 1)?;
         // Readers disagree on whether the predictor applies without a compression that it helps.
         let is_helped = !matches!(method, CompressionMethod::None | CompressionMethod::PackBits);
         ensure!(
             predictor == 1 || (predictor == 2 && is_helped),
             "its predictor, {predictor}, is not supported with {method:?}"
         );
-        let (row_bytes, mut samples) = (packing.bytes(across * each), Vec::new());
+        let row_bytes = packing.bytes(across * each);
+        let mut samples = Vec::new();
         let places = iproduct!(0..planes.min(channels), (0..height).step_by(down), (0..width).step_by(across));
         for ((plane, top, left), offset, length) in izip!(places, offsets, lengths) {
-            let (rows, mut data) = (down.min(height - top), Vec::new());
+            let rows = down.min(height - top);
+            let mut data = Vec::new();
             let length = if method == CompressionMethod::None { length.min((rows * row_bytes) as u64) } else { length };
             self.decoder.goto_offset_u64(offset.saturating_add(skip * (planes * height * row_bytes) as u64))?;
             self.decoder.inner().take(length).read_to_end(&mut data)?;
