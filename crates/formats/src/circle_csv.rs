@@ -2,7 +2,7 @@
 //! edge.
 
 use super::spreadsheet::{could_be_grouped, guard, has_decimal_comma};
-use super::table::TableReader;
+use super::table;
 use super::table::headings::{self, FRAME};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::mask::circles::Circle;
@@ -63,7 +63,7 @@ impl Row {
 /// Reads a circle table from a CSV or xlsx file. Refuses a comma that could mark either thousands or decimals.
 pub fn read(path: &Path) -> Result<Vec<Row>> {
     let videos = &headings::video(&[], PELLET)[..];
-    let table = TableReader::read(path, &[FRAME, X, Y, DIAMETER])?
+    let table = table::open(path, &[FRAME, X, Y, DIAMETER])?
         .context("no header row was found: it needs the columns frame, x_mm, y_mm and diameter_mm")?;
     table.headings.check_single(&[videos, FRAME, X, Y, DIAMETER])?;
     let names_videos = table.headings.find(videos).is_some();

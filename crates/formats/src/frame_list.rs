@@ -1,6 +1,6 @@
 //! Reads a table in which a user lists frames, by video and frame number.
 
-use super::table::TableReader;
+use super::table;
 use super::table::headings::{self, FRAME};
 use anyhow::{Context, Result};
 use std::path::Path;
@@ -9,7 +9,7 @@ use std::path::Path;
 pub fn read(path: &Path) -> Result<Vec<(String, i64)>> {
     let read = || {
         let videos = &headings::video(&[], &[])[..];
-        let table = TableReader::read(path, &[videos, FRAME])?.context("it needs the columns video and frame")?;
+        let table = table::open(path, &[videos, FRAME])?.context("it needs the columns video and frame")?;
         table.headings.check_single(&[videos, FRAME])?;
         table.records(|record| {
             let video = record.cell(videos).context("it names no video")?;

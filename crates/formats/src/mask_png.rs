@@ -1,5 +1,6 @@
 //! Decodes a PNG as a mask, working out whether its values are foreground, instances or classes.
 
+use super::memory::check_allocation;
 use super::picture::is_our_own;
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::mask::{Mask, Part, pixel_count, regions};
@@ -30,7 +31,7 @@ pub fn decode(file: &[u8], values: Values) -> Result<Mask> {
     let (width, height) = reader.info().size();
     pixel_count(width, height)?;
     let size = reader.output_buffer_size().context("the image is too large")?;
-    super::check_allocation(size)?;
+    check_allocation(size)?;
     let mut bytes = vec![0; size];
     let info = reader.next_frame(&mut bytes)?;
     let mut labels = labels(&bytes, &info)?;
@@ -124,7 +125,8 @@ fn labels(bytes: &[u8], info: &png::OutputInfo) -> Result<Vec<i32>> {
         _ => i32::from(row[i * bits / 8] >> (8 - bits - i * bits % 8)) & white,
     };
     let pixels = || bytes.chunks(info.line_size).flat_map(|row| (0..info.width as usize).map(move |x| (row, x)));
-    let alpha = |(row, x): (&[u8], usize)| if channels % 2 == 0 { sample(row, (x + 1) * channels - 1) } else { white };
+    let alpha =
+        |(row, x): (&[u8], usize)| if channels.is_multiple_of(2) { sample(row, (x + 1) * channels - 1) } else { white };
     let label = |(row, x): (&[u8], usize)| {
         let channel = |c: usize| sample(row, x * channels + c);
         match channels {

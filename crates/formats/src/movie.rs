@@ -1,6 +1,6 @@
 //! Writes overlays as ordinary video, such as MP4, through the `ffmpeg` program.
 
-use super::extension;
+use super::files::extension;
 use super::subprocess::{Subprocess, input_command};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::image::Image;

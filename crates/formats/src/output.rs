@@ -1,6 +1,8 @@
 //! The one way to write a user's file: under a temporary name, then renamed, and never over a file of another kind.
 
-use crate::{coco, movie, picture, rle_csv, video};
+use super::file_type::is_film;
+use super::files::{extension, read_text};
+use super::{coco, movie, picture, rle_csv};
 use anyhow::{Context, Result, ensure};
 use std::fs::{File, Permissions};
 use std::io::{ErrorKind, Read, Write};
@@ -69,11 +71,11 @@ impl Kind {
         let text = String::from_utf8_lossy(head);
         let begins = |opening: &str| head.starts_with(opening.as_bytes());
         Ok(match self {
-            Self::Csv | Self::JsonLines if ["gz", "bz2", "xz", "zst"].contains(&&*crate::extension(path)) => {
-                ["csv", "json"].contains(&&*crate::extension(&path.with_extension("")))
+            Self::Csv | Self::JsonLines if ["gz", "bz2", "xz", "zst"].contains(&&*extension(path)) => {
+                ["csv", "json"].contains(&&*extension(&path.with_extension("")))
             }
             Self::Csv => {
-                let is_other_text = video::is_film(path) || ["toml", "sql", "py"].contains(&&*crate::extension(path));
+                let is_other_text = is_film(path) || ["toml", "sql", "py"].contains(&&*extension(path));
                 !head.contains(&0) && !is_other_text && !text.starts_with(['<', '{', '[', '%'])
             }
             Self::Json => begins("["),
@@ -82,8 +84,8 @@ impl Kind {
             Self::TextTable => begins("+"),
             Self::Parquet => begins("PAR1"),
             Self::Arrow => begins("ARROW1"),
-            Self::Card => crate::read_text(path)?.contains("task"),
-            Self::Graph => crate::extension(path) == "onnx",
+            Self::Card => read_text(path)?.contains("task"),
+            Self::Graph => extension(path) == "onnx",
             Self::Report => text.contains("<title>framelake report</title>"),
             Self::Picture => picture::is_our_own(head),
             Self::Movie => movie::is_our_own(path)?,

@@ -106,7 +106,7 @@ fn dialect(record: Record, given: Option<Dialect>) -> Result<Dialect> {
 /// Without `classes`, a table whose rows all have one class, which is not a number, has plain masks.
 pub fn read(path: &Path, given: Option<Dialect>, classes: Option<&Classes>) -> Result<RleTable> {
     let videos = &headings::video(NAME, &[])[..];
-    let table = table::TableReader::read(path, &[videos, TEXT])?.context(
+    let table = table::open(path, &[videos, TEXT])?.context(
         "no header row was found: it needs a column of names (such as video or ImageId) and one of runs (such as rle or EncodedPixels). For centres and diameters, pass --format circles",
     )?;
     table.headings.check_single(&[videos, TEXT, CLASS, FRAME, &["instance"]])?;

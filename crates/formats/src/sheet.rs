@@ -1,6 +1,6 @@
 //! Reads a sheet: a user's table of metadata with a row for each video, in a CSV or xlsx file as people keep them.
 
-use super::table::{self, MAX_CELLS, TableReader, headings};
+use super::table::{self, MAX_CELLS, headings};
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use std::collections::BTreeMap;
@@ -37,7 +37,7 @@ pub fn column_name(heading: &str) -> String {
 pub fn read(path: &Path) -> Result<Sheet> {
     ensure!(path.metadata()?.len() <= MAX_BYTES, "it is larger than a sheet's limit of {} MiB", MAX_BYTES >> 20);
     let keys = headings::video(&[], &["name", "id"]);
-    let mut table = TableReader::read(path, &[&keys])?
+    let mut table = table::open(path, &[&keys])?
         .context("no row has a heading such as video or shot, for the videos' names, with other headings beside it")?;
     let key = table.headings.find(&keys).context("it has no column of videos")?;
     let mut names: BTreeMap<usize, String> =

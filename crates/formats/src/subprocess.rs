@@ -48,7 +48,7 @@ impl Subprocess {
 
 impl Drop for Subprocess {
     fn drop(&mut self) {
-        // Both fail only if the process has already gone.
+        // Both calls fail only if the process has already gone.
         let _ = self.child.kill();
         let _ = self.child.wait();
     }

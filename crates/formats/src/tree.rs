@@ -1,5 +1,6 @@
 //! Lists the files below a local folder, and names them relative to it.
 
+use super::file_type::image_stem;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
@@ -17,7 +18,7 @@ pub fn files(root: &Path) -> impl Iterator<Item = Result<PathBuf>> {
             // An unreadable image is listed, and fails when it is read. Left out, it would make a sequence look shorter
             // than it is.
             Err(error) => match error.path() {
-                Some(path) if error.depth() > 0 && super::video::image_stem(path).is_some() => Ok(path.into()),
+                Some(path) if error.depth() > 0 && image_stem(path).is_some() => Ok(path.into()),
                 _ => Err(error.into()),
             },
         })

@@ -1,7 +1,7 @@
 //! A cache of results that can be computed again, stored by content key outside the manifest. Each file is a checksum
 //! followed by the result.
 
-use super::Store;
+use super::store::Store;
 use bytes::Bytes;
 
 fn path(key: &str, name: &str) -> String {

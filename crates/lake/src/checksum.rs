@@ -1,12 +1,14 @@
 //! Checksums that are embedded in the file which they cover. Manifests and uncommitted sidecars have one, since they
 //! are read before any index lists their hash.
 
+use super::hashing;
+
 /// The text that stands in the checksum's place while the file is hashed.
 pub const PLACEHOLDER: &str = "0000000000000000000000000000000000000000000000000000000000000000";
 
 /// Hashes the file, and writes the hash over the placeholder that begins at `at`.
 pub fn embed(mut file: Vec<u8>, at: usize) -> Vec<u8> {
-    let hash = super::hash(&file);
+    let hash = hashing::hash(&file);
     file[at..at + PLACEHOLDER.len()].copy_from_slice(hash.as_bytes());
     file
 }

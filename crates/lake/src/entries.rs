@@ -1,10 +1,21 @@
 //! The rows of the index. Their fields are the columns of its Parquet parts, so they are part of
 //! the format: a new one must be optional.
 
-use super::metadata::MetadataEntry;
-use super::{Entry, FileRef};
+use super::store::FileRef;
 use framelake_formats::video::Timing;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+/// A row of one of the index's tables.
+pub trait Entry: Serialize + DeserializeOwned + Send + Sync + 'static {
+    type Key: Ord + Send + Sync;
+
+    /// The key by which a later row replaces this one.
+    fn key(&self) -> Self::Key;
+
+    /// Fills in what the framelake that stored the row did not record.
+    fn migrate(&mut self) {}
+}
 
 /// A row of the `videos` table: one ingested video, with its timing, scale and metadata.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -39,6 +50,13 @@ pub struct Video {
     /// and times.
     #[serde(default)]
     pub origins: Vec<String>,
+}
+
+/// One named value of a video's metadata, stored as text.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MetadataEntry {
+    pub name: String,
+    pub value: String,
 }
 
 /// A tombstone for a video that a user removed, which no job may bring back.

@@ -4,8 +4,12 @@
 //! floor can commit, and no version below it can be restored. So a file in a folder below the floor that no version
 //! from the floor on lists will never be listed again.
 
+use super::draft::Draft;
 use super::inventory::Inventory;
-use super::{Draft, Manifest, Snapshot, Writer, lease, reserve};
+use super::manifest::Manifest;
+use super::snapshot::Snapshot;
+use super::writer::Writer;
+use super::{lease, reserve, run_name};
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 use futures::TryStreamExt;
@@ -52,7 +56,7 @@ pub async fn find(snapshot: &Snapshot, policy: &Policy) -> Result<Garbage> {
 
     let leases = store.list_all(lease::FOLDER).await?.into_iter();
     let (live, mut files): (Vec<_>, Vec<_>) = leases.partition(|lease| lease.last_modified > ago(lease::LIFETIME));
-    let runs = live.iter().filter_map(|lease| Writer::of_path(lease.location.as_ref()));
+    let runs = live.iter().filter_map(|lease| run_name::parse(lease.location.as_ref()));
     let held = runs.filter(|&(started_from, _)| started_from < floor).min();
     // A run on a lake that did not exist yet started from 0, which is below any floor.
     floor = held.map_or(floor, |(started_from, _)| started_from.max(snapshot.manifest.floor));
@@ -80,7 +84,7 @@ async fn unreferenced(snapshot: &Snapshot, floor: i64) -> Result<Vec<ObjectMeta>
     let mut files = snapshot.store.list_all("data").await?;
     files.retain(|file| {
         let path = file.location.as_ref();
-        Writer::of_path(path).is_some_and(|(started_from, _)| started_from < floor)
+        run_name::parse(path).is_some_and(|(started_from, _)| started_from < floor)
             && !inventory.files.contains_key(path)
     });
     Ok(files)

@@ -1,7 +1,9 @@
 //! Collects every file that a range of versions refers to, for `gc` and `verify`.
 
-use super::entries::{Model, Removed, Run, Segment, Sidecar, Video};
-use super::{Entry, FileRef, Manifest, Store, StoreFailure, index, versions};
+use super::entries::{Entry, Model, Removed, Run, Segment, Sidecar, Video};
+use super::manifest::Manifest;
+use super::store::{FileRef, Store, StoreFailure};
+use super::{index, versions};
 use anyhow::{Result, anyhow};
 use futures::StreamExt;
 use std::collections::BTreeMap;

@@ -3,7 +3,7 @@
 //! A lease only keeps `gc` from raising the floor, the oldest kept version, over the run. Were the lease missed, the
 //! run's commit would be refused, and no version would lose a file.
 
-use super::Store;
+use super::store::Store;
 use anyhow::{Result, bail};
 use std::sync::Arc;
 use std::time::Duration;

@@ -7,21 +7,26 @@ pub mod cache;
 pub mod cells;
 mod checksum;
 mod commit;
+mod draft;
 pub mod entries;
 pub mod gc;
+mod hashing;
 mod index;
+mod index_writer;
 mod inventory;
 mod lease;
 mod local_fs;
 mod manifest;
 pub mod metadata;
 pub mod pack;
+mod pack_cache;
 pub mod parquet_file;
 pub mod pixels;
 pub mod remove;
 mod reserve;
 pub mod restore;
 pub mod rows;
+mod run_name;
 pub mod segment;
 pub mod sidecar;
 mod snapshot;
@@ -30,19 +35,10 @@ pub mod verify;
 pub mod versions;
 mod writer;
 
-pub use commit::{Draft, Removal};
-pub use index::Entry;
+pub use draft::{Draft, Removal};
+pub use entries::Entry;
+pub use hashing::{hash, hash_of};
 pub use manifest::{Column, Definition, Manifest};
 pub use snapshot::Snapshot;
 pub use store::{Fetched, FileRef, Store, StoreFailure};
 pub use writer::Writer;
-
-/// The hash of anything stored or keyed: BLAKE3, in hexadecimal.
-pub fn hash(bytes: &[u8]) -> String {
-    blake3::hash(bytes).to_hex().to_string()
-}
-
-/// The hash of a value's JSON.
-pub fn hash_of(value: &impl serde::Serialize) -> String {
-    hash(&serde_json::to_vec(value).expect("keyed values are plain data"))
-}

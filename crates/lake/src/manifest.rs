@@ -1,8 +1,8 @@
 //! The manifest of one version of the lake: a small JSON file that names the index parts of that version.
 
+use super::checksum;
 use super::metadata::{BUILT_IN, MetadataType};
-use super::{FileRef, Store};
-use super::{checksum, versions};
+use super::store::{FileRef, Store};
 use anyhow::{Context, Result, ensure};
 use arrow::datatypes::{DataType, Field, Schema};
 use arrow::ipc::reader::StreamReader;
@@ -107,7 +107,7 @@ impl Manifest {
     }
 
     /// Version 0, which the first commit of a new lake builds on.
-    fn empty() -> Self {
+    pub(super) fn empty() -> Self {
         Self {
             min_reader: FORMAT,
             min_writer: FORMAT,
@@ -224,23 +224,5 @@ impl Manifest {
     /// Reads the manifest of a version that must exist.
     pub(super) async fn existing(store: &Store, version: i64) -> Result<Self> {
         Self::read(store, version).await?.with_context(|| format!("{} is missing from the lake", Self::path(version)))
-    }
-
-    pub(super) async fn latest(store: &Store) -> Result<Self> {
-        Ok(versions::latest(store).await?.unwrap_or_else(Self::empty))
-    }
-}
-
-impl Store {
-    /// Checks that a plan from another process is about this lake.
-    pub async fn expect_lake(&self, lake_id: &str) -> Result<()> {
-        let advice = "give both the same --lake, or restart the server if that lake was made anew";
-        let mismatch = || format!("this server's lake, {}, is not the client's: {advice}", self.location());
-        let read = || async {
-            let latest = Manifest::latest(self).await?;
-            (latest.version > 0).then_some(latest.lake_id).with_context(mismatch)
-        };
-        ensure!(self.lake_id.get_or_try_init(read).await? == lake_id, mismatch());
-        Ok(())
     }
 }

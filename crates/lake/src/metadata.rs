@@ -9,6 +9,8 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+pub use super::entries::MetadataEntry;
+
 // The names of the entries that framelake itself reads.
 pub const PELLET_DIAMETER: &str = "pellet_diameter_mm";
 pub const PELLET_LENGTH: &str = "pellet_length_mm";
@@ -30,13 +32,6 @@ pub const BUILT_IN: [(&str, MetadataType); 6] = [
     (WINDOW_END, MetadataType::Number),
     (EXCLUDE, MetadataType::Text),
 ];
-
-/// One named value of a video's metadata, stored as text.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct MetadataEntry {
-    pub name: String,
-    pub value: String,
-}
 
 /// The type that a metadata column has in SQL.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

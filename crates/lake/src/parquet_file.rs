@@ -1,6 +1,6 @@
 //! Encodes and decodes whole Parquet files in memory. None of the lake's files is larger than a segment.
 
-use super::{FileRef, Store};
+use super::store::{FileRef, Store};
 use anyhow::{Context, Result, ensure};
 use arrow::array::RecordBatch;
 use bytes::Bytes;

@@ -1,8 +1,9 @@
 //! Random access to a lake's frames by video and number, from whichever segments hold them.
 
 use super::cells::image;
-use super::entries::Place;
-use super::{Entry, Snapshot, segment};
+use super::entries::{Entry, Place};
+use super::segment;
+use super::snapshot::Snapshot;
 use anyhow::{Context, Result};
 use arrow::array::ArrayRef;
 use bytes::Bytes;

@@ -1,6 +1,10 @@
 //! Takes videos, columns or models out of the next version. Earlier versions keep them until `gc`.
 
-use super::{Definition, Draft, Removal, Snapshot, Writer, metadata};
+use super::draft::{Draft, Removal};
+use super::manifest::Definition;
+use super::metadata;
+use super::snapshot::Snapshot;
+use super::writer::Writer;
 use anyhow::{Result, bail, ensure};
 use framelake_analysis::words::{listing, suggestion};
 use std::collections::BTreeSet;

@@ -1,7 +1,7 @@
 //! The reserve file, which holds disk space in a local lake for the commit that `gc` must make before it can free a
 //! full disk.
 
-use super::Store;
+use super::store::Store;
 use anyhow::Result;
 use std::io::ErrorKind;
 

@@ -1,9 +1,13 @@
 //! Brings columns, models and videos back from an earlier version, as a new version. A restore removes nothing else.
 
 use super::cells::mask;
-use super::entries::{self, Model, Sidecar};
+use super::draft::Draft;
+use super::entries::{self, Entry, Model, Sidecar};
+use super::manifest::Column;
+use super::metadata;
 use super::sidecar::Values;
-use super::{Column, Draft, Entry, Snapshot, Writer, metadata};
+use super::snapshot::Snapshot;
+use super::writer::Writer;
 use anyhow::{Context, Result, ensure};
 use arrow::compute::{is_not_null, kernels::zip::zip};
 use framelake_analysis::words::listing;

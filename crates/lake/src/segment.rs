@@ -3,7 +3,9 @@
 
 use super::cells::image;
 use super::entries::Segment;
-use super::{Fetched, Store, Writer, parquet_file, rows};
+use super::store::{Fetched, Store};
+use super::writer::Writer;
+use super::{hashing, parquet_file, rows};
 use anyhow::Result;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, Schema};
@@ -53,7 +55,7 @@ impl Encoded {
         Ok(Self {
             first_frame,
             frames: frames.len(),
-            id: super::hash(&hashes.iter().flat_map(|hash| *hash.as_bytes()).collect::<Vec<u8>>()),
+            id: hashing::hash(&hashes.iter().flat_map(|hash| *hash.as_bytes()).collect::<Vec<u8>>()),
             pixels: parquet_file::write(&images, properties)?,
             stamps: parquet_file::write(&rows::to_batch(stamps)?, parquet_file::properties())?,
         })

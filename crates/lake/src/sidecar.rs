@@ -1,18 +1,20 @@
 //! Writes and reads sidecars. A sidecar is a Parquet file with one column's values for one segment, and the error of
 //! each frame that failed.
 
-use super::cells::mask;
-use super::cells::with_nulls_in_fields;
-use super::checksum;
-use super::{FileRef, Store, pack, parquet_file};
-use anyhow::{Context, Result};
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
+use super::cells::{mask, with_nulls_in_fields};
+use super::store::{FileRef, Store};
+use super::{checksum, parquet_file};
+use anyhow::{Context, Result, ensure};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
+use arrow::compute::take_record_batch;
 use bytes::Bytes;
 use parquet::basic::Encoding;
 use parquet::file::metadata::KeyValue;
 use parquet::schema::types::ColumnPath;
 use std::sync::Arc;
 
+/// The ending of a pack's name. A pack is many small sidecars joined end to end.
+pub(super) const PACK_EXTENSION: &str = ".pack.parquet";
 /// The text before the checksum in the file's footer. A run that resumes has nothing else to check the file by.
 const CHECKSUM_PREFIX: &str = "framelake-blake3:";
 
@@ -59,8 +61,8 @@ impl Values {
 
     /// Reads a sidecar from its own file, or from the pack that holds it.
     pub async fn read(store: &Store, file: &FileRef) -> Result<Self> {
-        let packed = file.path.ends_with(pack::EXTENSION);
-        let batch = if packed { pack::read(store, file).await? } else { parquet_file::read(store, file).await? };
+        let packed = file.path.ends_with(PACK_EXTENSION);
+        let batch = if packed { read_packed(store, file).await? } else { parquet_file::read(store, file).await? };
         Self::from_batch(&batch)
     }
 
@@ -81,4 +83,16 @@ impl Values {
         let (values, errors) = batch.column_by_name("value").zip(errors).context("the file is not a sidecar")?;
         Ok(Self { values: with_nulls_in_fields(values)?, errors: errors.clone() })
     }
+}
+
+/// Reads the rows of a pack that `file` stands for, copied so that they do not hold the whole pack in memory.
+async fn read_packed(store: &Store, file: &FileRef) -> Result<RecordBatch> {
+    let decode = async {
+        let bytes = store.read(file).await?;
+        tokio::task::spawn_blocking(|| parquet_file::parse_all(bytes)).await??.context("a pack has no rows")
+    };
+    let pack = store.packs.get_or_insert_async(&file.hash, decode).await?;
+    let rows = file.first_row..file.first_row + file.rows;
+    ensure!(rows.start >= 0 && rows.end <= pack.num_rows() as i64, "{} lacks the rows {rows:?}", file.path);
+    Ok(take_record_batch(&pack, &Int64Array::from_iter_values(rows))?)
 }

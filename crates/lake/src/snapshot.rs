@@ -1,7 +1,9 @@
 //! One version of a lake, which never changes. Each table of the index is read when first needed.
 
-use super::entries::{Model, Place, Removed, Run, Segment, Sidecar, Video};
-use super::{Column, Entry, FileRef, Manifest, Store, index};
+use super::entries::{Entry, Model, Place, Removed, Run, Segment, Sidecar, Video};
+use super::manifest::{Column, Manifest};
+use super::store::{FileRef, Store};
+use super::{index, versions};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::words::suggestion;
 use itertools::Itertools;
@@ -41,7 +43,7 @@ impl Snapshot {
 
     /// The newest version, which is version 0 if there is no lake yet.
     pub async fn latest(store: Arc<Store>) -> Result<Arc<Self>> {
-        let manifest = Manifest::latest(&store).await?;
+        let manifest = versions::latest(&store).await?;
         if manifest.version > 0 {
             // The id is set already if this store has been read before.
             let _ = store.lake_id.set(manifest.lake_id.clone());
@@ -58,7 +60,7 @@ impl Snapshot {
         Ok(Self::new(self.store.clone(), Manifest { floor: self.manifest.floor, ..then }))
     }
 
-    /// Those of `sidecars`, made for the segments of `then`, whose segments this version still has.
+    /// Filters `sidecars`, which were made in version `then`, to those whose segments are unchanged in this version.
     pub async fn still_fitting<'a>(
         &self,
         then: &Self,

@@ -2,7 +2,8 @@
 //! never replaced.
 
 use super::local_fs::{create_folder_synced, create_synced, replace_synced};
-use super::{bucket, pack};
+use super::pack_cache::{self, PackCache};
+use super::{bucket, hashing};
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use framelake_analysis::profile::{Stage, timed};
@@ -39,7 +40,7 @@ pub struct FileRef {
 impl FileRef {
     /// A reference to all of a file with this content.
     pub fn new(path: String, bytes: &[u8], rows: usize) -> Self {
-        Self { path, size: bytes.len() as i64, hash: super::hash(bytes), first_row: 0, rows: rows as i64 }
+        Self { path, size: bytes.len() as i64, hash: hashing::hash(bytes), first_row: 0, rows: rows as i64 }
     }
 }
 
@@ -52,7 +53,7 @@ pub struct Fetched {
 impl Fetched {
     /// The file's bytes, if they match its hash.
     pub fn checked(&self) -> Result<Bytes> {
-        let hash = timed(Stage::Checking, || super::hash(&self.bytes));
+        let hash = timed(Stage::Checking, || hashing::hash(&self.bytes));
         ensure!(hash == self.file.hash, "{} is damaged: it does not match its hash", self.file.path);
         Ok(self.bytes.clone())
     }
@@ -78,7 +79,7 @@ pub struct Store {
     patience: Duration,
     /// The lake's id, once a manifest has been read.
     pub(super) lake_id: OnceCell<String>,
-    pub(super) packs: pack::PackCache,
+    pub(super) packs: PackCache,
 }
 
 impl Store {
@@ -117,10 +118,8 @@ impl Store {
     }
 
     fn new(location: &str, objects: Arc<dyn ObjectStore>, folder: Option<PathBuf>, patience: Duration) -> Arc<Self> {
-        let location = location.into();
-        let lake_id = OnceCell::new();
-        let packs = pack::new_cache();
-        Arc::new(Self { location, objects, folder, patience, lake_id, packs })
+        let packs = pack_cache::new();
+        Arc::new(Self { location: location.into(), objects, folder, patience, lake_id: OnceCell::new(), packs })
     }
 
     pub fn location(&self) -> &str {

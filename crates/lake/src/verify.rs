@@ -1,7 +1,12 @@
 //! Checks every file that the kept versions list against its hash, and drops damaged values that can be computed again.
 
+use super::draft::{Draft, Removal};
+use super::entries::Entry;
 use super::inventory::{Inventory, ReferencedFile};
-use super::{Draft, Entry, Removal, Snapshot, StoreFailure, Writer, versions};
+use super::snapshot::Snapshot;
+use super::store::StoreFailure;
+use super::versions;
+use super::writer::Writer;
 use anyhow::Result;
 use futures::StreamExt;
 use std::collections::{BTreeMap, BTreeSet, HashSet};

@@ -3,8 +3,10 @@
 //! Each commit leaves a copy of its manifest in `commits/`. Without it, a lake that has lost its newest manifests would
 //! look like a whole, older one.
 
-use super::{Manifest, Store, Writer, lease};
-use anyhow::{Context, Result, anyhow};
+use super::manifest::Manifest;
+use super::store::Store;
+use super::{lease, run_name};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use framelake_analysis::words::{describe, listing};
 use object_store::ObjectMeta;
@@ -37,15 +39,17 @@ pub(super) async fn write_copy(store: &Store, version: i64, manifest: Bytes) {
     }
 }
 
-/// The newest version's manifest, unless there is no lake yet.
-pub(super) async fn latest(store: &Store) -> Result<Option<Manifest>> {
+/// The newest version's manifest, which is the empty version 0 if there is no lake yet.
+pub(super) async fn latest(store: &Store) -> Result<Manifest> {
     let folders = store.list(COPIES).await?.common_prefixes;
     let first: i64 = folders.iter().filter_map(|folder| folder.filename()?.parse().ok()).max().unwrap_or(0);
     let folder = folder_of_copy(first);
     let before = Manifest::path((first - 1).max(0));
     let (copies, manifests) = futures::try_join!(store.list_all(&folder), store.list_after("manifests", &before))?;
     let manifests = version_numbers(&manifests);
-    let Some(newest) = version_numbers(&copies).last().max(manifests.last()).copied() else { return Ok(None) };
+    let Some(newest) = version_numbers(&copies).last().max(manifests.last()).copied() else {
+        return Ok(Manifest::empty());
+    };
     let lost = || {
         let path = Manifest::path(newest);
         format!("the lake {} has lost its newest version, since {path} is missing: {REPAIR_ADVICE}", store.location())
@@ -70,7 +74,7 @@ pub(super) async fn latest(store: &Store) -> Result<Option<Manifest>> {
     if copies.is_empty() && !store.lake_id.initialized() {
         detect_lost_commit(store, newest).await?.iter().for_each(|sign| tracing::warn!("{sign}"));
     }
-    Ok(Some(manifest))
+    Ok(manifest)
 }
 
 /// An error if a version after `newest` seems to be lost. Where the newest manifest has no copy, a later commit shows
@@ -82,7 +86,7 @@ pub(super) async fn detect_lost_commit(store: &Store, newest: i64) -> Result<Opt
     }
     for folder in store.list("data").await?.common_prefixes {
         let Some(name) =
-            folder.filename().filter(|_| Writer::of_path(folder.as_ref()).is_some_and(|run| run.0 >= newest))
+            folder.filename().filter(|_| run_name::parse(folder.as_ref()).is_some_and(|run| run.0 >= newest))
         else {
             continue;
         };
@@ -119,4 +123,18 @@ pub async fn repair(store: &Store) -> Result<Vec<i64>> {
         }
     }
     Ok(repaired)
+}
+
+impl Store {
+    /// Checks that a plan from another process is about this lake.
+    pub async fn expect_lake(&self, lake_id: &str) -> Result<()> {
+        let advice = "give both the same --lake, or restart the server if that lake was made anew";
+        let mismatch = || format!("this server's lake, {}, is not the client's: {advice}", self.location());
+        let read = || async {
+            let latest = latest(self).await?;
+            (latest.version > 0).then_some(latest.lake_id).with_context(mismatch)
+        };
+        ensure!(self.lake_id.get_or_try_init(read).await? == lake_id, mismatch());
+        Ok(())
+    }
 }

@@ -3,7 +3,9 @@
 
 use super::entries::Sidecar;
 use super::lease::Lease;
-use super::{FileRef, Snapshot, Store};
+use super::run_name;
+use super::snapshot::Snapshot;
+use super::store::{FileRef, Store};
 use anyhow::Result;
 use bytes::Bytes;
 use std::collections::HashSet;
@@ -39,8 +41,9 @@ impl Writer {
         &self.run_id
     }
 
+    /// The name of the run's folder, and of its lease.
     fn name(&self) -> String {
-        format!("{:012}-{}", self.started_from, self.run_id)
+        run_name::format(self.started_from, &self.run_id)
     }
 
     /// The path of the run's folder in the lake.
@@ -50,8 +53,7 @@ impl Writer {
 
     /// The version that a run started from and its id, from the path of its folder or its lease.
     pub fn of_path(path: &str) -> Option<(i64, &str)> {
-        let (version, run_id) = path.split('/').nth(1)?.split_once('-')?;
-        Some((version.parse().ok()?, run_id))
+        run_name::parse(path)
     }
 
     /// Deletes the files among this run's sidecars that its commit does not list.

@@ -1,7 +1,7 @@
 //! Reads COCO files, with the areas and pixels that pycocotools gives them.
 
-use super::{Id, MASKS_MARKER};
-use crate::read_text;
+use super::id::Id;
+use crate::files::read_text;
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::boxes::{Detection, Rect};
 use framelake_analysis::mask::dialect::Dialect;
@@ -11,6 +11,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
+
+/// The key under `info` that marks an export of a column of masks, and its value.
+pub(super) const MASKS_MARKER: (&str, &str) = ("framelake", "masks");
 
 /// A checked COCO dataset, with each annotation attached to its image.
 pub struct Dataset {

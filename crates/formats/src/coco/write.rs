@@ -1,6 +1,7 @@
 //! Writes COCO files, one frame at a time.
 
-use super::{Dataset, Id, MASKS_MARKER};
+use super::id::Id;
+use super::read::{Dataset, MASKS_MARKER};
 use anyhow::Result;
 use framelake_analysis::boxes::Detection;
 use framelake_analysis::mask::dialect::Dialect;

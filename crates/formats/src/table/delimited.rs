@@ -1,6 +1,8 @@
 //! Parses a CSV file into a table's rows, and detects its separator.
 
-use super::{MAX_HEADER_SEARCH_ROWS, RawRow, RequiredHeadings, TableReader, find_header};
+use super::headings::{MAX_HEADER_SEARCH_ROWS, RequiredHeadings, find_header};
+use super::reader::TableReader;
+use super::row::RawRow;
 use crate::spreadsheet::{could_be_split, unguard};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;

@@ -1,7 +1,9 @@
-//! Finds a table's columns by their headings, which are compared in lower case, without spaces or punctuation.
+//! Finds a table's header row, and its columns by their headings. Headings are compared in lower case, without spaces
+//! or punctuation.
 
-use super::RawRow;
+use super::row::RawRow;
 use anyhow::{Result, ensure};
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 /// The headings of a column of videos that every kind of table accepts.
@@ -57,4 +59,23 @@ impl Headings {
         }
         Ok(())
     }
+}
+
+/// The header must be among this many first rows that are not empty.
+pub const MAX_HEADER_SEARCH_ROWS: usize = 50;
+
+/// For each column that a table must have, its possible headings. An earlier one is preferred.
+pub type RequiredHeadings<'a> = &'a [&'a [&'a str]];
+
+/// The header among a table's first rows. A title such as `Shot,4711` may come before it, so of the rows with all
+/// required headings, it is the one with the most words, and then with the best names.
+pub fn find_header<'a>(rows: impl Iterator<Item = &'a RawRow>, required: RequiredHeadings) -> Option<&'a RawRow> {
+    let candidate = |row: &'a RawRow| {
+        let headings = Headings::of(row);
+        let ranks: Vec<usize> = required.iter().map(|names| headings.rank(names)).collect::<Option<_>>()?;
+        let words = row.cells.values().filter(|cell| cell.contains(char::is_alphabetic)).count();
+        Some(((Reverse(words), ranks), row))
+    };
+    let candidates = rows.take(MAX_HEADER_SEARCH_ROWS).filter(|row| row.cells.len() >= 2).filter_map(candidate);
+    candidates.min_by(|a, b| a.0.cmp(&b.0)).map(|best| best.1)
 }

@@ -1,6 +1,8 @@
 //! Parses an xlsx workbook into a table's rows, with each cell as its user sees it.
 
-use super::{RawRow, RequiredHeadings, TableReader, find_header};
+use super::headings::{Headings, RequiredHeadings, find_header};
+use super::reader::TableReader;
+use super::row::RawRow;
 use anyhow::{Context, Result, bail, ensure};
 use calamine::{Data, DataRef, Dimensions, ExcelDateTime, Reader, SheetType, Xlsx};
 use itertools::Itertools;
@@ -61,7 +63,7 @@ pub fn read(path: &Path, required: RequiredHeadings) -> Result<Option<TableReade
             header.cells.get(column).map_or("", String::as_str)
         );
     }
-    let key = super::Headings::of(&header).find(required[0]).unwrap_or(0);
+    let key = Headings::of(&header).find(required[0]).unwrap_or(0);
     for range in book.file.merge_cells_by_sheet_name(&sheet.name)? {
         book.fill_merged_range(&mut sheet, range, &header, key)?;
     }

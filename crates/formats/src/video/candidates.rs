@@ -1,7 +1,11 @@
 //! Groups files into likely videos by their names alone, for when opening them is costly, as in a bucket.
 
 use super::numbering::group;
-use super::{FileType, Grouping, SkippedFiles, photron};
+use super::photron;
+use super::search::Grouping;
+use super::skipped::SkippedFiles;
+use crate::file_type::FileType;
+use anyhow::Result;
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -66,4 +70,18 @@ pub fn candidates(files: Vec<PathBuf>, grouping: Grouping) -> Candidates {
 
 fn folder_of(file: &Path) -> PathBuf {
     file.parent().map(Path::to_owned).unwrap_or_default()
+}
+
+/// A test for the files that belong to the video at `path`: the file itself, and its Photron header or frames. Returns
+/// `None` if `path` is of no known type.
+pub fn parts_of(path: &Path) -> Option<impl Fn(&Path) -> bool> {
+    let is_photron = |path: &Path| matches!(FileType::of(path), Some(FileType::Photron | FileType::PhotronHeader));
+    let is_part = move |other: &Path| {
+        let is_its_header = FileType::of(other) == Some(FileType::PhotronHeader)
+            && photron::header_stems(path).contains(&other.with_extension(""));
+        other == path
+            || is_its_header
+            || is_photron(path) && is_photron(other) && other.with_extension("") == path.with_extension("")
+    };
+    FileType::of(path).map(|_| is_part)
 }

@@ -1,8 +1,10 @@
 //! Reads the `.cine` videos of Phantom cameras. All numbers in the format are little-endian.
 
 use super::packing::Packing;
-use super::timing::always_increase;
-use super::{Clock, Frame, Rate, Stamp, VideoReader, check_length};
+use super::reader::{Frame, VideoReader, check_length};
+use super::stamp::Stamp;
+use super::ticks::always_increase;
+use super::timing::{Clock, Rate};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::image::{Image, Shape};
 use std::fs::File;

@@ -1,8 +1,10 @@
 //! Reads Norpix StreamPix `.seq` videos: a header, then a block for each frame with its pixels and its time.
 
 use super::packing::Packing;
-use super::timing::always_increase;
-use super::{Clock, Frame, Rate, Stamp, VideoReader, check_length};
+use super::reader::{Frame, VideoReader, check_length};
+use super::stamp::Stamp;
+use super::ticks::always_increase;
+use super::timing::{Clock, Rate};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::image::{Image, Shape};
 use itertools::Itertools;

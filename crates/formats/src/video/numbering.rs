@@ -1,5 +1,6 @@
 //! Finds the sequences among the image files of one folder, from the numbers in their names.
 
+use crate::files::extension;
 use anyhow::{Context, Result, anyhow, ensure};
 use itertools::Itertools;
 use std::collections::BTreeMap;
@@ -56,7 +57,7 @@ impl ParsedName {
     /// belong to numbers.
     fn pattern(&self) -> Vec<String> {
         let texts = self.texts.iter().map(|text| text.trim_end_matches('-').to_string());
-        texts.chain([crate::extension(&self.path).replace("tiff", "tif").replace("jpeg", "jpg")]).collect()
+        texts.chain([extension(&self.path).replace("tiff", "tif").replace("jpeg", "jpg")]).collect()
     }
 
     /// The count of dashes directly before the number at `position`.

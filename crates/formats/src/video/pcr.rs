@@ -3,9 +3,12 @@
 //!
 //! Newer files have a time in each frame's last 8 bytes, and no flag says so or gives the unit.
 
+use super::librir;
 use super::packing::Packing;
-use super::timing::always_increase;
-use super::{Clock, Frame, Rate, Stamp, VideoReader, check_length, librir};
+use super::reader::{Frame, VideoReader, check_length};
+use super::stamp::Stamp;
+use super::ticks::always_increase;
+use super::timing::{Clock, Rate};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::image::{Image, Shape};
 use itertools::Itertools;

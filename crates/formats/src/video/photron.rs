@@ -1,8 +1,11 @@
 //! Reads Photron videos: bare frames in a `.mraw`, described by a `.cihx` (XML) or `.cih` (text) header beside it.
 
 use super::packing::Packing;
-use super::{Clock, Frame, Rate, Stamp, VideoReader, check_length};
-use crate::extension;
+use super::reader::{Frame, VideoReader, check_length};
+use super::stamp::Stamp;
+use super::timing::{Clock, Rate};
+use crate::file_type::image_stem;
+use crate::files::extension;
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::image::{Image, Shape};
 use std::collections::HashMap;
@@ -115,7 +118,7 @@ pub fn describes_export(path: &Path) -> bool {
 pub fn header_stems(file: &Path) -> Vec<PathBuf> {
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
     let mut names = vec![&*stem];
-    if super::image_stem(file).is_some() {
+    if image_stem(file).is_some() {
         let before_number = stem.trim_end_matches(|c: char| c.is_ascii_digit());
         // The header's name may itself end in digits, as C001H001S0001 does.
         names.extend(

@@ -1,7 +1,12 @@
 //! Finds the videos in the files and folders that a user names, and gives each its name.
 
 use super::numbering::{Dash, FileGroup, group};
-use super::{FileType, Numbers, SkippedFiles, Source, is_tiff, is_tiff_film, photron, tiff};
+use super::photron;
+use super::sequence::Numbers;
+use super::skipped::SkippedFiles;
+use super::source::Source;
+use super::tiff::{self, is_tiff_film};
+use crate::file_type::{FileType, is_tiff};
 use crate::tree::{self, relative_name};
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;

@@ -1,10 +1,13 @@
 //! Reads an image sequence: a video that has a numbered file for each frame. The numbers give the frames' ticks, which
 //! count frame periods and skip where frames are missing.
 
-use super::{Stamp, VideoReader, read_image_file};
+use super::reader::{Frame, VideoReader};
+use super::stamp::Stamp;
+use super::{still, tiff};
+use crate::file_type::is_tiff;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// What the numbers in a sequence's names are, where they leave that open.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
@@ -86,6 +89,13 @@ pub fn open(files: Vec<(i64, PathBuf)>, stated: Option<Numbers>) -> Result<Video
         read_image_file(&path, stamp).with_context(|| path.display().to_string())
     });
     Ok(VideoReader { notes: note.into_iter().collect(), ..VideoReader::untimed(frames) })
+}
+
+/// Reads an image file as one frame, and records the file's name in its stamp.
+pub fn read_image_file(path: &Path, stamp: Stamp) -> Result<Frame> {
+    let image = if is_tiff(path) { tiff::read_first(path) } else { still::read(path) }?;
+    let source_file = path.file_name().map(|name| name.to_string_lossy().into_owned());
+    Ok(Frame { image, stamp: Stamp { source_file, ..stamp } })
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! The files in a folder that an ingest does not read, and why.
 
-use super::FileType;
+use crate::file_type::FileType;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;

@@ -1,6 +1,6 @@
 //! Reads PNG, BMP, JPEG and PGM files as frames, with their values as stored. Alpha is left out.
 
-use crate::check_allocation;
+use crate::memory::check_allocation;
 use anyhow::{Context, Result};
 use framelake_analysis::image::{Image, Shape};
 use image::codecs::bmp::BmpDecoder;

@@ -1,7 +1,8 @@
 //! Derives a frame's time from its stamp and its video's rate, whatever the video's format.
 
-use super::Stamp;
-use itertools::Itertools;
+use super::stamp::Stamp;
+use super::ticks::{centroid, slope, ticks};
+use crate::files::extension;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 
@@ -87,36 +88,6 @@ impl Clock {
     }
 }
 
-/// The tick of each of these increasing stamps, whose resolution is `rounding`. A long step is dropped frames, but
-/// three or more in a row are a lower rate, and one that a short step beside it makes up for is a stamp that came late.
-pub(super) fn ticks(times: &[f64], rounding: f64) -> Vec<i64> {
-    let steps = times.windows(2).map(|pair| pair[1] - pair[0]).collect_vec();
-    let usual = steps.iter().copied().sorted_by(f64::total_cmp).nth(steps.len().saturating_sub(1) / 2).unwrap_or(0.0);
-    let is_made_up = |i: usize| steps[i.saturating_sub(1)..].iter().take(3).any(|other| steps[i] + other < 2.5 * usual);
-    let is_long = |i: usize| {
-        steps.get(i).is_some_and(|&step| step > 1.5 * usual && step - usual > 1.5 * rounding && !is_made_up(i))
-    };
-    let mut ticks = vec![0i64];
-    for (i, step) in steps.iter().enumerate() {
-        let is_drop = is_long(i) && !(i.saturating_sub(2)..=i).any(|first| (first..first + 3).all(is_long));
-        ticks.push(ticks[i].saturating_add(if is_drop { (step / usual).round() as i64 } else { 1 }));
-    }
-    ticks
-}
-
-/// The mean of the points' x, and the mean of their y.
-fn centroid(points: &[(f64, f64)]) -> (f64, f64) {
-    let mean = |part: fn(&(f64, f64)) -> f64| points.iter().map(part).sum::<f64>() / points.len() as f64;
-    (mean(|point| point.0), mean(|point| point.1))
-}
-
-/// The slope of the least-squares line through these points.
-pub(super) fn slope(points: &[(f64, f64)]) -> f64 {
-    let (mean_x, mean_y) = centroid(points);
-    let centred = || points.iter().map(|(x, y)| (x - mean_x, y - mean_y));
-    centred().map(|(x, y)| x * y).sum::<f64>() / centred().map(|(x, _)| x * x).sum::<f64>()
-}
-
 impl Timing {
     /// Fits a line to the frames' ticks and stamps for the rate. With a header's clock, or under two frames, the stated
     /// rate stands.
@@ -143,7 +114,7 @@ impl Timing {
             return;
         }
         let is_near = |rate: f64| self.film_fps.is_some_and(|fps| (fps / rate - 1.0).abs() < 1e-3);
-        self.is_playback = Some(match crate::extension(source).as_str() {
+        self.is_playback = Some(match extension(source).as_str() {
             "seq" => false,
             "h264" | "h265" => true,
             // ffmpeg invents these rates, or caps others at them.
@@ -202,14 +173,10 @@ impl Timing {
     }
 }
 
-/// Whether stamps can be used as times at all.
-pub fn always_increase(times: &[f64]) -> bool {
-    times.is_sorted_by(|a, b| a < b)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use itertools::Itertools;
 
     fn fit(clock: Clock, times: &[f64]) -> Timing {
         Timing::fit(

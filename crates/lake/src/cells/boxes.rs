@@ -19,6 +19,7 @@ static BOX: LazyLock<Fields> = LazyLock::new(|| {
     all.map(|(name, data_type)| Field::new(name, data_type, true)).collect()
 });
 
+/// The field of a list's items.
 fn item() -> FieldRef {
     Arc::new(Field::new_list_field(DataType::Struct(BOX.clone()), true))
 }

@@ -16,6 +16,7 @@ static PART: LazyLock<Fields> =
 static MASK: LazyLock<Fields> =
     LazyLock::new(|| two_numbers_and_list(["width", "height", "parts"], DataType::Struct(PART.clone())));
 
+/// The field of a list's items.
 fn item(data_type: DataType) -> FieldRef {
     Arc::new(Field::new("item", data_type, true))
 }

@@ -3,7 +3,7 @@
 //! ffmpeg's versions differ in what they apply by themselves, so it is told to apply nothing.
 
 use super::probe::{Probe, SideData, ratio};
-use crate::video::is_square;
+use crate::video::reader::is_square;
 use crate::video::still::upright;
 use anyhow::{Result, bail, ensure};
 use framelake_analysis::image::resize::resize;

@@ -8,8 +8,10 @@ mod probe;
 mod times;
 mod truncation;
 
+use super::librir;
 use super::packing::Packing;
-use super::{Frame, Stamp, VideoReader, librir};
+use super::reader::{Frame, VideoReader};
+use super::stamp::Stamp;
 use crate::subprocess::{Subprocess, input_command_with};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::image::{Image, Shape};
@@ -67,6 +69,7 @@ struct FfmpegDecoder {
 }
 
 impl FfmpegDecoder {
+    /// Starts ffmpeg, with the output format that keeps the stored values.
     fn start(path: &Path, Probe { pixel_format: format, .. }: &Probe, geometry: &Geometry) -> Result<Self> {
         let bits = format.components.iter().map(|component| component.bit_depth).max().unwrap_or(8).max(8);
         let has_palette = format.flags.palette > 0;

@@ -2,8 +2,8 @@
 //! be the camera's. A tick counts frame periods, so it skips where frames were dropped.
 
 use super::probe::{Probe, ratio};
-use crate::video::Clock;
-use crate::video::timing::{Playback, Rate, always_increase, slope, ticks};
+use crate::video::ticks::{always_increase, slope, ticks};
+use crate::video::timing::{Clock, Playback, Rate};
 use itertools::Itertools;
 
 /// ffmpeg reports no higher rate for Matroska.

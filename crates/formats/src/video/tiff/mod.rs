@@ -2,41 +2,40 @@
 
 mod codec;
 mod description;
+mod file;
 mod ome;
 mod page;
 mod stack;
 
-use super::timing::always_increase;
-use super::{Clock, Frame, Rate, Stamp, VideoReader, check_length, is_square};
+use super::reader::{Frame, VideoReader, check_length, is_square};
+use super::stamp::Stamp;
+use super::ticks::always_increase;
+use super::timing::{Clock, Rate};
+use crate::file_type::is_tiff;
 use anyhow::{Context, Result, bail, ensure};
+use file::TiffFile;
 use framelake_analysis::image::Image;
 use itertools::Itertools;
 pub use ome::Series;
 use stack::StackLayout;
 use std::fs::File;
-use std::io::BufReader;
 use std::path::Path;
-use tiff::decoder::Decoder;
 use tiff::decoder::ifd::Value;
 use tiff::tags::Tag;
 
-/// How tifffile begins a description.
-const TIFFFILE_PREFIX: &str = r#"{"shape""#;
 const SEVERAL_SERIES: &str = "it holds several series, which may be different films: save each in a file of its own. If they are one, give tifffile contiguous=True";
 const HYPERSTACK: &str = "it is a hyperstack, whose pages are not one sequence in time: save each channel, slice or series alone. If they are, save it with time as its axis, as in tifffile's metadata={'axes': 'TYX'}";
-
-/// An open TIFF, positioned at one of its pages.
-struct TiffFile {
-    decoder: Decoder<BufReader<File>>,
-    /// The ImageDescription of the first page that is no thumbnail.
-    description: String,
-}
 
 /// Whether the TIFF is a stack, and not a single image.
 pub fn has_several_frames(path: &Path) -> bool {
     // A file that cannot be opened is reported when it is read. A file that breaks after its first page must not pass
     // for a still.
     TiffFile::open(path).is_ok_and(|mut tiff| tiff.stack().frames > 1 || tiff.next_page().unwrap_or(true))
+}
+
+/// Whether `path` is a TIFF that holds a whole video, and not one frame of it.
+pub fn is_tiff_film(path: &Path) -> bool {
+    is_tiff(path) && has_several_frames(path)
 }
 
 /// Reads a TIFF that is a single image.
@@ -142,61 +141,4 @@ fn read_in_page_order(mut tiff: TiffFile) -> Result<VideoReader> {
         let image = read(tick).with_context(|| format!("frame {tick}")).transpose()?;
         Some(image.map(|image| Frame { image, stamp: Stamp { tick: tick as i64, ..Stamp::default() } }))
     })))
-}
-
-impl TiffFile {
-    /// Opens a TIFF at its first page that is no thumbnail.
-    fn open(path: &Path) -> Result<Self> {
-        let decoder = Decoder::new(BufReader::new(File::open(path)?)).context("it is no TIFF that can be read")?;
-        let mut tiff = Self { decoder, description: String::new() };
-        ensure!(!tiff.is_thumbnail()? || tiff.next_page()?, "its pages are only thumbnails: save the full image alone");
-        tiff.description = tiff.read_description()?;
-        Ok(tiff)
-    }
-
-    fn is_thumbnail(&mut self) -> Result<bool> {
-        Ok(self.decoder.find_tag_unsigned::<u32>(Tag::NewSubfileType)?.unwrap_or(0) & 1 == 1)
-    }
-
-    /// The current page's ImageDescription. It is read as bytes first, since a unit such as µm may be in any encoding.
-    fn read_description(&mut self) -> Result<String> {
-        let mut tags = self.decoder.image_ifd();
-        let length = tags.find_entry(Tag::ImageDescription).map_or(0, |entry| entry.count());
-        ensure!(length <= description::MAX_BYTES, "its description states {length} bytes");
-        let mut bytes = vec![0; length as usize];
-        tags.find_tag_bytes(Tag::ImageDescription, &mut bytes, 0)?;
-        Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').into())
-    }
-
-    /// The number of samples in a pixel of the current page, and whether each has a plane of its own.
-    fn layout(&mut self) -> (u64, bool) {
-        let channels = self.decoder.find_tag_unsigned(Tag::SamplesPerPixel).ok().flatten().unwrap_or(1);
-        (channels, matches!(self.decoder.find_tag_unsigned(Tag::PlanarConfiguration), Ok(Some(2u16))))
-    }
-
-    /// What the first page's description says of the file's frames.
-    fn stack(&mut self) -> StackLayout {
-        let (channels, in_planes) = self.layout();
-        StackLayout::describe(&self.description, channels, in_planes)
-    }
-
-    /// Whether tifffile began another stack at this page. Other programs repeat the first page's description.
-    fn starts_a_series(&mut self) -> Result<bool> {
-        let own = self.read_description()?;
-        let (channels, in_planes) = self.layout();
-        Ok(own != self.description
-            && own.starts_with(TIFFFILE_PREFIX)
-            && StackLayout::describe(&own, channels, in_planes).frames > 1)
-    }
-
-    /// Moves to the next page that is not a thumbnail, if there is one.
-    fn next_page(&mut self) -> Result<bool> {
-        while self.decoder.more_images() {
-            self.decoder.next_image()?;
-            if !self.is_thumbnail()? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
 }

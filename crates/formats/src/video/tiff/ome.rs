@@ -1,6 +1,6 @@
 //! Parses what an OME-TIFF's XML says of the file's pages: their series, their order and their times.
 
-use super::super::check_length;
+use crate::video::reader::check_length;
 use anyhow::{Context, Result, bail, ensure};
 use roxmltree::{Document, Node};
 use std::collections::{BTreeMap, HashMap};

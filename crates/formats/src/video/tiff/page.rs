@@ -3,8 +3,9 @@
 //! The `tiff` crate reads the directories. Its own decoding takes no packed samples, fails on some tiles, and sees only
 //! frames that have a directory, so it is used for JPEG alone.
 
-use super::TIFFFILE_PREFIX;
-use super::{TiffFile, codec};
+use super::codec;
+use super::file::TiffFile;
+use super::stack::TIFFFILE_PREFIX;
 use crate::video::packing::Packing;
 use crate::video::still::upright;
 use anyhow::{Context, Result, bail, ensure};

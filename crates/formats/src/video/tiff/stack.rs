@@ -1,5 +1,8 @@
 //! Parses what ImageJ and tifffile write in a TIFF's description about its pages.
 
+/// How tifffile begins a description.
+pub const TIFFFILE_PREFIX: &str = r#"{"shape""#;
+
 /// The frames and axes that a TIFF's description states.
 #[derive(Debug, Default, PartialEq)]
 pub struct StackLayout {
