@@ -70,10 +70,7 @@ impl Encoder {
 
     /// Waits for ffmpeg, and counts the frames in the file, since ffmpeg exits with 0 from some failures to write.
     pub fn finish(&mut self) -> Result<()> {
-        let (succeeded, stderr) = self.ffmpeg.wait()?;
-        let stderr = String::from_utf8_lossy(&stderr);
-        let cause = stderr.lines().next();
-        ensure!(succeeded && cause.is_none(), "ffmpeg cannot write it: {}", cause.unwrap_or("no reason given"));
+        self.ffmpeg.finish("write")?;
         let held = probe(&self.path, "stream=nb_read_packets", &["-count_packets"])?;
         ensure!(held == self.frames.to_string(), "ffmpeg has not written all its frames: the disk may be full");
         Ok(())

@@ -1,11 +1,11 @@
 //! Runs ffmpeg and ffprobe as child processes, and reports their failures.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 /// A command that runs ffmpeg or ffprobe on `path`, able to open local files and nothing else, whatever the video
 /// refers to.
@@ -23,6 +23,15 @@ pub fn input_command_with(program: &str, options: &[&str], path: &Path) -> Comma
     command
 }
 
+/// Fails if ffmpeg or ffprobe failed, or wrote anything to stderr, since both conceal damage and carry on. `action` is
+/// the verb for the message, such as "decode".
+pub fn check_exit(action: &str, status: ExitStatus, stderr: &[u8]) -> Result<()> {
+    let stderr = String::from_utf8_lossy(stderr);
+    let cause = stderr.lines().next().unwrap_or("no reason given");
+    ensure!(status.success() && stderr.is_empty(), "ffmpeg cannot {action} it: {cause}");
+    Ok(())
+}
+
 /// A child process whose stderr is captured, and which is killed when this value is dropped.
 pub struct Subprocess {
     pub child: Child,
@@ -36,13 +45,13 @@ impl Subprocess {
         Ok(Self { child: command.stderr(stderr.try_clone()?).spawn()?, stderr })
     }
 
-    /// Whether it succeeded, and what it wrote to stderr.
-    pub fn wait(&mut self) -> Result<(bool, Vec<u8>)> {
-        let succeeded = self.child.wait()?.success();
+    /// Waits for the child to end, and judges its outcome with [`check_exit`].
+    pub fn finish(&mut self, action: &str) -> Result<()> {
+        let status = self.child.wait()?;
         let mut stderr = Vec::new();
         self.stderr.rewind()?;
         self.stderr.read_to_end(&mut stderr)?;
-        Ok((succeeded, stderr))
+        check_exit(action, status, &stderr)
     }
 }
 

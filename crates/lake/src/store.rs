@@ -21,8 +21,6 @@ use tokio::sync::OnceCell;
 use tokio::time::sleep;
 use url::Url;
 
-/// How often a file is sent while the store turns it away.
-const ATTEMPTS: u32 = 5;
 /// How long a request may go unanswered before the user is warned.
 const SLOW_REQUEST_WARNING: Duration = Duration::from_secs(10);
 
@@ -184,7 +182,7 @@ impl Store {
             return created.with_context(|| self.failure("write", path));
         }
         // S3 also turns a write away while another is under way, and that one may yet fail.
-        for attempt in 1..=ATTEMPTS {
+        for attempt in 1..=bucket::MAX_ATTEMPTS {
             if self.put_if_absent(key, &bytes).await? {
                 return Ok(true);
             }
@@ -192,7 +190,7 @@ impl Store {
             if self.request("read", path, head).await?.is_some() {
                 return Ok(false);
             }
-            sleep(Duration::from_millis(50 << attempt)).await;
+            sleep(bucket::backoff(attempt)).await;
         }
         Err(anyhow::anyhow!("the store says that it exists, but cannot show it").context(self.failure("write", path)))
     }

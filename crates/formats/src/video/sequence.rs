@@ -3,6 +3,7 @@
 
 use super::reader::{Frame, VideoReader};
 use super::stamp::Stamp;
+use super::ticks::median_step;
 use super::{still, tiff};
 use crate::file_type::is_tiff;
 use anyhow::{Context, Result, ensure};
@@ -48,10 +49,10 @@ fn guess_numbers(numbers: &[i64], has_unit: bool) -> Option<Numbers> {
 
 /// The ticks of numbers that are times, where the median step is one frame. Fails if the steps are too uneven.
 fn clock_ticks(numbers: &[i64]) -> Result<Vec<i64>> {
-    let steps = steps(numbers);
-    let usual = steps.iter().sorted().nth(steps.len().saturating_sub(1) / 2).copied().unwrap_or(1) as f64;
+    let steps = steps(numbers).into_iter().map(|step| step as f64).collect_vec();
+    let period = median_step(&steps);
     let mut ticks = vec![0];
-    for periods in steps.iter().map(|&step| step as f64 / usual) {
+    for periods in steps.iter().map(|step| step / period) {
         ensure!(
             (periods - periods.round()).abs() <= 0.34 && (0.5..=MAX_DROPPED).contains(&periods),
             "its files' numbers seem to be a clock's, but their steps are too uneven to show which frames are missing: number the files by frame"

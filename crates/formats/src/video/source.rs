@@ -42,11 +42,6 @@ impl Source {
     pub fn open(&self) -> Result<VideoReader> {
         let mut reader = self.open_frames()?;
         let first = &self.files()[0];
-        if is_tiff(first) {
-            let series = if let Self::Series(_, series) = self { Some(&**series) } else { None };
-            // A file that cannot be read fails as a frame, under its own name.
-            let _ = tiff::describe(first, series, &mut reader);
-        }
         let may_be_export = matches!(FileType::of(first), Some(FileType::Container | FileType::Tiff | FileType::Still));
         if may_be_export
             && reader.rate.clock != Clock::Camera
@@ -66,7 +61,10 @@ impl Source {
     /// Opens the video with the reader for its format.
     fn open_frames(&self) -> Result<VideoReader> {
         match self {
-            Self::Sequence(files, numbers) => sequence::open(files.clone(), *numbers),
+            Self::Sequence(files, numbers) => {
+                let reader = sequence::open(files.clone(), *numbers)?;
+                Ok(with_image_metadata(reader, &files[0].1))
+            }
             Self::Series(path, series) => tiff::open_series(path, series),
             Self::File(path) => match FileType::of(path) {
                 Some(FileType::Cine) => cine::open(path),
@@ -76,7 +74,8 @@ impl Source {
                 Some(FileType::Container) => ffmpeg::open(path),
                 Some(FileType::Tiff) if tiff::has_several_frames(path) => tiff::open(path),
                 Some(FileType::Tiff | FileType::Still) => {
-                    Ok(VideoReader::untimed([read_image_file(path, Stamp::default())].into_iter()))
+                    let frame = read_image_file(path, Stamp::default());
+                    Ok(with_image_metadata(VideoReader::untimed([frame].into_iter()), path))
                 }
                 None => bail!(
                     "not a known kind of film: framelake reads cine, mraw, Norpix seq, PCR, TIFF, PNG, BMP, JPEG, PGM and ordinary video"
@@ -84,4 +83,13 @@ impl Source {
             },
         }
     }
+}
+
+/// Adds the metadata of a video's first image file to its reader. Only a TIFF has any.
+fn with_image_metadata(mut reader: VideoReader, first: &Path) -> VideoReader {
+    if is_tiff(first) {
+        // A file that cannot be read fails as a frame, under its own name.
+        let _ = tiff::describe_image(first, &mut reader);
+    }
+    reader
 }

@@ -8,6 +8,12 @@ use std::path::Path;
 
 /// Players and phones go up to 240 frames a second, so such a rate may be that of a slow-motion copy.
 const MAX_PLAYBACK_FPS: f64 = 240.5;
+/// ffmpeg reports no higher rate for Matroska.
+pub(super) const MATROSKA_MAX_FPS: f64 = 30_000.0;
+/// Into an AVI, ffmpeg writes this rate in place of any above 1,000.
+pub(super) const AVI_FALLBACK_FPS: f64 = 600.0;
+/// The rate that stamps in milliseconds seem to have when ffmpeg has only counted the frames.
+const MILLISECOND_FPS: f64 = 1000.0;
 
 /// Where a video's own times come from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,8 +124,8 @@ impl Timing {
             "seq" => false,
             "h264" | "h265" => true,
             // ffmpeg invents these rates, or caps others at them.
-            "mkv" | "webm" | "wmv" if is_near(1000.0) || is_near(30_000.0) => true,
-            "avi" if is_near(600.0) => true,
+            "mkv" | "webm" | "wmv" if is_near(MILLISECOND_FPS) || is_near(MATROSKA_MAX_FPS) => true,
+            "avi" if is_near(AVI_FALLBACK_FPS) => true,
             _ => self.is_slow(),
         });
     }

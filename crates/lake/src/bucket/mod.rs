@@ -3,6 +3,7 @@
 mod listing;
 mod requests;
 
+pub(crate) use requests::{MAX_ATTEMPTS, backoff};
 pub use requests::{if_present, persist};
 
 use anyhow::{Context, Result, anyhow, ensure};

@@ -9,8 +9,13 @@ use tokio::time::{Instant, sleep};
 
 /// How long `object_store` may retry by itself. It reuses a request's first signature, which expires.
 pub(super) const TIME_PER_SIGNATURE: Duration = Duration::from_secs(5);
-/// How often a request is sent when its connection breaks.
-const ATTEMPTS: u32 = 5;
+/// How often a request is sent when its connection breaks, or when it conflicts with another write.
+pub(crate) const MAX_ATTEMPTS: u32 = 5;
+
+/// The exponential backoff after a failed attempt, counted from 1.
+pub(crate) fn backoff(attempt: u32) -> Duration {
+    Duration::from_millis(50 << attempt)
+}
 
 /// Retries a request for as long as the store is down or busy, until `patience` is over.
 ///
@@ -24,8 +29,8 @@ pub async fn persist<T, F: Future<Output = Result<T>>>(patience: Duration, send:
         match send().await {
             outcome if started.elapsed() >= patience => return outcome,
             Err(Error::Generic { .. }) if signed.elapsed() >= TIME_PER_SIGNATURE => {}
-            Err(error) if is_transport_error(&error) && attempt < ATTEMPTS => {
-                sleep(Duration::from_millis(50 << attempt)).await;
+            Err(error) if is_transport_error(&error) && attempt < MAX_ATTEMPTS => {
+                sleep(backoff(attempt)).await;
                 attempt += 1;
             }
             outcome => return outcome,

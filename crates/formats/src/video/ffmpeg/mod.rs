@@ -16,7 +16,7 @@ use crate::subprocess::{Subprocess, input_command_with};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::image::{Image, Shape};
 use geometry::Geometry;
-use probe::{Probe, check};
+use probe::Probe;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -97,8 +97,7 @@ impl FfmpegDecoder {
         output.take(wanted as u64 + u64::from(last)).read_to_end(&mut bytes)?;
         ensure!(bytes.len() <= wanted, "ffmpeg gave more frames than ffprobe counted");
         if last || bytes.len() < wanted {
-            let (succeeded, stderr) = self.ffmpeg.wait()?;
-            check(succeeded, &stderr)?;
+            self.ffmpeg.finish("decode")?;
         }
         ensure!(bytes.len() == wanted, "ffmpeg gave fewer frames than ffprobe counted");
         let (pixels, palette) = bytes.split_at(self.shape.bytes());

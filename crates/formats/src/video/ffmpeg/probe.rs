@@ -1,7 +1,7 @@
 //! Runs ffprobe on a video file, and parses what it reports of the stream and of each frame.
 
-use crate::subprocess::input_command;
-use anyhow::{Context, Result, ensure};
+use crate::subprocess::{check_exit, input_command};
+use anyhow::{Context, Result};
 use serde::Deserialize;
 use std::path::Path;
 
@@ -105,17 +105,6 @@ impl Frame {
     }
 }
 
-/// Both programs conceal damage and carry on, so anything they complain of fails the file.
-pub fn check(succeeded: bool, stderr: &[u8]) -> Result<()> {
-    let stderr = String::from_utf8_lossy(stderr);
-    ensure!(
-        succeeded && stderr.is_empty(),
-        "ffmpeg cannot decode it: {}",
-        stderr.lines().next().unwrap_or("no reason given")
-    );
-    Ok(())
-}
-
 /// Parses a ratio such as `30000/1001` or `4:3`. Returns `None` for zero, or for the `0/0` of an unknown value.
 pub fn ratio(text: &str) -> Option<f64> {
     let (above, below) = text.split_once(['/', ':'])?;
@@ -129,7 +118,7 @@ impl Probe {
             .args(["-select_streams", "V:0", "-show_pixel_formats", "-show_entries", ENTRIES, "-of", "json"])
             .output()
             .context("ordinary video needs the programs ffmpeg and ffprobe on the PATH")?;
-        check(output.status.success(), &output.stderr)?;
+        check_exit("decode", output.status, &output.stderr)?;
         let Report { format, mut streams, frames, pixel_formats } =
             serde_json::from_slice(&output.stdout).context("ffprobe does not describe it as a video")?;
         let stream = streams.pop().filter(|_| !frames.is_empty()).context("it holds no video frames")?;

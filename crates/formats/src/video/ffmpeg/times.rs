@@ -3,13 +3,9 @@
 
 use super::probe::{Probe, ratio};
 use crate::video::ticks::{always_increase, slope, ticks};
-use crate::video::timing::{Clock, Playback, Rate};
+use crate::video::timing::{AVI_FALLBACK_FPS, Clock, MATROSKA_MAX_FPS, Playback, Rate};
 use itertools::Itertools;
 
-/// ffmpeg reports no higher rate for Matroska.
-const MATROSKA_MAX_FPS: f64 = 30_000.0;
-/// Into an AVI, ffmpeg writes this rate in place of any above 1,000.
-const AVI_FALLBACK_FPS: f64 = 600.0;
 /// Stamps that repeat give a rate only if they take this many steps of their clock.
 const MIN_STEPS: f64 = 20.0;
 /// Streams with no container have no stamps, and ffmpeg's versions differ in the rate that they give them.

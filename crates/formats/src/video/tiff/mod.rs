@@ -59,7 +59,8 @@ fn ome_series(path: &Path, tiff: &mut TiffFile) -> Result<Vec<Series>> {
     Ok(ome::series(&description, &name, tiff.layout().0)?.unwrap_or_default())
 }
 
-/// The series of an OME-TIFF, each with a name. A file that cannot be read has none, and is reported when it is read.
+/// The series of an OME-TIFF, each with its name, or its number unless all names are plain and distinct. A file that
+/// cannot be read has none, and is reported when it is read.
 pub fn named_series(path: &Path) -> Vec<(String, Series)> {
     let series = TiffFile::open(path).and_then(|mut tiff| ome_series(path, &mut tiff)).unwrap_or_default();
     let is_plain = |name: &&String| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || " _-".contains(c));
@@ -70,11 +71,22 @@ pub fn named_series(path: &Path) -> Vec<(String, Series)> {
     names.into_iter().zip(series).collect()
 }
 
-/// Gives the video what its first page says of the shape of its pixels, and of how it is read.
-pub fn describe(path: &Path, series: Option<&Series>, reader: &mut VideoReader) -> Result<()> {
+/// Adds the metadata of the TIFF at `path` to a video that is that one image, or an image sequence that begins with it.
+pub fn describe_image(path: &Path, reader: &mut VideoReader) -> Result<()> {
     let mut tiff = TiffFile::open(path)?;
-    let only = if series.is_none() { ome_series(path, &mut tiff)?.pop() } else { None };
-    let series = series.or(only.as_ref());
+    let series = ome_series(path, &mut tiff)?.pop();
+    describe(&mut tiff, series.as_ref(), reader)
+}
+
+/// Adds the metadata of a stack to its reader. The file is opened again, since the reader owns the first handle.
+fn describe_stack(path: &Path, series: Option<&Series>, mut reader: VideoReader) -> VideoReader {
+    // A file that cannot be read fails as a frame.
+    let _ = TiffFile::open(path).and_then(|mut tiff| describe(&mut tiff, series, &mut reader));
+    reader
+}
+
+/// Gives the reader what the first page and its OME series say of the pixels' shape, with notes on how they are read.
+fn describe(tiff: &mut TiffFile, series: Option<&Series>, reader: &mut VideoReader) -> Result<()> {
     let mut per_unit = |tag: Tag| match tiff.decoder.find_tag(tag) {
         Ok(Some(Value::Rational(above, below))) => f64::from(above) / f64::from(below),
         _ => f64::NAN,
@@ -91,15 +103,25 @@ pub fn describe(path: &Path, series: Option<&Series>, reader: &mut VideoReader) 
     Ok(())
 }
 
+/// Opens a stack that is one video. Its pages are in the order that its OME-XML gives, or else in the file's.
 pub fn open(path: &Path) -> Result<VideoReader> {
     let mut tiff = TiffFile::open(path)?;
-    match ome_series(path, &mut tiff)?.pop() {
-        Some(series) if series.pages.is_some() || series.is_interleaved => open_series(path, &series),
-        _ => read_in_page_order(tiff),
-    }
+    let series = ome_series(path, &mut tiff)?.pop();
+    let reader = match &series {
+        Some(series) if series.pages.is_some() || series.is_interleaved => read_series(path, series)?,
+        _ => read_in_page_order(tiff)?,
+    };
+    Ok(describe_stack(path, series.as_ref(), reader))
 }
 
-pub fn open_series(path: &Path, Series { pages, seconds, is_interleaved, .. }: &Series) -> Result<VideoReader> {
+/// Opens one of the series that [`named_series`] found.
+pub fn open_series(path: &Path, series: &Series) -> Result<VideoReader> {
+    let reader = read_series(path, series)?;
+    Ok(describe_stack(path, Some(series), reader))
+}
+
+/// Reads the pages that an OME series lists, with its times if every frame has one and they increase.
+fn read_series(path: &Path, Series { pages, seconds, is_interleaved, .. }: &Series) -> Result<VideoReader> {
     let mut tiff = TiffFile::open(path)?;
     ensure!(!is_interleaved, HYPERSTACK);
     let pages = pages.clone().context(SEVERAL_SERIES)?;
