@@ -1,126 +1,20 @@
-//! Publishes a run's files by creating the next manifest, only if it is absent.
+//! The commit protocol, with optimistic concurrency: a run publishes its files by creating the next manifest, only if
+//! that is absent.
 
-use super::entries::{Model, Place, Removed, Run, Segment, Sidecar, Video};
-use super::metadata::MetadataType;
-use super::{Column, Entry, Manifest, Snapshot, Writer, index, reserve, versions};
+use super::draft::Draft;
+use super::manifest::Manifest;
+use super::snapshot::Snapshot;
+use super::writer::Writer;
+use super::{reserve, versions};
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Each lost race means that another writer landed, so this many only happen in a stampede.
+/// How many races a commit may lose. Each means that another writer landed, so this many only happen in a stampede.
 const MAX_RACES: u32 = 200;
+/// How often the creation of one manifest is tried while it neither succeeds nor finds a rival's.
 const MAX_FAILED_CREATES: u32 = 3;
-
-/// What a commit changes in the version before it.
-#[derive(Default)]
-pub struct Draft {
-    /// For `history`.
-    pub change: String,
-    pub videos: Vec<Video>,
-    pub segments: Vec<Segment>,
-    pub models: Vec<Model>,
-    pub run: Option<Run>,
-    /// Columns as they are to be, each with the sidecars to add to those it lists.
-    pub columns: Vec<(String, Column, Vec<Sidecar>)>,
-    /// Columns' names, each with all its corrections.
-    pub corrections: Vec<(String, Vec<Sidecar>)>,
-    /// The types of the facts, once `videos` are added.
-    pub metadata: Option<BTreeMap<String, MetadataType>>,
-    pub removal: Option<Removal>,
-    /// More ways to know the films that jobs must leave out.
-    pub removed: Vec<Removed>,
-    pub floor: Option<i64>,
-}
-
-pub enum Removal {
-    /// With their values in every column.
-    Videos(BTreeSet<String>),
-    Columns(BTreeSet<String>),
-    /// With all their versions.
-    Models(BTreeSet<String>),
-    /// For each column, the segments whose values go.
-    Sidecars(BTreeMap<String, BTreeSet<Place>>),
-}
-
-impl Removal {
-    async fn apply(self, writer: &Writer, next: &mut Manifest) -> Result<()> {
-        match self {
-            Self::Videos(names) => {
-                let videos = index::read::<Video>(writer.store(), &next.videos).await?.into_values();
-                let removed = videos.filter(|video| names.contains(&video.video)).flat_map(Removed::of);
-                index::append(writer, &mut next.removed, &removed.collect::<Vec<_>>()).await?;
-                index::remove(writer, &mut next.videos, |row: &Video| names.contains(&row.video)).await?;
-                index::remove(writer, &mut next.segments, |row: &Segment| names.contains(&row.video)).await?;
-                for column in next.columns.values_mut() {
-                    for parts in [&mut column.sidecars, &mut column.corrections] {
-                        index::remove(writer, parts, |row: &Sidecar| names.contains(&row.video)).await?;
-                    }
-                }
-            }
-            Self::Columns(names) => next.columns.retain(|name, _| !names.contains(name)),
-            Self::Models(names) => {
-                index::remove(writer, &mut next.models, |row: &Model| names.contains(&row.name)).await?;
-            }
-            Self::Sidecars(columns) => {
-                for (name, places) in columns {
-                    let parts = &mut next.columns.get_mut(&name).context("the column is gone")?.sidecars;
-                    index::remove(writer, parts, |row: &Sidecar| places.contains(&row.key())).await?;
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Draft {
-    fn is_empty(&self) -> bool {
-        self.videos.is_empty()
-            && self.segments.is_empty()
-            && self.models.is_empty()
-            && self.run.is_none()
-            && self.columns.is_empty()
-            && self.corrections.is_empty()
-            && self.removal.is_none()
-            && self.removed.is_empty()
-            && self.floor.is_none()
-    }
-
-    async fn apply(self, writer: &Writer, before: &Manifest) -> Result<Manifest> {
-        let mut next = Manifest {
-            version: before.version + 1,
-            floor: self.floor.unwrap_or(before.floor),
-            run_id: writer.run_id().into(),
-            time: chrono::Utc::now(),
-            change: self.change,
-            ..before.clone()
-        };
-        if let Some(removal) = self.removal {
-            removal.apply(writer, &mut next).await?;
-        }
-        index::append(writer, &mut next.removed, &self.removed).await?;
-        index::append(writer, &mut next.videos, &self.videos).await?;
-        index::append(writer, &mut next.segments, &self.segments).await?;
-        index::append(writer, &mut next.models, &self.models).await?;
-        index::append(writer, &mut next.runs, self.run.as_slice()).await?;
-        for (name, mut column, sidecars) in self.columns {
-            index::append(writer, &mut column.sidecars, &sidecars).await?;
-            column.replaced = before.columns.get(&name).and_then(|old| {
-                if old.definition_hash() == column.definition_hash() { old.replaced } else { Some(before.version) }
-            });
-            column.created = column.created.or(before.columns.get(&name).map_or(Some(next.version), |old| old.created));
-            next.columns.insert(name, column);
-        }
-        for (name, corrections) in self.corrections {
-            let parts = &mut next.columns.get_mut(&name).context("the corrected column is gone")?.corrections;
-            parts.clear();
-            index::append(writer, parts, &corrections).await?;
-        }
-        next.metadata = self.metadata.unwrap_or(next.metadata);
-        Ok(next)
-    }
-}
 
 impl Writer {
     /// Commits what `draft` makes of `base`. If another writer got there first, `draft` is asked
@@ -143,8 +37,8 @@ impl Writer {
             let next = change.apply(self, &base.manifest).await?;
             let bytes = next.to_bytes()?;
             if self.publish(&next, &bytes).await? {
-                versions::keep_copy(self.store(), next.version, bytes.clone()).await;
-                reserve::keep(self.store(), bytes.len()).await;
+                versions::write_copy(self.store(), next.version, bytes.clone()).await;
+                reserve::ensure_exists(self.store(), bytes.len()).await;
                 return Ok(Snapshot::new(self.store().clone(), next));
             }
             tokio::time::sleep(Duration::from_millis(rand::random_range(0..=10 * u64::from(race.min(50))))).await;
@@ -153,7 +47,7 @@ impl Writer {
         bail!("other writers kept committing first: run it again")
     }
 
-    /// A run that writes nothing but its commit.
+    /// Commits `draft` in a run of its own, which writes no data files. `kind` begins the run's id.
     pub async fn change(
         base: &Arc<Snapshot>,
         kind: &str,
@@ -163,8 +57,8 @@ impl Writer {
         Self::run(base, kind, async |writer| writer.commit(base.clone(), draft).await).await
     }
 
-    /// Whether the version became ours. A create that seems to fail may have landed and lost its
-    /// reply, so only the run id in the stored manifest decides.
+    /// Tries to create the manifest, and returns whether the version became ours. A create that seems to fail may have
+    /// landed and lost its reply, so only the run id in the stored manifest decides.
     async fn publish(&self, manifest: &Manifest, bytes: &Bytes) -> Result<bool> {
         let mut outcome = Ok(false);
         for _ in 0..MAX_FAILED_CREATES {

@@ -1,8 +1,11 @@
-//! A segment: consecutive frames of one video, written once. Its stamps are in a file of their own.
+//! Writes and reads segments. A segment is consecutive frames of one video, written once as a Parquet file of pixels
+//! and another of stamps.
 
 use super::cells::image;
 use super::entries::Segment;
-use super::{Fetched, Store, Writer, parquet_file, rows};
+use super::store::{Fetched, Store};
+use super::writer::Writer;
+use super::{hashing, parquet_file, rows};
 use anyhow::Result;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, Schema};
@@ -16,6 +19,7 @@ use parquet::basic::Compression;
 const MAX_BYTES: usize = 32 << 20;
 const MAX_FRAMES: usize = 1024;
 
+/// How many frames of this shape fill a segment.
 pub fn frames_per_segment(shape: Shape) -> usize {
     (MAX_BYTES / shape.bytes()).clamp(1, MAX_FRAMES)
 }
@@ -37,6 +41,7 @@ pub struct Encoded {
 }
 
 impl Encoded {
+    /// Encodes a segment from each frame's compressed planes, its [`frame_hash`] and its stamp.
     pub fn new(
         first_frame: i64,
         shape: Shape,
@@ -50,12 +55,13 @@ impl Encoded {
         Ok(Self {
             first_frame,
             frames: frames.len(),
-            id: super::hash(&hashes.iter().flat_map(|hash| *hash.as_bytes()).collect::<Vec<u8>>()),
+            id: hashing::hash(&hashes.iter().flat_map(|hash| *hash.as_bytes()).collect::<Vec<u8>>()),
             pixels: parquet_file::write(&images, properties)?,
             stamps: parquet_file::write(&rows::to_batch(stamps)?, parquet_file::properties())?,
         })
     }
 
+    /// Stores both files in the run's folder, and returns the segment's row for the index.
     pub async fn store(self, writer: &Writer, video: &str) -> Result<Segment> {
         let (pixels, stamps) = futures::try_join!(
             writer.put("segments", ".parquet", self.pixels, self.frames),
@@ -65,7 +71,7 @@ impl Encoded {
     }
 }
 
-/// As [`image::borrowed_type`], with no copy of the file's bytes.
+/// Checks and decodes a segment's file to cells of [`image::borrowed_type`], with no copy of its bytes.
 pub fn images(pixels: &Fetched) -> Result<ArrayRef> {
     let schema = Schema::new(vec![Field::new("image", image::borrowed_type(), true)]);
     let options = ArrowReaderOptions::new().with_schema(schema.into());
@@ -73,5 +79,6 @@ pub fn images(pixels: &Fetched) -> Result<ArrayRef> {
 }
 
 pub async fn read_stamps(store: &Store, segment: &Segment) -> Result<Vec<Stamp>> {
-    rows::from_batch(&parquet_file::read(store, &segment.stamps).await?)
+    let batch = parquet_file::read(store, &segment.stamps).await?;
+    rows::from_batch(&batch)
 }

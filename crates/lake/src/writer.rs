@@ -1,28 +1,33 @@
-//! A run's own folder, the only place where it writes before it commits.
+//! A run, which is one command's work on the lake, and its own folder: the only place where it writes before it
+//! commits.
 
 use super::entries::Sidecar;
 use super::lease::Lease;
-use super::{FileRef, Snapshot, Store};
+use super::run_name;
+use super::snapshot::Snapshot;
+use super::store::{FileRef, Store};
 use anyhow::Result;
 use bytes::Bytes;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+/// A run's handle for writing files, and for committing them with [`Writer::commit`].
 #[derive(Debug, Clone)]
 pub struct Writer {
     store: Arc<Store>,
+    /// The lake's version when the run began.
     pub(super) started_from: i64,
     run_id: String,
 }
 
 impl Writer {
-    /// Does `work` as one run, whose files `gc` leaves alone meanwhile. `kind` is a word for what
-    /// it does, and begins its id.
+    /// Does `work` as one run, under a lease that keeps `gc` from its files. `kind` is a word for what the run does,
+    /// and begins its id.
     pub async fn run<T>(snapshot: &Snapshot, kind: &str, work: impl AsyncFnOnce(&Self) -> Result<T>) -> Result<T> {
         snapshot.manifest.check_writable()?;
         let run_id = format!("{kind}-{}", uuid::Uuid::new_v4().simple());
         let writer = Self { store: snapshot.store.clone(), started_from: snapshot.manifest.version, run_id };
-        let lease = Lease::take(&writer.store, &writer.name()).await?;
+        let lease = Lease::acquire(&writer.store, &writer.name()).await?;
         let outcome = work(&writer).await;
         lease.release().await;
         outcome
@@ -36,18 +41,19 @@ impl Writer {
         &self.run_id
     }
 
+    /// The name of the run's folder, and of its lease.
     fn name(&self) -> String {
-        format!("{:012}-{}", self.started_from, self.run_id)
+        run_name::format(self.started_from, &self.run_id)
     }
 
+    /// The path of the run's folder in the lake.
     pub fn folder(&self) -> String {
         format!("data/{}", self.name())
     }
 
     /// The version that a run started from and its id, from the path of its folder or its lease.
     pub fn of_path(path: &str) -> Option<(i64, &str)> {
-        let (version, run_id) = path.split('/').nth(1)?.split_once('-')?;
-        Some((version.parse().ok()?, run_id))
+        run_name::parse(path)
     }
 
     /// Deletes the files among this run's sidecars that its commit does not list.
@@ -60,7 +66,8 @@ impl Writer {
         futures::join!(self.delete_others("segments", committed), self.delete_others("stamps", committed));
     }
 
-    /// What cannot be deleted is left to `gc`.
+    /// Deletes the files in the run's subfolder `kind`, but for those in `kept`. What cannot be deleted is left to
+    /// `gc`.
     async fn delete_others(&self, kind: &str, kept: &HashSet<String>) {
         let delete = async {
             let files = self.store.list_all(&format!("{}/{kind}", self.folder())).await?;
@@ -70,7 +77,7 @@ impl Writer {
         delete.await.unwrap_or_else(|error| tracing::debug!("working files stay: {error:#}"));
     }
 
-    /// Stores a file under its own hash, so writing it twice is harmless.
+    /// Stores a file in the run's subfolder `kind` under its own hash, so writing it twice is harmless.
     pub async fn put(&self, kind: &str, extension: &str, bytes: Bytes, rows: usize) -> Result<FileRef> {
         let mut file = FileRef::new(String::new(), &bytes, rows);
         file.path = format!("{}/{kind}/{}{extension}", self.folder(), file.hash);

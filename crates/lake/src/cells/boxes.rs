@@ -1,4 +1,5 @@
-//! A cell of boxes: a list with each object's class, score and place, and its mask if it has one.
+//! Converts detections to and from Arrow. A frame's cell is a list with each object's class, score and box, and its
+//! mask if it has one.
 
 use super::mask;
 use anyhow::{Context, Result, ensure};
@@ -10,6 +11,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Float64Type, Int64Type
 use framelake_analysis::boxes::{Detection, Rect};
 use std::sync::{Arc, LazyLock};
 
+/// The fields of one detection. [`to_array`] and [`get`] rely on their order.
 static BOX: LazyLock<Fields> = LazyLock::new(|| {
     let numbers = ["score", "box_x", "box_y", "box_width", "box_height", "area"].map(|name| (name, DataType::Float64));
     let rest = [("crowd", DataType::Boolean), ("image_id", DataType::Int64), ("mask", mask::data_type())];
@@ -17,6 +19,7 @@ static BOX: LazyLock<Fields> = LazyLock::new(|| {
     all.map(|(name, data_type)| Field::new(name, data_type, true)).collect()
 });
 
+/// The field of a list's items.
 fn item() -> FieldRef {
     Arc::new(Field::new_list_field(DataType::Struct(BOX.clone()), true))
 }
@@ -25,6 +28,7 @@ pub fn data_type() -> DataType {
     DataType::List(item())
 }
 
+/// Builds a column with one list of detections for each frame.
 pub fn to_array(cells: &[Option<Vec<Detection>>]) -> ArrayRef {
     let all = || cells.iter().flatten().flatten();
     let numbers = |of: fn(&Detection) -> f64| Arc::new(Float64Array::from_iter_values(all().map(of))) as ArrayRef;
@@ -41,7 +45,8 @@ pub fn to_array(cells: &[Option<Vec<Detection>>]) -> ArrayRef {
         mask::to_array(&all().map(|found| found.mask.clone()).collect::<Vec<_>>()),
     ];
     let offsets = OffsetBuffer::from_lengths(cells.iter().map(|cell| cell.as_ref().map_or(0, Vec::len)));
-    let (items, valid) = (StructArray::new(BOX.clone(), columns, None), cells.iter().map(Option::is_some).collect());
+    let items = StructArray::new(BOX.clone(), columns, None);
+    let valid = cells.iter().map(Option::is_some).collect();
     Arc::new(ListArray::new(item(), offsets, Arc::new(items), Some(valid)))
 }
 
@@ -51,7 +56,8 @@ pub fn get(array: &dyn Array, row: usize) -> Result<Option<Vec<Detection>>> {
         return Ok(None);
     }
     let list = array.as_list::<i32>();
-    let (items, offsets) = (list.values().as_struct(), list.value_offsets());
+    let items = list.values().as_struct();
+    let offsets = list.value_offsets();
     let detection = |i: usize| {
         let known = |column: usize| Some(items.column(column)).filter(|column| column.is_valid(i) && items.is_valid(i));
         let number = |column: usize| known(column).map(|column| column.as_primitive::<Float64Type>().value(i));

@@ -1,5 +1,5 @@
-//! A mask cell: its size, and for each class or instance the alternating lengths of background
-//! and foreground, row by row.
+//! Converts masks to and from Arrow. A mask cell has its size, and for each class or instance the alternating lengths
+//! of background and foreground, row by row.
 
 use anyhow::Result;
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, ListArray, StructArray};
@@ -16,10 +16,12 @@ static PART: LazyLock<Fields> =
 static MASK: LazyLock<Fields> =
     LazyLock::new(|| two_numbers_and_list(["width", "height", "parts"], DataType::Struct(PART.clone())));
 
+/// The field of a list's items.
 fn item(data_type: DataType) -> FieldRef {
     Arc::new(Field::new("item", data_type, true))
 }
 
+/// The fields of a struct with two integers and a list of `items`, which is the shape of both a mask and its parts.
 fn two_numbers_and_list(names: [&str; 3], items: DataType) -> Fields {
     let types = [DataType::Int32, DataType::Int32, DataType::List(item(items))];
     names.into_iter().zip(types).map(|(name, data_type)| Field::new(name, data_type, true)).collect()
@@ -29,6 +31,7 @@ pub fn data_type() -> DataType {
     DataType::Struct(MASK.clone())
 }
 
+/// Builds a column with one mask for each frame.
 pub fn to_array(masks: &[Option<Mask>]) -> ArrayRef {
     let numbers = |values: &mut dyn Iterator<Item = Option<i32>>| Arc::new(values.collect::<Int32Array>()) as ArrayRef;
     let list = |lengths: Vec<usize>, items: ArrayRef| {
@@ -37,7 +40,8 @@ pub fn to_array(masks: &[Option<Mask>]) -> ArrayRef {
     };
     let parts = || masks.iter().flatten().flat_map(|mask| mask.parts.iter().map(move |part| (mask, part)));
 
-    let (mut counts, mut lengths) = (Vec::new(), Vec::new());
+    let mut counts = Vec::new();
+    let mut lengths = Vec::new();
     for (mask, part) in parts() {
         let before = counts.len();
         counts.extend(part.runs.counts(mask.pixels()).map(|count| count as i32));
@@ -69,7 +73,8 @@ pub fn get(array: &dyn Array, row: usize) -> Result<Option<Mask>> {
     let list = |cells: &StructArray, row: usize| cells.column(2).as_list::<i32>().value(row);
     let masks = array.as_struct();
     let [width, height] = [0, 1].map(|column| number(masks, column, row).unwrap_or(0) as u32);
-    let (pixels, parts) = (pixel_count(width, height)?, list(masks, row));
+    let pixels = pixel_count(width, height)?;
+    let parts = list(masks, row);
     let parts = parts.as_struct();
     let part = |i: usize| {
         let runs = Runs::from_counts(

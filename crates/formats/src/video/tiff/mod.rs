@@ -1,44 +1,46 @@
-//! TIFF files of one page or many, ImageJ stacks and OME-TIFF.
+//! Reads TIFF files as videos: files of one page or many, ImageJ stacks and OME-TIFF.
 
 mod codec;
 mod description;
+mod file;
 mod ome;
 mod page;
 mod stack;
 
-use super::timing::always_increase;
-use super::{Clock, Frame, Rate, Stamp, VideoReader, check_length, is_square};
+use super::reader::{Frame, VideoReader, check_length, is_square};
+use super::stamp::Stamp;
+use super::ticks::always_increase;
+use super::timing::{Clock, Rate};
+use crate::file_type::is_tiff;
 use anyhow::{Context, Result, bail, ensure};
+use file::TiffFile;
 use framelake_analysis::image::Image;
 use itertools::Itertools;
 pub use ome::Series;
-use stack::Stack;
+use stack::StackLayout;
 use std::fs::File;
-use std::io::BufReader;
 use std::path::Path;
-use tiff::decoder::Decoder;
 use tiff::decoder::ifd::Value;
 use tiff::tags::Tag;
 
-/// How tifffile begins a description.
-const SHAPED: &str = r#"{"shape""#;
 const SEVERAL_SERIES: &str = "it holds several series, which may be different films: save each in a file of its own. If they are one, give tifffile contiguous=True";
 const HYPERSTACK: &str = "it is a hyperstack, whose pages are not one sequence in time: save each channel, slice or series alone. If they are, save it with time as its axis, as in tifffile's metadata={'axes': 'TYX'}";
 
-struct Tiff {
-    decoder: Decoder<BufReader<File>>,
-    /// Of the first page.
-    description: String,
-}
-
+/// Whether the TIFF is a stack, and not a single image.
 pub fn has_several_frames(path: &Path) -> bool {
-    // A file that cannot be opened is reported when it is read. One that breaks after its first
-    // page must not pass for a still.
-    Tiff::open(path).is_ok_and(|mut tiff| tiff.stack().frames > 1 || tiff.next_page().unwrap_or(true))
+    // A file that cannot be opened is reported when it is read. A file that breaks after its first page must not pass
+    // for a still.
+    TiffFile::open(path).is_ok_and(|mut tiff| tiff.stack().frames > 1 || tiff.next_page().unwrap_or(true))
 }
 
+/// Whether `path` is a TIFF that holds a whole video, and not one frame of it.
+pub fn is_tiff_film(path: &Path) -> bool {
+    is_tiff(path) && has_several_frames(path)
+}
+
+/// Reads a TIFF that is a single image.
 pub fn read_first(path: &Path) -> Result<Image> {
-    let mut tiff = Tiff::open(path)?;
+    let mut tiff = TiffFile::open(path)?;
     let (channels, in_planes) = tiff.layout();
     let by_tifffile = tiff.decoder.get_tag_ascii_string(Tag::Software).is_ok_and(|name| name.starts_with("tifffile"));
     let has_no_axes = tiff.stack().axes_are_guessed || by_tifffile && tiff.description.is_empty();
@@ -50,15 +52,17 @@ pub fn read_first(path: &Path) -> Result<Image> {
     tiff.read_page(0)
 }
 
-fn ome_series(path: &Path, tiff: &mut Tiff) -> Result<Vec<Series>> {
+/// Parses the series in the file's OME-XML. A TIFF that is not OME's has none.
+fn ome_series(path: &Path, tiff: &mut TiffFile) -> Result<Vec<Series>> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let description = description::first(&File::open(path)?)?;
     Ok(ome::series(&description, &name, tiff.layout().0)?.unwrap_or_default())
 }
 
-/// The series of an OME-TIFF, each with a name. A file that cannot be read has none, and is reported when it is read.
+/// The series of an OME-TIFF, each with its name, or its number unless all names are plain and distinct. A file that
+/// cannot be read has none, and is reported when it is read.
 pub fn named_series(path: &Path) -> Vec<(String, Series)> {
-    let series = Tiff::open(path).and_then(|mut tiff| ome_series(path, &mut tiff)).unwrap_or_default();
+    let series = TiffFile::open(path).and_then(|mut tiff| ome_series(path, &mut tiff)).unwrap_or_default();
     let is_plain = |name: &&String| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || " _-".contains(c));
     let names =
         series.iter().filter_map(|series| series.name.as_ref()).filter(is_plain).unique().cloned().collect_vec();
@@ -67,37 +71,58 @@ pub fn named_series(path: &Path) -> Vec<(String, Series)> {
     names.into_iter().zip(series).collect()
 }
 
-/// Gives the film what its first page says of the shape of its pixels, and of how it is read.
-pub fn describe(path: &Path, series: Option<&Series>, film: &mut VideoReader) -> Result<()> {
-    let mut tiff = Tiff::open(path)?;
-    let only = if series.is_none() { ome_series(path, &mut tiff)?.pop() } else { None };
-    let series = series.or(only.as_ref());
+/// Adds the metadata of the TIFF at `path` to a video that is that one image, or an image sequence that begins with it.
+pub fn describe_image(path: &Path, reader: &mut VideoReader) -> Result<()> {
+    let mut tiff = TiffFile::open(path)?;
+    let series = ome_series(path, &mut tiff)?.pop();
+    describe(&mut tiff, series.as_ref(), reader)
+}
+
+/// Adds the metadata of a stack to its reader. The file is opened again, since the reader owns the first handle.
+fn describe_stack(path: &Path, series: Option<&Series>, mut reader: VideoReader) -> VideoReader {
+    // A file that cannot be read fails as a frame.
+    let _ = TiffFile::open(path).and_then(|mut tiff| describe(&mut tiff, series, &mut reader));
+    reader
+}
+
+/// Gives the reader what the first page and its OME series say of the pixels' shape, with notes on how they are read.
+fn describe(tiff: &mut TiffFile, series: Option<&Series>, reader: &mut VideoReader) -> Result<()> {
     let mut per_unit = |tag: Tag| match tiff.decoder.find_tag(tag) {
         Ok(Some(Value::Rational(above, below))) => f64::from(above) / f64::from(below),
         _ => f64::NAN,
     };
     let stated = series.and_then(|series| series.pixel_aspect);
     let aspect = stated.unwrap_or_else(|| per_unit(Tag::YResolution) / per_unit(Tag::XResolution));
-    film.pixel_aspect = Some(aspect).filter(|&aspect| aspect.is_normal() && !is_square(aspect));
-    if tiff.is_negative()? {
-        film.notes.push("0 is white in it, so its values are inverted".into());
+    reader.pixel_aspect = Some(aspect).filter(|&aspect| aspect.is_normal() && !is_square(aspect));
+    if tiff.is_inverted()? {
+        reader.notes.push("0 is white in it, so its values are inverted".into());
     }
     if tiff.stack().has_channels || series.is_some_and(|series| series.has_channels) {
-        film.notes.push("its frames are channels, and not moments in time".into());
+        reader.notes.push("its frames are channels, and not moments in time".into());
     }
     Ok(())
 }
 
+/// Opens a stack that is one video. Its pages are in the order that its OME-XML gives, or else in the file's.
 pub fn open(path: &Path) -> Result<VideoReader> {
-    let mut tiff = Tiff::open(path)?;
-    match ome_series(path, &mut tiff)?.pop() {
-        Some(series) if series.pages.is_some() || series.is_interleaved => open_series(path, &series),
-        _ => in_order(tiff),
-    }
+    let mut tiff = TiffFile::open(path)?;
+    let series = ome_series(path, &mut tiff)?.pop();
+    let reader = match &series {
+        Some(series) if series.pages.is_some() || series.is_interleaved => read_series(path, series)?,
+        _ => read_in_page_order(tiff)?,
+    };
+    Ok(describe_stack(path, series.as_ref(), reader))
 }
 
-pub fn open_series(path: &Path, Series { pages, seconds, is_interleaved, .. }: &Series) -> Result<VideoReader> {
-    let mut tiff = Tiff::open(path)?;
+/// Opens one of the series that [`named_series`] found.
+pub fn open_series(path: &Path, series: &Series) -> Result<VideoReader> {
+    let reader = read_series(path, series)?;
+    Ok(describe_stack(path, Some(series), reader))
+}
+
+/// Reads the pages that an OME series lists, with its times if every frame has one and they increase.
+fn read_series(path: &Path, Series { pages, seconds, is_interleaved, .. }: &Series) -> Result<VideoReader> {
+    let mut tiff = TiffFile::open(path)?;
     ensure!(!is_interleaved, HYPERSTACK);
     let pages = pages.clone().context(SEVERAL_SERIES)?;
     let times: Option<Vec<f64>> = pages.keys().map(|place| seconds.get(place).copied()).collect();
@@ -116,8 +141,9 @@ pub fn open_series(path: &Path, Series { pages, seconds, is_interleaved, .. }: &
     Ok(VideoReader::new(rate, vec![], frames))
 }
 
-fn in_order(mut tiff: Tiff) -> Result<VideoReader> {
-    let Stack { frames: stated, interleaved, .. } = tiff.stack();
+/// Reads a stack whose frames are its pages, in the file's order.
+fn read_in_page_order(mut tiff: TiffFile) -> Result<VideoReader> {
+    let StackLayout { frames: stated, interleaved, .. } = tiff.stack();
     ensure!(!interleaved, HYPERSTACK);
     check_length(stated)?;
     // Over 4 GB, ImageJ writes one directory, and the other frames straight after the first.
@@ -137,56 +163,4 @@ fn in_order(mut tiff: Tiff) -> Result<VideoReader> {
         let image = read(tick).with_context(|| format!("frame {tick}")).transpose()?;
         Some(image.map(|image| Frame { image, stamp: Stamp { tick: tick as i64, ..Stamp::default() } }))
     })))
-}
-
-impl Tiff {
-    fn open(path: &Path) -> Result<Self> {
-        let decoder = Decoder::new(BufReader::new(File::open(path)?)).context("it is no TIFF that can be read")?;
-        let mut tiff = Self { decoder, description: String::new() };
-        ensure!(!tiff.is_thumbnail()? || tiff.next_page()?, "its pages are only thumbnails: save the full image alone");
-        tiff.description = tiff.read_description()?;
-        Ok(tiff)
-    }
-
-    fn is_thumbnail(&mut self) -> Result<bool> {
-        Ok(self.decoder.find_tag_unsigned::<u32>(Tag::NewSubfileType)?.unwrap_or(0) & 1 == 1)
-    }
-
-    /// As bytes first, since a unit such as µm may be in any encoding.
-    fn read_description(&mut self) -> Result<String> {
-        let mut tags = self.decoder.image_ifd();
-        let length = tags.find_entry(Tag::ImageDescription).map_or(0, |entry| entry.count());
-        ensure!(length <= description::MAX_BYTES, "its description states {length} bytes");
-        let mut bytes = vec![0; length as usize];
-        tags.find_tag_bytes(Tag::ImageDescription, &mut bytes, 0)?;
-        Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').into())
-    }
-
-    /// The samples in a pixel, and whether each has a plane of its own.
-    fn layout(&mut self) -> (u64, bool) {
-        let channels = self.decoder.find_tag_unsigned(Tag::SamplesPerPixel).ok().flatten().unwrap_or(1);
-        (channels, matches!(self.decoder.find_tag_unsigned(Tag::PlanarConfiguration), Ok(Some(2u16))))
-    }
-
-    fn stack(&mut self) -> Stack {
-        let (channels, in_planes) = self.layout();
-        Stack::describe(&self.description, channels, in_planes)
-    }
-
-    /// Whether tifffile began another stack at this page. Other programs repeat the first page's description.
-    fn starts_a_series(&mut self) -> Result<bool> {
-        let (own, (channels, in_planes)) = (self.read_description()?, self.layout());
-        Ok(own != self.description && own.starts_with(SHAPED) && Stack::describe(&own, channels, in_planes).frames > 1)
-    }
-
-    /// Moves to the next page that is not a thumbnail, if there is one.
-    fn next_page(&mut self) -> Result<bool> {
-        while self.decoder.more_images() {
-            self.decoder.next_image()?;
-            if !self.is_thumbnail()? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
 }
