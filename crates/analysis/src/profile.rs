@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+/// A stage of labelling a segment of frames.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     /// Segments were in hand, but all were on their way from the store or to it.
@@ -14,60 +15,68 @@ pub enum Stage {
     Scaling,
     Model,
     Masks,
-    /// Any segment was in hand. The others are parts of this.
+    /// Any segment was in hand. The other stages are parts of this one.
     Whole,
 }
 
+/// The time that one stage took.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Spent {
-    /// Summed over the cores, or the runs of a model, that work side by side.
+    /// The time summed over the cores, or the runs of a model, that work side by side.
     pub seconds: f64,
-    /// The same over their number: how long the stage would take if it kept them all busy.
+    /// `seconds` over the number of those cores or runs: how long the stage would take if it kept them all busy.
     pub wall_seconds: f64,
 }
 
+/// The time that each stage took.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Profile {
-    /// By `Stage`. It ends after the last that took any time.
+    /// The times, indexed by `Stage`, up to the last stage that took any.
     stages: Vec<Spent>,
 }
 
+/// The time that this process has recorded since the last [`take`].
 static UNREPORTED: Mutex<Profile> = Mutex::new(Profile { stages: Vec::new() });
 
-/// Times the work of this thread, without the time for which others had its core.
+/// Runs `work` and records its CPU time on this thread, which leaves out the time for which others had the core.
 pub fn timed<T>(stage: Stage, work: impl FnOnce() -> T) -> T {
-    let (before, outcome) = (thread_seconds(), work());
+    let before = thread_seconds();
+    let outcome = work();
     let seconds = thread_seconds() - before;
     record(stage, Spent { seconds, wall_seconds: seconds / rayon::current_num_threads() as f64 });
     outcome
 }
 
+/// The CPU time that this thread has used.
 fn thread_seconds() -> f64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: it writes only to `time`.
+    // SAFETY: `clock_gettime` writes only to `time`.
     unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
     time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
 
-/// Times one of the `runs` that a model can have at once. It may work on other threads, or on a GPU.
+/// Runs `work`, one of the `runs` that a model can have at once, and records its wall time, since it may work on other
+/// threads or on a GPU.
 pub fn timed_run<T>(runs: usize, work: impl FnOnce() -> T) -> T {
-    let (started, outcome) = (Instant::now(), work());
+    let started = Instant::now();
+    let outcome = work();
     let seconds = started.elapsed().as_secs_f64();
     record(Stage::Model, Spent { seconds, wall_seconds: seconds / runs as f64 });
     outcome
 }
 
-/// Counts time that passed for all cores.
+/// Records time that passed for all cores.
 pub fn passed(stage: Stage, time: Duration) {
     let wall_seconds = time.as_secs_f64();
     record(stage, Spent { seconds: wall_seconds * rayon::current_num_threads() as f64, wall_seconds });
 }
 
+/// Adds to the time that the next [`take`] returns.
 fn record(stage: Stage, spent: Spent) {
     UNREPORTED.lock().expect("nothing panics under this lock").add(stage as usize, spent);
 }
 
-/// What was spent since the last call.
+/// Returns the time that was recorded since the last call, and starts again from nothing.
 pub fn take() -> Profile {
     std::mem::take(&mut UNREPORTED.lock().expect("nothing panics under this lock"))
 }

@@ -1,4 +1,4 @@
-//! Parts of messages.
+//! Parts of error messages: chains of causes, short lists of names, and spelling suggestions.
 
 /// The most names in one file that get a suggestion, since each takes a pass over all known names.
 pub const MAX_SUGGESTIONS: usize = 100;
@@ -24,7 +24,8 @@ pub fn listing(names: impl IntoIterator<Item = impl std::fmt::Display>) -> Strin
     }
 }
 
-/// To end a message with: the known name that a mistyped one is near, or that it is the end of, or nothing.
+/// Returns ". Did you mean '…'?" with the known name that `typed` is near or is the last part of, or else an empty
+/// string.
 pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a String>) -> String {
     let typed = typed.to_lowercase();
     let distance = |name: &str| match name.to_lowercase() {

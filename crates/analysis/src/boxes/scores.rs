@@ -1,49 +1,78 @@
 //! COCO's average precision and recall. Each frame is matched alone, so tallies can be added in any order.
 
-use super::Detection;
+use super::detection::Detection;
 use anyhow::{Context, Result};
 use itertools::{Itertools, iproduct};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// Lower scores are left out.
+/// Detections with a lower score are left out.
 pub const MIN_SCORE: f64 = 0.001;
-/// Of each class in a frame, only the best count.
+/// The most detections of one class that count in a frame.
 const MAX_BOXES: usize = 100;
-/// The levels of IoU: 0.5, 0.55 and so on.
-const LEVELS: usize = 10;
+/// The number of IoU thresholds, which are 0.5, 0.55 and so on.
+const IOU_LEVELS: usize = 10;
 /// The points of recall at which precision is read.
-const POINTS: usize = 101;
-/// All, small, medium and large. An area on a limit belongs to both sides.
-const SIZES: [[f64; 2]; 4] = [[0.0, 1e10], [0.0, 1024.0], [1024.0, 9216.0], [9216.0, 1e10]];
+const RECALL_POINTS: usize = 101;
+/// COCO's ranges of area: all, small, medium and large. An area on a limit belongs to both sides.
+const AREA_RANGES: [[f64; 2]; 4] = [[0.0, 1e10], [0.0, 1024.0], [1024.0, 9216.0], [9216.0, 1e10]];
 
+/// Whether the IoU is that of the objects' boxes or of their masks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Overlap {
     Boxes,
     Masks,
 }
 
+/// The matches of any number of frames, from which [`Scores`] are computed.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
-    classes: BTreeMap<String, Class>,
+    classes: BTreeMap<String, ClassTally>,
     frames: i64,
     /// Frames that have true boxes and no result.
     pub unlabelled_frames: i64,
 }
 
+/// The matches of one class.
 #[derive(Debug, Default, Serialize, Deserialize)]
-struct Class {
-    /// The true objects of each size.
-    objects: [usize; SIZES.len()],
-    guesses: Vec<Guess>,
+struct ClassTally {
+    /// The number of true objects in each area range.
+    objects: [usize; AREA_RANGES.len()],
+    guesses: Vec<Outcome>,
 }
 
-/// A found box: its score, its frame's id, its rank in that frame, and for each size and level a bit that says
-/// whether it is right, and one that says whether it is wrong. One that is neither does not count.
+/// How one detection was matched.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-struct Guess(f64, Option<i64>, usize, u64, u64);
+#[serde(from = "StoredOutcome", into = "StoredOutcome")]
+struct Outcome {
+    score: f64,
+    /// The id of the box's frame in its COCO file.
+    image_id: Option<i64>,
+    /// The box's rank by score among those of its class in its frame.
+    rank: usize,
+    /// Each of the two sets has a [`bit`] for each area range and level of IoU. A box in neither is ignored there.
+    true_positive: u64,
+    false_positive: u64,
+}
 
-/// The fields are optional so that those of a NULL struct are NULL too.
+/// An [`Outcome`] is serialised without its fields' names, since a tally holds one for every box.
+#[derive(Serialize, Deserialize)]
+struct StoredOutcome(f64, Option<i64>, usize, u64, u64);
+
+impl From<StoredOutcome> for Outcome {
+    fn from(StoredOutcome(score, image_id, rank, true_positive, false_positive): StoredOutcome) -> Self {
+        Self { score, image_id, rank, true_positive, false_positive }
+    }
+}
+
+impl From<Outcome> for StoredOutcome {
+    fn from(outcome: Outcome) -> Self {
+        Self(outcome.score, outcome.image_id, outcome.rank, outcome.true_positive, outcome.false_positive)
+    }
+}
+
+/// COCO's twelve figures, and the frames behind them. The fields are optional so that those of a NULL struct are NULL
+/// too.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Scores {
     pub ap: Option<f64>,
@@ -63,12 +92,13 @@ pub struct Scores {
 }
 
 /// Point `i` of `count` from `first` to `last`, rounded as by `numpy.linspace`. An IoU or a recall often equals one.
-fn spaced(first: f64, last: f64, count: usize, i: usize) -> f64 {
+fn linspace(first: f64, last: f64, count: usize, i: usize) -> f64 {
     if i + 1 == count { last } else { i as f64 * ((last - first) / (count - 1) as f64) + first }
 }
 
+/// The bit that stands for one area range and level of IoU.
 fn bit(size: usize, level: usize) -> u64 {
-    1 << (size * LEVELS + level)
+    1 << (size * IOU_LEVELS + level)
 }
 
 impl Overlap {
@@ -87,6 +117,7 @@ impl Overlap {
 }
 
 impl Tally {
+    /// Matches one frame's detections to its true objects, and adds the result.
     pub fn add(&mut self, truth: &[Detection], found: &[Detection], overlap: Overlap) -> Result<()> {
         let all = || found.iter().chain(truth);
         if let Some(bare) = all().find(|object| overlap == Overlap::Masks && object.mask.is_none()) {
@@ -116,10 +147,12 @@ impl Tally {
         }
     }
 
+    /// The memory that the tally holds.
     pub fn bytes(&self) -> usize {
-        self.classes.values().map(|class| class.guesses.capacity() * size_of::<Guess>()).sum()
+        self.classes.values().map(|class| class.guesses.capacity() * size_of::<Outcome>()).sum()
     }
 
+    /// Computes the scores. Fails if two classes differ only in spelling.
     pub fn scores(&mut self) -> Result<Scores> {
         let plain = |name: &str| name.to_lowercase().replace([' ', '_', '-'], "");
         if let Some(twin) = self.classes.keys().duplicates_by(|name| plain(name)).next() {
@@ -127,22 +160,23 @@ impl Tally {
             anyhow::bail!("the classes '{spellings}' would never match: spell them alike");
         }
         // Ties go by the frame's id, as in pycocotools. Failing that the worse is first, so the rows' order is no matter.
-        let order = |a: &Guess, b: &Guess| b.0.total_cmp(&a.0).then((a.1, a.2, a.3, !a.4).cmp(&(b.1, b.2, b.3, !b.4)));
+        let tie = |o: &Outcome| (o.image_id, o.rank, o.true_positive, !o.false_positive);
+        let order = |a: &Outcome, b: &Outcome| b.score.total_cmp(&a.score).then(tie(a).cmp(&tie(b)));
         self.classes.values_mut().for_each(|class| class.guesses.sort_by(order));
-        let mean = |size: usize, levels: std::ops::Range<usize>, figure: &dyn Fn(&Class, usize) -> f64| {
+        let mean = |size: usize, levels: std::ops::Range<usize>, figure: &dyn Fn(&ClassTally, usize) -> f64| {
             let present = self.classes.values().filter(|class| class.objects[size] > 0);
             let figures = iproduct!(present, levels).map(|(class, level)| figure(class, level)).collect_vec();
             (!figures.is_empty()).then(|| figures.iter().sum::<f64>() / figures.len() as f64)
         };
         let ap = |size, levels| mean(size, levels, &|class, level| class.precision(size, level));
-        let ar = |size, most| mean(size, 0..LEVELS, &|class, level| class.recall(size, level, most));
+        let ar = |size, max_boxes| mean(size, 0..IOU_LEVELS, &|class, level| class.recall(size, level, max_boxes));
         Ok(Scores {
-            ap: ap(0, 0..LEVELS),
+            ap: ap(0, 0..IOU_LEVELS),
             ap50: ap(0, 0..1),
             ap75: ap(0, 5..6),
-            ap_small: ap(1, 0..LEVELS),
-            ap_medium: ap(2, 0..LEVELS),
-            ap_large: ap(3, 0..LEVELS),
+            ap_small: ap(1, 0..IOU_LEVELS),
+            ap_medium: ap(2, 0..IOU_LEVELS),
+            ap_large: ap(3, 0..IOU_LEVELS),
             ar1: ar(0, 1),
             ar10: ar(0, 10),
             ar100: ar(0, MAX_BOXES),
@@ -155,10 +189,12 @@ impl Tally {
     }
 }
 
-impl Class {
-    /// `found` has the highest score first. Each takes the free object that it overlaps most, one that counts if it can.
+impl ClassTally {
+    /// Matches one frame greedily. `found` has the highest score first, and each takes the free true object that it
+    /// overlaps most, with a preference for one that counts in the area range.
     fn add(&mut self, truth: &[&Detection], found: &[&Detection], id: Option<i64>, overlap: Overlap) -> Result<()> {
-        let fits = |object: &Detection, size: usize| (SIZES[size][0]..=SIZES[size][1]).contains(&object.area);
+        let fits =
+            |object: &Detection, size: usize| (AREA_RANGES[size][0]..=AREA_RANGES[size][1]).contains(&object.area);
         let counts = |i: usize, size: usize| !truth[i].crowd && fits(truth[i], size);
         for (size, count) in self.objects.iter_mut().enumerate() {
             *count += (0..truth.len()).filter(|&i| counts(i, size)).count();
@@ -167,47 +203,61 @@ impl Class {
         for (rank, object) in found.iter().enumerate() {
             let overlaps: Vec<f64> = truth.iter().map(|truth| overlap.of(truth, object)).try_collect()?;
             let near = (0..truth.len()).filter(|&i| overlaps[i] >= 0.5).collect_vec();
-            let (mut right, mut wrong) = (0, 0);
-            for (size, level) in iproduct!(0..SIZES.len(), 0..LEVELS) {
-                let (bit, least) = (bit(size, level), spaced(0.5, 0.95, LEVELS, level));
-                let open = near.iter().filter(|&&i| overlaps[i] >= least && (truth[i].crowd || taken[i] & bit == 0));
+            let mut true_positive = 0;
+            let mut false_positive = 0;
+            for (size, level) in iproduct!(0..AREA_RANGES.len(), 0..IOU_LEVELS) {
+                let bit = bit(size, level);
+                let min_iou = linspace(0.5, 0.95, IOU_LEVELS, level);
+                let open = near.iter().filter(|&&i| overlaps[i] >= min_iou && (truth[i].crowd || taken[i] & bit == 0));
                 let better = |&&a: &&usize, &&b: &&usize| {
                     counts(a, size).cmp(&counts(b, size)).then(overlaps[a].total_cmp(&overlaps[b]))
                 };
                 match open.max_by(better).copied() {
                     Some(i) => {
                         taken[i] |= bit;
-                        right |= if counts(i, size) { bit } else { 0 };
+                        true_positive |= if counts(i, size) { bit } else { 0 };
                     }
-                    None if fits(object, size) => wrong |= bit,
+                    None if fits(object, size) => false_positive |= bit,
                     None => {}
                 }
             }
-            self.guesses.push(Guess(object.confidence(), id, rank, right, wrong));
+            self.guesses.push(Outcome {
+                score: object.confidence(),
+                image_id: id,
+                rank,
+                true_positive,
+                false_positive,
+            });
         }
         Ok(())
     }
 
-    /// The mean, over the points of recall, of the best precision at that recall or more.
+    /// The average precision: the mean, over the points of recall, of the best precision at that recall or more.
     fn precision(&self, size: usize, level: usize) -> f64 {
-        let (bit, mut at_each_hit) = (bit(size, level), Vec::new());
-        for (guesses, guess) in (1..).zip(self.guesses.iter().filter(|guess| (guess.3 | guess.4) & bit != 0)) {
-            if guess.3 & bit != 0 {
+        let bit = bit(size, level);
+        let mut at_each_hit = Vec::new();
+        for (guesses, guess) in
+            (1..).zip(self.guesses.iter().filter(|guess| (guess.true_positive | guess.false_positive) & bit != 0))
+        {
+            if guess.true_positive & bit != 0 {
                 at_each_hit.push((at_each_hit.len() + 1) as f64 / f64::from(guesses));
             }
         }
-        let (mut best, mut total) = (0f64, 0.0);
-        for point in (0..POINTS).rev().map(|i| spaced(0.0, 1.0, POINTS, i)) {
+        let mut best = 0f64;
+        let mut total = 0.0;
+        for point in (0..RECALL_POINTS).rev().map(|i| linspace(0.0, 1.0, RECALL_POINTS, i)) {
             while !at_each_hit.is_empty() && at_each_hit.len() as f64 / self.objects[size] as f64 >= point {
                 best = best.max(at_each_hit.pop().unwrap_or(0.0));
             }
             total += best;
         }
-        total / POINTS as f64
+        total / RECALL_POINTS as f64
     }
 
-    fn recall(&self, size: usize, level: usize, most: usize) -> f64 {
-        let hits = self.guesses.iter().filter(|guess| guess.2 < most && guess.3 & bit(size, level) != 0);
+    /// The share of the true objects that are found by the best `max_boxes` detections of their frames.
+    fn recall(&self, size: usize, level: usize, max_boxes: usize) -> f64 {
+        let hits =
+            self.guesses.iter().filter(|guess| guess.rank < max_boxes && guess.true_positive & bit(size, level) != 0);
         hits.count() as f64 / self.objects[size] as f64
     }
 }

@@ -3,14 +3,17 @@
 //! Sensor noise fills the low bytes and leaves the high ones nearly constant, so apart they
 //! compress better, and decode far faster, than interleaved.
 
+use super::buffer::{Image, grey};
+use super::counts::{Counts, NO_EXTREMES, widen};
+use super::shape::Shape;
 use super::simd::vectorised;
-use super::{Counts, Image, Shape};
 use crate::profile::{Stage, timed};
 use anyhow::{Context, Result, ensure};
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use zstd::bulk::{Compressor, Decompressor};
 
+/// The name under which the lake records this encoding.
 pub const ENCODING: &str = "zstd-planes";
 
 /// A frame as the lake stores it.
@@ -37,7 +40,7 @@ thread_local! {
     static ENCODER: RefCell<Compressor<'static>> = RefCell::new(Compressor::new(1).expect("zstd has a level 1"));
 }
 
-/// The uncompressed planes. Frames of up to 8 bits have only the low one.
+/// Splits a frame into its uncompressed planes. Frames of up to 8 bits have only the low one.
 pub fn split(image: &Image) -> Vec<u8> {
     let mut planes = Vec::with_capacity(image.shape.bytes());
     planes.extend(image.samples.iter().map(|&v| v as u8));
@@ -48,13 +51,14 @@ pub fn split(image: &Image) -> Vec<u8> {
     planes
 }
 
-/// Between the two's complement in which signed samples are stored, and their form in memory.
+/// Converts signed samples, in either direction, between their stored two's complement and their form in memory.
 fn flip_signs(shape: Shape, planes: &mut [u8]) {
     if shape.signed {
         planes[shape.bytes() - shape.samples()..].iter_mut().for_each(|top| *top ^= 0x80);
     }
 }
 
+/// Compresses the result of [`split`] into the stored encoding.
 pub fn compress(planes: &[u8]) -> Result<Vec<u8>> {
     Ok(ENCODER.with_borrow_mut(|encoder| encoder.compress(planes))?)
 }
@@ -65,11 +69,14 @@ pub fn join<'a>(low: &'a [u8], high: &'a [u8]) -> impl Iterator<Item = u16> + us
     low.iter().zip(high).map(|(&low, &high)| u16::from(low) | u16::from(high) << 8)
 }
 
+/// Decodes a stored frame into interleaved samples.
 pub fn decode(shape: Shape, data: &[u8]) -> Result<Image> {
-    Image::new(shape, Decoded::new((shape, data))?.planes().counts().collect())
+    let decoded = Decoded::new((shape, data))?;
+    Image::new(shape, decoded.planes().counts().collect())
 }
 
 impl Decoded {
+    /// Decompresses a stored frame, and checks its length.
     pub fn new((shape, data): Encoded<'_>) -> Result<Self> {
         let size = 2 * shape.samples();
         let spare = Some(SPARE.take()).filter(|spare| spare.capacity() == size);
@@ -89,7 +96,7 @@ impl Decoded {
 
     /// The single channel of this RGB frame, if its channels are equal.
     pub fn to_grey(&self) -> Option<Self> {
-        Some(Self { shape: Shape { channels: 1, ..self.shape }, bytes: super::grey(&self.bytes)? })
+        Some(Self { shape: Shape { channels: 1, ..self.shape }, bytes: grey(&self.bytes)? })
     }
 }
 
@@ -100,11 +107,13 @@ impl Drop for Decoded {
 }
 
 impl<'a> Planes<'a> {
+    /// Views a buffer that holds the low plane and then the high one.
     fn of(shape: Shape, both: &'a [u8]) -> Self {
         let (low, high) = both.split_at(shape.samples());
         Self { shape, low, high }
     }
 
+    /// The counts of a range of samples.
     #[inline(always)]
     pub fn counts_of(&self, samples: Range<usize>) -> impl Iterator<Item = u16> + use<'a> {
         join(&self.low[samples.clone()], &self.high[samples])
@@ -116,11 +125,11 @@ impl<'a> Planes<'a> {
         let (min, max) = vectorised(
             #[inline(always)]
             || {
-                let mut extremes = super::NO_EXTREMES;
+                let mut extremes = NO_EXTREMES;
                 for y in rows {
                     let row = y * self.shape.row_samples();
                     let samples = row + columns.start * channels..row + columns.end * channels;
-                    extremes = self.counts_of(samples).fold(extremes, super::widen);
+                    extremes = self.counts_of(samples).fold(extremes, widen);
                 }
                 extremes
             },

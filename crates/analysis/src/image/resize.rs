@@ -1,7 +1,9 @@
 //! Bilinear resizing, with the weights of PyTorch's `interpolate`.
+//!
+//! The graphs that resize on a GPU are built from the same [`weights`], so both devices sample alike.
 
-/// For each new position: its first source, and the weights from there on. With `antialias`, shrinking
-/// averages all the pixels that it passes over.
+/// The filter taps for resizing one axis `from` one length `to` another. Each new position has the index of its first
+/// source, and the weights from there on. With `antialias`, shrinking averages all the pixels that it passes over.
 pub fn weights(from: usize, to: usize, antialias: bool) -> Vec<(usize, Vec<f32>)> {
     let step = from as f64 / to as f64;
     let reach = if antialias { step.max(1.0) } else { 1.0 };
@@ -15,10 +17,11 @@ pub fn weights(from: usize, to: usize, antialias: bool) -> Vec<(usize, Vec<f32>)
     (0..to).map(of).collect()
 }
 
-/// One channel, row by row. Sizes are a height and a width.
+/// Resizes one channel, whose values are given row by row. Each size is a height and a width.
 pub fn resize(values: &[f32], from: [usize; 2], to: [usize; 2], antialias: bool) -> Vec<f32> {
     let [rows, columns] = [0, 1].map(|axis| weights(from[axis], to[axis], antialias));
-    let (mut resized, mut row) = (Vec::with_capacity(to[0] * to[1]), vec![0.0; from[1]]);
+    let mut resized = Vec::with_capacity(to[0] * to[1]);
+    let mut row = vec![0.0; from[1]];
     for (first, weights) in rows {
         row.fill(0.0);
         for (source, weight) in values.chunks_exact(from[1]).skip(first).zip(weights) {

@@ -1,23 +1,30 @@
-//! From stored counts to the numbers a model was trained on.
+//! Intensity normalisation: from a frame's stored counts to the numbers that a model was trained on.
 //!
 //! Every scaling is a function of the count alone once the frame's statistics are known. So it is
 //! worked out in double precision for each count the frame holds, and applied as a look-up, or
 //! by arithmetic where that gives the same bits.
 
+use super::counts::Counts;
+use super::shape::Shape;
 use super::simd::vectorised;
-use super::{Counts, Shape};
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+/// How counts are normalised.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Method {
+    /// The counts from `low` to `high` become 0 to 1.
     Range,
+    /// The frame's least and greatest counts become 0 and 1.
     Minmax,
+    /// The frame's percentiles `low` and `high` become 0 and 1.
     Percentile,
+    /// The frame gets a mean of 0 and a standard deviation of 1.
     Zscore,
 }
 
+/// How a scaled value is cut to 256 levels, for a model that was trained on 8-bit images.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Quantize {
@@ -36,8 +43,10 @@ pub struct Scale {
     pub high: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quantize: Option<Quantize>,
+    /// The top of the scaled range, which is 1 by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<f64>,
+    /// `mean` is subtracted last, and the result is divided by `std`. Each has one value, or one for each channel.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mean: Vec<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -49,28 +58,30 @@ pub struct LookupTable {
     /// The count of the first value.
     pub first: u16,
     pub values: Vec<f32>,
-    /// Gives the same values to the last bit, and faster.
-    line: Option<Line>,
+    /// A formula that gives the same values to the last bit, and faster, if there is one.
+    ramp: Option<LinearRamp>,
 }
 
 /// A scaling with one frame's statistics filled in.
 pub struct Fitted {
     scale: Scale,
+    /// `min` and `max` bound the counts that a table must cover.
     pub min: u16,
     pub max: u16,
+    /// A count is normalised as `(count - offset) / width`.
     offset: f64,
     width: f64,
 }
 
-/// A plain range in single precision, which vectors compute faster than they look a table up.
+/// A clamped linear scaling in single precision, which vectors compute faster than they look a table up.
 #[derive(Clone, Copy)]
-struct Line {
+struct LinearRamp {
     low: u16,
     width: u16,
     to: f32,
 }
 
-impl Line {
+impl LinearRamp {
     #[inline(always)]
     fn at(&self, count: u16) -> f32 {
         f32::from(count.saturating_sub(self.low).min(self.width)) * self.to / f32::from(self.width)
@@ -81,12 +92,12 @@ impl LookupTable {
     /// Scales counts of the frame that the table was made for.
     pub fn apply(&self, counts: impl Iterator<Item = u16>, values: &mut [f32]) {
         let pairs = values.iter_mut().zip(counts);
-        match self.line {
-            Some(line) => vectorised(
+        match self.ramp {
+            Some(ramp) => vectorised(
                 #[inline(always)]
                 move || {
                     for (value, count) in pairs {
-                        *value = line.at(count);
+                        *value = ramp.at(count);
                     }
                 },
             ),
@@ -116,7 +127,8 @@ impl Scale {
             (Method::Range, ..) => bail!("the range method needs `low` and `high`, in counts"),
             (Method::Percentile, None, None) => bail!("the percentile method needs `low`, `high` or both"),
             (Method::Percentile, low, high) => {
-                let (low, high) = (low.unwrap_or(0.0), high.unwrap_or(100.0));
+                let low = low.unwrap_or(0.0);
+                let high = high.unwrap_or(100.0);
                 ensure!(0.0 <= low && low < high && high <= 100.0, "percentiles need 0 <= `low` < `high` <= 100");
                 ensure!(high > 1.0, "`high` = {high} looks like a fraction, but percentiles run from 0 to 100");
             }
@@ -139,6 +151,7 @@ impl Scale {
         Ok(())
     }
 
+    /// Takes the statistics that the method needs from one frame.
     pub fn fit(&self, image: &impl Counts) -> Fitted {
         let (min, max) = image.min_max();
         let between = |low: f64, high: f64| (low, high - low);
@@ -159,6 +172,7 @@ impl Scale {
         self.method == Method::Range
     }
 
+    /// Whether the graph's channels need a table each.
     pub fn differs_by_channel(&self) -> bool {
         self.mean.len().max(self.std.len()) > 1
     }
@@ -178,17 +192,20 @@ impl Scale {
 }
 
 impl Fitted {
+    /// Tabulates the scaling for one of the graph's channels.
     pub fn table(&self, channel: usize) -> LookupTable {
         let of_channel = |values: &[f64]| values.get(channel).or(values.first()).copied();
         let mean = of_channel(&self.scale.mean).unwrap_or(0.0);
         let std = of_channel(&self.scale.std).unwrap_or(1.0);
         let counts = self.min..=self.max;
         let values: Vec<f32> = counts.clone().map(|count| ((self.value(count) - mean) / std) as f32).collect();
-        let line = Line { low: self.offset as u16, width: self.width as u16, to: self.scale.to.unwrap_or(1.0) as f32 };
-        let is_line = counts.zip(&values).all(|(count, value)| line.at(count).to_bits() == value.to_bits());
-        LookupTable { first: self.min, values, line: is_line.then_some(line) }
+        let ramp =
+            LinearRamp { low: self.offset as u16, width: self.width as u16, to: self.scale.to.unwrap_or(1.0) as f32 };
+        let is_ramp = counts.zip(&values).all(|(count, value)| ramp.at(count).to_bits() == value.to_bits());
+        LookupTable { first: self.min, values, ramp: is_ramp.then_some(ramp) }
     }
 
+    /// Scales one count, before `mean` and `std` are applied.
     fn value(&self, count: u16) -> f64 {
         let above = f64::from(count) - self.offset;
         let to = self.scale.to.unwrap_or(1.0);
@@ -208,12 +225,12 @@ impl Fitted {
     }
 }
 
-/// A whole table has an entry for every count that the stored type can hold, since a camera may exceed its own bit depth.
+/// The length of a table for every count that the stored type can hold, since a camera may exceed its own bit depth.
 pub fn table_length(shape: Shape) -> usize {
     1 << (8 * shape.bytes_per_sample())
 }
 
-/// Entry `c` is the number of samples that are at most `c`.
+/// The cumulative histogram: entry `c` is the number of samples that are at most `c`.
 fn cumulative_counts(image: &impl Counts, max: u16) -> Vec<u32> {
     let mut counts = vec![0u32; usize::from(max) + 1];
     for sample in image.counts() {
@@ -225,11 +242,12 @@ fn cumulative_counts(image: &impl Counts, max: u16) -> Vec<u32> {
     counts
 }
 
-/// Interpolates between the two nearest ranks, as NumPy does by default.
+/// A percentile from a cumulative histogram. It interpolates between the two nearest ranks, as NumPy does by default.
 fn percentile(cumulative: &[u32], percent: f64) -> f64 {
     let rank = f64::from(cumulative[cumulative.len() - 1] - 1) * (percent / 100.0);
     let at = |rank: f64| cumulative.partition_point(|&n| f64::from(n) <= rank) as f64;
-    let (below, above) = (at(rank.floor()), at(rank.ceil()));
+    let below = at(rank.floor());
+    let above = at(rank.ceil());
     below + (above - below) * rank.fract()
 }
 
@@ -267,7 +285,7 @@ mod tests {
             ][kind].clone();
             let image = Image::new(Shape::new(samples.len() as u32, 1, 1, 12).unwrap(), samples.clone()).unwrap();
             let table = scale.fit(&image).table(0);
-            prop_assert!(table.line.is_some());
+            prop_assert!(table.ramp.is_some());
             let apply = || {
                 let mut values = vec![f32::NAN; samples.len()];
                 table.apply(image.counts(), &mut values);

@@ -1,7 +1,11 @@
-//! Compiles a loop once for each width of vector, and runs the widest that this processor has.
+//! Runtime SIMD dispatch: compiles a loop once for each width of vector, and runs the widest that this processor has.
+//!
+//! Tests can force each narrower width with [`with_each_width`], which the `multiversion` crate's dispatch does not
+//! allow.
 
 use std::cell::Cell;
 
+/// A set of vector instructions, from the narrowest to the widest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Width {
     /// What every processor of the architecture has: SSE2, or NEON.
@@ -11,10 +15,11 @@ pub enum Width {
 }
 
 thread_local! {
-    /// Never wider than the processor's.
+    /// The width that this thread uses, which is never wider than the processor's.
     static WIDTH: Cell<Width> = Cell::new(widest());
 }
 
+/// The widest set that this processor supports.
 fn widest() -> Width {
     #[cfg(target_arch = "x86_64")]
     {
@@ -29,7 +34,8 @@ fn widest() -> Width {
     Width::Baseline
 }
 
-/// `work` must be marked `#[inline(always)]`, or it is compiled only for the baseline.
+/// Runs `work`, compiled for this thread's width. `work` must be marked `#[inline(always)]`, or it is compiled only for
+/// the baseline.
 #[inline(always)]
 pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]

@@ -1,10 +1,10 @@
-//! From an infrared camera's counts to temperatures.
+//! Radiometric calibration: from an infrared camera's counts to temperatures.
 
 use serde::{Deserialize, Serialize};
 
 const ZERO_CELSIUS: f64 = 273.15;
 
-/// Temperature rises with the count. The camera's constants must allow for emissivity and the optics.
+/// A curve on which temperature rises with the count. Its constants must allow for emissivity and the optics.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Calibration {
     /// Degrees for each count, and degrees Celsius at a count of 0.
@@ -14,7 +14,7 @@ pub enum Calibration {
 }
 
 impl Calibration {
-    /// None where Planck's curve gives no temperature.
+    /// The temperature for a count, or `None` where Planck's curve gives none.
     pub fn celsius(self, count: i64) -> Option<f64> {
         match self {
             Self::Linear([per_count, at_zero]) => Some(at_zero + per_count * count as f64),

@@ -1,10 +1,12 @@
-//! Whether circles lie on anything in their frames, which they do not when they were measured at another scale.
+//! Checks whether circle labels lie on objects in their frames, which they do not when they were measured at another
+//! scale.
 
 use super::circles::Circle;
 use crate::image::Image;
 
-/// Fewer circles fit some scale by chance.
+/// The fewest circles that are checked. Fewer fit some scale by chance.
 const MIN_CIRCLES: usize = 10;
+/// The number of samples in the ring around a circle, which stands for its surroundings.
 const RING_POINTS: usize = 8;
 /// A centre stands out if it is this many of the ring's median deviations from the ring's median.
 const MIN_CONTRAST: f64 = 5.0;
@@ -37,7 +39,7 @@ fn stands_out(image: &Image, circle: &Circle, factor: f64) -> bool {
     (0.0..width).contains(&x) && (0.0..height).contains(&y) && (at(x, y) - level).abs() > MIN_CONTRAST * deviation
 }
 
-/// The factor on their size in pixels at which most circles lie on an object, if as they are, few do.
+/// Returns the scale factor at which most circles lie on an object, if few do as they are given.
 pub fn better_factor(circles: &[(&Image, Circle)]) -> Option<f64> {
     let share = |factor: f64| {
         circles.iter().filter(|(image, circle)| stands_out(image, circle, factor)).count() as f64 / circles.len() as f64

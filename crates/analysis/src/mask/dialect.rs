@@ -1,11 +1,12 @@
-//! Run-length text as other tools write it.
+//! Reads and writes the run-length encodings (RLE) of masks that other tools use.
 
-use super::Runs;
-use super::runs::check_count;
+use super::parts::pixel_count;
+use super::runs::{Runs, check_count};
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use std::str::FromStr;
 
+/// A convention for writing a mask's runs as text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
     /// Start and length, row by row, from 0.
@@ -39,6 +40,7 @@ impl Dialect {
         }
     }
 
+    /// Writes the runs of a mask of this size as text.
     pub fn encode(self, runs: &Runs, width: u32, height: u32) -> String {
         match self {
             Self::Rows => write_pairs(runs, 0),
@@ -48,13 +50,14 @@ impl Dialect {
         }
     }
 
-    /// Whether the text has no pixels. COCO's then has one count.
+    /// Whether the text stands for a mask with no foreground, which in COCO's dialect has one count.
     pub fn is_empty(self, text: &str) -> bool {
         text.is_empty() || (self == Self::Coco && read_coco(text).is_ok_and(|counts| counts.len() == 1))
     }
 
+    /// Reads the text of a mask of this size.
     pub fn decode(self, text: &str, width: u32, height: u32) -> Result<Runs> {
-        let pixels = super::pixel_count(width, height)?;
+        let pixels = pixel_count(width, height)?;
         Ok(match self {
             Self::Rows => read_pairs(text, 0, pixels)?,
             Self::KaggleRows => read_pairs(text, 1, pixels)?,
@@ -64,10 +67,12 @@ impl Dialect {
     }
 }
 
+/// Writes each run's start and length. The first pixel has the number `base`.
 fn write_pairs(runs: &Runs, base: u32) -> String {
     runs.iter().flat_map(|run| [run.start + base, run.end - run.start]).join(" ")
 }
 
+/// Reads whole numbers that are parted by commas or white space.
 fn read_numbers(text: &str) -> Result<Vec<i64>> {
     let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
     check_count(words.clone().count() as u64 / 2)?;
@@ -81,6 +86,7 @@ fn read_numbers(text: &str) -> Result<Vec<i64>> {
         .collect()
 }
 
+/// Reads starts and lengths in any order, for a mask of `pixels` pixels whose first has the number `base`.
 fn read_pairs(text: &str, base: i64, pixels: u32) -> Result<Runs> {
     let numbers = read_numbers(text)?;
     let (pairs, []) = numbers.as_chunks::<2>() else {
@@ -89,7 +95,8 @@ fn read_pairs(text: &str, base: i64, pixels: u32) -> Result<Runs> {
     let mut runs = Runs::default();
     let mut free = 0;
     for &[first, length] in pairs.iter().sorted() {
-        let (start, end) = (first - base, first - base + length);
+        let start = first - base;
+        let end = first - base + length;
         ensure!(start >= 0, "a run starts at 0, but this dialect counts from 1");
         ensure!(start >= free, "the run at {first} overlaps the one before it");
         ensure!(end <= pixels.into(), "the run '{first} {length}' ends beyond the mask's {pixels} pixels");
@@ -105,6 +112,7 @@ const MORE: u8 = 0x20;
 const SIGN: u8 = 0x10;
 const GROUP: u8 = 0x1f;
 
+/// Writes alternating counts of background and foreground as COCO's compressed string.
 fn write_coco(counts: impl Iterator<Item = u32>) -> String {
     let counts: Vec<i64> = counts.map(i64::from).collect();
     let mut text = String::new();
@@ -127,7 +135,8 @@ fn read_coco(text: &str) -> Result<Vec<i64>> {
         return read_numbers(list);
     }
     let mut counts = Vec::new();
-    let (mut value, mut shift) = (0i64, 0);
+    let mut value = 0i64;
+    let mut shift = 0;
     for letter in text.chars() {
         ensure!(('0'..='o').contains(&letter), "'{letter}' cannot occur in a COCO run-length string");
         ensure!(shift < 35, "a count in the COCO string is too large");
@@ -137,7 +146,8 @@ fn read_coco(text: &str) -> Result<Vec<i64>> {
         if code & MORE == 0 {
             value -= i64::from(code & SIGN != 0) << shift;
             counts.push(if counts.len() > 2 { value.saturating_add(counts[counts.len() - 2]) } else { value });
-            (value, shift) = (0, 0);
+            value = 0;
+            shift = 0;
             check_count(counts.len() as u64 / 2)?;
         }
     }

@@ -1,11 +1,12 @@
-//! What an image holds within a set of pixels.
+//! Statistics of an image's values within a set of pixels.
 
-use super::Runs;
+use super::runs::Runs;
 use crate::image::Image;
 use crate::image::thermal::Calibration;
 use serde::{Deserialize, Serialize};
 
-/// Of no pixels, only the count is known.
+/// The statistics in counts, and in the fields that end in `_c` in degrees Celsius. For an empty set, only `pixels` is
+/// known.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Inside {
     pub pixels: Option<i64>,
@@ -21,13 +22,16 @@ pub struct Inside {
 }
 
 impl Inside {
-    /// `runs` must lie within the image.
+    /// Measures `image` within `runs`, which must lie within it. Without a calibration there are no temperatures.
     pub fn of(image: &Image, runs: &Runs, calibration: Option<Calibration>) -> Self {
-        let (channels, width) = (usize::from(image.shape.channels), i64::from(image.shape.width));
+        let channels = usize::from(image.shape.channels);
+        let width = i64::from(image.shape.width);
         let places = || runs.iter().flat_map(|run| run.start as usize * channels..run.end as usize * channels);
         let value = |at: usize| image.shape.value(image.samples[at]);
-        let (counts, samples) = (|| places().map(value), f64::from(runs.area()) * channels as f64);
-        let (min, max) = (counts().min(), counts().max());
+        let counts = || places().map(value);
+        let samples = f64::from(runs.area()) * channels as f64;
+        let min = counts().min();
+        let max = counts().max();
         let hottest = places().find(|&at| Some(value(at)) == max).map(|at| (at / channels) as i64);
         let celsius = |count: i64| calibration?.celsius(count);
         Self {

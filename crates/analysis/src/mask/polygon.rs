@@ -1,35 +1,40 @@
-//! COCO's polygons, whose corners count from the frame's top left corner.
+//! Converts between sets of pixels and COCO's polygons, whose corners count from the frame's top left corner.
 
-use super::{Runs, regions};
+use super::regions;
+use super::runs::Runs;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use std::collections::BTreeMap;
 
 /// COCO draws outlines on a grid this many times finer than the pixels.
-const FINE: i64 = 5;
+const UPSAMPLING: i64 = 5;
 
-/// The pixels that pycocotools gives for `x y x y ...`: in each column, those between crossings of the outline.
+/// Rasterises the polygon `x y x y ...` as pycocotools does: in each column, the pixels between crossings of the
+/// outline.
 pub fn fill(coordinates: &[f64], width: u32, height: u32) -> Result<Runs> {
     let (corners, []) = coordinates.as_chunks::<2>() else { anyhow::bail!("a polygon has an x without a y") };
     let reach = f64::from(width.max(height));
     ensure!(coordinates.iter().all(|at| (-reach..=2.0 * reach).contains(at)), "a polygon lies far outside the frame");
-    let corners = corners.iter().map(|corner| corner.map(|at| (FINE as f64 * at + 0.5) as i64));
+    let corners = corners.iter().map(|corner| corner.map(|at| (UPSAMPLING as f64 * at + 0.5) as i64));
     let steps = corners.circular_tuple_windows().flat_map(|(from, to)| line(from, to).tuple_windows());
     let crossing = |(a, b): ([i64; 2], [i64; 2])| {
-        let (left, top) = (a[0].min(b[0]), a[1].min(b[1]));
-        let passes_a_centre = a[0] != b[0] && left % FINE == FINE / 2 && left / FINE < i64::from(width);
-        let row = (top + FINE / 2).div_euclid(FINE).clamp(0, height.into());
-        passes_a_centre.then(|| (left / FINE) as u32 * height + row as u32)
+        let left = a[0].min(b[0]);
+        let top = a[1].min(b[1]);
+        let passes_a_centre =
+            a[0] != b[0] && left % UPSAMPLING == UPSAMPLING / 2 && left / UPSAMPLING < i64::from(width);
+        let row = (top + UPSAMPLING / 2).div_euclid(UPSAMPLING).clamp(0, height.into());
+        passes_a_centre.then(|| (left / UPSAMPLING) as u32 * height + row as u32)
     };
     let by_column: Runs =
         steps.filter_map(crossing).sorted_unstable().tuples().map(|(start, end)| start..end).collect();
     Runs::from_columns(&by_column, width, height)
 }
 
-/// One point for each step along the longer axis, the same from either end.
+/// Rasterises a line, with one point for each step along the longer axis. The points are the same from either end.
 fn line(a: [i64; 2], b: [i64; 2]) -> impl Iterator<Item = [i64; 2]> {
     let along = usize::from(a[0].abs_diff(b[0]) < a[1].abs_diff(b[1]));
-    let ((from, to), across) = (if a[along] <= b[along] { (a, b) } else { (b, a) }, 1 - along);
+    let across = 1 - along;
+    let (from, to) = if a[along] <= b[along] { (a, b) } else { (b, a) };
     let length = to[along] - from[along];
     let slope = (to[across] - from[across]) as f64 / length.max(1) as f64;
     (0..=length).map(move |step| {
@@ -65,7 +70,8 @@ fn loops(runs: &Runs, width: u32) -> Vec<Vec<[u32; 2]>> {
         }
     }
     let pairs = ends.keys().tuples().flat_map(|(&left, &right)| [(left, right), (right, left)]);
-    let (beside, mut loops) = (pairs.collect::<BTreeMap<_, _>>(), Vec::new());
+    let beside = pairs.collect::<BTreeMap<_, _>>();
+    let mut loops = Vec::new();
     while let Some(mut at) = ends.keys().next().copied() {
         let mut corners = Vec::new();
         while let Some(other) = ends.remove(&at).map(|y| (y, at.1)) {

@@ -1,4 +1,4 @@
-//! A set of pixels, as ranges of their row-by-row offsets.
+//! A run-length encoded set of pixels, as ranges of their row-major offsets.
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
@@ -7,12 +7,13 @@ use std::ops::Range;
 /// The most runs that are read for one mask. Pure noise in 8,000 by 6,000 pixels has 12 million.
 const MAX_RUNS: u64 = 1 << 24;
 
+/// Refuses a mask with so many runs that reading it could exhaust memory.
 pub(super) fn check_count(runs: u64) -> Result<()> {
     ensure!(runs <= MAX_RUNS, "the mask has {runs} runs or more, and the limit is {MAX_RUNS}");
     Ok(())
 }
 
-/// The ranges are sorted and never empty or touching, so equal sets compare equal.
+/// A set of pixels. The ranges are sorted and never empty or touching, so equal sets compare equal.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Runs(Vec<Range<u32>>);
 
@@ -34,7 +35,8 @@ impl Runs {
         self.0.iter().map(|run| run.end - run.start).sum()
     }
 
-    /// It takes time by the runs of `few`, and hardly by its own.
+    /// The area of the intersection. The time grows with the runs of `few`, and only logarithmically with those of
+    /// `self`.
     pub fn shared_area(&self, few: &Self) -> u32 {
         let shared = |run: Range<u32>| {
             let near = self.0[self.0.partition_point(|own| own.end <= run.start)..]
@@ -45,7 +47,7 @@ impl Runs {
         few.iter().map(shared).sum()
     }
 
-    /// From alternating lengths of background and foreground, which must cover all `pixels`.
+    /// Reads alternating lengths of background and foreground, which must cover all `pixels`.
     pub fn from_counts(counts: impl IntoIterator<Item = i64>, pixels: u32) -> Result<Self> {
         let mut runs = Self::default();
         let mut at = 0;
@@ -68,10 +70,12 @@ impl Runs {
         [0].into_iter().chain(self.edges()).chain(tail).tuple_windows().map(|(from, to)| to - from)
     }
 
+    /// The offsets at which a run starts or ends, in order.
     fn edges(&self) -> impl Iterator<Item = u32> + '_ {
         self.0.iter().flat_map(|run| [run.start, run.end])
     }
 
+    /// The pixels for which `keep(in self, in other)` holds. `keep(false, false)` must be false.
     pub fn combine(&self, other: &Self, keep: fn(bool, bool) -> bool) -> Self {
         let edges = self.edges().map(|at| (at, 0)).merge(other.edges().map(|at| (at, 1)));
         let mut inside = [false; 2];
@@ -97,12 +101,13 @@ impl Runs {
         })
     }
 
-    /// The same pixels, numbered column by column.
+    /// Returns this set with its pixels numbered column by column.
     pub fn transposed(&self, width: u32, height: u32) -> Self {
         self.changes(width).as_vertical_runs(width, height)
     }
 
-    /// From pixels that are numbered column by column. A few long columns can make very many runs in the rows.
+    /// Converts a set whose pixels are numbered column by column. This can fail, since a few long columns can make very
+    /// many runs in the rows.
     pub fn from_columns(columns: &Self, width: u32, height: u32) -> Result<Self> {
         let changes = columns.changes(height);
         check_count(u64::from(changes.area()) / 2)?;
@@ -115,7 +120,7 @@ impl Runs {
         self.combine(&moved_down, |a, b| a != b)
     }
 
-    /// Pairs off such changes, column by column.
+    /// Pairs off the result of [`Self::changes`] into runs of column-major offsets.
     fn as_vertical_runs(&self, width: u32, height: u32) -> Self {
         let edges = self.iter().flatten().map(|at| at % width * height + at / width);
         edges.sorted_unstable().tuples().map(|(start, end)| start..end).collect()

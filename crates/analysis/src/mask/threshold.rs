@@ -1,11 +1,13 @@
-//! From a model's scores, or a frame's own values, to runs in one pass.
+//! Thresholds a model's scores, or a frame's own values, straight into runs of pixels.
 
-use super::{Mask, Runs};
+use super::parts::Mask;
+use super::runs::Runs;
 use crate::image::Image;
 use crate::image::simd::vectorised;
 use anyhow::{Result, anyhow, ensure};
 use std::ops::RangeInclusive;
 
+/// The number of values that are compared at once, one for each bit of a word.
 const BLOCK: usize = u64::BITS as usize;
 
 /// The pixels whose score is above `threshold`. Each row comes after the offset of its first pixel.
@@ -21,13 +23,15 @@ pub fn runs_above<'a>(
     runs.map_err(|score| anyhow!("the model gave the score {score}, which the card's `output` does not allow"))
 }
 
-/// The same for a graph that has compared its scores itself, and gives more than 1 for an impossible one.
+/// The pixels whose code is 1, from a graph that has thresholded its scores itself. Each row comes after the offset of
+/// its first pixel. A code above 1 stands for an impossible score, and is an error.
 pub fn runs_of_ones<'a>(rows: impl Iterator<Item = (u32, &'a [u8])>) -> Result<Runs> {
     let runs = scan(rows, |code| code == 0, |code| code == 1);
     runs.map_err(|_| anyhow!("the model gave the score NaN, or another which the card's `output` does not allow"))
 }
 
-/// The error is the first value that is neither background nor foreground.
+/// Collects the foreground of `rows` with vector instructions. The error is the first value that is neither background
+/// nor foreground.
 fn scan<'a, T: Copy + 'a>(
     rows: impl Iterator<Item = (u32, &'a [T])>,
     is_background: impl Fn(T) -> bool + Copy,
@@ -49,8 +53,8 @@ fn scan<'a, T: Copy + 'a>(
     )
 }
 
-/// These folds have no branch, so they compile to vector compares. Nearly every block is background
-/// and needs only the first.
+/// Adds the foreground of up to [`BLOCK`] values to `runs`. The folds have no branch, so they compile to vector
+/// compares. Nearly every block is background, and needs only the first fold.
 #[inline(always)]
 fn scan_block<T: Copy>(
     runs: &mut Runs,
@@ -66,7 +70,8 @@ fn scan_block<T: Copy>(
     if !block.iter().fold(true, |all, &v| all & is_valid(v)) {
         return block.iter().try_for_each(|&v| if is_valid(v) { Ok(()) } else { Err(v) });
     }
-    push_bits(runs, offset, block.iter().enumerate().fold(0, |bits, (i, &v)| bits | u64::from(is_foreground(v)) << i));
+    let bits = block.iter().enumerate().fold(0, |bits, (i, &v)| bits | u64::from(is_foreground(v)) << i);
+    push_bits(runs, offset, bits);
     Ok(())
 }
 
@@ -88,8 +93,8 @@ pub fn beyond(image: &Image, above: bool, level: f64, background: Option<&Image>
     };
     let mut runs = Runs::default();
     for at in 0..shape.samples() / channels {
-        let (value, limit) =
-            (sum(image, at), level * background.map_or(channels as f64, |background| sum(background, at)));
+        let value = sum(image, at);
+        let limit = level * background.map_or(channels as f64, |background| sum(background, at));
         if if above { value > limit } else { value < limit } {
             runs.push(at as u32..at as u32 + 1);
         }
@@ -97,6 +102,7 @@ pub fn beyond(image: &Image, above: bool, level: f64, background: Option<&Image>
     Ok(Mask::plain(shape.width, shape.height, runs))
 }
 
+/// Adds the pixel `offset + i` to `runs` for each bit `i` that is set.
 fn push_bits(runs: &mut Runs, mut offset: u32, mut bits: u64) {
     while bits != 0 {
         let gap = bits.trailing_zeros();

@@ -1,23 +1,32 @@
-//! The light that reaches the sensor where there is no fragment.
+//! The background of a simulated shot: the light that reaches the sensor where there is no fragment.
 
-use super::Settings;
-use super::shard::entrance;
+use super::settings::{PlumeAxis, Settings};
 use rand::Rng;
 use std::f64::consts::TAU;
 
+/// An uneven backlight that drifts in brightness, with dust and a dark structure in front of it.
 pub struct Backdrop {
-    /// The uneven light, which does not move.
-    still: Vec<f32>,
-    /// The share of it that passes the dark structure.
+    /// Each pixel's light before drift and dust, in counts.
+    backlight: Vec<f32>,
+    /// The share of each pixel's light that passes the dark structure.
     unblocked: Vec<f32>,
     drift_phase: f64,
-    /// Each puff of dust: its share of the plume's speed, and its offset across the axis.
-    puffs: Vec<(f64, f64)>,
+    puffs: Vec<Puff>,
+}
+
+/// A soft cloud of dust that follows the plume.
+#[derive(Clone, Copy)]
+struct Puff {
+    /// The puff's speed, as a share of the plume's.
+    relative_speed: f64,
+    /// The puff's distance from the plume's axis, as a share of the axis' length.
+    offset: f64,
 }
 
 impl Backdrop {
     pub fn new(settings: &Settings, rng: &mut impl Rng) -> Self {
-        let (width, height) = (f64::from(settings.width), f64::from(settings.height));
+        let width = f64::from(settings.width);
+        let height = f64::from(settings.height);
         let lamp = [rng.random_range(0.4..0.7), rng.random_range(0.35..0.65)];
         let places = (0..settings.width * settings.height)
             .map(|at| (f64::from(at % settings.width) / width, f64::from(at / settings.width) / height));
@@ -30,32 +39,36 @@ impl Backdrop {
             let depth = ((x - 0.72) * width).min((y - 0.7) * height);
             if settings.structure { 1.0 - 0.8 * (0.5 + depth / 6.0).clamp(0.0, 1.0) as f32 } else { 1.0 }
         };
-        let (still, unblocked) = places.map(|place| (brightness(place), passing(place))).unzip();
+        let (backlight, unblocked) = places.map(|place| (brightness(place), passing(place))).unzip();
         let drift_phase = rng.random_range(0.0..TAU);
-        let puffs = (0..5).map(|_| (rng.random_range(0.3..0.8), rng.random_range(-0.06..0.06))).collect();
-        Self { still, unblocked, drift_phase, puffs }
+        let puffs = (0..5)
+            .map(|_| Puff { relative_speed: rng.random_range(0.3..0.8), offset: rng.random_range(-0.06..0.06) })
+            .collect();
+        Self { backlight, unblocked, drift_phase, puffs }
     }
 
-    /// The light as it would be without the structure.
+    /// Each pixel's light at a time, in frames, as it would be without the structure.
     pub fn lamp(&self, settings: &Settings, time: f64) -> Vec<f32> {
         let drift = (1.0 + 0.08 * (self.drift_phase + time / 25.0).sin()) as f32;
-        let mut light: Vec<f32> = self.still.iter().map(|v| v * drift).collect();
+        let mut light: Vec<f32> = self.backlight.iter().map(|v| v * drift).collect();
         if settings.dust_density > 0.0 {
             self.add_dust(settings, time, &mut light);
         }
         light
     }
 
+    /// Darkens the result of [`Self::lamp`] where the structure blocks it.
     pub fn behind_structure(&self, lamp: &[f32]) -> Vec<f32> {
         lamp.iter().zip(&self.unblocked).map(|(light, share)| light * share).collect()
     }
 
-    /// Soft clouds that follow the plume more slowly, and thin out as they grow.
+    /// Darkens `light` by the puffs, which thin out as they grow.
     fn add_dust(&self, settings: &Settings, time: f64, light: &mut [f32]) {
-        let ([x, y], path) = entrance(settings);
+        let PlumeAxis { entrance: [x, y], length: path } = settings.plume_axis();
         let (sin, cos) = settings.angle_deg.to_radians().sin_cos();
-        for &(pace, offset) in &self.puffs {
-            let (along, across) = (pace * settings.pixels_per_frame(settings.speed_m_s) * time, offset * path);
+        for &Puff { relative_speed, offset } in &self.puffs {
+            let along = relative_speed * settings.pixels_per_frame(settings.speed_m_s) * time;
+            let across = offset * path;
             let radius = 0.04 * path + 0.08 * along;
             let density = (settings.dust_density * 0.04 * path / radius) as f32;
             let profile = |size: u32, centre: f64| -> Vec<f32> {

@@ -1,18 +1,19 @@
-//! Statistics of samples in which each value has a weight.
+//! Descriptive statistics of weighted samples, with bootstrap intervals. [`parks`] fits a distribution of sizes.
 
 pub mod parks;
 
 use itertools::Itertools;
 use rand::{Rng, SeedableRng};
 
+/// The number of bootstrap resamples behind an interval.
 const RESAMPLES: usize = 400;
 
-/// Pairs of a finite value and a weight above 0, sorted by value.
+/// A weighted sample: pairs of a finite value and a weight above 0, sorted by value.
 #[derive(Clone)]
 pub struct Sample(Vec<(f64, f64)>);
 
 impl Sample {
-    /// Values with no weight are left out.
+    /// Collects pairs of a value and a weight. Values with no weight are left out.
     pub fn new(pairs: impl IntoIterator<Item = (f64, f64)>) -> Self {
         let order = |a: &(f64, f64), b: &(f64, f64)| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1));
         Self(pairs.into_iter().filter(|pair| pair.1 > 0.0).sorted_unstable_by(order).collect())
@@ -22,13 +23,15 @@ impl Sample {
         Self::new(values.into_iter().map(|value| (value, 1.0)))
     }
 
+    /// The sum of the weights.
     pub fn total(&self) -> f64 {
         self.0.iter().fold(0.0, |total, pair| total + pair.1)
     }
 
     /// The smallest value with at least this share of the weight at or below it.
     pub fn quantile(&self, share: f64) -> Option<f64> {
-        let (total, mut below) = (self.total(), 0.0);
+        let total = self.total();
+        let mut below = 0.0;
         let reached = |pair: &&(f64, f64)| {
             below += pair.1;
             below / total >= share
@@ -53,9 +56,10 @@ impl Sample {
         bins.coalesce(|a, b| if a.0 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) }).collect()
     }
 
-    /// The 95% percentile bootstrap interval of a statistic, which is the same every time.
+    /// The 95% percentile bootstrap interval of a statistic. Its seed is fixed, so it is the same every time.
     pub fn interval(&self, statistic: impl Fn(&Self) -> Option<f64>) -> [Option<f64>; 2] {
-        let (mut rng, size) = (rand_chacha::ChaCha8Rng::seed_from_u64(0), self.0.len());
+        let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(0);
+        let size = self.0.len();
         let resample = |_| {
             let mut draws = vec![0.0; size];
             (0..size).for_each(|_| draws[rng.random_range(0..size)] += 1.0);

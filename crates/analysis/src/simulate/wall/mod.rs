@@ -1,19 +1,20 @@
-//! An infrared film of a tokamak's wall, with the truth about every hot spot. It is a drawing, and no physics.
+//! Simulates an infrared video of a tokamak's wall, with the ground truth about every hot spot. The video is only
+//! drawn, and models no physics.
 
 mod glow;
 
 use crate::boxes::Rect;
 use crate::image::{Image, Shape};
 use anyhow::{Result, ensure};
-use glow::Glow;
+use glow::{Glow, SCENE};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
+/// The simulated camera's linear calibration, with 0 °C at a count of 0.
 pub const CELSIUS_PER_COUNT: f64 = 0.025;
-/// The scene is laid out on this width and height, and stretched to the frame's.
-const SCENE: [f64; 2] = [160.0, 128.0];
 
+/// One of two set-ups of wall and camera, between which there is a distribution shift.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Campaign {
     A,
@@ -21,8 +22,9 @@ pub enum Campaign {
     B,
 }
 
-/// What differs between the campaigns.
+/// The wall and the camera of one campaign.
 struct Machine {
+    /// A tile's width and height, in the units of [`SCENE`].
     tile: [f64; 2],
     /// The share of the tiles that have a warm bolt.
     bolts: f64,
@@ -30,18 +32,21 @@ struct Machine {
     transmission: f32,
     /// The share of its light that a pixel gives to each neighbour.
     blur: f32,
-    /// In degrees, of each pixel and of each column.
+    /// The standard deviation of each pixel's noise, in degrees.
     noise: f32,
+    /// The standard deviation of each column's fixed offset, in degrees.
     stripes: f32,
 }
 
+/// A simulated 16-bit video, whose frames are drawn on demand.
 pub struct WallVideo {
     pub shape: Shape,
     pub frames: u32,
     seed: u64,
     machine: Machine,
+    /// Each pixel's temperature without events, in degrees Celsius.
     wall: Vec<f32>,
-    columns: Vec<f32>,
+    column_offsets: Vec<f32>,
     glows: Vec<Glow>,
 }
 
@@ -67,13 +72,16 @@ impl WallVideo {
         };
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let wall = machine.wall(shape, &mut rng);
-        let columns = (0..width).map(|_| machine.stripes * rng.sample::<f32, _>(StandardNormal)).collect();
-        Ok(Self { shape, frames, seed, machine, wall, columns, glows: glow::schedule(frames, &mut rng) })
+        let column_offsets = (0..width).map(|_| machine.stripes * rng.sample::<f32, _>(StandardNormal)).collect();
+        let glows = glow::schedule(frames, &mut rng);
+        Ok(Self { shape, frames, seed, machine, wall, column_offsets, glows })
     }
 
-    /// Frames can be drawn in any order, with the same result.
+    /// Renders a frame and its true hot spots. Frames can be rendered in any order, with the same result.
     pub fn frame(&self, frame: u32) -> (Image, Vec<Truth>) {
-        let (Shape { width, height, .. }, mut heat, mut truth) = (self.shape, self.wall.clone(), Vec::new());
+        let Shape { width, height, .. } = self.shape;
+        let mut heat = self.wall.clone();
+        let mut truth = Vec::new();
         let zoom = [f64::from(width) / SCENE[0], f64::from(height) / SCENE[1]];
         for (event, glow) in (1..).zip(&self.glows) {
             let Some(place) = glow.place(frame) else { continue };
@@ -102,20 +110,16 @@ impl WallVideo {
             ((celsius + column + self.machine.noise * rng.sample::<f32, _>(StandardNormal)) / CELSIUS_PER_COUNT as f32)
                 as u16
         };
-        (
-            Image {
-                shape: self.shape,
-                samples: heat.into_iter().zip(self.columns.iter().cycle()).map(sense).collect(),
-            },
-            truth,
-        )
+        let samples = heat.into_iter().zip(self.column_offsets.iter().cycle()).map(sense).collect();
+        (Image { shape: self.shape, samples }, truth)
     }
 }
 
 impl Machine {
-    /// Bowed rows of tiles, each with its own warmth in each film, and warmer towards the divertor.
+    /// Draws each pixel's temperature: bowed rows of tiles, each with its own warmth, and warmer towards the divertor.
     fn wall(&self, shape: Shape, rng: &mut ChaCha8Rng) -> Vec<f32> {
-        let (base, divertor) = (rng.random_range(90.0..130.0), rng.random_range(20.0..45.0));
+        let base = rng.random_range(90.0..130.0);
+        let divertor = rng.random_range(20.0..45.0);
         let across = (SCENE[0] / self.tile[0]) as usize + 2;
         let mut tile =
             |_| (rng.random_range(-10.0..10.0), f64::from(rng.random_bool(self.bolts)) * rng.random_range(30.0..90.0));
@@ -123,11 +127,14 @@ impl Machine {
         let at = |pixel: u32| {
             let x = (f64::from(pixel % shape.width) + 0.5) / f64::from(shape.width);
             let y = (f64::from(pixel / shape.width) + 0.5) / f64::from(shape.height);
-            let (column, row) = (x * SCENE[0] / self.tile[0], (y + 0.5 * (x - 0.5).powi(2)) * SCENE[1] / self.tile[1]);
+            let column = x * SCENE[0] / self.tile[0];
+            let row = (y + 0.5 * (x - 0.5).powi(2)) * SCENE[1] / self.tile[1];
             let (warmth, bolt) = tiles[row as usize * across + column as usize];
-            let [dx, dy] = [(column.fract() - 0.5) * self.tile[0], (row.fract() - 0.5) * self.tile[1]];
+            let dx = (column.fract() - 0.5) * self.tile[0];
+            let dy = (row.fract() - 0.5) * self.tile[1];
             let to_gap = (self.tile[0] / 2.0 - dx.abs()).min(self.tile[1] / 2.0 - dy.abs());
-            let (gap, bolt) = (18.0 * (-to_gap * to_gap).exp(), bolt * (-(dx * dx + dy * dy) / 8.0).exp());
+            let gap = 18.0 * (-to_gap * to_gap).exp();
+            let bolt = bolt * (-(dx * dx + dy * dy) / 8.0).exp();
             (base + divertor * y.powi(3) + warmth - gap + bolt) as f32
         };
         (0..shape.samples() as u32).map(at).collect()

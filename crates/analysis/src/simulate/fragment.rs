@@ -1,6 +1,6 @@
-//! One fragment: a convex polygon that flies straight, spins and tumbles.
+//! One fragment of a simulated shot: a convex polygon that flies straight, spins and tumbles, and casts a shadow.
 
-use super::Settings;
+use super::settings::{PlumeAxis, Settings};
 use crate::mask::Runs;
 use itertools::Itertools;
 use rand::Rng;
@@ -12,32 +12,29 @@ const EDGE_WIDTH: f64 = 1.5;
 /// Tumbling changes the projected area by up to this share, either way.
 const TUMBLE: f64 = 0.15;
 
-pub struct Shard {
+/// A fragment's true size and motion, and the shape with which it is drawn. Times are in frames.
+pub struct Fragment {
     pub diameter_mm: f64,
     pub speed_m_s: f64,
     pub angle_deg: f64,
     origin: [f64; 2],
-    /// Pixels a frame.
+    /// The velocity, in pixels a frame.
     velocity: [f64; 2],
-    /// The time, in frames, at which it passes the origin.
+    /// The time at which the fragment passes `origin`.
     release: f64,
+    /// The outline, in pixels from the centroid.
     corners: Vec<[f64; 2]>,
+    /// The furthest that a corner gets from the centroid.
     radius: f64,
+    /// `spin` and `tumble_rate` are in radians a frame, and both start at `phase`.
     spin: f64,
     tumble_rate: f64,
     phase: f64,
     opacity: f64,
 }
 
-/// Where the plume's axis enters the view, and the length of the axis within it.
-pub fn entrance(settings: &Settings) -> ([f64; 2], f64) {
-    let (half_width, half_height) = (f64::from(settings.width) / 2.0, f64::from(settings.height) / 2.0);
-    let (sin, cos) = settings.angle_deg.to_radians().sin_cos();
-    let half = (half_width / cos.abs()).min(half_height / sin.abs());
-    ([half_width - half * cos, half_height + half * sin], 2.0 * half)
-}
-
-impl Shard {
+impl Fragment {
+    /// Draws a random fragment, with a size from Parks' distribution.
     pub fn new(settings: &Settings, rng: &mut impl Rng) -> Self {
         // Parks' density, x K0(x), is that of twice the geometric mean of two exponential
         // variables. Its mean is pi / 2.
@@ -48,7 +45,7 @@ impl Shard {
         let speed = settings.pixels_per_frame(speed_m_s);
 
         // Fragments leave a tube a tenth as wide as the path is long, early enough to cross the view.
-        let ([x, y], path) = entrance(settings);
+        let PlumeAxis { entrance: [x, y], length: path } = settings.plume_axis();
         let (sin, cos) = settings.angle_deg.to_radians().sin_cos();
         let across = path * rng.random_range(-0.05..0.05);
         let crossing = path / settings.pixels_per_frame(settings.speed_m_s);
@@ -75,6 +72,7 @@ impl Shard {
         [0, 1].map(|axis| self.origin[axis] + self.velocity[axis] * (time - self.release))
     }
 
+    /// Whether the fragment's centre is in the frame at a time.
     pub fn in_view(&self, settings: &Settings, time: f64) -> bool {
         let [x, y] = self.centre(time);
         (0.0..settings.width.into()).contains(&(x + 0.5)) && (0.0..settings.height.into()).contains(&(y + 0.5))
@@ -88,7 +86,8 @@ impl Shard {
         let smear_length = smear[0].hypot(smear[1]);
         let reach = self.radius + smear_length / 2.0 + EDGE_WIDTH;
         let within = |centre: f64, size: u32| (centre - reach) as u32..((centre + reach + 1.0) as u32).min(size);
-        let (columns, rows) = (within(cx, settings.width), within(cy, settings.height));
+        let columns = within(cx, settings.width);
+        let rows = within(cy, settings.height);
         let mut covered = Runs::default();
         if columns.is_empty() || rows.is_empty() {
             return covered;
@@ -98,7 +97,8 @@ impl Shard {
             |x: f64, y: f64| edges.iter().map(|[nx, ny, offset]| nx * x + ny * y - offset).fold(f64::MIN, f64::max);
         let instants = (smear_length.ceil() as u32).clamp(1, 64);
         for (row, column) in rows.cartesian_product(columns) {
-            let (x, y) = (f64::from(column) - cx, f64::from(row) - cy);
+            let x = f64::from(column) - cx;
+            let y = f64::from(row) - cy;
             let shade = |instant: u32| {
                 let along = (f64::from(instant) + 0.5) / f64::from(instants) - 0.5;
                 (0.5 - outside(x - smear[0] * along, y - smear[1] * along) / EDGE_WIDTH).clamp(0.0, 1.0)
@@ -141,7 +141,8 @@ fn outline(area: f64, rng: &mut impl Rng) -> Vec<[f64; 2]> {
         [aspect * cos, sin]
     };
     let corners = (0..count).map(corner).collect_vec();
-    let (mut twice_area, mut moment) = (0.0, [0.0; 2]);
+    let mut twice_area = 0.0;
+    let mut moment = [0.0; 2];
     for (a, b) in corners.iter().circular_tuple_windows() {
         let cross = a[0] * b[1] - a[1] * b[0];
         twice_area += cross;
