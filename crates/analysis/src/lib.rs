@@ -6,13 +6,14 @@ pub mod events;
 pub mod measure;
 pub mod simulate;
 
+pub mod track;
+
 pub mod boxes;
 
 pub mod mask;
 
 pub mod image;
 pub mod stats;
-pub mod track;
 
 pub mod profile;
 pub mod words;

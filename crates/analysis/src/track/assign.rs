@@ -1,23 +1,28 @@
-//! The cheapest one-to-one assignment in a sparse problem, by shortest augmenting paths.
+//! Solves the linear assignment problem on a sparse cost matrix, by shortest augmenting paths (Jonker-Volgenant).
+//!
+//! The trackers use it for data association: a row is a track, and a column is a detection.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-/// What one row may take: a column at its cost, or nothing at `miss`.
-pub struct Choices {
+/// One row of a sparse cost matrix.
+pub struct CostRow {
+    /// The columns that passed the row's gate, each with its cost.
     pub columns: Vec<(usize, f64)>,
+    /// The cost of leaving the row unassigned.
     pub miss: f64,
 }
 
-/// The column that each row takes, if any, so that the total cost is least.
-pub fn assign(rows: &[Choices], columns: usize) -> Vec<Option<usize>> {
+/// Returns the column that each row takes, if any, so that the total cost is least and no column is taken twice.
+pub fn assign(rows: &[CostRow], columns: usize) -> Vec<Option<usize>> {
     // Whole-number costs make ties, and so the result, exact. Each row's way of taking nothing
     // is a column of its own, so a search always ends.
-    let whole = |cost: f64| (cost * 1e6) as i64;
+    let to_integer = |cost: f64| (cost * 1e6) as i64;
     let edges = |row: usize| {
-        let real = rows[row].columns.iter().map(move |&(column, cost)| (column, whole(cost)));
-        real.chain([(columns + row, whole(rows[row].miss))])
+        let real = rows[row].columns.iter().map(move |&(column, cost)| (column, to_integer(cost)));
+        real.chain([(columns + row, to_integer(rows[row].miss))])
     };
+    // The dual variable and the row of each column, and the column of each row with its cost.
     let mut price = vec![0i64; columns + rows.len()];
     let mut owner: Vec<Option<usize>> = vec![None; price.len()];
     let mut taken: Vec<(usize, i64)> = vec![(0, 0); rows.len()];
@@ -43,7 +48,8 @@ pub fn assign(rows: &[Choices], columns: usize) -> Vec<Option<usize>> {
             loop {
                 let (_, row, cost) = reached[&column];
                 owner[column] = Some(row);
-                (column, _) = std::mem::replace(&mut taken[row], (column, cost));
+                let (released, _) = std::mem::replace(&mut taken[row], (column, cost));
+                column = released;
                 if row == start {
                     break;
                 }
@@ -61,7 +67,8 @@ mod tests {
     use itertools::Itertools;
     use proptest::prelude::*;
 
-    fn cheapest(rows: &[Choices], used: u32) -> f64 {
+    /// The least total cost, by trying every assignment. `used` has a bit for each column that is taken.
+    fn cheapest(rows: &[CostRow], used: u32) -> f64 {
         let Some((row, rest)) = rows.split_first() else { return 0.0 };
         let free = row.columns.iter().filter(|(column, _)| used >> column & 1 == 0);
         free.map(|(column, cost)| cost + cheapest(rest, used | 1 << column))
@@ -73,13 +80,13 @@ mod tests {
 
         #[test]
         fn equals_trying_everything(rows in prop::collection::vec((prop::collection::btree_map(0..5usize, -5..20i8, 0..5), 0..20i8), 0..7)) {
-            let rows: Vec<Choices> = rows
+            let rows: Vec<CostRow> = rows
                 .into_iter()
-                .map(|(columns, miss)| Choices { columns: columns.into_iter().map(|(c, cost)| (c, cost.into())).collect(), miss: miss.into() })
+                .map(|(columns, miss)| CostRow { columns: columns.into_iter().map(|(c, cost)| (c, cost.into())).collect(), miss: miss.into() })
                 .collect();
             let chosen = assign(&rows, 5);
             prop_assert!(chosen.iter().flatten().all_unique());
-            let cost = |(row, column): (&Choices, &Option<usize>)| row.columns.iter().find(|(c, _)| Some(*c) == *column).map_or(row.miss, |c| c.1);
+            let cost = |(row, column): (&CostRow, &Option<usize>)| row.columns.iter().find(|(c, _)| Some(*c) == *column).map_or(row.miss, |c| c.1);
             prop_assert_eq!(rows.iter().zip(&chosen).map(cost).sum::<f64>(), cheapest(&rows, 0));
         }
     }

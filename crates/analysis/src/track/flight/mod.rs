@@ -1,18 +1,23 @@
-//! Finds objects in free flight, however fast and dense, by the smooth paths that they take over
-//! many frames. The best-supported paths are taken first.
+//! The flight tracker: finds objects on ballistic paths, however fast and dense, by their smooth motion over many
+//! frames.
+//!
+//! The search alternates between growing candidate tracks (flights) and learning priors from them. Candidates are
+//! accepted greedily by score, which is a log-likelihood ratio against clutter.
 
+mod candidate;
 mod follow;
 mod grid;
-mod habits;
-mod path;
+mod kalman;
+mod priors;
 mod scene;
 mod starts;
 mod velocities;
 
-use super::Sighting;
-use follow::{Flight, Follower};
-use habits::Habits;
+use super::sighting::Sighting;
+use candidate::{CERTAIN_SCORE, Flight};
+use follow::Follower;
 use itertools::Itertools;
+use priors::MotionPriors;
 use rayon::prelude::*;
 use scene::Scene;
 use starts::{free_follower, probe, seed};
@@ -20,115 +25,150 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 /// The position noises, in pixels, with which the first flights are sought.
-const FIRST_NOISES: [f64; 3] = [0.3, 1.0, 3.0];
-/// The score of a flight that is beyond doubt.
-const CERTAIN: f64 = 14.0;
-/// The least that is accepted. It is below 0 since what counts as chance at the end is mostly real objects.
-const WEAKEST: f64 = -1.5;
-/// Each round's least score, and the most frames between the two sightings that start a flight.
-const ROUNDS: [(f64, usize); 4] = [(10.0, 0), (6.0, 1), (3.0, 2), (WEAKEST, 3)];
+const INITIAL_POSITION_SDS: [f64; 3] = [0.3, 1.0, 3.0];
+/// The least score that is accepted. It is below 0 since what counts as clutter at the end is mostly real objects.
+const MIN_SCORE: f64 = -1.5;
+/// The rounds of the search, each of which accepts weaker flights.
+const ROUNDS: [Round; 4] = [
+    Round { min_score: 10.0, max_gap: 0 },
+    Round { min_score: 6.0, max_gap: 1 },
+    Round { min_score: 3.0, max_gap: 2 },
+    Round { min_score: MIN_SCORE, max_gap: 3 },
+];
 /// An object that steps less than this many standard deviations of its position is not in flight.
-const SLOWEST: f64 = 8.0;
-/// Nor is one with less than this share of the others' mean speed.
-const LAGGARD: f64 = 0.1;
+const MIN_STEP_SDS: f64 = 8.0;
+/// An object with less than this share of the flights' mean speed is not in flight.
+const MIN_SPEED_SHARE: f64 = 0.1;
 
-/// The members of each flight, in order. `sightings` are sorted by frame.
+/// The limits of one round of the search.
+struct Round {
+    min_score: f64,
+    /// The most frames between the two sightings that start a flight. 0 asks for three sightings in a row.
+    max_gap: usize,
+}
+
+/// The first flights that are found under one guess at the position noise.
+struct Trial {
+    total_score: f64,
+    priors: MotionPriors,
+    flights: Vec<Flight>,
+}
+
+/// The best claim on a sighting in an [`auction`].
+#[derive(Clone, Copy)]
+struct Bid {
+    /// What the sighting adds to the score of the flight that claims it.
+    gain: f64,
+    flight: Option<usize>,
+}
+
+/// Returns the indices of each flight's sightings, in order. `sightings` are sorted by frame.
 pub fn find(sightings: &[Sighting]) -> Vec<Vec<usize>> {
     if sightings.is_empty() {
         return vec![];
     }
     let mut scene = Scene::new(sightings);
+    let Some(Trial { mut priors, mut flights, .. }) = bootstrap(&mut scene) else { return vec![] };
+    for Round { min_score, max_gap } in ROUNDS {
+        if flights.is_empty() {
+            return vec![];
+        }
+        priors.learn(&scene, &flights);
+        flights = regrow(&mut scene, &priors, &flights, min_score.min(3.0));
+        scene.update_free_density();
+        let mut found = seed(&scene, &priors, min_score, max_gap);
+        found.extend(probe(&scene, &priors));
+        flights.extend(accept(&mut scene, &priors, found, min_score));
+        scene.update_free_density();
+    }
+    for _ in 0..2 {
+        flights = auction(&mut scene, &priors, &flights);
+    }
+    assign_occluders(&mut scene, flights)
+}
+
+/// Seeks the first flights with ever more position noise, until their total score falls, and returns the best trial.
+fn bootstrap(scene: &mut Scene) -> Option<Trial> {
     let mut trials = Vec::new();
-    for habits in FIRST_NOISES.map(Habits::blind) {
-        let found = probe(&scene, &habits);
-        let flights = accept(&mut scene, &habits, found, CERTAIN);
+    for priors in INITIAL_POSITION_SDS.map(MotionPriors::uninformed) {
+        let found = probe(scene, &priors);
+        let flights = accept(scene, &priors, found, CERTAIN_SCORE);
         scene.taken.fill(false);
-        trials.push((flights.iter().map(|flight| flight.score).sum::<f64>(), habits, flights));
+        let total_score = flights.iter().map(|flight| flight.score).sum();
+        trials.push(Trial { total_score, priors, flights });
         if let [.., before, now] = &trials[..]
-            && now.0 < before.0
+            && now.total_score < before.total_score
         {
             break;
         }
     }
-    let Some((_, mut habits, mut flights)) = trials.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)) else {
-        return vec![];
-    };
-    for (least, gap) in ROUNDS {
-        if flights.is_empty() {
-            return vec![];
-        }
-        habits.learn(&scene, &flights);
-        flights = regrow(&mut scene, &habits, &flights, least.min(3.0));
-        scene.count_spare();
-        let mut found = seed(&scene, &habits, least, gap);
-        found.extend(probe(&scene, &habits));
-        flights.extend(accept(&mut scene, &habits, found, least));
-        scene.count_spare();
-    }
-    for _ in 0..2 {
-        flights = auction(&mut scene, &habits, &flights);
-    }
-    with_covers(&mut scene, flights)
+    trials.into_iter().max_by(|a, b| a.total_score.total_cmp(&b.total_score))
 }
 
-/// Lets every flight choose again with what has been learned, even among others' sightings. That
-/// joins the halves of a broken track.
-fn regrow(scene: &mut Scene, habits: &Habits, flights: &[Flight], least: f64) -> Vec<Flight> {
+/// Grows every flight again under the current priors, even over other flights' sightings, which joins the halves of a
+/// broken track.
+fn regrow(scene: &mut Scene, priors: &MotionPriors, flights: &[Flight], min_score: f64) -> Vec<Flight> {
     let mut owners = vec![None; scene.taken.len()];
     for (number, flight) in flights.iter().enumerate() {
         flight.members().for_each(|i| owners[i] = Some(number));
     }
     let again = |(number, flight): (usize, &Flight)| {
-        let chance = |i: usize| {
-            Some(if owners[i].is_none_or(|owner| owner == number) { scene.spare[i] } else { scene.crowd[i] })
+        let clutter = |i: usize| {
+            Some(if owners[i].is_none_or(|owner| owner == number) {
+                scene.free_density[i]
+            } else {
+                scene.total_density[i]
+            })
         };
-        Follower { scene, habits, chance }.grow(&flight.start(), least)
+        Follower { scene, priors, clutter }.grow(&flight.start(), min_score)
     };
     let found = flights.par_iter().enumerate().filter_map(again).collect();
     scene.taken.fill(false);
-    accept(scene, habits, found, least)
+    accept(scene, priors, found, min_score)
 }
 
 /// Gives each sighting to the flight that it fits best, which may not be the one that came first.
-fn auction(scene: &mut Scene, habits: &Habits, flights: &[Flight]) -> Vec<Flight> {
-    let open = Follower { scene, habits, chance: |i: usize| Some(scene.spare[i]) };
-    let mut bids = vec![(f64::MIN, None); scene.taken.len()];
+fn auction(scene: &mut Scene, priors: &MotionPriors, flights: &[Flight]) -> Vec<Flight> {
+    let open = Follower { scene, priors, clutter: |i: usize| Some(scene.free_density[i]) };
+    let mut bids = vec![Bid { gain: f64::MIN, flight: None }; scene.taken.len()];
     // A weak flight is unsure of its own path, so it outbids no one.
-    let wish = |flight: &Flight| open.grow(&flight.start(), WEAKEST).filter(|_| flight.score > CERTAIN);
+    let wish = |flight: &Flight| open.grow(&flight.start(), MIN_SCORE).filter(|_| flight.score > CERTAIN_SCORE);
     let wishes: Vec<_> = flights.par_iter().map(wish).collect();
     for (number, (flight, wish)) in flights.iter().zip(&wishes).enumerate() {
         for step in flight.steps.iter().chain(wish.iter().flat_map(|wish| &wish.steps)) {
-            if step.worth > bids[step.sighting].0 {
-                bids[step.sighting] = (step.worth, Some(number));
+            if step.gain > bids[step.sighting].gain {
+                bids[step.sighting] = Bid { gain: step.gain, flight: Some(number) };
             }
         }
     }
     let again = |(number, flight): (usize, &Flight)| {
-        let won = |i: usize| bids[i].1.is_none_or(|winner| winner == number);
+        let won = |i: usize| bids[i].flight.is_none_or(|winner| winner == number);
         let start = flight.clean().filter(|&i| won(i)).take(3).collect_vec();
-        Follower { scene, habits, chance: |i: usize| won(i).then(|| scene.spare[i]) }.grow(&start, WEAKEST)
+        Follower { scene, priors, clutter: |i: usize| won(i).then(|| scene.free_density[i]) }.grow(&start, MIN_SCORE)
     };
     let found = flights.par_iter().enumerate().filter_map(again).collect();
     scene.taken.fill(false);
-    accept(scene, habits, found, WEAKEST)
+    accept(scene, priors, found, MIN_SCORE)
 }
 
-/// Takes flights, best first. One that has lost sightings to a better one is grown again from the rest.
-fn accept(scene: &mut Scene, habits: &Habits, found: Vec<Flight>, least: f64) -> Vec<Flight> {
+/// Accepts candidates greedily, best first, and marks their sightings as taken. A candidate that has lost sightings to
+/// a better one is grown again from the rest, and one that is too slow is dropped.
+fn accept(scene: &mut Scene, priors: &MotionPriors, found: Vec<Flight>, min_score: f64) -> Vec<Flight> {
     let rank = |flight: &Flight, at: usize| ((flight.score * 1e6) as i64, Reverse(at));
     let mut queue: BinaryHeap<_> = found.iter().enumerate().map(|(at, flight)| rank(flight, at)).collect();
-    let (mut found, mut accepted) = (found.into_iter().map(Some).collect_vec(), Vec::new());
+    let mut found = found.into_iter().map(Some).collect_vec();
+    let mut accepted = Vec::new();
     while let Some((_, Reverse(at))) = queue.pop() {
         let Some(flight) = found[at].take() else { continue };
         if flight.members().any(|i| scene.taken[i]) {
             let rest = flight.clean().filter(|&i| !scene.taken[i]).take(3).collect_vec();
-            found[at] = free_follower(scene, habits).grow(&rest, least);
+            found[at] = free_follower(scene, priors).grow(&rest, min_score);
             queue.extend(found[at].as_ref().map(|flight| rank(flight, at)));
             continue;
         }
         let [x, y] = scene.velocity(flight.steps[0].sighting, flight.steps[flight.steps.len() - 1].sighting);
-        let laggard = habits.velocities.as_ref().map_or(0.0, |known| LAGGARD * known.speed);
-        if x.hypot(y) >= laggard.max(SLOWEST * habits.class(flight.size).noise) {
+        let min_speed = priors.velocities.as_ref().map_or(0.0, |known| MIN_SPEED_SHARE * known.mean_speed);
+        if x.hypot(y) >= min_speed.max(MIN_STEP_SDS * priors.class(flight.log_area).position_sd) {
             flight.members().for_each(|i| scene.taken[i] = true);
             accepted.push(flight);
         }
@@ -136,11 +176,11 @@ fn accept(scene: &mut Scene, habits: &Habits, found: Vec<Flight>, least: f64) ->
     accepted
 }
 
-/// Gives each free blob to the largest object that passed through it.
-fn with_covers(scene: &mut Scene, flights: Vec<Flight>) -> Vec<Vec<usize>> {
+/// Returns each flight's sightings, after giving each free blob to the largest object that passed through it.
+fn assign_occluders(scene: &mut Scene, flights: Vec<Flight>) -> Vec<Vec<usize>> {
     let members = |flight: Flight| {
-        let covers = flight.covers.iter().filter(|&&i| !std::mem::replace(&mut scene.taken[i], true));
-        flight.members().chain(covers.copied()).sorted_unstable().collect()
+        let occluders = flight.occluders.iter().filter(|&&i| !std::mem::replace(&mut scene.taken[i], true));
+        flight.members().chain(occluders.copied()).sorted_unstable().collect()
     };
-    flights.into_iter().sorted_by(|a, b| b.size.total_cmp(&a.size)).map(members).collect()
+    flights.into_iter().sorted_by(|a, b| b.log_area.total_cmp(&a.log_area)).map(members).collect()
 }
