@@ -1,87 +1,56 @@
-//! A frame's regions as sightings, and how well the tracks explain them.
+//! A video's frames as measuring sees them: whether each is used, when it was taken, and its mask split into sightings.
 
-use super::merges::Occlusion;
-use super::{Selection, Status, Track};
+use super::selection::Selection;
+use super::sighting::Sighting;
 use crate::mask::{Mask, regions};
 use crate::stats::median;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
+/// Whether a frame is measured, or why it is not.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     Used,
+    /// The frame is selected, but has no mask.
     Unlabelled,
+    /// The user has left the frame out.
     Excluded,
+    /// The frame lies before or after the user's window of frames.
     OutsideWindow,
 }
 
-/// A region within the view, in a frame that is used.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Sighting {
-    pub video: String,
-    pub frame: i64,
-    pub tick: i64,
-    pub time_s: Option<f64>,
-    pub region: i32,
-    pub x: f64,
-    pub y: f64,
-    pub area: i64,
-    pub equivalent_diameter: f64,
-    pub major_axis: f64,
-    pub minor_axis: f64,
-    pub orientation: f64,
-    /// The mean number of pieces in a row of its pixels, which is 1 for a convex shape.
-    pub raggedness: f64,
-    pub touches_border: bool,
-    pub track: Option<i64>,
-    /// The area of the other tracks that pass through it.
-    pub hidden_area: f64,
-    /// Its area without what they are expected to add.
-    pub own_area: f64,
-    pub clean: bool,
-}
-
-impl Sighting {
-    pub fn place(&self) -> [f64; 2] {
-        [self.x, self.y]
-    }
-
-    /// Of a disc that touches another at random, the share (R / (R + r))² is in front of it, and adds nothing.
-    pub(super) fn add_guest(&mut self, area: f64) {
-        let (guest, host) = (area.sqrt(), (self.area as f64 - area).max(0.0).sqrt());
-        self.hidden_area += area;
-        self.own_area = (self.own_area - area * (1.0 - (host / (host + guest)).powi(2))).max(0.0);
-    }
-}
-
+/// One frame of the video that is being measured.
 pub struct Frame {
     pub frame: i64,
+    /// The time in frame periods, which also counts the frames that the camera dropped.
     pub tick: i64,
     pub time_s: Option<f64>,
     pub exposure_s: Option<f64>,
     pub state: State,
+    /// Whether a user has corrected the frame's mask.
     pub corrected: bool,
     /// Mask area beyond the region of interest.
-    pub(super) outside: f64,
+    pub(super) area_outside_roi: f64,
     width: u32,
-    /// The runs of all regions, sorted, each with its sighting.
+    /// The pixel runs of all regions, sorted, each with the index of its sighting.
     runs: Vec<(Range<u32>, usize)>,
 }
 
 impl Frame {
-    /// It is unlabelled, or left out by the judgement, until it is given a mask.
+    /// Makes a frame with no mask yet: it is unlabelled, unless the selection leaves it out.
     pub fn new(frame: i64, tick: i64, time_s: Option<f64>, exposure_s: Option<f64>, selection: &Selection) -> Self {
         let state = match () {
             () if !selection.window.contains(&frame) => State::OutsideWindow,
             () if selection.excluded.iter().any(|range| range.contains(&frame)) => State::Excluded,
             () => State::Unlabelled,
         };
-        Self { frame, tick, time_s, exposure_s, state, corrected: false, outside: 0.0, width: 0, runs: vec![] }
+        Self { frame, tick, time_s, exposure_s, state, corrected: false, area_outside_roi: 0.0, width: 0, runs: vec![] }
     }
 
-    /// Adds the mask's regions to `sightings`, unless the frame is left out.
+    /// Crops the frame's mask to the region of interest and adds its regions to `sightings`, unless the frame is left
+    /// out.
     pub fn observe(&mut self, video: &str, whole: &Mask, selection: &Selection, sightings: &mut Vec<Sighting>) {
         if self.state != State::Unlabelled {
             return;
@@ -89,9 +58,12 @@ impl Frame {
         // An object in two classes would otherwise count twice.
         let joined = whole.classes().next().map(|_| whole.clone().with_class(None));
         let whole = joined.as_ref().unwrap_or(whole);
-        let (view, mask) = (selection.view, selection.view.crop(whole));
+        let view = selection.view;
+        let mask = selection.view.crop(whole);
         let area = |mask: &Mask| mask.parts.iter().map(|part| f64::from(part.runs.area())).sum::<f64>();
-        (self.state, self.width, self.outside) = (State::Used, mask.width, area(whole) - area(&mask));
+        self.state = State::Used;
+        self.width = mask.width;
+        self.area_outside_roi = area(whole) - area(&mask);
         for (region, runs) in regions::split(&mask) {
             self.runs.extend(runs.iter().map(|run| (run, sightings.len())));
             let [left, top, width, height] =
@@ -123,8 +95,8 @@ impl Frame {
         self.runs.sort_unstable_by_key(|(run, sighting)| (run.start, *sighting));
     }
 
-    /// The sighting that has the pixel at a place in the frame.
-    pub(super) fn at(&self, [x, y]: [f64; 2]) -> Option<usize> {
+    /// The index of the sighting that covers a position in this frame.
+    pub(super) fn sighting_at(&self, [x, y]: [f64; 2]) -> Option<usize> {
         let offset = y.round() as u32 * self.width + x.round() as u32;
         let (run, sighting) = self.runs[..self.runs.partition_point(|(run, _)| run.start <= offset)].last()?;
         run.contains(&offset).then_some(*sighting)
@@ -145,44 +117,4 @@ pub(super) fn count_periods(frames: &mut [Frame]) {
             frames[i + 1].tick = frames[i].tick.saturating_add(ticks.saturating_mul(factor.round() as i64));
         }
     }
-}
-
-/// Where a frame's mask and the tracks disagree.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Doubt {
-    pub state: State,
-    pub corrected: bool,
-    /// The share of the mask that no fragment or still object accounts for.
-    pub unexplained: f64,
-    /// Fragments that were seen before and after, but not here.
-    pub missing: i64,
-    /// From 0 to 1.
-    pub doubt: f64,
-}
-
-pub(super) fn doubts(frames: &[Frame], sightings: &[Sighting], tracks: &[Track], passages: &[Occlusion]) -> Vec<Doubt> {
-    let (mut areas, mut unexplained) = (vec![0.0; frames.len()], vec![0.0; frames.len()]);
-    for sighting in sightings {
-        let status = sighting.track.map(|number| tracks[number as usize - 1].status);
-        areas[sighting.frame as usize] += sighting.area as f64;
-        if !matches!(status, Some(Status::Fragment | Status::Still)) {
-            unexplained[sighting.frame as usize] += (sighting.area as f64 - sighting.hidden_area).max(0.0);
-        }
-    }
-    let mut missing = vec![(0, 0.0); frames.len()];
-    for (_, passage) in tracks.iter().zip(passages).filter(|(track, _)| track.status == Status::Fragment) {
-        for &frame in &passage.missed {
-            missing[frame] = (missing[frame].0 + 1, missing[frame].1 + passage.area);
-        }
-    }
-    // Without this, a lone speck in an empty frame would be the most doubtful of all.
-    let damping = 1.0 + 0.2 * areas.iter().copied().fold(0.0, f64::max);
-    let doubt = |(i, frame): (usize, &Frame)| Doubt {
-        state: frame.state,
-        corrected: frame.corrected,
-        unexplained: unexplained[i] / areas[i].max(1.0),
-        missing: missing[i].0,
-        doubt: (unexplained[i] + missing[i].1) / (areas[i] + missing[i].1 + damping),
-    };
-    frames.iter().enumerate().map(doubt).collect_vec()
 }

@@ -1,4 +1,4 @@
-//! Which pixels and frames of a video its user wants measured.
+//! Which pixels and frames of a video its user wants measured, and the parsers of those settings.
 
 use crate::mask::{Mask, Part, Runs};
 use anyhow::{Context, Result, ensure};
@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use std::ops::RangeInclusive;
 
-/// A rectangle of whole pixels.
+/// A region of interest: a rectangle of whole pixels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub struct Roi {
     pub x: u32,
@@ -15,6 +15,7 @@ pub struct Roi {
     pub height: u32,
 }
 
+/// The part of a video that is measured: the pixels in `view`, in the frames of `window` that are not `excluded`.
 #[derive(Debug, Clone, Serialize)]
 pub struct Selection {
     pub view: Roi,
@@ -23,11 +24,13 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Whether a frame is to be measured.
     pub fn uses(&self, frame: i64) -> bool {
         self.window.contains(&frame) && !self.excluded.iter().any(|range| range.contains(&frame))
     }
 }
 
+/// Splits a list at commas, semicolons and spaces.
 fn items(text: &str) -> impl Iterator<Item = &str> {
     text.split([',', ';', ' ']).filter(|item| !item.is_empty())
 }
@@ -47,7 +50,7 @@ impl Roi {
         Ok(Self { x, y, width, height })
     }
 
-    /// Whether a place is at least `margin` pixels inside.
+    /// Whether a position is at least `margin` pixels inside. The centre of the frame's first pixel is (0, 0).
     pub fn holds(&self, [x, y]: [f64; 2], margin: f64) -> bool {
         let inside = |at: f64, from: u32, length: u32| {
             (margin..f64::from(length) - margin).contains(&(at + 0.5 - f64::from(from)))
@@ -55,10 +58,12 @@ impl Roi {
         inside(x, self.x, self.width) && inside(y, self.y, self.height)
     }
 
+    /// Clears a mask's pixels beyond the rectangle. The mask keeps its size and its coordinates.
     pub(super) fn crop(&self, mask: &Mask) -> Mask {
         let crop = |runs: &Runs| {
             let rows = runs.by_row(mask.width).filter(|(row, _)| (self.y..self.y + self.height).contains(row));
-            let (left, right) = (self.x, self.x + self.width);
+            let left = self.x;
+            let right = self.x + self.width;
             rows.map(|(row, run)| row * mask.width + run.start.max(left)..row * mask.width + run.end.min(right))
                 .collect()
         };

@@ -1,13 +1,24 @@
-//! One video's figures, and the figures that say how far to trust them.
+//! Summarises one video of a shattered pellet: the fragments' sizes and speeds, and figures that say how far to trust
+//! them.
 
-use super::{Frame, Sighting, State, Status, Track, sphere};
+use super::frames::{Frame, State};
+use super::sighting::Sighting;
+use super::status::Status;
+use super::tracks::{Track, sphere};
 use crate::stats::{Sample, mean_angle, parks};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+/// A row of the `shots` table, whose columns `docs/physics.md` defines. Until [`Self::calibrate`] is called, a pixel
+/// counts as a millimetre.
+///
+/// `d20`, `d50` and `d80` are percentiles of diameter, by number or with `volume_` by volume. `low` and `high` bound a
+/// 95% bootstrap interval. The `half_pixel` fields are the relative changes if every edge were half a pixel further
+/// out.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Shot {
     pub video: String,
+    /// False if a selected frame has no mask. The fragments' figures are then `None`.
     pub complete: bool,
     pub fragments: Option<i64>,
     pub volume_mm3: Option<f64>,
@@ -62,17 +73,19 @@ pub struct Shot {
     pub problems: Option<String>,
 }
 
-/// The diameter, in pixels, from which every fragment is taken to be seen: 3, or more if the
-/// masks hold hardly any that small.
+/// The smallest diameter, in pixels, to which Parks' distribution is fitted, since from there on every fragment is
+/// taken to be seen. It is 3, or more if the masks hold hardly any fragment that small.
 pub fn smallest_fitted(diameters: impl IntoIterator<Item = f64>) -> f64 {
     Sample::unweighted(diameters).quantile(0.02).map_or(0.0, |low| 1.25 * low).max(3.0)
 }
 
+/// `part / whole`, or `None` if there is no whole.
 fn share(part: f64, whole: f64) -> Option<f64> {
     (whole > 0.0).then(|| part / whole)
 }
 
 impl Shot {
+    /// Summarises a video from its frames, sightings and tracks.
     pub(super) fn new(video: &str, frames: &[Frame], sightings: &[Sighting], tracks: &[Track]) -> Self {
         let count = |state: State| frames.iter().filter(|frame| frame.state == state).count() as i64;
         let area = sightings.iter().map(|sighting| sighting.area).sum::<i64>() as f64;
@@ -80,7 +93,7 @@ impl Shot {
             let own = sightings.iter().filter(|s| s.track.map(|number| tracks[number as usize - 1].status) == status);
             share(own.map(|sighting| sighting.area).sum::<i64>() as f64, area)
         };
-        let outside = frames.iter().fold(0.0, |sum, frame| sum + frame.outside);
+        let outside = frames.iter().fold(0.0, |sum, frame| sum + frame.area_outside_roi);
         let complete = count(State::Unlabelled) == 0;
         let fragments = tracks.iter().filter(|track| track.status == Status::Fragment).collect_vec();
         Self {
@@ -104,21 +117,24 @@ impl Shot {
         }
     }
 
+    /// Computes the figures that depend only on the fragments, and leaves the others at their defaults.
     fn of_fragments(fragments: &[&Track]) -> Self {
         let diameters = || fragments.iter().map(|fragment| fragment.diameter_px);
         let volume_of = |fragment: &&Track| sphere(fragment.diameter_px);
-        let (by_number, by_volume) =
-            (Sample::unweighted(diameters()), Sample::new(diameters().map(|d| (d, sphere(d)))));
+        let by_number = Sample::unweighted(diameters());
+        let by_volume = Sample::new(diameters().map(|d| (d, sphere(d))));
         // Half a pixel on every edge is one pixel of diameter.
         let grown = Sample::new(diameters().map(|d| (d + 1.0, sphere(d + 1.0))));
         let speeds = Sample::unweighted(fragments.iter().filter_map(|fragment| fragment.speed_m_s));
         let volume_speeds = Sample::new(fragments.iter().filter_map(|f| Some((f.speed_m_s?, volume_of(f)))));
         let angles = fragments.iter().filter_map(|fragment| fragment.angle_deg).collect_vec();
         let mean_angle_deg = mean_angle(&angles);
-        let turns = angles.iter().map(|angle| (angle - mean_angle_deg.unwrap_or(0.0) + 180.0).rem_euclid(360.0));
-        let turns = Sample::unweighted(turns);
+        let deviations = angles.iter().map(|angle| (angle - mean_angle_deg.unwrap_or(0.0) + 180.0).rem_euclid(360.0));
+        let deviations = Sample::unweighted(deviations);
         let fit = parks::fit(diameters(), smallest_fitted(diameters()));
-        let (volume, d50, volume_d50) = (by_volume.total(), by_number.quantile(0.5), by_volume.quantile(0.5));
+        let volume = by_volume.total();
+        let d50 = by_number.quantile(0.5);
+        let volume_d50 = by_volume.quantile(0.5);
         let [volume_low_mm3, volume_high_mm3] = by_volume.interval(|sample| Some(sample.total()));
         let [d50_low_mm, d50_high_mm] = by_number.interval(|sample| sample.quantile(0.5));
         let [volume_d50_low_mm, volume_d50_high_mm] = by_volume.interval(|sample| sample.quantile(0.5));
@@ -146,7 +162,7 @@ impl Shot {
             volume_mean_speed_m_s: volume_speeds.mean(),
             volume_speed_spread_m_s: volume_speeds.spread(),
             mean_angle_deg,
-            spray_angle_deg: turns.quantile(0.95).zip(turns.quantile(0.05)).map(|(high, low)| high - low),
+            spray_angle_deg: deviations.quantile(0.95).zip(deviations.quantile(0.05)).map(|(high, low)| high - low),
             parks_beta_per_mm: fit.map(|fit| fit.beta),
             parks_beta_error_per_mm: fit.map(|fit| fit.beta_error),
             parks_smallest_mm: fit.map(|fit| fit.smallest),
@@ -164,6 +180,8 @@ impl Shot {
         }
     }
 
+    /// Converts from pixels to millimetres, and must be called only once. Without a scale, the figures that need one
+    /// become `None`. `pellet_mm3` is the volume of the unbroken pellet.
     pub fn calibrate(&mut self, mm_per_px: Option<f64>, pellet_mm3: Option<f64>) {
         let scale = |power: i32, figures: &mut [&mut Option<f64>]| {
             for figure in figures {

@@ -1,69 +1,59 @@
-//! Says why each track is, or is not, a fragment.
+//! Classifies each track as a fragment, or says why it is not one.
 
-use super::Sighting;
-use super::merges::{Occlusion, steadiest};
-use super::motion::Line;
-use crate::stats::Sample;
+use super::motion::Travel;
+use super::occlusion::Occlusion;
+use super::sighting::{Sighting, most_reliable};
 use crate::track;
 use serde::{Deserialize, Serialize};
 
-/// What has less than this share of the plume's speed is no part of it.
-const FLOATING: f64 = 0.05;
+/// An object with less than this share of the plume's speed is no part of the plume.
+const MIN_RELATIVE_SPEED: f64 = 0.05;
 
+/// What a track is taken to be. Only fragments count towards a shot's figures.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Fragment,
+    /// An object that hardly moves, such as a blemish on the window, or specks that flicker in place.
     Still,
+    /// A cloud of dust.
     Dust,
+    /// A blob of other tracks, or a second track of one object.
     Merged,
+    /// A track with too few sightings to be believed.
     Short,
 }
 
-/// How a track moves, by a straight line through its steadiest sightings.
-pub struct Travel {
-    /// Pixels a frame.
-    pub step: f64,
-    distance: f64,
-    /// Whether the line is well determined, and the object gets clear of where it was.
-    is_plain: bool,
-}
-
-impl Travel {
-    pub fn of(sightings: &[&Sighting], diameter: f64) -> Self {
-        let line = Line::fit(&sightings.iter().map(|s| (s.tick as f64, s.place())).collect::<Vec<_>>());
-        let step = line.map_or(0.0, |line| line.speed());
-        let distance = step * (sightings[sightings.len() - 1].tick - sightings[0].tick) as f64;
-        let is_straight =
-            sightings.len() >= 5 && line.and_then(|line| line.error).is_some_and(|error| error < 0.1 * step);
-        Self { step, distance, is_plain: is_straight && distance >= (2.0 * diameter).max(10.0) }
-    }
-}
-
-/// The speed, in pixels a frame, of the faster of the objects that plainly move.
-pub fn plume_speed(sightings: &[Sighting], tracks: &[Vec<usize>]) -> Option<f64> {
-    let travel = |members: &Vec<usize>| {
-        let own = steadiest(sightings, members);
-        Travel::of(&own, own[own.len() / 2].equivalent_diameter)
-    };
-    Sample::unweighted(tracks.iter().map(travel).filter(|travel| travel.is_plain).map(|travel| travel.step))
-        .quantile(0.9)
-}
-
 impl Status {
-    pub(super) fn of(sightings: &[Sighting], members: &[usize], passage: &Occlusion, plume: Option<f64>) -> Self {
-        let diameter = track::Sighting::diameter_of(passage.area);
-        let Travel { step, distance, .. } = Travel::of(&steadiest(sightings, members), diameter);
-        let pace = plume.map(|plume| step / plume);
+    /// Classifies the track whose sightings have the indices `members`. `plume_speed` is in pixels a frame.
+    pub(super) fn of(
+        sightings: &[Sighting],
+        members: &[usize],
+        occlusion: &Occlusion,
+        plume_speed: Option<f64>,
+    ) -> Self {
+        let diameter = track::Sighting::diameter_of(occlusion.area);
+        let reliable = most_reliable(sightings, members);
+        let Travel { speed, distance, .. } = Travel::of(&reliable, diameter);
+        let relative_speed = plume_speed.map(|plume_speed| speed / plume_speed);
         // A large blemish's centre drifts as its outline changes, but not at the plume's speed.
-        let least = if pace.is_some_and(|pace| pace > 0.5) { 2.0 } else { (diameter / 4.0).max(2.0) };
+        let min_distance = if relative_speed.is_some_and(|relative_speed| relative_speed > 0.5) {
+            2.0
+        } else {
+            (diameter / 4.0).max(2.0)
+        };
         match () {
             () if members.len() < 3 => Self::Short,
-            () if passage.flickers || distance < least || pace.is_some_and(|pace| pace < FLOATING) => Self::Still,
+            () if occlusion.flickers
+                || distance < min_distance
+                || relative_speed.is_some_and(|relative_speed| relative_speed < MIN_RELATIVE_SPEED) =>
+            {
+                Self::Still
+            }
             // Specks line up in threes by chance, but they neither enter nor leave.
-            () if members.len() == 3 && passage.mid_view == [true; 2] => Self::Short,
-            () if passage.is_blob => Self::Merged,
-            () if passage.is_cloud => Self::Dust,
+            () if members.len() == 3 && occlusion.starts_mid_view && occlusion.ends_mid_view => Self::Short,
+            () if occlusion.is_merged => Self::Merged,
+            () if occlusion.is_cloud => Self::Dust,
             () => Self::Fragment,
         }
     }

@@ -1,13 +1,17 @@
-//! Each track's size, velocity and status.
+//! Measures each track of a video: its size, its velocity and its status.
 
-use super::merges::{Occlusion, SizeFrom, steadiest};
-use super::motion::Line;
-use super::{Frame, Sighting, State, Status};
+use super::frames::{Frame, State};
+use super::motion::LinearMotion;
+use super::occlusion::{Occlusion, SizeFrom};
+use super::sighting::{Sighting, most_reliable};
+use super::status::Status;
 use crate::stats::Sample;
 use crate::track;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+/// A row of the `tracks` table, whose columns `docs/physics.md` defines. Until [`Self::calibrate`] is called, a pixel
+/// counts as a millimetre. The `error` fields are standard errors.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Track {
     pub video: String,
@@ -19,11 +23,14 @@ pub struct Track {
     pub size_from: SizeFrom,
     pub speed_m_s: Option<f64>,
     pub speed_error_m_s: Option<f64>,
+    /// The direction of travel: 0 is to the right, and positive is upwards.
     pub angle_deg: Option<f64>,
     pub angle_error_deg: Option<f64>,
     pub diameter_px: f64,
     pub speed_px_frame: Option<f64>,
+    /// How far the object moves during one exposure.
     pub blur_px: Option<f64>,
+    /// The mean ratio of the minor axis to the major one.
     pub roundness: Option<f64>,
     pub sightings: i64,
     pub clean_sightings: i64,
@@ -32,16 +39,20 @@ pub struct Track {
     pub first_time_s: Option<f64>,
     pub mean_x: f64,
     pub mean_y: f64,
+    /// Whether the track begins where nothing could have hidden it before.
     pub starts_mid_view: bool,
-    /// False if its video is only partly labelled.
+    /// False if the track's video is only partly labelled.
     pub complete: bool,
 }
 
+/// The volume of a sphere.
 pub fn sphere(diameter: f64) -> f64 {
     std::f64::consts::PI / 6.0 * diameter.powi(3)
 }
 
 impl Track {
+    /// Converts from pixels to millimetres, and must be called only once. Without a scale, the figures that need one
+    /// become `None`.
     pub fn calibrate(&mut self, mm_per_px: Option<f64>) {
         for length in
             [&mut self.diameter_mm, &mut self.diameter_error_mm, &mut self.speed_m_s, &mut self.speed_error_m_s]
@@ -51,34 +62,40 @@ impl Track {
         self.volume_mm3 = self.diameter_mm.map(sphere);
     }
 
+    /// Whether the size had to be taken from sightings that are merged or cut by the border.
     pub fn size_is_estimated(&self) -> bool {
         self.size_from != SizeFrom::Clean
     }
 }
 
+/// Makes a [`Track`] of each of `tracks`, which are indices into `sightings`, with its entry in `occlusions`.
+/// `plume_speed` is in pixels a frame.
 pub(super) fn describe(
     frames: &[Frame],
     sightings: &[Sighting],
     tracks: &[Vec<usize>],
-    passages: &[Occlusion],
-    plume: Option<f64>,
+    occlusions: &[Occlusion],
+    plume_speed: Option<f64>,
 ) -> Vec<Track> {
     let complete = frames.iter().all(|frame| frame.state != State::Unlabelled);
-    let describe = |(number, (members, passage)): (i64, (&Vec<usize>, &Occlusion))| {
+    let describe = |(number, (members, occlusion)): (i64, (&Vec<usize>, &Occlusion))| {
         let own = members.iter().map(|&i| &sightings[i]).collect_vec();
-        let (first, last, fitted) = (own[0], own[own.len() - 1], steadiest(sightings, members));
+        let first = own[0];
+        let last = own[own.len() - 1];
+        let fitted = most_reliable(sightings, members);
         let fit = |time: fn(&Sighting) -> Option<f64>| {
-            Line::fit(&fitted.iter().map(|s| Some((time(s)?, s.place()))).collect::<Option<Vec<_>>>()?)
+            LinearMotion::fit(&fitted.iter().map(|s| Some((time(s)?, s.place()))).collect::<Option<Vec<_>>>()?)
         };
-        let (by_tick, by_time) = (fit(|s| Some(s.tick as f64)), fit(|s| s.time_s));
+        let by_tick = fit(|s| Some(s.tick as f64));
+        let by_time = fit(|s| s.time_s);
         let heading = by_time.or(by_tick).filter(|line| line.speed() > 0.0);
-        let diameter = track::Sighting::diameter_of(passage.area);
+        let diameter = track::Sighting::diameter_of(occlusion.area);
         let clean = Sample::unweighted(own.iter().filter(|s| s.clean).map(|s| s.equivalent_diameter));
         let mean = |value: fn(&Sighting) -> f64| own.iter().map(|s| value(s)).sum::<f64>() / own.len() as f64;
         Track {
             video: first.video.clone(),
             track: number,
-            status: Status::of(sightings, members, passage, plume),
+            status: Status::of(sightings, members, occlusion, plume_speed),
             diameter_mm: Some(diameter),
             // The standard error of a median is a quarter more than that of a mean.
             diameter_error_mm: clean
@@ -86,7 +103,7 @@ pub(super) fn describe(
                 .filter(|_| clean.total() > 1.0)
                 .map(|sd| 1.253 * sd / (clean.total() - 1.0).sqrt()),
             volume_mm3: Some(sphere(diameter)),
-            size_from: passage.size_from,
+            size_from: occlusion.size_from,
             speed_m_s: by_time.map(|line| line.speed() / 1000.0),
             speed_error_m_s: by_time.and_then(|line| Some(line.error? / 1000.0)),
             angle_deg: heading.map(|line| (0.0 - line.velocity[1]).atan2(line.velocity[0]).to_degrees()),
@@ -107,9 +124,9 @@ pub(super) fn describe(
             first_time_s: first.time_s,
             mean_x: mean(|s| s.x),
             mean_y: mean(|s| s.y),
-            starts_mid_view: passage.mid_view[0],
+            starts_mid_view: occlusion.starts_mid_view,
             complete,
         }
     };
-    (1..).zip(tracks.iter().zip(passages)).map(describe).collect()
+    (1..).zip(tracks.iter().zip(occlusions)).map(describe).collect()
 }
