@@ -22,7 +22,8 @@ const TARGET_MS: f64 = 0.15;
 fn scores(random: &mut impl Rng) -> Vec<f32> {
     let mut scores = (0..WIDTH * HEIGHT).map(|_| random.random_range(-9.0..-1.0)).collect_vec();
     for _ in 0..60 {
-        let (x, y) = (random.random_range(9..WIDTH - 9), random.random_range(9..HEIGHT - 9));
+        let x = random.random_range(9..WIDTH - 9);
+        let y = random.random_range(9..HEIGHT - 9);
         let radius = random.random_range(1..8);
         for (i, j) in iproduct!(x - radius..=x + radius, y - radius..=y + radius) {
             if i.abs_diff(x).pow(2) + j.abs_diff(y).pow(2) < radius * radius {
