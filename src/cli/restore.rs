@@ -4,7 +4,7 @@ use super::{console, status};
 use crate::session::{Restored, Session};
 use anyhow::Result;
 use clap::ArgGroup;
-use framelake_lake::restore::Wanted;
+use framelake_lake::restore::RestoreTarget;
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("what").required(true).multiple(true)))]
@@ -25,9 +25,12 @@ pub struct Restore {
 impl Restore {
     pub async fn run(self, session: &Session) -> Result<()> {
         let wanted = if self.video.is_empty() {
-            Wanted::Labels { columns: self.columns.iter().cloned().collect(), models: self.model.into_iter().collect() }
+            RestoreTarget::Labels {
+                columns: self.columns.iter().cloned().collect(),
+                models: self.model.into_iter().collect(),
+            }
         } else {
-            Wanted::Videos(self.video.into_iter().collect())
+            RestoreTarget::Videos(self.video.into_iter().collect())
         };
         let Restored::Committed(after) = session.restore(self.version, &wanted).await? else {
             return console::print(format!("that is already as in version {}", self.version));

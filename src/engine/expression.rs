@@ -18,7 +18,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use framelake_lake::cells::{image, type_name};
-use framelake_lake::sidecar::Values;
+use framelake_lake::sidecar::SidecarValues;
 use framelake_lake::{Definition, hash_of};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
@@ -60,22 +60,22 @@ impl Expression {
     }
 
     /// A frame that fails gets NULL and its reason. An error here is not any frame's fault.
-    pub fn evaluate(&self, batch: &RecordBatch) -> Result<Values> {
+    pub fn evaluate(&self, batch: &RecordBatch) -> Result<SidecarValues> {
         match self.values(batch) {
-            Ok(values) => Ok(Values::without_errors(values)),
+            Ok(values) => Ok(SidecarValues::without_errors(values)),
             Err(error) if fails_the_task(&error) => Err(error.into()),
             Err(error) if batch.num_rows() == 1 => Ok(self.all_failed(1, &error.find_root().message())),
             Err(_) => {
-                let rows: Vec<Values> =
+                let rows: Vec<SidecarValues> =
                     (0..batch.num_rows()).map(|row| self.evaluate(&batch.slice(row, 1))).try_collect()?;
                 let values = concat(&rows.iter().map(|row| row.values.as_ref()).collect_vec())?;
-                Ok(Values { values, errors: rows.iter().flat_map(|row| &row.errors).collect() })
+                Ok(SidecarValues { values, errors: rows.iter().flat_map(|row| &row.errors).collect() })
             }
         }
     }
 
-    pub fn all_failed(&self, rows: usize, reason: &str) -> Values {
-        Values { values: new_null_array(&self.data_type, rows), errors: StringArray::new_repeated(reason, rows) }
+    pub fn all_failed(&self, rows: usize, reason: &str) -> SidecarValues {
+        SidecarValues { values: new_null_array(&self.data_type, rows), errors: StringArray::new_repeated(reason, rows) }
     }
 
     fn values(&self, batch: &RecordBatch) -> datafusion::error::Result<ArrayRef> {

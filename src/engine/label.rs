@@ -148,7 +148,7 @@ impl Engine {
             bail!("every frame failed, so the column '{}' is left as it was. The first: {error}", request.column);
         }
         let mut sidecars = receipts.iter().map(|receipt| receipt.sidecar.clone()).collect_vec();
-        pack::gather(writer, &mut sidecars).await.with_context(stopped)?;
+        pack::compact(writer, &mut sidecars).await.with_context(stopped)?;
         let mut run = Run {
             run_id: writer.run_id().into(),
             started_at,

@@ -35,7 +35,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use framelake_analysis::words::suggestion;
-use framelake_formats::output::Kind;
+use framelake_formats::output::OutputKind;
 use framelake_lake::Snapshot;
 use futures::TryStreamExt;
 use std::collections::HashSet;
@@ -250,10 +250,10 @@ fn check_copy(location: &str, format: &str) -> Result<()> {
     let path = std::path::Path::new(location.trim_start_matches("file://"));
     let kind = match format {
         _ if path.is_dir() => return Ok(()),
-        "parquet" => Kind::Parquet,
-        "arrow" => Kind::Arrow,
-        "json" => Kind::JsonLines,
-        _ => Kind::Csv,
+        "parquet" => OutputKind::Parquet,
+        "arrow" => OutputKind::Arrow,
+        "json" => OutputKind::JsonLines,
+        _ => OutputKind::Csv,
     };
     kind.check_replaceable(path).with_context(|| format!("cannot write {location}"))
 }

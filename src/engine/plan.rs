@@ -6,7 +6,7 @@ use super::retraction;
 use super::work::{Earlier, Unit, sidecar_folder};
 use crate::tables::slice::{self, BACKGROUND, STAMPS, Slice};
 use anyhow::Result;
-use framelake_lake::entries::Place;
+use framelake_lake::entries::SegmentKey;
 use framelake_lake::{Definition, Entry, Snapshot, Writer, hash_of};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -56,7 +56,7 @@ fn key(definition: &Definition, slice: &Slice) -> String {
 }
 
 /// The key that each segment's values must have to be up to date.
-pub async fn keys(snapshot: &Snapshot, definition: &Definition) -> Result<HashMap<Place, String>> {
+pub async fn keys(snapshot: &Snapshot, definition: &Definition) -> Result<HashMap<SegmentKey, String>> {
     let inputs = slice::project(&*slice::schema(&snapshot.manifest)?, definition.inputs.iter().map(String::as_str))?;
     let slices = Slice::list(snapshot, &inputs, |_| true).await?;
     Ok(slices.iter().map(|slice| (slice.segment.key(), key(definition, slice))).collect())

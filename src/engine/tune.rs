@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use framelake_infer::tuning::Tuning;
 use framelake_infer::{Runner, Wanted};
 use framelake_lake::cells::mask;
-use framelake_lake::pixels::Reader;
+use framelake_lake::pixels::FrameReader;
 
 impl Engine {
     /// With the number of frames that it rests on.
@@ -27,7 +27,7 @@ impl Engine {
         slices.retain(|slice| !slice.sidecars.is_empty() || !slice.corrections.is_empty());
         progress.set_total(slices.iter().map(|slice| slice.segment.frames() as u64).sum());
         let mut tuning = Tuning::new(model.pipeline().card());
-        let mut reader = Reader::new(snapshot);
+        let mut reader = FrameReader::new(snapshot);
         let mut frames = 0;
         for slice in slices {
             let video = slice.segment.video.as_str();

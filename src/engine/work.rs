@@ -15,7 +15,7 @@ use framelake_analysis::profile::{self, Profile};
 use framelake_analysis::words::describe;
 use framelake_infer::{Report, library};
 use framelake_lake::entries::Sidecar;
-use framelake_lake::sidecar::Values;
+use framelake_lake::sidecar::SidecarValues;
 use framelake_lake::{Definition, FileRef, Manifest, Store, StoreFailure};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -42,7 +42,7 @@ impl Unit {
     }
 }
 
-type Stored = (FileRef, Values);
+type Stored = (FileRef, SidecarValues);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Earlier {
@@ -104,12 +104,12 @@ impl LabelTask {
     }
 
     /// The values to start from. A damaged earlier sidecar is no loss, since it can be computed again.
-    async fn earlier(&self, expression: &Expression, unit: &Unit) -> Result<Values> {
+    async fn earlier(&self, expression: &Expression, unit: &Unit) -> Result<SidecarValues> {
         let values = match &unit.earlier {
             None => Ok(None),
-            Some(Earlier::Committed(file)) => Values::read(&self.store, file).await.map(Some),
+            Some(Earlier::Committed(file)) => SidecarValues::read(&self.store, file).await.map(Some),
             Some(Earlier::Unfinished(path)) => {
-                Values::find(&self.store, path, unit.rows()).await.map(|found| found.map(|(_, values)| values))
+                SidecarValues::find(&self.store, path, unit.rows()).await.map(|found| found.map(|(_, values)| values))
             }
         };
         let values = values.or_else(|error| if error.is::<StoreFailure>() { Err(error) } else { Ok(None) })?;
@@ -121,9 +121,9 @@ impl LabelTask {
         &self,
         expression: &Arc<Expression>,
         slice: &Slice,
-        earlier: Values,
+        earlier: SidecarValues,
         permit: &mut Permit<'_>,
-    ) -> Result<Values> {
+    ) -> Result<SidecarValues> {
         if earlier.failed() == 0 {
             return Ok(earlier);
         }
@@ -157,7 +157,7 @@ impl LabelTask {
     }
 
     /// A cluster may run a unit twice, even after it has finished. The first sidecar stands.
-    async fn store(&self, unit: &Unit, values: Values) -> Result<Stored> {
+    async fn store(&self, unit: &Unit, values: SidecarValues) -> Result<Stored> {
         let (path, bytes) = (self.path(unit), values.to_bytes()?);
         let file = FileRef::new(path.clone(), &bytes, unit.rows());
         if self.store.create(&path, bytes).await? { Ok((file, values)) } else { self.stored(unit).await }
@@ -165,7 +165,9 @@ impl LabelTask {
 
     async fn stored(&self, unit: &Unit) -> Result<Stored> {
         let path = self.path(unit);
-        Values::find(&self.store, &path, unit.rows()).await?.with_context(|| format!("{path} was written, but is gone"))
+        SidecarValues::find(&self.store, &path, unit.rows())
+            .await?
+            .with_context(|| format!("{path} was written, but is gone"))
     }
 
     /// Stores the sidecar of the one unit that a guard has given this process.
@@ -185,7 +187,7 @@ impl LabelTask {
         &self,
         expression: &Arc<Expression>,
         unit: &Unit,
-        earlier: Values,
+        earlier: SidecarValues,
         permit: &mut Permit<'_>,
     ) -> Result<Stored> {
         if earlier.failed() == 0 {
@@ -220,7 +222,7 @@ impl LabelTask {
         let (segment, rows) = (&unit.slice.segment, unit.rows());
         let earlier = self.earlier(expression, &unit).await?;
         let frames_reused = (rows - earlier.failed()) as i64;
-        let (file, values) = match Values::find(&self.store, &self.path(&unit), rows).await? {
+        let (file, values) = match SidecarValues::find(&self.store, &self.path(&unit), rows).await? {
             Some(stored) => stored,
             None => {
                 let (file, values) = self.attempt(expression, &unit, earlier, &mut permit).await?;
@@ -266,7 +268,7 @@ impl LabelTask {
 }
 
 /// `fresh` has a row for each frame that is `due`, and `earlier` has the others.
-fn merge(due: &BooleanArray, fresh: Values, earlier: &Values) -> Result<Values> {
+fn merge(due: &BooleanArray, fresh: SidecarValues, earlier: &SidecarValues) -> Result<SidecarValues> {
     if fresh.values.len() == due.len() {
         return Ok(fresh);
     }
@@ -281,5 +283,5 @@ fn merge(due: &BooleanArray, fresh: Values, earlier: &Values) -> Result<Values> 
         .iter()
         .map(|&(side, row)| (side == 0 && fresh.errors.is_valid(row)).then(|| fresh.errors.value(row)))
         .collect();
-    Ok(Values { values: interleave(&[&fresh.values, &earlier.values], &picks)?, errors })
+    Ok(SidecarValues { values: interleave(&[&fresh.values, &earlier.values], &picks)?, errors })
 }

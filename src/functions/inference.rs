@@ -11,7 +11,7 @@ use framelake_infer::{Input, Pipeline, Plan, Prediction, Runner, Task, Wanted, W
 use framelake_lake::cells::classification::Classification;
 use framelake_lake::cells::{boxes, image, mask};
 use framelake_lake::entries::Model;
-use framelake_lake::pixels::Reader;
+use framelake_lake::pixels::FrameReader;
 use framelake_lake::{Manifest, Snapshot, Store, rows};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -120,6 +120,6 @@ impl Inference {
             .iter()
             .zip(frames.as_primitive::<Int64Type>())
             .map(|(video, frame)| video.zip(frame));
-        places::map(runner, &mut Reader::new(snapshot), &places.collect_vec(), Wanted::Mask)
+        places::map(runner, &mut FrameReader::new(snapshot), &places.collect_vec(), Wanted::Mask)
     }
 }

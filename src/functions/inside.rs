@@ -9,7 +9,7 @@ use framelake_analysis::boxes::Detection;
 use framelake_analysis::image::Image;
 use framelake_analysis::image::thermal::Calibration;
 use framelake_analysis::mask::Mask;
-use framelake_analysis::mask::inside::Inside;
+use framelake_analysis::mask::inside::PixelStats;
 use framelake_lake::cells::{boxes, calibration, image, mask};
 use framelake_lake::rows;
 use rayon::prelude::*;
@@ -26,12 +26,12 @@ pub const MASK_STATS: Scalar = Scalar {
             degrees Celsius. Where a video has no [calibration](infrared.md#temperatures), only those are NULL.",
         example: "SELECT frame, mask_stats(image, mask)['mean'] FROM frames",
     },
-    returns: || DataType::Struct(rows::fields::<Inside>()),
+    returns: || DataType::Struct(rows::fields::<PixelStats>()),
     call: |arrays| {
         let measure = |image: &Image, mask: Mask, calibration| {
             let same_size = (mask.width, mask.height) == (image.shape.width, image.shape.height);
             ensure!(same_size, "the mask and the frame differ in size");
-            Ok(Inside::of(image, &mask.foreground(), calibration))
+            Ok(PixelStats::of(image, &mask.foreground(), calibration))
         };
         rows::to_structs(each_row(arrays, mask::get, measure)?)
     },
@@ -46,11 +46,11 @@ pub const BOX_STATS: Scalar = Scalar {
         example: "SELECT frame, b['class'], s['max_c']\n\
             FROM (SELECT frame, unnest(boxes) AS b, unnest(box_stats(image, boxes, calibration)) AS s FROM frames)",
     },
-    returns: rows::list_type::<Inside>,
+    returns: rows::list_type::<PixelStats>,
     call: |arrays| {
         let measure = |image: &Image, boxes: Vec<Detection>, calibration| {
             let pixels = boxes.iter().map(|found| found.pixels(image.shape.width, image.shape.height));
-            pixels.map(|pixels| Ok(Inside::of(image, &pixels?, calibration))).collect::<Result<Vec<_>>>()
+            pixels.map(|pixels| Ok(PixelStats::of(image, &pixels?, calibration))).collect::<Result<Vec<_>>>()
         };
         rows::to_lists(&each_row(arrays, boxes::get, measure)?)
     },

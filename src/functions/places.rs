@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use framelake_infer::{Input, Prediction, Runner, Stacker, Wanted};
-use framelake_lake::pixels::Reader;
+use framelake_lake::pixels::FrameReader;
 use itertools::Itertools;
 use tokio::runtime::Handle;
 
@@ -12,7 +12,7 @@ const BYTES_AT_ONCE: usize = 256 << 20;
 /// The prediction for each video and frame. It blocks, so it must not run on one of the runtime's own threads.
 pub fn map(
     runner: &Runner,
-    reader: &mut Reader<'_>,
+    reader: &mut FrameReader<'_>,
     places: &[Option<(&str, i64)>],
     wanted: Wanted,
 ) -> Result<Vec<Option<Prediction>>> {
@@ -38,7 +38,7 @@ pub fn map(
 /// A volume has an input only at its first frame.
 fn read(
     runner: &Runner,
-    reader: &mut Reader<'_>,
+    reader: &mut FrameReader<'_>,
     stacker: &mut Stacker,
     (video, frame): (&str, i64),
 ) -> Result<Option<Input>> {

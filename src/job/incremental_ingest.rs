@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use framelake_analysis::words::{describe, listing};
 use framelake_formats::tree::relative_name;
 use framelake_formats::video::{self, Candidate, Candidates};
-use framelake_lake::entries::{Removed, Video};
+use framelake_lake::entries::{Tombstone, Video};
 use framelake_lake::{Snapshot, StoreFailure, hash_of};
 use itertools::Itertools;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -59,7 +59,7 @@ pub async fn take(
         .map_or((&step.from[..], None), |(folder, name)| (folder, Some(name)));
     let (place, listed_at) = (Place::open(folder, context.patience)?, SystemTime::now());
     let (videos, mut known) = (snapshot.videos().await?.values(), HashMap::new());
-    for Removed { origin, video, frames } in snapshot.removed().await?.into_values() {
+    for Tombstone { origin, video, frames } in snapshot.removed().await?.into_values() {
         if !snapshot.videos().await?.contains_key(&video) {
             known.insert(origin, Known { frames, removed_as: Some(video) });
         }
@@ -189,7 +189,7 @@ impl Source<'_> {
                 for (path, outcome) in paths.iter().zip(fetched) {
                     match outcome {
                         // It needs no other file, so a folder of such films need not fit on the disk.
-                        Ok(()) if !has_header && video::is_tiff_film(path) => {
+                        Ok(()) if !has_header && video::is_tiff_stack(path) => {
                             bytes += self.files[path].size;
                             batch.push(path.clone());
                         }
@@ -228,7 +228,7 @@ impl Source<'_> {
     }
 
     async fn ingest(&mut self, snapshot: &mut Arc<Snapshot>, paths: Vec<PathBuf>) -> Result<()> {
-        let found = video::among(&self.place.root, paths.clone(), self.step.grouping());
+        let found = video::search_files(&self.place.root, paths.clone(), self.step.grouping());
         found.failures.iter().for_each(|error| self.fail(error));
         let mut films = Vec::new();
         for (name, source) in found.videos {

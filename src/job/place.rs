@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
-use framelake_formats::output::{HEAD_BYTES, Kind, OutputFile};
+use framelake_formats::output::{HEAD_BYTES, OutputFile, OutputKind};
 use framelake_formats::{tree, video};
-use framelake_lake::bucket::{self, Bucket, if_present, persist, redact};
+use framelake_lake::bucket::{self, Bucket, if_present, redact, with_retries};
 use futures::{TryFutureExt, TryStreamExt};
 use object_store::buffered::BufWriter;
 use object_store::path::Path as Key;
@@ -70,7 +70,7 @@ impl Place {
             return Ok(tree::files(&self.root).map(|path| path.map(stat)).collect());
         };
         let objects: Vec<_> =
-            (persist(self.patience, || bucket.objects.list(None).try_collect()).await.map_err(redact))
+            (with_retries(self.patience, || bucket.objects.list(None).try_collect()).await.map_err(redact))
                 .with_context(|| format!("cannot list {}", self.location))?;
         let visible =
             objects.into_iter().filter(|object| object.location.parts().all(|part| !part.as_ref().starts_with('.')));
@@ -80,7 +80,7 @@ impl Place {
             version: object.e_tag.unwrap_or(object.last_modified.to_rfc3339()),
             changed: object.last_modified.into(),
         };
-        let odd_films = bucket.odd_keys().into_iter().filter(|key| video::is_film(key.as_ref()));
+        let odd_films = bucket.invalid_keys().into_iter().filter(|key| video::is_video_file(key.as_ref()));
         let refusal = |key| {
             anyhow!("{}/{key}: a key with `//`, `.` or `..` in its path cannot be read: rename it", self.location)
         };
@@ -97,14 +97,16 @@ impl Place {
                 let meta = whole.meta.clone();
                 Ok(Some((if meta.size <= RANGE_BYTES { whole.bytes().await? } else { Default::default() }, meta)))
             };
-            let Some((bytes, meta)) = persist(self.patience, open).await.map_err(redact)? else { return Ok(false) };
-            let copy = OutputFile::create(path, Kind::Scratch)?;
+            let Some((bytes, meta)) = with_retries(self.patience, open).await.map_err(redact)? else {
+                return Ok(false);
+            };
+            let copy = OutputFile::create(path, OutputKind::Scratch)?;
             copy.file().write_all(&bytes)?;
             for start in (bytes.len() as u64..meta.size).step_by(RANGE_BYTES as usize) {
                 let range = Some((start..meta.size.min(start + RANGE_BYTES)).into());
                 let options = GetOptions { range, if_match: meta.e_tag.clone(), ..GetOptions::default() };
                 let part = || async { objects.get_opts(key, options.clone()).await?.bytes().await };
-                copy.file().write_all(&persist(self.patience, part).await.map_err(redact)?)?;
+                copy.file().write_all(&with_retries(self.patience, part).await.map_err(redact)?)?;
             }
             copy.finish().map(|()| true)
         };
@@ -117,7 +119,7 @@ impl Place {
     }
 
     /// Gives `name` the content of `file`, whole or not at all.
-    pub async fn put(&self, name: &str, file: &Path, kind: Kind) -> Result<()> {
+    pub async fn put(&self, name: &str, file: &Path, kind: OutputKind) -> Result<()> {
         let path = self.root.join(name);
         let failed = || format!("cannot write {name} to {}", self.location);
         let Some((Bucket { objects, .. }, _)) = &self.bucket else {
@@ -128,7 +130,7 @@ impl Place {
         let put = async {
             let key = &Key::parse(name)?;
             if let Some(head) = self.head_of(key).await? {
-                OutputFile::create(&path, Kind::Scratch)?.finish_with(&head)?;
+                OutputFile::create(&path, OutputKind::Scratch)?.finish_with(&head)?;
                 kind.check_replaceable(&path)?;
             }
             let upload = || async {
@@ -141,7 +143,7 @@ impl Place {
                     .downcast()
                     .unwrap_or_else(|error| object_store::Error::Generic { store: "S3", source: error.into() })
             };
-            persist(self.patience, || upload().map_err(failure)).await.map_err(redact)
+            with_retries(self.patience, || upload().map_err(failure)).await.map_err(redact)
         };
         put.await.with_context(failed)
     }
@@ -156,7 +158,7 @@ impl Place {
             }
             objects.get_range(key, 0..file.size.min(HEAD_BYTES)).await.map(Some)
         };
-        persist(self.patience, read).await.map_err(redact)
+        with_retries(self.patience, read).await.map_err(redact)
     }
 }
 

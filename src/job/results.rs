@@ -70,10 +70,11 @@ impl Output {
             let table = Format::of(Path::new(name)).filter(|_| *kind == Kind::Table);
             let is_own =
                 last.iter().flat_map(|last| &last.steps).any(|old| old.name == *name && old.outcome.hash.is_some());
-            let kind = if is_own { output::Kind::Own } else { table.map_or(output::Kind::Report, Format::kind) };
+            let kind =
+                if is_own { output::OutputKind::Own } else { table.map_or(output::OutputKind::Report, Format::kind) };
             self.place.put(name, &path(name), kind).await?;
         }
-        self.place.put(SUMMARY_FILE, &path(SUMMARY_FILE), output::Kind::Summary).await
+        self.place.put(SUMMARY_FILE, &path(SUMMARY_FILE), output::OutputKind::Summary).await
     }
 }
 

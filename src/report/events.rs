@@ -7,7 +7,7 @@ use crate::tables::shift::{self, NoReference};
 use crate::tables::slice;
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use framelake_analysis::boxes::CONFIDENT;
+use framelake_analysis::boxes::DEFAULT_MIN_SCORE;
 use framelake_analysis::events::{self, Event};
 use framelake_analysis::words::listing;
 use framelake_formats::picture;
@@ -30,7 +30,7 @@ pub async fn page(
     progress: &Progress,
 ) -> Result<Page> {
     let (column, labelled) = (request.column, labelled_frames(snapshot, request.column).await?);
-    let analyses = EventAnalysis::list(snapshot, column, CONFIDENT, |video| {
+    let analyses = EventAnalysis::list(snapshot, column, DEFAULT_MIN_SCORE, |video| {
         videos.contains(video) && labelled.contains_key(video)
     })
     .await?;
@@ -73,7 +73,7 @@ pub async fn page(
         "title": if let [only] = &analyses[..] { only.input.video.video.clone() } else { format!("{} films", analyses.len()) },
         "made": provenance(snapshot, column, events::REVISION)?,
         "warnings": outdated.into_iter().chain(warnings).collect_vec(),
-        "least_score": CONFIDENT,
+        "least_score": DEFAULT_MIN_SCORE,
         "classes": events.iter().into_group_map_by(|event| &event.class).into_iter().sorted_by_key(|group| group.0).map(class).collect_vec(),
         "events": &events[..events.len().min(LISTED_EVENTS)],
         "shift": shift,

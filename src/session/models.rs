@@ -4,7 +4,7 @@ use super::{Result, Session};
 use crate::engine::sample::Sampled;
 use crate::model;
 use anyhow::{Context, ensure};
-use framelake_formats::output::{Kind, OutputFile};
+use framelake_formats::output::{OutputFile, OutputKind};
 use framelake_infer::comparison::{Comparison, compare};
 use framelake_infer::device::Device;
 use framelake_infer::{Input, Rewrite, Signature, Task, Training, calibrate};
@@ -107,7 +107,7 @@ impl Session {
         self.run(async {
             let (bundle, _) = model::read_card(card)?;
             let (graph, counts) = bundle.optimised(&[dims], rewrites)?;
-            OutputFile::create(output, Kind::Graph)?.finish_with(&graph)?;
+            OutputFile::create(output, OutputKind::Graph)?.finish_with(&graph)?;
             Ok(counts)
         })
         .await

@@ -9,7 +9,7 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::sql::parser::Statement;
-use framelake_formats::output::{Kind, OutputFile};
+use framelake_formats::output::{OutputFile, OutputKind};
 use framelake_lake::Snapshot;
 use framelake_lake::entries::{Model, Video};
 use futures::{StreamExt, future, stream};
@@ -112,7 +112,7 @@ impl Session {
     ) -> Result<WrittenReport> {
         self.run(async {
             let snapshot = self.open().await?;
-            let output = OutputFile::create(path, Kind::Report)?;
+            let output = OutputFile::create(path, OutputKind::Report)?;
             let (html, entries) = render(&self.embedded_engine(&snapshot).await?).await?;
             output.finish_with(html.as_bytes())?;
             Ok(WrittenReport { entries, bytes: html.len() })

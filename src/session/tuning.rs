@@ -5,7 +5,7 @@ use crate::model::{self, builtin};
 use crate::progress::Activity;
 use anyhow::{Context, ensure};
 use framelake_formats::extension;
-use framelake_formats::output::{Kind, OutputFile};
+use framelake_formats::output::{OutputFile, OutputKind};
 use framelake_infer::tuning::{Areas, Tuned};
 use framelake_infer::{Bundle, Each, Pipeline, Runner, Task, Workload};
 use std::path::Path;
@@ -36,7 +36,7 @@ impl Session {
         self.run(async {
             ensure!(extension(request.output) == "toml", "--output needs a name that ends in .toml");
             let (bundle, signatures) = model::read_card(request.card)?;
-            let output = OutputFile::create(request.output, Kind::Card)?;
+            let output = OutputFile::create(request.output, OutputKind::Card)?;
             let card = &bundle.card;
             let name = request.card.display();
             ensure!(card.task == Task::Segment, "{name}: only a segmenter is tuned");

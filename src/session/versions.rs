@@ -4,7 +4,7 @@ use super::{Result, Session};
 use crate::progress::Activity;
 use crate::tables::analysis::cache_keys;
 use framelake_lake::gc::{self, Garbage, Policy};
-use framelake_lake::restore::{Wanted, restore};
+use framelake_lake::restore::{RestoreTarget, restore};
 use framelake_lake::verify::{self, Verification};
 use framelake_lake::{Manifest, Snapshot, remove, versions};
 use futures::TryStreamExt;
@@ -71,14 +71,14 @@ impl Session {
     }
 
     /// Brings back parts of an earlier version. It logs a warning if a column loses values, or would be relabelled.
-    pub async fn restore(&self, version: i64, wanted: &Wanted) -> Result<Restored> {
+    pub async fn restore(&self, version: i64, wanted: &RestoreTarget) -> Result<Restored> {
         self.run(async {
             let before = self.open_to_write(false).await?;
             let after = restore(&before, version, wanted).await?;
             if after.manifest.version == before.manifest.version {
                 return Ok(Restored::Unchanged);
             }
-            if let Wanted::Labels { columns, .. } = wanted {
+            if let RestoreTarget::Labels { columns, .. } = wanted {
                 for column in columns {
                     warn_of_newer_models(&after, column).await?;
                     warn_of_lost_values(&before, &after, column).await?;

@@ -59,7 +59,7 @@ impl Session {
             let found = video::search(paths, request.grouping);
             found.failures.into_iter().for_each(|failure| on_video(Err(failure.into())));
             log_skipped(&found.skipped);
-            let images = paths.iter().filter(|path| video::image_stem(path).is_some() && !video::is_tiff_film(path));
+            let images = paths.iter().filter(|path| video::image_stem(path).is_some() && !video::is_tiff_stack(path));
             if !request.grouping.stills && images.take(3).count() == 3 {
                 tracing::warn!("each image becomes a video of one frame. For one film, name their folder instead");
             }

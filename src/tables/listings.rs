@@ -4,7 +4,7 @@ use anyhow::Result;
 use arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use framelake_lake::metadata::{MetadataType, as_number};
-use framelake_lake::sidecar::Values;
+use framelake_lake::sidecar::SidecarValues;
 use framelake_lake::{Manifest, Snapshot, rows};
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
@@ -104,7 +104,7 @@ pub async fn errors(snapshot: &Snapshot) -> Result<Vec<ErrorRow>> {
     for column in snapshot.manifest.columns.keys() {
         for sidecar in snapshot.sidecars(column).await?.values().filter(|sidecar| sidecar.failed > 0) {
             reads.push(async move {
-                let errors = Values::read(&snapshot.store, &sidecar.file).await?.errors;
+                let errors = SidecarValues::read(&snapshot.store, &sidecar.file).await?.errors;
                 let row = |frame, error: &str| ErrorRow {
                     column_name: column.clone(),
                     video: sidecar.video.clone(),

@@ -3,8 +3,8 @@
 use super::analysis::{EventAnalysis, VideoAnalysis, labelled_frames};
 use crate::model;
 use anyhow::{Result, ensure};
-use framelake_analysis::boxes::CONFIDENT;
-use framelake_analysis::events::shift::{Appearance, Group, MIN_FILMS, Shift, compare};
+use framelake_analysis::boxes::DEFAULT_MIN_SCORE;
+use framelake_analysis::events::shift::{Appearance, Group, MIN_VIDEOS, Shift, compare};
 use framelake_lake::Snapshot;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
@@ -25,7 +25,8 @@ pub async fn rows(snapshot: &Snapshot, column: &str, campaign: Option<&str>) -> 
         None => learned_from(snapshot, column).await?,
     };
     let labelled = labelled_frames(snapshot, column).await?;
-    let analyses = EventAnalysis::list(snapshot, column, CONFIDENT, |video| labelled.contains_key(video)).await?;
+    let analyses =
+        EventAnalysis::list(snapshot, column, DEFAULT_MIN_SCORE, |video| labelled.contains_key(video)).await?;
     let mut reads = Vec::new();
     for analysis in &analyses {
         reads.push(
@@ -37,16 +38,16 @@ pub async fn rows(snapshot: &Snapshot, column: &str, campaign: Option<&str>) -> 
     for (video, appearance) in appearances {
         groups.entry((seen.contains(&video.video), video.campaign.clone())).or_default().push(appearance);
     }
-    let group = |((is_seen, campaign), films)| {
-        if is_seen { Ok(Group { campaign, films }) } else { Err(Group { campaign, films }) }
+    let group = |((is_seen, campaign), videos)| {
+        if is_seen { Ok(Group { campaign, videos }) } else { Err(Group { campaign, videos }) }
     };
     let (mut references, new): (Vec<Group>, Vec<Group>) = groups.into_iter().map(group).partition_result();
-    references.retain(|reference| reference.films.len() >= MIN_FILMS);
+    references.retain(|reference| reference.videos.len() >= MIN_VIDEOS);
     let which =
         campaign.map_or("one campaign that its model learned from".into(), |name| format!("the campaign '{name}'"));
     ensure!(
         !references.is_empty(),
-        NoReference(format!("shift needs the column '{column}' on at least {MIN_FILMS} videos of {which}"))
+        NoReference(format!("shift needs the column '{column}' on at least {MIN_VIDEOS} videos of {which}"))
     );
     Ok(new.iter().flat_map(|group| compare(group, &references)).collect())
 }

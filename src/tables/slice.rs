@@ -9,7 +9,7 @@ use framelake_analysis::image::thermal::Calibration;
 use framelake_formats::video::{Stamp, Timing};
 use framelake_lake::cells::{calibration, image, mask, type_name};
 use framelake_lake::entries::Segment;
-use framelake_lake::sidecar::Values;
+use framelake_lake::sidecar::SidecarValues;
 use framelake_lake::{Entry, Fetched, FileRef, Manifest, Snapshot, Store, rows, segment};
 use futures::future::try_join_all;
 use itertools::Itertools;
@@ -207,7 +207,7 @@ impl Slice {
 
     async fn read_label(&self, store: &Store, field: &Field) -> Result<ArrayRef> {
         let own = match self.sidecars.get(field.name()) {
-            Some(file) => Values::read(store, file).await?.values,
+            Some(file) => SidecarValues::read(store, file).await?.values,
             None => new_null_array(field.data_type(), self.segment.frames() as usize),
         };
         let Some(corrections) = self.read_corrections(store, field.name()).await? else { return Ok(own) };
@@ -217,7 +217,7 @@ impl Slice {
     /// NULL for the frames that have none.
     pub async fn read_corrections(&self, store: &Store, column: &str) -> Result<Option<ArrayRef>> {
         let Some(file) = self.corrections.get(column) else { return Ok(None) };
-        Ok(Some(Values::read(store, file).await?.values))
+        Ok(Some(SidecarValues::read(store, file).await?.values))
     }
 
     fn stamp_column(&self, name: &str, stamps: &[Stamp]) -> Result<ArrayRef> {

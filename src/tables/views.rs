@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::common::{ScalarValue, plan_datafusion_err};
 use datafusion::prelude::{Expr, SessionContext, col, ident};
-use framelake_analysis::boxes::CONFIDENT;
+use framelake_analysis::boxes::DEFAULT_MIN_SCORE;
 use framelake_lake::Snapshot;
 use framelake_lake::cells::{boxes, mask, type_name};
 use std::sync::Arc;
@@ -30,7 +30,7 @@ pub static VIEWS: [Definition; 10] = [
     of_boxes("detections", Source::Query(include_str!("../../sql/views/detections.sql"))),
     of_boxes("hot_spots", Source::Thermal(EventTable::HotSpots)),
     of_boxes("events", Source::Thermal(EventTable::Events)),
-    of_boxes("to_annotate", Source::Analysis(AnalysisTable::Thermal(EventTable::Advice, CONFIDENT))),
+    of_boxes("to_annotate", Source::Analysis(AnalysisTable::Thermal(EventTable::Advice, DEFAULT_MIN_SCORE))),
     of_boxes("shift", Source::Shift),
 ];
 
@@ -90,7 +90,7 @@ impl View {
             (Source::Thermal(rows), _) => {
                 return Ok(measured(AnalysisTable::Thermal(
                     rows,
-                    setting.map_or(Some(CONFIDENT), share).with_context(usage)?,
+                    setting.map_or(Some(DEFAULT_MIN_SCORE), share).with_context(usage)?,
                 ))?);
             }
             (Source::Shift, _) => {

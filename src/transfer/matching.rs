@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use framelake_analysis::words::{MAX_SUGGESTIONS, suggestion};
-use framelake_formats::video::{Clock, image_stem, is_film};
+use framelake_formats::video::{Clock, image_stem, is_video_file};
 use framelake_lake::entries::Video;
 use framelake_lake::{Snapshot, segment};
 use futures::{StreamExt, TryStreamExt};
@@ -65,7 +65,8 @@ impl<'a> Frames<'a> {
             .filter(|video| video.frames == 1)
             .map(|video| (PathBuf::from(&video.video), (video.video.clone(), 0)))
             .collect_vec();
-        let may_be_sequence = |video: &Video| !is_film(video.source.as_ref()) || video.timing.clock == Clock::None;
+        let may_be_sequence =
+            |video: &Video| !is_video_file(video.source.as_ref()) || video.timing.clock == Clock::None;
         let segments = snapshot
             .segments()
             .await?

@@ -6,7 +6,7 @@ use framelake_analysis::boxes::Detection;
 use framelake_analysis::mask::circles::Circle;
 use framelake_analysis::mask::dialect::Dialect;
 use framelake_analysis::simulate::{Shot, wall};
-use framelake_formats::output::{Kind, OutputFile};
+use framelake_formats::output::{OutputFile, OutputKind};
 use framelake_formats::video::{cine_writer, pcr};
 use framelake_formats::{circle_csv, coco, rle_csv};
 use rayon::prelude::*;
@@ -18,10 +18,10 @@ const HOT_SPOTS: &str = "frame,event,class,box_x,box_y,box_width,box_height";
 
 pub fn write(shot: &Shot, path: &Path, progress: &Progress) -> Result<()> {
     let settings = &shot.settings;
-    let film = OutputFile::create(path, Kind::SimulatedFilm("fragments.csv", FRAGMENTS))?;
-    let masks = OutputFile::create(&path.with_extension("masks.csv"), Kind::RleCsv)?;
-    let circles = OutputFile::create(&path.with_extension("circles.csv"), Kind::Headed(circle_csv::HEADINGS))?;
-    let fragments = OutputFile::create(&path.with_extension("fragments.csv"), Kind::Headed(FRAGMENTS))?;
+    let film = OutputFile::create(path, OutputKind::SimulatedVideo("fragments.csv", FRAGMENTS))?;
+    let masks = OutputFile::create(&path.with_extension("masks.csv"), OutputKind::RleCsv)?;
+    let circles = OutputFile::create(&path.with_extension("circles.csv"), OutputKind::CsvTable(circle_csv::HEADINGS))?;
+    let fragments = OutputFile::create(&path.with_extension("fragments.csv"), OutputKind::CsvTable(FRAGMENTS))?;
     let video = path.file_stem().unwrap_or_default().to_string_lossy();
 
     let mut film_out = BufWriter::new(film.file());
@@ -57,9 +57,9 @@ pub fn write(shot: &Shot, path: &Path, progress: &Progress) -> Result<()> {
 }
 
 pub fn write_infrared(film: &wall::WallVideo, fps: f64, path: &Path, progress: &Progress) -> Result<()> {
-    let pixels = OutputFile::create(path, Kind::SimulatedFilm("hot_spots.csv", HOT_SPOTS))?;
-    let boxes = OutputFile::create(&path.with_extension("boxes.json"), Kind::Coco)?;
-    let spots = OutputFile::create(&path.with_extension("hot_spots.csv"), Kind::Headed(HOT_SPOTS))?;
+    let pixels = OutputFile::create(path, OutputKind::SimulatedVideo("hot_spots.csv", HOT_SPOTS))?;
+    let boxes = OutputFile::create(&path.with_extension("boxes.json"), OutputKind::Coco)?;
+    let spots = OutputFile::create(&path.with_extension("hot_spots.csv"), OutputKind::CsvTable(HOT_SPOTS))?;
     let video = path.file_stem().unwrap_or_default().to_string_lossy();
 
     let (mut pixels_out, mut spots_out) = (BufWriter::new(pixels.file()), csv::Writer::from_writer(spots.file()));

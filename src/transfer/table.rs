@@ -9,7 +9,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow::util::pretty::pretty_format_batches_with_options;
 use datafusion::execution::SendableRecordBatchStream;
 use framelake_formats::extension;
-use framelake_formats::output::Kind;
+use framelake_formats::output::OutputKind;
 use framelake_formats::spreadsheet::guard;
 use framelake_lake::cells::{image, mask};
 use futures::{StreamExt, TryStreamExt};
@@ -37,13 +37,13 @@ impl Format {
         !matches!(self, Self::Parquet | Self::Arrow)
     }
 
-    pub fn kind(self) -> Kind {
+    pub fn kind(self) -> OutputKind {
         match self {
-            Self::Table => Kind::TextTable,
-            Self::Csv => Kind::Csv,
-            Self::Json => Kind::Json,
-            Self::Parquet => Kind::Parquet,
-            Self::Arrow => Kind::Arrow,
+            Self::Table => OutputKind::TextTable,
+            Self::Csv => OutputKind::Csv,
+            Self::Json => OutputKind::Json,
+            Self::Parquet => OutputKind::Parquet,
+            Self::Arrow => OutputKind::Arrow,
         }
     }
 

@@ -121,12 +121,13 @@ async fn errors_have_types() {
     let refusal = earlier.label(&SEGMENT).await.err().unwrap();
     assert_eq!(refusal.to_string(), "this session reads version 1, so it cannot change the lake");
 
-    // A file in the place of the lake's folder of leases fails every write.
-    let leases = folder.path().join("lake/leases");
-    std::fs::remove_dir_all(&leases).unwrap();
-    std::fs::write(&leases, "").unwrap();
+    // With a file in the place of the folder `data`, the store fails every read.
+    let data = folder.path().join("lake/data");
+    std::fs::remove_dir_all(&data).unwrap();
+    std::fs::write(&data, "").unwrap();
     let impatient = Session::new(Settings { wait: std::time::Duration::ZERO, ..lakes::settings(folder.path()) });
     assert!(matches!(impatient.label(&SEGMENT).await, Err(Error::Store(_))));
+    assert!(matches!(numbers(&impatient, "SELECT count(*) FROM videos").await, Err(Error::Store(_))));
 }
 
 #[tokio::test(flavor = "multi_thread")]

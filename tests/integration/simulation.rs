@@ -19,7 +19,7 @@ use framelake_infer::DeviceContext;
 use framelake_infer::device::Device;
 use framelake_lake::cells::image;
 use framelake_lake::entries::Run;
-use framelake_lake::restore::{Wanted, restore};
+use framelake_lake::restore::{RestoreTarget, restore};
 use framelake_lake::{Draft, Manifest, Snapshot, Store, Writer, gc, remove, verify};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
@@ -148,8 +148,12 @@ impl<'a> World<'a> {
                 outcome.snapshot
             }
             Command::Restore(back) => {
-                restore(&base, version - back, &Wanted::Labels { columns: [COLUMN.into()].into(), models: [].into() })
-                    .await?
+                restore(
+                    &base,
+                    version - back,
+                    &RestoreTarget::Labels { columns: [COLUMN.into()].into(), models: [].into() },
+                )
+                .await?
             }
             Command::Remove(film) => remove::videos(&base, &[film.to_string()].into()).await?,
             Command::Gc => {

@@ -46,7 +46,7 @@ pub fn image_stem(name: &Path) -> Option<PathBuf> {
 }
 
 /// Whether the extension is that of a file that can be ingested: a video, an image or a Photron header.
-pub fn is_film(path: &Path) -> bool {
+pub fn is_video_file(path: &Path) -> bool {
     FileType::of(path).is_some()
 }
 

@@ -1,6 +1,6 @@
 //! The one way to write a user's file: under a temporary name, then renamed, and never over a file of another kind.
 
-use super::file_type::is_film;
+use super::file_type::is_video_file;
 use super::files::{extension, read_text};
 use super::{coco, movie, picture, rle_csv};
 use anyhow::{Context, Result, ensure};
@@ -15,7 +15,7 @@ pub const HEAD_BYTES: u64 = 4096;
 
 /// What an output holds, which decides what it may replace.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum OutputKind {
     Csv,
     Json,
     JsonLines,
@@ -32,9 +32,9 @@ pub enum Kind {
     CocoResults,
     RleCsv,
     /// A CSV file with exactly these headings.
-    Headed(&'static str),
+    CsvTable(&'static str),
     /// A simulated video. Its ground truth lies beside it, in a file with this extension and these headings.
-    SimulatedFilm(&'static str, &'static str),
+    SimulatedVideo(&'static str, &'static str),
     /// A job's summary.
     Summary,
     /// A file whose name is known to be framelake's, whatever has become of it.
@@ -43,7 +43,7 @@ pub enum Kind {
     Scratch,
 }
 
-impl Kind {
+impl OutputKind {
     /// The kind's name in messages.
     fn noun(self) -> &'static str {
         match self {
@@ -61,7 +61,7 @@ impl Kind {
             Self::Coco => "an unedited COCO export of framelake's",
             Self::CocoResults => "a list of COCO results",
             Self::RleCsv => "a table of masks of framelake's",
-            Self::Headed(_) | Self::SimulatedFilm(..) => "simulated by framelake",
+            Self::CsvTable(_) | Self::SimulatedVideo(..) => "simulated by framelake",
             Self::Own | Self::Scratch => "framelake's",
         }
     }
@@ -75,7 +75,7 @@ impl Kind {
                 ["csv", "json"].contains(&&*extension(&path.with_extension("")))
             }
             Self::Csv => {
-                let is_other_text = is_film(path) || ["toml", "sql", "py"].contains(&&*extension(path));
+                let is_other_text = is_video_file(path) || ["toml", "sql", "py"].contains(&&*extension(path));
                 !head.contains(&0) && !is_other_text && !text.starts_with(['<', '{', '[', '%'])
             }
             Self::Json => begins("["),
@@ -92,10 +92,10 @@ impl Kind {
             Self::Coco => coco::is_our_own(path)?,
             Self::CocoResults => begins("["),
             Self::RleCsv => begins(rle_csv::HEADINGS),
-            Self::Headed(headings) => text.lines().next() == Some(headings),
-            Self::SimulatedFilm(extension, headings) => {
+            Self::CsvTable(headings) => text.lines().next() == Some(headings),
+            Self::SimulatedVideo(extension, headings) => {
                 let truth = path.with_extension(extension);
-                truth.is_file() && Self::Headed(headings).matches_file(&truth, &read_head(&truth)?)?
+                truth.is_file() && Self::CsvTable(headings).matches_file(&truth, &read_head(&truth)?)?
             }
             Self::Own | Self::Scratch => true,
         })
@@ -129,12 +129,12 @@ fn read_head(path: &Path) -> Result<Vec<u8>> {
 pub struct OutputFile {
     file: NamedTempFile,
     path: PathBuf,
-    kind: Kind,
+    kind: OutputKind,
 }
 
 impl OutputFile {
     /// Checks that `path` may be replaced, and opens a temporary file beside it.
-    pub fn create(path: &Path, kind: Kind) -> Result<Self> {
+    pub fn create(path: &Path, kind: OutputKind) -> Result<Self> {
         let create = || -> Result<Self> {
             let path = std::path::absolute(path)?;
             kind.check_replaceable(&path)?;
@@ -160,7 +160,7 @@ impl OutputFile {
     pub fn finish(self) -> Result<()> {
         let finish = || {
             // Some file systems tell of a full disk only here. Pictures come by the thousand, and would wait too long.
-            if !matches!(self.kind, Kind::Picture | Kind::Scratch) {
+            if !matches!(self.kind, OutputKind::Picture | OutputKind::Scratch) {
                 self.file.as_file().sync_all()?;
             }
             // Another file may have taken the name while this one was written.

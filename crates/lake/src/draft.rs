@@ -1,6 +1,6 @@
 //! The changes that a commit makes, and how they turn one version's manifest into the next.
 
-use super::entries::{Entry, Model, Place, Removed, Run, Segment, Sidecar, Video};
+use super::entries::{Entry, Model, Run, Segment, SegmentKey, Sidecar, Tombstone, Video};
 use super::manifest::{Column, Manifest};
 use super::metadata::MetadataType;
 use super::writer::Writer;
@@ -26,7 +26,7 @@ pub struct Draft {
     pub metadata: Option<BTreeMap<String, MetadataType>>,
     pub removal: Option<Removal>,
     /// Tombstones to add, by which jobs know the videos that they must leave out.
-    pub removed: Vec<Removed>,
+    pub removed: Vec<Tombstone>,
     /// The new oldest kept version, which only `gc` sets.
     pub floor: Option<i64>,
 }
@@ -39,7 +39,7 @@ pub enum Removal {
     /// These models, with all their versions.
     Models(BTreeSet<String>),
     /// For each column, the segments whose values go.
-    Sidecars(BTreeMap<String, BTreeSet<Place>>),
+    Sidecars(BTreeMap<String, BTreeSet<SegmentKey>>),
 }
 
 impl Removal {
@@ -48,7 +48,7 @@ impl Removal {
         match self {
             Self::Videos(names) => {
                 let videos = index::read::<Video>(writer.store(), &next.videos).await?.into_values();
-                let removed = videos.filter(|video| names.contains(&video.video)).flat_map(Removed::of);
+                let removed = videos.filter(|video| names.contains(&video.video)).flat_map(Tombstone::of);
                 index_writer::append(writer, &mut next.removed, &removed.collect::<Vec<_>>()).await?;
                 index_writer::remove(writer, &mut next.videos, |row: &Video| names.contains(&row.video)).await?;
                 index_writer::remove(writer, &mut next.segments, |row: &Segment| names.contains(&row.video)).await?;

@@ -61,14 +61,14 @@ pub struct MetadataEntry {
 
 /// A tombstone for a video that a user removed, which no job may bring back.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Removed {
+pub struct Tombstone {
     /// One of the video's `origins`, or its `content` hash.
     pub origin: String,
     pub video: String,
     pub frames: i64,
 }
 
-impl Removed {
+impl Tombstone {
     /// The tombstone for `video` under one origin.
     pub fn by(origin: &str, video: &Video) -> Self {
         Self { origin: origin.into(), video: video.video.clone(), frames: video.frames }
@@ -81,7 +81,7 @@ impl Removed {
 }
 
 /// The key of a segment, and of its sidecars: the video's name and the first frame.
-pub type Place = (String, i64);
+pub type SegmentKey = (String, i64);
 
 /// A row of the `segments` table: consecutive frames of one video, with the files that hold them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -195,7 +195,7 @@ impl Entry for Video {
     }
 }
 
-impl Entry for Removed {
+impl Entry for Tombstone {
     type Key = String;
 
     fn key(&self) -> String {
@@ -204,17 +204,17 @@ impl Entry for Removed {
 }
 
 impl Entry for Segment {
-    type Key = Place;
+    type Key = SegmentKey;
 
-    fn key(&self) -> Place {
+    fn key(&self) -> SegmentKey {
         (self.video.clone(), self.first_frame)
     }
 }
 
 impl Entry for Sidecar {
-    type Key = Place;
+    type Key = SegmentKey;
 
-    fn key(&self) -> Place {
+    fn key(&self) -> SegmentKey {
         (self.video.clone(), self.first_frame)
     }
 }

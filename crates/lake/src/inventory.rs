@@ -1,6 +1,6 @@
 //! Collects every file that a range of versions refers to, for `gc` and `verify`.
 
-use super::entries::{Entry, Model, Removed, Run, Segment, Sidecar, Video};
+use super::entries::{Entry, Model, Run, Segment, Sidecar, Tombstone, Video};
 use super::manifest::Manifest;
 use super::store::{FileRef, Store, StoreFailure};
 use super::{index, versions};
@@ -53,7 +53,7 @@ impl Inventory {
         let version = manifest.version;
         self.add_table(store, version, &manifest.videos, |_: Video| vec![]).await?;
         self.add_table(store, version, &manifest.runs, |_: Run| vec![]).await?;
-        self.add_table(store, version, &manifest.removed, |_: Removed| vec![]).await?;
+        self.add_table(store, version, &manifest.removed, |_: Tombstone| vec![]).await?;
         let frames = |segment: Segment| {
             let place = format!("'{}' from frame {}", segment.video, segment.first_frame);
             vec![(segment.pixels, format!("pixels of {place}")), (segment.stamps, format!("stamps of {place}"))]

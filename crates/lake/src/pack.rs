@@ -3,7 +3,7 @@
 
 use super::entries::Sidecar;
 use super::pack_cache::MAX_DECODED_BYTES;
-use super::sidecar::{PACK_EXTENSION, Values};
+use super::sidecar::{PACK_EXTENSION, SidecarValues};
 use super::store::FileRef;
 use super::writer::Writer;
 use anyhow::Result;
@@ -16,10 +16,10 @@ use itertools::Itertools;
 const MAX_MEMBER_BYTES: i64 = 512 << 10;
 
 /// Copies the small ones among `sidecars` into packs, in order, and points them there.
-pub async fn gather(writer: &Writer, sidecars: &mut [Sidecar]) -> Result<()> {
+pub async fn compact(writer: &Writer, sidecars: &mut [Sidecar]) -> Result<()> {
     let is_small = |sidecar: &&mut Sidecar| sidecar.failed == 0 && sidecar.file.size <= MAX_MEMBER_BYTES;
     let small = sidecars.iter_mut().filter(is_small).map(|sidecar| &mut sidecar.file).collect_vec();
-    let reads = small.into_iter().map(async |file| (Values::read(writer.store(), file).await, file));
+    let reads = small.into_iter().map(async |file| (SidecarValues::read(writer.store(), file).await, file));
     let mut reads = futures::stream::iter(reads).buffered(writer.store().small_reads_at_once());
     let mut members = Vec::new();
     let mut bytes = 0;
@@ -37,12 +37,12 @@ pub async fn gather(writer: &Writer, sidecars: &mut [Sidecar]) -> Result<()> {
 }
 
 /// Stores `members` as one pack, and points their file references into it. A single member stays where it is.
-async fn write(writer: &Writer, members: Vec<(Values, &mut FileRef)>) -> Result<()> {
+async fn write(writer: &Writer, members: Vec<(SidecarValues, &mut FileRef)>) -> Result<()> {
     if members.len() < 2 {
         return Ok(());
     }
     let values = concat(&members.iter().map(|(member, _)| member.values.as_ref()).collect_vec())?;
-    let pack = writer.put("sidecars", PACK_EXTENSION, Values::without_errors(values).to_bytes()?, 0).await?;
+    let pack = writer.put("sidecars", PACK_EXTENSION, SidecarValues::without_errors(values).to_bytes()?, 0).await?;
     let mut first_row = 0;
     for (_, file) in members {
         *file = FileRef { first_row, rows: file.rows, ..pack.clone() };

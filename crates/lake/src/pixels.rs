@@ -1,7 +1,7 @@
 //! Random access to a lake's frames by video and number, from whichever segments hold them.
 
 use super::cells::image;
-use super::entries::{Entry, Place};
+use super::entries::{Entry, SegmentKey};
 use super::segment;
 use super::snapshot::Snapshot;
 use anyhow::{Context, Result};
@@ -13,13 +13,13 @@ use framelake_analysis::image::Shape;
 const CACHED_SEGMENTS: usize = 3;
 
 /// Reads single frames of a snapshot, and caches the segments that it used last.
-pub struct Reader<'a> {
+pub struct FrameReader<'a> {
     snapshot: &'a Snapshot,
     /// Each cached segment's key and images, with the most recently used last.
-    cached: Vec<(Place, ArrayRef)>,
+    cached: Vec<(SegmentKey, ArrayRef)>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> FrameReader<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         Self { snapshot, cached: vec![] }
     }

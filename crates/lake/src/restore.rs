@@ -5,7 +5,7 @@ use super::draft::Draft;
 use super::entries::{self, Entry, Model, Sidecar};
 use super::manifest::Column;
 use super::metadata;
-use super::sidecar::Values;
+use super::sidecar::SidecarValues;
 use super::snapshot::Snapshot;
 use super::writer::Writer;
 use anyhow::{Context, Result, ensure};
@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// What to restore.
-pub enum Wanted {
+pub enum RestoreTarget {
     /// Columns with their definitions and values, and models, which become the newest again.
     Labels { columns: BTreeSet<String>, models: BTreeSet<String> },
     /// Removed videos, with their values in every column whose definition is still the same.
@@ -24,14 +24,14 @@ pub enum Wanted {
 }
 
 /// Commits a version in which `wanted` is as it was in `version`.
-pub async fn restore(snapshot: &Arc<Snapshot>, version: i64, wanted: &Wanted) -> Result<Arc<Snapshot>> {
+pub async fn restore(snapshot: &Arc<Snapshot>, version: i64, wanted: &RestoreTarget) -> Result<Arc<Snapshot>> {
     let then = snapshot.at(version).await?;
     let draft = async |writer: &Writer, latest: &Snapshot| {
         // A `gc` may have collected the version since the restore began.
         latest.manifest.check_kept(version)?;
         let mut draft = Draft::default();
         let names = match wanted {
-            Wanted::Labels { columns, models } => {
+            RestoreTarget::Labels { columns, models } => {
                 for name in columns {
                     restore_column(writer, &then, latest, name, &mut draft).await?;
                 }
@@ -40,7 +40,7 @@ pub async fn restore(snapshot: &Arc<Snapshot>, version: i64, wanted: &Wanted) ->
                 }
                 listing(chain(columns.iter().cloned(), models.iter().map(|name| format!("the model {name}"))))
             }
-            Wanted::Videos(names) => {
+            RestoreTarget::Videos(names) => {
                 restore_videos(&then, latest, names, &mut draft).await?;
                 format!("the video(s) {}", listing(names))
             }
@@ -99,15 +99,15 @@ async fn all_corrections(writer: &Writer, then: &Snapshot, latest: &Snapshot, na
 
 /// Merges two sidecars of corrections for one segment. `below` fills only the frames that `above` leaves NULL.
 async fn merge_corrections(writer: &Writer, above: Sidecar, below: &Sidecar) -> Result<Sidecar> {
-    let upper = Values::read(writer.store(), &above.file).await?.values;
-    let lower = Values::read(writer.store(), &below.file).await?.values;
+    let upper = SidecarValues::read(writer.store(), &above.file).await?.values;
+    let lower = SidecarValues::read(writer.store(), &below.file).await?.values;
     let values = zip(&is_not_null(&upper)?, &upper, &lower)?;
     let rows = values.len();
     let labelled = (rows - values.null_count()) as i64;
     if labelled == above.labelled {
         return Ok(above);
     }
-    let file = writer.put("sidecars", ".parquet", Values::without_errors(values).to_bytes()?, rows).await?;
+    let file = writer.put("sidecars", ".parquet", SidecarValues::without_errors(values).to_bytes()?, rows).await?;
     Ok(Sidecar { labelled, file, run_id: writer.run_id().into(), ..above })
 }
 

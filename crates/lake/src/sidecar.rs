@@ -27,14 +27,14 @@ fn checksum_offset(file: &[u8]) -> Option<usize> {
 }
 
 /// The content of a sidecar, with one row for each frame.
-pub struct Values {
+pub struct SidecarValues {
     /// Each frame's value, which is NULL where the frame failed.
     pub values: ArrayRef,
     /// Each frame's error, which is NULL where the frame did not fail.
     pub errors: StringArray,
 }
 
-impl Values {
+impl SidecarValues {
     pub fn without_errors(values: ArrayRef) -> Self {
         Self { errors: StringArray::new_null(values.len()), values }
     }

@@ -1,6 +1,6 @@
 //! One version of a lake, which never changes. Each table of the index is read when first needed.
 
-use super::entries::{Entry, Model, Place, Removed, Run, Segment, Sidecar, Video};
+use super::entries::{Entry, Model, Run, Segment, SegmentKey, Sidecar, Tombstone, Video};
 use super::manifest::{Column, Manifest};
 use super::store::{FileRef, Store};
 use super::{index, versions};
@@ -68,7 +68,7 @@ impl Snapshot {
     ) -> Result<Vec<Sidecar>> {
         let before = then.segments().await?;
         let now = self.segments().await?;
-        let fits = |place: Place| now.get(&place).zip(before.get(&place)).is_some_and(|(a, b)| a.id == b.id);
+        let fits = |place: SegmentKey| now.get(&place).zip(before.get(&place)).is_some_and(|(a, b)| a.id == b.id);
         Ok(sidecars.into_iter().filter(|sidecar| fits(sidecar.key())).cloned().collect())
     }
 
@@ -103,7 +103,7 @@ impl Snapshot {
         videos.get(name).with_context(|| format!("version {version} of the lake has no video '{name}'{}", hint()))
     }
 
-    pub async fn segments(&self) -> Result<&BTreeMap<Place, Segment>> {
+    pub async fn segments(&self) -> Result<&BTreeMap<SegmentKey, Segment>> {
         self.table(&self.segments, &self.manifest.segments).await
     }
 
@@ -127,7 +127,7 @@ impl Snapshot {
     }
 
     /// The tombstones of removed videos, by origin. This table is read anew on each call.
-    pub async fn removed(&self) -> Result<BTreeMap<String, Removed>> {
+    pub async fn removed(&self) -> Result<BTreeMap<String, Tombstone>> {
         index::read(&self.store, &self.manifest.removed).await
     }
 
@@ -145,13 +145,13 @@ impl Snapshot {
     }
 
     /// The files with a column's values, by segment.
-    pub async fn sidecars(&self, column: &str) -> Result<&BTreeMap<Place, Sidecar>> {
+    pub async fn sidecars(&self, column: &str) -> Result<&BTreeMap<SegmentKey, Sidecar>> {
         let parts = &self.column(column)?.sidecars;
         self.table(&self.sidecars[column][0], parts).await
     }
 
     /// The files with a column's corrected masks, by segment.
-    pub async fn corrections(&self, column: &str) -> Result<&BTreeMap<Place, Sidecar>> {
+    pub async fn corrections(&self, column: &str) -> Result<&BTreeMap<SegmentKey, Sidecar>> {
         let parts = &self.column(column)?.corrections;
         self.table(&self.sidecars[column][1], parts).await
     }

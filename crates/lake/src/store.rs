@@ -143,7 +143,7 @@ impl Store {
     where
         F: Future<Output = object_store::Result<T>>,
     {
-        let attempts = bucket::persist(self.patience, send);
+        let attempts = bucket::with_retries(self.patience, send);
         let warn = async {
             sleep(SLOW_REQUEST_WARNING).await;
             tracing::warn!("still waiting to {action} {path} in the lake {}", self.location);

@@ -117,7 +117,7 @@ impl EventAnalysis {
                 view.excluded.extend((!selection.uses(frame)).then_some(stamp.tick));
                 let in_view = |found: &Detection| {
                     let centre = found.rect.clipped(video.width as u32, video.height as u32).centre();
-                    !found.crowd && selection.view.holds(centre, 0.0)
+                    !found.crowd && selection.view.contains(centre, 0.0)
                 };
                 let mut boxes = cell.iter().flatten().filter(|found| in_view(found)).cloned().collect_vec();
                 doubts.extend(cell.map(|_| (frame, events::doubt(&boxes))));
@@ -141,7 +141,7 @@ impl EventAnalysis {
         let link = move || {
             let events = events::find(&mut hot_spots, &view);
             let advice = events::advise(&video.video, &doubts);
-            let appearance = shift::look(&textures, &hot_spots, &doubts);
+            let appearance = shift::appearance(&textures, &hot_spots, &doubts);
             EventResults { hot_spots, events, advice, appearance }
         };
         Ok(tokio::task::spawn_blocking(link).await?)

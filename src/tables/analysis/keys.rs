@@ -5,7 +5,7 @@ use super::tracks::TrackAnalysis;
 use super::video_analysis::VideoAnalysis;
 use crate::tables::background::Background;
 use anyhow::Result;
-use framelake_analysis::boxes::CONFIDENT;
+use framelake_analysis::boxes::DEFAULT_MIN_SCORE;
 use framelake_lake::Snapshot;
 use itertools::Itertools;
 use std::collections::HashSet;
@@ -16,7 +16,7 @@ pub async fn cache_keys(snapshot: &Snapshot) -> Result<HashSet<String>> {
     let videos = segments.chunk_by(|a, b| a.video == b.video);
     let mut keys: HashSet<_> = videos.map(|segments| Background::of(segments).key).collect();
     keys.extend(keys_of::<TrackAnalysis>(snapshot, ()).await?);
-    keys.extend(keys_of::<EventAnalysis>(snapshot, CONFIDENT).await?);
+    keys.extend(keys_of::<EventAnalysis>(snapshot, DEFAULT_MIN_SCORE).await?);
     Ok(keys)
 }
 

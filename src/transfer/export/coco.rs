@@ -5,7 +5,7 @@ use crate::transfer::matching::{FrameId, Frames};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::words::listing;
 use framelake_formats::coco::{Dataset, Id, Segmentation, Writer};
-use framelake_formats::output::{Kind, OutputFile};
+use framelake_formats::output::{OutputFile, OutputKind};
 use framelake_lake::cells::{boxes, mask};
 use itertools::Itertools;
 use std::collections::HashMap;
@@ -14,7 +14,7 @@ use std::path::Path;
 
 pub async fn write(mut source: Source<'_>, out: &Path, form: Segmentation, dataset: Option<&Path>) -> Result<Exported> {
     let videos = source.snapshot.videos().await?;
-    let staged = OutputFile::create(out, if dataset.is_some() { Kind::CocoResults } else { Kind::Coco })?;
+    let staged = OutputFile::create(out, if dataset.is_some() { OutputKind::CocoResults } else { OutputKind::Coco })?;
     let (mut ids, mut file) = (HashMap::<FrameId, Id>::new(), None);
     if let Some(path) = dataset {
         let (Dataset { pictures, .. }, frames) =

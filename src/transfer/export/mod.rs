@@ -11,7 +11,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use framelake_analysis::mask::dialect::Dialect;
 use framelake_formats::coco::Segmentation;
-use framelake_formats::output::{Kind, OutputFile};
+use framelake_formats::output::{OutputFile, OutputKind};
 use framelake_formats::{frame_list, movie, rle_csv};
 use framelake_lake::Snapshot;
 use framelake_lake::cells::{boxes, image, mask, type_name};
@@ -134,7 +134,7 @@ impl Source<'_> {
 }
 
 async fn write_table(source: &Source<'_>, out: &Path, dialect: Dialect) -> Result<Exported> {
-    let staged = OutputFile::create(out, Kind::RleCsv)?;
+    let staged = OutputFile::create(out, OutputKind::RleCsv)?;
     let mut table = rle_csv::Writer::new(BufWriter::new(staged.file()), dialect)?;
     let write = |Rows { video, batch, rows }: &Rows<'_>| {
         rows.iter().try_for_each(|&(row, frame)| {

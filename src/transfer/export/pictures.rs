@@ -4,9 +4,9 @@ use super::{Exported, Rows, Source};
 use crate::transfer::matching::FLAT_SEPARATOR;
 use anyhow::{Context, Result, bail, ensure};
 use arrow::array::RecordBatch;
-use framelake_analysis::boxes::CONFIDENT;
+use framelake_analysis::boxes::DEFAULT_MIN_SCORE;
 use framelake_analysis::image::Image;
-use framelake_formats::output::{Kind, OutputFile};
+use framelake_formats::output::{OutputFile, OutputKind};
 use framelake_formats::overlay::Overlay;
 use framelake_formats::{movie, picture};
 use framelake_lake::cells::{boxes, image, mask};
@@ -28,7 +28,7 @@ pub async fn write_files(source: &Source<'_>, out: &Path, flat: bool, style: Sty
             let name = folder_of(video)?.join(format!("{frame:06}.png"));
             let path = out.join(if flat { name.to_string_lossy().replace('/', FLAT_SEPARATOR).into() } else { name });
             let png = encode(batch, row, style).with_context(|| format!("cannot write {}", path.display()))?;
-            OutputFile::create(&path, Kind::Picture)?.finish_with(&png)
+            OutputFile::create(&path, OutputKind::Picture)?.finish_with(&png)
         })
     };
     source.each(write).await
@@ -40,7 +40,7 @@ pub async fn write_movie(source: &Source<'_>, out: &Path, container: &str) -> Re
         bail!("a video file shows one video, but there are {}: pick one with --where", source.videos.len());
     };
     let video = &source.snapshot.videos().await?[name];
-    let staged = OutputFile::create(out, Kind::Movie)?;
+    let staged = OutputFile::create(out, OutputKind::Movie)?;
     let write = async {
         let mut encoder = movie::Encoder::start(staged.path(), container, video.width, video.height)?;
         let write =
@@ -73,7 +73,7 @@ fn overlay(batch: &RecordBatch, row: usize) -> Result<Image> {
         boxes
             .iter()
             .rev()
-            .filter(|found| found.confidence() >= CONFIDENT)
+            .filter(|found| found.confidence() >= DEFAULT_MIN_SCORE)
             .try_for_each(|found| overlay.detection(found))?;
     }
     Ok(overlay.into_image())

@@ -71,7 +71,7 @@ pub fn find(
 
 /// Refuses circles that were measured at another scale than their video has, which shows in a few of its frames.
 pub async fn check_scale(snapshot: &Snapshot, found: &BTreeMap<FrameId, Circles>) -> Result<()> {
-    let mut reader = pixels::Reader::new(snapshot);
+    let mut reader = pixels::FrameReader::new(snapshot);
     for (name, frames) in found.iter().into_group_map_by(|((video, _), _)| video).into_iter().sorted_by_key(|own| own.0)
     {
         // Neighbours share a segment, so few are read.

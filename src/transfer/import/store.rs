@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use arrow::datatypes::DataType;
 use framelake_lake::cells::{mask, type_name};
 use framelake_lake::entries::{Segment, Sidecar};
-use framelake_lake::sidecar::Values;
+use framelake_lake::sidecar::SidecarValues;
 use framelake_lake::{Column, Draft, Entry, Snapshot, Writer, pack};
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -83,7 +83,7 @@ pub(super) async fn store_all<L: Label>(
 /// What the column's first mask with pixels says. Scores would go wrong in a column with both kinds.
 async fn is_classified(snapshot: &Snapshot, name: &str) -> Result<Option<bool>> {
     for sidecar in snapshot.sidecars(name).await?.values() {
-        let values = Values::read(&snapshot.store, &sidecar.file).await?.values;
+        let values = SidecarValues::read(&snapshot.store, &sidecar.file).await?.values;
         for row in 0..values.len() {
             if let Some(answer) = mask::get(&values, row)?.and_then(|mask| mask.is_classified()) {
                 return Ok(Some(answer));
@@ -104,7 +104,7 @@ async fn commit(
     if sidecars.is_empty() {
         return Ok(());
     }
-    pack::gather(writer, &mut sidecars).await?;
+    pack::compact(writer, &mut sidecars).await?;
     let before = started.manifest.columns.get(name);
     let draft = async |latest: &Snapshot| {
         ensure!(
@@ -140,7 +140,7 @@ async fn store<C: Cell>(
 ) -> Result<Option<Sidecar>> {
     let mut cells = vec![None; segment.frames() as usize];
     if let Some(old) = old {
-        let values = Values::read(writer.store(), &old.file).await?.values;
+        let values = SidecarValues::read(writer.store(), &old.file).await?.values;
         cells = (0..values.len()).map(|row| C::GET(&values, row)).try_collect()?;
     }
     imported.videos.insert(segment.video.clone());
@@ -158,7 +158,7 @@ async fn store<C: Cell>(
         return Ok(None);
     }
     let file = writer
-        .put("sidecars", ".parquet", Values::without_errors(C::to_array(&cells)?).to_bytes()?, cells.len())
+        .put("sidecars", ".parquet", SidecarValues::without_errors(C::to_array(&cells)?).to_bytes()?, cells.len())
         .await?;
     let labelled = cells.iter().flatten().count() as i64;
     Ok(Some(Sidecar {

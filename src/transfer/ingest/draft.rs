@@ -6,7 +6,7 @@ use super::{Change, IngestOptions, Ingested};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::words::listing;
 use framelake_formats::video::{Clock, Timing};
-use framelake_lake::entries::{Removed, Video};
+use framelake_lake::entries::{Tombstone, Video};
 use framelake_lake::{Draft, Removal, Snapshot, StoreFailure};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -19,7 +19,7 @@ struct Drafter<'a> {
     options: &'a IngestOptions,
     committed: &'a BTreeMap<String, Video>,
     /// The videos that jobs must leave out, by their content.
-    removed: BTreeMap<String, Removed>,
+    removed: BTreeMap<String, Tombstone>,
     by_content: HashMap<&'a str, &'a str>,
     drafted: BTreeMap<&'a str, Video>,
     renumbered: BTreeSet<String>,
@@ -68,7 +68,7 @@ impl<'a> Drafter<'a> {
         let new = &film.video;
         let twin = self.by_content.get(new.content.as_str()).copied();
         if let Some(left_out) = self.leave_out(film).filter(|_| twin.is_none()) {
-            self.draft.removed.extend(new.origins.iter().map(|origin| Removed::by(origin, &left_out)));
+            self.draft.removed.extend(new.origins.iter().map(|origin| Tombstone::by(origin, &left_out)));
             return Ok(Ingested { video: left_out, change: Change::LeftOut, notes: vec![] });
         }
         let mut name = new.video.as_str();

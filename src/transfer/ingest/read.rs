@@ -6,7 +6,7 @@ use super::{StillChanging, VideoSource};
 use crate::progress::Progress;
 use anyhow::{Result, ensure};
 use framelake_formats::video::Source;
-use framelake_lake::entries::{Removed, Segment, Video};
+use framelake_lake::entries::{Segment, Tombstone, Video};
 use framelake_lake::{Snapshot, StoreFailure, Writer, cache, hash_of};
 use itertools::Itertools;
 use std::collections::BTreeMap;
@@ -32,14 +32,14 @@ struct Reader<'a> {
     writer: &'a Writer,
     film: &'a VideoSource,
     /// The videos that a job must leave out.
-    removed: &'a BTreeMap<String, Removed>,
+    removed: &'a BTreeMap<String, Tombstone>,
     progress: &'a Progress,
 }
 
 pub async fn read(
     writer: &Writer,
     start: &Snapshot,
-    removed: &BTreeMap<String, Removed>,
+    removed: &BTreeMap<String, Tombstone>,
     film: VideoSource,
     progress: &Progress,
 ) -> Result<Read> {

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 /// The least score at which a detection is drawn, and counts as a hot spot.
-pub const CONFIDENT: f64 = 0.5;
+pub const DEFAULT_MIN_SCORE: f64 = 0.5;
 
 /// One object in one frame, as a model found it or as it was labelled.
 #[derive(Debug, Clone, PartialEq)]

@@ -4,5 +4,5 @@ mod detection;
 mod rect;
 pub mod scores;
 
-pub use detection::{CONFIDENT, Detection, nms, to_mask};
+pub use detection::{DEFAULT_MIN_SCORE, Detection, nms, to_mask};
 pub use rect::Rect;

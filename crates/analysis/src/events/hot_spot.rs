@@ -3,7 +3,7 @@
 use crate::boxes::{Detection, Rect};
 use crate::image::Image;
 use crate::image::thermal::Calibration;
-use crate::mask::inside::Inside;
+use crate::mask::inside::PixelStats;
 use crate::track::iou::TimedBox;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -53,7 +53,7 @@ impl HotSpot {
         calibration: Option<Calibration>,
     ) -> Result<Self> {
         let pixels = found.pixels(image.shape.width, image.shape.height)?;
-        let inside = Inside::of(image, &pixels, calibration);
+        let inside = PixelStats::of(image, &pixels, calibration);
         let Rect { x: box_x, y: box_y, width: box_width, height: box_height } = found.rect;
         let [x, y] = found.rect.centre();
         Ok(Self {

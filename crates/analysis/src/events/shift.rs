@@ -9,7 +9,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 /// The fewest videos in a reference. Fewer have no spread to speak of.
-pub const MIN_FILMS: usize = 3;
+pub const MIN_VIDEOS: usize = 3;
 /// The chance that a campaign with no shift has any statistic marked as moved.
 const FALSE_ALARM_RATE: f64 = 0.01;
 /// The least effect size, in spreads of the reference. With many videos, a harmless difference would be significant.
@@ -48,7 +48,7 @@ pub struct Appearance {
 /// A campaign, with the statistics of each of its videos.
 pub struct Group {
     pub campaign: Option<String>,
-    pub films: Vec<Vec<Appearance>>,
+    pub videos: Vec<Vec<Appearance>>,
 }
 
 /// A row of the `shift` table: one statistic of a campaign beside that of its reference. The values are geometric
@@ -69,7 +69,11 @@ pub struct Shift {
 
 /// Computes one video's statistics, from the textures of some frames, and the hot spots and doubts of all labelled
 /// frames.
-pub fn look(textures: &[[f64; texture::NAMES.len()]], spots: &[HotSpot], doubts: &[(i64, f64)]) -> Vec<Appearance> {
+pub fn appearance(
+    textures: &[[f64; texture::NAMES.len()]],
+    spots: &[HotSpot],
+    doubts: &[(i64, f64)],
+) -> Vec<Appearance> {
     let per_frame = |total: f64| (!doubts.is_empty()).then(|| total / doubts.len() as f64);
     let of_images = (0..texture::NAMES.len()).map(|i| median(textures.iter().map(|texture| texture[i])));
     let of_boxes = [
@@ -101,10 +105,10 @@ pub fn compare(new: &Group, references: &[Group]) -> Vec<Shift> {
 /// Student's t-test on one statistic's logarithms, with the spread of the reference. `None` with too few videos.
 fn t_test(new: &Group, reference: &Group, Statistic { name, floor, min_spread }: Statistic) -> Option<Shift> {
     let [new_logs, reference_logs] = [new, reference].map(|group| {
-        let looks = group.films.iter().flatten().filter(|look| look.statistic == name);
-        looks.map(|look| (look.value + floor).ln()).collect_vec()
+        let appearances = group.videos.iter().flatten().filter(|row| row.statistic == name);
+        appearances.map(|row| (row.value + floor).ln()).collect_vec()
     });
-    if new_logs.is_empty() || reference_logs.len() < MIN_FILMS {
+    if new_logs.is_empty() || reference_logs.len() < MIN_VIDEOS {
         return None;
     }
     let m = new_logs.len() as f64;

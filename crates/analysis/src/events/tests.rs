@@ -1,6 +1,6 @@
 //! Tests of thermal events, annotation advice and distribution shift, on inputs whose answers are known.
 
-use super::shift::{Group, Shift, compare, look};
+use super::shift::{Group, Shift, appearance, compare};
 use super::*;
 use crate::boxes::{Detection, Rect};
 use crate::image::thermal::Calibration;
@@ -100,8 +100,8 @@ fn advice_takes_the_most_doubtful_frame_and_then_a_distant_one() {
 
 /// A campaign whose videos have these levels, and agree in every other statistic.
 fn campaign(name: &str, levels: &[f64]) -> Group {
-    let films = levels.iter().map(|&level| look(&[[level, 5.0, 5.0, 5.0, 0.5]], &[], &[])).collect();
-    Group { campaign: Some(name.into()), films }
+    let videos = levels.iter().map(|&level| appearance(&[[level, 5.0, 5.0, 5.0, 0.5]], &[], &[])).collect();
+    Group { campaign: Some(name.into()), videos }
 }
 
 fn moved(shifts: &[Shift]) -> Vec<&str> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// The statistics in counts, and in the fields that end in `_c` in degrees Celsius. For an empty set, only `pixels` is
 /// known.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Inside {
+pub struct PixelStats {
     pub pixels: Option<i64>,
     pub min: Option<i64>,
     pub max: Option<i64>,
@@ -21,7 +21,7 @@ pub struct Inside {
     pub mean_c: Option<f64>,
 }
 
-impl Inside {
+impl PixelStats {
     /// Measures `image` within `runs`, which must lie within it. Without a calibration there are no temperatures.
     pub fn of(image: &Image, runs: &Runs, calibration: Option<Calibration>) -> Self {
         let channels = usize::from(image.shape.channels);

@@ -181,10 +181,10 @@ fn trace(
         let reach = (0.5 * radius).max(1.0);
         let places = [[x, y], [x - reach, y], [x + reach, y], [x, y - reach], [x, y + reach]];
         let mut regions =
-            places.into_iter().filter(|&place| view.holds(place, 0.0)).filter_map(|place| frame.sighting_at(place));
+            places.into_iter().filter(|&place| view.contains(place, 0.0)).filter_map(|place| frame.sighting_at(place));
         match regions.find(|&region| SAME_AREA_RATIO * sightings[region].area as f64 >= area) {
             Some(occluder) => Prediction::Occluded(occluder),
-            None if view.holds([x, y], radius) => Prediction::Visible,
+            None if view.contains([x, y], radius) => Prediction::Visible,
             None => Prediction::OutOfView,
         }
     };

@@ -51,7 +51,7 @@ impl Roi {
     }
 
     /// Whether a position is at least `margin` pixels inside. The centre of the frame's first pixel is (0, 0).
-    pub fn holds(&self, [x, y]: [f64; 2], margin: f64) -> bool {
+    pub fn contains(&self, [x, y]: [f64; 2], margin: f64) -> bool {
         let inside = |at: f64, from: u32, length: u32| {
             (margin..f64::from(length) - margin).contains(&(at + 0.5 - f64::from(from)))
         };

@@ -24,14 +24,14 @@ mod ticks;
 mod tiff;
 mod timing;
 
-pub use crate::file_type::{image_stem, is_film, is_tiff};
+pub use crate::file_type::{image_stem, is_tiff, is_video_file};
 pub use candidates::{Candidate, Candidates, candidates, parts_of};
 pub use numbering::Dash;
 pub use reader::{Frame, VideoReader, check_length};
-pub use search::{Grouping, SearchResult, among, search};
+pub use search::{Grouping, SearchResult, search, search_files};
 pub use sequence::Numbers;
 pub use skipped::SkippedFiles;
 pub use source::Source;
 pub use stamp::Stamp;
-pub use tiff::is_tiff_film;
+pub use tiff::is_tiff_stack;
 pub use timing::{Clock, Rate, Timing};

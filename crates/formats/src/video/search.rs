@@ -5,7 +5,7 @@ use super::photron;
 use super::sequence::Numbers;
 use super::skipped::SkippedFiles;
 use super::source::Source;
-use super::tiff::{self, is_tiff_film};
+use super::tiff::{self, is_tiff_stack};
 use crate::file_type::{FileType, is_tiff};
 use crate::tree::{self, relative_name};
 use anyhow::{Context, Result, anyhow};
@@ -45,7 +45,7 @@ pub fn search(paths: &[PathBuf], grouping: Grouping) -> SearchResult {
 }
 
 /// The videos in some of the files below `root`, named as if those were all of them.
-pub fn among(root: &Path, files: Vec<PathBuf>, grouping: Grouping) -> SearchResult {
+pub fn search_files(root: &Path, files: Vec<PathBuf>, grouping: Grouping) -> SearchResult {
     let mut found = SearchResult::default();
     if let Err(error) = found.add_tree(root, files, grouping) {
         found.failures.push(error.context(root.display().to_string()));
@@ -96,7 +96,7 @@ impl SearchResult {
         for file in files {
             match FileType::of(&file) {
                 Some(FileType::PhotronHeader) if photron::describes_export(&file) => {}
-                Some(FileType::Still | FileType::Tiff) if !grouping.stills && !is_tiff_film(&file) => {
+                Some(FileType::Still | FileType::Tiff) if !grouping.stills && !is_tiff_stack(&file) => {
                     images.entry(file.parent().unwrap_or(root).to_owned()).or_default().push(file);
                 }
                 _ => {

@@ -21,7 +21,7 @@ pub(crate) fn backoff(attempt: u32) -> Duration {
 ///
 /// A request is also retried when its reply is lost and it may have changed something, which `object_store` does not
 /// do. All of framelake's requests can be sent twice.
-pub async fn persist<T, F: Future<Output = Result<T>>>(patience: Duration, send: impl Fn() -> F) -> Result<T> {
+pub async fn with_retries<T, F: Future<Output = Result<T>>>(patience: Duration, send: impl Fn() -> F) -> Result<T> {
     let started = Instant::now();
     let mut attempt = 1;
     loop {

@@ -34,7 +34,7 @@ pub fn has_several_frames(path: &Path) -> bool {
 }
 
 /// Whether `path` is a TIFF that holds a whole video, and not one frame of it.
-pub fn is_tiff_film(path: &Path) -> bool {
+pub fn is_tiff_stack(path: &Path) -> bool {
     is_tiff(path) && has_several_frames(path)
 }
 
