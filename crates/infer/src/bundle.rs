@@ -1,6 +1,6 @@
 //! A card with all the files of its model.
 
-use super::graph::{Graph, Rewrite};
+use super::graph::{Graph, Rewrite, Shapes};
 use super::runtime::library::library;
 use super::{Card, Plan};
 use anyhow::{Context, Result, ensure};
@@ -98,14 +98,30 @@ impl Bundle {
             graph.fix_inputs(inputs);
             graph.embed_weights(&self.weights)
         })?;
-        let mut graph = Graph::simplified(&fixed)?;
+        let mut graph = fixed.simplified()?;
         graph.embed_weights(&self.weights)?;
-        let shapes = Graph::infer_shapes(&Self { graph: graph.clone().into_bytes(), ..fixed })?;
+        let shapes = Self { graph: graph.clone().into_bytes(), ..fixed }.infer_shapes()?;
         // The wording makes the batch shrink, as it does when CUDA has no room.
         let fits = shapes.values().all(|dims| dims.iter().product::<usize>() <= i32::MAX as usize);
         ensure!(fits, "a tensor is out of memory that CUDA's kernels can index with 32 bits");
         let replaced = rewrites.iter().map(|&rewrite| graph.apply(rewrite, &shapes)).collect();
         Ok((graph.into_bytes(), replaced))
+    }
+
+    /// The graph after ONNX Runtime's basic optimisations. Its input dimensions should be fixed first.
+    fn simplified(&self) -> Result<Graph> {
+        let (_folder, path) = self.unpack()?;
+        Graph::simplified(&path)
+    }
+
+    /// The shape of each float32 value of rank 4 in the graph.
+    fn infer_shapes(&self) -> Result<Shapes> {
+        let probe = self.rewritten(|graph| {
+            graph.output_all_values();
+            Ok(())
+        })?;
+        let (_folder, path) = probe.unpack()?;
+        Graph::infer_shapes(&path)
     }
 
     /// Where TensorRT keeps one session's engines. It tells graphs apart by their names alone, so in

@@ -15,6 +15,7 @@ mod pipeline;
 mod plan;
 mod postprocess;
 mod preprocess;
+mod probe;
 mod runner;
 mod runtime;
 mod signature;

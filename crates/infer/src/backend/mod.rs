@@ -15,7 +15,7 @@ use batcher::Batcher;
 use framelake_analysis::image::Shape;
 use itertools::Itertools;
 use lanes::GpuNetwork;
-use program::{Item, Limit, Program};
+use program::{Item, Limit, MAX_ROWS, Program};
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
@@ -26,8 +26,6 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 const MAX_CPU_RUNS: usize = 8;
 /// One batch is copied while the other is computed.
 const LANES_PER_GPU: usize = 2;
-/// The most rows in one run of a graph, however small they are.
-pub const MAX_ROWS: usize = 1024;
 
 /// A CPU gains from a batch only while its floats fit the cache.
 const CPU_BATCH_COST: usize = 1 << 16;

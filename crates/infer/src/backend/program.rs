@@ -1,6 +1,7 @@
 //! What the batcher runs: a program takes batches of one shape, and an item fills one slot of a batch.
 
-use crate::runtime::gpu::{Buffer, Gpu};
+use crate::runtime::buffer::Buffer;
+use crate::runtime::gpu::Gpu;
 use crate::runtime::session::Output;
 use anyhow::{Result, bail};
 use async_task::Runnable;
@@ -9,6 +10,9 @@ use futures::FutureExt;
 use futures::channel::oneshot;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
+
+/// The most rows in one run of a graph, however small they are.
+pub const MAX_ROWS: usize = 1024;
 
 const PANICKED: &str = "framelake panicked while it ran the model";
 

@@ -164,13 +164,3 @@ impl Card {
         Ok(())
     }
 }
-
-impl Task {
-    pub fn noun(self) -> &'static str {
-        match self {
-            Self::Segment => "segmenter",
-            Self::Detect => "detector",
-            Self::Classify => "classifier",
-        }
-    }
-}

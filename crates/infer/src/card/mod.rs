@@ -1,14 +1,15 @@
 //! What an ONNX graph cannot say about itself. `docs/cards.md` explains each key.
 
 mod checks;
+mod options;
 mod resize;
 mod steps;
 
+pub use options::{Output, Pad, Task};
 pub use resize::{Placement, Resize};
-pub use steps::{Cut, Each, Member, Stack, Threshold, Tiles};
+pub use steps::{Cut, Each, Member, Skip, Stack, Threshold, Tiles};
 
 use super::graph::Ranges;
-use super::preprocess::skip::Skip;
 use anyhow::Result;
 use framelake_analysis::boxes::scores::MIN_SCORE;
 use framelake_analysis::image::scale::Scale;
@@ -70,38 +71,6 @@ pub struct Card {
     pub tiles: Option<Tiles>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stack: Option<Stack>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Task {
-    Segment,
-    Detect,
-    Classify,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Output {
-    Logit,
-    Probability,
-    Torchvision,
-    Detr,
-    DetrSigmoid,
-    Yolov5,
-    Yolov8,
-    Yolov10,
-}
-
-/// What fills the space added on the right and at the bottom. The default repeats the last
-/// pixel, because a black margin on a backlit frame looks like a fragment.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Pad {
-    #[default]
-    Edge,
-    Reflect,
-    Zero,
 }
 
 fn is_background(class: &str) -> bool {

@@ -1,6 +1,5 @@
 //! The `[resize]` table of a card: the size at which a graph sees a frame, and where in its input.
 
-use crate::Signature;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
@@ -51,8 +50,8 @@ impl Resize {
         Ok(())
     }
 
-    pub fn place(&self, signature: &Signature, frame: [usize; 2]) -> Result<Placement> {
-        let wanted = self.size.or(signature.height.zip(signature.width).map(Into::into));
+    pub fn place(&self, graph_size: Option<[usize; 2]>, frame: [usize; 2]) -> Result<Placement> {
+        let wanted = self.size.or(graph_size);
         let wanted = wanted.context("the graph takes any size, so [resize] needs `size`")?;
         let ratio = |to: usize, from: usize| to as f64 / from as f64;
         let zoomed =

@@ -75,6 +75,26 @@ pub enum Stack {
     Volume { slices: [u32; 2] },
 }
 
+/// A card's `skip_empty`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Skip {
+    /// In counts.
+    pub contrast: u16,
+    #[serde(default = "default_size")]
+    pub size: usize,
+    #[serde(default = "default_stride")]
+    pub stride: usize,
+}
+
+fn default_size() -> usize {
+    128
+}
+
+fn default_stride() -> usize {
+    96
+}
+
 /// Where a tile starts along one axis, and the weight of each of its pixels.
 pub type Cut = (usize, Vec<f32>);
 

@@ -8,11 +8,10 @@ mod output;
 mod program;
 mod resample;
 
-use crate::backend::MAX_ROWS;
-use crate::backend::program::{Limit, Slot, Slots};
+use crate::backend::program::{Limit, MAX_ROWS, Slot, Slots};
 use crate::model::Model;
 use crate::postprocess::detections::detections;
-use crate::postprocess::{Prediction, Probabilities, Wanted, blend, mask_of, scores};
+use crate::postprocess::{Prediction, Wanted, blend, mask_of, scores};
 use crate::preprocess::layout::Layout;
 use crate::preprocess::tta::TtaTransform;
 use crate::preprocess::volume::{Volume, size_of_frame};
@@ -200,7 +199,7 @@ impl Fused {
             }
             Task::Segment => {
                 let planes = bytemuck::cast_slice::<u8, f32>(slot.result).chunks_exact(self.pixels());
-                Probabilities::predict(card, size, planes.map(Vec::from).collect(), self.wanted)
+                Prediction::from_planes(card, size, planes.map(Vec::from).collect(), self.wanted)
             }
             Task::Detect => {
                 let run = &slot.runs[slot.index / self.branches[0].rows_per_run];

@@ -10,6 +10,7 @@ mod simplify;
 pub use int8::Ranges;
 pub use optimise::Rewrite;
 pub use proto::element;
+pub use simplify::Shapes;
 
 use anyhow::{Context, Result};
 use builder::Builder;

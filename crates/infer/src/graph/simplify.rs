@@ -6,7 +6,6 @@
 use super::Graph;
 use super::builder::{input, output};
 use super::proto::{Tensor, parsed};
-use crate::Bundle;
 use crate::runtime::session::{configured, cpu_builder};
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -14,6 +13,7 @@ use ort::session::builder::GraphOptimizationLevel;
 use ort::value::{Outlet, TensorElementType};
 use prost::Message;
 use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 
 /// The dimensions of each value that is a float32 tensor of rank 4, by its name.
 pub type Shapes = HashMap<String, [usize; 4]>;
@@ -47,23 +47,22 @@ impl Graph {
         Ok(())
     }
 
-    /// The normal form of the bundle's graph, whose inputs should be fixed.
-    pub fn simplified(bundle: &Bundle) -> Result<Self> {
-        let (folder, path) = bundle.unpack()?;
-        let saved = folder.path().join("framelake-simplified.onnx");
+    /// The normal form of the ONNX file at `path`. ONNX Runtime writes it into the same folder.
+    pub fn simplified(path: &Path) -> Result<Self> {
+        let saved = path.with_file_name("framelake-simplified.onnx");
         let builder = configured(cpu_builder(0)?.with_optimization_level(GraphOptimizationLevel::Level1))?;
         configured(builder.with_optimized_model_path(&saved))?.commit_from_file(path)?;
         Self::parse(&std::fs::read(saved)?.into())
     }
 
-    /// ONNX Runtime tells the shapes that it infers only for outputs, so every value is made one.
-    pub fn infer_shapes(bundle: &Bundle) -> Result<Shapes> {
-        let probe = bundle.rewritten(|graph| {
-            let results = graph.body.nodes.iter().flat_map(|node| &node.outputs).filter(|name| !name.is_empty());
-            graph.body.outputs = results.map(|name| output(name)).collect();
-            Ok(())
-        })?;
-        let (_folder, path) = probe.unpack()?;
+    /// Makes every node's result an output, since ONNX Runtime reports inferred shapes only for outputs.
+    pub fn output_all_values(&mut self) {
+        let results = self.body.nodes.iter().flat_map(|node| &node.outputs).filter(|name| !name.is_empty());
+        self.body.outputs = results.map(|name| output(name)).collect();
+    }
+
+    /// The shapes that ONNX Runtime infers for the inputs and outputs of the ONNX file at `path`.
+    pub fn infer_shapes(path: &Path) -> Result<Shapes> {
         let builder = cpu_builder(0)?.with_optimization_level(GraphOptimizationLevel::Disable);
         let session = configured(builder)?.commit_from_file(path)?;
         let shape = |outlet: &Outlet| {

@@ -7,7 +7,7 @@ use crate::backend::{Route, Target};
 use crate::model::Member;
 use crate::postprocess::detections::detections;
 use crate::postprocess::scores::{self, Planes};
-use crate::postprocess::{Prediction, Probabilities, Wanted, blend};
+use crate::postprocess::{Prediction, Wanted, blend};
 use crate::preprocess::canvas::Canvas;
 use crate::preprocess::input::Input;
 use crate::preprocess::layout::Layout;
@@ -47,7 +47,7 @@ impl Pipeline {
         if self.card().task == Task::Classify {
             return Ok(Prediction::Classes(mean.concat()));
         }
-        Probabilities::predict(self.card(), layouts[0].frame, mean, wanted)
+        Prediction::from_planes(self.card(), layouts[0].frame, mean, wanted)
     }
 
     pub(super) fn canvas(&self, member: usize, volume: &Volume, layout: &Layout) -> Result<Arc<Canvas>> {

@@ -14,22 +14,6 @@ pub struct Candidate {
     pub rect: Rect,
 }
 
-impl Output {
-    /// For graphs that leave the suppression of overlapping boxes to their caller.
-    pub fn default_nms_iou(self) -> Option<f64> {
-        match self {
-            Self::Yolov5 => Some(0.45),
-            Self::Yolov8 => Some(0.7),
-            _ => None,
-        }
-    }
-
-    /// DETR's boxes may overhang the frame, and its published scores are of those.
-    pub fn clips(self) -> bool {
-        !matches!(self, Self::Detr | Self::DetrSigmoid)
-    }
-}
-
 fn four(values: &[f32]) -> [f64; 4] {
     std::array::from_fn(|i| values[i].into())
 }

@@ -3,14 +3,19 @@
 pub mod blend;
 pub mod detections;
 pub mod heads;
+mod masks;
 mod probabilities;
 pub mod scores;
 
+pub use masks::mask_of;
 pub use probabilities::Probabilities;
 
 use crate::Card;
+use anyhow::Result;
 use framelake_analysis::boxes::Detection;
-use framelake_analysis::mask::{Mask, Part, Runs, regions};
+use framelake_analysis::mask::Mask;
+use framelake_analysis::profile::{Stage, timed};
+use scores::Planes;
 
 /// What a model gives for one input.
 pub enum Prediction {
@@ -30,6 +35,16 @@ pub enum Wanted {
 }
 
 impl Prediction {
+    pub(crate) fn from_planes(card: &Card, size: [usize; 2], planes: Planes, wanted: Wanted) -> Result<Self> {
+        timed(Stage::Masks, || {
+            let probabilities = Probabilities::new(card, size, planes);
+            Ok(match wanted {
+                Wanted::Mask => Self::Mask(probabilities.mask(card)?),
+                Wanted::Probabilities => Self::Probabilities(probabilities),
+            })
+        })
+    }
+
     pub fn into_mask(self) -> Option<Mask> {
         if let Self::Mask(mask) = self { Some(mask) } else { None }
     }
@@ -45,17 +60,4 @@ impl Prediction {
     pub fn into_probabilities(self) -> Option<Probabilities> {
         if let Self::Probabilities(probabilities) = self { Some(probabilities) } else { None }
     }
-}
-
-/// The mask that has these pixels for each kind of object, less the regions below the card's `min_area`.
-///
-/// If the card names classes, they are numbered from 1 in its order, without the background.
-pub fn mask_of(card: &Card, size: [usize; 2], kinds: Vec<Runs>) -> Mask {
-    let [height, width] = size.map(|side| side as u32);
-    let part = |(kind, runs): (usize, Runs)| Part {
-        class: (!card.classes.is_empty()).then_some(kind as i32 + 1),
-        instance: None,
-        runs: regions::without_small(runs, width, card.min_area_of(kind)),
-    };
-    Mask::of_parts(width, height, kinds.into_iter().enumerate().map(part))
 }

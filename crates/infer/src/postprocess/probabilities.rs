@@ -1,12 +1,11 @@
 //! A segmenter's probabilities for a whole frame, and the masks that thresholds make of them.
 
+use super::masks::mask_of;
 use super::scores::Planes;
-use super::{Prediction, Wanted, mask_of};
 use crate::{Card, Threshold};
 use anyhow::Result;
 use framelake_analysis::mask::threshold::runs_above;
 use framelake_analysis::mask::{Mask, Runs};
-use framelake_analysis::profile::{Stage, timed};
 use itertools::Itertools;
 
 /// Probabilities above this round to nearly the same float, so a percentile cannot tell them apart, and keeps all.
@@ -35,16 +34,6 @@ impl Probabilities {
             wins
         });
         Self { size, planes, backgrounds: card.backgrounds(), wins }
-    }
-
-    pub(crate) fn predict(card: &Card, size: [usize; 2], planes: Planes, wanted: Wanted) -> Result<Prediction> {
-        timed(Stage::Masks, || {
-            let probabilities = Self::new(card, size, planes);
-            Ok(match wanted {
-                Wanted::Mask => Prediction::Mask(probabilities.mask(card)?),
-                Wanted::Probabilities => Prediction::Probabilities(probabilities),
-            })
-        })
     }
 
     pub(crate) fn values(&self) -> impl Iterator<Item = &f32> {

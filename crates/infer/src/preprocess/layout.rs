@@ -19,7 +19,7 @@ pub struct Layout {
 impl Layout {
     pub fn new(card: &Card, signature: &Signature, frame: [usize; 2]) -> Result<Self> {
         let placement = match card.resize {
-            Some(resize) => resize.place(signature, frame)?,
+            Some(resize) => resize.place(signature.fixed_size(), frame)?,
             None => Placement { canvas: frame, size: frame, offset: [0; 2] },
         };
         let canvas = placement.canvas;

@@ -2,36 +2,16 @@
 
 use super::window::{Span, Window};
 use crate::Signature;
+use crate::card::Skip;
 use crate::graph::Graph;
 use anyhow::{Result, bail, ensure};
 use framelake_analysis::image::planes::Planes;
 use framelake_analysis::mask::Runs;
 use itertools::{Itertools, iproduct};
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
 /// A tile's contrast is taken this far beyond it, so that an edge between two tiles counts for both.
 const REACH: usize = 4;
-
-/// A card's `skip_empty`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Skip {
-    /// In counts.
-    pub contrast: u16,
-    #[serde(default = "default_size")]
-    pub size: usize,
-    #[serde(default = "default_stride")]
-    pub stride: usize,
-}
-
-fn default_size() -> usize {
-    128
-}
-
-fn default_stride() -> usize {
-    96
-}
 
 impl Skip {
     pub fn check(&self, graph: &Graph, signature: &Signature) -> Result<()> {

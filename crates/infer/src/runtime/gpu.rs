@@ -4,13 +4,12 @@ use super::session::{BoundSession, configured, cpu_builder};
 use crate::graph::Graph;
 use crate::{Bundle, Plan};
 use anyhow::{Context, Result, ensure};
-use cudarc::driver::{CudaContext, result, sys};
+use cudarc::driver::{CudaContext, sys};
 use ort::ep::cuda::ConvAlgorithmSearch;
 use ort::ep::{CUDA, TensorRT};
 use ort::session::builder::SessionBuilder;
 use std::fmt;
 use std::path::Path;
-use std::ptr::NonNull;
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -18,7 +17,7 @@ pub struct Gpu {
     /// Among those that `CUDA_VISIBLE_DEVICES` leaves.
     pub number: usize,
     /// None if the CPU stands in for it.
-    context: Option<Arc<CudaContext>>,
+    pub(super) context: Option<Arc<CudaContext>>,
 }
 
 impl Gpu {
@@ -93,77 +92,6 @@ impl fmt::Display for Gpu {
         match self.context.as_ref().and_then(|context| context.name().ok().zip(context.compute_capability().ok())) {
             Some((name, (major, minor))) => write!(f, " ({name}, compute capability {major}.{minor})"),
             None => Ok(()),
-        }
-    }
-}
-
-/// Host memory for a batch. ONNX Runtime is told that it is plain memory, since its own pinned allocator fails for
-/// outputs on versions 1.27 to 1.31 and on a second GPU, and its pinned inputs are never copied to the device.
-pub enum Buffer {
-    /// Its elements are as wide as any tensor's, for their alignment.
-    Plain(Vec<u32>),
-    PageLocked {
-        start: NonNull<u8>,
-        length: usize,
-        context: Arc<CudaContext>,
-    },
-}
-
-// SAFETY: a buffer owns its memory, as a `Vec` does.
-unsafe impl Send for Buffer {}
-unsafe impl Sync for Buffer {}
-
-impl Default for Buffer {
-    fn default() -> Self {
-        Self::Plain(Vec::new())
-    }
-}
-
-impl Buffer {
-    /// Gives it at least this length. It never shrinks. With a GPU, its memory is page-locked for all GPUs.
-    pub fn reserve(&mut self, length: usize, gpu: Option<&Gpu>) -> Result<()> {
-        if self.bytes().len() >= length {
-            return Ok(());
-        }
-        *self = Self::default();
-        *self = match gpu.and_then(|gpu| gpu.context.clone()) {
-            None => Self::Plain(vec![0; length.div_ceil(size_of::<u32>())]),
-            // SAFETY: CUDA gives `length` bytes, aligned for any type, which are set here before any is read.
-            Some(context) => unsafe {
-                context.bind_to_thread()?;
-                let start = result::malloc_host(length, sys::CU_MEMHOSTALLOC_PORTABLE)?;
-                let start = NonNull::new(start.cast::<u8>()).context("CUDA gave no page-locked memory")?;
-                start.write_bytes(0, length);
-                Self::PageLocked { start, length, context }
-            },
-        };
-        Ok(())
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        match self {
-            Self::Plain(words) => bytemuck::cast_slice(words),
-            // SAFETY: the memory is this buffer's own, and is set.
-            Self::PageLocked { start, length, .. } => unsafe { std::slice::from_raw_parts(start.as_ptr(), *length) },
-        }
-    }
-
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
-        match self {
-            Self::Plain(words) => bytemuck::cast_slice_mut(words),
-            // SAFETY: the memory is this buffer's own, and is set.
-            Self::PageLocked { start, length, .. } => unsafe {
-                std::slice::from_raw_parts_mut(start.as_ptr(), *length)
-            },
-        }
-    }
-}
-
-impl Drop for Buffer {
-    fn drop(&mut self) {
-        if let Self::PageLocked { start, context, .. } = self {
-            // SAFETY: CUDA gave this memory, and nothing borrows it. If the GPU has failed, it is leaked.
-            let _ = context.bind_to_thread().and_then(|()| unsafe { result::free_host(start.as_ptr().cast()) });
         }
     }
 }

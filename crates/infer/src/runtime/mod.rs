@@ -1,5 +1,6 @@
 //! ONNX Runtime and CUDA: the library, the devices, and sessions on them.
 
+pub mod buffer;
 pub mod device;
 pub mod environment;
 pub mod gpu;

@@ -1,0 +1,268 @@
+//! Finds a graph's [`Signature`] and checks the card against the graph, by running it on the CPU with synthetic inputs.
+//!
+//! `model add` probes every graph, so that a wrong card fails there and does not give wrong masks later.
+
+use super::card::Output;
+use super::graph::Graph;
+use super::postprocess::heads;
+use super::postprocess::scores::{self, ScoreLayout};
+use super::runtime::network::Network;
+use super::runtime::session;
+use super::{Bundle, Card, Plan, Signature, Task};
+use anyhow::{Context, Result, bail, ensure};
+use itertools::{Itertools, iproduct};
+use ort::value::TensorElementType;
+
+/// Large enough for any usual encoder, and small enough to be quick.
+const PROBE_SIZE: usize = 256;
+
+impl Signature {
+    /// Loads each graph on the CPU and checks the card against it.
+    pub fn probe(bundle: &Bundle) -> Result<Vec<Self>> {
+        let probe = |(number, (member, _)): (usize, (Bundle, f64))| match bundle.card.members.is_empty() {
+            true => Self::probe_one(&member),
+            false => Self::probe_one(&member).with_context(|| format!("member {number}")),
+        };
+        (1..).zip(bundle.members()).map(probe).collect()
+    }
+
+    fn probe_one(bundle: &Bundle) -> Result<Self> {
+        let card = &bundle.card;
+        let helpers = rayon::current_num_threads() - 1;
+        let network = Network::load(bundle, helpers)?;
+        let graph = Graph::parse(&bundle.graph)?;
+        let declared = Self::declared(&network, card)?;
+        card.scale.check(declared.channels)?;
+        let bytes = card.scale.to == Some(255.0)
+            && card.scale.quantize.is_some()
+            && card.scale.mean.is_empty()
+            && card.scale.std.is_empty();
+        ensure!(
+            bytes || network.input().dtype().tensor_type() != Some(TensorElementType::Uint8),
+            "the graph takes uint8, so [scale] needs `to = 255` and `quantize`, and no `mean` or `std`"
+        );
+        let (mut signature, alone) = declared.find_multiple(card, &network)?;
+        let are_chances = graph.ends_in_probability(network.output().name())
+            && alone.iter().all(|score| (-0.01..=1.01).contains(score));
+        ensure!(
+            card.output != Output::Logit || !are_chances,
+            "the graph ends in a sigmoid or a softmax, so the card needs `output = \"probability\"`"
+        );
+        signature.check_sizes(card)?;
+        ensure!(
+            !signature.is_coarse || !signature.is_cropped(card, &network)?,
+            "the graph scores only the middle of its input, as a U-Net with unpadded convolutions does: export it with padding"
+        );
+        ensure!(
+            !signature.is_coarse || !card.has_direct_shortcuts(),
+            "[int8] and `skip_empty` need a score for each pixel"
+        );
+        if let Some(score) = alone.iter().find(|score| !score.is_nan() && !card.valid_scores().contains(score)) {
+            bail!("the graph gave {score}, which is no probability: the card may need `output = \"logit\"`");
+        }
+        // The signature is hashed, so for other cards this is found when a GPU loads them.
+        if card.is_direct() && signature.batch.is_none() && !signature.takes_batches(card, &network) {
+            signature.batch = Some(1);
+        }
+        card.skip_empty.iter().try_for_each(|skip| skip.check(&graph, &signature))?;
+        let frames = signature.batch.unwrap_or(1);
+        let in_precision = match card.fp16 {
+            Some(true) => {
+                ensure!(graph.can_use_fp16(), "the graph has no convolution for `fp16` to change");
+                bundle.for_gpu(Plan::Fp16, &network.all_input_dims(signature.trial_dims(frames))?)
+            }
+            _ if card.int8.is_some() => bundle.for_cpu(),
+            _ => return Ok(signature),
+        };
+        let trial = in_precision.and_then(|bundle| signature.trial(card, &Network::load(&bundle, helpers)?, frames));
+        trial.context("the graph does not run in the card's precision")?;
+        Ok(signature)
+    }
+
+    /// Whether a frame gets the same outputs in a batch as alone. A graph that normalises over its whole input would
+    /// let frames change each other's results, and many detectors take only one.
+    pub(crate) fn takes_batches(&self, card: &Card, network: &Network) -> bool {
+        let Ok((alone, pair)) = self.run(card, network, 1).and_then(|alone| Ok((alone, self.run(card, network, 2)?)))
+        else {
+            return false;
+        };
+        let is_close = |(a, b): (&f32, &f32)| a == b || (a - b).abs() <= 1e-4 * (1.0 + a.abs());
+        let agrees = |(alone, pair): (&session::Output, &session::Output)| {
+            let has_batch_axis =
+                matches!((&alone.shape[..], &pair.shape[..]), ([1, one @ ..], [2, two @ ..]) if one == two);
+            has_batch_axis && alone.values().iter().zip(pair.values()).all(is_close)
+        };
+        card.output != Output::Torchvision && alone.iter().zip(&pair).all(agrees)
+    }
+
+    /// Whether the graph normalises its input itself, so that a darker copy of a frame gets the same outputs.
+    pub(crate) fn ignores_brightness(&self, card: &Card, network: &Network) -> bool {
+        let frames = self.batch.unwrap_or(1);
+        let pattern = self.pattern(card, frames);
+        let darker = pattern.iter().map(|value| value / 16.0).collect_vec();
+        let [Ok(bright), Ok(dark)] = [pattern, darker].map(|values| network.run(self.trial_dims(frames), &values))
+        else {
+            return false;
+        };
+        let [bright, dark] = [&bright[0], &dark[0]].map(session::Output::values);
+        let mean = bright.iter().sum::<f32>() / bright.len() as f32;
+        let spread: f32 = bright.iter().map(|value| (value - mean).abs()).sum();
+        let change: f32 = bright.iter().zip(dark.iter()).map(|(a, b)| (a - b).abs()).sum();
+        bright.len() == dark.len() && change < spread / 10.0
+    }
+
+    /// Whether a smaller output is the middle of the input, and not all of it at a lower resolution. When the input
+    /// moves, the one moves as far, and the other less far.
+    fn is_cropped(&self, card: &Card, network: &Network) -> Result<bool> {
+        let size @ [height, width] = self.trial_size();
+        let frames = self.batch.unwrap_or(1);
+        let top = card.scale.to.unwrap_or(1.0) as f32;
+        let scores = |shift: usize| {
+            let mut values = Vec::new();
+            let planes = if self.channels_last { 1 } else { self.channels };
+            for (_, row, column) in iproduct!(0..frames * planes, 0..height, shift..shift + width) {
+                // Blocks of 4 pixels with unrelated levels.
+                let block = (row / 4 * 7919 + column / 4) as u32;
+                let level = (block.wrapping_mul(block ^ 0x9E37_79B9).wrapping_mul(0x85EB_CA6B) >> 24) as f32 / 255.0;
+                values.extend(std::iter::repeat_n(top * level, self.channels / planes));
+            }
+            network.run(self.dims(frames, size), &values).map(|mut outputs| outputs.remove(0))
+        };
+        let still = scores(0)?;
+        let ScoreLayout { shrink, classes_last } = ScoreLayout::of_output(card, &still, frames, size)?;
+        // Pooling keeps to a shift only by a multiple of its stride, so this is a power of two times the factor.
+        let Some(power) = (width / shrink / 2 / shrink).checked_ilog2() else { return Ok(false) };
+        let shift = shrink << power;
+        let moved = scores(shift)?;
+        let classes = if classes_last { card.planes() } else { 1 };
+        let row = width / shrink * classes;
+        let mismatch = |by: usize| -> f32 {
+            let rows = still.values().chunks(row).zip(moved.values().chunks(row));
+            let pairs =
+                rows.flat_map(|(still, moved)| still[by * classes..].iter().zip(moved).take(row - shift * classes));
+            pairs.map(|(a, b)| (a - b).abs()).sum()
+        };
+        Ok(mismatch(shift) < mismatch(shift / shrink) / 2.0)
+    }
+
+    fn check_sizes(&self, card: &Card) -> Result<()> {
+        let canvas = card
+            .resize
+            .map(|resize| resize.place(self.fixed_size(), [PROBE_SIZE; 2]))
+            .transpose()?
+            .map(|placement| placement.canvas);
+        let fixed = [self.height, self.width];
+        ensure!(!card.rotations || fixed[0] == fixed[1], "`rotations` needs a graph that takes any size, or a square");
+        match card.tiles {
+            Some(tiles) => ensure!(
+                tiles
+                    .size
+                    .iter()
+                    .zip(fixed)
+                    .all(|(&side, fixed)| fixed.map_or(side % self.multiple == 0, |fixed| side == fixed)),
+                "the tiles are {}x{}, but the graph takes {self}",
+                tiles.size[1],
+                tiles.size[0]
+            ),
+            None => {
+                let padded = canvas.map(|[height, width]| self.padded(height, width)).transpose();
+                // Padding would count towards a classifier's result.
+                ensure!(
+                    padded.context("after `resize`")?.map(<[usize; 2]>::from) == canvas || card.task != Task::Classify,
+                    "the `size` of `resize` is not one that the graph takes: {self}"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn declared(network: &Network, card: &Card) -> Result<Self> {
+        let (dtype, task, depth) = (network.input().dtype(), card.task, card.stack.map(|stack| stack.depth()));
+        let dims: Vec<Option<usize>> = dtype
+            .tensor_shape()
+            .into_iter()
+            .flat_map(|shape| shape.iter())
+            .map(|&size| usize::try_from(size).ok())
+            .collect();
+        let (channels_last, channels, batch, height, width) = match dims[..] {
+            _ if let Some(depth) = depth => match dims[..] {
+                [batch, own, height, width] | [batch, Some(1) | None, own, height, width]
+                    if own.is_none_or(|own| own == depth)
+                        && (dims.len() == 5 || own.is_some() || width != Some(depth)) =>
+                {
+                    (false, depth, batch, height, width)
+                }
+                [batch, height, width, Some(own)] if own == depth => (true, depth, batch, height, width),
+                _ => bail!(
+                    "the graph's input is {dtype}, but for a stack of {depth} frames must be [N, {depth}, H, W], [N, H, W, {depth}] or [N, 1, {depth}, H, W]"
+                ),
+            },
+            [batch, Some(channels @ (1 | 3)), height, width] => (false, channels, batch, height, width),
+            [batch, height, width, Some(channels @ (1 | 3))] => (true, channels, batch, height, width),
+            [batch, None, None, None] => (false, if task == Task::Segment { 1 } else { 3 }, batch, None, None),
+            [channels @ (None | Some(1 | 3)), height, width] if task == Task::Detect => {
+                (false, channels.unwrap_or(3), Some(1), height, width)
+            }
+            _ => bail!(
+                "the graph's input is {dtype}, but must be NCHW or NHWC with 1 or 3 channels, unless the card has a `stack`"
+            ),
+        };
+        Ok(Self { channels_last, channels, batch, height, width, multiple: 1, is_coarse: false })
+    }
+
+    /// The smallest power of two at whose odd multiples the graph gives what the card says.
+    fn find_multiple(self, card: &Card, network: &Network) -> Result<(Self, Vec<f32>)> {
+        let attempt = |multiple| {
+            let signature = Self { multiple, ..self };
+            signature
+                .trial(card, network, self.batch.unwrap_or(1))
+                .map(|(is_coarse, scores)| (Self { is_coarse, ..signature }, scores))
+        };
+        match card.pad_multiple {
+            Some(multiple) => attempt(multiple),
+            None => [1, 2, 4, 8, 16, 32, 64]
+                .into_iter()
+                .find_map(|multiple| attempt(multiple).ok())
+                .map_or_else(|| attempt(128), Ok),
+        }
+        .with_context(|| {
+            let role = card.task.noun();
+            format!("the graph does not run as a {role} (if it needs unusual sizes, set `pad_multiple`)")
+        })
+    }
+
+    fn trial_size(&self) -> [usize; 2] {
+        let odd_multiple = |more: usize| ((PROBE_SIZE / self.multiple + more) | 1) * self.multiple;
+        [self.height.unwrap_or(odd_multiple(0)), self.width.unwrap_or(odd_multiple(2))]
+    }
+
+    fn trial_dims(&self, frames: usize) -> [usize; 4] {
+        self.dims(frames, self.trial_size())
+    }
+
+    /// Inputs whose range and mean differ after the first frame.
+    fn pattern(&self, card: &Card, frames: usize) -> Vec<f32> {
+        let size: usize = self.trial_dims(1).iter().product();
+        let top = card.scale.to.unwrap_or(1.0) as f32;
+        let level = |i: usize| (i % size * 37 % 101) as f32 / 100.0;
+        (0..frames * size).map(|i| top * if i < size { 0.1 + 0.8 * level(i) } else { level(i).powi(4) }).collect()
+    }
+
+    /// Runs the graph on that pattern.
+    fn run(&self, card: &Card, network: &Network, frames: usize) -> Result<Vec<session::Output>> {
+        network.run(self.trial_dims(frames), &self.pattern(card, frames))
+    }
+
+    /// Reads the outputs for that pattern as the card says. Gives whether they are coarse, and a segmenter's scores.
+    fn trial(&self, card: &Card, network: &Network, frames: usize) -> Result<(bool, Vec<f32>)> {
+        let outputs = self.run(card, network, frames)?;
+        match card.task {
+            Task::Detect => heads::candidates(card, &outputs, 0, self.trial_size()).map(|_| (false, vec![])),
+            Task::Classify => scores::of_classes(card, &outputs[0], frames, 0).map(|_| (false, vec![])),
+            Task::Segment => {
+                let layout = ScoreLayout::of_output(card, &outputs[0], frames, self.trial_size())?;
+                Ok((layout.shrink > 1, outputs[0].values().to_vec()))
+            }
+        }
+    }
+}
