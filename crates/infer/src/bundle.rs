@@ -85,7 +85,8 @@ impl Bundle {
         if plan.uses_tensorrt() {
             graph.fix_inputs(inputs);
         } else if plan.uses_fp16() && graph.can_use_fp16() {
-            graph = Graph::parse(&self.optimised(inputs, Rewrite::value_variants())?.0)?;
+            let (optimised, _) = self.optimised(inputs, Rewrite::value_variants())?;
+            graph = Graph::parse(&optimised)?;
             graph.use_fp16();
         }
         Ok(Self { graph: graph.into_bytes(), ..self.clone() })

@@ -42,13 +42,13 @@ pub fn compare(
     let models = [load(bundle.card.plain())?, load(changed)?];
     let threads = rayon::current_num_threads();
     // A GPU is slow the first time that each of its lanes meets each size of frame.
-    let (turn, warm_up) = match device.gpus_in_use() {
-        0 => (frames.len().div_ceil(TURNS).next_multiple_of(threads), &frames[..threads.min(frames.len())]),
-        _ => (frames.len(), frames),
-    };
+    let is_on_cpu = device.gpus_in_use() == 0;
+    let warm_up = if is_on_cpu { &frames[..threads.min(frames.len())] } else { frames };
+    let frames_per_round =
+        if is_on_cpu { frames.len().div_ceil(TURNS).next_multiple_of(threads) } else { frames.len() };
     models.iter().try_for_each(|model| model.run_unchecked(warm_up).map(drop))?;
     let mut sides = [Side::default(), Side::default()];
-    for frames in frames.chunks(turn) {
+    for frames in frames.chunks(frames_per_round) {
         for (model, side) in models.iter().zip(&mut sides) {
             let started = Instant::now();
             let predictions = model.run_unchecked(frames)?;
@@ -58,11 +58,15 @@ pub fn compare(
     }
 
     let [mut plain, mut changed] = sides;
-    let (mut shared_area, mut shared_regions, mut ious) = (0, 0, Vec::new());
+    let mut shared_area = 0;
+    let mut shared_regions = 0;
+    let mut ious = Vec::new();
     for (before, after) in plain.masks.iter().zip(&changed.masks) {
         let matches = matches::count(before, after, SAME_OBJECT_IOU)?;
-        (plain.area, changed.area) = (plain.area + u64::from(before.area()), changed.area + u64::from(after.area()));
-        (plain.regions, changed.regions) = (plain.regions + matches.regions[0], changed.regions + matches.regions[1]);
+        plain.area += u64::from(before.area());
+        changed.area += u64::from(after.area());
+        plain.regions += matches.regions[0];
+        changed.regions += matches.regions[1];
         shared_area += u64::from(before.combine(after, |a, b| a && b)?.area());
         shared_regions += matches.pairs;
         ious.push(before.iou(after)?);

@@ -74,7 +74,10 @@ impl Signature {
             _ if card.int8.is_some() => bundle.for_cpu(),
             _ => return Ok(signature),
         };
-        let trial = in_precision.and_then(|bundle| signature.trial(card, &Network::load(&bundle, helpers)?, frames));
+        let trial = in_precision.and_then(|bundle| {
+            let network = Network::load(&bundle, helpers)?;
+            signature.trial(card, &network, frames)
+        });
         trial.context("the graph does not run in the card's precision")?;
         Ok(signature)
     }
@@ -82,10 +85,8 @@ impl Signature {
     /// Whether a frame gets the same outputs in a batch as alone. A graph that normalises over its whole input would
     /// let frames change each other's results, and many detectors take only one.
     pub(crate) fn takes_batches(&self, card: &Card, network: &Network) -> bool {
-        let Ok((alone, pair)) = self.run(card, network, 1).and_then(|alone| Ok((alone, self.run(card, network, 2)?)))
-        else {
-            return false;
-        };
+        let Ok(alone) = self.run(card, network, 1) else { return false };
+        let Ok(pair) = self.run(card, network, 2) else { return false };
         let is_close = |(a, b): (&f32, &f32)| a == b || (a - b).abs() <= 1e-4 * (1.0 + a.abs());
         let agrees = |(alone, pair): (&session::Output, &session::Output)| {
             let has_batch_axis =
@@ -100,11 +101,10 @@ impl Signature {
         let frames = self.batch.unwrap_or(1);
         let pattern = self.pattern(card, frames);
         let darker = pattern.iter().map(|value| value / 16.0).collect_vec();
-        let [Ok(bright), Ok(dark)] = [pattern, darker].map(|values| network.run(self.trial_dims(frames), &values))
-        else {
-            return false;
-        };
-        let [bright, dark] = [&bright[0], &dark[0]].map(session::Output::values);
+        let Ok(bright) = network.run(self.trial_dims(frames), &pattern) else { return false };
+        let Ok(dark) = network.run(self.trial_dims(frames), &darker) else { return false };
+        let bright = bright[0].values();
+        let dark = dark[0].values();
         let mean = bright.iter().sum::<f32>() / bright.len() as f32;
         let spread: f32 = bright.iter().map(|value| (value - mean).abs()).sum();
         let change: f32 = bright.iter().zip(dark.iter()).map(|(a, b)| (a - b).abs()).sum();
@@ -177,7 +177,9 @@ impl Signature {
     }
 
     fn declared(network: &Network, card: &Card) -> Result<Self> {
-        let (dtype, task, depth) = (network.input().dtype(), card.task, card.stack.map(|stack| stack.depth()));
+        let dtype = network.input().dtype();
+        let task = card.task;
+        let depth = card.stack.map(|stack| stack.depth());
         let dims: Vec<Option<usize>> = dtype
             .tensor_shape()
             .into_iter()

@@ -33,7 +33,8 @@ impl Signature {
     /// The height and width to which a frame is padded.
     pub fn padded(&self, height: usize, width: usize) -> Result<(usize, usize)> {
         let fit = |fixed: Option<usize>, size: usize| fixed.unwrap_or(size.next_multiple_of(self.multiple));
-        let (to_height, to_width) = (fit(self.height, height), fit(self.width, width));
+        let to_height = fit(self.height, height);
+        let to_width = fit(self.width, width);
         ensure!(
             to_height >= height && to_width >= width,
             "the frame is {width}x{height}, but the graph takes at most {to_width}x{to_height}: give the card `tiles` or `resize`"

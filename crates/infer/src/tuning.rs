@@ -76,9 +76,12 @@ impl Tuning {
             class.true_pixels += u64::from(pixels.area());
             class.true_areas.extend(regions::measure(&own).iter().map(|region| region.area as f64));
             class.found.par_iter_mut().zip(&class.thresholds).try_for_each(|(found, &threshold)| {
-                for region in regions::connected(&probabilities.above(kind, threshold)?, truth.width) {
-                    let (area, totals) = (region.area(), found.entry(region.area()).or_default());
-                    *totals = [totals[0] + u64::from(area), totals[1] + u64::from(pixels.shared_area(&region))];
+                let above = probabilities.above(kind, threshold)?;
+                for region in regions::connected(&above, truth.width) {
+                    let area = region.area();
+                    let [predicted, correct] = found.entry(area).or_default();
+                    *predicted += u64::from(area);
+                    *correct += u64::from(pixels.shared_area(&region));
                 }
                 anyhow::Ok(())
             })?;

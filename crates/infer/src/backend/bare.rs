@@ -33,7 +33,8 @@ pub fn program(
         let dims = signature.dims(rows, size);
         let outputs = match &on_gpu {
             Some(on_gpu) => {
-                network.name(network.feed(dims, values, |frames| on_gpu.run(lane, frames, Destination::Host))?)?
+                let results = network.feed(dims, values, |frames| on_gpu.run(lane, frames, Destination::Host))?;
+                network.name(results)?
             }
             None => network.run(dims, values)?,
         };

@@ -36,7 +36,8 @@ impl Card {
     }
 
     pub fn check_bit_depth(&self, shape: Shape) -> Result<()> {
-        let (wanted, given) = (self.bit_depth.unwrap_or(shape.bit_depth), shape.bit_depth);
+        let given = shape.bit_depth;
+        let wanted = self.bit_depth.unwrap_or(given);
         ensure!(wanted == given, "the model's card asks for {wanted}-bit frames, but this one has {given} bits");
         Ok(())
     }
@@ -113,7 +114,8 @@ impl Card {
     }
 
     fn check_classes(&self) -> Result<()> {
-        let (classes, kinds) = (&self.classes, self.kinds());
+        let classes = &self.classes;
+        let kinds = self.kinds();
         if self.task == Task::Detect {
             classes.first().context("a detector needs `classes`, the names of the graph's classes in order")?;
             ensure!(
@@ -137,7 +139,8 @@ impl Card {
                 "a graph with a channel for the background needs `exclusive = true`"
             );
         }
-        let (thresholds, areas) = (self.threshold.as_ref(), self.min_area.as_ref());
+        let thresholds = self.threshold.as_ref();
+        let areas = self.min_area.as_ref();
         for (key, fits) in [
             ("threshold", thresholds.is_none_or(|each| each.fits(kinds))),
             ("min_area", areas.is_none_or(|each| each.fits(kinds))),

@@ -143,8 +143,10 @@ impl Tiles {
     /// Along one axis of `length` pixels. By default all of the overlap is ignored, so each pixel comes from the tile
     /// that gives it the most surroundings.
     pub fn cut(self, axis: usize, length: usize) -> Vec<Cut> {
-        let (size, stride) = (self.size[axis].min(length), self.stride[axis]);
-        let (last, ignore) = (length - size, self.ignore.unwrap_or((self.size[axis] - stride) / 2));
+        let size = self.size[axis].min(length);
+        let stride = self.stride[axis];
+        let last = length - size;
+        let ignore = self.ignore.unwrap_or((self.size[axis] - stride) / 2);
         let weight = |start: usize, at: usize| match self.blend {
             _ if (start > 0 && at < ignore) || (start < last && at >= size - ignore) => 0.0,
             Blend::Mean => 1.0,

@@ -219,11 +219,8 @@ impl Fused {
             let weight = member.weight / self.layouts[branch.member].transforms.len() as f32;
             for row in (slot.index..branch.rows).step_by(self.slots.count) {
                 let run = &slot.runs[first_run + row / branch.rows_per_run];
-                blend::add(
-                    &mut mean,
-                    scores::of_classes(&member.card, &run.outputs[0], run.rows, row % run.rows)?,
-                    weight,
-                );
+                let probabilities = scores::of_classes(&member.card, &run.outputs[0], run.rows, row % run.rows)?;
+                blend::add(&mut mean, probabilities, weight);
             }
             first_run += branch.runs();
         }

@@ -54,7 +54,8 @@ impl Sessions {
                 if segments {
                     scores.extend(network.run(lane, &input, Destination::Device)?);
                 } else {
-                    let outputs = network.member().network.name(network.run(lane, &input, Destination::Host)?)?;
+                    let results = network.run(lane, &input, Destination::Host)?;
+                    let outputs = network.member().network.name(results)?;
                     on_host.push(GraphRun { rows: branch.rows_per_run, outputs });
                 }
             }

@@ -41,15 +41,13 @@ impl Graph {
         ensure!(is_recent, "int8 needs a graph exported with operator set {OLDEST_OPERATOR_SET} or later");
         let floats = parsed::<Tensor>(&self.body.initializers).filter(|tensor| tensor.element == FLOAT);
         let weights: HashMap<String, Vec<i64>> = floats.map(|tensor| (tensor.name, tensor.dims)).collect();
-        let (nodes, uses) = (&self.body.nodes, self.uses());
+        let nodes = &self.body.nodes;
+        let uses = self.uses();
         let relus = nodes.iter().filter(|node| node.is("Relu"));
         let relus: HashMap<_, _> = relus.filter_map(|node| node.inputs.first().zip(node.outputs.first())).collect();
         let layer = |node: &Node| {
-            let (output, &[filters, channels, height, width]) =
-                (node.outputs.first()?, &weights.get(node.inputs.get(1)?)?[..])
-            else {
-                return None;
-            };
+            let output = node.outputs.first()?;
+            let &[filters, channels, height, width] = &weights.get(node.inputs.get(1)?)?[..] else { return None };
             let rectified = relus.get(output).filter(|_| uses[output] == 1).map(|&name| name.clone());
             let layer = Layer { input: node.inputs[0].clone(), filters, rectified };
             (channels >= MIN_CHANNELS && height * width > 1).then(|| (output.clone(), layer))
@@ -64,7 +62,9 @@ impl Graph {
 
     /// Makes the graph give, as its only output, the four extremes of each layer whose name it returns.
     pub fn give_extremes(&mut self) -> Result<Vec<String>> {
-        let (layers, mut nodes, mut extremes) = (self.layers()?, Builder::new("extremes"), Vec::new());
+        let layers = self.layers()?;
+        let mut nodes = Builder::new("extremes");
+        let mut extremes = Vec::new();
         for (name, layer) in &layers {
             for value in [&layer.input, layer.rectified.as_ref().unwrap_or(name)] {
                 extremes.extend(["ReduceMin", "ReduceMax"].map(|operator| nodes.op(operator, &[value])));
@@ -84,7 +84,8 @@ impl Graph {
         if let Some(name) = ranges.keys().find(|name| !layers.contains_key(*name)) {
             bail!("[int8] names '{name}', which is no such layer of this graph: run `framelake model calibrate` again");
         }
-        let (mut nodes, mut twins) = (Builder::new("int8"), HashMap::<String, Quantised>::new());
+        let mut nodes = Builder::new("int8");
+        let mut twins = HashMap::<String, Quantised>::new();
         for node in std::mem::take(&mut self.body.nodes) {
             let Some((name, &[low, high, result_low, result_high])) =
                 node.outputs.first().and_then(|name| ranges.get_key_value(name))
@@ -105,7 +106,8 @@ impl Graph {
             let inputs = [given.names.to_vec(), vec![weights, weight_scales, weight_zero], result.to_vec()].concat();
             let inputs = inputs.into_iter().chain(bias).collect();
             let bytes = nodes.add(Node { operator: "QLinearConv".into(), inputs, ..node });
-            let ([scale_name, zero], output) = (result, rectified.as_ref().unwrap_or(name));
+            let [scale_name, zero] = result;
+            let output = rectified.as_ref().unwrap_or(name);
             nodes.op("DequantizeLinear", &[&bytes, &scale_name, &zero]);
             nodes.call_it(output);
             twins.insert(output.clone(), Quantised { names: [bytes, scale_name, zero], scale });
@@ -117,7 +119,8 @@ impl Graph {
 
 /// The step of 256 levels that cover a range and hit 0, and the names of that step and of the level of 0.
 fn levels(nodes: &mut Builder, low: f32, high: f32) -> (f32, [String; 2]) {
-    let (low, high) = (low.min(0.0), high.max(0.0));
+    let low = low.min(0.0);
+    let high = high.max(0.0);
     let scale = ((high - low) / 255.0).max(1e-12);
     (scale, [nodes.number(scale), nodes.number((-low / scale).round() as u8)])
 }
@@ -129,7 +132,8 @@ fn round_weights(nodes: &mut Builder, conv: &Node, filters: i64, input_scale: f3
         let levels = nodes.op("Round", &[&levels]);
         nodes.cast(&levels, element)
     };
-    let (weights, bias) = (&conv.inputs[1], conv.inputs.get(2).filter(|name| !name.is_empty()));
+    let weights = &conv.inputs[1];
+    let bias = conv.inputs.get(2).filter(|name| !name.is_empty());
     let sizes = nodes.op("Abs", &[weights]);
     let sizes = nodes.reshape(&sizes, &[1, filters, -1]);
     let peaks = nodes.op("GlobalMaxPool", &[&sizes]);
@@ -145,5 +149,7 @@ fn round_weights(nodes: &mut Builder, conv: &Node, filters: i64, input_scale: f3
         rounded(nodes, bias, &steps, INT32)
     });
     let steps = nodes.reshape(&scales, &[filters, 1, 1, 1]);
-    ([rounded(nodes, weights, &steps, INT8), scales, nodes.number(0i8)], bias)
+    let weights = rounded(nodes, weights, &steps, INT8);
+    let zero = nodes.number(0i8);
+    ([weights, scales, zero], bias)
 }

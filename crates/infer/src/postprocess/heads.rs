@@ -101,7 +101,9 @@ fn torchvision(outputs: &[session::Output]) -> Option<Vec<Candidate>> {
     let find = |whole: bool, rank: usize| {
         outputs.iter().filter(|output| (output.is_whole, output.shape.len()) == (whole, rank)).exactly_one().ok()
     };
-    let (boxes, labels, scores) = (find(false, 2)?, find(true, 1)?, find(false, 1)?);
+    let boxes = find(false, 2)?;
+    let labels = find(true, 1)?;
+    let scores = find(false, 1)?;
     let fits = boxes.shape == [labels.shape[0], 4] && scores.shape == labels.shape;
     let candidate = |(edges, &label, &score): (&[f32], &f32, &f32)| Candidate {
         class: label as usize,

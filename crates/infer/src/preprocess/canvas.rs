@@ -34,7 +34,8 @@ impl Canvas {
             whole.chunks_exact_mut(frame[1]).enumerate().try_for_each(|(y, row)| plane.read(y, 0, row))?;
             let Placement { canvas, size, offset: [top, left] } = placement;
             let mut values = vec![member.card.fill(); canvas[0] * canvas[1]];
-            for (y, row) in (top..).zip(resize(&whole, frame, size, settings.antialias).chunks_exact(size[1])) {
+            let resized = resize(&whole, frame, size, settings.antialias);
+            for (y, row) in (top..).zip(resized.chunks_exact(size[1])) {
                 values[y * canvas[1] + left..][..size[1]].copy_from_slice(row);
             }
             anyhow::Ok(Channel::Resized { size: canvas, values })
@@ -47,8 +48,8 @@ impl Canvas {
     /// Writes a window into one row of a batch, in the layout of the graph's input.
     pub fn write(&self, window: &Window, transform: TtaTransform, tensor: &mut [f32]) -> Result<()> {
         let size = window.size();
-        let (channel_stride, pixel_stride) =
-            if self.channels_last { (1, self.channels.len()) } else { (window.pixels(), 1) };
+        let channel_stride = if self.channels_last { 1 } else { window.pixels() };
+        let pixel_stride = if self.channels_last { self.channels.len() } else { 1 };
         let read = |channel: &Channel, y: usize, row: &mut [f32]| {
             channel.read_padded(self.pad, y, window.columns.seen.start, row)?;
             if transform.reversed[1] {

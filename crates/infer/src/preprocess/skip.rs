@@ -18,7 +18,8 @@ impl Skip {
         if let Some(operator) = graph.normalises_images() {
             bail!("`skip_empty` does not suit a graph with {operator}, which would give each tile a scale of its own");
         }
-        let (Self { size, stride, .. }, multiple) = (*self, signature.multiple);
+        let Self { size, stride, .. } = *self;
+        let multiple = signature.multiple;
         ensure!(signature.height.or(signature.width).is_none(), "`skip_empty` needs a graph that takes any size");
         ensure!(16 <= stride && stride < size, "`skip_empty` needs a `stride` of at least 16, and a larger `size`");
         ensure!(

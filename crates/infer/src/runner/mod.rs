@@ -151,7 +151,9 @@ impl Runner {
             let proof = self.proof(plan, size);
             let is_proven = proof.is_proven();
             let inputs = inputs.iter().map(|input| input.watched(!is_proven)).collect_vec();
-            let (results, ()) = join(self.predict(Place::Gpus(plan), &inputs, wanted), proof.warm_up(&inputs[0])).await;
+            let predict = self.predict(Place::Gpus(plan), &inputs, wanted);
+            let warm_up = proof.warm_up(&inputs[0]);
+            let (results, ()) = join(predict, warm_up).await;
             match proof.verify(&inputs, results?).await {
                 Ok(predictions) if self.release(plan, size, inputs.len()) => return Ok(predictions),
                 Ok(_) => {}

@@ -115,7 +115,8 @@ impl Proof {
 
     /// Checks one input's result on the CPU, whatever is due.
     pub async fn confirm(&self, input: &Input, result: Result<Prediction>) -> Result<(), Rejection> {
-        self.check_on_cpu(input, &self.unless_failed(input, result).await?).await.map(drop)
+        let prediction = self.unless_failed(input, result).await?;
+        self.check_on_cpu(input, &prediction).await.map(drop)
     }
 
     fn evidence(&self) -> MutexGuard<'_, Evidence> {
@@ -178,7 +179,9 @@ impl Proof {
         if let Some(trusts) = self.evidence().trusts_reference {
             return trusts;
         }
-        let trusts = match (self.reference(Place::Reference, input).await, self.reference(Place::Cpu, input).await) {
+        let on_gpu = self.reference(Place::Reference, input).await;
+        let on_cpu = self.reference(Place::Cpu, input).await;
+        let trusts = match (on_gpu, on_cpu) {
             (Ok(on_gpu), Ok(on_cpu)) => have_same_scores(&on_gpu, &on_cpu),
             _ => false,
         };
@@ -244,7 +247,8 @@ impl Proof {
             true => FP16_MARGIN,
             false => FLOAT32_MARGIN,
         };
-        Tally::of(self.pipeline.card(), prediction, &self.reference(place, input).await?, margin)
+        let reference = self.reference(place, input).await?;
+        Tally::of(self.pipeline.card(), prediction, &reference, margin)
     }
 
     async fn reference(&self, place: Place, input: &Input) -> Result<Prediction> {

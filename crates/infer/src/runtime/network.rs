@@ -110,14 +110,15 @@ impl Network {
     pub fn run(&self, dims: [usize; 4], values: &[f32]) -> Result<Vec<Output>> {
         let mask = self.pixel_mask(dims)?;
         let run = |frames: &DynValue| self.run_shared(&[frames].into_iter().chain(&mask).collect_vec());
-        self.name(self.feed(dims, values, run)?)
+        let results = self.feed(dims, values, run)?;
+        self.name(results)
     }
 
     /// `ort` lets only one thread run a session, which would mean a copy of the model for each
     /// core. ONNX Runtime's own `Run` is documented as safe to call from many threads.
     fn run_shared(&self, inputs: &[&DynValue]) -> Result<Vec<DynValue>> {
-        let [takes, gives] =
-            [&self.input_names, &self.output_names].map(|names| names.iter().map(|name| name.as_ptr()).collect_vec());
+        let takes = self.input_names.iter().map(|name| name.as_ptr()).collect_vec();
+        let gives = self.output_names.iter().map(|name| name.as_ptr()).collect_vec();
         let inputs = inputs.iter().map(|input| input.ptr()).collect_vec();
         let mut outputs = vec![ptr::null_mut(); gives.len()];
         // SAFETY: the session, the names and the caller's inputs outlive the call, and there are as many
