@@ -23,12 +23,12 @@ impl Bundle {
     /// `embedded` is the name and the bytes of a graph that a card may name, though it is no file.
     pub fn read(card_path: &Path, embedded: (&str, &Bytes)) -> Result<Self> {
         let card = Card::parse(&std::fs::read_to_string(card_path)?)?;
-        let mut members = card.of_members().into_iter().map(|(card, _)| Self::read_one(card, card_path, embedded));
+        let mut members = card.member_cards().into_iter().map(|(card, _)| Self::read_one(card, card_path, embedded));
         let mut bundle = Self { card, ..members.next().context("the card has no graph")?? };
         for (number, member) in (1..).zip(members) {
             let Self { graph, weights, .. } = member?;
-            bundle.weights.insert(folder_of(number), graph);
-            bundle.weights.extend(weights.into_iter().map(|(name, bytes)| (folder_of(number) + &name, bytes)));
+            bundle.weights.insert(member_prefix(number), graph);
+            bundle.weights.extend(weights.into_iter().map(|(name, bytes)| (member_prefix(number) + &name, bytes)));
         }
         Ok(bundle)
     }
@@ -45,7 +45,7 @@ impl Bundle {
         let graph = read(&graph_path)?;
         let mut weights = BTreeMap::new();
         for name in Graph::parse(&graph).with_context(|| graph_path.display().to_string())?.external_files() {
-            weights.insert(name.clone(), read(&graph_path.with_file_name(below(&name)?))?);
+            weights.insert(name.clone(), read(&graph_path.with_file_name(checked_relative_path(&name)?))?);
         }
         Ok(Self { card, graph, weights })
     }
@@ -53,7 +53,7 @@ impl Bundle {
     /// Each graph by itself, with its weight.
     pub(super) fn members(&self) -> Vec<(Self, f64)> {
         let member = |(number, (card, weight)): (usize, (Card, f64))| {
-            let folder = folder_of(number);
+            let folder = member_prefix(number);
             let own = |(name, bytes): (&String, &Bytes)| {
                 let name = name.strip_prefix(&folder).filter(|name| !name.is_empty() && !name.starts_with('/'))?;
                 Some((name.into(), bytes.clone()))
@@ -61,7 +61,7 @@ impl Bundle {
             let graph = self.weights.get(&folder).unwrap_or(&self.graph).clone();
             (Self { card, graph, weights: self.weights.iter().filter_map(own).collect() }, weight)
         };
-        self.card.of_members().into_iter().enumerate().map(member).collect()
+        self.card.member_cards().into_iter().enumerate().map(member).collect()
     }
 
     pub(super) fn rewritten(&self, change: impl FnOnce(&mut Graph) -> Result<()>) -> Result<Self> {
@@ -144,7 +144,7 @@ impl Bundle {
     pub(super) fn unpack(&self) -> Result<(TempDir, PathBuf)> {
         let folder = tempfile::tempdir()?;
         for (name, bytes) in &self.weights {
-            let path = folder.path().join(below(name)?);
+            let path = folder.path().join(checked_relative_path(name)?);
             std::fs::create_dir_all(path.parent().unwrap_or(folder.path()))?;
             std::fs::write(path, bytes)?;
         }
@@ -155,12 +155,12 @@ impl Bundle {
 }
 
 /// No weight file of the first graph can have such a name, which is not below its folder.
-fn folder_of(member: usize) -> String {
+fn member_prefix(member: usize) -> String {
     if member == 0 { String::new() } else { format!("/{member}/") }
 }
 
 /// A graph must not be able to pull other files of this machine into the lake, or write them.
-fn below(name: &str) -> Result<&Path> {
+fn checked_relative_path(name: &str) -> Result<&Path> {
     let path = Path::new(name);
     let inside = path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
     ensure!(inside, "the graph's weight file '{name}' is outside the graph's folder");

@@ -1,12 +1,12 @@
 //! Finds the ranges that int8 needs, by running the plain graph on frames.
 
-use super::backend::program::{Item, Limit};
-use super::backend::{Backend, Place, Target};
+use super::backend::program::{Item, MemoryLimit};
+use super::backend::{Backend, ExecutionMode, Target};
 use super::graph::Ranges;
 use super::model::Model;
 use super::preprocess::canvas::Canvas;
 use super::preprocess::tta::TtaTransform;
-use super::preprocess::volume::size_of_frame;
+use super::preprocess::volume::frame_size;
 use super::preprocess::window::Window;
 use super::runtime::device::{Device, StartedDevice};
 use super::{Bundle, Card, Input, Signature};
@@ -17,13 +17,18 @@ use std::sync::Arc;
 
 pub fn calibrate(bundle: &Bundle, signature: Signature, frames: &[Input]) -> Result<Ranges> {
     let mut layers = Vec::new();
-    let probe = bundle.rewritten(|graph| graph.give_extremes().map(|names| layers = names))?;
+    let probe = bundle.rewritten(|graph| graph.output_layer_ranges().map(|names| layers = names))?;
     let probe = Bundle { card: Card { output_name: None, ..probe.card }, ..probe };
     let backend = Backend::new(&StartedDevice { device: Device::Cpu, gpus: vec![] })?;
-    let model = Arc::new(Model::load(&probe, &[signature], backend.helpers)?);
+    let model = Arc::new(Model::load(&probe, &[signature], backend.extra_threads)?);
     let extremes = |frame: &Input| {
-        let layout = model.layouts(size_of_frame(frame.shape()))?.remove(0);
-        let route = backend.bare(&model, 0, layout.padded, Target::new(Place::Cpu, &model, Limit::NONE))?;
+        let layout = model.layouts(frame_size(frame.shape()))?.remove(0);
+        let route = backend.graph_route(
+            &model,
+            0,
+            layout.padded,
+            Target::new(ExecutionMode::Cpu, &model, MemoryLimit::NONE),
+        )?;
         let item = || {
             let frame = frame.clone();
             let model = model.clone();

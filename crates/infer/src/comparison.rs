@@ -8,7 +8,7 @@ use std::time::Instant;
 /// Two regions are one object from this overlap on.
 pub const SAME_OBJECT_IOU: f64 = 0.5;
 /// The two models take this many turns, so that a change in the machine's load falls on both.
-const TURNS: usize = 4;
+const ROUNDS: usize = 4;
 
 #[derive(Default)]
 pub struct Side {
@@ -45,7 +45,7 @@ pub fn compare(
     let is_on_cpu = device.gpus_in_use() == 0;
     let warm_up = if is_on_cpu { &frames[..threads.min(frames.len())] } else { frames };
     let frames_per_round =
-        if is_on_cpu { frames.len().div_ceil(TURNS).next_multiple_of(threads) } else { frames.len() };
+        if is_on_cpu { frames.len().div_ceil(ROUNDS).next_multiple_of(threads) } else { frames.len() };
     models.iter().try_for_each(|model| model.run_unchecked(warm_up).map(drop))?;
     let mut sides = [Side::default(), Side::default()];
     for frames in frames.chunks(frames_per_round) {

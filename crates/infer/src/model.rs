@@ -42,7 +42,7 @@ type TableKey = (u8, bool, usize);
 
 impl Model {
     /// `helpers` is the number of threads that ONNX Runtime adds to those that run a graph on the CPU.
-    pub fn load(bundle: &Bundle, signatures: &[Signature], helpers: usize) -> Result<Self> {
+    pub fn load(bundle: &Bundle, signatures: &[Signature], extra_threads: usize) -> Result<Self> {
         static LOADED: AtomicU64 = AtomicU64::new(0);
         let bundles = bundle.members();
         let total: f64 = bundles.iter().map(|(_, weight)| weight).sum();
@@ -53,7 +53,7 @@ impl Model {
                 card: bundle.card.clone(),
                 signature,
                 weight: (weight / total) as f32,
-                network: Network::load(&bundle.for_cpu()?, helpers)?,
+                network: Network::load(&bundle.for_cpu()?, extra_threads)?,
                 bundle,
                 can_use_fp16: graph.can_use_fp16(),
                 is_low_precision: graph.is_low_precision(),

@@ -28,11 +28,11 @@ impl Signature {
 
     fn probe_one(bundle: &Bundle) -> Result<Self> {
         let card = &bundle.card;
-        let helpers = rayon::current_num_threads() - 1;
-        let network = Network::load(bundle, helpers)?;
+        let extra_threads = rayon::current_num_threads() - 1;
+        let network = Network::load(bundle, extra_threads)?;
         let graph = Graph::parse(&bundle.graph)?;
-        let declared = Self::declared(&network, card)?;
-        card.scale.check(declared.channels)?;
+        let from_input_shape = Self::from_input_shape(&network, card)?;
+        card.scale.check(from_input_shape.channels)?;
         let bytes = card.scale.to == Some(255.0)
             && card.scale.quantize.is_some()
             && card.scale.mean.is_empty()
@@ -41,11 +41,11 @@ impl Signature {
             bytes || network.input().dtype().tensor_type() != Some(TensorElementType::Uint8),
             "the graph takes uint8, so [scale] needs `to = 255` and `quantize`, and no `mean` or `std`"
         );
-        let (mut signature, alone) = declared.find_multiple(card, &network)?;
-        let are_chances = graph.ends_in_probability(network.output().name())
+        let (mut signature, alone) = from_input_shape.find_multiple(card, &network)?;
+        let are_probabilities = graph.ends_in_probability(network.output().name())
             && alone.iter().all(|score| (-0.01..=1.01).contains(score));
         ensure!(
-            card.output != Output::Logit || !are_chances,
+            card.output != Output::Logit || !are_probabilities,
             "the graph ends in a sigmoid or a softmax, so the card needs `output = \"probability\"`"
         );
         signature.check_sizes(card)?;
@@ -69,16 +69,16 @@ impl Signature {
         let in_precision = match card.fp16 {
             Some(true) => {
                 ensure!(graph.can_use_fp16(), "the graph has no convolution for `fp16` to change");
-                bundle.for_gpu(Plan::Fp16, &network.all_input_dims(signature.trial_dims(frames))?)
+                bundle.for_gpu(Plan::Fp16, &network.all_input_dims(signature.probe_dims(frames))?)
             }
             _ if card.int8.is_some() => bundle.for_cpu(),
             _ => return Ok(signature),
         };
-        let trial = in_precision.and_then(|bundle| {
-            let network = Network::load(&bundle, helpers)?;
-            signature.trial(card, &network, frames)
+        let dry_run = in_precision.and_then(|bundle| {
+            let network = Network::load(&bundle, extra_threads)?;
+            signature.dry_run(card, &network, frames)
         });
-        trial.context("the graph does not run in the card's precision")?;
+        dry_run.context("the graph does not run in the card's precision")?;
         Ok(signature)
     }
 
@@ -99,10 +99,10 @@ impl Signature {
     /// Whether the graph normalises its input itself, so that a darker copy of a frame gets the same outputs.
     pub(crate) fn ignores_brightness(&self, card: &Card, network: &Network) -> bool {
         let frames = self.batch.unwrap_or(1);
-        let pattern = self.pattern(card, frames);
-        let darker = pattern.iter().map(|value| value / 16.0).collect_vec();
-        let Ok(bright) = network.run(self.trial_dims(frames), &pattern) else { return false };
-        let Ok(dark) = network.run(self.trial_dims(frames), &darker) else { return false };
+        let test_pattern = self.test_pattern(card, frames);
+        let darker = test_pattern.iter().map(|value| value / 16.0).collect_vec();
+        let Ok(bright) = network.run(self.probe_dims(frames), &test_pattern) else { return false };
+        let Ok(dark) = network.run(self.probe_dims(frames), &darker) else { return false };
         let bright = bright[0].values();
         let dark = dark[0].values();
         let mean = bright.iter().sum::<f32>() / bright.len() as f32;
@@ -114,7 +114,7 @@ impl Signature {
     /// Whether a smaller output is the middle of the input, and not all of it at a lower resolution. When the input
     /// moves, the one moves as far, and the other less far.
     fn is_cropped(&self, card: &Card, network: &Network) -> Result<bool> {
-        let size @ [height, width] = self.trial_size();
+        let size @ [height, width] = self.probe_size();
         let frames = self.batch.unwrap_or(1);
         let top = card.scale.to.unwrap_or(1.0) as f32;
         let scores = |shift: usize| {
@@ -129,20 +129,20 @@ impl Signature {
             network.run(self.dims(frames, size), &values).map(|mut outputs| outputs.remove(0))
         };
         let still = scores(0)?;
-        let ScoreLayout { shrink, classes_last } = ScoreLayout::of_output(card, &still, frames, size)?;
+        let ScoreLayout { downscale, classes_last } = ScoreLayout::of_output(card, &still, frames, size)?;
         // Pooling keeps to a shift only by a multiple of its stride, so this is a power of two times the factor.
-        let Some(power) = (width / shrink / 2 / shrink).checked_ilog2() else { return Ok(false) };
-        let shift = shrink << power;
+        let Some(power) = (width / downscale / 2 / downscale).checked_ilog2() else { return Ok(false) };
+        let shift = downscale << power;
         let moved = scores(shift)?;
-        let classes = if classes_last { card.planes() } else { 1 };
-        let row = width / shrink * classes;
+        let classes = if classes_last { card.output_channels() } else { 1 };
+        let row = width / downscale * classes;
         let mismatch = |by: usize| -> f32 {
             let rows = still.values().chunks(row).zip(moved.values().chunks(row));
             let pairs =
                 rows.flat_map(|(still, moved)| still[by * classes..].iter().zip(moved).take(row - shift * classes));
             pairs.map(|(a, b)| (a - b).abs()).sum()
         };
-        Ok(mismatch(shift) < mismatch(shift / shrink) / 2.0)
+        Ok(mismatch(shift) < mismatch(shift / downscale) / 2.0)
     }
 
     fn check_sizes(&self, card: &Card) -> Result<()> {
@@ -176,7 +176,7 @@ impl Signature {
         Ok(())
     }
 
-    fn declared(network: &Network, card: &Card) -> Result<Self> {
+    fn from_input_shape(network: &Network, card: &Card) -> Result<Self> {
         let dtype = network.input().dtype();
         let task = card.task;
         let depth = card.stack.map(|stack| stack.depth());
@@ -217,7 +217,7 @@ impl Signature {
         let attempt = |multiple| {
             let signature = Self { multiple, ..self };
             signature
-                .trial(card, network, self.batch.unwrap_or(1))
+                .dry_run(card, network, self.batch.unwrap_or(1))
                 .map(|(is_coarse, scores)| (Self { is_coarse, ..signature }, scores))
         };
         match card.pad_multiple {
@@ -233,18 +233,18 @@ impl Signature {
         })
     }
 
-    fn trial_size(&self) -> [usize; 2] {
+    fn probe_size(&self) -> [usize; 2] {
         let odd_multiple = |more: usize| ((PROBE_SIZE / self.multiple + more) | 1) * self.multiple;
         [self.height.unwrap_or(odd_multiple(0)), self.width.unwrap_or(odd_multiple(2))]
     }
 
-    fn trial_dims(&self, frames: usize) -> [usize; 4] {
-        self.dims(frames, self.trial_size())
+    fn probe_dims(&self, frames: usize) -> [usize; 4] {
+        self.dims(frames, self.probe_size())
     }
 
     /// Inputs whose range and mean differ after the first frame.
-    fn pattern(&self, card: &Card, frames: usize) -> Vec<f32> {
-        let size: usize = self.trial_dims(1).iter().product();
+    fn test_pattern(&self, card: &Card, frames: usize) -> Vec<f32> {
+        let size: usize = self.probe_dims(1).iter().product();
         let top = card.scale.to.unwrap_or(1.0) as f32;
         let level = |i: usize| (i % size * 37 % 101) as f32 / 100.0;
         (0..frames * size).map(|i| top * if i < size { 0.1 + 0.8 * level(i) } else { level(i).powi(4) }).collect()
@@ -252,18 +252,18 @@ impl Signature {
 
     /// Runs the graph on that pattern.
     fn run(&self, card: &Card, network: &Network, frames: usize) -> Result<Vec<session::Output>> {
-        network.run(self.trial_dims(frames), &self.pattern(card, frames))
+        network.run(self.probe_dims(frames), &self.test_pattern(card, frames))
     }
 
     /// Reads the outputs for that pattern as the card says. Gives whether they are coarse, and a segmenter's scores.
-    fn trial(&self, card: &Card, network: &Network, frames: usize) -> Result<(bool, Vec<f32>)> {
+    fn dry_run(&self, card: &Card, network: &Network, frames: usize) -> Result<(bool, Vec<f32>)> {
         let outputs = self.run(card, network, frames)?;
         match card.task {
-            Task::Detect => heads::candidates(card, &outputs, 0, self.trial_size()).map(|_| (false, vec![])),
+            Task::Detect => heads::candidates(card, &outputs, 0, self.probe_size()).map(|_| (false, vec![])),
             Task::Classify => scores::of_classes(card, &outputs[0], frames, 0).map(|_| (false, vec![])),
             Task::Segment => {
-                let layout = ScoreLayout::of_output(card, &outputs[0], frames, self.trial_size())?;
-                Ok((layout.shrink > 1, outputs[0].values().to_vec()))
+                let layout = ScoreLayout::of_output(card, &outputs[0], frames, self.probe_size())?;
+                Ok((layout.downscale > 1, outputs[0].values().to_vec()))
             }
         }
     }

@@ -11,9 +11,9 @@ use rayon::prelude::*;
 use std::collections::BTreeMap;
 
 /// The thresholds tried are the multiples of one over this.
-const LEVELS: u32 = 40;
+const THRESHOLD_STEPS: u32 = 40;
 /// The share of the true regions that the cloud paper's rule gives up.
-const SMALLEST_SHARE: f64 = 0.15;
+const MIN_AREA_QUANTILE: f64 = 0.15;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Areas {
@@ -28,11 +28,11 @@ pub enum Areas {
 /// All that the scores of any threshold and area follow from.
 pub struct Tuning {
     card: Card,
-    classes: Vec<Class>,
+    classes: Vec<ClassCounts>,
 }
 
 #[derive(Clone)]
-struct Class {
+struct ClassCounts {
     /// The card's own comes first.
     thresholds: Vec<Threshold>,
     /// For each threshold, by the area of the regions found: their pixels, and how many of those are true.
@@ -50,33 +50,41 @@ pub struct Tuned {
 
 impl Tuning {
     pub fn new(card: &Card) -> Self {
-        let class = |kind: usize| {
-            let levels = (1..LEVELS).map(|level| Threshold::Fixed(f64::from(level) / f64::from(LEVELS)));
+        let class = |object_class: usize| {
+            let levels =
+                (1..THRESHOLD_STEPS).map(|level| Threshold::Fixed(f64::from(level) / f64::from(THRESHOLD_STEPS)));
             // Of equal scores the first is taken, so the least bold come first.
             let levels = levels
                 .enumerate()
-                .sorted_by_key(|(i, _)| (i + 1).abs_diff(LEVELS as usize / 2))
+                .sorted_by_key(|(i, _)| (i + 1).abs_diff(THRESHOLD_STEPS as usize / 2))
                 .map(|(_, level)| level);
-            let thresholds = [card.threshold_of(kind)].into_iter().chain(levels).collect_vec();
-            Class { found: vec![BTreeMap::new(); thresholds.len()], thresholds, true_pixels: 0, true_areas: vec![] }
+            let thresholds = [card.threshold_of(object_class)].into_iter().chain(levels).collect_vec();
+            ClassCounts {
+                found: vec![BTreeMap::new(); thresholds.len()],
+                thresholds,
+                true_pixels: 0,
+                true_areas: vec![],
+            }
         };
-        Self { card: card.clone(), classes: (0..card.kinds()).map(class).collect() }
+        Self { card: card.clone(), classes: (0..card.object_classes()).map(class).collect() }
     }
 
     pub fn add(&mut self, probabilities: &Probabilities, truth: &Mask) -> Result<()> {
-        let kinds = self.classes.len();
-        let by_class = kinds > 1 || (!self.card.classes.is_empty() && truth.is_classified() == Some(true));
+        let object_classes = self.classes.len();
+        let by_class = object_classes > 1 || (!self.card.classes.is_empty() && truth.is_classified() == Some(true));
         ensure!(
-            !by_class || (truth.is_classified() != Some(false) && truth.classes().all(|class| class <= kinds as i32)),
-            "the model has the classes 1 to {kinds}, but the true mask has pixels of another or of none"
+            !by_class
+                || (truth.is_classified() != Some(false)
+                    && truth.classes().all(|class| class <= object_classes as i32)),
+            "the model has the classes 1 to {object_classes}, but the true mask has pixels of another or of none"
         );
-        for (kind, class) in self.classes.iter_mut().enumerate() {
-            let own = if by_class { truth.of_class(kind as i32 + 1) } else { truth.clone().with_class(None) };
+        for (object_class, class) in self.classes.iter_mut().enumerate() {
+            let own = if by_class { truth.of_class(object_class as i32 + 1) } else { truth.clone().with_class(None) };
             let pixels = own.foreground();
             class.true_pixels += u64::from(pixels.area());
             class.true_areas.extend(regions::measure(&own).iter().map(|region| region.area as f64));
             class.found.par_iter_mut().zip(&class.thresholds).try_for_each(|(found, &threshold)| {
-                let above = probabilities.above(kind, threshold)?;
+                let above = probabilities.above(object_class, threshold)?;
                 for region in regions::connected(&above, truth.width) {
                     let area = region.area();
                     let [predicted, correct] = found.entry(area).or_default();
@@ -91,10 +99,11 @@ impl Tuning {
 
     /// For each class, what gives the best F-beta of all pixels together.
     pub fn best(&self, beta: f64, areas: Areas) -> Result<Vec<Tuned>> {
-        let tune = |(kind, class): (usize, &Class)| {
-            let smallest = Sample::unweighted(class.true_areas.iter().copied()).quantile(SMALLEST_SHARE);
-            let smallest = smallest.with_context(|| format!("the true masks have no pixel of class {}", kind + 1))?;
-            let own = self.card.min_area_of(kind);
+        let tune = |(object_class, class): (usize, &ClassCounts)| {
+            let smallest = Sample::unweighted(class.true_areas.iter().copied()).quantile(MIN_AREA_QUANTILE);
+            let smallest =
+                smallest.with_context(|| format!("the true masks have no pixel of class {}", object_class + 1))?;
+            let own = self.card.min_area_of(object_class);
             let areas = match areas {
                 // Steps of 41% keep it from fitting single regions.
                 Areas::Search => {

@@ -176,7 +176,7 @@ impl Batcher {
         match &self.lanes[lane] {
             Lane::Cpu => self.read(batch, 0, runs),
             Lane::Gpu(..) if runs.is_err() && batch.items.len() > 1 && !batch.program.has_failed() => {
-                self.split_up(batch)
+                self.retry_individually(batch)
             }
             Lane::Gpu(gpu, _) => {
                 let gpu = gpu.number;
@@ -186,7 +186,7 @@ impl Batcher {
     }
 
     /// One frame may have made the graph fail, and the others may be of other callers.
-    fn split_up(self: &Arc<Self>, Batch { program, items, buffers }: Batch) {
+    fn retry_individually(self: &Arc<Self>, Batch { program, items, buffers }: Batch) {
         self.dispatch(|state| {
             let alone = |item| Group { program: program.clone(), items: [item].into(), overtaken: 0, is_alone: true };
             state.groups.extend(items.into_iter().flatten().map(alone));
@@ -245,7 +245,7 @@ fn split(mut bytes: &mut [u8], size: usize) -> impl Iterator<Item = &mut [u8]> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backend::program::Slots;
+    use crate::backend::program::BatchLayout;
     use futures::executor::block_on;
     use futures::future::join_all;
 
@@ -255,7 +255,7 @@ mod tests {
         let (gate, leave) = mpsc::channel();
         let leave = Mutex::new(leave);
         let program =
-            Program::new(Slots { count, samples: 1, tables: 0, result: 1 }, None, move |_, buffers, filled| {
+            Program::new(BatchLayout { count, samples: 1, tables: 0, result: 1 }, None, move |_, buffers, filled| {
                 started.send(filled)?;
                 // A closed gate lets all pass.
                 let _ = leave.lock().unwrap().recv();
@@ -287,7 +287,7 @@ mod tests {
 
     #[test]
     fn a_busy_gpu_gets_full_batches_that_span_callers() {
-        let batcher = Batcher::for_gpus("GPU", &[Gpu::stand_in(0)]).unwrap();
+        let batcher = Batcher::for_gpus("GPU", &[Gpu::emulated(0)]).unwrap();
         let (program, starts, gate) = gated(4);
         let first = submit(&batcher, &program, &[1]);
         assert_eq!(starts.recv(), Ok(1));
@@ -301,7 +301,7 @@ mod tests {
 
     #[test]
     fn worker_threads_stay_free_while_every_lane_is_busy() {
-        let batcher = Batcher::for_gpus("GPU", &[Gpu::stand_in(0)]).unwrap();
+        let batcher = Batcher::for_gpus("GPU", &[Gpu::emulated(0)]).unwrap();
         let (program, starts, gate) = gated(1);
         let results = submit(&batcher, &program, &[1; 100]);
         starts.recv().unwrap();
@@ -326,12 +326,13 @@ mod tests {
 
     #[test]
     fn a_frame_that_makes_a_gpu_fail_takes_no_other_with_it() {
-        let batcher = Batcher::for_gpus("GPU", &[Gpu::stand_in(0)]).unwrap();
-        let program = Program::new(Slots { count: 4, samples: 1, tables: 0, result: 1 }, None, |_, buffers, filled| {
-            anyhow::ensure!(!buffers.samples.bytes()[..filled].contains(&13), "an index is out of range");
-            buffers.result.bytes_mut().fill(1);
-            Ok(vec![])
-        });
+        let batcher = Batcher::for_gpus("GPU", &[Gpu::emulated(0)]).unwrap();
+        let program =
+            Program::new(BatchLayout { count: 4, samples: 1, tables: 0, result: 1 }, None, |_, buffers, filled| {
+                anyhow::ensure!(!buffers.samples.bytes()[..filled].contains(&13), "an index is out of range");
+                buffers.result.bytes_mut().fill(1);
+                Ok(vec![])
+            });
         let results = block_on(submit(&batcher, &program.into(), &[1, 13, 2, 3, 4]));
         assert_eq!(results, [Some(1), None, Some(1), Some(1), Some(1)]);
     }
@@ -339,7 +340,7 @@ mod tests {
     #[test]
     fn a_panic_fails_its_items_and_the_queue_goes_on() {
         let batcher = Batcher::for_cpu(1);
-        let slots = Slots { count: 1, samples: 1, tables: 0, result: 1 };
+        let slots = BatchLayout { count: 1, samples: 1, tables: 0, result: 1 };
         let broken = Arc::new(Program::new(slots, None, |_, _, _| panic!("a bug")));
         assert_eq!(block_on(submit(&batcher, &broken, &[1, 2])), [None, None]);
         let (program, _starts, gate) = gated(2);

@@ -2,7 +2,7 @@
 //!
 //! ONNX Runtime plans every convolution again whenever a session's input changes shape, which takes seconds.
 
-use super::program::{LoadFailure, caught};
+use super::program::{LoadFailure, catch_panic};
 use crate::model::{Member, Model};
 use crate::runtime::gpu::Gpu;
 use crate::runtime::session::{BoundSession, Destination};
@@ -43,7 +43,7 @@ impl LaneSessions {
         let (gpu, session) = &self.lanes[lane];
         gpu.bind()?;
         let mut slot = session.lock().map_err(|_| anyhow::anyhow!("an earlier run on {gpu} panicked"))?;
-        let session = slot.take().map_or_else(|| caught(|| load(gpu)).context(LoadFailure), Ok)?;
+        let session = slot.take().map_or_else(|| catch_panic(|| load(gpu)).context(LoadFailure), Ok)?;
         run(slot.insert(session))
     }
 }

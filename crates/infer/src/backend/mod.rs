@@ -1,7 +1,7 @@
 //! A device's queues, and the programs that are loaded on its GPUs.
 
-mod bare;
 mod batcher;
+mod graph_only;
 pub mod lanes;
 pub mod program;
 
@@ -15,7 +15,7 @@ use batcher::Batcher;
 use framelake_analysis::image::Shape;
 use itertools::Itertools;
 use lanes::GpuNetwork;
-use program::{Item, Limit, MAX_ROWS, Program};
+use program::{Item, MAX_ROWS, MemoryLimit, Program};
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
@@ -36,17 +36,17 @@ const PLAIN_BATCH_COST: usize = FP16_BATCH_COST / 4;
 const REFERENCE_BATCH_COST: usize = 1 << 20;
 
 /// A new program takes the GPU's memory from those that have been idle for this long, or are beyond this many.
-const KEPT_IDLE: Duration = Duration::from_secs(10);
-const KEPT_PROGRAMS: usize = 16;
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_CACHED_PROGRAMS: usize = 16;
 
 /// Frames that are held decoded across several items share this many permits.
-const OPEN_PERMITS: usize = 4096;
+const DECODED_FRAME_PERMITS: usize = 4096;
 /// On a GPU they may take this much together, since it needs many to fill a batch with their tiles.
-const OPEN_BYTES: usize = 256 << 20;
+const MAX_DECODED_BYTES: usize = 256 << 20;
 
 /// Where items run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum ExecutionMode {
     Cpu,
     Gpus(Plan),
     /// The plain graph on the first GPU, for checking a faster plan.
@@ -55,14 +55,14 @@ pub enum Place {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Target {
-    pub place: Place,
-    pub limit: Limit,
+    pub mode: ExecutionMode,
+    pub limit: MemoryLimit,
 }
 
 pub struct Backend {
     pub device: Device,
     /// The threads that ONNX Runtime adds to each model's session on the CPU.
-    pub helpers: usize,
+    pub extra_threads: usize,
     cpu: Arc<Batcher>,
     /// The queue that all GPUs share, and the one for the reference.
     gpus: Option<[Arc<Batcher>; 2]>,
@@ -70,7 +70,7 @@ pub struct Backend {
     programs: Mutex<Vec<(ProgramKey, Arc<Program>, Instant)>>,
     /// Programs for frames of different sizes share a network if they resize them alike.
     networks: Mutex<Vec<(NetworkKey, Weak<GpuNetwork>)>>,
-    open_frames: Semaphore,
+    decoded_frames: Semaphore,
     has_tensorrt: OnceLock<bool>,
     pub frames_run: AtomicU64,
 }
@@ -82,28 +82,28 @@ pub struct Route {
 }
 
 #[derive(PartialEq)]
-enum Work {
-    Bare { member: usize, size: [usize; 2] },
+enum ProgramKind {
+    GraphOnly { member: usize, size: [usize; 2] },
     Fused(Shape, Wanted),
 }
 
 /// These begin with the model's id.
-type ProgramKey = (u64, Target, Work);
-type NetworkKey = (u64, usize, Place, [usize; 4]);
+type ProgramKey = (u64, Target, ProgramKind);
+type NetworkKey = (u64, usize, ExecutionMode, [usize; 4]);
 
 impl Target {
     /// With the batches that suit the place, as far as `limit` allows.
-    pub fn new(place: Place, model: &Model, limit: Limit) -> Self {
+    pub fn new(mode: ExecutionMode, model: &Model, limit: MemoryLimit) -> Self {
         // Skipping leaves so few tiles that they would not fill a large batch.
         let share = if model.card.skip_empty.is_some() { 4 } else { 1 };
-        let default = match place {
-            Place::Cpu => Limit { cost: CPU_BATCH_COST, fuses: false },
-            Place::Gpus(plan) if plan.uses_fp16() => Limit { cost: FP16_BATCH_COST / share, fuses: true },
-            Place::Gpus(_) => Limit { cost: PLAIN_BATCH_COST / share, fuses: true },
+        let default = match mode {
+            ExecutionMode::Cpu => MemoryLimit { cost: CPU_BATCH_COST, fuses: false },
+            ExecutionMode::Gpus(plan) if plan.uses_fp16() => MemoryLimit { cost: FP16_BATCH_COST / share, fuses: true },
+            ExecutionMode::Gpus(_) => MemoryLimit { cost: PLAIN_BATCH_COST / share, fuses: true },
             // With its steps on the host, the reference also checks those that run in graphs.
-            Place::Reference => Limit { cost: REFERENCE_BATCH_COST, fuses: false },
+            ExecutionMode::Reference => MemoryLimit { cost: REFERENCE_BATCH_COST, fuses: false },
         };
-        Self { place, limit: default.within(limit) }
+        Self { mode, limit: default.within(limit) }
     }
 }
 
@@ -143,12 +143,12 @@ impl Backend {
         let queues = || anyhow::Ok([Batcher::for_gpus("GPU", &lanes)?, Batcher::for_gpus("reference", &gpus[..1])?]);
         Ok(Self {
             device: *device,
-            helpers: threads - runs,
+            extra_threads: threads - runs,
             cpu: Batcher::for_cpu(runs),
             gpus: (!gpus.is_empty()).then(queues).transpose()?,
             programs: Mutex::default(),
             networks: Mutex::default(),
-            open_frames: Semaphore::new(OPEN_PERMITS),
+            decoded_frames: Semaphore::new(DECODED_FRAME_PERMITS),
             has_tensorrt: OnceLock::new(),
             frames_run: AtomicU64::new(0),
         })
@@ -171,9 +171,10 @@ impl Backend {
     }
 
     /// Waits until a frame of this many bytes may be held decoded.
-    pub async fn room_for(&self, bytes: usize) -> Result<SemaphorePermit<'_>> {
-        let at_once = if self.has_gpus() { (OPEN_BYTES / bytes).max(2) } else { 2 * rayon::current_num_threads() };
-        Ok(self.open_frames.acquire_many((OPEN_PERMITS / at_once).max(1) as u32).await?)
+    pub async fn reserve_frame_memory(&self, bytes: usize) -> Result<SemaphorePermit<'_>> {
+        let at_once =
+            if self.has_gpus() { (MAX_DECODED_BYTES / bytes).max(2) } else { 2 * rayon::current_num_threads() };
+        Ok(self.decoded_frames.acquire_many((DECODED_FRAME_PERMITS / at_once).max(1) as u32).await?)
     }
 
     /// Frees the GPUs' memory, but for the programs that are running.
@@ -182,49 +183,49 @@ impl Backend {
     }
 
     /// The route of a member's inputs of this size, with all other steps on the host.
-    pub fn bare(&self, model: &Arc<Model>, member: usize, size: [usize; 2], target: Target) -> Result<Route> {
+    pub fn graph_route(&self, model: &Arc<Model>, member: usize, size: [usize; 2], target: Target) -> Result<Route> {
         let own = &model.members[member];
         let fitting = (target.limit.cost / own.cost(size)).clamp(1, MAX_ROWS);
-        if target.place == Place::Cpu {
+        if target.mode == ExecutionMode::Cpu {
             // A matrix product rounds by the size of its batch. So that a job always gives the same numbers, a CPU's
             // batches have frames of only one call, and probabilities are worked out one row at a time.
             let rows = if model.is_direct() { own.signature.batch.unwrap_or(fitting) } else { 1 };
             return Ok(Route {
                 batcher: self.cpu.clone(),
-                program: bare::program(model, member, size, rows, None).into(),
+                program: graph_only::program(model, member, size, rows, None).into(),
             });
         }
         let rows = own.fixed_batch().unwrap_or(fitting);
-        self.route((model.id, target, Work::Bare { member, size }), || {
-            let network = self.network(model, member, own.signature.dims(rows, size), target.place)?;
-            Ok(bare::program(model, member, size, rows, Some(network)))
+        self.route((model.id, target, ProgramKind::GraphOnly { member, size }), || {
+            let network = self.network(model, member, own.signature.dims(rows, size), target.mode)?;
+            Ok(graph_only::program(model, member, size, rows, Some(network)))
         })
     }
 
     /// The route of whole frames, whose steps all run on a GPU.
-    pub fn fused(&self, fused: &Arc<Fused>, target: Target) -> Result<Route> {
-        self.route((fused.model.id, target, Work::Fused(fused.shape, fused.wanted)), || {
-            let gpus = self.batcher(target.place)?.gpus().cloned().collect_vec();
-            fused.program(&gpus, |member, dims| self.network(&fused.model, member, dims, target.place))
+    pub fn fused_route(&self, fused: &Arc<Fused>, target: Target) -> Result<Route> {
+        self.route((fused.model.id, target, ProgramKind::Fused(fused.shape, fused.wanted)), || {
+            let gpus = self.batcher(target.mode)?.gpus().cloned().collect_vec();
+            fused.program(&gpus, |member, dims| self.network(&fused.model, member, dims, target.mode))
         })
     }
 
-    fn batcher(&self, place: Place) -> Result<&Arc<Batcher>> {
+    fn batcher(&self, mode: ExecutionMode) -> Result<&Arc<Batcher>> {
         let [main, reference] = self.gpus.as_ref().context("this process has no GPU")?;
-        Ok(if place == Place::Reference { reference } else { main })
+        Ok(if mode == ExecutionMode::Reference { reference } else { main })
     }
 
     fn route(&self, key: ProgramKey, make: impl FnOnce() -> Result<Program>) -> Result<Route> {
-        let batcher = self.batcher(key.1.place)?.clone();
+        let batcher = self.batcher(key.1.mode)?.clone();
         let mut programs = self.programs.lock().expect("nothing panics under this lock");
         // A failure stands while a job keeps meeting it, and a later job may try again.
-        programs.retain(|(_, program, used)| !program.has_failed() || used.elapsed() < KEPT_IDLE);
+        programs.retain(|(_, program, used)| !program.has_failed() || used.elapsed() < IDLE_TIMEOUT);
         let program = match programs.iter().position(|(other, ..)| *other == key) {
             Some(position) => programs.remove(position).1,
             None => {
                 let program = Arc::new(make()?);
-                programs.retain(|(_, program, used)| used.elapsed() < KEPT_IDLE || Arc::strong_count(program) > 1);
-                let surplus = (programs.len() + 1).saturating_sub(KEPT_PROGRAMS);
+                programs.retain(|(_, program, used)| used.elapsed() < IDLE_TIMEOUT || Arc::strong_count(program) > 1);
+                let surplus = (programs.len() + 1).saturating_sub(MAX_CACHED_PROGRAMS);
                 programs.drain(..surplus);
                 program
             }
@@ -233,8 +234,14 @@ impl Backend {
         Ok(Route { batcher, program })
     }
 
-    fn network(&self, model: &Arc<Model>, member: usize, dims: [usize; 4], place: Place) -> Result<Arc<GpuNetwork>> {
-        let key = (model.id, member, place, dims);
+    fn network(
+        &self,
+        model: &Arc<Model>,
+        member: usize,
+        dims: [usize; 4],
+        mode: ExecutionMode,
+    ) -> Result<Arc<GpuNetwork>> {
+        let key = (model.id, member, mode, dims);
         let mut networks = self.networks.lock().expect("nothing panics under this lock");
         networks.retain(|(_, network)| network.strong_count() > 0);
         if let Some(network) =
@@ -242,8 +249,8 @@ impl Backend {
         {
             return Ok(network);
         }
-        let plan = if let Place::Gpus(plan) = place { plan } else { Plan::Plain };
-        let gpus = self.batcher(place)?.gpus().cloned().collect_vec();
+        let plan = if let ExecutionMode::Gpus(plan) = mode { plan } else { Plan::Plain };
+        let gpus = self.batcher(mode)?.gpus().cloned().collect_vec();
         let network = Arc::new(GpuNetwork::new(model, member, plan, dims, &gpus)?);
         networks.push((key, Arc::downgrade(&network)));
         Ok(network)

@@ -18,7 +18,7 @@ const PANICKED: &str = "framelake panicked while it ran the model";
 
 /// A bound on the memory of a device that a model's programs may take.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Limit {
+pub struct MemoryLimit {
     /// The most that the rows of one run of a graph may cost together. A run has at least one.
     pub cost: usize,
     /// Whether a whole frame's steps may run on the device.
@@ -27,7 +27,7 @@ pub struct Limit {
 
 /// The form of a program's batches.
 #[derive(Clone, Copy, Default)]
-pub struct Slots {
+pub struct BatchLayout {
     /// The most items in a batch.
     pub count: usize,
     /// The bytes that one item takes in each buffer.
@@ -53,9 +53,9 @@ pub struct GraphRun {
 type Run = dyn Fn(usize, &mut Buffers, usize) -> Result<Vec<GraphRun>> + Send + Sync;
 
 pub struct Program {
-    pub slots: Slots,
+    pub slots: BatchLayout,
     /// The limit under which its successor would take less memory, if there is one.
-    smaller: Option<Limit>,
+    retry_limit: Option<MemoryLimit>,
     run: Box<Run>,
     /// After a failure that no frame can have caused, its other batches fail at once, and do not each load it again.
     failure: OnceLock<RunFailure>,
@@ -67,7 +67,7 @@ pub struct Program {
 pub struct RunFailure {
     message: String,
     pub is_out_of_memory: bool,
-    pub smaller: Option<Limit>,
+    pub retry_limit: Option<MemoryLimit>,
 }
 
 /// The context of an error in making a session.
@@ -93,7 +93,7 @@ pub struct Item {
     pub finish: Box<Finish>,
 }
 
-impl Limit {
+impl MemoryLimit {
     pub const NONE: Self = Self { cost: usize::MAX, fuses: true };
 
     pub fn within(self, other: Self) -> Self {
@@ -103,7 +103,7 @@ impl Limit {
 
 impl Buffers {
     /// With a GPU, their memory is page-locked.
-    pub fn reserve(&mut self, slots: Slots, gpu: Option<&Gpu>) -> Result<()> {
+    pub fn reserve(&mut self, slots: BatchLayout, gpu: Option<&Gpu>) -> Result<()> {
         self.samples.reserve(slots.count * slots.samples, gpu)?;
         self.tables.reserve(slots.count * slots.tables, gpu)?;
         self.result.reserve(slots.count * slots.result, gpu)
@@ -112,23 +112,24 @@ impl Buffers {
 
 impl Program {
     pub fn new(
-        slots: Slots,
-        smaller: Option<Limit>,
+        slots: BatchLayout,
+        retry_limit: Option<MemoryLimit>,
         run: impl Fn(usize, &mut Buffers, usize) -> Result<Vec<GraphRun>> + Send + Sync + 'static,
     ) -> Self {
-        Self { slots, smaller, run: Box::new(run), failure: OnceLock::new() }
+        Self { slots, retry_limit, run: Box::new(run), failure: OnceLock::new() }
     }
 
     pub fn run(&self, lane: usize, buffers: &mut Buffers, filled: usize) -> Result<Vec<GraphRun>, RunFailure> {
         match self.failure.get() {
             Some(failure) => Err(failure.clone()),
-            None => caught(|| (self.run)(lane, buffers, filled)).map_err(|error| self.fail(&error)),
+            None => catch_panic(|| (self.run)(lane, buffers, filled)).map_err(|error| self.fail(&error)),
         }
     }
 
     pub fn fail(&self, error: &anyhow::Error) -> RunFailure {
         let message = describe(error);
-        let failure = RunFailure { is_out_of_memory: is_out_of_memory(&message), message, smaller: self.smaller };
+        let failure =
+            RunFailure { is_out_of_memory: is_out_of_memory(&message), message, retry_limit: self.retry_limit };
         if failure.is_out_of_memory || error.is::<LoadFailure>() {
             self.failure.get_or_init(|| failure.clone());
         }
@@ -148,8 +149,8 @@ impl Item {
     ) -> (Self, impl Future<Output = Result<T>>) {
         let (sender, receiver) = oneshot::channel();
         let item = Self {
-            write: Box::new(move |samples, tables| caught(|| write(samples, tables))),
-            finish: Box::new(|slot| drop(sender.send(slot.and_then(|slot| caught(|| read(slot)))))),
+            write: Box::new(move |samples, tables| catch_panic(|| write(samples, tables))),
+            finish: Box::new(|slot| drop(sender.send(slot.and_then(|slot| catch_panic(|| read(slot)))))),
         };
         (item, async { receiver.await? })
     }
@@ -164,7 +165,7 @@ pub async fn on_workers<T: Send + 'static>(work: impl Future<Output = Result<T>>
 }
 
 /// A panic on one of rayon's threads would end the process.
-pub fn caught<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| bail!(PANICKED))
 }
 

@@ -14,7 +14,7 @@ impl Card {
         ensure!(self.bit_depth.is_none_or(|bits| (1..=16).contains(&bits)), "`bit_depth` must be from 1 to 16");
         ensure!(self.nms_iou.is_none_or(|iou| (0.0..=1.0).contains(&iou)), "`nms_iou` must be from 0 to 1");
         self.stack.iter().try_for_each(|stack| stack.check())?;
-        for (card, weight) in self.of_members() {
+        for (card, weight) in self.member_cards() {
             ensure!(weight > 0.0 && weight.is_finite(), "a member's `weight` must be above 0");
             ensure!(
                 card.pad_multiple.is_none_or(|multiple| (1..=1024).contains(&multiple)),
@@ -81,7 +81,7 @@ impl Card {
         let keys: [(&str, bool, &[Task]); 10] = [
             ("min_area", self.min_area.is_some(), &[Segment]),
             ("exclusive", self.exclusive, &[Segment]),
-            ("tiles", self.of_members().iter().any(|(card, _)| card.tiles.is_some()), &[Segment]),
+            ("tiles", self.member_cards().iter().any(|(card, _)| card.tiles.is_some()), &[Segment]),
             ("threshold", self.threshold.is_some(), &[Segment, Detect]),
             ("output_name", self.output_name.is_some(), &[Segment, Classify]),
             ("members", !self.members.is_empty(), &[Segment, Classify]),
@@ -115,7 +115,7 @@ impl Card {
 
     fn check_classes(&self) -> Result<()> {
         let classes = &self.classes;
-        let kinds = self.kinds();
+        let object_classes = self.object_classes();
         if self.task == Task::Detect {
             classes.first().context("a detector needs `classes`, the names of the graph's classes in order")?;
             ensure!(
@@ -142,12 +142,12 @@ impl Card {
         let thresholds = self.threshold.as_ref();
         let areas = self.min_area.as_ref();
         for (key, fits) in [
-            ("threshold", thresholds.is_none_or(|each| each.fits(kinds))),
-            ("min_area", areas.is_none_or(|each| each.fits(kinds))),
+            ("threshold", thresholds.is_none_or(|each| each.fits(object_classes))),
+            ("min_area", areas.is_none_or(|each| each.fits(object_classes))),
         ] {
             ensure!(
                 fits,
-                "`{key}` must be one value, or a list with one for each of the {kinds} class(es) besides the background"
+                "`{key}` must be one value, or a list with one for each of the {object_classes} class(es) besides the background"
             );
         }
         for threshold in thresholds.iter().flat_map(|each| each.all()) {

@@ -7,7 +7,7 @@ mod steps;
 
 pub use options::{Output, Pad, Task};
 pub use resize::{Placement, Resize};
-pub use steps::{Cut, Each, Member, Skip, Stack, Threshold, Tiles};
+pub use steps::{Each, Member, Skip, Stack, Threshold, TileSpan, Tiles};
 
 use super::graph::Ranges;
 use anyhow::Result;
@@ -87,7 +87,7 @@ impl Card {
     }
 
     /// The card of each graph by itself, with its weight.
-    pub fn of_members(&self) -> Vec<(Self, f64)> {
+    pub fn member_cards(&self) -> Vec<(Self, f64)> {
         let of = |member: &Member| {
             let Member { onnx, weight, output, output_name, pad_multiple, scale, resize, tiles } = member.clone();
             let card = Self {
@@ -120,7 +120,7 @@ impl Card {
     }
 
     /// The channels of a segmenter's output.
-    pub fn planes(&self) -> usize {
+    pub fn output_channels(&self) -> usize {
         self.classes.len().max(1)
     }
 
@@ -134,22 +134,22 @@ impl Card {
     }
 
     /// The kinds of object in a segmenter's masks.
-    pub fn kinds(&self) -> usize {
+    pub fn object_classes(&self) -> usize {
         (self.classes.len() - self.backgrounds()).max(1)
     }
 
     /// By default, a detector keeps all that counts towards its average precision, and exclusive classes take the likeliest.
-    pub fn threshold_of(&self, kind: usize) -> Threshold {
+    pub fn threshold_of(&self, object_class: usize) -> Threshold {
         let default = match self.task {
             Task::Detect => MIN_SCORE,
             _ if self.exclusive => 0.0,
             _ => 0.5,
         };
-        self.threshold.as_ref().map_or(Threshold::Fixed(default), |each| *each.get(kind))
+        self.threshold.as_ref().map_or(Threshold::Fixed(default), |each| *each.get(object_class))
     }
 
-    pub fn min_area_of(&self, kind: usize) -> u32 {
-        self.min_area.as_ref().map_or(0, |each| *each.get(kind))
+    pub fn min_area_of(&self, object_class: usize) -> u32 {
+        self.min_area.as_ref().map_or(0, |each| *each.get(object_class))
     }
 
     /// Of a direct card or a detector, whose threshold is one fixed number.

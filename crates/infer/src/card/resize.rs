@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-const LARGEST: usize = 8192;
+const MAX_SIZE: usize = 8192;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -39,8 +39,8 @@ pub struct Placement {
 impl Resize {
     pub(super) fn check(self) -> Result<()> {
         ensure!(
-            self.size.iter().flatten().all(|side| (1..=LARGEST).contains(side)),
-            "`size` must be from 1 to {LARGEST}"
+            self.size.iter().flatten().all(|side| (1..=MAX_SIZE).contains(side)),
+            "`size` must be from 1 to {MAX_SIZE}"
         );
         ensure!(self.fill.is_none_or(f32::is_finite), "`fill` must be finite");
         ensure!(

@@ -6,7 +6,7 @@ use framelake_analysis::image::scale::Scale;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
-const LARGEST_TILE: usize = 8192;
+const MAX_TILE_SIZE: usize = 8192;
 const MAX_SLICES: u64 = 256;
 
 /// One value for all, or a list.
@@ -33,7 +33,7 @@ pub enum Threshold {
 pub struct Member {
     #[serde(skip_serializing)]
     pub onnx: Option<PathBuf>,
-    #[serde(default = "one")]
+    #[serde(default = "default_weight")]
     pub weight: f64,
     pub output: Option<Output>,
     pub output_name: Option<String>,
@@ -96,9 +96,9 @@ fn default_stride() -> usize {
 }
 
 /// Where a tile starts along one axis, and the weight of each of its pixels.
-pub type Cut = (usize, Vec<f32>);
+pub type TileSpan = (usize, Vec<f32>);
 
-fn one() -> f64 {
+fn default_weight() -> f64 {
     1.0
 }
 
@@ -127,7 +127,7 @@ impl<T> Each<T> {
 impl Tiles {
     pub(super) fn check(self) -> Result<()> {
         for (size, stride) in self.size.into_iter().zip(self.stride) {
-            ensure!(size <= LARGEST_TILE, "a tile's `size` is at most {LARGEST_TILE}");
+            ensure!(size <= MAX_TILE_SIZE, "a tile's `size` is at most {MAX_TILE_SIZE}");
             ensure!(
                 (size.div_ceil(16).max(1)..=size).contains(&stride),
                 "a tile's `stride` is from a sixteenth of its `size` to all of it"
@@ -142,7 +142,7 @@ impl Tiles {
 
     /// Along one axis of `length` pixels. By default all of the overlap is ignored, so each pixel comes from the tile
     /// that gives it the most surroundings.
-    pub fn cut(self, axis: usize, length: usize) -> Vec<Cut> {
+    pub fn spans(self, axis: usize, length: usize) -> Vec<TileSpan> {
         let size = self.size[axis].min(length);
         let stride = self.stride[axis];
         let last = length - size;

@@ -9,7 +9,7 @@ use crate::graph::builder::{Builder, input};
 use crate::graph::{Graph, element};
 use crate::model::Member;
 use crate::preprocess::layout::Layout;
-use crate::preprocess::window::source_of;
+use crate::preprocess::window::padding_source;
 use anyhow::Result;
 use framelake_analysis::image::scale::table_length;
 use itertools::{Itertools, iproduct};
@@ -33,8 +33,8 @@ impl Fused {
         let mut outputs = Vec::new();
         for (member, layout) in self.model.members.iter().zip(&self.layouts) {
             let scaled = self.scale(&mut nodes, &counts, member);
-            let canvas = place(&mut nodes, &scaled, member, layout);
-            let tiles = self.cut(&mut nodes, &canvas, member, layout);
+            let canvas = resize_onto_canvas(&mut nodes, &scaled, member, layout);
+            let tiles = self.pad_and_tile(&mut nodes, &canvas, member, layout);
             for branch in self.branches.iter().filter(|branch| branch.member == member.number) {
                 let rows = transform(&mut nodes, &tiles, branch, layout);
                 for run in 0..branch.runs() {
@@ -48,31 +48,31 @@ impl Fused {
     fn scale(&self, nodes: &mut Builder, counts: &str, member: &Member) -> String {
         let channels = member.signature.channels;
         // `places` has the position of the table for each frame and channel.
-        let (tables, places) = if self.has_fixed_scaling {
+        let (tables, table_indices) = if self.has_fixed_scaling {
             let table = |channel: usize| member.fixed_table(self.shape, channel).values.clone();
             let values = (0..channels).flat_map(table).collect_vec();
             (nodes.constant(&values, &[values.len()]), (0..channels).collect_vec())
         } else {
             let before: usize = self.model.members[..member.number].iter().map(|other| other.signature.channels).sum();
-            let places = iproduct!(0..self.slots.count, before..before + channels);
-            (TABLES.into(), places.map(|(frame, table)| frame * self.tables() + table).collect())
+            let table_indices = iproduct!(0..self.slots.count, before..before + channels);
+            (TABLES.into(), table_indices.map(|(frame, table)| frame * self.tables() + table).collect())
         };
-        if places == [0] {
+        if table_indices == [0] {
             return nodes.op("Gather", &[&tables, counts]);
         }
         // The sum also repeats a grey frame for each channel.
-        let starts = places.iter().map(|place| (place * table_length(self.shape)) as i32).collect_vec();
+        let starts = table_indices.iter().map(|index| (index * table_length(self.shape)) as i32).collect_vec();
         let starts = nodes.constant(&starts, &[starts.len() / channels, channels, 1, 1]);
         let entries = nodes.op("Add", &[counts, &starts]);
         nodes.op("Gather", &[&tables, &entries])
     }
 
     /// Pads the canvases, and makes each tile a row.
-    fn cut(&self, nodes: &mut Builder, canvas: &str, member: &Member, layout: &Layout) -> String {
+    fn pad_and_tile(&self, nodes: &mut Builder, canvas: &str, member: &Member, layout: &Layout) -> String {
         let size = layout.placement.canvas;
         let taps = |axis: usize| {
-            let positions = layout.cuts[axis].iter().flat_map(|(start, weights)| *start..start + weights.len());
-            selecting(positions.map(|position| source_of(member.card.pad, position, size[axis])))
+            let positions = layout.tile_spans[axis].iter().flat_map(|(start, weights)| *start..start + weights.len());
+            selecting(positions.map(|position| padding_source(member.card.pad, position, size[axis])))
         };
         let grid = resample(nodes, canvas, size, [0, 1].map(taps));
         if layout.tiles() == 1 {
@@ -80,7 +80,7 @@ impl Fused {
         }
         let [height, width] = layout.tile();
         let channels = member.signature.channels;
-        let dims = [self.slots.count, channels, layout.cuts[0].len(), height, layout.cuts[1].len(), width];
+        let dims = [self.slots.count, channels, layout.tile_spans[0].len(), height, layout.tile_spans[1].len(), width];
         let grid = nodes.reshape_to(&grid, &dims);
         let tiles = nodes.transpose(&grid, &[0, 2, 4, 1, 3, 5]);
         nodes.reshape_to(&tiles, &[self.slots.count * layout.tiles(), channels, height, width])
@@ -88,7 +88,7 @@ impl Fused {
 }
 
 /// Resizes the frames, and adds the bars of a letterbox.
-fn place(nodes: &mut Builder, frames: &str, member: &Member, layout: &Layout) -> String {
+fn resize_onto_canvas(nodes: &mut Builder, frames: &str, member: &Member, layout: &Layout) -> String {
     let Placement { canvas, size, offset } = layout.placement;
     let taps = |axis: usize| {
         let mut taps: Taps = vec![vec![]; offset[axis]];
@@ -134,7 +134,7 @@ fn feed(nodes: &mut Builder, rows: &str, branch: &Branch, run: usize, member: &M
     Ok(match member.network.input_element()? {
         element::FLOAT => value,
         element::UINT8 => {
-            let rounded = nodes.by("Add", &value, 0.5f32);
+            let rounded = nodes.op_with_scalar("Add", &value, 0.5f32);
             nodes.cast(&rounded, element::UINT8)
         }
         other => nodes.cast(&value, other),

@@ -8,14 +8,14 @@ mod output;
 mod program;
 mod resample;
 
-use crate::backend::program::{Limit, MAX_ROWS, Slot, Slots};
+use crate::backend::program::{BatchLayout, MAX_ROWS, MemoryLimit, Slot};
 use crate::model::Model;
 use crate::postprocess::detections::detections;
 use crate::postprocess::{Prediction, Wanted, blend, mask_of, scores};
 use crate::preprocess::layout::Layout;
 use crate::preprocess::tta::TtaTransform;
-use crate::preprocess::volume::{Volume, size_of_frame};
-use crate::preprocess::window::{Rows, Window};
+use crate::preprocess::volume::{Volume, frame_size};
+use crate::preprocess::window::{RowSource, Window};
 use crate::{Task, Threshold};
 use anyhow::Result;
 use framelake_analysis::image::Shape;
@@ -43,7 +43,7 @@ pub struct Fused {
     branches: Vec<Branch>,
     /// Whether all frames have the same scaling. Otherwise each brings its own tables.
     has_fixed_scaling: bool,
-    slots: Slots,
+    slots: BatchLayout,
 }
 
 /// The rows of a batch that one session of a member's graph sees. They are ordered by transform, then by frame, then
@@ -66,7 +66,7 @@ impl Branch {
 
 impl Fused {
     /// None if a frame of this shape is too large, or if `limit` leaves the steps to the host.
-    pub fn new(model: &Arc<Model>, shape: Shape, wanted: Wanted, limit: Limit) -> Result<Option<Arc<Self>>> {
+    pub fn new(model: &Arc<Model>, shape: Shape, wanted: Wanted, limit: MemoryLimit) -> Result<Option<Arc<Self>>> {
         if !limit.fuses {
             return Ok(None);
         }
@@ -75,35 +75,35 @@ impl Fused {
             model: model.clone(),
             shape,
             wanted,
-            layouts: model.layouts(size_of_frame(shape))?,
+            layouts: model.layouts(frame_size(shape))?,
             branches: vec![],
             has_fixed_scaling: model.members.iter().all(|member| member.card.scale.is_fixed()),
-            slots: Slots::default(),
+            slots: BatchLayout::default(),
         };
         fused.slots = fused.bytes_of_frame();
         fused.batch(limit);
         let floats = |(layout, member): (&Layout, &crate::model::Member)| {
-            (layout.pixels() + fused.pixels()) * (member.signature.channels + member.card.planes())
+            (layout.pixels() + fused.pixels()) * (member.signature.channels + member.card.output_channels())
         };
         let fits = fused.layouts.iter().zip(&model.members).map(floats).sum::<usize>() <= MAX_FLOATS
             && fused.branches.iter().map(Branch::runs).sum::<usize>() <= MAX_RUNS;
         Ok(fits.then(|| fused.into()))
     }
 
-    fn bytes_of_frame(&self) -> Slots {
+    fn bytes_of_frame(&self) -> BatchLayout {
         let card = &self.model.card;
         let tables = if self.has_fixed_scaling { 0 } else { self.tables() };
         let result = match card.task {
-            Task::Segment if self.thresholds_in_graph() => card.kinds() * self.pixels(),
-            Task::Segment => card.planes() * self.pixels() * size_of::<f32>(),
+            Task::Segment if self.thresholds_in_graph() => card.object_classes() * self.pixels(),
+            Task::Segment => card.output_channels() * self.pixels() * size_of::<f32>(),
             Task::Detect | Task::Classify => 0,
         };
         let samples = self.planes() * self.pixels() * size_of::<u16>();
-        Slots { count: 1, samples, tables: tables * table_length(self.shape) * size_of::<f32>(), result }
+        BatchLayout { count: 1, samples, tables: tables * table_length(self.shape) * size_of::<f32>(), result }
     }
 
     /// Takes as many frames as fill one run of the fullest branch, or else shares one frame out among several runs.
-    fn batch(&mut self, limit: Limit) {
+    fn batch(&mut self, limit: MemoryLimit) {
         let mut branches = Vec::new();
         for (member, layout) in self.model.members.iter().zip(&self.layouts) {
             for size in layout.transforms.iter().map(|transform| transform.size(layout.tile())).unique() {
@@ -129,18 +129,18 @@ impl Fused {
     }
 
     /// The limit that halves its largest run, or failing that, leaves the steps to the host.
-    fn smaller(&self) -> Limit {
+    fn retry_limit(&self) -> MemoryLimit {
         let halved = |branch: &Branch| {
             let member = &self.model.members[branch.member];
             let can_shrink = branch.rows_per_run > 1 && member.fixed_batch().is_none();
             can_shrink.then(|| branch.rows_per_run / 2 * member.cost(branch.size))
         };
         let cost = self.branches.iter().filter_map(halved).max();
-        Limit { cost: cost.unwrap_or(usize::MAX), fuses: cost.is_some() }
+        MemoryLimit { cost: cost.unwrap_or(usize::MAX), fuses: cost.is_some() }
     }
 
     fn pixels(&self) -> usize {
-        size_of_frame(self.shape).iter().product()
+        frame_size(self.shape).iter().product()
     }
 
     /// The colours or the slices of an input.
@@ -157,7 +157,8 @@ impl Fused {
     fn thresholds_in_graph(&self) -> bool {
         let card = &self.model.card;
         self.wanted == Wanted::Mask
-            && (0..card.kinds()).all(|kind| matches!(card.threshold_of(kind), Threshold::Fixed(_)))
+            && (0..card.object_classes())
+                .all(|object_class| matches!(card.threshold_of(object_class), Threshold::Fixed(_)))
     }
 
     /// Writes a window of a volume into a slot. The window has the size that these steps were made for.
@@ -184,18 +185,18 @@ impl Fused {
 
     /// The pixels of each kind of object in a slot's window, if the graph has applied the thresholds.
     pub fn read_runs(&self, slot: &Slot<'_>, window: &Window, frame_width: usize) -> Result<Vec<Runs>> {
-        let kinds = slot.result.chunks_exact(self.pixels());
-        timed(Stage::Masks, || kinds.map(|codes| runs_of_ones(window.kept(codes, frame_width))).collect())
+        let object_classes = slot.result.chunks_exact(self.pixels());
+        timed(Stage::Masks, || object_classes.map(|codes| runs_of_ones(window.kept(codes, frame_width))).collect())
     }
 
     /// The prediction for a slot that had a whole frame.
     pub fn read(&self, slot: &Slot<'_>) -> Result<Prediction> {
         let card = &self.model.card;
-        let size = size_of_frame(self.shape);
+        let size = frame_size(self.shape);
         match card.task {
             Task::Segment if self.thresholds_in_graph() => {
-                let kinds = self.read_runs(slot, &Window::whole(size, size), size[1])?;
-                Ok(Prediction::Mask(timed(Stage::Masks, || mask_of(card, size, kinds))))
+                let object_classes = self.read_runs(slot, &Window::whole(size, size), size[1])?;
+                Ok(Prediction::Mask(timed(Stage::Masks, || mask_of(card, size, object_classes))))
             }
             Task::Segment => {
                 let planes = bytemuck::cast_slice::<u8, f32>(slot.result).chunks_exact(self.pixels());

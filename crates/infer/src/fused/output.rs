@@ -16,30 +16,30 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 /// The type and the dimensions of a branch's output in one run.
-pub type ScoreForm = (i32, Vec<usize>);
+pub type ScoreType = (i32, Vec<usize>);
 
 impl Fused {
     pub(super) fn result_dims(&self) -> [usize; 4] {
         let card = &self.model.card;
-        let planes = if self.thresholds_in_graph() { card.kinds() } else { card.planes() };
+        let planes = if self.thresholds_in_graph() { card.object_classes() } else { card.output_channels() };
         [self.slots.count, planes, self.shape.height as usize, self.shape.width as usize]
     }
 
     /// It has an input for each run of each branch, and gives codes or else probabilities.
-    pub(super) fn output_graph(&self, forms: &[ScoreForm]) -> Result<Graph> {
+    pub(super) fn output_graph(&self, score_types: &[ScoreType]) -> Result<Graph> {
         let mut nodes = Builder::new("output");
         let mut inputs = Vec::new();
         let mut scores = Vec::new();
-        for (number, (branch, form)) in self.branches.iter().zip(forms).enumerate() {
+        for (number, (branch, score_type)) in self.branches.iter().zip(score_types).enumerate() {
             let runs = (0..branch.runs()).map(|run| format!("scores_{number}_{run}")).collect_vec();
-            inputs.extend(runs.iter().map(|name| input(name, form.0, &form.1)));
-            scores.push(self.join_runs(&mut nodes, &runs, branch, form)?);
+            inputs.extend(runs.iter().map(|name| input(name, score_type.0, &score_type.1)));
+            scores.push(self.join_runs(&mut nodes, &runs, branch, score_type)?);
         }
         let card = &self.model.card;
         let result = if self.model.is_direct() && self.thresholds_in_graph() {
             let frames = self.blend(&mut nodes, &scores[0], &self.layouts[0]);
             let frames = mark_invalid(&mut nodes, &frames, card);
-            let level = nodes.number(card.score_threshold());
+            let level = nodes.scalar(card.score_threshold());
             codes(&mut nodes, &frames, &level, None)
         } else {
             let mean = self.mean(&mut nodes, &scores);
@@ -51,19 +51,29 @@ impl Fused {
     }
 
     /// A branch's rows as NCHW floats, with a score for each pixel.
-    fn join_runs(&self, nodes: &mut Builder, runs: &[String], branch: &Branch, form: &ScoreForm) -> Result<String> {
+    fn join_runs(
+        &self,
+        nodes: &mut Builder,
+        runs: &[String],
+        branch: &Branch,
+        score_type: &ScoreType,
+    ) -> Result<String> {
         let card = &self.model.members[branch.member].card;
-        ensure!([element::FLOAT, element::FLOAT16].contains(&form.0), "the graph's output must be float32 or float16");
-        let ScoreLayout { shrink, classes_last } = ScoreLayout::of(card, &form.1, branch.rows_per_run, branch.size)?;
-        let coarse = branch.size.map(|side| side / shrink);
+        ensure!(
+            [element::FLOAT, element::FLOAT16].contains(&score_type.0),
+            "the graph's output must be float32 or float16"
+        );
+        let ScoreLayout { downscale, classes_last } =
+            ScoreLayout::of(card, &score_type.1, branch.rows_per_run, branch.size)?;
+        let coarse = branch.size.map(|side| side / downscale);
         let mut rows = nodes.concat(runs, 0);
         if branch.runs() * branch.rows_per_run > branch.rows {
             rows = nodes.slice(&rows, 0, 0..branch.rows);
         }
         rows = nodes.cast(&rows, element::FLOAT);
-        rows = match classes_last && card.planes() > 1 {
+        rows = match classes_last && card.output_channels() > 1 {
             true => nodes.transpose(&rows, &[0, 3, 1, 2]),
-            false => nodes.reshape_to(&rows, &[branch.rows, card.planes(), coarse[0], coarse[1]]),
+            false => nodes.reshape_to(&rows, &[branch.rows, card.output_channels(), coarse[0], coarse[1]]),
         };
         Ok(resample(nodes, &rows, coarse, [0, 1].map(|axis| resizing(coarse[axis], branch.size[axis], false))))
     }
@@ -94,16 +104,16 @@ impl Fused {
             let inside = |axis: usize| selecting((offset[axis]..offset[axis] + size[axis]).map(Some));
             return resample(nodes, tiles, tile, [0, 1].map(inside));
         }
-        let [down, across] = [0, 1].map(|axis| layout.cuts[axis].len());
+        let [down, across] = [0, 1].map(|axis| layout.tile_spans[axis].len());
         let grid = [down * tile[0], across * tile[1]];
-        let planes = self.model.card.planes();
+        let planes = self.model.card.output_channels();
         let tiles = nodes.reshape_to(tiles, &[self.slots.count, down, across, planes, tile[0], tile[1]]);
         let side_by_side = nodes.transpose(&tiles, &[0, 3, 1, 4, 2, 5]);
         let side_by_side = nodes.reshape_to(&side_by_side, &[self.slots.count, planes, grid[0], grid[1]]);
         let taps = |axis: usize| {
             let totals = layout.total_weights(axis);
             let mut taps: Taps = vec![vec![]; totals.len()];
-            let pixels = layout.cuts[axis].iter().flat_map(|(start, weights)| (*start..).zip(weights));
+            let pixels = layout.tile_spans[axis].iter().flat_map(|(start, weights)| (*start..).zip(weights));
             for (source, (position, &weight)) in pixels.enumerate().filter(|(_, (_, weight))| **weight > 0.0) {
                 taps[position].push((source, weight / totals[position]));
             }
@@ -118,16 +128,16 @@ fn mark_invalid(nodes: &mut Builder, scores: &str, card: &Card) -> String {
     if card.output == Output::Logit {
         return scores.into();
     }
-    let not_too_low = nodes.by("Greater", scores, card.valid_scores().start().next_down());
-    let not_too_high = nodes.by("Less", scores, card.valid_scores().end().next_up());
+    let not_too_low = nodes.op_with_scalar("Greater", scores, card.valid_scores().start().next_down());
+    let not_too_high = nodes.op_with_scalar("Less", scores, card.valid_scores().end().next_up());
     let is_valid = nodes.op("And", &[&not_too_low, &not_too_high]);
-    let nan = nodes.number(f32::NAN);
+    let nan = nodes.scalar(f32::NAN);
     nodes.op("Where", &[&is_valid, scores, &nan])
 }
 
 fn activate(nodes: &mut Builder, scores: &str, card: &Card) -> String {
     match card.output {
-        Output::Logit if card.exclusive => nodes.with("Softmax", &[scores], vec![integer("axis", 1)]),
+        Output::Logit if card.exclusive => nodes.op_with_attributes("Softmax", &[scores], vec![integer("axis", 1)]),
         Output::Logit => nodes.op("Sigmoid", &[scores]),
         _ => mark_invalid(nodes, scores, card),
     }
@@ -154,7 +164,7 @@ fn restore(nodes: &mut Builder, placed: &str, member: &Member, layout: &Layout) 
     let taps = |axis: usize| resizing(size[axis], layout.frame[axis], member.card.antialiases());
     let frames = resample(nodes, placed, size, [0, 1].map(taps));
     let weight = member.weight / layout.transforms.len() as f32;
-    if weight == 1.0 { frames } else { nodes.by("Mul", &frames, weight) }
+    if weight == 1.0 { frames } else { nodes.op_with_scalar("Mul", &frames, weight) }
 }
 
 fn sum(nodes: &mut Builder, terms: Vec<String>) -> String {
@@ -163,29 +173,31 @@ fn sum(nodes: &mut Builder, terms: Vec<String>) -> String {
 
 /// The codes for each kind of object, from the probabilities of all classes.
 fn threshold(nodes: &mut Builder, probabilities: &str, card: &Card) -> String {
-    let kinds = card.backgrounds()..card.planes();
-    let level = |kind: usize| match card.threshold_of(kind) {
+    let object_classes = card.backgrounds()..card.output_channels();
+    let level = |object_class: usize| match card.threshold_of(object_class) {
         Threshold::Fixed(level) => level as f32,
         Threshold::Percentile { .. } => f32::NAN,
     };
-    let levels = nodes.constant(&(0..kinds.len()).map(level).collect_vec(), &[kinds.len(), 1, 1]);
+    let levels = nodes.constant(&(0..object_classes.len()).map(level).collect_vec(), &[object_classes.len(), 1, 1]);
     let wins = card.exclusive.then(|| {
-        let winner = argmax(nodes, probabilities, card.planes());
-        let classes = nodes.constant(&kinds.clone().map(|class| class as i32).collect_vec(), &[kinds.len(), 1, 1]);
+        let winner = argmax(nodes, probabilities, card.output_channels());
+        let classes = nodes
+            .constant(&object_classes.clone().map(|class| class as i32).collect_vec(), &[object_classes.len(), 1, 1]);
         nodes.op("Equal", &[&winner, &classes])
     });
-    let of_kinds = if kinds.start == 0 { probabilities.into() } else { nodes.slice(probabilities, 1, kinds) };
-    codes(nodes, &of_kinds, &levels, wins.as_deref())
+    let of_object_classes =
+        if object_classes.start == 0 { probabilities.into() } else { nodes.slice(probabilities, 1, object_classes) };
+    codes(nodes, &of_object_classes, &levels, wins.as_deref())
 }
 
 /// The first of the likeliest classes in each pixel. Providers do not all break the ties of `ArgMax` that way.
 fn argmax(nodes: &mut Builder, probabilities: &str, classes: usize) -> String {
     let mut best = nodes.slice(probabilities, 1, 0..1);
-    let mut winner = nodes.number(0i32);
+    let mut winner = nodes.scalar(0i32);
     for class in 1..classes {
         let own = nodes.slice(probabilities, 1, class..class + 1);
         let is_better = nodes.op("Greater", &[&own, &best]);
-        let number = nodes.number(class as i32);
+        let number = nodes.scalar(class as i32);
         best = nodes.op("Where", &[&is_better, &own, &best]);
         winner = nodes.op("Where", &[&is_better, &number, &winner]);
     }
@@ -194,7 +206,7 @@ fn argmax(nodes: &mut Builder, probabilities: &str, classes: usize) -> String {
 
 /// With `wins`, a pixel is foreground only where that is true.
 fn codes(nodes: &mut Builder, scores: &str, levels: &str, wins: Option<&str>) -> String {
-    let [background, foreground, impossible] = [0u8, 1, 2].map(|code| nodes.number(code));
+    let [background, foreground, impossible] = [0u8, 1, 2].map(|code| nodes.scalar(code));
     let if_above = wins.map(|wins| nodes.op("Where", &[wins, &foreground, &background])).unwrap_or(foreground);
     let is_above = nodes.op("Greater", &[scores, levels]);
     let is_below = nodes.op("LessOrEqual", &[scores, levels]);

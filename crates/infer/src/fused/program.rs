@@ -1,7 +1,7 @@
 //! Runs a batch through the input graph, each member's graph and the output graph, on one lane.
 
 use super::Fused;
-use super::output::ScoreForm;
+use super::output::ScoreType;
 use crate::backend::lanes::{GpuNetwork, LaneSessions};
 use crate::backend::program::{Buffers, GraphRun, Program};
 use crate::runtime::gpu::Gpu;
@@ -12,7 +12,7 @@ use itertools::Itertools;
 use ort::value::{DynValue, TensorRef, TensorRefMut};
 use std::sync::Arc;
 
-struct Sessions {
+struct FusedSessions {
     fused: Arc<Fused>,
     input: LaneSessions,
     /// For each branch.
@@ -30,19 +30,19 @@ impl Fused {
         let networks = self.branches.iter().map(|branch| {
             network(branch.member, self.model.members[branch.member].signature.dims(branch.rows_per_run, branch.size))
         });
-        let sessions = Sessions {
+        let sessions = FusedSessions {
             fused: self.clone(),
             input: LaneSessions::new(gpus),
             networks: networks.try_collect()?,
             output: LaneSessions::new(gpus),
         };
-        Ok(Program::new(self.slots, Some(self.smaller()), move |lane, buffers, filled| {
+        Ok(Program::new(self.slots, Some(self.retry_limit()), move |lane, buffers, filled| {
             sessions.run(lane, buffers, filled)
         }))
     }
 }
 
-impl Sessions {
+impl FusedSessions {
     fn run(&self, lane: usize, buffers: &mut Buffers, filled: usize) -> Result<Vec<GraphRun>> {
         let segments = self.fused.model.card.task == Task::Segment;
         let mut inputs = self.run_input_graph(lane, buffers, filled)?.into_iter();
@@ -55,7 +55,7 @@ impl Sessions {
                     scores.extend(network.run(lane, &input, Destination::Device)?);
                 } else {
                     let results = network.run(lane, &input, Destination::Host)?;
-                    let outputs = network.member().network.name(results)?;
+                    let outputs = network.member().network.named_outputs(results)?;
                     on_host.push(GraphRun { rows: branch.rows_per_run, outputs });
                 }
             }
@@ -88,13 +88,13 @@ impl Sessions {
 
     /// `scores` has the outputs of each branch's runs.
     fn run_output_graph(&self, lane: usize, scores: &[Vec<DynValue>], buffers: &mut Buffers) -> Result<()> {
-        let form = |runs: &Vec<DynValue>| {
+        let score_type = |runs: &Vec<DynValue>| {
             let element = runs[0].dtype().tensor_type().context("the graph's output is no tensor")?;
             anyhow::Ok((ort::sys::ONNXTensorElementDataType::from(element) as i32, dims_of(&runs[0])))
         };
         let load = |gpu: &Gpu| {
-            let forms: Vec<ScoreForm> = scores.iter().map(form).try_collect()?;
-            gpu.load_graph(self.fused.output_graph(&forms)?, Plan::Plain)
+            let score_types: Vec<ScoreType> = scores.iter().map(score_type).try_collect()?;
+            gpu.load_graph(self.fused.output_graph(&score_types)?, Plan::Plain)
         };
         let dims = self.fused.result_dims();
         let bytes = &mut buffers.result.bytes_mut()[..self.fused.slots.count * self.fused.slots.result];

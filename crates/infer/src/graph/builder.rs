@@ -47,27 +47,27 @@ impl Builder {
     }
 
     /// Renames the last node's output, which nothing has read yet.
-    pub fn call_it(&mut self, name: &str) {
+    pub fn rename_last_output(&mut self, name: &str) {
         self.nodes.last_mut().expect("a node was added").outputs = vec![name.into()];
     }
 
-    pub fn with(&mut self, operator: &str, inputs: &[&str], attributes: Vec<Bytes>) -> String {
+    pub fn op_with_attributes(&mut self, operator: &str, inputs: &[&str], attributes: Vec<Bytes>) -> String {
         let inputs = inputs.iter().map(|&name| name.into()).collect();
         self.add(Node { operator: operator.into(), inputs, attributes, ..Node::default() })
     }
 
     pub fn op(&mut self, operator: &str, inputs: &[&str]) -> String {
-        self.with(operator, inputs, vec![])
+        self.op_with_attributes(operator, inputs, vec![])
     }
 
     /// An operator of a value and a number.
-    pub fn by(&mut self, operator: &str, value: &str, number: impl Element) -> String {
-        let number = self.number(number);
+    pub fn op_with_scalar(&mut self, operator: &str, value: &str, number: impl Element) -> String {
+        let number = self.scalar(number);
         self.op(operator, &[value, &number])
     }
 
     pub fn cast(&mut self, value: &str, element: i32) -> String {
-        self.with("Cast", &[value], vec![integer("to", element.into())])
+        self.op_with_attributes("Cast", &[value], vec![integer("to", element.into())])
     }
 
     pub fn reshape(&mut self, value: &str, dims: &[i64]) -> String {
@@ -80,21 +80,25 @@ impl Builder {
     }
 
     pub fn transpose(&mut self, value: &str, order: &[i64]) -> String {
-        self.with("Transpose", &[value], vec![integers("perm", order)])
+        self.op_with_attributes("Transpose", &[value], vec![integers("perm", order)])
     }
 
     pub fn concat(&mut self, values: &[String], axis: i64) -> String {
         if let [only] = values {
             return only.clone();
         }
-        self.with("Concat", &values.iter().map(String::as_str).collect::<Vec<_>>(), vec![integer("axis", axis)])
+        self.op_with_attributes(
+            "Concat",
+            &values.iter().map(String::as_str).collect::<Vec<_>>(),
+            vec![integer("axis", axis)],
+        )
     }
 
     /// These positions along an axis, in their order.
     pub fn gather(&mut self, value: &str, axis: i64, positions: impl Iterator<Item = usize>) -> String {
         let positions: Vec<i32> = positions.map(|position| position as i32).collect();
         let positions = self.constant(&positions, &[positions.len()]);
-        self.with("Gather", &[value, &positions], vec![integer("axis", axis)])
+        self.op_with_attributes("Gather", &[value, &positions], vec![integer("axis", axis)])
     }
 
     pub fn slice(&mut self, value: &str, axis: usize, range: Range<usize>) -> String {
@@ -102,7 +106,7 @@ impl Builder {
         self.op("Slice", &[value, &start, &end, &axis])
     }
 
-    pub fn number(&mut self, number: impl Element) -> String {
+    pub fn scalar(&mut self, number: impl Element) -> String {
         self.constant(&[number], &[])
     }
 
@@ -110,7 +114,7 @@ impl Builder {
         let raw_data = Bytes::copy_from_slice(bytemuck::cast_slice(values));
         let tensor = Some(Tensor { dims: signed(dims), element: T::CODE, raw_data, ..Tensor::default() });
         let value = Attribute { name: "value".into(), tensor, kind: Attribute::TENSOR, ..Attribute::default() };
-        self.with("Constant", &[], vec![value.encode_to_vec().into()])
+        self.op_with_attributes("Constant", &[], vec![value.encode_to_vec().into()])
     }
 }
 

@@ -11,9 +11,9 @@ use std::collections::{HashMap, HashSet};
 
 const CONVOLUTIONS: [&str; 2] = ["Conv", "ConvTranspose"];
 /// All inputs of these operators have the type of their result.
-const JOINS: [&str; 5] = ["Add", "Mul", "Concat", "MatMul", "Clip"];
+const MULTI_INPUT_OPS: [&str; 5] = ["Add", "Mul", "Concat", "MatMul", "Clip"];
 /// Only the first input of these operators has the type of their results.
-const FILTERS: [&str; 19] = [
+const SINGLE_INPUT_OPS: [&str; 19] = [
     "Relu",
     "LeakyRelu",
     "Sigmoid",
@@ -45,10 +45,10 @@ impl Node {
     fn fp16_inputs(&self) -> usize {
         let is_square = self.is("Mul") && self.inputs.first() == self.inputs.last();
         let gives_indices = self.is("MaxPool") && self.outputs.len() > 1;
-        if self.is_among(&CONVOLUTIONS) || (self.is_among(&JOINS) && !is_square) {
+        if self.is_among(&CONVOLUTIONS) || (self.is_among(&MULTI_INPUT_OPS) && !is_square) {
             self.inputs.len()
         } else {
-            usize::from(self.is_among(&FILTERS) && !gives_indices).min(self.inputs.len())
+            usize::from(self.is_among(&SINGLE_INPUT_OPS) && !gives_indices).min(self.inputs.len())
         }
     }
 
@@ -99,20 +99,20 @@ impl Graph {
             return;
         }
         let mut nodes = Builder::new("float32");
-        let mut twins = HashMap::new();
+        let mut converted = HashMap::new();
         for name in self.fp16_sources() {
-            twins.insert(name.clone(), nodes.cast(&name, FLOAT));
+            converted.insert(name.clone(), nodes.cast(&name, FLOAT));
         }
         for mut node in std::mem::take(&mut self.body.nodes) {
             for input in &mut node.inputs {
-                *input = twins.get(input).unwrap_or(input).clone();
+                *input = converted.get(input).unwrap_or(input).clone();
             }
             if node.casts_to_fp16() {
                 node.attributes = vec![integer("to", FLOAT.into())];
             }
             let constant = node.outputs.first().filter(|_| node.makes_fp16_constant()).cloned();
             nodes.nodes.push(node);
-            twins.extend(constant.map(|name| (name.clone(), nodes.cast(&name, FLOAT))));
+            converted.extend(constant.map(|name| (name.clone(), nodes.cast(&name, FLOAT))));
         }
         self.clear_declared_results();
         self.set_nodes(nodes.nodes);
@@ -132,7 +132,7 @@ impl Graph {
     pub fn use_fp16(&mut self) {
         let before_convolutions = self.before_convolutions();
         let mut nodes = Builder::new("fp16");
-        let mut twins = HashMap::<String, String>::new();
+        let mut converted = HashMap::<String, String>::new();
         let mut made_in_fp16 = HashSet::<String>::new();
         for mut node in std::mem::take(&mut self.body.nodes) {
             let data = node.fp16_inputs();
@@ -143,15 +143,15 @@ impl Graph {
                 continue;
             }
             for input in node.inputs[..data].iter_mut().filter(|input| !input.is_empty()) {
-                *input = twins.entry(input.clone()).or_insert_with(|| nodes.cast(input, FLOAT16)).clone();
+                *input = converted.entry(input.clone()).or_insert_with(|| nodes.cast(input, FLOAT16)).clone();
             }
             let outputs = node.outputs.clone();
             node.outputs.iter_mut().for_each(|output| output.push_str("_framelake_fp16"));
             nodes.nodes.push(node.clone());
-            for (output, twin) in outputs.into_iter().zip(node.outputs) {
-                nodes.cast(&twin, FLOAT);
-                nodes.call_it(&output);
-                twins.insert(output.clone(), twin);
+            for (output, fp16_name) in outputs.into_iter().zip(node.outputs) {
+                nodes.cast(&fp16_name, FLOAT);
+                nodes.rename_last_output(&output);
+                converted.insert(output.clone(), fp16_name);
                 made_in_fp16.insert(output);
             }
         }

@@ -17,14 +17,14 @@ const MIN_CHANNELS: i64 = 16;
 /// With 7 bits, the sums of pairs fit the 16 that processors without VNNI give them, so all processors agree.
 const WEIGHT_LEVELS: f32 = 63.0;
 /// The first with `Round`.
-const OLDEST_OPERATOR_SET: i64 = 11;
+const MIN_OPSET: i64 = 11;
 const EXTREMES: &str = "framelake_extremes";
 
 struct Layer {
     input: String,
     filters: i64,
     /// The result of the Relu that alone reads the convolution.
-    rectified: Option<String>,
+    relu_output: Option<String>,
 }
 
 /// A value in bytes, as the names of its tensor, its scale and its zero.
@@ -37,8 +37,8 @@ struct Quantised {
 impl Graph {
     fn layers(&self) -> Result<BTreeMap<String, Layer>> {
         let standard = self.model.operator_sets.iter().find(|set| is_standard(&set.domain));
-        let is_recent = standard.is_some_and(|set| set.version >= OLDEST_OPERATOR_SET);
-        ensure!(is_recent, "int8 needs a graph exported with operator set {OLDEST_OPERATOR_SET} or later");
+        let is_recent = standard.is_some_and(|set| set.version >= MIN_OPSET);
+        ensure!(is_recent, "int8 needs a graph exported with operator set {MIN_OPSET} or later");
         let floats = parsed::<Tensor>(&self.body.initializers).filter(|tensor| tensor.element == FLOAT);
         let weights: HashMap<String, Vec<i64>> = floats.map(|tensor| (tensor.name, tensor.dims)).collect();
         let nodes = &self.body.nodes;
@@ -48,8 +48,8 @@ impl Graph {
         let layer = |node: &Node| {
             let output = node.outputs.first()?;
             let &[filters, channels, height, width] = &weights.get(node.inputs.get(1)?)?[..] else { return None };
-            let rectified = relus.get(output).filter(|_| uses[output] == 1).map(|&name| name.clone());
-            let layer = Layer { input: node.inputs[0].clone(), filters, rectified };
+            let relu_output = relus.get(output).filter(|_| uses[output] == 1).map(|&name| name.clone());
+            let layer = Layer { input: node.inputs[0].clone(), filters, relu_output };
             (channels >= MIN_CHANNELS && height * width > 1).then(|| (output.clone(), layer))
         };
         let layers: BTreeMap<_, _> = nodes.iter().filter(|node| node.is("Conv")).filter_map(layer).collect();
@@ -61,19 +61,19 @@ impl Graph {
     }
 
     /// Makes the graph give, as its only output, the four extremes of each layer whose name it returns.
-    pub fn give_extremes(&mut self) -> Result<Vec<String>> {
+    pub fn output_layer_ranges(&mut self) -> Result<Vec<String>> {
         let layers = self.layers()?;
         let mut nodes = Builder::new("extremes");
         let mut extremes = Vec::new();
         for (name, layer) in &layers {
-            for value in [&layer.input, layer.rectified.as_ref().unwrap_or(name)] {
+            for value in [&layer.input, layer.relu_output.as_ref().unwrap_or(name)] {
                 extremes.extend(["ReduceMin", "ReduceMax"].map(|operator| nodes.op(operator, &[value])));
             }
         }
         let extremes: Vec<&str> = extremes.iter().map(String::as_str).collect();
-        let joined = nodes.with("Concat", &extremes, vec![integer("axis", 0)]);
+        let joined = nodes.op_with_attributes("Concat", &extremes, vec![integer("axis", 0)]);
         nodes.reshape(&joined, &[-1]);
-        nodes.call_it(EXTREMES);
+        nodes.rename_last_output(EXTREMES);
         self.body.nodes.append(&mut nodes.nodes);
         self.body.outputs = vec![output(EXTREMES)];
         Ok(layers.into_keys().collect())
@@ -85,32 +85,34 @@ impl Graph {
             bail!("[int8] names '{name}', which is no such layer of this graph: run `framelake model calibrate` again");
         }
         let mut nodes = Builder::new("int8");
-        let mut twins = HashMap::<String, Quantised>::new();
+        let mut converted = HashMap::<String, Quantised>::new();
         for node in std::mem::take(&mut self.body.nodes) {
             let Some((name, &[low, high, result_low, result_high])) =
                 node.outputs.first().and_then(|name| ranges.get_key_value(name))
             else {
-                if !(node.is("Relu") && node.outputs.iter().any(|name| twins.contains_key(name))) {
+                if !(node.is("Relu") && node.outputs.iter().any(|name| converted.contains_key(name))) {
                     nodes.nodes.push(node);
                 }
                 continue;
             };
-            let Layer { input, filters, rectified } = &layers[name];
-            let given = twins.entry(input.clone()).or_insert_with(|| {
-                let (scale, [scale_name, zero]) = levels(&mut nodes, low, high);
+            let Layer { input, filters, relu_output } = &layers[name];
+            let given = converted.entry(input.clone()).or_insert_with(|| {
+                let (scale, [scale_name, zero]) = quantisation_parameters(&mut nodes, low, high);
                 Quantised { names: [nodes.op("QuantizeLinear", &[input, &scale_name, &zero]), scale_name, zero], scale }
             });
             // A range that starts at 0 clips as the Relu would.
-            let (scale, result) = levels(&mut nodes, if rectified.is_some() { 0.0 } else { result_low }, result_high);
-            let ([weights, weight_scales, weight_zero], bias) = round_weights(&mut nodes, &node, *filters, given.scale);
+            let (scale, result) =
+                quantisation_parameters(&mut nodes, if relu_output.is_some() { 0.0 } else { result_low }, result_high);
+            let ([weights, weight_scales, weight_zero], bias) =
+                quantise_weights(&mut nodes, &node, *filters, given.scale);
             let inputs = [given.names.to_vec(), vec![weights, weight_scales, weight_zero], result.to_vec()].concat();
             let inputs = inputs.into_iter().chain(bias).collect();
             let bytes = nodes.add(Node { operator: "QLinearConv".into(), inputs, ..node });
             let [scale_name, zero] = result;
-            let output = rectified.as_ref().unwrap_or(name);
+            let output = relu_output.as_ref().unwrap_or(name);
             nodes.op("DequantizeLinear", &[&bytes, &scale_name, &zero]);
-            nodes.call_it(output);
-            twins.insert(output.clone(), Quantised { names: [bytes, scale_name, zero], scale });
+            nodes.rename_last_output(output);
+            converted.insert(output.clone(), Quantised { names: [bytes, scale_name, zero], scale });
         }
         self.set_nodes(nodes.nodes);
         Ok(())
@@ -118,15 +120,15 @@ impl Graph {
 }
 
 /// The step of 256 levels that cover a range and hit 0, and the names of that step and of the level of 0.
-fn levels(nodes: &mut Builder, low: f32, high: f32) -> (f32, [String; 2]) {
+fn quantisation_parameters(nodes: &mut Builder, low: f32, high: f32) -> (f32, [String; 2]) {
     let low = low.min(0.0);
     let high = high.max(0.0);
     let scale = ((high - low) / 255.0).max(1e-12);
-    (scale, [nodes.number(scale), nodes.number((-low / scale).round() as u8)])
+    (scale, [nodes.scalar(scale), nodes.scalar((-low / scale).round() as u8)])
 }
 
 /// The weights in bytes, each filter's scale, their zero, and the bias.
-fn round_weights(nodes: &mut Builder, conv: &Node, filters: i64, input_scale: f32) -> ([String; 3], Option<String>) {
+fn quantise_weights(nodes: &mut Builder, conv: &Node, filters: i64, input_scale: f32) -> ([String; 3], Option<String>) {
     let rounded = |nodes: &mut Builder, values: &str, steps: &str, element| {
         let levels = nodes.op("Div", &[values, steps]);
         let levels = nodes.op("Round", &[&levels]);
@@ -138,18 +140,18 @@ fn round_weights(nodes: &mut Builder, conv: &Node, filters: i64, input_scale: f3
     let sizes = nodes.reshape(&sizes, &[1, filters, -1]);
     let peaks = nodes.op("GlobalMaxPool", &[&sizes]);
     let peaks = nodes.reshape(&peaks, &[filters]);
-    let scales = nodes.by("Div", &peaks, WEIGHT_LEVELS);
-    let mut scales = nodes.by("Max", &scales, 1e-12f32);
+    let scales = nodes.op_with_scalar("Div", &peaks, WEIGHT_LEVELS);
+    let mut scales = nodes.op_with_scalar("Max", &scales, 1e-12f32);
     let bias = bias.map(|bias| {
         // A filter with next to no weights must still hold its bias in 32 bits.
         let sizes = nodes.op("Abs", &[bias]);
-        let least = nodes.by("Div", &sizes, input_scale * 2f32.powi(30));
+        let least = nodes.op_with_scalar("Div", &sizes, input_scale * 2f32.powi(30));
         scales = nodes.op("Max", &[&scales, &least]);
-        let steps = nodes.by("Mul", &scales, input_scale);
+        let steps = nodes.op_with_scalar("Mul", &scales, input_scale);
         rounded(nodes, bias, &steps, INT32)
     });
     let steps = nodes.reshape(&scales, &[filters, 1, 1, 1]);
     let weights = rounded(nodes, weights, &steps, INT8);
-    let zero = nodes.number(0i8);
+    let zero = nodes.scalar(0i8);
     ([weights, scales, zero], bias)
 }

@@ -20,7 +20,7 @@ use proto::{Attribute, Node, Tensor, Value, parsed};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 /// Every CUDA provider that framelake loads has kernels for the operators of this set.
-const OPERATOR_SET: i64 = 13;
+const OPSET_VERSION: i64 = 13;
 /// The version of the file format that came with that set.
 const IR_VERSION: i64 = 7;
 
@@ -34,7 +34,7 @@ pub struct Graph {
 impl Graph {
     /// A graph of framelake's own. `inputs` come from [`builder::input`].
     pub fn new(nodes: Builder, inputs: Vec<Bytes>, outputs: &[String]) -> Self {
-        let operator_sets = vec![proto::OperatorSet { domain: String::new(), version: OPERATOR_SET }];
+        let operator_sets = vec![proto::OperatorSet { domain: String::new(), version: OPSET_VERSION }];
         let outputs = outputs.iter().map(|name| builder::output(name)).collect();
         Self {
             model: proto::Model { ir_version: IR_VERSION, operator_sets, ..Default::default() },
@@ -80,7 +80,7 @@ impl Graph {
     pub fn ends_in_probability(&self, output: &str) -> bool {
         let mut constants: HashSet<String> =
             parsed::<Tensor>(&self.body.initializers).map(|tensor| tensor.name).collect();
-        let mut chances = HashSet::<&str>::new();
+        let mut probabilities = HashSet::<&str>::new();
         // Nodes are listed after those they read from.
         for node in &self.body.nodes {
             let mut varying =
@@ -89,20 +89,20 @@ impl Graph {
                 constants.extend(node.outputs.iter().cloned());
                 continue;
             }
-            let gives_chances = match node.operator.as_str() {
+            let gives_probabilities = match node.operator.as_str() {
                 "Sigmoid" | "Softmax" => true,
                 "Identity" | "Transpose" | "Reshape" | "Squeeze" | "Unsqueeze" | "Flatten" | "Cast" | "Resize"
                 | "Slice" | "Split" | "Gather" | "ReduceMean" | "ReduceMax" => {
-                    chances.contains(node.inputs[0].as_str())
+                    probabilities.contains(node.inputs[0].as_str())
                 }
                 "Add" | "Sum" | "Mul" | "Div" | "Mean" | "Max" | "Min" | "Concat" => {
-                    varying.all(|name| chances.contains(name.as_str()))
+                    varying.all(|name| probabilities.contains(name.as_str()))
                 }
                 _ => false,
             };
-            chances.extend(node.outputs.iter().filter(|_| gives_chances).map(String::as_str));
+            probabilities.extend(node.outputs.iter().filter(|_| gives_probabilities).map(String::as_str));
         }
-        chances.contains(output)
+        probabilities.contains(output)
     }
 
     /// An operator that normalises by the statistics of a whole image, if there is one.
@@ -119,7 +119,7 @@ impl Graph {
 
     /// Forgets the types and shapes that the file declares for its results, which a change has made wrong.
     fn clear_declared_results(&mut self) {
-        self.body.notes.clear();
+        self.body.value_info.clear();
         self.body.outputs = parsed::<Value>(&self.body.outputs).map(|output| builder::output(&output.name)).collect();
     }
 

@@ -42,7 +42,7 @@ pub struct Graph {
     #[prost(bytes = "bytes", repeated, tag = "12")]
     pub outputs: Vec<Bytes>,
     #[prost(bytes = "bytes", repeated, tag = "13")]
-    pub notes: Vec<Bytes>,
+    pub value_info: Vec<Bytes>,
     #[prost(bytes = "bytes", repeated, tag = "15")]
     pub sparse_initializers: Vec<Bytes>,
 }

@@ -19,14 +19,14 @@ use std::path::Path;
 pub type Shapes = HashMap<String, [usize; 4]>;
 
 /// The first version of the file format in which a weight need not be listed as an input.
-const UNLISTED_WEIGHTS: i64 = 4;
+const MIN_IR_VERSION: i64 = 4;
 
 impl Graph {
     /// Gives each input these dimensions.
     pub fn fix_inputs(&mut self, dims: &[Vec<usize>]) {
         let inputs = self.inputs().into_iter().zip(dims);
         self.body.inputs = inputs.map(|(own, dims)| input(&own.name, own.element().unwrap_or(0), dims)).collect();
-        self.model.ir_version = self.model.ir_version.max(UNLISTED_WEIGHTS);
+        self.model.ir_version = self.model.ir_version.max(MIN_IR_VERSION);
         self.clear_declared_results();
     }
 

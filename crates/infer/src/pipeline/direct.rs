@@ -4,7 +4,7 @@ use super::Pipeline;
 use super::stepwise::item;
 use crate::Card;
 use crate::backend::program::{Item, Slot};
-use crate::backend::{Place, Target};
+use crate::backend::{ExecutionMode, Target};
 use crate::card::{Pad, Skip};
 use crate::fused::Fused;
 use crate::postprocess::scores::ScoreLayout;
@@ -57,11 +57,11 @@ impl Pipeline {
             })
         };
         let results =
-            self.backend.bare(&self.model, 0, layout.padded, target)?.submit(inputs.iter().map(item).collect());
+            self.backend.graph_route(&self.model, 0, layout.padded, target)?.submit(inputs.iter().map(item).collect());
         Ok(results.await)
     }
 
-    pub(super) async fn skipping(
+    pub(super) async fn skip_empty_tiles(
         &self,
         target: Target,
         input: &Input,
@@ -69,7 +69,7 @@ impl Pipeline {
         layout: &Layout,
         wanted: Wanted,
     ) -> Result<Prediction> {
-        let _room = self.backend.room_for(input.bytes()).await?;
+        let _room = self.backend.reserve_frame_memory(input.bytes()).await?;
         let volume = input.open(&self.model)?;
         let planes = volume.slices[0].planes().context("a single frame is in memory")?;
         let whole = Window::whole(layout.frame, layout.padded);
@@ -105,9 +105,9 @@ impl Pipeline {
                 let read = move |slot: Slot<'_>| threshold(&model.card, &slot, &kept, frame_width);
                 item(opened.canvas.clone(), window, TtaTransform::default(), read)
             };
-            let route = self.backend.bare(&self.model, 0, size, target)?;
+            let route = self.backend.graph_route(&self.model, 0, size, target)?;
             // With one batch under way at a time, a frame stays in the cache of one core.
-            let at_once = if target.place == Place::Cpu { route.capacity() } else { windows.len() };
+            let at_once = if target.mode == ExecutionMode::Cpu { route.capacity() } else { windows.len() };
             let mut masks = Vec::new();
             for some in windows.chunks(at_once) {
                 let items = some.iter().cloned().map(item).collect();
@@ -129,7 +129,7 @@ impl Pipeline {
                 Ok(fused.read_runs(&slot, &window, frame_width)?.remove(0))
             })
         };
-        let results = self.backend.fused(&fused, target)?.submit(windows.into_iter().map(item).collect());
+        let results = self.backend.fused_route(&fused, target)?.submit(windows.into_iter().map(item).collect());
         results.await.into_iter().collect()
     }
 
@@ -143,8 +143,10 @@ impl Pipeline {
     ) -> Result<Vec<Runs>> {
         let item =
             |window: &Window| self.probabilities_of(0, opened.canvas.clone(), window.clone(), TtaTransform::default());
-        let results =
-            self.backend.bare(&self.model, 0, windows[0].size(), target)?.submit(windows.iter().map(item).collect());
+        let results = self
+            .backend
+            .graph_route(&self.model, 0, windows[0].size(), target)?
+            .submit(windows.iter().map(item).collect());
         let mut masks = Vec::new();
         for (window, planes) in windows.iter().zip(results.await) {
             let planes = planes?;
@@ -160,7 +162,7 @@ impl Pipeline {
 fn threshold(card: &Card, slot: &Slot<'_>, window: &Window, frame_width: usize) -> Result<Runs> {
     let run = &slot.runs[0];
     let layout = ScoreLayout::of_output(card, &run.outputs[0], run.rows, window.size())?;
-    ensure!(layout.shrink == 1, "the graph's output is smaller than this frame, but was not on the trial pattern");
+    ensure!(layout.downscale == 1, "the graph's output is smaller than this frame, but was not on the trial pattern");
     let rows = window.kept(run.outputs[0].row(slot.index), frame_width);
     timed(Stage::Masks, || runs_above(rows, card.score_threshold(), card.valid_scores()))
 }

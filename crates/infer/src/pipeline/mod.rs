@@ -12,7 +12,7 @@ use crate::fused::Fused;
 use crate::model::Model;
 use crate::postprocess::{Prediction, Wanted};
 use crate::preprocess::input::{Input, Stacker};
-use crate::preprocess::volume::size_of_frame;
+use crate::preprocess::volume::frame_size;
 use crate::preprocess::window::Window;
 use crate::{Bundle, Card, DeviceContext, Signature};
 use anyhow::{Result, ensure};
@@ -40,7 +40,7 @@ impl Pipeline {
             card.fp16 != Some(true) || backend.has_gpus(),
             "a card with `fp16 = true` runs only on a GPU, and this process has none"
         );
-        let model = Arc::new(Model::load(bundle, signatures, backend.helpers)?);
+        let model = Arc::new(Model::load(bundle, signatures, backend.extra_threads)?);
         Ok(Arc::new(Self { backend, model }))
     }
 
@@ -61,13 +61,13 @@ impl Pipeline {
     ) -> Result<Vec<Result<Prediction>>> {
         let shape = inputs[0].shape();
         self.model.check_depth(shape, || inputs[inputs.len() / 2].decode())?;
-        let layouts = self.model.layouts(size_of_frame(shape))?.into_iter().map(Arc::new).collect_vec();
+        let layouts = self.model.layouts(frame_size(shape))?.into_iter().map(Arc::new).collect_vec();
         let skip = self.card().skip_empty;
         if skip.is_none()
             && let Some(fused) = Fused::new(&self.model, shape, wanted, target.limit)?
         {
             let items = inputs.iter().map(|input| whole_frame(&fused, input)).collect();
-            let results = self.backend.fused(&fused, target)?.submit(items);
+            let results = self.backend.fused_route(&fused, target)?.submit(items);
             return Ok(results.await);
         }
         if skip.is_none() && self.model.is_direct() && wanted == Wanted::Mask {
@@ -79,7 +79,7 @@ impl Pipeline {
             let layouts = layouts.clone();
             on_workers(async move {
                 match skip {
-                    Some(skip) => pipeline.skipping(target, &input, skip, &layouts[0], wanted).await,
+                    Some(skip) => pipeline.skip_empty_tiles(target, &input, skip, &layouts[0], wanted).await,
                     None => pipeline.stepwise(target, &input, &layouts, wanted).await,
                 }
             })
@@ -89,7 +89,7 @@ impl Pipeline {
 }
 
 fn whole_frame(fused: &Arc<Fused>, input: &Input) -> (Item, impl Future<Output = Result<Prediction>> + use<>) {
-    let size = size_of_frame(input.shape());
+    let size = frame_size(input.shape());
     let write = {
         let fused = fused.clone();
         let input = input.clone();

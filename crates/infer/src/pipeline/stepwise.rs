@@ -29,8 +29,8 @@ impl Pipeline {
         wanted: Wanted,
     ) -> Result<Prediction> {
         // A frame has a sum of tiles and a mean of members, in floats.
-        let floats = 2 * self.card().planes() * layouts[0].frame.iter().product::<usize>();
-        let _room = self.backend.room_for(input.bytes() + floats * size_of::<f32>()).await?;
+        let floats = 2 * self.card().output_channels() * layouts[0].frame.iter().product::<usize>();
+        let _room = self.backend.reserve_frame_memory(input.bytes() + floats * size_of::<f32>()).await?;
         let volume = input.open(&self.model)?;
         if self.card().task == Task::Detect {
             return self.detect(target, volume, layouts[0].clone()).await;
@@ -56,7 +56,7 @@ impl Pipeline {
 
     async fn detect(&self, target: Target, volume: Volume, layout: Arc<Layout>) -> Result<Prediction> {
         let canvas = self.canvas(0, &volume, &layout)?;
-        let route = self.backend.bare(&self.model, 0, layout.padded, target)?;
+        let route = self.backend.graph_route(&self.model, 0, layout.padded, target)?;
         let window = Window::tile([0; 2], layout.padded);
         let model = self.model.clone();
         let read = move |slot: Slot<'_>| {
@@ -75,10 +75,11 @@ impl Pipeline {
         layout: &Layout,
     ) -> Result<Planes> {
         let size = layout.tile();
-        let route =
-            |transform: &TtaTransform| self.backend.bare(&self.model, member.number, transform.size(size), target);
+        let route = |transform: &TtaTransform| {
+            self.backend.graph_route(&self.model, member.number, transform.size(size), target)
+        };
         let routes: Vec<Route> = layout.transforms.iter().map(route).try_collect()?;
-        let tiles = iproduct!(&layout.cuts[0], &layout.cuts[1]);
+        let tiles = iproduct!(&layout.tile_spans[0], &layout.tile_spans[1]);
         let results = iproduct!(tiles.clone(), layout.transforms.iter().zip(&routes)).map(
             |((row, column), (&transform, route))| {
                 let window = Window::tile([row.0, column.0], size);

@@ -2,7 +2,7 @@
 
 use super::scores::Planes;
 use crate::Card;
-use crate::card::{Cut, Placement};
+use crate::card::{Placement, TileSpan};
 use crate::preprocess::layout::Layout;
 use framelake_analysis::image::resize::resize;
 use itertools::izip;
@@ -22,7 +22,12 @@ pub fn add(sum: &mut Planes, planes: Planes, weight: f32) {
 }
 
 /// Adds a tile with its weights to a sum over the padded canvas, which may be empty so far.
-pub fn add_tile(sum: &mut Planes, layout: &Layout, ((top, down), (left, across)): (&Cut, &Cut), tile: Planes) {
+pub fn add_tile(
+    sum: &mut Planes,
+    layout: &Layout,
+    ((top, down), (left, across)): (&TileSpan, &TileSpan),
+    tile: Planes,
+) {
     if layout.tiles() == 1 {
         *sum = tile;
         return;

@@ -14,12 +14,12 @@ pub struct Candidate {
     pub rect: Rect,
 }
 
-fn four(values: &[f32]) -> [f64; 4] {
+fn box_coordinates(values: &[f32]) -> [f64; 4] {
     std::array::from_fn(|i| values[i].into())
 }
 
 /// The first of the highest, with its position.
-fn highest(scores: impl Iterator<Item = f64>) -> (usize, f64) {
+fn argmax(scores: impl Iterator<Item = f64>) -> (usize, f64) {
     scores.enumerate().reduce(|best, next| if next.1 > best.1 { next } else { best }).unwrap_or_default()
 }
 
@@ -65,15 +65,15 @@ fn read(card: &Card, outputs: &[session::Output], row: usize, input: [usize; 2])
         }
         (Output::Yolov5, &[frames, _, length]) if row < frames && length == 5 + classes => {
             let candidate = |row: &[f32]| {
-                let (class, score) = highest(row[5..].iter().map(|&score| f64::from(score * row[4])));
-                Candidate { class, score, rect: Rect::around(four(row)) }
+                let (class, score) = argmax(row[5..].iter().map(|&score| f64::from(score * row[4])));
+                Candidate { class, score, rect: Rect::around(box_coordinates(row)) }
             };
             values.chunks_exact(length).map(candidate).collect()
         }
         (Output::Yolov8, &[frames, length, columns]) if row < frames && length == 4 + classes => {
             let candidate = |column: usize| {
                 let at = |row: usize| f64::from(values[row * columns + column]);
-                let (class, score) = highest((4..length).map(at));
+                let (class, score) = argmax((4..length).map(at));
                 Candidate { class, score, rect: Rect::around(std::array::from_fn(at)) }
             };
             (0..columns).map(candidate).collect()
@@ -84,7 +84,7 @@ fn read(card: &Card, outputs: &[session::Output], row: usize, input: [usize; 2])
             let candidate = |row: &[f32]| Candidate {
                 class: row[5] as usize,
                 score: row[4].into(),
-                rect: Rect::between(four(row)),
+                rect: Rect::between(box_coordinates(row)),
             };
             values.chunks_exact(6).map(candidate).collect()
         }
@@ -98,8 +98,8 @@ fn read(card: &Card, outputs: &[session::Output], row: usize, input: [usize; 2])
 
 /// Its outputs have no fixed names, so they are told by their types.
 fn torchvision(outputs: &[session::Output]) -> Option<Vec<Candidate>> {
-    let find = |whole: bool, rank: usize| {
-        outputs.iter().filter(|output| (output.is_whole, output.shape.len()) == (whole, rank)).exactly_one().ok()
+    let find = |is_integer: bool, rank: usize| {
+        outputs.iter().filter(|output| (output.is_integer, output.shape.len()) == (is_integer, rank)).exactly_one().ok()
     };
     let boxes = find(false, 2)?;
     let labels = find(true, 1)?;
@@ -108,7 +108,7 @@ fn torchvision(outputs: &[session::Output]) -> Option<Vec<Candidate>> {
     let candidate = |(edges, &label, &score): (&[f32], &f32, &f32)| Candidate {
         class: label as usize,
         score: score.into(),
-        rect: Rect::between(four(edges)),
+        rect: Rect::between(box_coordinates(edges)),
     };
     fits.then(|| izip!(boxes.values().chunks_exact(4), labels.values(), scores.values()).map(candidate).collect())
 }
@@ -130,11 +130,11 @@ fn detr(
         return None;
     }
     let mut found = Vec::new();
-    for (logits, place) in logits.row(row).chunks_exact(length).zip(boxes.row(row).chunks_exact(4)) {
-        let rect = Rect::around(std::array::from_fn(|i| f64::from(place[i]) * [width, height][i % 2] as f64));
+    for (logits, coordinates) in logits.row(row).chunks_exact(length).zip(boxes.row(row).chunks_exact(4)) {
+        let rect = Rect::around(std::array::from_fn(|i| f64::from(coordinates[i]) * [width, height][i % 2] as f64));
         let logits = logits.iter().map(|&logit| f64::from(logit));
         if length > classes {
-            let (class, best) = highest(logits.clone().take(classes));
+            let (class, best) = argmax(logits.clone().take(classes));
             found.push(Candidate { class, score: 1.0 / logits.map(|logit| (logit - best).exp()).sum::<f64>(), rect });
         } else {
             let candidate =

@@ -6,12 +6,12 @@ use framelake_analysis::mask::{Mask, Part, Runs, regions};
 /// The mask that has these pixels for each kind of object, less the regions below the card's `min_area`.
 ///
 /// If the card names classes, they are numbered from 1 in its order, without the background.
-pub fn mask_of(card: &Card, size: [usize; 2], kinds: Vec<Runs>) -> Mask {
+pub fn mask_of(card: &Card, size: [usize; 2], object_classes: Vec<Runs>) -> Mask {
     let [height, width] = size.map(|side| side as u32);
-    let part = |(kind, runs): (usize, Runs)| Part {
-        class: (!card.classes.is_empty()).then_some(kind as i32 + 1),
+    let part = |(object_class, runs): (usize, Runs)| Part {
+        class: (!card.classes.is_empty()).then_some(object_class as i32 + 1),
         instance: None,
-        runs: regions::without_small(runs, width, card.min_area_of(kind)),
+        runs: regions::without_small(runs, width, card.min_area_of(object_class)),
     };
-    Mask::of_parts(width, height, kinds.into_iter().enumerate().map(part))
+    Mask::of_parts(width, height, object_classes.into_iter().enumerate().map(part))
 }

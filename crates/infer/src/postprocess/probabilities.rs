@@ -9,7 +9,7 @@ use framelake_analysis::mask::{Mask, Runs};
 use itertools::Itertools;
 
 /// Probabilities above this round to nearly the same float, so a percentile cannot tell them apart, and keeps all.
-const CERTAIN: f32 = 0.999_999;
+const MAX_PERCENTILE_THRESHOLD: f32 = 0.999_999;
 
 pub struct Probabilities {
     /// The height and the width.
@@ -41,13 +41,15 @@ impl Probabilities {
     }
 
     pub fn mask(&self, card: &Card) -> Result<Mask> {
-        let kinds = (0..card.kinds()).map(|kind| self.above(kind, card.threshold_of(kind))).try_collect()?;
-        Ok(mask_of(card, self.size, kinds))
+        let object_classes = (0..card.object_classes())
+            .map(|object_class| self.above(object_class, card.threshold_of(object_class)))
+            .try_collect()?;
+        Ok(mask_of(card, self.size, object_classes))
     }
 
     /// The pixels of one kind of object.
-    pub fn above(&self, kind: usize, threshold: Threshold) -> Result<Runs> {
-        let class = self.backgrounds + kind;
+    pub fn above(&self, object_class: usize, threshold: Threshold) -> Result<Runs> {
+        let class = self.backgrounds + object_class;
         let runs = self.above_level(class, self.level(class, threshold))?;
         Ok(self.wins.as_ref().map(|wins| runs.combine(&wins[class], |a, b| a && b)).unwrap_or(runs))
     }
@@ -56,9 +58,9 @@ impl Probabilities {
     /// A negative margin also admits the pixels that fall short by that much.
     pub(crate) fn mask_with_margin(&self, card: &Card, margin: f64) -> Result<Mask> {
         let odds = margin.exp();
-        let kind = |kind: usize| {
-            let class = self.backgrounds + kind;
-            let level = f64::from(self.level(class, card.threshold_of(kind))).clamp(0.0, 1.0);
+        let object_class = |object_class: usize| {
+            let class = self.backgrounds + object_class;
+            let level = f64::from(self.level(class, card.threshold_of(object_class))).clamp(0.0, 1.0);
             let level = (level * odds / (level * odds + 1.0 - level)) as f32;
             // Near 0 and 1, a float may be too coarse for the margin.
             let runs = self.above_level(class, if margin > 0.0 { level.next_up() } else { level.next_down() })?;
@@ -69,7 +71,7 @@ impl Probabilities {
             let wins = |&at: &u32| (0..self.planes.len()).all(|other| other == class || beats(at as usize, other));
             Ok(runs.iter().flatten().filter(wins).map(|at| at..at + 1).collect())
         };
-        Ok(mask_of(card, self.size, (0..card.kinds()).map(kind).try_collect()?))
+        Ok(mask_of(card, self.size, (0..card.object_classes()).map(object_class).try_collect()?))
     }
 
     fn level(&self, class: usize, threshold: Threshold) -> f32 {
@@ -79,7 +81,7 @@ impl Probabilities {
             Threshold::Percentile { percentile } => {
                 let mut plane = self.planes[class].clone();
                 let rank = (plane.len() - 1) as f64 * (percentile / 100.0);
-                plane.select_nth_unstable_by(rank as usize, f32::total_cmp).1.min(CERTAIN)
+                plane.select_nth_unstable_by(rank as usize, f32::total_cmp).1.min(MAX_PERCENTILE_THRESHOLD)
             }
         }
     }

@@ -9,7 +9,7 @@ use framelake_analysis::image::resize::resize;
 use itertools::Itertools;
 
 /// The largest factor by which an output may be smaller than the input.
-const COARSEST: usize = 32;
+const MAX_DOWNSCALE: usize = 32;
 
 /// A plane for each of the graph's classes, row by row. A classifier's have one value.
 pub type Planes = Vec<Vec<f32>>;
@@ -17,28 +17,28 @@ pub type Planes = Vec<Vec<f32>>;
 /// How a segmenter's output is laid out.
 pub struct ScoreLayout {
     /// It has a score for each square of this many pixels each way.
-    pub shrink: usize,
+    pub downscale: usize,
     pub classes_last: bool,
 }
 
 impl ScoreLayout {
     pub fn of_output(card: &Card, output: &session::Output, frames: usize, size: [usize; 2]) -> Result<Self> {
-        ensure!(!output.is_whole, "the graph's output is whole numbers, but must be float32 or float16");
+        ensure!(!output.is_integer, "the graph's output is whole numbers, but must be float32 or float16");
         Self::of(card, &output.shape, frames, size)
     }
 
     /// Only a whole factor is taken for a coarse output. One that is a few pixels short has lost its edges instead.
     pub fn of(card: &Card, shape: &[usize], frames: usize, [height, width]: [usize; 2]) -> Result<Self> {
-        let classes = card.planes();
-        let layout = |shrink: usize| {
-            let [n, c, h, w] = [frames, classes, height / shrink, width / shrink];
+        let classes = card.output_channels();
+        let layout = |downscale: usize| {
+            let [n, c, h, w] = [frames, classes, height / downscale, width / downscale];
             let classes_first = shape == [n, c, h, w] || shape == [n, c, 1, h, w] || (shape == [n, h, w] && c == 1);
-            (classes_first || shape == [n, h, w, c]).then_some(Self { shrink, classes_last: !classes_first })
+            (classes_first || shape == [n, h, w, c]).then_some(Self { downscale, classes_last: !classes_first })
         };
-        (1..=COARSEST).filter(|shrink| height % shrink == 0 && width % shrink == 0).find_map(layout).with_context(|| {
+        (1..=MAX_DOWNSCALE).filter(|downscale| height % downscale == 0 && width % downscale == 0).find_map(layout).with_context(|| {
             format!(
                 "the graph's output has the shape {shape:?} for {frames} frame(s) of {width}x{height}, but must have one score for each pixel, \
-                or for each square of up to {COARSEST} pixels, and for each of the card's {classes} class(es)"
+                or for each square of up to {MAX_DOWNSCALE} pixels, and for each of the card's {classes} class(es)"
             )
         })
     }
@@ -55,25 +55,25 @@ pub fn of_pixels(
     transform: TtaTransform,
 ) -> Result<Planes> {
     let seen = transform.size(size);
-    let ScoreLayout { shrink, classes_last } = ScoreLayout::of_output(card, output, frames, seen)?;
-    let coarse = seen.map(|side| side / shrink);
+    let ScoreLayout { downscale, classes_last } = ScoreLayout::of_output(card, output, frames, seen)?;
+    let coarse = seen.map(|side| side / downscale);
     let pixels = coarse[0] * coarse[1];
     let values = output.row(row);
     let plane = |class: usize| {
         let scores = match classes_last {
-            true => values[class..].iter().step_by(card.planes()).copied().collect_vec(),
+            true => values[class..].iter().step_by(card.output_channels()).copied().collect_vec(),
             false => values[class * pixels..][..pixels].to_vec(),
         };
-        transform.undo(if shrink > 1 { resize(&scores, coarse, seen, false) } else { scores }, size)
+        transform.undo(if downscale > 1 { resize(&scores, coarse, seen, false) } else { scores }, size)
     };
-    activate(card, (0..card.planes()).map(plane).collect())
+    activate(card, (0..card.output_channels()).map(plane).collect())
 }
 
 /// A classifier's probabilities. One score stands for the second of two classes.
 pub fn of_classes(card: &Card, output: &session::Output, frames: usize, row: usize) -> Result<Planes> {
     let classes = card.classes.len();
     let each = output.values().len() / frames;
-    let is_flat = output.shape.iter().skip(1).filter(|&&size| size != 1).count() <= 1 && !output.is_whole;
+    let is_flat = output.shape.iter().skip(1).filter(|&&size| size != 1).count() <= 1 && !output.is_integer;
     ensure!(
         is_flat && (each == classes || (each, classes) == (1, 2)),
         "the graph's output has the shape {:?} for {frames} frame(s), but must have a float for each of the {classes} classes",

@@ -2,7 +2,7 @@
 
 use super::tta::TtaTransform;
 use super::volume::{ScaledPlane, Volume};
-use super::window::{Rows, Window};
+use super::window::{RowSource, Window};
 use crate::card::{Pad, Placement};
 use crate::model::Member;
 use anyhow::Result;
@@ -61,7 +61,7 @@ impl Canvas {
             let mut row = Vec::new();
             for (number, channel) in self.channels.iter().enumerate() {
                 for (i, y) in window.rows.seen.clone().enumerate() {
-                    let (start, step) = transform.place_of_row(i, size);
+                    let (start, step) = transform.locate_row(i, size);
                     let target = &mut tensor[number * channel_stride + start * pixel_stride..];
                     if step * pixel_stride == 1 {
                         read(channel, y, &mut target[..size[1]])?;
@@ -81,7 +81,7 @@ impl Canvas {
     }
 }
 
-impl Rows<f32> for Channel {
+impl RowSource<f32> for Channel {
     fn size(&self) -> [usize; 2] {
         match self {
             Self::Scaled(plane) => plane.size(),

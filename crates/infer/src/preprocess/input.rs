@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 
 /// A stack's slices beyond this many bytes wait in temporary files.
-const HELD_BYTES: usize = 512 << 20;
+const MAX_IN_MEMORY_BYTES: usize = 512 << 20;
 
 /// A frame as the lake stores it.
 pub type Frame = (Shape, Bytes);
@@ -17,12 +17,12 @@ pub type Frame = (Shape, Bytes);
 #[derive(Clone)]
 pub struct Input {
     source: Source,
-    watch: Option<Arc<Watch>>,
+    observation: Option<Arc<Observation>>,
 }
 
 /// What a frame looks like, whatever a model makes of it. It tells which frames are worth checking.
 #[derive(Clone, Copy, Default)]
-pub struct Appearance {
+pub struct InputStats {
     /// The highest count.
     pub peak: u16,
     /// See [`Volume::activity`]. It is 0 unless it was asked for.
@@ -30,9 +30,9 @@ pub struct Appearance {
 }
 
 /// Notes an input's appearance as it is opened, which spares decoding it again for that.
-struct Watch {
+struct Observation {
     measures_activity: bool,
-    appearance: OnceLock<Appearance>,
+    input_stats: OnceLock<InputStats>,
     /// The GPUs whose fused graphs have had a part of it.
     gpus: Mutex<BTreeSet<usize>>,
 }
@@ -46,13 +46,13 @@ enum Source {
 
 impl From<Frame> for Input {
     fn from(frame: Frame) -> Self {
-        Self { source: Source::Stored(frame), watch: None }
+        Self { source: Source::Stored(frame), observation: None }
     }
 }
 
 impl From<Volume> for Input {
     fn from(volume: Volume) -> Self {
-        Self { source: Source::Opened(volume), watch: None }
+        Self { source: Source::Opened(volume), observation: None }
     }
 }
 
@@ -83,33 +83,36 @@ impl Input {
             Source::Stored((shape, data)) => Volume { slices: vec![Slice::open(model, (*shape, data))?.into()] },
             Source::Opened(volume) => volume.clone(),
         };
-        if let Some(watch) = &self.watch {
-            let activity = || if watch.measures_activity { volume.activity() } else { 0.0 };
-            watch.appearance.get_or_init(|| Appearance { peak: volume.peak(), activity: activity() });
+        if let Some(observation) = &self.observation {
+            let activity = || if observation.measures_activity { volume.activity() } else { 0.0 };
+            observation.input_stats.get_or_init(|| InputStats { peak: volume.peak(), activity: activity() });
         }
         Ok(volume)
     }
 
     /// A copy that has an appearance once it has been opened.
-    pub(crate) fn watched(&self, measures_activity: bool) -> Self {
-        let watch = Watch { measures_activity, appearance: OnceLock::new(), gpus: Mutex::default() };
-        Self { source: self.source.clone(), watch: Some(watch.into()) }
+    pub(crate) fn observed(&self, measures_activity: bool) -> Self {
+        let observation = Observation { measures_activity, input_stats: OnceLock::new(), gpus: Mutex::default() };
+        Self { source: self.source.clone(), observation: Some(observation.into()) }
     }
 
     pub(crate) fn ran_on(&self, gpu: usize) {
-        if let Some(watch) = &self.watch {
-            watch.gpus.lock().expect("nothing panics under this lock").insert(gpu);
+        if let Some(observation) = &self.observation {
+            observation.gpus.lock().expect("nothing panics under this lock").insert(gpu);
         }
     }
 
     /// The GPUs that it has run on. One whose steps stayed on the host counts for the first.
     pub(crate) fn gpus(&self) -> BTreeSet<usize> {
-        let noted = self.watch.as_ref().map(|watch| watch.gpus.lock().expect("nothing panics under this lock").clone());
+        let noted = self
+            .observation
+            .as_ref()
+            .map(|observation| observation.gpus.lock().expect("nothing panics under this lock").clone());
         noted.filter(|gpus| !gpus.is_empty()).unwrap_or([0].into())
     }
 
-    pub(crate) fn appearance(&self) -> Appearance {
-        self.watch.as_ref().and_then(|watch| watch.appearance.get().copied()).unwrap_or_default()
+    pub(crate) fn input_stats(&self) -> InputStats {
+        self.observation.as_ref().and_then(|observation| observation.input_stats.get().copied()).unwrap_or_default()
     }
 }
 
@@ -134,10 +137,14 @@ impl Stacker {
                 None => {
                     let (shape, data) = read(number)?;
                     let slice = Slice::open(&self.model, (shape, &data))?;
-                    Arc::new(if (slices.len() + 1) * slice.bytes() <= HELD_BYTES { slice } else { slice.spilled()? })
+                    Arc::new(if (slices.len() + 1) * slice.bytes() <= MAX_IN_MEMORY_BYTES {
+                        slice
+                    } else {
+                        slice.spilled()?
+                    })
                 }
             };
-            if numbers.len() * slice.bytes() <= HELD_BYTES {
+            if numbers.len() * slice.bytes() <= MAX_IN_MEMORY_BYTES {
                 self.last.insert(number, slice.clone());
             }
             slices.push(slice);

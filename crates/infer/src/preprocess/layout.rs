@@ -1,7 +1,7 @@
 //! The geometry of one member's view of a frame, which the steps on the host and those in a graph share.
 
 use super::tta::TtaTransform;
-use crate::card::{Cut, Placement};
+use crate::card::{Placement, TileSpan};
 use crate::{Card, Signature, Task};
 use anyhow::{Result, ensure};
 
@@ -12,7 +12,7 @@ pub struct Layout {
     /// The size of the canvas with its padding.
     pub padded: [usize; 2],
     /// The tiles along the rows and along the columns. A card without tiles has one, of all of the padded canvas.
-    pub cuts: [Vec<Cut>; 2],
+    pub tile_spans: [Vec<TileSpan>; 2],
     pub transforms: Vec<TtaTransform>,
 }
 
@@ -34,26 +34,26 @@ impl Layout {
             card.task != Task::Classify || padded == canvas,
             "the frame is not a size that the graph takes: give the card a `resize`"
         );
-        let cuts = [0, 1].map(|axis| match card.tiles {
-            Some(tiles) => tiles.cut(axis, padded[axis]),
+        let tile_spans = [0, 1].map(|axis| match card.tiles {
+            Some(tiles) => tiles.spans(axis, padded[axis]),
             None => vec![(0, vec![1.0; padded[axis]])],
         });
-        Ok(Self { frame, placement, padded, cuts, transforms: TtaTransform::all(card.flips, card.rotations) })
+        Ok(Self { frame, placement, padded, tile_spans, transforms: TtaTransform::all(card.flips, card.rotations) })
     }
 
     /// The upright size of each tile.
     pub fn tile(&self) -> [usize; 2] {
-        [0, 1].map(|axis| self.cuts[axis][0].1.len())
+        [0, 1].map(|axis| self.tile_spans[axis][0].1.len())
     }
 
     pub fn tiles(&self) -> usize {
-        self.cuts[0].len() * self.cuts[1].len()
+        self.tile_spans[0].len() * self.tile_spans[1].len()
     }
 
     /// For each position along an axis of the padded canvas, the sum of the weights that the tiles give it.
     pub fn total_weights(&self, axis: usize) -> Vec<f32> {
         let mut totals = vec![0.0; self.padded[axis]];
-        for (start, weights) in &self.cuts[axis] {
+        for (start, weights) in &self.tile_spans[axis] {
             totals[*start..].iter_mut().zip(weights).for_each(|(total, weight)| *total += weight);
         }
         totals

@@ -11,7 +11,7 @@ use itertools::{Itertools, iproduct};
 use std::collections::BTreeSet;
 
 /// A tile's contrast is taken this far beyond it, so that an edge between two tiles counts for both.
-const REACH: usize = 4;
+const CONTRAST_MARGIN: usize = 4;
 
 impl Skip {
     pub fn check(&self, graph: &Graph, signature: &Signature) -> Result<()> {
@@ -30,7 +30,7 @@ impl Skip {
     }
 
     /// The tiles along one side. Each keeps the pixels to which it gives the most surroundings.
-    fn cut(&self, whole: &Span) -> Vec<Span> {
+    fn spans(&self, whole: &Span) -> Vec<Span> {
         let size = self.size.min(whole.seen.end);
         let last = whole.seen.end - size;
         let starts = (0..last).step_by(self.stride).chain([last]).collect_vec();
@@ -41,44 +41,44 @@ impl Skip {
     }
 
     /// Finds the tiles of a frame that have enough contrast.
-    pub fn search(&self, planes: &Planes<'_>, whole: Window) -> Search {
-        let rows = self.cut(&whole.rows);
-        let columns = self.cut(&whole.columns);
+    pub fn search(&self, planes: &Planes<'_>, whole: Window) -> TileSearch {
+        let rows = self.spans(&whole.rows);
+        let columns = self.spans(&whole.columns);
         let around = |span: &Span, whole: &Span| {
-            span.kept.start.saturating_sub(REACH)..(span.kept.end + REACH).min(whole.kept.end)
+            span.kept.start.saturating_sub(CONTRAST_MARGIN)..(span.kept.end + CONTRAST_MARGIN).min(whole.kept.end)
         };
-        let stands_out = |&(i, j): &(usize, usize)| {
+        let has_contrast = |&(i, j): &(usize, usize)| {
             planes.contrast(around(&rows[i], &whole.rows), around(&columns[j], &whole.columns)) >= self.contrast
         };
-        let due = iproduct!(0..rows.len(), 0..columns.len()).filter(stands_out).collect_vec();
-        Search { taken: due.iter().copied().collect(), due, rows, columns, whole, found: Vec::new() }
+        let pending = iproduct!(0..rows.len(), 0..columns.len()).filter(has_contrast).collect_vec();
+        TileSearch { visited: pending.iter().copied().collect(), pending, rows, columns, whole, found: Vec::new() }
     }
 }
 
 /// Gives out the tiles with enough contrast, and then each that the mask reaches: the inside of a large object is
 /// flat. Once tiles would cost as much as the whole frame, it gives out that.
-pub struct Search {
+pub struct TileSearch {
     whole: Window,
     rows: Vec<Span>,
     columns: Vec<Span>,
     /// The tiles of the next round, by their row and column.
-    due: Vec<(usize, usize)>,
+    pending: Vec<(usize, usize)>,
     /// The tiles of all rounds, the next included.
-    taken: BTreeSet<(usize, usize)>,
+    visited: BTreeSet<(usize, usize)>,
     found: Vec<Runs>,
 }
 
-impl Search {
+impl TileSearch {
     fn takes_whole(&self) -> bool {
-        self.taken.len() * self.rows[0].seen.len() * self.columns[0].seen.len() >= self.whole.pixels()
+        self.visited.len() * self.rows[0].seen.len() * self.columns[0].seen.len() >= self.whole.pixels()
     }
 
     /// The windows of the next round, which have one size. With none, the search is over.
     pub fn windows(&self) -> Vec<Window> {
         let window = |&(i, j): &(usize, usize)| Window { rows: self.rows[i].clone(), columns: self.columns[j].clone() };
-        match self.due[..] {
+        match self.pending[..] {
             [_, ..] if self.takes_whole() => vec![self.whole.clone()],
-            _ => self.due.iter().map(window).collect(),
+            _ => self.pending.iter().map(window).collect(),
         }
     }
 
@@ -86,7 +86,7 @@ impl Search {
     pub fn record(&mut self, masks: Vec<Runs>) {
         if self.takes_whole() {
             self.found = masks;
-            self.due.clear();
+            self.pending.clear();
             return;
         }
         // The tiles that hold these pixels or those next to them.
@@ -97,7 +97,7 @@ impl Search {
         let pieces = masks.iter().flat_map(|runs| runs.by_row(self.whole.columns.kept.end as u32));
         let reached =
             pieces.flat_map(|(y, x)| iproduct!(beside(&self.rows, y, y), beside(&self.columns, x.start, x.end - 1)));
-        self.due = reached.filter(|&tile| self.taken.insert(tile)).collect();
+        self.pending = reached.filter(|&tile| self.visited.insert(tile)).collect();
         self.found.extend(masks);
     }
 
@@ -120,7 +120,7 @@ mod tests {
             let multiple = 2usize.pow(power);
             let skip = Skip { contrast: 0, size: (stride + overlap) * multiple, stride: stride * multiple };
             let padded = length.next_multiple_of(multiple);
-            let spans = skip.cut(&Span { seen: 0..padded, kept: 0..length });
+            let spans = skip.spans(&Span { seen: 0..padded, kept: 0..length });
             prop_assert!(spans.iter().flat_map(|span| span.kept.clone()).eq(0..length));
             for Span { seen, kept } in spans {
                 prop_assert!(seen.start % multiple == 0 && seen.len() == skip.size.min(padded) && seen.end <= padded);

@@ -28,7 +28,7 @@ impl TtaTransform {
 
     /// Where row `y` of an upright picture of this size lies in the transformed one: its lowest position, and the step
     /// to each next. If the columns are reversed, the row's last pixel comes first.
-    pub fn place_of_row(self, y: usize, [height, width]: [usize; 2]) -> (usize, usize) {
+    pub fn locate_row(self, y: usize, [height, width]: [usize; 2]) -> (usize, usize) {
         let y = if self.reversed[0] { height - 1 - y } else { y };
         if self.swapped { (y, height) } else { (y * width, 1) }
     }
@@ -40,7 +40,7 @@ impl TtaTransform {
         }
         let mut upright = vec![0.0; transformed.len()];
         for (y, row) in upright.chunks_exact_mut(size[1]).enumerate() {
-            let (start, step) = self.place_of_row(y, size);
+            let (start, step) = self.locate_row(y, size);
             row.iter_mut().zip(transformed[start..].iter().step_by(step)).for_each(|(value, &source)| *value = source);
             if self.reversed[1] {
                 row.reverse();

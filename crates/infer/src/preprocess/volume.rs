@@ -1,6 +1,6 @@
 //! What a model is to see: the decoded counts of one frame or of a stack, with each member's statistics of them.
 
-use super::window::Rows;
+use super::window::RowSource;
 use crate::model::{Member, Model};
 use anyhow::{Context, Result};
 use framelake_analysis::image::planes::{self, Decoded, Encoded, Planes};
@@ -29,7 +29,7 @@ pub struct Slice {
 }
 
 enum Storage {
-    Held(Decoded),
+    InMemory(Decoded),
     /// All the low bytes, and then all the high ones.
     Spilled(File),
 }
@@ -69,7 +69,7 @@ impl Slice {
         let fit = |scale: &Scale| (!scale.is_fixed()).then(|| timed(Stage::Scaling, || scale.fit(&planes)));
         let scalings = model.members.iter().map(|member| fit(&member.card.scale)).collect_vec();
         let peak = scalings.iter().flatten().next().map_or_else(OnceLock::new, |fitted| fitted.max.into());
-        Ok(Self { shape: planes.shape, scalings, peak, storage: Storage::Held(decoded) })
+        Ok(Self { shape: planes.shape, scalings, peak, storage: Storage::InMemory(decoded) })
     }
 
     /// Moves its counts to a temporary file, from which each tile reads its own rows.
@@ -86,7 +86,7 @@ impl Slice {
     /// Its counts, unless they are in a file.
     pub fn planes(&self) -> Option<Planes<'_>> {
         match &self.storage {
-            Storage::Held(decoded) => Some(decoded.planes()),
+            Storage::InMemory(decoded) => Some(decoded.planes()),
             Storage::Spilled(_) => None,
         }
     }
@@ -155,7 +155,7 @@ impl Plane {
         let samples = start..start + values.len() * colours;
         let mut spilled;
         let (low, high) = match &self.slice.storage {
-            Storage::Held(decoded) => (&decoded.planes().low[samples.clone()], &decoded.planes().high[samples]),
+            Storage::InMemory(decoded) => (&decoded.planes().low[samples.clone()], &decoded.planes().high[samples]),
             Storage::Spilled(file) => {
                 spilled = vec![0; 2 * samples.len()];
                 let (low, high) = spilled.split_at_mut(samples.len());
@@ -172,9 +172,9 @@ impl Plane {
     }
 }
 
-impl Rows<u16> for Plane {
+impl RowSource<u16> for Plane {
     fn size(&self) -> [usize; 2] {
-        size_of_frame(self.slice.shape)
+        frame_size(self.slice.shape)
     }
 
     fn read(&self, y: usize, x: usize, values: &mut [u16]) -> Result<()> {
@@ -182,7 +182,7 @@ impl Rows<u16> for Plane {
     }
 }
 
-impl Rows<f32> for ScaledPlane {
+impl RowSource<f32> for ScaledPlane {
     fn size(&self) -> [usize; 2] {
         self.plane.size()
     }
@@ -212,6 +212,6 @@ impl Conversion<u16> for Unscaled {
 }
 
 /// The height and the width.
-pub fn size_of_frame(shape: Shape) -> [usize; 2] {
+pub fn frame_size(shape: Shape) -> [usize; 2] {
     [shape.height as usize, shape.width as usize]
 }

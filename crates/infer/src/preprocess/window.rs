@@ -50,7 +50,7 @@ impl Window {
 }
 
 /// One channel of a picture, in any form that can be read by rows.
-pub trait Rows<T: Copy + Default> {
+pub trait RowSource<T: Copy + Default> {
     /// The height and the width.
     fn size(&self) -> [usize; 2];
 
@@ -60,7 +60,7 @@ pub trait Rows<T: Copy + Default> {
     /// The same for a row that may reach into the padding. Padding with zeros is the default value.
     fn read_padded(&self, pad: Pad, y: usize, x: usize, values: &mut [T]) -> Result<()> {
         let [height, width] = self.size();
-        let Some(y) = source_of(pad, y, height) else {
+        let Some(y) = padding_source(pad, y, height) else {
             values.fill(T::default());
             return Ok(());
         };
@@ -73,7 +73,7 @@ pub trait Rows<T: Copy + Default> {
             Pad::Reflect => {
                 let mut row = vec![T::default(); width];
                 self.read(y, 0, &mut row)?;
-                let sources = (width..).filter_map(|x| source_of(pad, x, width));
+                let sources = (width..).filter_map(|x| padding_source(pad, x, width));
                 outside.iter_mut().zip(sources).for_each(|(value, x)| *value = row[x]);
             }
         }
@@ -82,7 +82,7 @@ pub trait Rows<T: Copy + Default> {
 }
 
 /// The row or column of the frame that shows at `position`, as in `numpy.pad`.
-pub fn source_of(pad: Pad, position: usize, size: usize) -> Option<usize> {
+pub fn padding_source(pad: Pad, position: usize, size: usize) -> Option<usize> {
     match pad {
         _ if position < size => Some(position),
         Pad::Zero => None,

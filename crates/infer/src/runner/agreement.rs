@@ -25,7 +25,7 @@ const PROBABILITY_SHARE: f64 = 0.1;
 const MASK_SHARE: f64 = 0.001;
 const OTHER_SHARE: f64 = 0.01;
 /// So many differences prove nothing, however few pixels or boxes have been checked.
-const FEW: f64 = 8.0;
+const NOISE_FLOOR: f64 = 8.0;
 
 /// Two boxes are one if their edges are within this many pixels, or within `OTHER_SHARE` of their size.
 const EDGE_PIXELS: f64 = 0.5;
@@ -34,7 +34,7 @@ const SUPPRESSING_IOU: f64 = 0.1;
 
 /// It counts pixels or boxes. A classifier's frame counts as 1, and differs by the largest change in a probability.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Tally {
+pub struct DiffCounts {
     /// Those that either side has.
     pub total: f64,
     pub differing: f64,
@@ -42,7 +42,7 @@ pub struct Tally {
     pub unexplained: f64,
 }
 
-impl Tally {
+impl DiffCounts {
     /// A segmenter's reference must have its probabilities.
     pub fn of(card: &Card, candidate: &Prediction, reference: &Prediction, margin: f64) -> Result<Self> {
         let tolerance = PROBABILITY_SHARE * margin;
@@ -68,19 +68,19 @@ impl Tally {
     }
 
     /// Whether the two sides have found something in common.
-    pub fn has_evidence(self) -> bool {
+    pub fn has_matches(self) -> bool {
         self.total > self.differing
     }
 
     /// Whether one frame's tally is beyond the limit.
     pub fn fails_alone(self, task: Task) -> bool {
-        self.unexplained > share(task) * self.total
+        self.unexplained > allowed_share(task) * self.total
     }
 
     /// Whether a sum of tallies is beyond the limit by more than chance, as three standard deviations of a count.
     pub fn fails_pooled(self, task: Task) -> bool {
-        let allowed = share(task) * self.total;
-        self.differing > allowed + 3.0 * allowed.sqrt() + FEW
+        let allowed = allowed_share(task) * self.total;
+        self.differing > allowed + 3.0 * allowed.sqrt() + NOISE_FLOOR
     }
 
     pub fn describe(self, task: Task) -> String {
@@ -95,7 +95,7 @@ impl Tally {
     }
 }
 
-impl AddAssign for Tally {
+impl AddAssign for DiffCounts {
     fn add_assign(&mut self, other: Self) {
         self.total += other.total;
         self.differing += other.differing;
@@ -113,26 +113,26 @@ pub fn have_same_scores(a: &Prediction, b: &Prediction) -> bool {
     }
 }
 
-fn share(task: Task) -> f64 {
+fn allowed_share(task: Task) -> f64 {
     if task == Task::Segment { MASK_SHARE } else { OTHER_SHARE }
 }
 
-fn of_masks(card: &Card, mask: &Mask, reference: &Probabilities, margin: f64) -> Result<Tally> {
+fn of_masks(card: &Card, mask: &Mask, reference: &Probabilities, margin: f64) -> Result<DiffCounts> {
     let [shared, own, theirs] = mask.overlap(&reference.mask(card)?)?;
     let total = own + theirs - shared;
     if shared == total {
-        return Ok(Tally { total, ..Tally::default() });
+        return Ok(DiffCounts { total, ..DiffCounts::default() });
     }
     let [certain_and_found, _, certain] = mask.overlap(&reference.mask_with_margin(card, margin)?)?;
     let [possible_and_found, ..] = mask.overlap(&reference.mask_with_margin(card, -margin)?)?;
     let unexplained = (certain - certain_and_found) + (own - possible_and_found);
     // A graph that applies its own threshold gives no score that could explain a flipped pixel.
     let has_scores = reference.values().map(|value| value.to_bits()).unique().nth(2).is_some();
-    let spare = if has_scores || 2.0 * shared <= total { 0.0 } else { FEW };
-    Ok(Tally { total, differing: total - shared, unexplained: (unexplained - spare).max(0.0) })
+    let spare = if has_scores || 2.0 * shared <= total { 0.0 } else { NOISE_FLOOR };
+    Ok(DiffCounts { total, differing: total - shared, unexplained: (unexplained - spare).max(0.0) })
 }
 
-fn of_boxes(own: &[Detection], reference: &[Detection], threshold: f64, tolerance: f64) -> Tally {
+fn of_boxes(own: &[Detection], reference: &[Detection], threshold: f64, tolerance: f64) -> DiffCounts {
     let is_same = |a: &Detection, b: &Detection| {
         let reach = [a.rect.width, a.rect.height].map(|side| (OTHER_SHARE * side).max(EDGE_PIXELS));
         let edges = a.rect.edges().into_iter().zip(b.rect.edges());
@@ -164,7 +164,7 @@ fn of_boxes(own: &[Detection], reference: &[Detection], threshold: f64, toleranc
     };
     let unexplained = extra.iter().filter(|lone| !is_explained(lone, reference, &missing)).count()
         + missing.iter().filter(|lone| !is_explained(lone, own, &extra)).count();
-    Tally {
+    DiffCounts {
         total: (own.len() + missing.len()) as f64,
         differing: (extra.len() + missing.len()) as f64,
         unexplained: unexplained as f64,
@@ -193,8 +193,9 @@ mod tests {
         Prediction::Probabilities(Probabilities::new(card, [1, logits[0].len()], planes))
     }
 
-    fn tally(card: &Card, own: &[f64], reference: &[f64]) -> Tally {
-        Tally::of(card, &segmented(card, &[own.into()]), &segmented(card, &[reference.into()]), FP16_MARGIN).unwrap()
+    fn diff(card: &Card, own: &[f64], reference: &[f64]) -> DiffCounts {
+        DiffCounts::of(card, &segmented(card, &[own.into()]), &segmented(card, &[reference.into()]), FP16_MARGIN)
+            .unwrap()
     }
 
     proptest! {
@@ -215,18 +216,18 @@ mod tests {
                 let plane = |class: usize| pixels.iter().map(|pixel| pixel[class].0 + error * pixel[class].1).collect();
                 segmented(&card, &(0..3).map(plane).collect_vec())
             };
-            prop_assert_eq!(Tally::of(&card, &side(1.0), &side(0.0), FP16_MARGIN).unwrap().unexplained, 0.0);
+            prop_assert_eq!(DiffCounts::of(&card, &side(1.0), &side(0.0), FP16_MARGIN).unwrap().unexplained, 0.0);
         }
     }
 
     #[test]
     fn a_pixel_at_the_threshold_passes_but_a_lost_one_does_not() {
         let card = card("segment", "output = 'logit'");
-        let flipped = tally(&card, &[5.0, -0.01, -5.0], &[5.0, 0.01, -5.0]);
-        assert_eq!(flipped, Tally { total: 2.0, differing: 1.0, unexplained: 0.0 });
+        let flipped = diff(&card, &[5.0, -0.01, -5.0], &[5.0, 0.01, -5.0]);
+        assert_eq!(flipped, DiffCounts { total: 2.0, differing: 1.0, unexplained: 0.0 });
         assert!(!flipped.fails_alone(Task::Segment) && !flipped.fails_pooled(Task::Segment));
-        assert!(tally(&card, &[5.0, -5.0, -5.0], &[5.0, 1.0, -5.0]).fails_alone(Task::Segment));
-        assert!(tally(&card, &[5.0, 1.0, 1.0], &[5.0, 1.0, -1.0]).fails_alone(Task::Segment));
+        assert!(diff(&card, &[5.0, -5.0, -5.0], &[5.0, 1.0, -5.0]).fails_alone(Task::Segment));
+        assert!(diff(&card, &[5.0, 1.0, 1.0], &[5.0, 1.0, -1.0]).fails_alone(Task::Segment));
     }
 
     #[test]
@@ -234,7 +235,7 @@ mod tests {
         let card = card("segment", "output = 'logit'");
         let fails = |own: usize, reference: usize| {
             let [own, reference] = [own, reference].map(|area| [vec![9.0; area], vec![-9.0; 99 - area]].concat());
-            tally(&card, &own, &reference).fails_alone(Task::Segment)
+            diff(&card, &own, &reference).fails_alone(Task::Segment)
         };
         assert_eq!([fails(49, 50), fails(40, 50), fails(0, 2)], [false, true, true]);
     }
@@ -242,12 +243,12 @@ mod tests {
     #[test]
     fn certain_pixels_are_not_near_a_high_threshold() {
         let card = card("segment", "output = 'logit'\nthreshold = 0.99");
-        assert_eq!(tally(&card, &[0.0; 3], &[9.0, 6.0, 0.0]).unexplained, 2.0);
+        assert_eq!(diff(&card, &[0.0; 3], &[9.0, 6.0, 0.0]).unexplained, 2.0);
     }
 
     #[test]
     fn many_pixels_at_the_threshold_fail_together() {
-        let pooled = |differing| Tally { total: 1e6, differing, unexplained: 0.0 }.fails_pooled(Task::Segment);
+        let pooled = |differing| DiffCounts { total: 1e6, differing, unexplained: 0.0 }.fails_pooled(Task::Segment);
         assert_eq!([1000.0, 1200.0].map(pooled), [false, true]);
     }
 
@@ -256,8 +257,8 @@ mod tests {
         let found = |x: f64, score: f64| Detection::new("a", Some(score), Rect::between([x, 0.0, x + 20.0, 20.0]));
         let reference = [found(0.0, 0.9), found(100.0, 0.6), found(200.0, 0.31)];
         let counts = |own: &[Detection]| {
-            let tally = of_boxes(own, &reference, 0.3, 0.02);
-            [tally.total, tally.differing, tally.unexplained]
+            let diff = of_boxes(own, &reference, 0.3, 0.02);
+            [diff.total, diff.differing, diff.unexplained]
         };
         assert_eq!(counts(&[found(0.4, 0.89), found(100.0, 0.6), found(200.0, 0.31)]), [3.0, 0.0, 0.0]);
         assert_eq!(counts(&[found(3.0, 0.9), found(100.0, 0.6)]), [4.0, 3.0, 0.0]);
@@ -272,7 +273,7 @@ mod tests {
         let card = card("classify", "output = 'logit'\nclasses = ['a', 'b']");
         let fails = |first: f32| {
             let [own, reference] = [first, 0.505].map(|first| Prediction::Classes(vec![first, 1.0 - first]));
-            Tally::of(&card, &own, &reference, FP16_MARGIN).unwrap().fails_alone(Task::Classify)
+            DiffCounts::of(&card, &own, &reference, FP16_MARGIN).unwrap().fails_alone(Task::Classify)
         };
         assert_eq!([0.495, 0.55].map(fails), [false, true]);
     }

@@ -1,32 +1,32 @@
 //! One job's use of a model: it picks a plan, backs off when memory runs out, and lets no unchecked plan through.
 
 mod agreement;
-mod ladder;
-mod proof;
+mod fallback;
 mod schedule;
+mod validator;
 
-pub use ladder::Retraction;
+pub use fallback::Retraction;
 
-use crate::backend::program::{Limit, RunFailure};
-use crate::backend::{Place, Target};
+use crate::backend::program::{MemoryLimit, RunFailure};
+use crate::backend::{ExecutionMode, Target};
 use crate::postprocess::{Prediction, Wanted};
 use crate::preprocess::input::Input;
 use crate::preprocess::layout::Layout;
-use crate::preprocess::volume::size_of_frame;
+use crate::preprocess::volume::frame_size;
 use crate::runtime::device::Device;
 use crate::{DeviceFailure, Pipeline, Plan};
-use agreement::Tally;
+use agreement::DiffCounts;
 use anyhow::{Result, anyhow};
 use clap::ValueEnum;
+use fallback::{FallbackChain, Fault, Stop};
 use futures::FutureExt;
 use futures::future::{join, try_join_all};
 use itertools::Itertools;
-use ladder::{Fault, Ladder, Stop};
-use proof::{Proof, Refutation, Rejection};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard};
+use validator::{Mismatch, Rejection, Validator};
 
 /// A frame's height and width.
 type Size = [usize; 2];
@@ -45,15 +45,15 @@ pub struct Runner {
     workload: Workload,
     state: Mutex<State>,
     /// No call starts while the plans after a wrong one are tried on the frame that has shown it up.
-    refuting: futures::lock::Mutex<()>,
+    fallback_lock: futures::lock::Mutex<()>,
 }
 
 struct State {
     /// It falls when the device runs out of memory.
-    limit: Limit,
-    ladder: Ladder,
+    limit: MemoryLimit,
+    fallback: FallbackChain,
     frames_done: BTreeMap<Size, u64>,
-    proofs: BTreeMap<(Plan, Size), Arc<Proof>>,
+    validators: BTreeMap<(Plan, Size), Arc<Validator>>,
 }
 
 /// What a job has made of a plan in one process.
@@ -86,9 +86,10 @@ impl Runner {
             let suits_device = plan.uses_tensorrt() || pipeline.backend.device != Device::Tensorrt;
             suits_card && suits_device && allowed.is_none_or(|allowed| allowed.contains(plan))
         };
-        let ladder = Ladder::new(Plan::value_variants().iter().copied().filter(is_possible).collect());
-        let state = State { limit: Limit::NONE, ladder, frames_done: BTreeMap::new(), proofs: BTreeMap::new() };
-        Self { pipeline, workload, state: Mutex::new(state), refuting: Default::default() }
+        let fallback = FallbackChain::new(Plan::value_variants().iter().copied().filter(is_possible).collect());
+        let state =
+            State { limit: MemoryLimit::NONE, fallback, frames_done: BTreeMap::new(), validators: BTreeMap::new() };
+        Self { pipeline, workload, state: Mutex::new(state), fallback_lock: Default::default() }
     }
 
     pub fn pipeline(&self) -> &Pipeline {
@@ -113,26 +114,26 @@ impl Runner {
     }
 
     pub fn retraction(&self) -> Option<Retraction> {
-        self.state().ladder.stop.as_ref()?.retraction.clone()
+        self.state().fallback.stop.as_ref()?.retraction.clone()
     }
 
     pub fn standings(&self) -> Vec<(Plan, Standing)> {
-        let ladder = &self.state().ladder;
-        let used = ladder.released.iter().map(|&plan| (plan, Standing::Used));
-        used.chain(ladder.refuted.iter().map(|&plan| (plan, Standing::Refuted))).collect()
+        let fallback = &self.state().fallback;
+        let used = fallback.released.iter().map(|&plan| (plan, Standing::Used));
+        used.chain(fallback.mismatched.iter().map(|&plan| (plan, Standing::Refuted))).collect()
     }
 
     pub fn report(&self) -> Report {
         let state = self.state();
         let mut report =
-            Report { plans: state.ladder.released.iter().map(Plan::to_string).collect(), ..Report::default() };
-        let mut tally = Tally::default();
-        for (_, proof) in state.proofs.iter().filter(|((plan, _), _)| state.ladder.released.contains(plan)) {
-            let checked = proof.checked();
+            Report { plans: state.fallback.released.iter().map(Plan::to_string).collect(), ..Report::default() };
+        let mut diff = DiffCounts::default();
+        for (_, validator) in state.validators.iter().filter(|((plan, _), _)| state.fallback.released.contains(plan)) {
+            let checked = validator.checked();
             report.frames_checked += checked.frames as i64;
-            tally += checked.tally;
+            diff += checked.diff;
         }
-        Report { agreement: tally.agreement(), ..report }
+        Report { agreement: diff.agreement(), ..report }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -141,60 +142,64 @@ impl Runner {
 
     /// The inputs have one shape. If their plan is dropped, they are done again with the next.
     async fn call(&self, inputs: &[Input], wanted: Wanted, checks: bool) -> Result<Vec<Prediction>> {
-        let size = size_of_frame(inputs[0].shape());
+        let size = frame_size(inputs[0].shape());
         if !checks {
             let plan = self.pipeline.backend.has_gpus().then(|| self.plan(size, inputs.len())).transpose()?;
-            return self.predict(plan.map_or(Place::Cpu, Place::Gpus), inputs, wanted).await?.into_iter().collect();
+            return self
+                .predict(plan.map_or(ExecutionMode::Cpu, ExecutionMode::Gpus), inputs, wanted)
+                .await?
+                .into_iter()
+                .collect();
         }
         loop {
-            let plan = self.refuting.lock().map(|_turn| self.plan(size, inputs.len())).await?;
-            let proof = self.proof(plan, size);
-            let is_proven = proof.is_proven();
-            let inputs = inputs.iter().map(|input| input.watched(!is_proven)).collect_vec();
-            let predict = self.predict(Place::Gpus(plan), &inputs, wanted);
-            let warm_up = proof.warm_up(&inputs[0]);
+            let plan = self.fallback_lock.lock().map(|_guard| self.plan(size, inputs.len())).await?;
+            let validator = self.validator(plan, size);
+            let is_validated = validator.is_validated();
+            let inputs = inputs.iter().map(|input| input.observed(!is_validated)).collect_vec();
+            let predict = self.predict(ExecutionMode::Gpus(plan), &inputs, wanted);
+            let warm_up = validator.warm_up(&inputs[0]);
             let (results, ()) = join(predict, warm_up).await;
-            match proof.verify(&inputs, results?).await {
+            match validator.verify(&inputs, results?).await {
                 Ok(predictions) if self.release(plan, size, inputs.len()) => return Ok(predictions),
                 Ok(_) => {}
                 Err(Rejection::Frame(error)) => return Err(error),
-                Err(Rejection::Broken(cause)) => drop(self.drop_plan(plan, Fault::Broken, &cause)),
-                Err(Rejection::Wrong(refutation)) => self.refute(plan, refutation, inputs.len(), wanted).await?,
+                Err(Rejection::RunFailed(cause)) => drop(self.drop_plan(plan, Fault::RunFailed, &cause)),
+                Err(Rejection::Mismatch(mismatch)) => self.fall_back(plan, mismatch, inputs.len(), wanted).await?,
             }
         }
     }
 
     /// Halves the batches until they fit the device's memory, or cannot shrink.
-    async fn predict(&self, place: Place, inputs: &[Input], wanted: Wanted) -> Result<Vec<Result<Prediction>>> {
+    async fn predict(&self, mode: ExecutionMode, inputs: &[Input], wanted: Wanted) -> Result<Vec<Result<Prediction>>> {
         loop {
-            let target = Target::new(place, &self.pipeline.model, self.state().limit);
+            let target = Target::new(mode, &self.pipeline.model, self.state().limit);
             let results = self.pipeline.predict(target, inputs, wanted).await?;
             let failures = results.iter().filter_map(|result| result.as_ref().err()?.downcast_ref::<RunFailure>());
-            match failures.filter(|failure| failure.is_out_of_memory).find_map(|failure| failure.smaller) {
-                Some(smaller) => self.back_off(smaller),
+            match failures.filter(|failure| failure.is_out_of_memory).find_map(|failure| failure.retry_limit) {
+                Some(retry_limit) => self.back_off(retry_limit),
                 None => return Ok(results),
             }
         }
     }
 
     /// Drops a wrong plan, and each next one that gets the same frame wrong. Their own checks might pass it by.
-    async fn refute(
+    async fn fall_back(
         &self,
         plan: Plan,
-        Refutation { cause, input }: Refutation,
+        Mismatch { cause, input }: Mismatch,
         frames: usize,
         wanted: Wanted,
     ) -> Result<()> {
-        let _turn = self.refuting.lock().await;
-        let size = size_of_frame(input.shape());
-        let mut has_dropped = self.drop_plan(plan, Fault::Wrong, &cause);
+        let _guard = self.fallback_lock.lock().await;
+        let size = frame_size(input.shape());
+        let mut has_dropped = self.drop_plan(plan, Fault::WrongResults, &cause);
         while has_dropped && let Ok(next) = self.plan(size, frames) {
-            let result = self.predict(Place::Gpus(next), std::slice::from_ref(&input), wanted).await?.remove(0);
-            has_dropped = match self.proof(next, size).confirm(&input, result).await {
+            let result = self.predict(ExecutionMode::Gpus(next), std::slice::from_ref(&input), wanted).await?.remove(0);
+            has_dropped = match self.validator(next, size).confirm(&input, result).await {
                 Ok(()) => false,
                 Err(Rejection::Frame(error)) => return Err(error),
-                Err(Rejection::Broken(cause)) => self.drop_plan(next, Fault::Broken, &cause),
-                Err(Rejection::Wrong(refutation)) => self.drop_plan(next, Fault::Wrong, &refutation.cause),
+                Err(Rejection::RunFailed(cause)) => self.drop_plan(next, Fault::RunFailed, &cause),
+                Err(Rejection::Mismatch(mismatch)) => self.drop_plan(next, Fault::WrongResults, &mismatch.cause),
             };
         }
         Ok(())
@@ -211,10 +216,10 @@ impl Runner {
         let wants_tensorrt = backend.device == Device::Tensorrt || pixels >= Plan::Tensorrt.break_even();
         let has_tensorrt = wants_tensorrt && backend.has_tensorrt();
 
-        let ladder = &self.state().ladder;
-        let plans = ladder.plans().iter().copied().filter(|plan| has_tensorrt || !plan.uses_tensorrt()).collect_vec();
+        let fallback = &self.state().fallback;
+        let plans = fallback.plans().iter().copied().filter(|plan| has_tensorrt || !plan.uses_tensorrt()).collect_vec();
         Plan::choose(&plans, pixels)
-            .ok_or_else(|| anyhow!(self.explain(ladder.stop.as_ref())).context(DeviceFailure(backend.device)))
+            .ok_or_else(|| anyhow!(self.explain(fallback.stop.as_ref())).context(DeviceFailure(backend.device)))
     }
 
     /// Why no plan is left, and what to do.
@@ -237,19 +242,19 @@ impl Runner {
         }
     }
 
-    fn proof(&self, plan: Plan, size: Size) -> Arc<Proof> {
+    fn validator(&self, plan: Plan, size: Size) -> Arc<Validator> {
         let start = || {
             tracing::info!("plan: {plan}, for frames of {}x{}", size[1], size[0]);
-            Arc::new(Proof::new(self.pipeline.clone(), plan))
+            Arc::new(Validator::new(self.pipeline.clone(), plan))
         };
-        self.state().proofs.entry((plan, size)).or_insert_with(start).clone()
+        self.state().validators.entry((plan, size)).or_insert_with(start).clone()
     }
 
-    fn back_off(&self, smaller: Limit) {
+    fn back_off(&self, retry_limit: MemoryLimit) {
         let mut state = self.state();
-        let limit = state.limit.within(smaller);
+        let limit = state.limit.within(retry_limit);
         if std::mem::replace(&mut state.limit, limit) != limit {
-            let remedy = if smaller.fuses { "batches are halved" } else { "each tile is now sent by itself" };
+            let remedy = if retry_limit.fuses { "batches are halved" } else { "each tile is now sent by itself" };
             tracing::warn!("{} ran out of memory: {remedy}", self.pipeline.backend.device);
             self.pipeline.backend.unload();
         }
@@ -257,19 +262,19 @@ impl Runner {
 
     fn release(&self, plan: Plan, size: Size, frames: usize) -> bool {
         let mut state = self.state();
-        let stands = state.ladder.release(plan);
-        if stands {
+        let is_allowed = state.fallback.release(plan);
+        if is_allowed {
             *state.frames_done.entry(size).or_default() += frames as u64;
         }
-        stands
+        is_allowed
     }
 
     /// Gives false if another call has found this fault already.
     fn drop_plan(&self, plan: Plan, fault: Fault, cause: &str) -> bool {
         let backend = &self.pipeline.backend;
-        let ladder = &mut self.state().ladder;
-        let is_new = ladder.drop_plan(plan, fault, cause, backend.device == Device::Tensorrt);
-        if is_new && ladder.stop.is_none() {
+        let fallback = &mut self.state().fallback;
+        let is_new = fallback.drop_plan(plan, fault, cause, backend.device == Device::Tensorrt);
+        if is_new && fallback.stop.is_none() {
             tracing::warn!("the plan {plan} is dropped: {cause}");
         }
         if is_new {

@@ -1,29 +1,29 @@
 //! Which frames of a job are checked, and when.
 
 use crate::postprocess::Prediction;
-use crate::preprocess::input::Appearance;
+use crate::preprocess::input::InputStats;
 use itertools::Itertools;
 use std::f64::consts::FRAC_1_SQRT_2;
 use std::time::{Duration, Instant};
 
 /// After a check, this many times its duration passes before the next is due. So checks take 3% of a job's time.
-const REST: u32 = 32;
+const PAUSE_FACTOR: u32 = 32;
 /// A sample counts as at most this many times as long as the quickest.
 const MAX_SLOWDOWN: u32 = 16;
 /// So many of the first calls are checked on the CPU however empty they look, unless the plan is proven sooner.
 const FIRST_CALLS: usize = 8;
 /// A frame is unlike all checked ones if its activity, its peak or its findings are this many times theirs.
-const BUSIER: f64 = 1.01;
-const BRIGHTER: f64 = 1.25;
-const FULLER: usize = 4;
+const ACTIVITY_RATIO: f64 = 1.01;
+const PEAK_RATIO: f64 = 1.25;
+const FOUND_RATIO: usize = 4;
 
 /// The checks of one plan on frames of one size.
 #[derive(Default)]
-pub struct Schedule {
+pub struct CheckSchedule {
     /// The calls that have had a check.
     checks: usize,
     /// The highest of each sign among the checked frames.
-    highest: Signs,
+    highest: FrameStats,
     due: Option<Instant>,
     /// The duration of the quickest sample.
     quickest: Option<Duration>,
@@ -31,23 +31,23 @@ pub struct Schedule {
 
 /// What is known of a frame without the reference.
 #[derive(Clone, Copy, Default)]
-pub struct Signs {
+pub struct FrameStats {
     /// The pixels or boxes that the plan has found.
     found: usize,
     peak: u16,
     pub activity: f64,
 }
 
-impl Schedule {
+impl CheckSchedule {
     /// The frames of a call to check on the CPU, while no check has yet met a frame with something in it. With none, the
     /// GPU's reference may do.
     ///
     /// A broken plan may find nothing anywhere, so the frames' own activity picks one as well.
-    pub fn first_frames(&self, signs: &[Signs], now: Instant) -> Vec<usize> {
-        let fullest = signs.iter().position_max_by_key(|signs| signs.found).filter(|&i| signs[i].found > 0);
-        let busiest = Some(Signs::busiest(signs));
+    pub fn first_frames(&self, stats: &[FrameStats], now: Instant) -> Vec<usize> {
+        let fullest = stats.iter().position_max_by_key(|stats| stats.found).filter(|&i| stats[i].found > 0);
+        let busiest = Some(FrameStats::busiest(stats));
         let is_wanted = |&i: &usize| {
-            self.checks < FIRST_CALLS || signs[i].activity > BUSIER * self.highest.activity || self.is_due(now)
+            self.checks < FIRST_CALLS || stats[i].activity > ACTIVITY_RATIO * self.highest.activity || self.is_due(now)
         };
         fullest.into_iter().chain(busiest.filter(is_wanted)).dedup().collect()
     }
@@ -59,32 +59,32 @@ impl Schedule {
     }
 
     /// A frame that is far brighter or fuller than any checked one. fp16 fails on extremes, which a sample may miss.
-    pub fn extreme(&self, signs: &[Signs]) -> Option<usize> {
-        let is_brighter = |&i: &usize| f64::from(signs[i].peak) > BRIGHTER * f64::from(self.highest.peak);
-        let is_fuller = |&i: &usize| signs[i].found > FULLER * self.highest.found;
-        let brightest = signs.iter().position_max_by_key(|signs| signs.peak).filter(is_brighter);
-        brightest.or(signs.iter().position_max_by_key(|signs| signs.found).filter(is_fuller))
+    pub fn extreme(&self, stats: &[FrameStats]) -> Option<usize> {
+        let is_brighter = |&i: &usize| f64::from(stats[i].peak) > PEAK_RATIO * f64::from(self.highest.peak);
+        let is_fuller = |&i: &usize| stats[i].found > FOUND_RATIO * self.highest.found;
+        let brightest = stats.iter().position_max_by_key(|stats| stats.peak).filter(is_brighter);
+        brightest.or(stats.iter().position_max_by_key(|stats| stats.found).filter(is_fuller))
     }
 
     /// Notes the check of a call's first frames, which has just ended.
-    pub fn record_first(&mut self, frames: impl IntoIterator<Item = Signs>, took: Duration, now: Instant) {
-        frames.into_iter().for_each(|signs| self.highest.raise_to(signs));
+    pub fn record_first(&mut self, frames: impl IntoIterator<Item = FrameStats>, took: Duration, now: Instant) {
+        frames.into_iter().for_each(|stats| self.highest.raise_to(stats));
         self.checks += 1;
-        self.due = Some(now + REST * took);
+        self.due = Some(now + PAUSE_FACTOR * took);
     }
 
     /// Notes a sample, which has just ended. One that had to plan its graph must not put the next off for minutes.
-    pub fn record_sample(&mut self, signs: Signs, took: Duration, now: Instant) {
-        self.highest.raise_to(signs);
+    pub fn record_sample(&mut self, stats: FrameStats, took: Duration, now: Instant) {
+        self.highest.raise_to(stats);
         self.checks += 1;
         let charged = self.quickest.map_or(Duration::ZERO, |quickest| took.min(MAX_SLOWDOWN * quickest));
         self.quickest = Some(self.quickest.map_or(took, |quickest| quickest.min(took)));
         // A sample that came early leaves the rest that was still owed.
-        self.due = Some(self.due.map_or(now, |due| due.max(now)) + REST * charged);
+        self.due = Some(self.due.map_or(now, |due| due.max(now)) + PAUSE_FACTOR * charged);
     }
 
     /// Makes a sample due at once.
-    pub fn end_rest(&mut self) {
+    pub fn end_pause(&mut self) {
         self.due = None;
     }
 
@@ -93,8 +93,8 @@ impl Schedule {
     }
 }
 
-impl Signs {
-    pub fn of(prediction: &Prediction, Appearance { peak, activity }: Appearance) -> Self {
+impl FrameStats {
+    pub fn of(prediction: &Prediction, InputStats { peak, activity }: InputStats) -> Self {
         let found = match prediction {
             Prediction::Mask(mask) => mask.parts.iter().map(|part| part.runs.area() as usize).sum(),
             Prediction::Boxes(boxes) => boxes.len(),
@@ -123,17 +123,17 @@ mod tests {
 
     #[test]
     fn checks_go_on_through_a_job_for_under_a_twentieth_of_its_time() {
-        let mut schedule = Schedule::default();
+        let mut schedule = CheckSchedule::default();
         let start = Instant::now();
         let mut now = start;
         let mut picked = Vec::new();
         for call in 0..1000 {
             now += Duration::from_millis(21);
             // The video grows ever brighter and fuller.
-            let signs = [Signs { found: call * call, peak: 60 * call as u16, activity: 0.0 }; 21];
-            if let Some(frame) = schedule.extreme(&signs).or(schedule.sample(signs.len(), now)) {
+            let stats = [FrameStats { found: call * call, peak: 60 * call as u16, activity: 0.0 }; 21];
+            if let Some(frame) = schedule.extreme(&stats).or(schedule.sample(stats.len(), now)) {
                 now += CHECK;
-                schedule.record_sample(signs[frame], CHECK, now);
+                schedule.record_sample(stats[frame], CHECK, now);
                 picked.push((call, frame));
             }
         }
@@ -145,10 +145,10 @@ mod tests {
 
     #[test]
     fn a_sample_that_had_to_plan_does_not_stop_the_others() {
-        let mut schedule = Schedule::default();
+        let mut schedule = CheckSchedule::default();
         let mut now = Instant::now();
         for took in [1000 * CHECK, CHECK, 1000 * CHECK] {
-            schedule.record_sample(Signs::default(), took, now);
+            schedule.record_sample(FrameStats::default(), took, now);
             now += Duration::from_secs(4);
             assert!(schedule.sample(1, now).is_some());
         }
@@ -156,13 +156,13 @@ mod tests {
 
     #[test]
     fn a_long_empty_start_is_checked_only_where_something_shows() {
-        let mut schedule = Schedule::default();
+        let mut schedule = CheckSchedule::default();
         let now = Instant::now();
-        let mut call = |signs: [(usize, f64); 3]| {
-            let signs = signs.map(|(found, activity)| Signs { found, peak: 0, activity });
-            let frames = schedule.first_frames(&signs, now);
+        let mut call = |stats: [(usize, f64); 3]| {
+            let stats = stats.map(|(found, activity)| FrameStats { found, peak: 0, activity });
+            let frames = schedule.first_frames(&stats, now);
             if !frames.is_empty() {
-                schedule.record_first(frames.iter().map(|&frame| signs[frame]), CHECK, now);
+                schedule.record_first(frames.iter().map(|&frame| stats[frame]), CHECK, now);
             }
             frames
         };
@@ -175,10 +175,10 @@ mod tests {
 
     #[test]
     fn a_frame_unlike_the_checked_ones_is_checked_before_a_sample_is_due() {
-        let signs = |found, peak| Signs { found, peak, activity: 0.0 };
-        let mut schedule = Schedule::default();
-        schedule.record_first([signs(100, 1000)], CHECK, Instant::now());
-        let extreme = |last| schedule.extreme(&[signs(300, 1200), last]);
-        assert_eq!([signs(0, 0), signs(500, 0), signs(0, 1300)].map(extreme), [None, Some(1), Some(1)]);
+        let stats = |found, peak| FrameStats { found, peak, activity: 0.0 };
+        let mut schedule = CheckSchedule::default();
+        schedule.record_first([stats(100, 1000)], CHECK, Instant::now());
+        let extreme = |last| schedule.extreme(&[stats(300, 1200), last]);
+        assert_eq!([stats(0, 0), stats(500, 0), stats(0, 1300)].map(extreme), [None, Some(1), Some(1)]);
     }
 }

@@ -3,7 +3,7 @@
 use super::environment;
 use super::gpu::Gpu;
 use super::library::library;
-use super::trial;
+use super::self_test;
 use crate::Plan;
 use anyhow::{Context, Result};
 use itertools::Itertools;
@@ -49,7 +49,7 @@ pub(crate) fn start(requested: Device, cpu_as_gpus: usize) -> Result<StartedDevi
     let advice =
         "a GPU is present but cannot be used. Install onnxruntime-gpu with CUDA and cuDNN, or pass --device cpu";
     let gpus = match (device, requested) {
-        (Device::Cpu, _) => (0..cpu_as_gpus).map(Gpu::stand_in).collect(),
+        (Device::Cpu, _) => (0..cpu_as_gpus).map(Gpu::emulated).collect(),
         (_, Device::Auto) => device.start_gpus().context(advice)?,
         _ => device.start_gpus()?,
     };
@@ -77,7 +77,7 @@ impl Device {
     /// Runs the start-up trial on it. Gives the names of its GPUs.
     pub fn try_out(self) -> Result<String> {
         match self {
-            Self::Auto | Self::Cpu => trial::run(&Gpu::stand_in(0), Plan::Plain).map(|()| String::new()),
+            Self::Auto | Self::Cpu => self_test::run(&Gpu::emulated(0), Plan::Plain).map(|()| String::new()),
             _ => Ok(self.start_gpus()?.iter().join(", ")),
         }
     }
@@ -88,7 +88,7 @@ impl Device {
             environment::NO_TF32.check()?;
             library()?.prepare_cuda()?;
             let gpus = Gpu::all()?;
-            gpus.iter().try_for_each(|gpu| trial::run(gpu, plan).with_context(|| gpu.to_string()))?;
+            gpus.iter().try_for_each(|gpu| self_test::run(gpu, plan).with_context(|| gpu.to_string()))?;
             anyhow::Ok(gpus)
         };
         start().with_context(|| format!("the device {self} cannot start"))

@@ -33,7 +33,7 @@ impl Gpu {
         (0..count as usize).map(open).collect()
     }
 
-    pub fn stand_in(number: usize) -> Self {
+    pub fn emulated(number: usize) -> Self {
         Self { number, context: None }
     }
 

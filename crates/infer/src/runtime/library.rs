@@ -40,7 +40,7 @@ impl Library {
         let wheels = packages.into_iter().flat_map(|packages| entries(packages.join("nvidia")));
         let files: Vec<PathBuf> = wheels.flat_map(|wheel| entries(wheel.join("lib"))).collect();
         for name in ["cublasLt", "cublas", "nvrtc", "curand", "cufft", "cudart", "cudnn"] {
-            for file in files.iter().filter(|file| is_called(file, &format!("lib{name}.so."))) {
+            for file in files.iter().filter(|file| name_starts_with(file, &format!("lib{name}.so."))) {
                 // SAFETY: the provider would load these same libraries. They stay for as long as the process.
                 let loaded = unsafe {
                     libloading::Library::new(file.file_name().unwrap_or_default())
@@ -113,7 +113,7 @@ fn entries(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
     folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-fn is_called(file: &Path, start: &str) -> bool {
+fn name_starts_with(file: &Path, start: &str) -> bool {
     file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(start.as_bytes()))
 }
 
@@ -125,11 +125,11 @@ fn in_wheel(environment: &Path) -> Option<PathBuf> {
     ["onnxruntime/capi", "framelake/onnxruntime"]
         .into_iter()
         .flat_map(|folder| packages.iter().flat_map(move |packages| entries(packages.join(folder))))
-        .filter(|file| is_called(file, "libonnxruntime."))
+        .filter(|file| name_starts_with(file, "libonnxruntime."))
         .min_by_key(|file| is_too_old(file))
 }
 
 /// A wheel's library has its version in its name, as in `libonnxruntime.so.1.20.1`.
 fn is_too_old(file: &Path) -> bool {
-    (0..ort::MINOR_VERSION).any(|minor| is_called(file, &format!("libonnxruntime.so.1.{minor}.")))
+    (0..ort::MINOR_VERSION).any(|minor| name_starts_with(file, &format!("libonnxruntime.so.1.{minor}.")))
 }

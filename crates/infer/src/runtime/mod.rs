@@ -6,5 +6,5 @@ pub mod environment;
 pub mod gpu;
 pub mod library;
 pub mod network;
+mod self_test;
 pub mod session;
-mod trial;

@@ -25,9 +25,10 @@ pub struct Network {
 
 impl Network {
     /// `helpers` is the number of threads that ONNX Runtime adds to those that call it.
-    pub fn load(bundle: &Bundle, helpers: usize) -> Result<Self> {
+    pub fn load(bundle: &Bundle, extra_threads: usize) -> Result<Self> {
         let (_folder, path) = bundle.unpack()?;
-        let session = cpu_builder(helpers)?.commit_from_file(path).context("ONNX Runtime cannot load the graph")?;
+        let session =
+            cpu_builder(extra_threads)?.commit_from_file(path).context("ONNX Runtime cannot load the graph")?;
 
         let inputs = session.inputs();
         let all = session.outputs();
@@ -102,7 +103,7 @@ impl Network {
     }
 
     /// Gives the results of a run of this graph their names.
-    pub fn name(&self, results: Vec<DynValue>) -> Result<Vec<Output>> {
+    pub fn named_outputs(&self, results: Vec<DynValue>) -> Result<Vec<Output>> {
         let names = self.outputs.iter().map(|&i| self.session.outputs()[i].name());
         names.zip(results).map(|(name, value)| Output::new(name, value)).collect()
     }
@@ -111,27 +112,27 @@ impl Network {
         let mask = self.pixel_mask(dims)?;
         let run = |frames: &DynValue| self.run_shared(&[frames].into_iter().chain(&mask).collect_vec());
         let results = self.feed(dims, values, run)?;
-        self.name(results)
+        self.named_outputs(results)
     }
 
     /// `ort` lets only one thread run a session, which would mean a copy of the model for each
     /// core. ONNX Runtime's own `Run` is documented as safe to call from many threads.
     fn run_shared(&self, inputs: &[&DynValue]) -> Result<Vec<DynValue>> {
-        let takes = self.input_names.iter().map(|name| name.as_ptr()).collect_vec();
-        let gives = self.output_names.iter().map(|name| name.as_ptr()).collect_vec();
+        let input_names = self.input_names.iter().map(|name| name.as_ptr()).collect_vec();
+        let output_names = self.output_names.iter().map(|name| name.as_ptr()).collect_vec();
         let inputs = inputs.iter().map(|input| input.ptr()).collect_vec();
-        let mut outputs = vec![ptr::null_mut(); gives.len()];
+        let mut outputs = vec![ptr::null_mut(); output_names.len()];
         // SAFETY: the session, the names and the caller's inputs outlive the call, and there are as many
         // values as names. On success, each output is a new value for us to own.
         unsafe {
             ort::Error::result_from_status((ort::api().Run)(
                 self.session.ptr().cast_mut(),
                 ptr::null(),
-                takes.as_ptr(),
+                input_names.as_ptr(),
                 inputs.as_ptr(),
                 inputs.len(),
-                gives.as_ptr(),
-                gives.len(),
+                output_names.as_ptr(),
+                output_names.len(),
                 outputs.as_mut_ptr(),
             ))?;
             let own = |output| Some(DynValue::from_ptr(NonNull::new(output)?, Some(self.session.allocator())));

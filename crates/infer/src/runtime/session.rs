@@ -13,10 +13,10 @@ use ort::value::{DynValue, Tensor, TensorElementType, TensorValueType, ValueRefM
 use std::ffi::CString;
 
 /// `helpers` is the number of threads that ONNX Runtime adds to those that call it.
-pub fn cpu_builder(helpers: usize) -> Result<SessionBuilder> {
+pub fn cpu_builder(extra_threads: usize) -> Result<SessionBuilder> {
     let builder = Session::builder(&library()?.environment)?;
     let builder = configured(builder.with_log_level(LogLevel::Fatal))?;
-    let builder = configured(builder.with_intra_threads(1 + helpers))?;
+    let builder = configured(builder.with_intra_threads(1 + extra_threads))?;
     // A helper that spins while it waits would take a core from decoding.
     configured(builder.with_intra_op_spinning(false))
 }
@@ -88,7 +88,7 @@ pub struct Output {
     pub name: String,
     pub shape: Vec<usize>,
     /// The graph gave integers.
-    pub is_whole: bool,
+    pub is_integer: bool,
     storage: Storage,
 }
 
@@ -109,7 +109,7 @@ impl Output {
             }
             _ => bail!("the graph's output is {}, but must be float32 or float16", value.dtype()),
         };
-        Ok(Self { name: name.into(), shape, is_whole: element == Some(TensorElementType::Int64), storage })
+        Ok(Self { name: name.into(), shape, is_integer: element == Some(TensorElementType::Int64), storage })
     }
 
     pub fn values(&self) -> &[f32] {

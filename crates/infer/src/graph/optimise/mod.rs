@@ -82,7 +82,7 @@ impl Graph {
         for node in std::mem::take(&mut self.body.nodes) {
             let before = pass.nodes.nodes.len();
             if node.outputs.len() == 1 && rewrite.replace(&mut pass, &node).is_some() {
-                pass.nodes.call_it(&node.outputs[0]);
+                pass.nodes.rename_last_output(&node.outputs[0]);
                 replaced += 1;
             } else {
                 pass.nodes.nodes.push(node);

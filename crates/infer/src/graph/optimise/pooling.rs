@@ -33,7 +33,7 @@ impl Pass<'_> {
         let weights = self.nodes.constant(&vec![1.0 / divisor; pixels], &[1, pixels]);
         let rows = self.pixel_rows(input)?;
         let sums = self.nodes.op("MatMul", &[&weights, &rows]);
-        let means = self.nodes.by("Mul", &sums, divisor / pixels as f32);
+        let means = self.nodes.op_with_scalar("Mul", &sums, divisor / pixels as f32);
         Some(self.nodes.reshape_to(&means, &[frames, channels, 1, 1]))
     }
 
@@ -75,7 +75,7 @@ impl Pass<'_> {
         if self.uses.contains_key(&name) {
             return Some(rows);
         }
-        self.nodes.call_it(&name);
+        self.nodes.rename_last_output(&name);
         Some(name)
     }
 }

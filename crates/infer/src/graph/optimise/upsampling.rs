@@ -87,11 +87,15 @@ impl Pass<'_> {
         let weights = self.nodes.constant(weights, &[filters, weights.len() / (9 * filters), 3, 3]);
         let bias = bias.map(|bias| self.nodes.constant(bias, &[filters]));
         let inputs = [input, &weights].into_iter().chain(bias.as_deref()).collect_vec();
-        self.nodes.with("Conv", &inputs, vec![integers("kernel_shape", &[3; 2]), integers("pads", &[1; 4])])
+        self.nodes.op_with_attributes(
+            "Conv",
+            &inputs,
+            vec![integers("kernel_shape", &[3; 2]), integers("pads", &[1; 4])],
+        )
     }
 
     fn depth_to_space(&mut self, packed: &str) -> String {
-        self.nodes.with("DepthToSpace", &[packed], vec![integer("blocksize", 2)])
+        self.nodes.op_with_attributes("DepthToSpace", &[packed], vec![integer("blocksize", 2)])
     }
 }
 

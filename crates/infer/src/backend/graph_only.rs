@@ -1,7 +1,7 @@
 //! The program that runs one member's graph and nothing else: floats go in, and its outputs come out.
 
 use super::lanes::GpuNetwork;
-use super::program::{Buffers, GraphRun, Limit, Program, Slots};
+use super::program::{BatchLayout, Buffers, GraphRun, MemoryLimit, Program};
 use crate::model::Model;
 use crate::runtime::session::Destination;
 use std::sync::Arc;
@@ -20,10 +20,11 @@ pub fn program(
     let row_length: usize = signature.dims(1, size).iter().product();
     // A lone item in a larger fixed batch has all of the buffer, and fills its first row.
     let rows_per_item = signature.batch.map_or(1, |fixed| fixed / rows);
-    let slots = Slots { count: rows, samples: rows_per_item * row_length * size_of::<f32>(), ..Slots::default() };
+    let slots =
+        BatchLayout { count: rows, samples: rows_per_item * row_length * size_of::<f32>(), ..BatchLayout::default() };
     let can_shrink = rows > 1 && signature.batch.is_none();
-    let smaller = can_shrink.then(|| Limit { cost: rows / 2 * own.cost(size), ..Limit::NONE });
-    Program::new(slots, smaller, move |lane, Buffers { samples, .. }, filled| {
+    let retry_limit = can_shrink.then(|| MemoryLimit { cost: rows / 2 * own.cost(size), ..MemoryLimit::NONE });
+    Program::new(slots, retry_limit, move |lane, Buffers { samples, .. }, filled| {
         // A GPU keeps one shape, and so does a graph of fixed batch size.
         let rows = if on_gpu.is_some() { rows } else { signature.batch.unwrap_or(filled) };
         let values: &mut [f32] =
@@ -34,7 +35,7 @@ pub fn program(
         let outputs = match &on_gpu {
             Some(on_gpu) => {
                 let results = network.feed(dims, values, |frames| on_gpu.run(lane, frames, Destination::Host))?;
-                network.name(results)?
+                network.named_outputs(results)?
             }
             None => network.run(dims, values)?,
         };
