@@ -1,4 +1,4 @@
-//! A card with all the files of its model.
+//! A model's card with all its ONNX files in memory, and the versions of its graph that each device and plan runs.
 
 use super::graph::{Graph, Rewrite, Shapes};
 use super::runtime::library::library;
@@ -10,17 +10,20 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use tempfile::TempDir;
 
+/// Everything that defines a model: the card, the ONNX graph and any further files.
 #[derive(Clone)]
 pub struct Bundle {
     pub card: Card,
+    /// The ONNX file, or that of an ensemble's first member.
     pub graph: Bytes,
-    /// Separate weight files, by the names that the graph calls them. An ensemble's further graphs are here too,
-    /// as `/1/` and so on, each with its own files below that name.
+    /// External weight files, by the names that the graph calls them. An ensemble's further graphs are here too, as
+    /// `/1/` and so on, each with its own files under that prefix.
     pub weights: BTreeMap<String, Bytes>,
 }
 
 impl Bundle {
-    /// `embedded` is the name and the bytes of a graph that a card may name, though it is no file.
+    /// Reads a card and the files that it names. `embedded` is the name and the bytes of a graph that is built into the
+    /// program, which a card may name in place of a file.
     pub fn read(card_path: &Path, embedded: (&str, &Bytes)) -> Result<Self> {
         let card = Card::parse(&std::fs::read_to_string(card_path)?)?;
         let mut members = card.member_cards().into_iter().map(|(card, _)| Self::read_one(card, card_path, embedded));
@@ -33,6 +36,7 @@ impl Bundle {
         Ok(bundle)
     }
 
+    /// Reads one member's graph and its external weight files.
     fn read_one(card: Card, card_path: &Path, (embedded_name, embedded): (&str, &Bytes)) -> Result<Self> {
         let onnx = card.onnx.as_ref().context("the card has no `onnx` key to name its graph")?;
         if onnx == Path::new(embedded_name) {
@@ -50,7 +54,7 @@ impl Bundle {
         Ok(Self { card, graph, weights })
     }
 
-    /// Each graph by itself, with its weight.
+    /// A bundle for each member of the ensemble, with the member's weight in the mean.
     pub(super) fn members(&self) -> Vec<(Self, f64)> {
         let member = |(number, (card, weight)): (usize, (Card, f64))| {
             let folder = member_prefix(number);
@@ -64,13 +68,14 @@ impl Bundle {
         self.card.member_cards().into_iter().enumerate().map(member).collect()
     }
 
+    /// A copy whose graph has been edited by `change`.
     pub(super) fn rewritten(&self, change: impl FnOnce(&mut Graph) -> Result<()>) -> Result<Self> {
         let mut graph = Graph::parse(&self.graph)?;
         change(&mut graph)?;
         Ok(Self { graph: graph.into_bytes(), ..self.clone() })
     }
 
-    /// With the graph that the CPU runs: in int8, if the card asks for that.
+    /// A copy with the graph that the CPU runs: quantised to int8, if the card asks for that.
     pub(super) fn for_cpu(&self) -> Result<Self> {
         match &self.card.int8 {
             Some(ranges) => self.rewritten(|graph| graph.use_int8(ranges)),
@@ -78,7 +83,7 @@ impl Bundle {
         }
     }
 
-    /// With the graph that a GPU runs under a plan, on inputs of these dimensions.
+    /// A copy with the graph that a GPU runs under `plan`, on inputs of these dimensions.
     pub(super) fn for_gpu(&self, plan: Plan, inputs: &[Vec<usize>]) -> Result<Self> {
         let mut graph = Graph::parse(&self.graph)?;
         graph.use_float32();
@@ -92,7 +97,8 @@ impl Bundle {
         Ok(Self { graph: graph.into_bytes(), ..self.clone() })
     }
 
-    /// The graph in float32 for inputs of these dimensions, and how many nodes each rewrite has replaced in it.
+    /// Applies `rewrites` to the float32 graph for inputs of these dimensions. Returns the new ONNX file, and how many
+    /// nodes each rewrite has replaced.
     pub fn optimised(&self, inputs: &[Vec<usize>], rewrites: &[Rewrite]) -> Result<(Bytes, Vec<usize>)> {
         let fixed = self.rewritten(|graph| {
             graph.use_float32();
@@ -102,7 +108,7 @@ impl Bundle {
         let mut graph = fixed.simplified()?;
         graph.embed_weights(&self.weights)?;
         let shapes = Self { graph: graph.clone().into_bytes(), ..fixed }.infer_shapes()?;
-        // The wording makes the batch shrink, as it does when CUDA has no room.
+        // The words "out of memory" in this message make the runner shrink the batch, as it does when CUDA has no room.
         let fits = shapes.values().all(|dims| dims.iter().product::<usize>() <= i32::MAX as usize);
         ensure!(fits, "a tensor is out of memory that CUDA's kernels can index with 32 bits");
         let replaced = rewrites.iter().map(|&rewrite| graph.apply(rewrite, &shapes)).collect();
@@ -125,8 +131,8 @@ impl Bundle {
         Graph::infer_shapes(&path)
     }
 
-    /// Where TensorRT keeps one session's engines. It tells graphs apart by their names alone, so in
-    /// a shared folder a retrained model would get the old weights.
+    /// The folder for one session's TensorRT engine cache. TensorRT tells graphs apart by their names alone, so in a
+    /// shared folder a retrained model would get the old weights.
     pub(super) fn engine_folder(&self, plan: Plan, session: usize) -> Result<PathBuf> {
         let cache = dirs::cache_dir().context("TensorRT's engines need a folder: set XDG_CACHE_HOME")?;
         let folder = cache.join(format!("framelake/tensorrt/{}/{}/{plan}/{session}", library()?.version, self.hash()));
@@ -135,6 +141,7 @@ impl Bundle {
         Ok(folder)
     }
 
+    /// The hash of the graph and the weight files, without the card.
     fn hash(&self) -> blake3::Hash {
         let files = [&self.graph].into_iter().chain(self.weights.values());
         blake3::hash(&files.flat_map(|file| *blake3::hash(file).as_bytes()).collect::<Vec<u8>>())
@@ -154,12 +161,14 @@ impl Bundle {
     }
 }
 
-/// No weight file of the first graph can have such a name, which is not below its folder.
+/// The prefix of a member's keys in `Bundle::weights`. An absolute path cannot clash with the first member's weight
+/// files, whose paths are relative.
 fn member_prefix(member: usize) -> String {
     if member == 0 { String::new() } else { format!("/{member}/") }
 }
 
-/// A graph must not be able to pull other files of this machine into the lake, or write them.
+/// Refuses a weight file's name that leaves the graph's folder. A graph must not be able to pull other files into the
+/// lake, or overwrite them.
 fn checked_relative_path(name: &str) -> Result<&Path> {
     let path = Path::new(name);
     let inside = path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));

@@ -1,4 +1,4 @@
-//! Finds the ranges that int8 needs, by running the plain graph on frames.
+//! Calibration for int8 quantisation: finds each layer's range of activations, by running the float32 graph on frames.
 
 use super::backend::program::{Item, MemoryLimit};
 use super::backend::{Backend, ExecutionMode, Target};
@@ -15,6 +15,7 @@ use futures::future::join_all;
 use itertools::Itertools;
 use std::sync::Arc;
 
+/// The card's `[int8]` table: the minimum and maximum of each quantisable convolution's input and output over `frames`.
 pub fn calibrate(bundle: &Bundle, signature: Signature, frames: &[Input]) -> Result<Ranges> {
     let mut layers = Vec::new();
     let probe = bundle.rewritten(|graph| graph.output_layer_ranges().map(|names| layers = names))?;
@@ -42,7 +43,7 @@ pub fn calibrate(bundle: &Bundle, signature: Signature, frames: &[Input]) -> Res
             };
             Item::new(write, |slot| Ok(slot.runs[0].outputs[0].values().to_vec()))
         };
-        // The blank slots of a fixed batch would enter the ranges.
+        // A fixed batch is filled with copies of the frame, since blank rows would enter the ranges.
         anyhow::Ok(route.submit(std::iter::repeat_with(item).take(signature.batch.unwrap_or(1)).collect()))
     };
     let futures: Vec<_> = frames.iter().map(extremes).try_collect()?;

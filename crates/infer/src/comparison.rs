@@ -1,15 +1,17 @@
-//! Measures what a card's shortcuts gain, and what they change, against the same card without them.
+//! Measures the time that a card's shortcuts (`fp16`, `[int8]`, `skip_empty`) save, and how they change its masks,
+//! against the same card without them.
 
 use super::{Bundle, Card, DeviceContext, Input, Pipeline, Prediction, Runner, Signature, Workload};
 use anyhow::Result;
 use framelake_analysis::mask::{Mask, matches};
 use std::time::Instant;
 
-/// Two regions are one object from this overlap on.
+/// Two regions count as the same object from this IoU on.
 pub const SAME_OBJECT_IOU: f64 = 0.5;
-/// The two models take this many turns, so that a change in the machine's load falls on both.
+/// The two models alternate for this many rounds, so that a change in the machine's load falls on both.
 const ROUNDS: usize = 4;
 
+/// One model's running time, and the foreground pixels and regions of all its masks.
 #[derive(Default)]
 pub struct Side {
     pub seconds: f64,
@@ -18,15 +20,19 @@ pub struct Side {
     masks: Vec<Mask>,
 }
 
+/// The results of a card without its shortcuts (`plain`) and with them (`changed`).
 pub struct Comparison {
     pub plain: Side,
     pub changed: Side,
+    /// The pixels that are foreground for both models.
     pub shared_area: u64,
+    /// The pairs of regions that match by [`SAME_OBJECT_IOU`].
     pub shared_regions: usize,
-    /// Of each frame.
+    /// The IoU of the two masks of each frame.
     pub ious: Vec<f64>,
 }
 
+/// Runs a segmenter on `frames` with and without its shortcuts, after a warm-up.
 pub fn compare(
     device: &DeviceContext,
     bundle: &Bundle,

@@ -1,4 +1,4 @@
-//! A session's device: what was asked for, and its queues once it has started.
+//! The device that runs a session's models: the one that the user requested, and its batch queues once it has started.
 
 use crate::backend::Backend;
 use crate::runtime::device::{self, Device};
@@ -24,7 +24,7 @@ impl DeviceContext {
         self.requested
     }
 
-    /// Starts the device if need be, and says which it is. The answer is never `Auto`.
+    /// Starts the device if need be, and returns the one in use, which is never `Auto`.
     pub fn start(&self) -> Result<Device> {
         Ok(self.backend()?.device)
     }
@@ -49,11 +49,13 @@ impl DeviceContext {
         self.started().map_or(0, |backend| backend.frames_run.load(Ordering::Relaxed))
     }
 
+    /// The device's queues. The first call starts the device, and a failure is returned again by every later call.
     pub(crate) fn backend(&self) -> Result<&Arc<Backend>> {
         let start = || Backend::new(&device::start(self.requested, self.cpu_as_gpus)?).map(Arc::new);
         self.backend.get_or_init(start).as_ref().map_err(|error| anyhow!("{error:#}"))
     }
 
+    /// The device's queues, without starting the device.
     fn started(&self) -> Option<&Backend> {
         self.backend.get()?.as_deref().ok()
     }

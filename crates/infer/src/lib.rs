@@ -1,6 +1,7 @@
-//! Model cards, ONNX Runtime, and the way from frames to masks, boxes or classes.
+//! Model cards, ONNX Runtime, and the inference pipeline from frames to masks, boxes or classes.
 //!
-//! A [`Pipeline`] is a loaded model, and a [`Runner`] is one job's use of it. `docs/architecture.md` is the map.
+//! A [`Card`] describes a model, and a [`Bundle`] is a card with its ONNX files. A [`Pipeline`] is a bundle loaded on a
+//! [`DeviceContext`], and a [`Runner`] is one job's use of a pipeline. `docs/architecture.md` maps the modules.
 
 mod backend;
 mod bundle;

@@ -1,4 +1,4 @@
-//! A card with its graphs loaded.
+//! A loaded model: its card, and for each ONNX graph a CPU session with the facts that the pipeline needs about it.
 
 use crate::graph::Graph;
 use crate::preprocess::layout::Layout;
@@ -12,8 +12,9 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
+/// A card with its graphs loaded on the CPU. GPU sessions are made later, by the backend.
 pub struct Model {
-    /// Tells it from every other model that this process has loaded.
+    /// Unique among the models that this process has loaded. The backend's caches are keyed by it.
     pub id: u64,
     pub card: Card,
     pub members: Vec<Member>,
@@ -21,19 +22,24 @@ pub struct Model {
 
 /// One graph of an ensemble, or a card's only one.
 pub struct Member {
-    /// Its place in the ensemble.
+    /// The member's index in the ensemble.
     pub number: usize,
+    /// The model's card, with this member's overrides applied.
     pub card: Card,
     pub signature: Signature,
-    /// Its share of the ensemble's mean.
+    /// The member's share of the ensemble's mean. The shares add up to 1.
     pub weight: f32,
     pub bundle: Bundle,
     /// The graph on the CPU, which a GPU's results are checked against.
     pub network: Network,
     pub can_use_fp16: bool,
+    /// Whether the graph was exported in fp16 or quantised.
     pub is_low_precision: bool,
+    /// Whether a frame gets the same outputs in a batch as alone, probed on first use.
     takes_batches: OnceLock<bool>,
+    /// Whether the graph normalises its own input, probed on first use.
     ignores_brightness: OnceLock<bool>,
+    /// The cache of [`Self::fixed_table`].
     fixed_tables: Mutex<BTreeMap<TableKey, Arc<LookupTable>>>,
 }
 
@@ -41,7 +47,7 @@ pub struct Member {
 type TableKey = (u8, bool, usize);
 
 impl Model {
-    /// `helpers` is the number of threads that ONNX Runtime adds to those that run a graph on the CPU.
+    /// Loads each graph on the CPU. ONNX Runtime adds `extra_threads` intra-op threads to those that call it.
     pub fn load(bundle: &Bundle, signatures: &[Signature], extra_threads: usize) -> Result<Self> {
         static LOADED: AtomicU64 = AtomicU64::new(0);
         let bundles = bundle.members();
@@ -66,12 +72,13 @@ impl Model {
         Ok(Self { id: LOADED.fetch_add(1, Ordering::Relaxed), card: bundle.card.clone(), members })
     }
 
-    /// Whether its masks follow from one score for each pixel, with no probabilities worked out.
+    /// Whether masks come from thresholding the graph's raw scores, with no probabilities computed.
     pub fn is_direct(&self) -> bool {
         self.card.is_direct() && !self.members[0].signature.is_coarse
     }
 
-    /// Refuses a frame that the card would scale wrongly. It is decoded only if its depth does not tell.
+    /// Refuses a frame whose bit depth the card would scale wrongly. `decode` is called only if the counts must be
+    /// seen.
     pub fn check_depth(&self, shape: Shape, decode: impl FnOnce() -> Option<Image>) -> Result<()> {
         self.card.check_bit_depth(shape)?;
         let ignores_brightness = |member: &Member| {
@@ -79,32 +86,33 @@ impl Model {
                 .ignores_brightness
                 .get_or_init(|| member.signature.ignores_brightness(&member.card, &member.network))
         };
-        // Counts below the range are only dark, which a graph may make up for. Those above it are clipped.
+        // A frame that fills little of the range is only dark, which a graph that normalises its input makes up for.
         self.card
             .check_range_is_filled(shape)
             .or_else(|error| self.members.iter().all(ignores_brightness).then_some(()).ok_or(error))?;
         self.card.check_counts_fit(shape, decode)
     }
 
+    /// Whether all graphs take RGB. Otherwise colour frames are converted to grey.
     pub fn takes_colour(&self) -> bool {
         self.card.stack.is_none() && self.members.iter().all(|member| member.signature.channels == 3)
     }
 
-    /// For each member.
+    /// Each member's resizing, padding and tiling for frames of this height and width.
     pub fn layouts(&self, frame: [usize; 2]) -> Result<Vec<Layout>> {
         self.members.iter().map(|member| Layout::new(&member.card, &member.signature, frame)).collect()
     }
 }
 
 impl Member {
-    /// The size of the graph's batches, if it allows only one.
+    /// The graph's batch size, if it allows only one.
     pub fn fixed_batch(&self) -> Option<usize> {
-        // For a direct card, the signature has the answer.
+        // A direct card was probed when it was added, and its signature holds the answer.
         let probe = || self.card.is_direct() || self.signature.takes_batches(&self.card, &self.network);
         self.signature.batch.or_else(|| (!self.takes_batches.get_or_init(probe)).then_some(1))
     }
 
-    /// One channel's table of a scaling that all frames share.
+    /// One channel's look-up table from counts to input values, for a scaling that needs no frame statistics.
     pub fn fixed_table(&self, shape: Shape, channel: usize) -> Arc<LookupTable> {
         let scale = &self.card.scale;
         let channel = if scale.differs_by_channel() { channel } else { 0 };
@@ -113,7 +121,7 @@ impl Member {
         table.or_insert_with(|| scale.fixed(shape).table(channel).into()).clone()
     }
 
-    /// A measure of the memory and the time that one row of a batch takes: its pixels, and for a stack, a multiple.
+    /// A measure of the memory and time that one row of a batch takes: its pixels, times one for every three channels.
     pub fn cost(&self, [height, width]: [usize; 2]) -> usize {
         height * width * self.signature.channels.div_ceil(3)
     }

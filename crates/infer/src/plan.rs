@@ -1,9 +1,10 @@
-//! The ways in which a GPU can run a graph, and the choice among them.
+//! Execution plans: the combinations of precision and provider with which a GPU can run a graph, and the choice among
+//! them.
 
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// The fastest comes first. `docs/gpu.md` has the measurements behind the order.
+/// A way to run a graph on a GPU. The variants sort from the fastest, by the measurements in `docs/gpu.md`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Plan {
@@ -27,8 +28,8 @@ impl Plan {
         matches!(self, Self::TensorrtFp16 | Self::Tensorrt)
     }
 
-    /// The pixels that a job must put through the graph for this plan to win back its slower start. Planning and
-    /// running both take longer with each layer, so one number serves for all networks.
+    /// The pixels that a job must put through the graph for this plan to win back its slower start. Start-up and
+    /// inference both take longer with each layer, so one number serves for all networks.
     pub fn break_even(self) -> u64 {
         match self {
             Self::TensorrtFp16 | Self::Tensorrt => 1 << 38,

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::{Itertools, iproduct};
 use ort::value::TensorElementType;
 
-/// Large enough for any usual encoder, and small enough to be quick.
+/// The approximate side of a synthetic input: large enough for any common encoder, and small enough to be quick.
 const PROBE_SIZE: usize = 256;
 
 impl Signature {
@@ -26,6 +26,7 @@ impl Signature {
         (1..).zip(bundle.members()).map(probe).collect()
     }
 
+    /// Probes one graph, and refuses a card whose scaling, output, sizes or precision do not suit it.
     fn probe_one(bundle: &Bundle) -> Result<Self> {
         let card = &bundle.card;
         let extra_threads = rayon::current_num_threads() - 1;
@@ -60,7 +61,7 @@ impl Signature {
         if let Some(score) = alone.iter().find(|score| !score.is_nan() && !card.valid_scores().contains(score)) {
             bail!("the graph gave {score}, which is no probability: the card may need `output = \"logit\"`");
         }
-        // The signature is hashed, so for other cards this is found when a GPU loads them.
+        // The signature is hashed, so it cannot change for other cards. Their batching is probed when a GPU loads them.
         if card.is_direct() && signature.batch.is_none() && !signature.takes_batches(card, &network) {
             signature.batch = Some(1);
         }
@@ -111,8 +112,8 @@ impl Signature {
         bright.len() == dark.len() && change < spread / 10.0
     }
 
-    /// Whether a smaller output is the middle of the input, and not all of it at a lower resolution. When the input
-    /// moves, the one moves as far, and the other less far.
+    /// Whether a smaller output is a centre crop of the input, and not all of it at a lower resolution. When the input
+    /// is shifted, a crop shifts by as many pixels, and a downscaled output by fewer.
     fn is_cropped(&self, card: &Card, network: &Network) -> Result<bool> {
         let size @ [height, width] = self.probe_size();
         let frames = self.batch.unwrap_or(1);
@@ -121,7 +122,7 @@ impl Signature {
             let mut values = Vec::new();
             let planes = if self.channels_last { 1 } else { self.channels };
             for (_, row, column) in iproduct!(0..frames * planes, 0..height, shift..shift + width) {
-                // Blocks of 4 pixels with unrelated levels.
+                // The input is made of 4x4 blocks with pseudo-random levels.
                 let block = (row / 4 * 7919 + column / 4) as u32;
                 let level = (block.wrapping_mul(block ^ 0x9E37_79B9).wrapping_mul(0x85EB_CA6B) >> 24) as f32 / 255.0;
                 values.extend(std::iter::repeat_n(top * level, self.channels / planes));
@@ -130,7 +131,8 @@ impl Signature {
         };
         let still = scores(0)?;
         let ScoreLayout { downscale, classes_last } = ScoreLayout::of_output(card, &still, frames, size)?;
-        // Pooling keeps to a shift only by a multiple of its stride, so this is a power of two times the factor.
+        // Pooling commutes only with shifts by a multiple of its stride, so the shift is `downscale` times a power of
+        // two.
         let Some(power) = (width / downscale / 2 / downscale).checked_ilog2() else { return Ok(false) };
         let shift = downscale << power;
         let moved = scores(shift)?;
@@ -145,6 +147,7 @@ impl Signature {
         Ok(mismatch(shift) < mismatch(shift / downscale) / 2.0)
     }
 
+    /// Refuses a card whose `resize`, `tiles` or `rotations` give sizes that the graph does not take.
     fn check_sizes(&self, card: &Card) -> Result<()> {
         let canvas = card
             .resize
@@ -176,6 +179,7 @@ impl Signature {
         Ok(())
     }
 
+    /// The signature as far as the graph's declared input shape tells it. `multiple` and `is_coarse` need a run.
     fn from_input_shape(network: &Network, card: &Card) -> Result<Self> {
         let dtype = network.input().dtype();
         let task = card.task;
@@ -212,7 +216,8 @@ impl Signature {
         Ok(Self { channels_last, channels, batch, height, width, multiple: 1, is_coarse: false })
     }
 
-    /// The smallest power of two at whose odd multiples the graph gives what the card says.
+    /// Sets `multiple` to the card's `pad_multiple`, or to the smallest power of two at whose odd multiples the graph
+    /// runs. Also returns a segmenter's scores from that run.
     fn find_multiple(self, card: &Card, network: &Network) -> Result<(Self, Vec<f32>)> {
         let attempt = |multiple| {
             let signature = Self { multiple, ..self };
@@ -233,16 +238,20 @@ impl Signature {
         })
     }
 
+    /// The height and width of a synthetic input. Free sides are odd multiples of `multiple`, and differ from each
+    /// other.
     fn probe_size(&self) -> [usize; 2] {
         let odd_multiple = |more: usize| ((PROBE_SIZE / self.multiple + more) | 1) * self.multiple;
         [self.height.unwrap_or(odd_multiple(0)), self.width.unwrap_or(odd_multiple(2))]
     }
 
+    /// The dimensions of a batch of synthetic inputs.
     fn probe_dims(&self, frames: usize) -> [usize; 4] {
         self.dims(frames, self.probe_size())
     }
 
-    /// Inputs whose range and mean differ after the first frame.
+    /// A batch of synthetic inputs. The first frame's range and mean differ from the others', which exposes a graph
+    /// that normalises across its batch.
     fn test_pattern(&self, card: &Card, frames: usize) -> Vec<f32> {
         let size: usize = self.probe_dims(1).iter().product();
         let top = card.scale.to.unwrap_or(1.0) as f32;
@@ -250,12 +259,13 @@ impl Signature {
         (0..frames * size).map(|i| top * if i < size { 0.1 + 0.8 * level(i) } else { level(i).powi(4) }).collect()
     }
 
-    /// Runs the graph on that pattern.
+    /// Runs the graph on the test pattern.
     fn run(&self, card: &Card, network: &Network, frames: usize) -> Result<Vec<session::Output>> {
         network.run(self.probe_dims(frames), &self.test_pattern(card, frames))
     }
 
-    /// Reads the outputs for that pattern as the card says. Gives whether they are coarse, and a segmenter's scores.
+    /// Runs the test pattern, and decodes the outputs as the card says. Returns whether they are coarse, and a
+    /// segmenter's scores.
     fn dry_run(&self, card: &Card, network: &Network, frames: usize) -> Result<(bool, Vec<f32>)> {
         let outputs = self.run(card, network, frames)?;
         match card.task {

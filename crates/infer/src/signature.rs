@@ -1,20 +1,21 @@
-//! What a graph takes: read from its input, then found by running it when the model is added.
+//! The layout and sizes of input that a graph accepts. `probe.rs` finds them when a model is added.
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-/// Stored with the model and hashed, like the card.
+/// What one ONNX graph takes as input. The serialised form is stored with the model and hashed, like the card's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signature {
+    /// Whether the input is NHWC, and not NCHW.
     pub channels_last: bool,
     pub channels: usize,
-    /// None where the graph takes any size.
+    /// The fixed batch size. This field, the height and the width are `None` where the graph takes any size.
     pub batch: Option<usize>,
     pub height: Option<usize>,
     pub width: Option<usize>,
     /// A free height or width must be a multiple of this.
     pub multiple: usize,
-    /// Its output is smaller than its input.
+    /// Whether a segmenter's output has a lower resolution than its input.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_coarse: bool,
 }

@@ -1,4 +1,4 @@
-//! Finds each class's threshold and minimum area, from one run of a model on frames with true masks.
+//! Finds each class's best threshold and minimum area, from one run of a segmenter on frames with ground-truth masks.
 
 use super::Card;
 use super::card::Threshold;
@@ -10,11 +10,12 @@ use itertools::{Itertools, iproduct};
 use rayon::prelude::*;
 use std::collections::BTreeMap;
 
-/// The thresholds tried are the multiples of one over this.
+/// The thresholds tried are the multiples of `1 / THRESHOLD_STEPS`.
 const THRESHOLD_STEPS: u32 = 40;
-/// The share of the true regions that the cloud paper's rule gives up.
+/// The quantile of the true regions' areas that [`Areas::Percentile`] takes as the minimum area.
 const MIN_AREA_QUANTILE: f64 = 0.15;
 
+/// How each class's minimum area is chosen.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Areas {
     /// The best, together with the threshold
@@ -25,26 +26,30 @@ pub enum Areas {
     Keep,
 }
 
-/// All that the scores of any threshold and area follow from.
+/// Accumulates pixel counts over frames, from which the F-score of any threshold and minimum area follows.
 pub struct Tuning {
     card: Card,
     classes: Vec<ClassCounts>,
 }
 
+/// The counts of one object class.
 #[derive(Clone)]
 struct ClassCounts {
-    /// The card's own comes first.
+    /// The candidate thresholds, with the card's own first.
     thresholds: Vec<Threshold>,
-    /// For each threshold, by the area of the regions found: their pixels, and how many of those are true.
+    /// For each threshold, a histogram of the predicted regions by area: their pixels, and how many of those are true.
     found: Vec<BTreeMap<u32, [u64; 2]>>,
     true_pixels: u64,
     true_areas: Vec<f64>,
 }
 
+/// The best settings for one class.
 pub struct Tuned {
     pub threshold: Threshold,
     pub min_area: u32,
+    /// The F-score with the card's settings.
     pub before: f64,
+    /// The F-score with these settings.
     pub after: f64,
 }
 
@@ -53,7 +58,7 @@ impl Tuning {
         let class = |object_class: usize| {
             let levels =
                 (1..THRESHOLD_STEPS).map(|level| Threshold::Fixed(f64::from(level) / f64::from(THRESHOLD_STEPS)));
-            // Of equal scores the first is taken, so the least bold come first.
+            // The first of equal scores wins, so the thresholds nearest to 0.5 come first.
             let levels = levels
                 .enumerate()
                 .sorted_by_key(|(i, _)| (i + 1).abs_diff(THRESHOLD_STEPS as usize / 2))
@@ -69,6 +74,7 @@ impl Tuning {
         Self { card: card.clone(), classes: (0..card.object_classes()).map(class).collect() }
     }
 
+    /// Adds one frame's predicted probabilities and its ground truth.
     pub fn add(&mut self, probabilities: &Probabilities, truth: &Mask) -> Result<()> {
         let object_classes = self.classes.len();
         let by_class = object_classes > 1 || (!self.card.classes.is_empty() && truth.is_classified() == Some(true));
@@ -97,7 +103,7 @@ impl Tuning {
         Ok(())
     }
 
-    /// For each class, what gives the best F-beta of all pixels together.
+    /// For each class, the settings that give the best F-beta over all pixels together.
     pub fn best(&self, beta: f64, areas: Areas) -> Result<Vec<Tuned>> {
         let tune = |(object_class, class): (usize, &ClassCounts)| {
             let smallest = Sample::unweighted(class.true_areas.iter().copied()).quantile(MIN_AREA_QUANTILE);
@@ -105,7 +111,7 @@ impl Tuning {
                 smallest.with_context(|| format!("the true masks have no pixel of class {}", object_class + 1))?;
             let own = self.card.min_area_of(object_class);
             let areas = match areas {
-                // Steps of 41% keep it from fitting single regions.
+                // The candidate areas are 41% apart, which keeps the search from fitting single regions.
                 Areas::Search => {
                     [own, 0].into_iter().chain((2..56).map(|i| 2f64.powf(f64::from(i) / 2.0).round() as u32)).collect()
                 }

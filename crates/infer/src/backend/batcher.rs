@@ -1,4 +1,5 @@
-//! A device's queue. It gathers items into batches, has worker threads fill and read them, and runs each on a lane.
+//! Dynamic batching for one device. The queue gathers items into batches, has rayon's threads fill and read them, and
+//! runs each batch on a free lane.
 //!
 //! Nothing here waits: each step that ends calls `dispatch`, which starts whatever has become possible.
 
@@ -14,45 +15,52 @@ use std::sync::{Arc, Mutex, mpsc};
 /// A batch that is not full goes anyway once this many others have overtaken it.
 const MAX_OVERTAKEN: usize = 8;
 
+/// The run of one batch, as it is sent to a GPU lane's thread.
 type Job = Box<dyn FnOnce() + Send>;
 
-/// Runs one batch at a time.
+/// An execution slot of a device, which runs one batch at a time.
 enum Lane {
-    /// A worker thread runs it, as it has just filled it.
+    /// The batch runs on a rayon thread, usually the one that has just filled it.
     Cpu,
-    /// A thread of its own runs it, which spends that time waiting for the GPU.
+    /// The batch runs on the lane's own thread, which spends that time waiting for the GPU.
     Gpu(Gpu, mpsc::Sender<Job>),
 }
 
+/// A device's queue of items, with its lanes.
 pub struct Batcher {
     lanes: Vec<Lane>,
-    /// While fewer batches than this are under way, one that is not full may start. A GPU pads it, so there it
+    /// While fewer batches than this are under way, a partial batch may start. A GPU pads a partial batch, so there it
     /// costs as much as a full one.
     wanted_batches: usize,
     state: Mutex<State>,
 }
 
+/// The part of a batcher that changes, under its lock.
 #[derive(Default)]
 struct State {
     /// The items that wait, by their program, with the oldest first.
     groups: VecDeque<Group>,
-    /// Each batch under way has one of a fixed number.
+    /// The pool of buffers. Each batch under way takes one set, which bounds the number of batches.
     free_buffers: Vec<Buffers>,
-    /// The batches that are being filled, wait for a lane or run.
+    /// The number of batches that are being filled, wait for a lane or run.
     unfinished: usize,
+    /// The batches that wait for a lane.
     filled: VecDeque<Batch>,
-    /// The last has run most recently, so it is the likeliest to have its sessions.
+    /// A stack of idle lanes. The top one has run most recently, so it is the likeliest to have its sessions loaded.
     free_lanes: Vec<usize>,
 }
 
+/// The waiting items of one program.
 struct Group {
     program: Arc<Program>,
     items: VecDeque<Item>,
+    /// The number of batches from later groups that have started since this group's last one.
     overtaken: usize,
-    /// It is one item of a batch that has failed, and is to run with no other.
+    /// Whether the group is one item of a failed batch, which is retried by itself.
     is_alone: bool,
 }
 
+/// The items of one run of a program, with the buffers that they are written into.
 struct Batch {
     program: Arc<Program>,
     /// An item is None once it has been given its error.
@@ -61,12 +69,12 @@ struct Batch {
 }
 
 impl Batcher {
-    /// Up to `runs` batches run at once, while the other worker threads fill and read theirs.
+    /// The CPU's queue. Up to `runs` batches run at once, while the other worker threads fill and read theirs.
     pub fn for_cpu(runs: usize) -> Arc<Self> {
         Self::new((0..runs).map(|_| Lane::Cpu).collect(), rayon::current_num_threads().max(runs), usize::MAX)
     }
 
-    /// It has a lane for each of `gpus`, which may name one several times. Its threads are called `name`.
+    /// A queue with a lane for each entry of `gpus`, which may repeat a GPU. The lanes' threads are called `name`.
     pub fn for_gpus(name: &str, gpus: &[Gpu]) -> Result<Arc<Self>> {
         let lane = |gpu: &Gpu| {
             let (sender, jobs) = mpsc::channel::<Job>();
@@ -90,7 +98,7 @@ impl Batcher {
         self.lanes.iter().filter_map(|lane| if let Lane::Gpu(gpu, _) = lane { Some(gpu) } else { None })
     }
 
-    /// The items share batches with any others of the same program.
+    /// Queues the items. They share batches with any other items of the same program.
     pub fn submit(self: &Arc<Self>, program: &Arc<Program>, items: Vec<Item>) {
         self.dispatch(|state| {
             match state.groups.iter_mut().find(|group| Arc::ptr_eq(&group.program, program) && !group.is_alone) {
@@ -106,6 +114,7 @@ impl Batcher {
         });
     }
 
+    /// Applies `change` under the lock, then starts to fill each batch that is due, and to run each that has a lane.
     fn dispatch(self: &Arc<Self>, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock().expect("nothing panics under this lock");
         change(&mut state);
@@ -126,11 +135,13 @@ impl Batcher {
         }
     }
 
-    /// A CPU's batches are small, and there are as many at once as threads. A GPU's are shared among the threads.
+    /// The fewest items that one thread fills or reads. A CPU's batch stays on one thread, since there are as many
+    /// batches as threads. A GPU's batch is spread over all threads.
     fn items_per_thread(&self) -> usize {
         if self.gpus().next().is_some() { 1 } else { usize::MAX }
     }
 
+    /// Has each item write its input into the batch. An item that fails gets its error, and leaves a slot of zeros.
     fn fill(self: Arc<Self>, mut batch: Batch) {
         let slots = batch.program.slots;
         let reserved = batch.buffers.reserve(slots, self.gpus().next());
@@ -158,6 +169,7 @@ impl Batcher {
         self.dispatch(|state| state.filled.push_back(batch));
     }
 
+    /// Runs a filled batch on a lane, frees the lane, and passes the results on.
     fn run(self: Arc<Self>, lane: usize, mut batch: Batch) {
         if let Lane::Gpu(..) = self.lanes[lane] {
             let thread = std::thread::current();
@@ -185,7 +197,8 @@ impl Batcher {
         }
     }
 
-    /// One frame may have made the graph fail, and the others may be of other callers.
+    /// Queues each item of a failed batch by itself. One frame may have made the graph fail, and the others may belong
+    /// to other callers.
     fn retry_individually(self: &Arc<Self>, Batch { program, items, buffers }: Batch) {
         self.dispatch(|state| {
             let alone = |item| Group { program: program.clone(), items: [item].into(), overtaken: 0, is_alone: true };
@@ -194,10 +207,11 @@ impl Batcher {
         });
     }
 
+    /// Gives each item its share of the results, or the batch's failure, and frees the buffers.
     fn read(self: Arc<Self>, batch: Batch, gpu: usize, runs: Result<Vec<GraphRun>, RunFailure>) {
         let Batch { program, items, buffers } = batch;
         let size = program.slots.result;
-        // Its sessions must be gone before a caller that has run out of memory makes new ones.
+        // The program's sessions must be freed before a caller that has run out of memory makes new ones.
         drop(program);
         items.into_par_iter().with_min_len(self.items_per_thread()).enumerate().for_each(|(index, item)| {
             let slot = runs.as_ref().map(|runs| Slot {
@@ -216,6 +230,7 @@ impl Batcher {
 }
 
 impl State {
+    /// Takes a batch from the oldest group that is due, if buffers are free.
     fn next_batch(&mut self, wanted_batches: usize) -> Option<Batch> {
         self.free_buffers.last()?;
         let is_due = |group: &Group| {
@@ -249,7 +264,7 @@ mod tests {
     use futures::executor::block_on;
     use futures::future::join_all;
 
-    /// A program that doubles each item's byte. It tells of each batch as it starts, and then waits for leave to end it.
+    /// A program that doubles each item's byte. It reports each batch's size as it starts, and then waits at a gate.
     fn gated(count: usize) -> (Arc<Program>, mpsc::Receiver<usize>, mpsc::Sender<()>) {
         let (started, starts) = mpsc::channel();
         let (gate, leave) = mpsc::channel();
@@ -266,7 +281,7 @@ mod tests {
         (program.into(), starts, gate)
     }
 
-    /// The item 0 cannot be written.
+    /// Submits an item for each byte. The item 0 fails to be written.
     fn submit(
         batcher: &Arc<Batcher>,
         program: &Arc<Program>,
@@ -305,7 +320,7 @@ mod tests {
         let (program, starts, gate) = gated(1);
         let results = submit(&batcher, &program, &[1; 100]);
         starts.recv().unwrap();
-        // This returns only once each worker thread has had its turn.
+        // `broadcast` returns only once each worker thread has run the closure.
         assert_eq!(rayon::broadcast(|_| ()).len(), rayon::current_num_threads());
         drop(gate);
         assert_eq!(block_on(results), [Some(2); 100]);

@@ -1,4 +1,5 @@
-//! The program that runs one member's graph and nothing else: floats go in, and its outputs come out.
+//! The batch program that runs only a model's own graph. The host preprocesses its floats, and postprocesses its
+//! outputs.
 
 use super::lanes::GpuNetwork;
 use super::program::{BatchLayout, Buffers, GraphRun, MemoryLimit, Program};
@@ -6,7 +7,8 @@ use crate::model::Model;
 use crate::runtime::session::Destination;
 use std::sync::Arc;
 
-/// For inputs of this size, in batches of up to `rows`. Without `on_gpu`, it runs on the CPU.
+/// The program of one ensemble member, for inputs of this size in batches of up to `rows`. Without `on_gpu`, it runs on
+/// the CPU.
 pub fn program(
     model: &Arc<Model>,
     member: usize,
@@ -25,7 +27,7 @@ pub fn program(
     let can_shrink = rows > 1 && signature.batch.is_none();
     let retry_limit = can_shrink.then(|| MemoryLimit { cost: rows / 2 * own.cost(size), ..MemoryLimit::NONE });
     Program::new(slots, retry_limit, move |lane, Buffers { samples, .. }, filled| {
-        // A GPU keeps one shape, and so does a graph of fixed batch size.
+        // A GPU always runs a full batch, since a new shape is slow, and so does a graph of fixed batch size.
         let rows = if on_gpu.is_some() { rows } else { signature.batch.unwrap_or(filled) };
         let values: &mut [f32] =
             bytemuck::cast_slice_mut(&mut samples.bytes_mut()[..rows * row_length * size_of::<f32>()]);

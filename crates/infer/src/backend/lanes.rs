@@ -1,4 +1,5 @@
-//! Sessions on a GPU queue's lanes. Each lane loads its own when it first needs it, and runs it on one shape.
+//! GPU sessions for the lanes of a queue, where a lane runs one batch at a time. Each lane loads its own session when
+//! it first needs it, and runs it on one input shape.
 //!
 //! ONNX Runtime plans every convolution again whenever a session's input changes shape, which takes seconds.
 
@@ -12,28 +13,31 @@ use itertools::Itertools;
 use ort::value::DynValue;
 use std::sync::{Arc, Mutex};
 
+/// A lazily loaded session of one graph for each lane.
 pub struct LaneSessions {
     lanes: Vec<(Gpu, Mutex<Option<BoundSession>>)>,
 }
 
-/// A member's graph under one plan, for batches of one shape.
+/// An ensemble member's graph on the GPUs, under one plan and for batches of one shape.
 pub struct GpuNetwork {
     model: Arc<Model>,
     member: usize,
     plan: Plan,
     dims: [usize; 4],
+    /// The constant second input of a DETR.
     pixel_mask: Option<DynValue>,
-    /// The graph as the plan has it, once the first lane has made it.
+    /// The cache of [`Self::bundle`].
     bundle: Mutex<Option<Bundle>>,
     sessions: LaneSessions,
 }
 
 impl LaneSessions {
+    /// `gpus` has the GPU of each lane.
     pub fn new(gpus: &[Gpu]) -> Self {
         Self { lanes: gpus.iter().map(|gpu| (gpu.clone(), Mutex::new(None))).collect() }
     }
 
-    /// A lane's session, which `load` makes on the first call.
+    /// Calls `run` with a lane's session, which `load` makes on the first call.
     pub fn with<T>(
         &self,
         lane: usize,
@@ -59,6 +63,7 @@ impl GpuNetwork {
         &self.model.members[self.member]
     }
 
+    /// The graph as rewritten for the plan. The first lane to ask does the rewriting.
     fn bundle(&self) -> Result<Bundle> {
         let member = self.member();
         let mut slot = self.bundle.lock().map_err(|_| anyhow::anyhow!("an earlier change to the graph panicked"))?;
@@ -67,6 +72,7 @@ impl GpuNetwork {
         Ok(slot.insert(bundle).clone())
     }
 
+    /// Runs a batch on a lane, and returns the outputs that the card reads.
     pub fn run(&self, lane: usize, frames: &DynValue, destination: Destination<'_>) -> Result<Vec<DynValue>> {
         let load = |gpu: &Gpu| {
             tracing::debug!("GPU {} loads the plan {} for batches of {:?}", gpu.number, self.plan, self.dims);

@@ -1,4 +1,7 @@
-//! A device's queues, and the programs that are loaded on its GPUs.
+//! A device's batch queues, and its cache of the programs that are loaded on GPUs.
+//!
+//! A program runs batches of one model and one shape. The pipeline asks the [`Backend`] for a [`Route`] to a program,
+//! and submits items to the route.
 
 mod batcher;
 mod graph_only;
@@ -21,55 +24,60 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-/// A CPU is fastest with one frame on each core, but each run holds a network's activations. Cores
-/// beyond this many help those runs instead of starting more.
+/// The most batches that a CPU runs at once. One frame on each core is fastest, but each run holds a network's
+/// activations, so further cores become intra-op threads.
 const MAX_CPU_RUNS: usize = 8;
-/// One batch is copied while the other is computed.
+/// A GPU runs two batches at once, so that one is copied while the other is computed.
 const LANES_PER_GPU: usize = 2;
 
-/// A CPU gains from a batch only while its floats fit the cache.
+/// The size of a CPU's batch, in the pixels of `Member::cost`. A CPU gains from a batch only while it fits the cache.
 const CPU_BATCH_COST: usize = 1 << 16;
-/// It holds 16 frames of 1280x608.
+/// The size of a GPU's batch in fp16, which holds 16 frames of 1280x608.
 const FP16_BATCH_COST: usize = 3 << 22;
 const PLAIN_BATCH_COST: usize = FP16_BATCH_COST / 4;
-/// A check has only one frame.
+/// The size of the reference's batch, which is small since a validation has only one frame.
 const REFERENCE_BATCH_COST: usize = 1 << 20;
 
-/// A new program takes the GPU's memory from those that have been idle for this long, or are beyond this many.
+/// Loading a new program evicts those that are not in use and have been idle for this long.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Beyond this many programs, the least recently used is evicted however recent it is.
 const MAX_CACHED_PROGRAMS: usize = 16;
 
 /// Frames that are held decoded across several items share this many permits.
 const DECODED_FRAME_PERMITS: usize = 4096;
-/// On a GPU they may take this much together, since it needs many to fill a batch with their tiles.
+/// With a GPU, the most memory for decoded frames. A GPU needs many frames to fill a batch with their tiles.
 const MAX_DECODED_BYTES: usize = 256 << 20;
 
-/// Where items run.
+/// Where and how items run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ExecutionMode {
     Cpu,
+    /// On any GPU, under this plan.
     Gpus(Plan),
-    /// The plain graph on the first GPU, for checking a faster plan.
+    /// The float32 graph on the first GPU, as the reference for validating a faster plan.
     Reference,
 }
 
+/// An execution mode, with the bound on its batches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Target {
     pub mode: ExecutionMode,
     pub limit: MemoryLimit,
 }
 
+/// A started device, which all models of a session share.
 pub struct Backend {
     pub device: Device,
-    /// The threads that ONNX Runtime adds to each model's session on the CPU.
+    /// The intra-op threads that ONNX Runtime adds to each model's session on the CPU.
     pub extra_threads: usize,
     cpu: Arc<Batcher>,
     /// The queue that all GPUs share, and the one for the reference.
     gpus: Option<[Arc<Batcher>; 2]>,
-    /// The most recently used come last.
+    /// The cached GPU programs with the time of their last use, the most recent last.
     programs: Mutex<Vec<(ProgramKey, Arc<Program>, Instant)>>,
-    /// Programs for frames of different sizes share a network if they resize them alike.
+    /// The live GPU sessions. Programs for frames of different sizes share one if they resize them alike.
     networks: Mutex<Vec<(NetworkKey, Weak<GpuNetwork>)>>,
+    /// Bounds the frames that are held decoded.
     decoded_frames: Semaphore,
     has_tensorrt: OnceLock<bool>,
     pub frames_run: AtomicU64,
@@ -81,18 +89,20 @@ pub struct Route {
     program: Arc<Program>,
 }
 
+/// What a cached program runs: one member's graph on preprocessed floats, or all steps on frames of one shape.
 #[derive(PartialEq)]
 enum ProgramKind {
     GraphOnly { member: usize, size: [usize; 2] },
     Fused(Shape, Wanted),
 }
 
-/// These begin with the model's id.
+/// The model's id, the target and the kind of program.
 type ProgramKey = (u64, Target, ProgramKind);
+/// The model's id, the member's index, the mode and the dimensions of a batch.
 type NetworkKey = (u64, usize, ExecutionMode, [usize; 4]);
 
 impl Target {
-    /// With the batches that suit the place, as far as `limit` allows.
+    /// The target with the default batch size of `mode`, as far as `limit` allows.
     pub fn new(mode: ExecutionMode, model: &Model, limit: MemoryLimit) -> Self {
         // Skipping leaves so few tiles that they would not fill a large batch.
         let share = if model.card.skip_empty.is_some() { 4 } else { 1 };
@@ -100,7 +110,7 @@ impl Target {
             ExecutionMode::Cpu => MemoryLimit { cost: CPU_BATCH_COST, fuses: false },
             ExecutionMode::Gpus(plan) if plan.uses_fp16() => MemoryLimit { cost: FP16_BATCH_COST / share, fuses: true },
             ExecutionMode::Gpus(_) => MemoryLimit { cost: PLAIN_BATCH_COST / share, fuses: true },
-            // With its steps on the host, the reference also checks those that run in graphs.
+            // The reference preprocesses and postprocesses on the host, so it also validates the fused graphs.
             ExecutionMode::Reference => MemoryLimit { cost: REFERENCE_BATCH_COST, fuses: false },
         };
         Self { mode, limit: default.within(limit) }
@@ -113,7 +123,7 @@ impl Route {
         self.program.slots.count
     }
 
-    /// Queues the items at once. Gives the future of their results, in their order.
+    /// Queues the items at once, and returns the future of their results, in their order.
     pub fn submit<F: Future>(&self, items: Vec<(Item, F)>) -> impl Future<Output = Vec<F::Output>> + use<F> {
         let (items, mut futures): (_, Vec<_>) = items.into_iter().unzip();
         self.batcher.submit(&self.program, items);
@@ -128,6 +138,7 @@ impl Route {
         }
     }
 
+    /// Queues one item, and returns the future of its result.
     pub fn submit_one<F>(&self, (item, future): (Item, F)) -> F {
         self.batcher.submit(&self.program, vec![item]);
         future
@@ -162,6 +173,7 @@ impl Backend {
         self.gpus.as_ref().map_or(0, |[main, _]| main.gpus().count() / LANES_PER_GPU)
     }
 
+    /// Whether TensorRT can be used. On CUDA, the first call runs a self-test, which takes seconds.
     pub fn has_tensorrt(&self) -> bool {
         *self.has_tensorrt.get_or_init(|| match self.device {
             Device::Tensorrt => true,
@@ -170,19 +182,19 @@ impl Backend {
         })
     }
 
-    /// Waits until a frame of this many bytes may be held decoded.
+    /// Waits until a frame of this many bytes may be held decoded. Dropping the permit frees its share.
     pub async fn reserve_frame_memory(&self, bytes: usize) -> Result<SemaphorePermit<'_>> {
         let at_once =
             if self.has_gpus() { (MAX_DECODED_BYTES / bytes).max(2) } else { 2 * rayon::current_num_threads() };
         Ok(self.decoded_frames.acquire_many((DECODED_FRAME_PERMITS / at_once).max(1) as u32).await?)
     }
 
-    /// Frees the GPUs' memory, but for the programs that are running.
+    /// Empties the program cache, which frees the GPU memory of all programs that are not running.
     pub fn unload(&self) {
         drop(std::mem::take(&mut *self.programs.lock().expect("nothing panics under this lock")));
     }
 
-    /// The route of a member's inputs of this size, with all other steps on the host.
+    /// The route that runs only a member's graph, on inputs of this size. All other steps stay on the host.
     pub fn graph_route(&self, model: &Arc<Model>, member: usize, size: [usize; 2], target: Target) -> Result<Route> {
         let own = &model.members[member];
         let fitting = (target.limit.cost / own.cost(size)).clamp(1, MAX_ROWS);
@@ -202,7 +214,7 @@ impl Backend {
         })
     }
 
-    /// The route of whole frames, whose steps all run on a GPU.
+    /// The route for whole frames, whose preprocessing and postprocessing also run on a GPU.
     pub fn fused_route(&self, fused: &Arc<Fused>, target: Target) -> Result<Route> {
         self.route((fused.model.id, target, ProgramKind::Fused(fused.shape, fused.wanted)), || {
             let gpus = self.batcher(target.mode)?.gpus().cloned().collect_vec();
@@ -210,15 +222,18 @@ impl Backend {
         })
     }
 
+    /// The GPU queue of a mode.
     fn batcher(&self, mode: ExecutionMode) -> Result<&Arc<Batcher>> {
         let [main, reference] = self.gpus.as_ref().context("this process has no GPU")?;
         Ok(if mode == ExecutionMode::Reference { reference } else { main })
     }
 
+    /// The route to the cached program with this key. On a miss, `make` builds the program, and idle ones are evicted.
     fn route(&self, key: ProgramKey, make: impl FnOnce() -> Result<Program>) -> Result<Route> {
         let batcher = self.batcher(key.1.mode)?.clone();
         let mut programs = self.programs.lock().expect("nothing panics under this lock");
-        // A failure stands while a job keeps meeting it, and a later job may try again.
+        // A failed program stays cached while a job keeps asking for it, and then expires so that a later job may try
+        // again.
         programs.retain(|(_, program, used)| !program.has_failed() || used.elapsed() < IDLE_TIMEOUT);
         let program = match programs.iter().position(|(other, ..)| *other == key) {
             Some(position) => programs.remove(position).1,
@@ -234,6 +249,7 @@ impl Backend {
         Ok(Route { batcher, program })
     }
 
+    /// A member's GPU sessions for batches of these dimensions, shared with any live program that has them.
     fn network(
         &self,
         model: &Arc<Model>,

@@ -1,4 +1,5 @@
-//! What the batcher runs: a program takes batches of one shape, and an item fills one slot of a batch.
+//! The units of work of a device's queue. A [`Program`] runs batches of one shape, and an [`Item`] writes its input
+//! into one slot of a batch and reads its result from it.
 
 use crate::runtime::buffer::Buffer;
 use crate::runtime::gpu::Gpu;
@@ -16,30 +17,34 @@ pub const MAX_ROWS: usize = 1024;
 
 const PANICKED: &str = "framelake panicked while it ran the model";
 
-/// A bound on the memory of a device that a model's programs may take.
+/// A bound on the device memory that a model's programs may take. The runner lowers it after running out of memory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct MemoryLimit {
-    /// The most that the rows of one run of a graph may cost together. A run has at least one.
+    /// The most that the rows of one run of a graph may cost together, by `Member::cost`. A run has at least one row.
     pub cost: usize,
-    /// Whether a whole frame's steps may run on the device.
+    /// Whether preprocessing and postprocessing may run on the device, which takes memory for whole frames.
     pub fuses: bool,
 }
 
-/// The form of a program's batches.
+/// The number and the size of the slots in a program's batches.
 #[derive(Clone, Copy, Default)]
 pub struct BatchLayout {
     /// The most items in a batch.
     pub count: usize,
-    /// The bytes that one item takes in each buffer.
+    /// The bytes that one item takes in [`Buffers::samples`]. `tables` and `result` are its bytes in the other two.
     pub samples: usize,
     pub tables: usize,
     pub result: usize,
 }
 
+/// The host memory of one batch.
 #[derive(Default)]
 pub struct Buffers {
+    /// The input pixels.
     pub samples: Buffer,
+    /// Each frame's scaling tables, for a program that scales counts on the device.
     pub tables: Buffer,
+    /// The masks or probabilities, for a program that postprocesses on the device.
     pub result: Buffer,
 }
 
@@ -49,15 +54,16 @@ pub struct GraphRun {
     pub outputs: Vec<Output>,
 }
 
-/// It takes the number of a lane, the buffers, and how many of their slots are filled.
+/// Runs a batch, given the lane's index, the buffers, and the number of filled slots.
 type Run = dyn Fn(usize, &mut Buffers, usize) -> Result<Vec<GraphRun>> + Send + Sync;
 
+/// A function that runs batches of one layout, with the sessions that it has captured.
 pub struct Program {
     pub slots: BatchLayout,
-    /// The limit under which its successor would take less memory, if there is one.
+    /// The limit under which a replacement for this program would take less memory, if there is one.
     retry_limit: Option<MemoryLimit>,
     run: Box<Run>,
-    /// After a failure that no frame can have caused, its other batches fail at once, and do not each load it again.
+    /// A failure that no frame can have caused. Later batches then fail at once, and do not each load the graph again.
     failure: OnceLock<RunFailure>,
 }
 
@@ -67,6 +73,7 @@ pub struct Program {
 pub struct RunFailure {
     message: String,
     pub is_out_of_memory: bool,
+    /// The limit under which a retry would take less memory, if there is one.
     pub retry_limit: Option<MemoryLimit>,
 }
 
@@ -78,16 +85,20 @@ pub struct LoadFailure;
 /// One item's share of a batch that has run.
 pub struct Slot<'a> {
     pub index: usize,
-    /// The number of the GPU that ran it, or 0.
+    /// The number of the GPU that ran the batch, or 0 on the CPU.
     pub gpu: usize,
+    /// The item's share of [`Buffers::result`].
     pub result: &'a [u8],
+    /// The graph's outputs for the whole batch.
     pub runs: &'a [GraphRun],
 }
 
-/// It takes the item's share of the samples and of the tables.
+/// Writes an item's input, given its share of the samples and of the tables.
 type Write = dyn Fn(&mut [u8], &mut [u8]) -> Result<()> + Send;
+/// Receives an item's slot once its batch has run, or else its error.
 type Finish = dyn FnOnce(Result<Slot<'_>>) + Send;
 
+/// One input in the queue, as the two callbacks that write it and read its result.
 pub struct Item {
     pub write: Box<Write>,
     pub finish: Box<Finish>,
@@ -96,13 +107,14 @@ pub struct Item {
 impl MemoryLimit {
     pub const NONE: Self = Self { cost: usize::MAX, fuses: true };
 
+    /// The tighter of two limits.
     pub fn within(self, other: Self) -> Self {
         Self { cost: self.cost.min(other.cost), fuses: self.fuses && other.fuses }
     }
 }
 
 impl Buffers {
-    /// With a GPU, their memory is page-locked.
+    /// Grows the buffers to hold a batch. With a GPU, their memory is page-locked.
     pub fn reserve(&mut self, slots: BatchLayout, gpu: Option<&Gpu>) -> Result<()> {
         self.samples.reserve(slots.count * slots.samples, gpu)?;
         self.tables.reserve(slots.count * slots.tables, gpu)?;
@@ -119,6 +131,7 @@ impl Program {
         Self { slots, retry_limit, run: Box::new(run), failure: OnceLock::new() }
     }
 
+    /// Runs a batch whose first `filled` slots hold items. A panic becomes a failure.
     pub fn run(&self, lane: usize, buffers: &mut Buffers, filled: usize) -> Result<Vec<GraphRun>, RunFailure> {
         match self.failure.get() {
             Some(failure) => Err(failure.clone()),
@@ -126,6 +139,7 @@ impl Program {
         }
     }
 
+    /// Makes an error the failure of a batch. A lack of memory or a failed load also marks the program as failed.
     pub fn fail(&self, error: &anyhow::Error) -> RunFailure {
         let message = describe(error);
         let failure =
@@ -142,7 +156,7 @@ impl Program {
 }
 
 impl Item {
-    /// Also gives the future of what `read` makes of its slot. Both closures run on worker threads.
+    /// An item, and the future of what `read` makes of its slot. Both closures run on worker threads.
     pub fn new<T: Send + 'static>(
         write: impl Fn(&mut [u8], &mut [u8]) -> Result<()> + Send + 'static,
         read: impl FnOnce(Slot<'_>) -> Result<T> + Send + 'static,
@@ -156,7 +170,8 @@ impl Item {
     }
 }
 
-/// Has the worker threads drive `work`. The one that ends a step goes on with the next, while the frame is in its cache.
+/// Runs a future on rayon's threads. The thread that ends one step goes on with the next, while the frame is in its
+/// cache.
 pub async fn on_workers<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
     let schedule = |step: Runnable| rayon::spawn(|| _ = step.run());
     let (first, task) = async_task::spawn(AssertUnwindSafe(work).catch_unwind(), schedule);
@@ -164,12 +179,13 @@ pub async fn on_workers<T: Send + 'static>(work: impl Future<Output = Result<T>>
     task.await.unwrap_or_else(|_| bail!(PANICKED))
 }
 
-/// A panic on one of rayon's threads would end the process.
+/// Turns a panic into an error, since a panic on one of rayon's threads would end the process.
 pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| bail!(PANICKED))
 }
 
-/// ONNX Runtime has no code for it. These are the words of its arena, of CUDA, of cuDNN and cuBLAS, and of C++.
+/// Recognises a failed allocation by its message, since ONNX Runtime has no error code for it. The phrases are those of
+/// its arena, CUDA, cuDNN, cuBLAS and C++.
 fn is_out_of_memory(message: &str) -> bool {
     let message = message.to_lowercase();
     ["failed to allocate memory", "out of memory", "alloc_failed", "allocation_failed", "bad_alloc"]

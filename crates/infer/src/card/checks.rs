@@ -1,4 +1,4 @@
-//! Refuses a card whose keys cannot hold together, or would have no effect.
+//! Validation of a model card: of its keys against each other, and of its scaling against a frame's bit depth.
 
 use super::{Card, Each, Output, Task, Threshold, is_background};
 use anyhow::{Context, Result, ensure};
@@ -6,6 +6,7 @@ use framelake_analysis::image::{Image, Shape};
 use itertools::Itertools;
 
 impl Card {
+    /// Refuses a card whose keys are out of range, contradict each other, or would have no effect.
     pub(super) fn check(&self) -> Result<()> {
         ensure!(self.members.is_empty() || self.onnx.is_none(), "a card has `onnx` or `members`, not both");
         self.check_keys_of_task()?;
@@ -35,6 +36,7 @@ impl Card {
         Ok(())
     }
 
+    /// Refuses a frame whose depth is not the card's `bit_depth`.
     pub fn check_bit_depth(&self, shape: Shape) -> Result<()> {
         let given = shape.bit_depth;
         let wanted = self.bit_depth.unwrap_or(given);
@@ -42,11 +44,12 @@ impl Card {
         Ok(())
     }
 
-    /// The top of a fixed range, unless the card says which depth that is for.
+    /// The top of the card's fixed scaling range, if the card has no `bit_depth` to say which frames the range is for.
     fn range_of_unstated_depth(&self) -> Option<f64> {
         self.scale.high.filter(|_| self.bit_depth.is_none() && self.scale.is_fixed())
     }
 
+    /// Refuses a frame with so few bits that its counts can reach only about half of the card's range, or less.
     pub fn check_range_is_filled(&self, Shape { bit_depth, .. }: Shape) -> Result<()> {
         let Some(high) = self.range_of_unstated_depth() else { return Ok(()) };
         ensure!(
@@ -64,7 +67,7 @@ impl Card {
         else {
             return Ok(());
         };
-        // Files often have 16 bits for counts of fewer, so there only the counts can tell. A few hot pixels do not.
+        // A 16-bit file often holds counts of fewer bits, so its counts decide. Up to 1% may be hot pixels.
         let fits = |image: Image| {
             let beyond = image.samples.iter().filter(|&&count| count.saturating_sub(shape.zero()) >> bits > 0).count();
             beyond * 100 <= image.samples.len()
@@ -76,6 +79,7 @@ impl Card {
         Ok(())
     }
 
+    /// Refuses a key that does not apply to the card's task.
     fn check_keys_of_task(&self) -> Result<()> {
         use Task::{Classify, Detect, Segment};
         let keys: [(&str, bool, &[Task]); 10] = [
@@ -96,6 +100,7 @@ impl Card {
         Ok(())
     }
 
+    /// Checks `fp16`, `[int8]` and `skip_empty`.
     fn check_shortcuts(&self) -> Result<()> {
         ensure!(
             self.is_direct() || !self.has_direct_shortcuts(),
@@ -113,6 +118,7 @@ impl Card {
         Ok(())
     }
 
+    /// Checks `classes`, and the keys that have a value for each class.
     fn check_classes(&self) -> Result<()> {
         let classes = &self.classes;
         let object_classes = self.object_classes();

@@ -1,4 +1,7 @@
-//! What an ONNX graph cannot say about itself. `docs/cards.md` explains each key.
+//! Model cards: TOML files with what an ONNX graph cannot say about itself, such as its scaling and its thresholds.
+//! `docs/cards.md` explains each key.
+//!
+//! An *object class* is any of the card's classes but the background. Object classes are indexed from 0.
 
 mod checks;
 mod options;
@@ -21,18 +24,18 @@ use std::path::PathBuf;
 /// The grey with which YOLO fills the bars of a letterbox, as a share of white.
 const DEFAULT_FILL: f64 = 114.0 / 255.0;
 
-/// The serialised form is stored and hashed, so a key added later must stay out of it when unset.
+/// A parsed model card. The serialised form is stored and hashed, so a key added later must stay out of it when unset.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Card {
     pub task: Task,
-    /// Where the graph was read from, which is no part of the model.
+    /// The graph's path, which is no part of the stored model.
     #[serde(skip_serializing)]
     pub onnx: Option<PathBuf>,
     pub output: Output,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_name: Option<String>,
-    /// Filled in as it is read.
+    /// [`Self::parse`] fills in the default, so that the stored card states it.
     pub(super) threshold: Option<Each<Threshold>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bit_depth: Option<u8>,
@@ -43,14 +46,14 @@ pub struct Card {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_area: Option<Each<u32>>,
     pub scale: Scale,
-    /// Unset, a GPU uses fp16 where that agrees with float32.
+    /// If this key is unset, a GPU uses fp16 where that agrees with float32.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fp16: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub int8: Option<Ranges>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skip_empty: Option<Skip>,
-    /// By the graph's numbers for them.
+    /// The class names, in the order of the graph's outputs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub classes: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,10 +62,13 @@ pub struct Card {
     pub max_boxes: Option<NonZeroUsize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resize: Option<Resize>,
+    /// Whether a segmenter's classes compete for each pixel, through a softmax.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub exclusive: bool,
+    /// The graphs of an ensemble. A card with one graph has none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<Member>,
+    /// `flips` and `rotations` turn on test-time augmentation.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub flips: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
@@ -78,6 +84,7 @@ fn is_background(class: &str) -> bool {
 }
 
 impl Card {
+    /// Parses and checks a card's TOML text.
     pub fn parse(text: &str) -> Result<Self> {
         let mut card: Self = toml::from_str(text)?;
         card.check()?;
@@ -86,7 +93,7 @@ impl Card {
         Ok(card)
     }
 
-    /// The card of each graph by itself, with its weight.
+    /// A card for each graph, with the member's overrides applied, and the member's weight in the mean.
     pub fn member_cards(&self) -> Vec<(Self, f64)> {
         let of = |member: &Member| {
             let Member { onnx, weight, output, output_name, pad_multiple, scale, resize, tiles } = member.clone();
@@ -106,7 +113,8 @@ impl Card {
         if self.members.is_empty() { vec![(self.clone(), 1.0)] } else { self.members.iter().map(of).collect() }
     }
 
-    /// Whether its masks follow from one score for each pixel, with no probabilities worked out.
+    /// Whether masks come from thresholding the graph's raw scores, with no probabilities computed. That takes one
+    /// graph, one class, a fixed threshold and no other step.
     pub fn is_direct(&self) -> bool {
         let has_steps =
             self.flips || self.rotations || self.resize.is_some() || self.tiles.is_some() || self.stack.is_some();
@@ -114,12 +122,12 @@ impl Card {
         self.task == Task::Segment && is_single && !has_steps && matches!(self.threshold_of(0), Threshold::Fixed(_))
     }
 
-    /// How many of `classes`, none or the first, stand for no object.
+    /// The number of background classes: 1 if the first of `classes` is called so, and otherwise 0.
     pub fn backgrounds(&self) -> usize {
         self.classes.iter().take(1).filter(|first| is_background(first)).count()
     }
 
-    /// The channels of a segmenter's output.
+    /// The number of channels in a segmenter's output.
     pub fn output_channels(&self) -> usize {
         self.classes.len().max(1)
     }
@@ -128,17 +136,18 @@ impl Card {
         self.resize.is_some_and(|resize| resize.antialias)
     }
 
-    /// The graph's input in the bars of a letterbox.
+    /// The input value in the bars of a letterbox.
     pub fn fill(&self) -> f32 {
         self.resize.and_then(|resize| resize.fill).unwrap_or((DEFAULT_FILL * self.scale.to.unwrap_or(1.0)) as f32)
     }
 
-    /// The kinds of object in a segmenter's masks.
+    /// The number of object classes in a segmenter's masks, which is 1 if the card names none.
     pub fn object_classes(&self) -> usize {
         (self.classes.len() - self.backgrounds()).max(1)
     }
 
-    /// By default, a detector keeps all that counts towards its average precision, and exclusive classes take the likeliest.
+    /// An object class's threshold. By default, a detector keeps every box that counts towards its average precision,
+    /// and exclusive classes need only be the likeliest.
     pub fn threshold_of(&self, object_class: usize) -> Threshold {
         let default = match self.task {
             Task::Detect => MIN_SCORE,
@@ -148,27 +157,28 @@ impl Card {
         self.threshold.as_ref().map_or(Threshold::Fixed(default), |each| *each.get(object_class))
     }
 
+    /// The fewest pixels that a region of an object class must have to be kept.
     pub fn min_area_of(&self, object_class: usize) -> u32 {
         self.min_area.as_ref().map_or(0, |each| *each.get(object_class))
     }
 
-    /// Of a direct card or a detector, whose threshold is one fixed number.
+    /// The one fixed threshold of a direct card or a detector. A percentile gives NaN.
     pub fn threshold(&self) -> f64 {
         let Threshold::Fixed(threshold) = self.threshold_of(0) else { return f64::NAN };
         threshold
     }
 
-    /// Whether it has a setting that trades agreement for speed.
+    /// Whether the card has a shortcut: `fp16 = true`, `[int8]` or `skip_empty`, which trade exactness for speed.
     pub fn has_shortcuts(&self) -> bool {
         self.fp16 == Some(true) || self.has_direct_shortcuts()
     }
 
-    /// Whether it has such a setting that only a direct card may have.
+    /// Whether the card has a shortcut that is allowed only if [`Self::is_direct`].
     pub fn has_direct_shortcuts(&self) -> bool {
         self.int8.is_some() || self.skip_empty.is_some()
     }
 
-    /// Without those settings, and in float32 on any device.
+    /// A copy without shortcuts, which runs in float32 on any device.
     pub fn plain(&self) -> Self {
         Self { fp16: Some(false), int8: None, skip_empty: None, ..self.clone() }
     }
@@ -181,6 +191,7 @@ impl Card {
         }
     }
 
+    /// The range of raw scores that the card's `output` allows.
     pub fn valid_scores(&self) -> RangeInclusive<f32> {
         match self.output {
             Output::Logit => f32::NEG_INFINITY..=f32::INFINITY,

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// What a model gives for a frame: a mask, boxes, or the probability of each class.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Task {
@@ -10,6 +11,7 @@ pub enum Task {
     Classify,
 }
 
+/// How a graph's output is read: as logits or probabilities, or as the head of a family of detectors.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Output {
@@ -23,8 +25,8 @@ pub enum Output {
     Yolov10,
 }
 
-/// What fills the space added on the right and at the bottom. The default repeats the last
-/// pixel, because a black margin on a backlit frame looks like a fragment.
+/// How a frame is padded on the right and at the bottom. The default repeats the last pixel, because a black margin on
+/// a backlit frame looks like a fragment.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Pad {
@@ -35,6 +37,7 @@ pub enum Pad {
 }
 
 impl Task {
+    /// What messages call a model with this task.
     pub fn noun(self) -> &'static str {
         match self {
             Self::Segment => "segmenter",
@@ -45,7 +48,7 @@ impl Task {
 }
 
 impl Output {
-    /// For graphs that leave the suppression of overlapping boxes to their caller.
+    /// The IoU for non-maximum suppression, for the detectors whose graphs leave it to their caller.
     pub fn default_nms_iou(self) -> Option<f64> {
         match self {
             Self::Yolov5 => Some(0.45),
@@ -54,7 +57,7 @@ impl Output {
         }
     }
 
-    /// DETR's boxes may overhang the frame, and its published scores are of those.
+    /// Whether boxes are clipped to the frame. DETR's are not, since its published scores are of unclipped boxes.
     pub fn clips(self) -> bool {
         !matches!(self, Self::Detr | Self::DetrSigmoid)
     }

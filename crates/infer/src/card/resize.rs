@@ -1,38 +1,43 @@
-//! The `[resize]` table of a card: the size at which a graph sees a frame, and where in its input.
+//! The `[resize]` table of a card: the size to which a frame is resized, and its position in the graph's input.
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 const MAX_SIZE: usize = 8192;
 
+/// How a frame is resized before inference.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Resize {
     method: Method,
+    /// The target height and width. The default is the graph's fixed size.
     size: Option<[usize; 2]>,
     #[serde(default)]
     pub antialias: bool,
+    /// The input value in the bars of a letterbox.
     pub fill: Option<f32>,
 }
 
+/// How a frame is fitted to the target size.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Method {
-    /// To the height and width.
+    /// Resizes to the target size, whatever the aspect ratio.
     Stretch,
-    /// As large as fits them, in the middle.
+    /// Keeps the aspect ratio, and centres the frame between bars.
     Letterbox,
-    /// The shorter side to the first number, unless the longer would then pass the second.
+    /// Resizes the shorter side to the first number, unless the longer side would then pass the second.
     Shortest,
 }
 
-/// Each pair is for the rows and then the columns.
+/// Where a resized frame lies on the canvas that the graph sees. Each pair is `[rows, columns]`.
 #[derive(Debug, Clone, Copy)]
 pub struct Placement {
-    /// Of the resized frame with its bars.
+    /// The size of the resized frame with its bars.
     pub canvas: [usize; 2],
-    /// Of the frame within it.
+    /// The size of the resized frame.
     pub size: [usize; 2],
+    /// The frame's top left corner on the canvas.
     pub offset: [usize; 2],
 }
 
@@ -50,6 +55,7 @@ impl Resize {
         Ok(())
     }
 
+    /// Places a frame of this height and width. `graph_size` is the graph's input size, if that is fixed.
     pub fn place(&self, graph_size: Option<[usize; 2]>, frame: [usize; 2]) -> Result<Placement> {
         let wanted = self.size.or(graph_size);
         let wanted = wanted.context("the graph takes any size, so [resize] needs `size`")?;

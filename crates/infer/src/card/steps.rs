@@ -1,4 +1,4 @@
-//! The values of a card's keys for ensembles, classes, tiles and stacks.
+//! The values of a card's keys for thresholds, ensembles, tiles, stacks and `skip_empty`.
 
 use super::{Output, Resize};
 use anyhow::{Result, ensure};
@@ -9,7 +9,7 @@ use std::path::PathBuf;
 const MAX_TILE_SIZE: usize = 8192;
 const MAX_SLICES: u64 = 256;
 
-/// One value for all, or a list.
+/// A per-class setting: one value for all classes, or a list with one for each.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "this is neither a valid value nor a list with one for each class")]
 pub enum Each<T> {
@@ -17,11 +17,12 @@ pub enum Each<T> {
     One(T),
 }
 
+/// The probability above which a pixel or a box is kept.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, deny_unknown_fields)]
 pub enum Threshold {
     Fixed(f64),
-    /// Of each frame's own probabilities.
+    /// A percentile of each frame's own probabilities.
     Percentile {
         percentile: f64,
     },
@@ -43,18 +44,20 @@ pub struct Member {
     pub tiles: Option<Tiles>,
 }
 
+/// Sliding-window inference: the graph sees overlapping tiles, whose probabilities are blended.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tiles {
     /// The height and the width.
     pub size: [usize; 2],
     stride: [usize; 2],
-    /// The pixels that do not count, at each edge that has a neighbour.
+    /// The width of the margin that is discarded, at each edge of a tile that has a neighbour.
     ignore: Option<usize>,
     #[serde(default)]
     blend: Blend,
 }
 
+/// How overlapping tiles are weighted.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Blend {
@@ -64,6 +67,7 @@ enum Blend {
     Linear,
 }
 
+/// Several frames as one input: a temporal window around each frame, or a range of slices of a volume.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(
     untagged,
@@ -75,11 +79,11 @@ pub enum Stack {
     Volume { slices: [u32; 2] },
 }
 
-/// A card's `skip_empty`.
+/// A card's `skip_empty`: the graph runs only on the square tiles in which something stands out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Skip {
-    /// In counts.
+    /// The contrast, in counts, from which a tile is run.
     pub contrast: u16,
     #[serde(default = "default_size")]
     pub size: usize,
@@ -103,7 +107,7 @@ fn default_weight() -> f64 {
 }
 
 impl<T> Each<T> {
-    /// A single value stands for itself, so that its stored form does not depend on how it was given.
+    /// Wraps the values. A list of one becomes `One`, so that the stored form does not depend on how it was given.
     pub fn of(mut values: Vec<T>) -> Self {
         if values.len() == 1 { Self::One(values.remove(0)) } else { Self::Many(values) }
     }
@@ -115,10 +119,12 @@ impl<T> Each<T> {
         }
     }
 
+    /// The value for class `i`.
     pub fn get(&self, i: usize) -> &T {
         &self.all()[if matches!(self, Self::One(_)) { 0 } else { i }]
     }
 
+    /// Whether there is a value for each of `count` classes.
     pub(super) fn fits(&self, count: usize) -> bool {
         matches!(self, Self::One(_)) || self.all().len() == count
     }
@@ -140,8 +146,8 @@ impl Tiles {
         Ok(())
     }
 
-    /// Along one axis of `length` pixels. By default all of the overlap is ignored, so each pixel comes from the tile
-    /// that gives it the most surroundings.
+    /// The tiles along one axis of `length` pixels, where axis 0 is the rows. By default each tile discards its half of
+    /// the overlap, so a pixel comes from the tile that gives it the most context.
     pub fn spans(self, axis: usize, length: usize) -> Vec<TileSpan> {
         let size = self.size[axis].min(length);
         let stride = self.stride[axis];
@@ -173,6 +179,7 @@ impl Stack {
         Ok(())
     }
 
+    /// The number of frames in one input.
     pub fn depth(self) -> usize {
         match self {
             Self::Window { before, after } => (before + after + 1) as usize,
@@ -180,8 +187,8 @@ impl Stack {
         }
     }
 
-    /// Those that the result at `frame` is made from, in a video of `length` frames. A window repeats the first or the
-    /// last frame where it overhangs. A volume has one result, at frame 0.
+    /// The frames from which the result at `frame` is made, in a video of `length` frames. A window repeats the first
+    /// or the last frame where it overhangs. A volume has one result, at frame 0, and gives `None` elsewhere.
     pub fn frames(self, frame: i64, length: i64) -> Result<Option<Vec<i64>>> {
         ensure!((0..length).contains(&frame), "the video has the frames 0 to {}, and no frame {frame}", length - 1);
         Ok(match self {

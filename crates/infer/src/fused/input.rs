@@ -1,6 +1,7 @@
-//! The graph from a batch of counts to the inputs of each run of each member.
+//! Builds the ONNX graph that preprocesses on a GPU: it scales, resizes, pads, tiles and transforms a batch of raw
+//! counts into the inputs of each ensemble member. A `String` here is the name of a value in that graph.
 //!
-//! Its scaling is a look-up in the tables that the host uses, so a member gets the same bits on any device.
+//! Scaling is a look-up in the tables that the host uses, so a member gets the same bits on any device.
 
 use super::resample::{Taps, resample, resizing, reverse, selecting};
 use super::{Branch, Fused};
@@ -18,11 +19,12 @@ const COUNTS: &str = "counts";
 const TABLES: &str = "tables";
 
 impl Fused {
+    /// The NCHW dimensions of a batch of counts.
     pub(super) fn counts_dims(&self) -> [usize; 4] {
         [self.slots.count, self.planes(), self.shape.height as usize, self.shape.width as usize]
     }
 
-    /// It has an output for each run of each branch.
+    /// The preprocessing graph, which has an output for each run of each branch.
     pub(super) fn input_graph(&self) -> Result<Graph> {
         let mut nodes = Builder::new("input");
         let mut inputs = vec![input(COUNTS, element::UINT16, &self.counts_dims())];
@@ -45,9 +47,10 @@ impl Fused {
         Ok(Graph::new(nodes, inputs, &outputs))
     }
 
+    /// Looks the counts up in a member's scaling tables.
     fn scale(&self, nodes: &mut Builder, counts: &str, member: &Member) -> String {
         let channels = member.signature.channels;
-        // `places` has the position of the table for each frame and channel.
+        // `table_indices` says which table each frame and channel uses.
         let (tables, table_indices) = if self.has_fixed_scaling {
             let table = |channel: usize| member.fixed_table(self.shape, channel).values.clone();
             let values = (0..channels).flat_map(table).collect_vec();
@@ -67,7 +70,7 @@ impl Fused {
         nodes.op("Gather", &[&tables, &entries])
     }
 
-    /// Pads the canvases, and makes each tile a row.
+    /// Pads the canvases, and makes each tile a row of the batch.
     fn pad_and_tile(&self, nodes: &mut Builder, canvas: &str, member: &Member, layout: &Layout) -> String {
         let size = layout.placement.canvas;
         let taps = |axis: usize| {
@@ -106,7 +109,7 @@ fn resize_onto_canvas(nodes: &mut Builder, frames: &str, member: &Member, layout
     nodes.op("Add", &[&resized, &bars])
 }
 
-/// All rows of a branch.
+/// All rows of a branch: the tiles under each of its TTA transforms.
 fn transform(nodes: &mut Builder, tiles: &str, branch: &Branch, layout: &Layout) -> String {
     let mut transformed = Vec::new();
     for transform in &branch.transforms {

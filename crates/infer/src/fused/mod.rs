@@ -1,7 +1,8 @@
-//! A card's steps as graphs, so that counts go to a GPU and masks, boxes or scores come back.
+//! Preprocessing and postprocessing as ONNX graphs, so that raw counts go to a GPU and masks, boxes or scores come
+//! back.
 //!
-//! An input graph and an output graph run as sessions of their own, around each member's, and the tensors between
-//! them stay on the GPU. So they do not depend on the operator set of a member, nor on who runs it.
+//! An input graph and an output graph run as sessions of their own, around each ensemble member's graph, and the
+//! tensors between them stay on the GPU. So they depend neither on a member's opset nor on its execution provider.
 
 mod input;
 mod output;
@@ -33,12 +34,12 @@ const MAX_BATCH_BYTES: usize = 32 << 20;
 const MAX_FLOATS: usize = 1 << 28;
 const MAX_RUNS: usize = 512;
 
-/// The fused steps of one model, for inputs of one shape.
+/// The GPU-side steps of one model, for inputs of one shape: their geometry, their batch size and their graphs.
 pub struct Fused {
     pub model: Arc<Model>,
     pub shape: Shape,
     pub wanted: Wanted,
-    /// For each member.
+    /// The geometry for each member.
     layouts: Vec<Layout>,
     branches: Vec<Branch>,
     /// Whether all frames have the same scaling. Otherwise each brings its own tables.
@@ -46,26 +47,28 @@ pub struct Fused {
     slots: BatchLayout,
 }
 
-/// The rows of a batch that one session of a member's graph sees. They are ordered by transform, then by frame, then
-/// by tile. A member has a second branch if rotations give its tiles a second shape.
+/// The rows of a batch that one session of a member's graph sees, ordered by TTA transform, then by frame, then by
+/// tile. A member has a second branch if rotations give its tiles a second shape.
 struct Branch {
     member: usize,
     /// The size of a transformed tile.
     size: [usize; 2],
     transforms: Vec<TtaTransform>,
     rows: usize,
-    /// The last run repeats a row to have as many as the others.
+    /// The graph's batch size. The last run repeats a row to have as many as the others.
     rows_per_run: usize,
 }
 
 impl Branch {
+    /// The number of times that the member's graph runs for one batch.
     fn runs(&self) -> usize {
         self.rows.div_ceil(self.rows_per_run)
     }
 }
 
 impl Fused {
-    /// None if a frame of this shape is too large, or if `limit` leaves the steps to the host.
+    /// Plans the fused steps. Returns `None` if a frame of this shape is too large, or if `limit` leaves the steps to
+    /// the host.
     pub fn new(model: &Arc<Model>, shape: Shape, wanted: Wanted, limit: MemoryLimit) -> Result<Option<Arc<Self>>> {
         if !limit.fuses {
             return Ok(None);
@@ -90,6 +93,7 @@ impl Fused {
         Ok(fits.then(|| fused.into()))
     }
 
+    /// The layout of a batch of one frame.
     fn bytes_of_frame(&self) -> BatchLayout {
         let card = &self.model.card;
         let tables = if self.has_fixed_scaling { 0 } else { self.tables() };
@@ -102,7 +106,8 @@ impl Fused {
         BatchLayout { count: 1, samples, tables: tables * table_length(self.shape) * size_of::<f32>(), result }
     }
 
-    /// Takes as many frames as fill one run of the fullest branch, or else shares one frame out among several runs.
+    /// Sets the batch size and the branches. A batch has as many frames as fill one run of the largest branch, or else
+    /// one frame that is spread over several runs.
     fn batch(&mut self, limit: MemoryLimit) {
         let mut branches = Vec::new();
         for (member, layout) in self.model.members.iter().zip(&self.layouts) {
@@ -128,7 +133,7 @@ impl Fused {
         self.branches = branches;
     }
 
-    /// The limit that halves its largest run, or failing that, leaves the steps to the host.
+    /// The memory limit that halves the largest run, or failing that, leaves the steps to the host.
     fn retry_limit(&self) -> MemoryLimit {
         let halved = |branch: &Branch| {
             let member = &self.model.members[branch.member];
@@ -143,17 +148,18 @@ impl Fused {
         frame_size(self.shape).iter().product()
     }
 
-    /// The colours or the slices of an input.
+    /// The number of colour channels or slices in an input.
     fn planes(&self) -> usize {
         self.model.card.stack.map_or(self.shape.channels.into(), |stack| stack.depth())
     }
 
-    /// An input has a table for each channel of each member.
+    /// The number of scaling tables for an input: one for each channel of each member.
     fn tables(&self) -> usize {
         self.model.members.iter().map(|member| member.signature.channels).sum()
     }
 
-    /// A percentile needs a frame's probabilities in order, which the host finds faster.
+    /// Whether the output graph applies the thresholds. A percentile needs a frame's probabilities in order, which the
+    /// host finds faster.
     fn thresholds_in_graph(&self) -> bool {
         let card = &self.model.card;
         self.wanted == Wanted::Mask
@@ -161,7 +167,7 @@ impl Fused {
                 .all(|object_class| matches!(card.threshold_of(object_class), Threshold::Fixed(_)))
     }
 
-    /// Writes a window of a volume into a slot. The window has the size that these steps were made for.
+    /// Writes a window's counts and scaling tables into a slot. The window has the size that these steps were made for.
     pub fn write(&self, volume: &Volume, window: &Window, samples: &mut [u8], tables: &mut [u8]) -> Result<()> {
         timed(Stage::Scaling, || {
             let rows = bytemuck::cast_slice_mut::<u8, u16>(samples).chunks_exact_mut(window.size()[1]);
@@ -183,7 +189,7 @@ impl Fused {
         })
     }
 
-    /// The pixels of each kind of object in a slot's window, if the graph has applied the thresholds.
+    /// The pixels of each object class in a slot's window, if the graph has applied the thresholds.
     pub fn read_runs(&self, slot: &Slot<'_>, window: &Window, frame_width: usize) -> Result<Vec<Runs>> {
         let object_classes = slot.result.chunks_exact(self.pixels());
         timed(Stage::Masks, || object_classes.map(|codes| runs_of_ones(window.kept(codes, frame_width))).collect())
@@ -211,7 +217,7 @@ impl Fused {
         }
     }
 
-    /// A classifier's scores are so few that the host averages them.
+    /// A classifier's probabilities for a slot. The scores are so few that the host averages them.
     fn read_classes(&self, slot: &Slot<'_>) -> Result<Vec<f32>> {
         let mut mean = Vec::new();
         let mut first_run = 0;

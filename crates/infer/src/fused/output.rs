@@ -1,6 +1,7 @@
-//! The graph from a segmenter's scores, of each run of each member, to a batch of masks.
+//! Builds the ONNX graph that postprocesses on a GPU: it turns a segmenter's scores, from each run of each ensemble
+//! member, into a batch of masks. A `String` here is the name of a value in that graph.
 //!
-//! A mask has a code for each pixel: 0 for background, 1 for foreground, and 2 for an impossible score. Such a score
+//! A mask has a code for each pixel: 0 for background, 1 for foreground, and 2 for an invalid score. An invalid score
 //! becomes NaN, which every average passes on, and which is neither above nor below a threshold.
 
 use super::resample::{Taps, resample, resizing, reverse, selecting};
@@ -15,17 +16,18 @@ use crate::{Card, Threshold};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-/// The type and the dimensions of a branch's output in one run.
+/// The ONNX element type and the dimensions of a branch's output in one run.
 pub type ScoreType = (i32, Vec<usize>);
 
 impl Fused {
+    /// The NCHW dimensions of the graph's result.
     pub(super) fn result_dims(&self) -> [usize; 4] {
         let card = &self.model.card;
         let planes = if self.thresholds_in_graph() { card.object_classes() } else { card.output_channels() };
         [self.slots.count, planes, self.shape.height as usize, self.shape.width as usize]
     }
 
-    /// It has an input for each run of each branch, and gives codes or else probabilities.
+    /// The postprocessing graph. It has an input for each run of each branch, and gives codes or else probabilities.
     pub(super) fn output_graph(&self, score_types: &[ScoreType]) -> Result<Graph> {
         let mut nodes = Builder::new("output");
         let mut inputs = Vec::new();
@@ -82,21 +84,21 @@ impl Fused {
     fn mean(&self, nodes: &mut Builder, scores: &[String]) -> String {
         let mut members = Vec::new();
         for (member, layout) in self.model.members.iter().zip(&self.layouts) {
-            let mut upright = Vec::new();
+            let mut restored = Vec::new();
             for (branch, scores) in
                 self.branches.iter().zip(scores).filter(|(branch, _)| branch.member == member.number)
             {
                 let probabilities = activate(nodes, scores, &member.card);
-                upright.extend(undo_transforms(nodes, &probabilities, branch, layout));
+                restored.extend(undo_transforms(nodes, &probabilities, branch, layout));
             }
-            let tiles = sum(nodes, upright);
+            let tiles = sum(nodes, restored);
             let placed = self.blend(nodes, &tiles, layout);
             members.push(restore(nodes, &placed, member, layout));
         }
         sum(nodes, members)
     }
 
-    /// Makes each frame's tiles one picture, without the padding and the bars.
+    /// Blends each frame's tiles into one image, without the padding and the letterbox's bars.
     fn blend(&self, nodes: &mut Builder, tiles: &str, layout: &Layout) -> String {
         let Placement { size, offset, .. } = layout.placement;
         let tile = layout.tile();
@@ -135,6 +137,7 @@ fn mark_invalid(nodes: &mut Builder, scores: &str, card: &Card) -> String {
     nodes.op("Where", &[&is_valid, scores, &nan])
 }
 
+/// Applies the sigmoid or the softmax that the card's `output` calls for.
 fn activate(nodes: &mut Builder, scores: &str, card: &Card) -> String {
     match card.output {
         Output::Logit if card.exclusive => nodes.op_with_attributes("Softmax", &[scores], vec![integer("axis", 1)]),
@@ -143,19 +146,19 @@ fn activate(nodes: &mut Builder, scores: &str, card: &Card) -> String {
     }
 }
 
-/// The upright tiles that each transform of a branch has given.
+/// The tiles that each TTA transform of a branch has given, with the transform undone.
 fn undo_transforms(nodes: &mut Builder, rows: &str, branch: &Branch, layout: &Layout) -> Vec<String> {
     let each = branch.rows / branch.transforms.len();
-    let mut upright = Vec::new();
+    let mut restored = Vec::new();
     for (number, transform) in branch.transforms.iter().enumerate() {
         let mut own =
             if each == branch.rows { rows.into() } else { nodes.slice(rows, 0, number * each..(number + 1) * each) };
         if transform.swapped {
             own = nodes.transpose(&own, &[0, 1, 3, 2]);
         }
-        upright.push(reverse(nodes, &own, layout.tile(), transform.reversed));
+        restored.push(reverse(nodes, &own, layout.tile(), transform.reversed));
     }
-    upright
+    restored
 }
 
 /// Undoes a member's resizing, and makes its sum over the transforms its share of the mean.
@@ -171,7 +174,7 @@ fn sum(nodes: &mut Builder, terms: Vec<String>) -> String {
     terms.into_iter().reduce(|sum, term| nodes.op("Add", &[&sum, &term])).expect("there is a member, and a transform")
 }
 
-/// The codes for each kind of object, from the probabilities of all classes.
+/// The codes for each object class, from the probabilities of all classes.
 fn threshold(nodes: &mut Builder, probabilities: &str, card: &Card) -> String {
     let object_classes = card.backgrounds()..card.output_channels();
     let level = |object_class: usize| match card.threshold_of(object_class) {
@@ -204,7 +207,8 @@ fn argmax(nodes: &mut Builder, probabilities: &str, classes: usize) -> String {
     winner
 }
 
-/// With `wins`, a pixel is foreground only where that is true.
+/// The code of each pixel, from its score and its threshold. With `wins`, a pixel is foreground only where that is
+/// true.
 fn codes(nodes: &mut Builder, scores: &str, levels: &str, wins: Option<&str>) -> String {
     let [background, foreground, impossible] = [0u8, 1, 2].map(|code| nodes.scalar(code));
     let if_above = wins.map(|wins| nodes.op("Where", &[wins, &foreground, &background])).unwrap_or(foreground);

@@ -1,4 +1,5 @@
-//! Runs a batch through the input graph, each member's graph and the output graph, on one lane.
+//! The batch program of the fused path: it runs the preprocessing graph, each ensemble member's graph and the
+//! postprocessing graph in order, on one lane of a GPU.
 
 use super::Fused;
 use super::output::ScoreType;
@@ -12,16 +13,18 @@ use itertools::Itertools;
 use ort::value::{DynValue, TensorRef, TensorRefMut};
 use std::sync::Arc;
 
+/// The sessions of all graphs that a batch goes through.
 struct FusedSessions {
     fused: Arc<Fused>,
     input: LaneSessions,
-    /// For each branch.
+    /// The member's graph for each branch.
     networks: Vec<Arc<GpuNetwork>>,
     output: LaneSessions,
 }
 
 impl Fused {
-    /// `network` gives a member's graph for batches of some dimensions, and `gpus` has the GPU of each lane.
+    /// Builds the program. `gpus` has the GPU of each lane, and `network` gives a member's graph for batches of some
+    /// dimensions.
     pub fn program(
         self: &Arc<Self>,
         gpus: &[Gpu],
@@ -43,6 +46,7 @@ impl Fused {
 }
 
 impl FusedSessions {
+    /// Runs a batch. A segmenter's results go into `buffers`, and other models' outputs are returned.
     fn run(&self, lane: usize, buffers: &mut Buffers, filled: usize) -> Result<Vec<GraphRun>> {
         let segments = self.fused.model.card.task == Task::Segment;
         let mut inputs = self.run_input_graph(lane, buffers, filled)?.into_iter();
@@ -67,9 +71,10 @@ impl FusedSessions {
         Ok(on_host)
     }
 
+    /// Preprocesses the batch, and returns the input of each run, still on the GPU.
     fn run_input_graph(&self, lane: usize, buffers: &mut Buffers, filled: usize) -> Result<Vec<DynValue>> {
         let slots = self.fused.slots;
-        // What another program has left in the empty slots could point beyond the tables.
+        // Empty slots are zeroed, since what another program has left in them could index beyond the tables.
         let samples = &mut buffers.samples.bytes_mut()[..slots.count * slots.samples];
         samples[filled * slots.samples..].fill(0);
         let counts = TensorRef::from_array_view((self.fused.counts_dims(), bytemuck::cast_slice::<u8, u16>(samples)))?;
@@ -86,7 +91,7 @@ impl FusedSessions {
         self.input.with(lane, load, |session| session.run(&inputs, &outputs, Destination::Device))
     }
 
-    /// `scores` has the outputs of each branch's runs.
+    /// Postprocesses the batch into the result buffer. `scores` has the outputs of each branch's runs.
     fn run_output_graph(&self, lane: usize, scores: &[Vec<DynValue>], buffers: &mut Buffers) -> Result<()> {
         let score_type = |runs: &Vec<DynValue>| {
             let element = runs[0].dtype().tensor_type().context("the graph's output is no tensor")?;

@@ -1,18 +1,21 @@
-//! Linear maps along one axis of a tensor, as graph nodes. Padding, cropping, tiling, resizing and blending are all such.
+//! Linear maps along one axis of a tensor, as ONNX nodes. Padding, cropping, tiling, resizing and blending are all such
+//! maps.
 //!
-//! They take the same weights as the steps on the host, and only operators that every provider runs alike.
+//! The nodes use the same weights as the steps on the host, and only operators that every provider runs alike.
 
 use crate::graph::builder::Builder;
 use framelake_analysis::image::resize::weights;
 use itertools::Itertools;
 
-/// For each new position, its source positions with their weights. One that has none is 0.
+/// A sparse matrix: for each new position, its source positions with their weights. A position with no source is 0.
 pub type Taps = Vec<Vec<(usize, f32)>>;
 
+/// The taps that copy each position from one source.
 pub fn selecting(sources: impl Iterator<Item = Option<usize>>) -> Taps {
     sources.map(|source| source.map(|source| (source, 1.0)).into_iter().collect()).collect()
 }
 
+/// The taps of a bilinear resize from one length to another.
 pub fn resizing(from: usize, to: usize, antialias: bool) -> Taps {
     let taps =
         |(first, weights): (usize, Vec<f32>)| (first..).zip(weights).filter(|&(_, weight)| weight > 0.0).collect();
@@ -25,7 +28,7 @@ pub fn resample(nodes: &mut Builder, value: &str, size: [usize; 2], taps: [Taps;
     along(nodes, &rows, 1, size[1], &taps[1])
 }
 
-/// `axis` is 0 for the rows and 1 for the columns.
+/// Maps one axis of `length` pixels, as a weighted sum of gathers. `axis` is 0 for the rows and 1 for the columns.
 fn along(nodes: &mut Builder, value: &str, axis: usize, length: usize, taps: &Taps) -> String {
     if *taps == selecting((0..length).map(Some)) {
         return value.into();

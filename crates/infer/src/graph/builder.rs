@@ -1,4 +1,4 @@
-//! Writes new nodes, and names their results.
+//! Builds ONNX nodes. Values are passed by name: each method adds nodes, and returns the name of their result.
 
 use super::proto::{Attribute, Dim, Dims, Node, Tensor, TensorType, Type, Value, element};
 use bytemuck::Pod;
@@ -6,13 +6,16 @@ use bytes::Bytes;
 use prost::Message;
 use std::ops::Range;
 
+/// A list of nodes under construction, in topological order.
 pub struct Builder {
     pub nodes: Vec<Node>,
-    /// Keeps the names of one change apart from another's.
+    /// A part of every new name, which keeps one rewrite's names apart from another's.
     purpose: &'static str,
+    /// The number of names made so far.
     names: usize,
 }
 
+/// A Rust type that a constant tensor can hold, with its ONNX element type.
 pub trait Element: Pod {
     const CODE: i32;
 }
@@ -38,7 +41,7 @@ impl Builder {
         Self { nodes: Vec::new(), purpose, names: 0 }
     }
 
-    /// Adds a node of one output, and gives that a new name.
+    /// Adds a node with one output, which gets a new name.
     pub fn add(&mut self, node: Node) -> String {
         self.names += 1;
         let name = format!("framelake_{}_{}", self.purpose, self.names);
@@ -56,11 +59,12 @@ impl Builder {
         self.add(Node { operator: operator.into(), inputs, attributes, ..Node::default() })
     }
 
+    /// Adds a node with no attributes.
     pub fn op(&mut self, operator: &str, inputs: &[&str]) -> String {
         self.op_with_attributes(operator, inputs, vec![])
     }
 
-    /// An operator of a value and a number.
+    /// Adds a binary operator whose second input is a constant scalar.
     pub fn op_with_scalar(&mut self, operator: &str, value: &str, number: impl Element) -> String {
         let number = self.scalar(number);
         self.op(operator, &[value, &number])
@@ -70,11 +74,13 @@ impl Builder {
         self.op_with_attributes("Cast", &[value], vec![integer("to", element.into())])
     }
 
+    /// Adds a `Reshape`, in which a dimension of -1 is inferred.
     pub fn reshape(&mut self, value: &str, dims: &[i64]) -> String {
         let dims = self.constant(dims, &[dims.len()]);
         self.op("Reshape", &[value, &dims])
     }
 
+    /// Adds a `Reshape` to dimensions that are all known.
     pub fn reshape_to(&mut self, value: &str, dims: &[usize]) -> String {
         self.reshape(value, &signed(dims))
     }
@@ -94,7 +100,7 @@ impl Builder {
         )
     }
 
-    /// These positions along an axis, in their order.
+    /// Selects these positions along an axis, in their order.
     pub fn gather(&mut self, value: &str, axis: i64, positions: impl Iterator<Item = usize>) -> String {
         let positions: Vec<i32> = positions.map(|position| position as i32).collect();
         let positions = self.constant(&positions, &[positions.len()]);
@@ -122,23 +128,25 @@ fn signed(dims: &[usize]) -> Vec<i64> {
     dims.iter().map(|&size| size as i64).collect()
 }
 
+/// An encoded attribute with one integer.
 pub fn integer(name: &str, value: i64) -> Bytes {
     let kind = Attribute::INTEGER;
     Attribute { name: name.into(), integer: Some(value), kind, ..Attribute::default() }.encode_to_vec().into()
 }
 
+/// An encoded attribute with a list of integers.
 pub fn integers(name: &str, values: &[i64]) -> Bytes {
     let kind = Attribute::INTEGERS;
     Attribute { name: name.into(), integers: values.into(), kind, ..Attribute::default() }.encode_to_vec().into()
 }
 
-/// An input of a graph.
+/// The encoded declaration of a graph's input.
 pub fn input(name: &str, element: i32, dims: &[usize]) -> Bytes {
     let shape = Dims { dims: signed(dims).into_iter().map(|size| Dim { size: Some(size) }).collect() };
     Value { name: name.into(), kind: Some(Type { tensor: TensorType { element, shape } }) }.encode_to_vec().into()
 }
 
-/// An output of a graph, whose type and shape ONNX Runtime infers.
+/// The encoded declaration of a graph's output, whose type and shape ONNX Runtime infers.
 pub fn output(name: &str) -> Bytes {
     Value { name: name.into(), kind: None }.encode_to_vec().into()
 }

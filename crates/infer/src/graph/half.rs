@@ -1,7 +1,8 @@
-//! Mixed precision: convolutions in fp16, with the simple operators between them.
+//! Converts an ONNX graph to mixed precision, or back to float32. Convolutions run in fp16, as do the simple operators
+//! between them.
 //!
 //! All else stays in float32. Divisions, logarithms, squares and `ReduceMean`'s sums need its range, and what follows
-//! the last convolution, such as a detector's coordinates, needs its digits.
+//! the last convolution, such as a detector's coordinates, needs its precision.
 
 use super::builder::{Builder, integer};
 use super::proto::element::{FLOAT, FLOAT16};
@@ -10,9 +11,9 @@ use super::{Graph, attributes};
 use std::collections::{HashMap, HashSet};
 
 const CONVOLUTIONS: [&str; 2] = ["Conv", "ConvTranspose"];
-/// All inputs of these operators have the type of their result.
+/// Operators that may run in fp16, and all of whose inputs have the type of their result.
 const MULTI_INPUT_OPS: [&str; 5] = ["Add", "Mul", "Concat", "MatMul", "Clip"];
-/// Only the first input of these operators has the type of their results.
+/// Operators that may run in fp16, and of which only the first input has the type of their results.
 const SINGLE_INPUT_OPS: [&str; 19] = [
     "Relu",
     "LeakyRelu",
@@ -41,7 +42,8 @@ impl Node {
         operators.iter().any(|operator| self.is(operator))
     }
 
-    /// How many inputs, from the first, change type when the node runs in fp16. With none, it cannot.
+    /// The number of leading inputs that change type when the node runs in fp16. It is 0 if the node must stay in
+    /// float32.
     fn fp16_inputs(&self) -> usize {
         let is_square = self.is("Mul") && self.inputs.first() == self.inputs.last();
         let gives_indices = self.is("MaxPool") && self.outputs.len() > 1;
@@ -62,13 +64,14 @@ impl Node {
 }
 
 impl Graph {
-    /// Whether it has convolutions for [`Self::use_fp16`] to change, once [`Self::use_float32`] has been applied.
+    /// Whether the graph has convolutions for [`Self::use_fp16`] to change, once [`Self::use_float32`] has been
+    /// applied.
     pub fn can_use_fp16(&self) -> bool {
         let has_convolution = self.body.nodes.iter().any(|node| node.is_among(&CONVOLUTIONS));
         has_convolution && !self.is_quantised() && !(self.has_fp16() && self.has_subgraphs())
     }
 
-    /// Whether it was exported in fp16 or quantised. Two devices then round its values differently.
+    /// Whether the graph was exported in fp16 or quantised. Two devices then round its values differently.
     pub fn is_low_precision(&self) -> bool {
         self.has_fp16() || self.is_quantised()
     }
@@ -86,7 +89,7 @@ impl Graph {
         attributes(&self.body).any(|attribute| attribute.graph.is_some())
     }
 
-    /// The names of its inputs and weights in fp16.
+    /// The names of the graph's inputs and weights that are in fp16.
     fn fp16_sources(&self) -> Vec<String> {
         let inputs = self.inputs().into_iter().filter(|input| input.element() == Some(FLOAT16));
         let weights = parsed::<Tensor>(&self.body.initializers).filter(|tensor| tensor.element == FLOAT16);
@@ -129,6 +132,8 @@ impl Graph {
         values
     }
 
+    /// Moves the convolutions, and the simple operators between them, to fp16. Each result is also cast back under its
+    /// old name, and the casts that nothing reads are removed.
     pub fn use_fp16(&mut self) {
         let before_convolutions = self.before_convolutions();
         let mut nodes = Builder::new("fp16");

@@ -1,7 +1,7 @@
-//! Dense convolutions in 8-bit integers, from ranges that were measured on frames.
+//! Static int8 quantisation of an ONNX graph's dense convolutions, from ranges that were calibrated on frames.
 //!
-//! Depthwise, pointwise and first layers stay in float32: they cost little, and lose most by rounding.
-//! The weights are rounded by nodes that ONNX Runtime folds when it loads the graph.
+//! Depthwise, pointwise and first layers stay in float32: they cost little, and lose most by rounding. The weights are
+//! quantised by nodes that ONNX Runtime folds when it loads the graph.
 
 use super::builder::{Builder, integer, output};
 use super::proto::element::{FLOAT, INT8, INT32};
@@ -10,31 +10,36 @@ use super::{Graph, is_standard};
 use anyhow::{Result, bail, ensure};
 use std::collections::{BTreeMap, HashMap};
 
-/// By the name of a convolution's output: the lowest and highest of its input, and then of its result.
+/// Each convolution's calibration, by the name of its output: `[input min, input max, result min, result max]`.
 pub type Ranges = BTreeMap<String, [f32; 4]>;
 
 const MIN_CHANNELS: i64 = 16;
-/// With 7 bits, the sums of pairs fit the 16 that processors without VNNI give them, so all processors agree.
+/// The largest quantised weight. With 7-bit weights, sums of pairs fit the 16 bits that processors without VNNI give
+/// them, so all processors agree.
 const WEIGHT_LEVELS: f32 = 63.0;
-/// The first with `Round`.
+/// The first opset that has `Round`.
 const MIN_OPSET: i64 = 11;
+/// The name of the calibration graph's output.
 const EXTREMES: &str = "framelake_extremes";
 
+/// A convolution that is worth quantising.
 struct Layer {
     input: String,
     filters: i64,
-    /// The result of the Relu that alone reads the convolution.
+    /// The output of the Relu that is the convolution's only reader, if there is one.
     relu_output: Option<String>,
 }
 
-/// A value in bytes, as the names of its tensor, its scale and its zero.
+/// A quantised activation.
 #[derive(Clone)]
 struct Quantised {
+    /// The names of the tensor, its scale and its zero point.
     names: [String; 3],
     scale: f32,
 }
 
 impl Graph {
+    /// The convolutions that are worth quantising, by the name of their output.
     fn layers(&self) -> Result<BTreeMap<String, Layer>> {
         let standard = self.model.operator_sets.iter().find(|set| is_standard(&set.domain));
         let is_recent = standard.is_some_and(|set| set.version >= MIN_OPSET);
@@ -60,7 +65,8 @@ impl Graph {
         Ok(layers)
     }
 
-    /// Makes the graph give, as its only output, the four extremes of each layer whose name it returns.
+    /// Makes the graph's only output the four extremes of each layer, for calibration. Returns the layers' names in
+    /// that order.
     pub fn output_layer_ranges(&mut self) -> Result<Vec<String>> {
         let layers = self.layers()?;
         let mut nodes = Builder::new("extremes");
@@ -79,6 +85,7 @@ impl Graph {
         Ok(layers.into_keys().collect())
     }
 
+    /// Replaces each convolution that `ranges` names, and its Relu, with a `QLinearConv`.
     pub fn use_int8(&mut self, ranges: &Ranges) -> Result<()> {
         let layers = self.layers()?;
         if let Some(name) = ranges.keys().find(|name| !layers.contains_key(*name)) {
@@ -119,7 +126,8 @@ impl Graph {
     }
 }
 
-/// The step of 256 levels that cover a range and hit 0, and the names of that step and of the level of 0.
+/// The scale of 256 levels that cover a range and include 0, and the names of constants for that scale and the zero
+/// point.
 fn quantisation_parameters(nodes: &mut Builder, low: f32, high: f32) -> (f32, [String; 2]) {
     let low = low.min(0.0);
     let high = high.max(0.0);
@@ -127,7 +135,8 @@ fn quantisation_parameters(nodes: &mut Builder, low: f32, high: f32) -> (f32, [S
     (scale, [nodes.scalar(scale), nodes.scalar((-low / scale).round() as u8)])
 }
 
-/// The weights in bytes, each filter's scale, their zero, and the bias.
+/// Quantises a convolution's weights per filter. Returns the names of the weights, their scales and their zero point,
+/// and that of the int32 bias.
 fn quantise_weights(nodes: &mut Builder, conv: &Node, filters: i64, input_scale: f32) -> ([String; 3], Option<String>) {
     let rounded = |nodes: &mut Builder, values: &str, steps: &str, element| {
         let levels = nodes.op("Div", &[values, steps]);

@@ -1,4 +1,4 @@
-//! An ONNX file: the few facts that ONNX Runtime does not tell, and the changes made before it is loaded.
+//! An editable ONNX graph. This file parses, inspects and writes it, and the submodules rewrite it before it is loaded.
 
 pub mod builder;
 mod half;
@@ -19,20 +19,21 @@ use prost::Message;
 use proto::{Attribute, Node, Tensor, Value, parsed};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-/// Every CUDA provider that framelake loads has kernels for the operators of this set.
+/// The opset of the graphs that framelake builds. Every CUDA provider that it loads has kernels for this opset.
 const OPSET_VERSION: i64 = 13;
-/// The version of the file format that came with that set.
+/// The version of the file format that came with that opset.
 const IR_VERSION: i64 = 7;
 
+/// A parsed ONNX file.
 #[derive(Clone)]
 pub struct Graph {
-    /// Without its graph.
+    /// The file's top-level message, with its graph moved to `body`.
     model: proto::Model,
     body: proto::Graph,
 }
 
 impl Graph {
-    /// A graph of framelake's own. `inputs` come from [`builder::input`].
+    /// A graph that framelake builds itself. `inputs` come from [`builder::input`].
     pub fn new(nodes: Builder, inputs: Vec<Bytes>, outputs: &[String]) -> Self {
         let operator_sets = vec![proto::OperatorSet { domain: String::new(), version: OPSET_VERSION }];
         let outputs = outputs.iter().map(|name| builder::output(name)).collect();
@@ -52,7 +53,7 @@ impl Graph {
         proto::Model { graph: Some(self.body), ..self.model }.encode_to_vec().into()
     }
 
-    /// Visits the graph, and those within its nodes.
+    /// Visits the graph, and every subgraph within its nodes.
     fn walk(&self, mut visit: impl FnMut(&proto::Graph)) {
         let inner =
             |graph: &proto::Graph| attributes(graph).filter_map(|attribute| attribute.graph).collect::<Vec<_>>();
@@ -76,7 +77,7 @@ impl Graph {
         files
     }
 
-    /// Whether the value called `output` is made of sigmoids or softmaxes alone, moved about or averaged.
+    /// Whether the value called `output` comes only from sigmoids or softmaxes, rearranged or averaged.
     pub fn ends_in_probability(&self, output: &str) -> bool {
         let mut constants: HashSet<String> =
             parsed::<Tensor>(&self.body.initializers).map(|tensor| tensor.name).collect();
@@ -160,6 +161,7 @@ impl Graph {
 }
 
 impl Node {
+    /// Whether the node is this operator of the standard ONNX domain.
     fn is(&self, operator: &str) -> bool {
         self.operator == operator && is_standard(&self.domain)
     }
@@ -169,6 +171,7 @@ fn is_standard(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")
 }
 
+/// The attributes of all nodes of a graph.
 fn attributes(graph: &proto::Graph) -> impl Iterator<Item = Attribute> + '_ {
     graph.nodes.iter().flat_map(|node| parsed(&node.attributes))
 }

@@ -1,12 +1,14 @@
-//! The messages of an ONNX file, with their numbers from `onnx.proto`.
+//! The protobuf messages of an ONNX file, with their field numbers from `onnx.proto`.
 //!
-//! A model, a graph and a node have every field that a runtime reads, so they can be changed and
-//! written again. What they hold as bytes is a message too, which passes through untouched.
+//! A model, a graph and a node have every field that a runtime reads, so they can be changed and written again. Their
+//! tensors, attributes, values and functions stay encoded as `Bytes`, and are decoded only to be read. prost drops
+//! unknown fields, so fully generated types would lose whatever a newer ONNX adds to those messages.
 
 use bytemuck::Pod;
 use bytes::Bytes;
 use prost::Message;
 
+/// `ModelProto`: a whole ONNX file.
 #[derive(Clone, Message)]
 pub struct Model {
     #[prost(int64, tag = "1")]
@@ -19,6 +21,7 @@ pub struct Model {
     pub functions: Vec<Bytes>,
 }
 
+/// `OperatorSetIdProto`: the opset version of one domain.
 #[derive(Clone, Message)]
 pub struct OperatorSet {
     #[prost(string, tag = "1")]
@@ -27,16 +30,17 @@ pub struct OperatorSet {
     pub version: i64,
 }
 
+/// `GraphProto`: the nodes in topological order, with the weights, the inputs and the outputs.
 #[derive(Clone, Message)]
 pub struct Graph {
     #[prost(message, repeated, tag = "1")]
     pub nodes: Vec<Node>,
     #[prost(string, tag = "2")]
     pub name: String,
-    /// Each is a [`Tensor`].
+    /// The weights, each an encoded [`Tensor`].
     #[prost(bytes = "bytes", repeated, tag = "5")]
     pub initializers: Vec<Bytes>,
-    /// Each is a [`Value`], as are the outputs and the notes.
+    /// Each input is an encoded [`Value`], as is each output and each entry of `value_info`.
     #[prost(bytes = "bytes", repeated, tag = "11")]
     pub inputs: Vec<Bytes>,
     #[prost(bytes = "bytes", repeated, tag = "12")]
@@ -47,6 +51,7 @@ pub struct Graph {
     pub sparse_initializers: Vec<Bytes>,
 }
 
+/// `NodeProto`: one operator, with the names of the values that it reads and writes.
 #[derive(Clone, Message)]
 pub struct Node {
     #[prost(string, repeated, tag = "1")]
@@ -57,7 +62,7 @@ pub struct Node {
     pub name: String,
     #[prost(string, tag = "4")]
     pub operator: String,
-    /// Each is an [`Attribute`].
+    /// Each attribute is an encoded [`Attribute`].
     #[prost(bytes = "bytes", repeated, tag = "5")]
     pub attributes: Vec<Bytes>,
     #[prost(string, tag = "7")]
@@ -66,6 +71,7 @@ pub struct Node {
     pub overload: String,
 }
 
+/// The fields of `AttributeProto` that framelake uses. `kind` says which of them is set.
 #[derive(Clone, Message)]
 pub struct Attribute {
     #[prost(string, tag = "1")]
@@ -90,6 +96,7 @@ impl Attribute {
     pub const INTEGERS: i32 = 7;
 }
 
+/// The fields of `TensorProto` that framelake uses.
 #[derive(Clone, Message)]
 pub struct Tensor {
     #[prost(int64, repeated, tag = "1")]
@@ -108,6 +115,7 @@ pub struct Tensor {
     pub external_data: Vec<Entry>,
 }
 
+/// `StringStringEntryProto`: the location, offset or length of a tensor's external data.
 #[derive(Clone, Message)]
 pub struct Entry {
     #[prost(string, tag = "1")]
@@ -116,21 +124,24 @@ pub struct Entry {
     pub value: String,
 }
 
+/// `ValueInfoProto`: the name and the type of an input, an output or an intermediate value.
 #[derive(Clone, Message)]
 pub struct Value {
     #[prost(string, tag = "1")]
     pub name: String,
-    /// Without one, ONNX Runtime infers it.
+    /// If the type is absent, ONNX Runtime infers it.
     #[prost(message, optional, tag = "2")]
     pub kind: Option<Type>,
 }
 
+/// `TypeProto`, for tensors only.
 #[derive(Clone, Message)]
 pub struct Type {
     #[prost(message, required, tag = "1")]
     pub tensor: TensorType,
 }
 
+/// `TypeProto.Tensor`: an element type and a shape.
 #[derive(Clone, Message)]
 pub struct TensorType {
     #[prost(int32, tag = "1")]
@@ -139,20 +150,21 @@ pub struct TensorType {
     pub shape: Dims,
 }
 
+/// `TensorShapeProto`.
 #[derive(Clone, Message)]
 pub struct Dims {
     #[prost(message, repeated, tag = "1")]
     pub dims: Vec<Dim>,
 }
 
-/// With no size, it takes any.
+/// `TensorShapeProto.Dimension`. A dimension with no size is dynamic.
 #[derive(Clone, Message)]
 pub struct Dim {
     #[prost(int64, optional, tag = "1")]
     pub size: Option<i64>,
 }
 
-/// The types of a tensor's elements.
+/// The values of `TensorProto.DataType`.
 pub mod element {
     pub const FLOAT: i32 = 1;
     pub const UINT8: i32 = 2;
@@ -180,7 +192,7 @@ impl Node {
         String::from_utf8(self.attribute(name)?.text?.into()).ok()
     }
 
-    /// An optional input is absent, or has the empty name.
+    /// The name of the input at `position`, unless it is omitted: absent, or with the empty name.
     pub fn input(&self, position: usize) -> Option<&str> {
         self.inputs.get(position).map(String::as_str).filter(|name| !name.is_empty())
     }
@@ -195,7 +207,8 @@ impl Tensor {
         self.values(element::INT64, &self.int64_data)
     }
 
-    /// A file has a tensor's values either in the field for their type, or as bytes.
+    /// The tensor's values, if they have this type and are all present. A file has them either in the field for their
+    /// type, or as raw bytes.
     fn values<T: Pod>(&self, element: i32, typed: &[T]) -> Option<Vec<T>> {
         let values = if typed.is_empty() { bytemuck::pod_collect_to_vec(&self.raw_data) } else { typed.to_vec() };
         (self.element == element && values.len() as i64 == self.dims.iter().product::<i64>()).then_some(values)
@@ -208,7 +221,7 @@ impl Value {
     }
 }
 
-/// Those of `messages` that parse. ONNX Runtime refuses a file with any others.
+/// Decodes `messages`, and skips those that are malformed. ONNX Runtime refuses a file that has any.
 pub fn parsed<T: Message + Default>(messages: &[Bytes]) -> impl Iterator<Item = T> + '_ {
     messages.iter().filter_map(|bytes| T::decode(bytes.clone()).ok())
 }

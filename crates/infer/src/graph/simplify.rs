@@ -1,6 +1,6 @@
 //! Specialises a graph for one input shape, and has ONNX Runtime bring it into a normal form.
 //!
-//! Its basic optimisations fold constants and shapes, merge batch normalisation into convolutions and cancel
+//! ONNX Runtime's basic optimisations fold constants and shapes, merge batch normalisation into convolutions and cancel
 //! transposes. After them, the exports of PyTorch and of Keras differ little, so the rewrites need few patterns.
 
 use super::Graph;

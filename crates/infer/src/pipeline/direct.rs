@@ -1,4 +1,5 @@
-//! A direct card, whose scores are thresholded as they are: for whole frames, or for the tiles that `skip_empty` leaves.
+//! The fast path for a direct card (one graph, one class, a fixed threshold), whose raw scores are thresholded with no
+//! sigmoid. It runs on whole frames, or on the tiles that `skip_empty` leaves.
 
 use super::Pipeline;
 use super::stepwise::item;
@@ -31,7 +32,8 @@ struct Opened<'a> {
 }
 
 impl Pipeline {
-    /// One thread takes a frame from its stored bytes to its runs, while they are in its cache.
+    /// The masks of whole frames. One thread takes a frame from its stored bytes to its mask, while it is in that
+    /// core's cache.
     pub(super) async fn direct(
         &self,
         target: Target,
@@ -61,6 +63,7 @@ impl Pipeline {
         Ok(results.await)
     }
 
+    /// One frame's prediction under `skip_empty`. Skipped tiles are background, with a probability of 0.
     pub(super) async fn skip_empty_tiles(
         &self,
         target: Target,
@@ -91,12 +94,13 @@ impl Pipeline {
         })
     }
 
-    /// On a GPU, each window is run as a small frame of its own, with the scaling of the whole.
+    /// Runs windows of one size, and gives their masks. On a GPU, each window is run as a small frame of its own, with
+    /// the scaling of the whole frame.
     async fn masks_of_windows(&self, target: Target, opened: &Opened<'_>, windows: Vec<Window>) -> Result<Vec<Runs>> {
         let size = windows[0].size();
         let frame_width = opened.layout.frame[1];
         let shape = Shape { height: size[0] as u32, width: size[1] as u32, ..opened.volume.shape() };
-        // No count stands for the zeros with which such a card pads.
+        // The fused graphs take counts, and no count scales to the zeros of `pad = "zero"`.
         let has_counts = self.card().pad != Pad::Zero || opened.layout.padded == opened.layout.frame;
         let Some(fused) = Fused::new(&self.model, shape, Wanted::Mask, target.limit)?.filter(|_| has_counts) else {
             let item = |window: Window| {

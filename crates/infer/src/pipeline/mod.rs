@@ -1,7 +1,7 @@
-//! The one way from inputs to predictions: preprocess, batcher, backend, postprocess.
+//! The inference pipeline, from inputs to predictions: preprocess, batcher, backend, postprocess.
 //!
-//! Every card can run as `stepwise.rs` does it, with an item for each member, tile and transform. The others are
-//! optimisations of that: `direct.rs` thresholds scores as they are, and on a GPU `fused` runs the steps in graphs.
+//! Every card can run as `stepwise.rs` does it, with a batch item for each ensemble member, tile and TTA transform. The
+//! other paths are optimisations: `direct.rs` thresholds raw scores, and on a GPU `fused` runs the steps as graphs.
 
 mod direct;
 mod stepwise;
@@ -28,9 +28,11 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
+    /// Loads a model, with one signature for each of its graphs, and starts the device if need be.
     pub fn load(device: &DeviceContext, bundle: &Bundle, signatures: &[Signature]) -> Result<Arc<Self>> {
         let backend = device.backend()?.clone();
-        // Elsewhere each would run in another arithmetic, and the device is no part of a result's key.
+        // On another device, an int8 or fp16 card would give other numbers, and the device is no part of a result's
+        // key.
         let card = &bundle.card;
         ensure!(
             card.int8.is_none() || !backend.has_gpus(),
@@ -48,11 +50,13 @@ impl Pipeline {
         &self.model.card
     }
 
+    /// A builder of the multi-frame inputs that a card with a `stack` takes.
     pub fn stacker(&self) -> Stacker {
         Stacker::new(self.model.clone())
     }
 
-    /// The inputs have one shape. The outer error is that of them all.
+    /// A prediction for each input, by the fastest path that the card and `target` allow. The inputs must have one
+    /// shape. The outer error is one that concerns them all.
     pub(crate) async fn predict(
         &self,
         target: Target,
@@ -88,6 +92,7 @@ impl Pipeline {
     }
 }
 
+/// The batch item that sends a whole input through the fused graphs, and the future of its prediction.
 fn whole_frame(fused: &Arc<Fused>, input: &Input) -> (Item, impl Future<Output = Result<Prediction>> + use<>) {
     let size = frame_size(input.shape());
     let write = {

@@ -1,4 +1,5 @@
-//! Any card, with its steps on the host: each member, tile and transform of a frame is an item.
+//! The general path of the pipeline, for any card. Preprocessing and postprocessing run on the host, and each ensemble
+//! member, tile and TTA transform of a frame is one batch item.
 
 use super::Pipeline;
 use crate::Task;
@@ -21,6 +22,7 @@ use itertools::{Itertools, iproduct};
 use std::sync::Arc;
 
 impl Pipeline {
+    /// One input's prediction. `layouts` has the geometry for each member.
     pub(super) async fn stepwise(
         &self,
         target: Target,
@@ -28,7 +30,7 @@ impl Pipeline {
         layouts: &[Arc<Layout>],
         wanted: Wanted,
     ) -> Result<Prediction> {
-        // A frame has a sum of tiles and a mean of members, in floats.
+        // A frame holds two sets of float planes at once: the sum of tiles and the mean of members.
         let floats = 2 * self.card().output_channels() * layouts[0].frame.iter().product::<usize>();
         let _room = self.backend.reserve_frame_memory(input.bytes() + floats * size_of::<f32>()).await?;
         let volume = input.open(&self.model)?;
@@ -50,10 +52,12 @@ impl Pipeline {
         Prediction::from_planes(self.card(), layouts[0].frame, mean, wanted)
     }
 
+    /// The input, scaled and resized for one member.
     pub(super) fn canvas(&self, member: usize, volume: &Volume, layout: &Layout) -> Result<Arc<Canvas>> {
         Canvas::new(&self.model.members[member], volume, layout.placement).map(Arc::new)
     }
 
+    /// A detector's boxes. A detector has one graph, and neither tiles nor transforms.
     async fn detect(&self, target: Target, volume: Volume, layout: Arc<Layout>) -> Result<Prediction> {
         let canvas = self.canvas(0, &volume, &layout)?;
         let route = self.backend.graph_route(&self.model, 0, layout.padded, target)?;
@@ -66,7 +70,8 @@ impl Pipeline {
         Ok(Prediction::Boxes(boxes.await?))
     }
 
-    /// Each tile's mean over the transforms. They are added in order, so the rounding does not depend on the threads.
+    /// The weighted sum of one member's tiles, each averaged over the TTA transforms. Results are added in a fixed
+    /// order, so the rounding does not depend on the threads.
     async fn sum_of_tiles(
         &self,
         target: Target,
@@ -100,7 +105,7 @@ impl Pipeline {
         Ok(sum)
     }
 
-    /// The item that gives a window's upright probabilities.
+    /// The batch item that gives a window's probabilities, with the transform undone.
     pub(super) fn probabilities_of(
         &self,
         member: usize,
@@ -121,6 +126,7 @@ impl Pipeline {
     }
 }
 
+/// The batch item that writes a window of the canvas as floats, and the future of what `read` makes of its outputs.
 pub(super) fn item<T: Send + 'static>(
     canvas: Arc<Canvas>,
     window: Window,

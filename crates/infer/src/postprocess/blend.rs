@@ -1,4 +1,4 @@
-//! Averages probabilities on the host: over transforms, tiles and members.
+//! Averages probabilities on the host: over TTA transforms, overlapping tiles and ensemble members.
 
 use super::scores::Planes;
 use crate::Card;
@@ -42,7 +42,8 @@ pub fn add_tile(
     }
 }
 
-/// Makes a sum of tiles their mean, cuts off the padding and the bars, and undoes the resizing.
+/// Turns a sum of tiles into probabilities at the frame's size: divides by the tiles' weights, crops the padding and
+/// the letterbox's bars, and undoes the resizing.
 pub fn in_frame(card: &Card, layout: &Layout, sum: Planes) -> Planes {
     let Placement { size, offset: [top, left], .. } = layout.placement;
     let width = layout.padded[1];

@@ -1,4 +1,4 @@
-//! A detector's boxes in the frame's own pixels, after NMS.
+//! A detector's postprocessing: maps its boxes to the frame's own pixels, applies NMS, and clips them.
 
 use super::heads::{self, Candidate};
 use crate::Card;
@@ -30,6 +30,6 @@ pub fn detections(card: &Card, layout: &Layout, outputs: &[Output], row: usize) 
     let all = heads::candidates(card, outputs, row, layout.padded)?.into_iter().map(in_frame).collect();
     let iou = card.nms_iou.or(card.output.default_nms_iou());
     let kept = boxes::nms(all, iou, card.max_boxes.map_or(DEFAULT_MAX_BOXES, NonZeroUsize::get));
-    // One that lies wholly in the padding has nothing left.
+    // A box that lies wholly in the padding has no area left after clipping.
     Ok(kept.into_iter().map(clipped).filter(|found| found.rect.width > 0.0 && found.rect.height > 0.0).collect())
 }

@@ -1,4 +1,4 @@
-//! The outputs of each family of detectors, read as that family's own post-processing reads them.
+//! Decodes the heads of torchvision, DETR and YOLO detectors into boxes, as each family's own postprocessing does.
 
 use crate::Card;
 use crate::card::Output;
@@ -7,23 +7,24 @@ use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::boxes::Rect;
 use itertools::{Itertools, izip};
 
-/// A box in the pixels of the graph's input.
+/// A box before NMS, in the pixels of the graph's input.
 pub struct Candidate {
     pub class: usize,
     pub score: f64,
     pub rect: Rect,
 }
 
+/// The first four values, which are a box's edges, or its centre and size.
 fn box_coordinates(values: &[f32]) -> [f64; 4] {
     std::array::from_fn(|i| values[i].into())
 }
 
-/// The first of the highest, with its position.
+/// The index and the value of the highest score. The first of equal scores wins.
 fn argmax(scores: impl Iterator<Item = f64>) -> (usize, f64) {
     scores.enumerate().reduce(|best, next| if next.1 > best.1 { next } else { best }).unwrap_or_default()
 }
 
-/// The boxes of one row of a batch that are above the card's threshold. `input` is the height and width.
+/// The boxes of one row of a batch that are above the card's threshold. `input` is the input's height and width.
 pub fn candidates(card: &Card, outputs: &[session::Output], row: usize, input: [usize; 2]) -> Result<Vec<Candidate>> {
     let shapes = || outputs.iter().map(|output| format!("{:?}", output.shape)).join(", ");
     let all =
@@ -50,6 +51,7 @@ pub fn candidates(card: &Card, outputs: &[session::Output], row: usize, input: [
     Ok(kept)
 }
 
+/// Decodes all boxes of one row, by the card's `output`.
 fn read(card: &Card, outputs: &[session::Output], row: usize, input: [usize; 2]) -> Result<Vec<Candidate>> {
     let classes = card.classes.len();
     let values = outputs[0].row(row);
@@ -96,7 +98,8 @@ fn read(card: &Card, outputs: &[session::Output], row: usize, input: [usize; 2])
     })
 }
 
-/// Its outputs have no fixed names, so they are told by their types.
+/// Decodes torchvision's boxes, labels and scores. The outputs have no fixed names, so their types and ranks identify
+/// them.
 fn torchvision(outputs: &[session::Output]) -> Option<Vec<Candidate>> {
     let find = |is_integer: bool, rank: usize| {
         outputs.iter().filter(|output| (output.is_integer, output.shape.len()) == (is_integer, rank)).exactly_one().ok()
@@ -113,8 +116,8 @@ fn torchvision(outputs: &[session::Output]) -> Option<Vec<Candidate>> {
     fits.then(|| izip!(boxes.values().chunks_exact(4), labels.values(), scores.values()).map(candidate).collect())
 }
 
-/// With a logit for no object, each query gives its best class of a softmax. Without, the best pairs of query and
-/// class are taken, as many as there are queries.
+/// Decodes DETR's queries, which have `length` logits each. With a logit for "no object", each query gives its best
+/// class of a softmax. Without one, the best pairs of query and class are taken, as many as there are queries.
 fn detr(
     outputs: &[session::Output],
     row: usize,

@@ -20,10 +20,11 @@ use scores::Planes;
 /// What a model gives for one input.
 pub enum Prediction {
     Mask(Mask),
-    /// In the frame's own pixels, with the highest score first.
+    /// Boxes in the frame's own pixels, with the highest score first.
     Boxes(Vec<Detection>),
     /// The probability of each of the card's classes.
     Classes(Vec<f32>),
+    /// A segmenter's probabilities, before any threshold.
     Probabilities(Probabilities),
 }
 
@@ -35,6 +36,7 @@ pub enum Wanted {
 }
 
 impl Prediction {
+    /// A segmenter's prediction, from its probabilities for a frame of this size.
     pub(crate) fn from_planes(card: &Card, size: [usize; 2], planes: Planes, wanted: Wanted) -> Result<Self> {
         timed(Stage::Masks, || {
             let probabilities = Probabilities::new(card, size, planes);

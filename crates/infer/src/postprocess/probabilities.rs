@@ -8,15 +8,16 @@ use framelake_analysis::mask::threshold::runs_above;
 use framelake_analysis::mask::{Mask, Runs};
 use itertools::Itertools;
 
-/// Probabilities above this round to nearly the same float, so a percentile cannot tell them apart, and keeps all.
+/// The cap on a percentile's threshold. Higher probabilities round to nearly the same float, so all of them are kept.
 const MAX_PERCENTILE_THRESHOLD: f32 = 0.999_999;
 
+/// The probability of each class in each pixel of a frame.
 pub struct Probabilities {
     /// The height and the width.
     pub size: [usize; 2],
-    /// For each of the graph's classes.
+    /// A plane for each of the graph's classes, in row-major order.
     planes: Planes,
-    /// How many of those, none or the first, stand for no object.
+    /// 1 if the first plane is the background, and otherwise 0.
     backgrounds: usize,
     /// Among exclusive classes, the pixels in which each is the likeliest.
     wins: Option<Vec<Runs>>,
@@ -36,10 +37,12 @@ impl Probabilities {
         Self { size, planes, backgrounds: card.backgrounds(), wins }
     }
 
+    /// All probabilities, class by class.
     pub(crate) fn values(&self) -> impl Iterator<Item = &f32> {
         self.planes.iter().flatten()
     }
 
+    /// The mask under the card's thresholds and minimum areas.
     pub fn mask(&self, card: &Card) -> Result<Mask> {
         let object_classes = (0..card.object_classes())
             .map(|object_class| self.above(object_class, card.threshold_of(object_class)))
@@ -47,7 +50,8 @@ impl Probabilities {
         Ok(mask_of(card, self.size, object_classes))
     }
 
-    /// The pixels of one kind of object.
+    /// The pixels of an object class that are above `threshold`, and that no exclusive class beats. Object classes
+    /// count from 0, without the background.
     pub fn above(&self, object_class: usize, threshold: Threshold) -> Result<Runs> {
         let class = self.backgrounds + object_class;
         let runs = self.above_level(class, self.level(class, threshold))?;
@@ -74,6 +78,7 @@ impl Probabilities {
         Ok(mask_of(card, self.size, (0..card.object_classes()).map(object_class).try_collect()?))
     }
 
+    /// The probability that `threshold` stands for in one plane.
     fn level(&self, class: usize, threshold: Threshold) -> f32 {
         match threshold {
             Threshold::Fixed(level) => level as f32,

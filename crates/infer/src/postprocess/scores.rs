@@ -1,4 +1,4 @@
-//! One row of a graph's output as probabilities: of each class in each pixel, or of each class for the whole.
+//! Turns the raw scores of a segmenter or a classifier into probabilities, for one row of a batch.
 
 use crate::card::Output;
 use crate::preprocess::tta::TtaTransform;
@@ -11,23 +11,26 @@ use itertools::Itertools;
 /// The largest factor by which an output may be smaller than the input.
 const MAX_DOWNSCALE: usize = 32;
 
-/// A plane for each of the graph's classes, row by row. A classifier's have one value.
+/// A row-major plane of values for each of the graph's classes. A classifier's planes have one value each.
 pub type Planes = Vec<Vec<f32>>;
 
 /// How a segmenter's output is laid out.
 pub struct ScoreLayout {
-    /// It has a score for each square of this many pixels each way.
+    /// The input's side over the output's. It is 1 if the graph scores each pixel.
     pub downscale: usize,
+    /// Whether the output is NHWC, and not NCHW.
     pub classes_last: bool,
 }
 
 impl ScoreLayout {
+    /// Like [`Self::of`], but also refuses an output of integers.
     pub fn of_output(card: &Card, output: &session::Output, frames: usize, size: [usize; 2]) -> Result<Self> {
         ensure!(!output.is_integer, "the graph's output is whole numbers, but must be float32 or float16");
         Self::of(card, &output.shape, frames, size)
     }
 
-    /// Only a whole factor is taken for a coarse output. One that is a few pixels short has lost its edges instead.
+    /// The layout of an output of this shape, for `frames` inputs of this size. Only an integer factor counts as a
+    /// downscale, since an output that is a few pixels short has been cropped.
     pub fn of(card: &Card, shape: &[usize], frames: usize, [height, width]: [usize; 2]) -> Result<Self> {
         let classes = card.output_channels();
         let layout = |downscale: usize| {
@@ -44,9 +47,9 @@ impl ScoreLayout {
     }
 }
 
-/// The upright probabilities of a tile of this size, which the graph saw transformed.
+/// A segmenter's probabilities for a tile of this size, with its TTA transform undone.
 ///
-/// A coarse output is enlarged before it becomes probabilities, as in a network that does so itself.
+/// A coarse output is upsampled before the activation, as in a network that upsamples its own logits.
 pub fn of_pixels(
     card: &Card,
     output: &session::Output,
@@ -69,7 +72,7 @@ pub fn of_pixels(
     activate(card, (0..card.output_channels()).map(plane).collect())
 }
 
-/// A classifier's probabilities. One score stands for the second of two classes.
+/// A classifier's probabilities. A single score is the probability of the second of two classes.
 pub fn of_classes(card: &Card, output: &session::Output, frames: usize, row: usize) -> Result<Planes> {
     let classes = card.classes.len();
     let each = output.values().len() / frames;

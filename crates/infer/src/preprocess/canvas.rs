@@ -1,4 +1,4 @@
-//! A volume as one member sees it, scaled and resized on the host, and its windows as tensors.
+//! Preprocessing on the host: scales and resizes an input for one graph, and writes windows of it into a batch.
 
 use super::tta::TtaTransform;
 use super::volume::{ScaledPlane, Volume};
@@ -10,19 +10,19 @@ use framelake_analysis::image::resize::resize;
 use framelake_analysis::profile::{Stage, timed};
 use itertools::Itertools;
 
+/// An input as one ensemble member sees it: scaled, resized and letterboxed, but not yet padded or tiled.
 pub struct Canvas {
     channels: Vec<Channel>,
     pad: Pad,
     channels_last: bool,
 }
 
+/// One input channel of a canvas.
 enum Channel {
-    /// Its counts are scaled as they are read.
+    /// A channel that is not resized, whose counts are scaled as they are read.
     Scaled(ScaledPlane),
-    Resized {
-        size: [usize; 2],
-        values: Vec<f32>,
-    },
+    /// A channel that has been scaled and resized in full.
+    Resized { size: [usize; 2], values: Vec<f32> },
 }
 
 impl Canvas {
@@ -45,7 +45,7 @@ impl Canvas {
         Ok(Self { channels, pad: member.card.pad, channels_last: member.signature.channels_last })
     }
 
-    /// Writes a window into one row of a batch, in the layout of the graph's input.
+    /// Writes a window, padded and transformed, into one row of a batch, in the layout of the graph's input.
     pub fn write(&self, window: &Window, transform: TtaTransform, tensor: &mut [f32]) -> Result<()> {
         let size = window.size();
         let channel_stride = if self.channels_last { 1 } else { window.pixels() };

@@ -14,32 +14,35 @@ const MAX_IN_MEMORY_BYTES: usize = 512 << 20;
 /// A frame as the lake stores it.
 pub type Frame = (Shape, Bytes);
 
+/// The input for one prediction. Clones share its pixels.
 #[derive(Clone)]
 pub struct Input {
     source: Source,
+    /// Present on the copies that [`Self::observed`] makes.
     observation: Option<Arc<Observation>>,
 }
 
-/// What a frame looks like, whatever a model makes of it. It tells which frames are worth checking.
+/// Statistics of an input's counts, by which the runner picks the frames that are worth validating.
 #[derive(Clone, Copy, Default)]
 pub struct InputStats {
     /// The highest count.
     pub peak: u16,
-    /// See [`Volume::activity`]. It is 0 unless it was asked for.
+    /// The result of [`Volume::activity`], or 0 if that was not asked for.
     pub activity: f64,
 }
 
-/// Notes an input's appearance as it is opened, which spares decoding it again for that.
+/// What is recorded about an input while it goes through the pipeline, which spares decoding it a second time.
 struct Observation {
     measures_activity: bool,
     input_stats: OnceLock<InputStats>,
-    /// The GPUs whose fused graphs have had a part of it.
+    /// The GPUs whose fused graphs have run any part of the input.
     gpus: Mutex<BTreeSet<usize>>,
 }
 
+/// An input's pixels, compressed or decoded.
 #[derive(Clone)]
 enum Source {
-    /// It is decoded only as it is written into a batch, so that it is still in the cache.
+    /// A compressed frame. It is decoded only as it is written into a batch, while it is still in the CPU's cache.
     Stored(Frame),
     Opened(Volume),
 }
@@ -64,13 +67,13 @@ impl Input {
         }
     }
 
-    /// None for a stack, and for a frame that is damaged, which fails when it is used.
+    /// The decoded frame. A stack gives `None`, and so does a damaged frame, which fails when it is used.
     pub fn decode(&self) -> Option<Image> {
         let Source::Stored((shape, data)) = &self.source else { return None };
         planes::decode(*shape, data).ok()
     }
 
-    /// The size of its counts once they are decoded.
+    /// The size of the input's counts once they are decoded.
     pub fn bytes(&self) -> usize {
         match &self.source {
             Source::Stored((shape, _)) => shape.samples() * size_of::<u16>(),
@@ -78,6 +81,7 @@ impl Input {
         }
     }
 
+    /// Decodes the input for a model, and records its statistics if it is observed.
     pub(crate) fn open(&self, model: &Model) -> Result<Volume> {
         let volume = match &self.source {
             Source::Stored((shape, data)) => Volume { slices: vec![Slice::open(model, (*shape, data))?.into()] },
@@ -90,19 +94,20 @@ impl Input {
         Ok(volume)
     }
 
-    /// A copy that has an appearance once it has been opened.
+    /// A copy that records its statistics when it is opened, and the GPUs that it runs on.
     pub(crate) fn observed(&self, measures_activity: bool) -> Self {
         let observation = Observation { measures_activity, input_stats: OnceLock::new(), gpus: Mutex::default() };
         Self { source: self.source.clone(), observation: Some(observation.into()) }
     }
 
+    /// Records that a GPU has run part of an observed input.
     pub(crate) fn ran_on(&self, gpu: usize) {
         if let Some(observation) = &self.observation {
             observation.gpus.lock().expect("nothing panics under this lock").insert(gpu);
         }
     }
 
-    /// The GPUs that it has run on. One whose steps stayed on the host counts for the first.
+    /// The GPUs that the input has run on. An input whose steps stayed on the host counts for GPU 0.
     pub(crate) fn gpus(&self) -> BTreeSet<usize> {
         let noted = self
             .observation
@@ -111,14 +116,16 @@ impl Input {
         noted.filter(|gpus| !gpus.is_empty()).unwrap_or([0].into())
     }
 
+    /// The statistics that `open` has recorded, or zeros.
     pub(crate) fn input_stats(&self) -> InputStats {
         self.observation.as_ref().and_then(|observation| observation.input_stats.get().copied()).unwrap_or_default()
     }
 }
 
-/// Makes the stacks of one video. A slice that the last stack had is not decoded again.
+/// Builds the multi-frame inputs of one video. A frame that the previous stack had is not decoded again.
 pub struct Stacker {
     model: Arc<Model>,
+    /// The previous stack's slices, by frame number.
     last: HashMap<i64, Arc<Slice>>,
 }
 
@@ -127,7 +134,7 @@ impl Stacker {
         Self { model, last: HashMap::new() }
     }
 
-    /// `read` gives the frame of a number.
+    /// The stack of the frames with these numbers. `read` fetches one frame from the lake.
     pub fn stack(&mut self, numbers: &[i64], mut read: impl FnMut(i64) -> Result<Frame>) -> Result<Input> {
         let last = std::mem::take(&mut self.last);
         let mut slices = Vec::new();

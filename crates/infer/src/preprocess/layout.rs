@@ -1,10 +1,11 @@
-//! The geometry of one member's view of a frame, which the steps on the host and those in a graph share.
+//! The geometry of preprocessing for one graph and one frame size. The steps on the host and those on a GPU share it.
 
 use super::tta::TtaTransform;
 use crate::card::{Placement, TileSpan};
 use crate::{Card, Signature, Task};
 use anyhow::{Result, ensure};
 
+/// How a frame is resized onto a canvas, padded, cut into tiles, and transformed for test-time augmentation.
 pub struct Layout {
     /// The frame's height and width.
     pub frame: [usize; 2],
@@ -41,11 +42,12 @@ impl Layout {
         Ok(Self { frame, placement, padded, tile_spans, transforms: TtaTransform::all(card.flips, card.rotations) })
     }
 
-    /// The upright size of each tile.
+    /// The height and width of each tile, before any transform.
     pub fn tile(&self) -> [usize; 2] {
         [0, 1].map(|axis| self.tile_spans[axis][0].1.len())
     }
 
+    /// The number of tiles.
     pub fn tiles(&self) -> usize {
         self.tile_spans[0].len() * self.tile_spans[1].len()
     }

@@ -1,4 +1,4 @@
-//! Spares a model the tiles of a frame in which nothing stands out.
+//! A card's `skip_empty`: finds the tiles of a frame that have enough contrast, so that the graph runs only on those.
 
 use super::window::{Span, Window};
 use crate::Signature;
@@ -10,10 +10,11 @@ use framelake_analysis::mask::Runs;
 use itertools::{Itertools, iproduct};
 use std::collections::BTreeSet;
 
-/// A tile's contrast is taken this far beyond it, so that an edge between two tiles counts for both.
+/// A tile's contrast is measured this many pixels beyond it, so that an edge between two tiles counts for both.
 const CONTRAST_MARGIN: usize = 4;
 
 impl Skip {
+    /// Refuses a graph that cannot run on these tiles, or would give other results on them than on a whole frame.
     pub fn check(&self, graph: &Graph, signature: &Signature) -> Result<()> {
         if let Some(operator) = graph.normalises_images() {
             bail!("`skip_empty` does not suit a graph with {operator}, which would give each tile a scale of its own");
@@ -29,7 +30,7 @@ impl Skip {
         Ok(())
     }
 
-    /// The tiles along one side. Each keeps the pixels to which it gives the most surroundings.
+    /// The tiles along one axis. Each keeps the pixels to which it gives the most context.
     fn spans(&self, whole: &Span) -> Vec<Span> {
         let size = self.size.min(whole.seen.end);
         let last = whole.seen.end - size;
@@ -40,7 +41,7 @@ impl Skip {
         spans.filter(|span| !span.kept.is_empty()).collect()
     }
 
-    /// Finds the tiles of a frame that have enough contrast.
+    /// Starts the search of a frame, with the tiles that have enough contrast as its first round.
     pub fn search(&self, planes: &Planes<'_>, whole: Window) -> TileSearch {
         let rows = self.spans(&whole.rows);
         let columns = self.spans(&whole.columns);
@@ -55,8 +56,9 @@ impl Skip {
     }
 }
 
-/// Gives out the tiles with enough contrast, and then each that the mask reaches: the inside of a large object is
-/// flat. Once tiles would cost as much as the whole frame, it gives out that.
+/// A flood fill over a frame's tiles, in rounds. It starts with the tiles that have contrast, and goes on to each tile
+/// that the mask reaches, since the inside of a large object is flat. Once the tiles would cost as much as the whole
+/// frame, it asks for the whole frame.
 pub struct TileSearch {
     whole: Window,
     rows: Vec<Span>,
@@ -65,10 +67,12 @@ pub struct TileSearch {
     pending: Vec<(usize, usize)>,
     /// The tiles of all rounds, the next included.
     visited: BTreeSet<(usize, usize)>,
+    /// The masks of the windows that have run.
     found: Vec<Runs>,
 }
 
 impl TileSearch {
+    /// Whether the tiles so far have as many pixels as the whole frame.
     fn takes_whole(&self) -> bool {
         self.visited.len() * self.rows[0].seen.len() * self.columns[0].seen.len() >= self.whole.pixels()
     }
@@ -82,14 +86,14 @@ impl TileSearch {
         }
     }
 
-    /// Takes the masks of those windows, in the frame's pixels.
+    /// Takes the masks of the last [`Self::windows`], in the frame's pixels, and works out the next round.
     pub fn record(&mut self, masks: Vec<Runs>) {
         if self.takes_whole() {
             self.found = masks;
             self.pending.clear();
             return;
         }
-        // The tiles that hold these pixels or those next to them.
+        // `beside` gives the tiles along an axis that hold the pixels `first..=last`, or those next to them.
         let beside = |spans: &[Span], first: u32, last: u32| {
             let holding = |at: u32| spans.partition_point(|span| span.kept.end <= at as usize).min(spans.len() - 1);
             holding(first.saturating_sub(1))..=holding(last + 1)
@@ -101,6 +105,7 @@ impl TileSearch {
         self.found.extend(masks);
     }
 
+    /// The union of all recorded masks.
     pub fn into_runs(self) -> Runs {
         self.found.iter().flat_map(Runs::iter).collect()
     }

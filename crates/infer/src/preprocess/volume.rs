@@ -1,4 +1,4 @@
-//! What a model is to see: the decoded counts of one frame or of a stack, with each member's statistics of them.
+//! A decoded input: the counts (raw pixel values) of one frame or of a stack, and the means to read them scaled.
 
 use super::window::RowSource;
 use crate::model::{Member, Model};
@@ -17,35 +17,37 @@ use std::sync::{Arc, OnceLock};
 /// The side of the squares whose contrasts make up a frame's activity.
 const ACTIVITY_BLOCK: usize = 32;
 
-/// One frame, or one slice of a stack.
+/// One decoded frame, alone or as part of a stack.
 pub struct Slice {
-    /// A frame in colour is grey here, unless the model takes colour.
+    /// The shape after decoding. A colour frame is grey here, unless the model takes colour.
     shape: Shape,
     storage: Storage,
-    /// For each member, its scaling with this frame's statistics. A fixed scaling needs none.
+    /// Each ensemble member's scaling, fitted to this frame's statistics. A fixed scaling has `None`.
     scalings: Vec<Option<Fitted>>,
-    /// The highest count, once it is known. A spilled slice knows it.
+    /// The highest count, computed on first use or before the slice is spilled.
     peak: OnceLock<u16>,
 }
 
+/// Where a slice's counts are.
 enum Storage {
     InMemory(Decoded),
-    /// All the low bytes, and then all the high ones.
+    /// A temporary file with all the low bytes, and then all the high ones.
     Spilled(File),
 }
 
+/// A decoded input: one slice for a frame, or several for a stack.
 #[derive(Clone)]
 pub struct Volume {
     pub slices: Vec<Arc<Slice>>,
 }
 
-/// The counts of one colour of a frame, or of one slice.
+/// The counts (raw pixel values) of one colour channel of a frame, or of one slice of a stack.
 pub struct Plane {
     slice: Arc<Slice>,
     colour: usize,
 }
 
-/// A plane's counts as a graph is to get them.
+/// A plane that is read through a look-up table, as the floats that a graph takes.
 pub struct ScaledPlane {
     plane: Plane,
     table: Arc<LookupTable>,
@@ -56,9 +58,11 @@ trait Conversion<T> {
     fn convert(&self, counts: impl Iterator<Item = u16>, values: &mut [T]);
 }
 
+/// The conversion that copies counts as they are, for a GPU to scale.
 struct Unscaled;
 
 impl Slice {
+    /// Decodes a stored frame, and fits each member's scaling to it.
     pub fn open(model: &Model, frame: Encoded<'_>) -> Result<Self> {
         model.card.check_bit_depth(frame.0)?;
         let mut decoded = Decoded::new(frame)?;
@@ -72,7 +76,7 @@ impl Slice {
         Ok(Self { shape: planes.shape, scalings, peak, storage: Storage::InMemory(decoded) })
     }
 
-    /// Moves its counts to a temporary file, from which each tile reads its own rows.
+    /// Moves the counts to a temporary file, from which each tile reads its own rows.
     pub fn spilled(self) -> Result<Self> {
         let Some(Planes { low, high, .. }) = self.planes() else { return Ok(self) };
         let spill = || {
@@ -83,7 +87,7 @@ impl Slice {
         Ok(Self { storage: Storage::Spilled(file), peak: self.peak().into(), ..self })
     }
 
-    /// Its counts, unless they are in a file.
+    /// The counts as byte planes, unless they have been spilled.
     pub fn planes(&self) -> Option<Planes<'_>> {
         match &self.storage {
             Storage::InMemory(decoded) => Some(decoded.planes()),
@@ -95,7 +99,7 @@ impl Slice {
         *self.peak.get_or_init(|| self.planes().map_or(0, |planes| planes.min_max().1))
     }
 
-    /// The size of its counts, wherever they are.
+    /// The size of the counts, in memory or in a file.
     pub fn bytes(&self) -> usize {
         self.shape.samples() * size_of::<u16>()
     }
@@ -106,13 +110,13 @@ impl Volume {
         self.slices[0].shape
     }
 
-    /// The colours of its frame, or the slices of its stack.
+    /// The colour channels of a frame, or the slices of a stack.
     pub fn planes(&self) -> impl Iterator<Item = Plane> + Clone {
         let colours = 0..usize::from(self.shape().channels);
         iproduct!(&self.slices, colours).map(|(slice, colour)| Plane { slice: slice.clone(), colour })
     }
 
-    /// A member's scaling for one channel of its graph.
+    /// The look-up table of a member's scaling, for one input channel of its graph.
     pub fn table(&self, member: &Member, channel: usize) -> Arc<LookupTable> {
         let slice = &self.slices[channel % self.slices.len()];
         match &slice.scalings[member.number] {
@@ -121,18 +125,19 @@ impl Volume {
         }
     }
 
-    /// Each channel of a member's graph. A grey frame serves for all.
+    /// Each input channel of a member's graph. A grey frame is repeated for all channels.
     pub fn scaled(&self, member: &Member) -> impl Iterator<Item = ScaledPlane> {
         let planes = self.planes().cycle().take(member.signature.channels).enumerate();
         planes.map(move |(channel, plane)| ScaledPlane { plane, table: self.table(member, channel) })
     }
 
-    /// Its highest count.
+    /// The highest count in any slice.
     pub fn peak(&self) -> u16 {
         self.slices.iter().map(|slice| slice.peak()).max().unwrap_or(0)
     }
 
-    /// A number that grows with each object in a frame. A flat frame has 0.
+    /// The sum of the squared contrasts of the middle slice's blocks. It grows with each object, and is 0 for a flat
+    /// frame.
     pub fn activity(&self) -> f64 {
         let Some(planes) = self.slices[..=self.slices.len() / 2].iter().rev().find_map(|slice| slice.planes()) else {
             return f64::MAX;
@@ -148,6 +153,7 @@ impl Volume {
 }
 
 impl Plane {
+    /// Fills `values` with the converted counts of row `y`, from column `x` on.
     fn convert<T>(&self, y: usize, x: usize, conversion: &impl Conversion<T>, values: &mut [T]) -> Result<()> {
         let shape = self.slice.shape;
         let colours = usize::from(shape.channels);
@@ -211,7 +217,7 @@ impl Conversion<u16> for Unscaled {
     }
 }
 
-/// The height and the width.
+/// A frame's height and width.
 pub fn frame_size(shape: Shape) -> [usize; 2] {
     [shape.height as usize, shape.width as usize]
 }

@@ -4,15 +4,16 @@ use crate::card::Pad;
 use anyhow::Result;
 use std::ops::Range;
 
-/// The rows or the columns of a window.
+/// A window's extent along one axis.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Span {
-    /// What the graph sees. It starts within the frame, and may reach into the padding.
+    /// The pixels that the graph sees. The range starts within the frame, and may reach into the padding.
     pub seen: Range<usize>,
-    /// The part of that whose scores count.
+    /// The part of `seen` whose scores are used.
     pub kept: Range<usize>,
 }
 
+/// A rectangle of a padded frame that is one input of the graph.
 #[derive(Debug, Clone)]
 pub struct Window {
     pub rows: Span,
@@ -20,12 +21,13 @@ pub struct Window {
 }
 
 impl Window {
-    /// All of a frame, padded to a size.
+    /// The window of a whole frame with its padding, which keeps only the frame.
     pub fn whole(frame: [usize; 2], padded: [usize; 2]) -> Self {
         let [rows, columns] = [0, 1].map(|axis| Span { seen: 0..padded[axis], kept: 0..frame[axis] });
         Self { rows, columns }
     }
 
+    /// The window with this top left corner and size, which keeps all that it sees.
     pub fn tile(corner: [usize; 2], size: [usize; 2]) -> Self {
         let [rows, columns] = [0, 1].map(|axis| corner[axis]..corner[axis] + size[axis]);
         Self { rows: Span { seen: rows.clone(), kept: rows }, columns: Span { seen: columns.clone(), kept: columns } }
@@ -39,7 +41,7 @@ impl Window {
         self.rows.seen.len() * self.columns.seen.len()
     }
 
-    /// The kept rows of a plane of the window's size, each after the offset of its first pixel in the frame.
+    /// The kept rows of `plane`, which has the window's size. Each comes with its first pixel's offset in the frame.
     pub fn kept<'a, T>(&'a self, plane: &'a [T], frame_width: usize) -> impl Iterator<Item = (u32, &'a [T])> {
         let Self { rows, columns } = self;
         rows.kept.clone().map(move |y| {
@@ -49,7 +51,7 @@ impl Window {
     }
 }
 
-/// One channel of a picture, in any form that can be read by rows.
+/// One channel of an image, in any form that can be read by rows.
 pub trait RowSource<T: Copy + Default> {
     /// The height and the width.
     fn size(&self) -> [usize; 2];
@@ -57,7 +59,7 @@ pub trait RowSource<T: Copy + Default> {
     /// Fills `values` with pixels of row `y`, from column `x` on.
     fn read(&self, y: usize, x: usize, values: &mut [T]) -> Result<()>;
 
-    /// The same for a row that may reach into the padding. Padding with zeros is the default value.
+    /// Like [`Self::read`], for a row that may reach into the padding. `Pad::Zero` pads with `T::default()`.
     fn read_padded(&self, pad: Pad, y: usize, x: usize, values: &mut [T]) -> Result<()> {
         let [height, width] = self.size();
         let Some(y) = padding_source(pad, y, height) else {
@@ -81,7 +83,7 @@ pub trait RowSource<T: Copy + Default> {
     }
 }
 
-/// The row or column of the frame that shows at `position`, as in `numpy.pad`.
+/// The row or column of the frame that shows at `position`, as in `numpy.pad`. `None` stands for a zero.
 pub fn padding_source(pad: Pad, position: usize, size: usize) -> Option<usize> {
     match pad {
         _ if position < size => Some(position),

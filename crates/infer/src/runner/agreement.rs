@@ -1,8 +1,8 @@
-//! How far a plan's prediction is from the reference's, and how far it may be.
+//! Compares a GPU plan's prediction with a reference prediction, and sets the tolerances for their differences.
 //!
 //! Rounding flips a pixel that lies at the threshold, or swaps two boxes of nearly equal score. In a small mask one
-//! such pixel would decide the IoU. So each frame is held to its limit only in the differences that the reference's
-//! scores do not explain, and in fp16 all checked frames together in every difference.
+//! such pixel would decide the IoU. So a single frame is judged only by the differences that the reference's scores do
+//! not explain. In fp16, all checked frames together are also judged by every difference.
 
 use crate::postprocess::{Prediction, Probabilities};
 use crate::{Card, Task};
@@ -12,19 +12,21 @@ use framelake_analysis::mask::Mask;
 use itertools::Itertools;
 use std::ops::AddAssign;
 
-/// Logits this far apart count as equal: for fp16, and for float32 on two devices. With every layer rounded to fp16,
-/// the built-in model's move by up to 0.1 on real videos.
+/// Logits this far apart count as equal in fp16. With every layer rounded to fp16, the built-in model's logits move by
+/// up to 0.1 on real videos.
 pub const FP16_MARGIN: f64 = 0.2;
+/// The margin for float32 on two different devices.
 pub const FLOAT32_MARGIN: f64 = 0.01;
-/// A graph that was quantised, or exported in fp16, rounds differently on each device in any plan.
+/// The margin for a graph that was quantised or exported in fp16, which rounds differently on each device in any plan.
 pub const LOW_PRECISION_MARGIN: f64 = 0.5;
 /// The probability of a box or a class may differ by this share of the margin.
 const PROBABILITY_SHARE: f64 = 0.1;
 
-/// The share of pixels that may differ, for an IoU of 0.999, and that of boxes or of a class's probability.
+/// The share of a mask's pixels that may differ, for an IoU of 0.999.
 const MASK_SHARE: f64 = 0.001;
+/// The share of boxes, or of a class's probability, that may differ.
 const OTHER_SHARE: f64 = 0.01;
-/// So many differences prove nothing, however few pixels or boxes have been checked.
+/// Up to this many differences are put down to chance, however few pixels or boxes have been checked.
 const NOISE_FLOOR: f64 = 8.0;
 
 /// Two boxes are one if their edges are within this many pixels, or within `OTHER_SHARE` of their size.
@@ -32,18 +34,20 @@ const EDGE_PIXELS: f64 = 0.5;
 /// NMS may have suppressed a box in favour of another that overlaps it by this much.
 const SUPPRESSING_IOU: f64 = 0.1;
 
-/// It counts pixels or boxes. A classifier's frame counts as 1, and differs by the largest change in a probability.
+/// The differences between two predictions, in pixels or boxes. A classifier's frame counts as 1, and differs by the
+/// largest change in a probability.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct DiffCounts {
-    /// Those that either side has.
+    /// The pixels or boxes that either prediction has.
     pub total: f64,
+    /// The pixels or boxes that only one prediction has.
     pub differing: f64,
     /// The differences that scores within the margin do not explain.
     pub unexplained: f64,
 }
 
 impl DiffCounts {
-    /// A segmenter's reference must have its probabilities.
+    /// Compares two predictions, with `margin` in logits. A segmenter's reference must be its probabilities.
     pub fn of(card: &Card, candidate: &Prediction, reference: &Prediction, margin: f64) -> Result<Self> {
         let tolerance = PROBABILITY_SHARE * margin;
         Ok(match (candidate, reference) {
@@ -62,27 +66,28 @@ impl DiffCounts {
         })
     }
 
-    /// For masks, this is their IoU. With nothing on either side, there is none.
+    /// The share that does not differ, which for masks is their IoU. Two empty predictions give `None`.
     pub fn agreement(self) -> Option<f64> {
         (self.total > 0.0).then(|| 1.0 - self.differing / self.total)
     }
 
-    /// Whether the two sides have found something in common.
+    /// Whether the two predictions have any pixel or box in common.
     pub fn has_matches(self) -> bool {
         self.total > self.differing
     }
 
-    /// Whether one frame's tally is beyond the limit.
+    /// Whether one frame's unexplained differences are beyond the tolerance.
     pub fn fails_alone(self, task: Task) -> bool {
         self.unexplained > allowed_share(task) * self.total
     }
 
-    /// Whether a sum of tallies is beyond the limit by more than chance, as three standard deviations of a count.
+    /// Whether the differences of many frames exceed the tolerance by more than three standard deviations of a count.
     pub fn fails_pooled(self, task: Task) -> bool {
         let allowed = allowed_share(task) * self.total;
         self.differing > allowed + 3.0 * allowed.sqrt() + NOISE_FLOOR
     }
 
+    /// The differences in words, for a message.
     pub fn describe(self, task: Task) -> String {
         let Self { total, differing, .. } = self;
         match task {
@@ -117,6 +122,7 @@ fn allowed_share(task: Task) -> f64 {
     if task == Task::Segment { MASK_SHARE } else { OTHER_SHARE }
 }
 
+/// Counts differing pixels. A pixel is explained if moving the reference's threshold by `margin` would flip it.
 fn of_masks(card: &Card, mask: &Mask, reference: &Probabilities, margin: f64) -> Result<DiffCounts> {
     let [shared, own, theirs] = mask.overlap(&reference.mask(card)?)?;
     let total = own + theirs - shared;
@@ -132,6 +138,8 @@ fn of_masks(card: &Card, mask: &Mask, reference: &Probabilities, margin: f64) ->
     Ok(DiffCounts { total, differing: total - shared, unexplained: (unexplained - spare).max(0.0) })
 }
 
+/// Counts unmatched boxes. A box is explained if a change of `tolerance` in a score could have put it across the
+/// threshold, changed what NMS keeps, or broken a tie.
 fn of_boxes(own: &[Detection], reference: &[Detection], threshold: f64, tolerance: f64) -> DiffCounts {
     let is_same = |a: &Detection, b: &Detection| {
         let reach = [a.rect.width, a.rect.height].map(|side| (OTHER_SHARE * side).max(EDGE_PIXELS));
@@ -149,7 +157,7 @@ fn of_boxes(own: &[Detection], reference: &[Detection], threshold: f64, toleranc
         }
     }
     let is_explained = |lone: &Detection, others: &[Detection], lone_others: &[&Detection]| {
-        // Lists of equal length may both have been cut at a most, by the card or within the graph.
+        // Lists of equal length may both have been truncated, by the card's `max_boxes` or within the graph.
         let last = others.last().filter(|_| own.len() == reference.len());
         let cutoff = last.map_or(threshold, Detection::confidence);
         let suppresses = |other: &Detection| {
@@ -182,7 +190,7 @@ mod tests {
         Card::parse(&format!("task = '{task}'\n{keys}\nscale = {{ method = 'minmax' }}")).unwrap()
     }
 
-    /// Of a frame of one row. Exclusive classes share a softmax.
+    /// The probabilities of a frame of one row. Exclusive classes share a softmax.
     fn segmented(card: &Card, logits: &[Vec<f64>]) -> Prediction {
         let probability = |plane: &Vec<f64>, at: usize| {
             let total =

@@ -1,20 +1,22 @@
-//! The plans that a job may still use, and what follows when one fails.
+//! The fallback chain of GPU execution plans: the plans that a job may still use, and what follows when one fails.
 
 use crate::Plan;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
+/// The state of one job's plans.
 pub struct FallbackChain {
-    /// They have not been dropped.
+    /// The plans that have not been dropped, the fastest first.
     plans: Vec<Plan>,
-    /// Predictions of these plans have been given out.
+    /// The plans whose predictions have been returned to the caller.
     pub released: BTreeSet<Plan>,
-    /// These plans have given wrong results, or share the arithmetic of one that has.
+    /// The plans that have given wrong results, or share the arithmetic of one that has.
     pub mismatched: BTreeSet<Plan>,
-    /// The job cannot go on.
+    /// Set once the job cannot go on.
     pub stop: Option<Stop>,
 }
 
+/// Why a plan is dropped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
     /// The plan does not run.
@@ -23,10 +25,13 @@ pub enum Fault {
     WrongResults,
 }
 
+/// Why a job cannot go on: no plan is left, or results that it has already been given were wrong.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Stop {
+    /// The plan whose fault has stopped the job.
     pub plan: Plan,
     pub cause: String,
+    /// Whether no plan is left to fall back to.
     pub is_last: bool,
     pub retraction: Option<Retraction>,
 }
@@ -43,18 +48,21 @@ impl FallbackChain {
         Self { plans, released: BTreeSet::new(), mismatched: BTreeSet::new(), stop: None }
     }
 
+    /// The plans that may still be used. A stopped job has none.
     pub fn plans(&self) -> &[Plan] {
         if self.stop.is_some() { &[] } else { &self.plans }
     }
 
-    /// Whether predictions may be given out. They may not if their plan was dropped while they were made.
+    /// Records that a plan's predictions are returned to the caller. Returns false if they must be discarded, because
+    /// the plan was dropped while they were made.
     pub fn release(&mut self, plan: Plan) -> bool {
         let is_allowed = self.plans().contains(&plan);
         self.released.extend(is_allowed.then_some(plan));
         is_allowed
     }
 
-    /// Gives false if this fault was known. TensorRT's plans are no fallback unless the job `needs_tensorrt`.
+    /// Drops a plan and those that would share its fault, and stops the job if need be. Returns false if the fault was
+    /// already known. TensorRT's plans are no fallback unless the job `needs_tensorrt`.
     pub fn drop_plan(&mut self, plan: Plan, fault: Fault, cause: &str, needs_tensorrt: bool) -> bool {
         // A plan that has failed to run may yet be found to have been wrong before that.
         let is_known =
@@ -62,10 +70,10 @@ impl FallbackChain {
         if is_known || self.stop.as_ref().is_some_and(|stop| stop.retraction.is_some()) {
             return false;
         }
-        // A sample stands for all the frames that it was drawn from, so none of them is proven any more.
+        // Only a sample of frames is validated, so one mismatch casts doubt on all that these plans have released.
         let shares_fault = |other: &Plan| *other == plan || plan == Plan::Plain || (other.uses_fp16() && *other < plan);
         let retracts = fault == Fault::WrongResults && self.released.iter().any(shares_fault);
-        // A new start would not know the frame that has failed, so it must not try fp16 again.
+        // A restarted job would not know the frame that has failed, so it must not try fp16 again.
         let is_dropped = |other: &Plan| shares_fault(other) || (retracts && other.uses_fp16());
         if fault == Fault::WrongResults {
             self.mismatched.extend(self.plans.iter().copied().filter(shares_fault).chain([plan]));

@@ -1,4 +1,5 @@
-//! One job's use of a model: it picks a plan, backs off when memory runs out, and lets no unchecked plan through.
+//! One job's use of a model. The runner picks a GPU execution plan, validates its results against a reference, falls
+//! back to a slower plan on a mismatch, and shrinks batches when memory runs out.
 
 mod agreement;
 mod fallback;
@@ -34,50 +35,55 @@ type Size = [usize; 2];
 /// What is known of a job before it starts.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Workload {
-    /// How many frames of its commonest sizes are due. Others count as they come.
+    /// The number of frames that are due, for the job's commonest sizes. Frames of other sizes are counted as they
+    /// come.
     pub frames: Vec<(Size, u64)>,
-    /// The job counts as just long enough for this plan, for tests and benchmarks.
+    /// Treats the job as just long enough for this plan, for tests and benchmarks.
     pub as_if_for: Option<Plan>,
 }
 
+/// Runs one model for one job. Many threads may call it at once.
 pub struct Runner {
     pipeline: Arc<Pipeline>,
     workload: Workload,
     state: Mutex<State>,
-    /// No call starts while the plans after a wrong one are tried on the frame that has shown it up.
+    /// Held while the fallback plans are tried on a frame that has mismatched, so that no new call starts meanwhile.
     fallback_lock: futures::lock::Mutex<()>,
 }
 
+/// What a runner learns during its job.
 struct State {
-    /// It falls when the device runs out of memory.
+    /// The bound on batches, which falls when the device runs out of memory.
     limit: MemoryLimit,
     fallback: FallbackChain,
     frames_done: BTreeMap<Size, u64>,
+    /// A validator for each plan and frame size that the job has used.
     validators: BTreeMap<(Plan, Size), Arc<Validator>>,
 }
 
-/// What a job has made of a plan in one process.
+/// What became of a plan during a job, in one process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Standing {
-    /// Its predictions have been given out.
+    /// The plan's predictions have been returned to the caller.
     Used,
-    /// It has given wrong results.
+    /// The plan has given wrong results.
     Refuted,
 }
 
-/// What a job's checks have shown so far.
+/// What a job's validation has shown so far.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Report {
+    /// The names of the plans whose predictions were used.
     pub plans: Vec<String>,
     pub frames_checked: i64,
-    /// Over all those frames: the masks' IoU, the share of boxes that match, or 1 less the mean of the largest change
-    /// in a class's probability. None if they had nothing in them.
+    /// The agreement over all checked frames: the masks' IoU, the share of boxes that match, or 1 less the mean of the
+    /// largest change in a class's probability. Frames with nothing in them give `None`.
     pub agreement: Option<f64>,
 }
 
 impl Runner {
-    /// With `allowed`, it uses no other plans.
+    /// A runner with every plan that suits the card and the device, or with only those of them that are `allowed`.
     pub fn new(pipeline: Arc<Pipeline>, workload: Workload, allowed: Option<&[Plan]>) -> Self {
         let can_use_fp16 = pipeline.model.members.iter().any(|member| member.can_use_fp16);
         let is_possible = |plan: &Plan| {
@@ -96,16 +102,18 @@ impl Runner {
         &self.pipeline
     }
 
-    /// A prediction for each input. It blocks, so it must run on no thread of rayon's or of an async runtime's.
+    /// A prediction for each input. The call blocks, so it must not be made on a thread of rayon or of an async
+    /// runtime.
     pub fn run(&self, inputs: &[Input], wanted: Wanted) -> Result<Vec<Prediction>> {
         self.run_with(inputs, wanted, self.pipeline.backend.has_gpus())
     }
 
-    /// The same with no check, for measuring what a card's shortcuts change.
+    /// Like [`Self::run`] with no validation, for measuring what a card's shortcuts change.
     pub(crate) fn run_unchecked(&self, inputs: &[Input]) -> Result<Vec<Prediction>> {
         self.run_with(inputs, Wanted::Mask, false)
     }
 
+    /// Runs each stretch of inputs of one shape as a call. `checks` turns validation on.
     fn run_with(&self, inputs: &[Input], wanted: Wanted, checks: bool) -> Result<Vec<Prediction>> {
         let calls = inputs.chunk_by(|a, b| a.shape() == b.shape()).map(|alike| self.call(alike, wanted, checks));
         let predictions = futures::executor::block_on(try_join_all(calls))?;
@@ -113,10 +121,12 @@ impl Runner {
         Ok(predictions.into_iter().flatten().collect())
     }
 
+    /// The retraction, if a mismatch has made the job's earlier results unusable.
     pub fn retraction(&self) -> Option<Retraction> {
         self.state().fallback.stop.as_ref()?.retraction.clone()
     }
 
+    /// The plans that were used, and those that mismatched. A plan may be listed as both.
     pub fn standings(&self) -> Vec<(Plan, Standing)> {
         let fallback = &self.state().fallback;
         let used = fallback.released.iter().map(|&plan| (plan, Standing::Used));
@@ -140,7 +150,7 @@ impl Runner {
         self.state.lock().expect("nothing panics under this lock")
     }
 
-    /// The inputs have one shape. If their plan is dropped, they are done again with the next.
+    /// Predicts and validates inputs of one shape. If their plan is dropped, they are run again with the next plan.
     async fn call(&self, inputs: &[Input], wanted: Wanted, checks: bool) -> Result<Vec<Prediction>> {
         let size = frame_size(inputs[0].shape());
         if !checks {
@@ -169,7 +179,7 @@ impl Runner {
         }
     }
 
-    /// Halves the batches until they fit the device's memory, or cannot shrink.
+    /// Runs the pipeline, and halves the batches until they fit the device's memory or cannot shrink.
     async fn predict(&self, mode: ExecutionMode, inputs: &[Input], wanted: Wanted) -> Result<Vec<Result<Prediction>>> {
         loop {
             let target = Target::new(mode, &self.pipeline.model, self.state().limit);
@@ -182,7 +192,8 @@ impl Runner {
         }
     }
 
-    /// Drops a wrong plan, and each next one that gets the same frame wrong. Their own checks might pass it by.
+    /// Drops a plan that has mismatched, and each fallback that gets the same frame wrong. A fallback's own sampling
+    /// might miss that frame.
     async fn fall_back(
         &self,
         plan: Plan,
@@ -222,7 +233,7 @@ impl Runner {
             .ok_or_else(|| anyhow!(self.explain(fallback.stop.as_ref())).context(DeviceFailure(backend.device)))
     }
 
-    /// Why no plan is left, and what to do.
+    /// The message that says why no plan is left, and what to do.
     fn explain(&self, stop: Option<&Stop>) -> String {
         let advice = match self.pipeline.card().fp16 {
             Some(true) => "Remove `fp16 = true` from the card, so that float32 may be used",
@@ -242,6 +253,7 @@ impl Runner {
         }
     }
 
+    /// The validator of a plan and a frame size, which is made on first use.
     fn validator(&self, plan: Plan, size: Size) -> Arc<Validator> {
         let start = || {
             tracing::info!("plan: {plan}, for frames of {}x{}", size[1], size[0]);
@@ -250,6 +262,7 @@ impl Runner {
         self.state().validators.entry((plan, size)).or_insert_with(start).clone()
     }
 
+    /// Lowers the memory limit, and unloads the programs that were made under the old one.
     fn back_off(&self, retry_limit: MemoryLimit) {
         let mut state = self.state();
         let limit = state.limit.within(retry_limit);
@@ -260,6 +273,7 @@ impl Runner {
         }
     }
 
+    /// Counts frames as done. Returns false if their plan has been dropped meanwhile.
     fn release(&self, plan: Plan, size: Size, frames: usize) -> bool {
         let mut state = self.state();
         let is_allowed = state.fallback.release(plan);
@@ -269,7 +283,7 @@ impl Runner {
         is_allowed
     }
 
-    /// Gives false if another call has found this fault already.
+    /// Drops a plan and unloads the programs. Returns false if another call has found this fault already.
     fn drop_plan(&self, plan: Plan, fault: Fault, cause: &str) -> bool {
         let backend = &self.pipeline.backend;
         let fallback = &mut self.state().fallback;

@@ -1,4 +1,7 @@
-//! Which frames of a job are checked, and when.
+//! Decides which frames of a job are validated against a reference, and when.
+//!
+//! A *call* is one set of frames that the runner has been given. Until the plan is validated, a call's most telling
+//! frames are checked. After that, a time budget allows samples, and outliers are checked at once.
 
 use crate::postprocess::Prediction;
 use crate::preprocess::input::InputStats;
@@ -10,39 +13,43 @@ use std::time::{Duration, Instant};
 const PAUSE_FACTOR: u32 = 32;
 /// A sample counts as at most this many times as long as the quickest.
 const MAX_SLOWDOWN: u32 = 16;
-/// So many of the first calls are checked on the CPU however empty they look, unless the plan is proven sooner.
+/// This many calls are checked on the CPU however empty they look, unless the plan is validated sooner.
 const FIRST_CALLS: usize = 8;
-/// A frame is unlike all checked ones if its activity, its peak or its findings are this many times theirs.
+/// A frame is an outlier if one of its [`FrameStats`] exceeds the highest among the checked frames by these ratios.
 const ACTIVITY_RATIO: f64 = 1.01;
 const PEAK_RATIO: f64 = 1.25;
 const FOUND_RATIO: usize = 4;
 
-/// The checks of one plan on frames of one size.
+/// The schedule of checks for one plan on frames of one size.
 #[derive(Default)]
 pub struct CheckSchedule {
-    /// The calls that have had a check.
+    /// The number of calls that have had a check.
     checks: usize,
-    /// The highest of each sign among the checked frames.
+    /// The highest of each statistic among the checked frames.
     highest: FrameStats,
+    /// When the next sample is due. `None` means at once.
     due: Option<Instant>,
     /// The duration of the quickest sample.
     quickest: Option<Duration>,
 }
 
-/// What is known of a frame without the reference.
+/// The statistics of a frame that are known without running the reference.
 #[derive(Clone, Copy, Default)]
 pub struct FrameStats {
     /// The pixels or boxes that the plan has found.
     found: usize,
+    /// The highest count.
     peak: u16,
+    /// A measure of local contrast, which is 0 for a flat frame.
     pub activity: f64,
 }
 
 impl CheckSchedule {
-    /// The frames of a call to check on the CPU, while no check has yet met a frame with something in it. With none, the
-    /// GPU's reference may do.
+    /// The frames of a call to check on the CPU, while the plan is not yet validated. If there are none, a check
+    /// against the GPU's reference may do.
     ///
-    /// A broken plan may find nothing anywhere, so the frames' own activity picks one as well.
+    /// The frame with the most findings is picked. A broken plan may find nothing anywhere, so the frame with the
+    /// highest activity may be picked as well.
     pub fn first_frames(&self, stats: &[FrameStats], now: Instant) -> Vec<usize> {
         let fullest = stats.iter().position_max_by_key(|stats| stats.found).filter(|&i| stats[i].found > 0);
         let busiest = Some(FrameStats::busiest(stats));
@@ -52,13 +59,15 @@ impl CheckSchedule {
         fullest.into_iter().chain(busiest.filter(is_wanted)).dedup().collect()
     }
 
-    /// The frame of a call to check once the plan is proven, if one is due. Each position has its turn.
+    /// The frame of a call to check once the plan is validated, if one is due. A low-discrepancy sequence spreads the
+    /// samples over all positions in a batch.
     pub fn sample(&self, frames: usize, now: Instant) -> Option<usize> {
         let share = (self.checks as f64 * FRAC_1_SQRT_2).fract();
         self.is_due(now).then_some((share * frames as f64) as usize)
     }
 
-    /// A frame that is far brighter or fuller than any checked one. fp16 fails on extremes, which a sample may miss.
+    /// A frame that is far brighter, or has far more findings, than any checked one. fp16 fails on such outliers, which
+    /// a sample may miss.
     pub fn extreme(&self, stats: &[FrameStats]) -> Option<usize> {
         let is_brighter = |&i: &usize| f64::from(stats[i].peak) > PEAK_RATIO * f64::from(self.highest.peak);
         let is_fuller = |&i: &usize| stats[i].found > FOUND_RATIO * self.highest.found;
@@ -66,20 +75,21 @@ impl CheckSchedule {
         brightest.or(stats.iter().position_max_by_key(|stats| stats.found).filter(is_fuller))
     }
 
-    /// Notes the check of a call's first frames, which has just ended.
+    /// Records the check of [`Self::first_frames`], which has just ended.
     pub fn record_first(&mut self, frames: impl IntoIterator<Item = FrameStats>, took: Duration, now: Instant) {
         frames.into_iter().for_each(|stats| self.highest.raise_to(stats));
         self.checks += 1;
         self.due = Some(now + PAUSE_FACTOR * took);
     }
 
-    /// Notes a sample, which has just ended. One that had to plan its graph must not put the next off for minutes.
+    /// Records a sample, which has just ended. Its duration is capped, since a sample that had to load the reference
+    /// must not put the next one off for minutes.
     pub fn record_sample(&mut self, stats: FrameStats, took: Duration, now: Instant) {
         self.highest.raise_to(stats);
         self.checks += 1;
         let charged = self.quickest.map_or(Duration::ZERO, |quickest| took.min(MAX_SLOWDOWN * quickest));
         self.quickest = Some(self.quickest.map_or(took, |quickest| quickest.min(took)));
-        // A sample that came early leaves the rest that was still owed.
+        // After an early sample, the new pause is added to what is left of the old one.
         self.due = Some(self.due.map_or(now, |due| due.max(now)) + PAUSE_FACTOR * charged);
     }
 

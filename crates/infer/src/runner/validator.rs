@@ -1,4 +1,8 @@
-//! Checks a plan's predictions: first against the CPU, and then by samples against the plain graph.
+//! Validates a GPU plan's predictions while a job runs.
+//!
+//! Each GPU's first frames are compared with the CPU's results, until one with something in it agrees. From then on,
+//! sampled frames are compared with the reference: the unoptimised float32 graph on a GPU. A *call* is one set of
+//! frames that the runner has been given.
 
 use super::agreement::{DiffCounts, FLOAT32_MARGIN, FP16_MARGIN, LOW_PRECISION_MARGIN, have_same_scores};
 use super::schedule::{CheckSchedule, FrameStats};
@@ -14,34 +18,37 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
-/// The evidence for one plan on frames of one size, within one job.
+/// The validation of one plan on frames of one size, within one job.
 pub struct Validator {
     pipeline: Arc<Pipeline>,
     plan: Plan,
-    /// Calls take turns to check on the CPU, and to take a sample that is due.
+    /// Lets one call at a time check on the CPU, or take a sample that is due.
     check_lock: futures::lock::Mutex<()>,
     state: Mutex<ValidationState>,
 }
 
+/// What a validator has found so far.
 #[derive(Default)]
 struct ValidationState {
     /// The GPUs on which the plan has agreed with the CPU, in a frame with something in it.
     validated_gpus: BTreeSet<usize>,
-    /// Further checks are of no use once there is one.
+    /// The first mismatch, after which further checks are of no use.
     mismatch: Option<Mismatch>,
     has_warmed_up: bool,
-    /// Whether the GPU's plain graph has given the CPU's scores for a frame, once that has been tried.
+    /// Whether the GPU's reference has given the CPU's scores for a frame, once that has been tried.
     trusts_reference: Option<bool>,
     schedule: CheckSchedule,
     checked: CheckTotals,
 }
 
+/// The number of checked frames, and the sum of their differences.
 #[derive(Clone, Copy, Default)]
 pub struct CheckTotals {
     pub frames: u64,
     pub diff: DiffCounts,
 }
 
+/// A frame on which the plan's result differs from the CPU's beyond the tolerance.
 #[derive(Clone)]
 pub struct Mismatch {
     pub cause: String,
@@ -51,14 +58,15 @@ pub struct Mismatch {
 
 /// Why a call's predictions cannot be used.
 pub enum Rejection {
-    /// The CPU fails on the frame too, so it is no fault of the plan's.
+    /// The CPU fails on the frame too, so the plan is not at fault.
     Frame(anyhow::Error),
     /// The plan does not run.
     RunFailed(String),
+    /// The plan runs, and its result is wrong.
     Mismatch(Mismatch),
 }
 
-/// One frame of a call.
+/// One frame of a call, with the plan's prediction for it.
 struct FrameResult<'a> {
     input: &'a Input,
     prediction: &'a Prediction,
@@ -70,6 +78,7 @@ impl Validator {
         Self { pipeline, plan, check_lock: Default::default(), state: Mutex::default() }
     }
 
+    /// Whether the plan has agreed with the CPU on every GPU.
     pub fn is_validated(&self) -> bool {
         self.state().validated_gpus.len() == self.pipeline.backend.gpu_count()
     }
@@ -78,14 +87,14 @@ impl Validator {
         self.state().checked
     }
 
-    /// On the first call, has the reference plan its graph while the plan does, so that no sample waits for that.
+    /// On the first call, runs the reference once. Its slow start then overlaps with the plan's, and delays no sample.
     pub async fn warm_up(&self, input: &Input) {
         if self.plan != Plan::Plain && !std::mem::replace(&mut self.state().has_warmed_up, true) {
             drop(self.reference(ExecutionMode::Reference, input).await);
         }
     }
 
-    /// Lets a call's predictions through, after whichever checks are due.
+    /// Returns a call's predictions, after whichever checks are due.
     pub async fn verify(
         &self,
         inputs: &[Input],
@@ -124,7 +133,8 @@ impl Validator {
         self.state.lock().expect("nothing panics under this lock")
     }
 
-    /// Finds whose fault it is if a frame has failed.
+    /// Passes a prediction on. If the frame has failed, runs it on the CPU to tell whether the frame or the plan is at
+    /// fault.
     async fn attribute_failure(&self, input: &Input, result: Result<Prediction>) -> Result<Prediction, Rejection> {
         let Err(error) = result else { return result.map_err(Rejection::Frame) };
         Err(match self.reference(ExecutionMode::Cpu, input).await {
@@ -134,7 +144,8 @@ impl Validator {
         })
     }
 
-    /// Until the plan is proven on a GPU, every call has a check of the frames that ran there. Gives whether it had.
+    /// Until the plan is validated on this GPU, checks some of the frames that ran there. Returns whether it checked
+    /// any.
     async fn validate_on_gpu(&self, gpu: usize, frame_results: &[&FrameResult<'_>]) -> Result<bool, Rejection> {
         let is_validated = || self.state().validated_gpus.contains(&gpu);
         if is_validated() {
@@ -168,14 +179,16 @@ impl Validator {
         }
         let mut state = self.state();
         state.schedule.record_first(frames.iter().map(|&frame| stats[frame]), started.elapsed(), Instant::now());
-        // From here on the reference is the GPU's plain graph, which is far quicker than the CPU.
+        // Samples are compared on the GPU, which is far quicker than the CPU, so the CPU check's long pause is not
+        // needed.
         if state.validated_gpus.contains(&gpu) && self.plan != Plan::Plain {
             state.schedule.end_pause();
         }
         Ok(true)
     }
 
-    /// An empty mask says nothing of a GPU, but the scores behind it do.
+    /// Whether the GPU's reference gives the CPU's scores. Equal empty masks say nothing about a GPU, but equal scores
+    /// do.
     async fn trusts_reference(&self, input: &Input) -> bool {
         if let Some(trusts) = self.state().trusts_reference {
             return trusts;
@@ -189,10 +202,11 @@ impl Validator {
         *self.state().trusts_reference.insert(trusts)
     }
 
+    /// Checks one frame of a call, if a sample is due or the frame is an outlier.
     async fn sample(&self, frame_results: &[FrameResult<'_>]) -> Result<(), Rejection> {
         let stats = frame_results.iter().map(|frame_result| frame_result.stats).collect_vec();
         let started = Instant::now();
-        // An extreme frame does not wait for its turn, since it would have gone by.
+        // An outlier is checked even if another call holds the lock, since it will not come again.
         let check_guard = self.check_lock.try_lock();
         let extreme = self.state().schedule.extreme(&stats).filter(|_| self.plan.uses_fp16());
         let due = check_guard.as_ref().and_then(|_| self.state().schedule.sample(frame_results.len(), started));
@@ -206,7 +220,8 @@ impl Validator {
         Ok(())
     }
 
-    /// Only the CPU can find a frame wrong, since it may be the GPU's reference that is.
+    /// Compares a frame with the GPU's reference. A difference goes to the CPU to decide, since the reference may be at
+    /// fault.
     async fn check_on_gpu(&self, frame_result: &FrameResult<'_>) -> Result<(), Rejection> {
         match self.compare(ExecutionMode::Reference, frame_result.input, frame_result.prediction).await {
             Ok(diff) if !diff.fails_alone(self.task()) => self.record(diff, frame_result.input),
@@ -219,7 +234,8 @@ impl Validator {
         self.record(diff, input).map(|()| diff)
     }
 
-    /// Float32 is the last resort, so differences that its scores explain never refuse it, however many they are.
+    /// Adds a frame's differences to the totals, and rejects the plan if they are too many. Float32 is the last
+    /// fallback, so differences that its scores explain never reject it.
     fn record(&self, diff: DiffCounts, input: &Input) -> Result<(), Rejection> {
         let task = self.task();
         let checked = {
@@ -238,10 +254,12 @@ impl Validator {
         Err(self.record_mismatch(format!("it does not agree with the plain graph: {cause}"), input))
     }
 
+    /// Records a mismatch, unless there is an earlier one, and returns the rejection for the first.
     fn record_mismatch(&self, cause: String, input: &Input) -> Rejection {
         Rejection::Mismatch(self.state().mismatch.get_or_insert(Mismatch { cause, input: input.clone() }).clone())
     }
 
+    /// The differences between a prediction and the one that `mode` gives, with the margin for the plan's precision.
     async fn compare(&self, mode: ExecutionMode, input: &Input, prediction: &Prediction) -> Result<DiffCounts> {
         let margin = match self.plan.uses_fp16() {
             _ if self.pipeline.model.members.iter().any(|member| member.is_low_precision) => LOW_PRECISION_MARGIN,
@@ -252,6 +270,7 @@ impl Validator {
         DiffCounts::of(self.pipeline.card(), prediction, &reference, margin)
     }
 
+    /// The prediction that `mode` gives for an input. A segmenter's is its probabilities.
     async fn reference(&self, mode: ExecutionMode, input: &Input) -> Result<Prediction> {
         let target = Target::new(mode, &self.pipeline.model, MemoryLimit::NONE);
         self.pipeline.predict(target, std::slice::from_ref(input), Wanted::Probabilities).await?.remove(0)

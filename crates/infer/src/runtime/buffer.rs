@@ -9,13 +9,10 @@ use std::sync::Arc;
 /// Host memory for a batch. ONNX Runtime is told that it is plain memory, since its own pinned allocator fails for
 /// outputs on versions 1.27 to 1.31 and on a second GPU, and its pinned inputs are never copied to the device.
 pub enum Buffer {
-    /// Its elements are as wide as any tensor's, for their alignment.
+    /// Ordinary memory. The `u32` elements align it for any tensor.
     Plain(Vec<u32>),
-    PageLocked {
-        start: NonNull<u8>,
-        length: usize,
-        context: Arc<CudaContext>,
-    },
+    /// Pinned memory from CUDA's driver.
+    PageLocked { start: NonNull<u8>, length: usize, context: Arc<CudaContext> },
 }
 
 // SAFETY: a buffer owns its memory, as a `Vec` does.
@@ -29,7 +26,8 @@ impl Default for Buffer {
 }
 
 impl Buffer {
-    /// Gives it at least this length. It never shrinks. With a GPU, its memory is page-locked for all GPUs.
+    /// Grows the buffer to at least `length` bytes, which discards its contents. With a GPU, the new memory is
+    /// page-locked for all GPUs.
     pub fn reserve(&mut self, length: usize, gpu: Option<&Gpu>) -> Result<()> {
         if self.bytes().len() >= length {
             return Ok(());

@@ -1,4 +1,5 @@
-//! Chooses the device on which models run. It never falls back to the CPU unasked.
+//! Chooses and starts the device on which models run. A GPU that fails is an error, and never a silent fallback to the
+//! CPU.
 
 use super::environment;
 use super::gpu::Gpu;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::process::Command;
 
+/// The values of `--device`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Device {
@@ -31,14 +33,14 @@ impl fmt::Display for Device {
 #[error("the device {0} failed")]
 pub struct DeviceFailure(pub(crate) Device);
 
-/// A device that has passed its start-up trial.
+/// A device that has passed its self-test.
 pub(crate) struct StartedDevice {
     /// The device is never `Auto`.
     pub device: Device,
     pub gpus: Vec<Gpu>,
 }
 
-/// Resolves `Auto`, and starts the device. On the CPU, it stands in for `cpu_as_gpus` GPUs.
+/// Resolves `Auto`, and starts the device. For tests, the CPU emulates `cpu_as_gpus` GPUs.
 pub(crate) fn start(requested: Device, cpu_as_gpus: usize) -> Result<StartedDevice> {
     library()?;
     let (device, reason) = match requested {
@@ -74,7 +76,7 @@ pub fn gpu_is_present() -> bool {
 }
 
 impl Device {
-    /// Runs the start-up trial on it. Gives the names of its GPUs.
+    /// Runs the device's self-test, and returns the names of its GPUs.
     pub fn try_out(self) -> Result<String> {
         match self {
             Self::Auto | Self::Cpu => self_test::run(&Gpu::emulated(0), Plan::Plain).map(|()| String::new()),
@@ -82,6 +84,7 @@ impl Device {
         }
     }
 
+    /// Loads CUDA, opens every visible GPU, and runs the self-test on each.
     fn start_gpus(self) -> Result<Vec<Gpu>> {
         let plan = if self == Self::Tensorrt { Plan::Tensorrt } else { Plan::Plain };
         let start = || {

@@ -1,4 +1,4 @@
-//! A GPU: its sessions, and page-locked memory from which it copies at the bus's full speed.
+//! A handle to one GPU, which loads ONNX Runtime sessions with the CUDA and TensorRT options of each plan.
 
 use super::session::{BoundSession, configured, cpu_builder};
 use crate::graph::Graph;
@@ -12,17 +12,19 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+/// One NVIDIA GPU, or for tests the CPU in its place.
 #[derive(Clone)]
 pub struct Gpu {
-    /// Among those that `CUDA_VISIBLE_DEVICES` leaves.
+    /// The GPU's index among those that `CUDA_VISIBLE_DEVICES` leaves.
     pub number: usize,
-    /// None if the CPU stands in for it.
+    /// `None` if the CPU emulates the GPU.
     pub(super) context: Option<Arc<CudaContext>>,
 }
 
 impl Gpu {
+    /// Opens every visible GPU, and fails if there is none.
     pub fn all() -> Result<Vec<Self>> {
-        // SAFETY: it only tries to load the driver's library, which the provider would load too.
+        // SAFETY: the call only tries to load the driver's library, which the provider would load too.
         ensure!(unsafe { sys::is_culib_present() }, "NVIDIA's driver, libcuda.so.1, was not found");
         let count = CudaContext::device_count().context("CUDA's driver finds no GPU")?;
         ensure!(count > 0, "CUDA's driver finds no GPU");
@@ -33,16 +35,18 @@ impl Gpu {
         (0..count as usize).map(open).collect()
     }
 
+    /// A GPU for tests, whose sessions run on the CPU.
     pub fn emulated(number: usize) -> Self {
         Self { number, context: None }
     }
 
-    /// Makes it the GPU of this thread's calls to CUDA.
+    /// Makes this GPU the target of the current thread's CUDA calls.
     pub fn bind(&self) -> Result<()> {
         Ok(self.context.iter().try_for_each(|context| context.bind_to_thread())?)
     }
 
-    /// Loads a model's graph. Sessions that exist at once need different numbers.
+    /// Loads a model's graph. `number` picks the TensorRT engine cache, so sessions that exist at once need different
+    /// ones.
     pub fn load(&self, bundle: &Bundle, plan: Plan, number: usize) -> Result<BoundSession> {
         let (_folder, path) = bundle.unpack()?;
         let engines = plan.uses_tensorrt().then(|| bundle.engine_folder(plan, number)).transpose()?;
@@ -50,7 +54,7 @@ impl Gpu {
         Ok(BoundSession::new(session.context("ONNX Runtime cannot load the graph")?, self.cuda_number()))
     }
 
-    /// Loads a graph of framelake's own.
+    /// Loads a graph that framelake has built in memory.
     pub fn load_graph(&self, graph: Graph, plan: Plan) -> Result<BoundSession> {
         let session = self.builder(plan, None)?.commit_from_memory(&graph.into_bytes())?;
         Ok(BoundSession::new(session, self.cuda_number()))
@@ -60,6 +64,7 @@ impl Gpu {
         self.context.as_ref().map(|_| self.number)
     }
 
+    /// The session options of a plan. `engines` is the folder of TensorRT's engine cache.
     fn builder(&self, plan: Plan, engines: Option<&Path>) -> Result<SessionBuilder> {
         let builder = cpu_builder(0)?;
         let Some(gpu) = self.cuda_number() else { return Ok(builder) };

@@ -12,6 +12,7 @@ use std::sync::LazyLock;
 const ADVICE: &str =
     "Run `pip install onnxruntime` in the active virtual environment, or set ORT_DYLIB_PATH to the library's file";
 
+/// The loaded ONNX Runtime shared library.
 pub struct Library {
     pub path: PathBuf,
     pub version: String,
@@ -33,8 +34,9 @@ impl Library {
         bail!("the ONNX Runtime at {} is built without CUDA: install framelake's extra `gpu`", self.path.display())
     }
 
-    /// Loads NVIDIA's wheels from the same environment, where the system lacks their libraries, as ONNX Runtime's
-    /// `preload_dlls` does for Python. One that fails is missed, by its name, when the provider starts.
+    /// Loads CUDA's libraries from NVIDIA's wheels in the same environment, where the system lacks them, as ONNX
+    /// Runtime's `preload_dlls` does for Python. Failures are ignored, since the provider names any missing library
+    /// when it starts.
     fn preload_cuda(&self) {
         let packages = self.path.ancestors().nth(3);
         let wheels = packages.into_iter().flat_map(|packages| entries(packages.join("nvidia")));
@@ -52,6 +54,7 @@ impl Library {
     }
 }
 
+/// The process's ONNX Runtime. The first call loads it, and a failure is returned again by every later call.
 pub fn library() -> Result<&'static Library> {
     static LIBRARY: LazyLock<Result<Library>> = LazyLock::new(load);
     LIBRARY.as_ref().map_err(|error| anyhow!("{error:#}"))
@@ -78,7 +81,7 @@ fn load() -> Result<Library> {
     Ok(Library { path, version, environment })
 }
 
-/// `ort` reads the version when it loads the library, but keeps it to itself.
+/// Asks the library for its version. `ort` reads the version too, but does not expose it.
 fn version(path: &Path) -> Result<String> {
     // SAFETY: the library is loaded already, and `ort` has made these same two calls on it.
     unsafe {
@@ -88,8 +91,8 @@ fn version(path: &Path) -> Result<String> {
     }
 }
 
-/// `ORT_DYLIB_PATH`, or else a wheel's library beside this program, in the active virtual environment or in the
-/// checkout's, or else the system's library.
+/// The library's path: `ORT_DYLIB_PATH`, or else a wheel's library beside this program, in the active virtual
+/// environment or in the checkout's, or else the system's library.
 fn locate() -> PathBuf {
     if let Some(path) = std::env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()) {
         // Given a relative path, `ort` would look beside the program first.
@@ -109,6 +112,7 @@ fn locate() -> PathBuf {
         .unwrap_or_else(system)
 }
 
+/// The paths in a folder, or none if it cannot be read.
 fn entries(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
     folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
@@ -117,7 +121,7 @@ fn name_starts_with(file: &Path, start: &str) -> bool {
     file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(start.as_bytes()))
 }
 
-/// The library of the makers' wheel in an environment, or else the copy in framelake's own.
+/// The library in a Python environment: that of the `onnxruntime` wheel, or else the copy in framelake's own wheel.
 fn in_wheel(environment: &Path) -> Option<PathBuf> {
     let packages: Vec<PathBuf> = entries(environment.join("lib"))
         .flat_map(|python| ["site-packages", "dist-packages"].map(|packages| python.join(packages)))
@@ -129,7 +133,7 @@ fn in_wheel(environment: &Path) -> Option<PathBuf> {
         .min_by_key(|file| is_too_old(file))
 }
 
-/// A wheel's library has its version in its name, as in `libonnxruntime.so.1.20.1`.
+/// Whether a wheel's library is too old, by the version in its name, as in `libonnxruntime.so.1.20.1`.
 fn is_too_old(file: &Path) -> bool {
     (0..ort::MINOR_VERSION).any(|minor| name_starts_with(file, &format!("libonnxruntime.so.1.{minor}.")))
 }

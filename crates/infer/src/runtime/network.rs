@@ -1,4 +1,5 @@
-//! A model's graph on the CPU, as one ONNX Runtime session that all threads share, and the form of its input.
+//! A model's graph on the CPU, as one ONNX Runtime session that all threads share, and the conversion of floats to its
+//! input.
 
 use super::session::{Output, cpu_builder, dims_of};
 use crate::graph::element;
@@ -15,16 +16,17 @@ use std::ptr::{self, NonNull};
 /// The second input of a DETR as Hugging Face exports it. It says which pixels are not padding.
 const PIXEL_MASK: &str = "pixel_mask";
 
+/// A CPU session of a model's graph. The GPU paths also ask it about the graph's inputs and outputs.
 pub struct Network {
     session: Session,
-    /// The positions of the outputs that are read.
+    /// The indices of the graph's outputs that the card reads.
     pub outputs: Vec<usize>,
     input_names: Vec<CString>,
     output_names: Vec<CString>,
 }
 
 impl Network {
-    /// `helpers` is the number of threads that ONNX Runtime adds to those that call it.
+    /// Loads the graph. ONNX Runtime adds `extra_threads` intra-op threads to those that call it.
     pub fn load(bundle: &Bundle, extra_threads: usize) -> Result<Self> {
         let (_folder, path) = bundle.unpack()?;
         let session =
@@ -46,15 +48,17 @@ impl Network {
         Ok(Self { session, outputs, input_names, output_names })
     }
 
+    /// The graph's image input.
     pub fn input(&self) -> &Outlet {
         &self.session.inputs()[0]
     }
 
+    /// The first output that the card reads.
     pub fn output(&self) -> &Outlet {
         &self.session.outputs()[self.outputs[0]]
     }
 
-    /// The type of its input, by ONNX's numbers.
+    /// The ONNX element type of the image input.
     pub fn input_element(&self) -> Result<i32> {
         Ok(match self.input().dtype().tensor_type() {
             Some(TensorElementType::Float32) => element::FLOAT,
@@ -64,7 +68,7 @@ impl Network {
         })
     }
 
-    /// The dimensions that its input has for a batch of these, which are in the order of its signature.
+    /// The image input's dimensions, in the graph's own rank, for a batch of these NCHW or NHWC dimensions.
     pub fn input_dims(&self, dims: [usize; 4]) -> Vec<usize> {
         match self.input().dtype().tensor_shape().map(|shape| shape.len()) {
             // torchvision's graphs take one frame, with no axis for the batch.
@@ -75,12 +79,12 @@ impl Network {
         }
     }
 
-    /// The dimensions of each of its inputs for such a batch.
+    /// The dimensions of every input of the graph, for a batch of these dimensions.
     pub fn all_input_dims(&self, dims: [usize; 4]) -> Result<Vec<Vec<usize>>> {
         Ok([self.input_dims(dims)].into_iter().chain(self.pixel_mask(dims)?.as_ref().map(dims_of)).collect())
     }
 
-    /// The second input for such a batch, if it has one.
+    /// A DETR's second input for a batch of these dimensions, which is all ones. Other graphs give `None`.
     pub fn pixel_mask(&self, [frames, _, height, width]: [usize; 4]) -> Result<Option<DynValue>> {
         let Some(input) = self.session.inputs().get(1) else { return Ok(None) };
         let declared = input.dtype().tensor_shape().into_iter().flat_map(|shape| shape.iter());
@@ -102,12 +106,13 @@ impl Network {
         }
     }
 
-    /// Gives the results of a run of this graph their names.
+    /// Pairs the results of a run, on any device, with the names of the graph's outputs.
     pub fn named_outputs(&self, results: Vec<DynValue>) -> Result<Vec<Output>> {
         let names = self.outputs.iter().map(|&i| self.session.outputs()[i].name());
         names.zip(results).map(|(name, value)| Output::new(name, value)).collect()
     }
 
+    /// Runs a batch of floats on the CPU. Many threads may call this at once.
     pub fn run(&self, dims: [usize; 4], values: &[f32]) -> Result<Vec<Output>> {
         let mask = self.pixel_mask(dims)?;
         let run = |frames: &DynValue| self.run_shared(&[frames].into_iter().chain(&mask).collect_vec());
@@ -115,8 +120,8 @@ impl Network {
         self.named_outputs(results)
     }
 
-    /// `ort` lets only one thread run a session, which would mean a copy of the model for each
-    /// core. ONNX Runtime's own `Run` is documented as safe to call from many threads.
+    /// Runs the session through the C API. `ort` lets only one thread run a session, which would mean a copy of the
+    /// model for each core, but ONNX Runtime's own `Run` is documented as safe to call from many threads.
     fn run_shared(&self, inputs: &[&DynValue]) -> Result<Vec<DynValue>> {
         let input_names = self.input_names.iter().map(|name| name.as_ptr()).collect_vec();
         let output_names = self.output_names.iter().map(|name| name.as_ptr()).collect_vec();

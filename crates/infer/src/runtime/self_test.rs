@@ -1,4 +1,4 @@
-//! The start-up trial of a device: two tiny graphs whose results are known.
+//! A device's self-test at start-up: two tiny graphs whose results are known.
 
 use super::gpu::Gpu;
 use super::session::{Destination, Output};
@@ -15,6 +15,7 @@ const KERNEL: [f32; 9] = [1.0, -2.0, 3.0, 4.0, 5.0, -6.0, 7.0, 8.0, 9.0];
 /// CUDA's words for a GPU that a library was not compiled for.
 const NO_KERNELS: &str = "no kernel image";
 
+/// Fails unless the GPU computes a Relu and a convolution correctly under `plan`.
 pub fn run(gpu: &Gpu, plan: Plan) -> Result<()> {
     gpu.bind()?;
     // The numbers are small integers, so every precision gives exact results.
@@ -29,7 +30,7 @@ pub fn run(gpu: &Gpu, plan: Plan) -> Result<()> {
         outcome => outcome?,
     }
 
-    // A convolution is cuDNN's, which ONNX Runtime loads only when it first needs it.
+    // A convolution tests cuDNN, which ONNX Runtime loads only when it first needs it.
     let convolution = |nodes: &mut Builder| {
         let kernel = nodes.constant(&KERNEL, &[1, 1, 3, 3]);
         nodes.op("Conv", &["image", &kernel])
@@ -39,6 +40,7 @@ pub fn run(gpu: &Gpu, plan: Plan) -> Result<()> {
     check(gpu, plan, convolution, &image, &expected).context("a trial convolution failed")
 }
 
+/// Runs the graph that `node` builds on `image`, and compares its result with `expected`.
 fn check(gpu: &Gpu, plan: Plan, node: impl Fn(&mut Builder) -> String, image: &[f32], expected: &[f32]) -> Result<()> {
     let dims = [1, 1, SIDE, SIDE];
     let mut nodes = Builder::new("trial");
@@ -47,7 +49,7 @@ fn check(gpu: &Gpu, plan: Plan, node: impl Fn(&mut Builder) -> String, image: &[
     let image = Tensor::from_array((dims, image.to_vec()))?.into_dyn();
     let result = gpu.load_graph(graph, plan)?.run(&[&image], &[0], Destination::Host)?.remove(0);
     let result = Output::new("", result)?;
-    // cuDNN may take a way that rounds, such as Winograd's.
+    // The tolerance is for convolution algorithms that round, such as Winograd's.
     let wrong = result.values().iter().zip(expected).find(|&(given, right)| !(-0.01..=0.01).contains(&(given - right)));
     wrong.map_or(Ok(()), |(given, right)| bail!("it gave a wrong result, {given} for {right}"))
 }

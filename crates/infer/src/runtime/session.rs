@@ -1,4 +1,4 @@
-//! Sessions of ONNX Runtime, and the tensors that they give.
+//! Wrappers of ONNX Runtime's sessions: their common options, runs with I/O binding, and their outputs as floats.
 
 use super::library::library;
 use anyhow::{Context, Result, anyhow, bail};
@@ -12,24 +12,25 @@ use ort::session::builder::{BuilderResult, SessionBuilder};
 use ort::value::{DynValue, Tensor, TensorElementType, TensorValueType, ValueRefMut};
 use std::ffi::CString;
 
-/// `helpers` is the number of threads that ONNX Runtime adds to those that call it.
+/// The options that every session starts from. ONNX Runtime adds `extra_threads` intra-op threads to those that call
+/// it.
 pub fn cpu_builder(extra_threads: usize) -> Result<SessionBuilder> {
     let builder = Session::builder(&library()?.environment)?;
     let builder = configured(builder.with_log_level(LogLevel::Fatal))?;
     let builder = configured(builder.with_intra_threads(1 + extra_threads))?;
-    // A helper that spins while it waits would take a core from decoding.
+    // An intra-op thread that spins while it waits would take a core from decoding.
     configured(builder.with_intra_op_spinning(false))
 }
 
-/// A builder's error holds the builder, which cannot cross threads as an error must.
+/// Converts a builder's error, which holds the builder and so cannot cross threads as an `anyhow` error must.
 pub fn configured(result: BuilderResult) -> Result<SessionBuilder> {
     result.map_err(|error| anyhow!("{error}"))
 }
 
-/// A session whose results may stay on its GPU, for the next session to read.
+/// A session that runs with I/O binding, so that its results may stay on its GPU for the next session to read.
 pub struct BoundSession {
     session: Session,
-    /// CUDA's number for the GPU, unless the CPU stands in for one.
+    /// CUDA's number for the GPU, or `None` if the CPU emulates one.
     gpu: Option<usize>,
 }
 
@@ -46,7 +47,8 @@ impl BoundSession {
         Self { session, gpu }
     }
 
-    /// `inputs` are in the graph's order, and `outputs` are positions in it. The run has ended when this returns.
+    /// Runs the session to its end. `inputs` are in the graph's order, and `outputs` are indices of the graph's
+    /// outputs.
     pub fn run(
         &mut self,
         inputs: &[&DynValue],
@@ -87,11 +89,12 @@ impl BoundSession {
 pub struct Output {
     pub name: String,
     pub shape: Vec<usize>,
-    /// The graph gave integers.
+    /// Whether the graph gave int64 values, which have been converted to floats.
     pub is_integer: bool,
     storage: Storage,
 }
 
+/// An output's floats: ONNX Runtime's own tensor, or a copy converted from another type.
 enum Storage {
     Given(Tensor<f32>),
     Converted(Vec<f32>),
@@ -126,6 +129,7 @@ impl Output {
     }
 }
 
+/// A tensor's dimensions. Any other value has none.
 pub fn dims_of(value: &DynValue) -> Vec<usize> {
     value.dtype().tensor_shape().into_iter().flat_map(|shape| shape.iter()).map(|&size| size as usize).collect()
 }

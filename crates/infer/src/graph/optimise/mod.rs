@@ -1,6 +1,6 @@
-//! Exact rewrites that make a convolutional network faster on a GPU in fp16 and NHWC.
+//! Exact graph rewrites that make a convolutional network faster on a GPU in fp16 and NHWC.
 //!
-//! Each matches one small pattern in the normal form that `simplify.rs` gives, and leaves all else alone.
+//! Each rewrite matches one small pattern in the normal form that `simplify.rs` gives, and leaves all else alone.
 
 mod pooling;
 mod upsampling;
@@ -11,7 +11,7 @@ use super::proto::{Node, Tensor};
 use super::simplify::Shapes;
 use std::collections::HashMap;
 
-/// They are applied in this order.
+/// The rewrites, in the order in which they are applied.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Rewrite {
     /// ReduceMean over height and width becomes GlobalAveragePool
@@ -26,14 +26,15 @@ pub enum Rewrite {
     GatedConv,
 }
 
-/// One rewrite's way through a graph.
+/// The state of one rewrite's pass over a graph.
 struct Pass<'a> {
     shapes: &'a Shapes,
     constants: HashMap<String, Tensor>,
+    /// The number of readers of each value.
     uses: HashMap<String, usize>,
     /// The new graph so far.
     nodes: Builder,
-    /// The position among those nodes of the one that gives each value.
+    /// For each value, the index in `nodes` of the node that produces it.
     producers: HashMap<String, usize>,
 }
 
@@ -46,6 +47,7 @@ struct SameConv {
 }
 
 impl Rewrite {
+    /// The label in the names of the nodes that this rewrite adds.
     fn purpose(self) -> &'static str {
         match self {
             Self::GlobalPool => "global_pool",
@@ -56,7 +58,8 @@ impl Rewrite {
         }
     }
 
-    /// If `node` ends the pattern, adds nodes of which the last gives its result.
+    /// If `node` is the last of the rewrite's pattern, adds the nodes that replace it, and returns the name of their
+    /// result.
     fn replace(self, pass: &mut Pass<'_>, node: &Node) -> Option<String> {
         match self {
             Self::GlobalPool => pass.global_pool(node),
@@ -69,7 +72,7 @@ impl Rewrite {
 }
 
 impl Graph {
-    /// Gives the number of nodes that it has replaced. Values keep their names, so `shapes` stays true.
+    /// Applies a rewrite, and returns the number of nodes replaced. Values keep their names, so `shapes` stays true.
     pub fn apply(&mut self, rewrite: Rewrite, shapes: &Shapes) -> usize {
         let mut pass = Pass {
             shapes,
@@ -101,15 +104,18 @@ impl Pass<'_> {
         self.shapes.get(value).copied()
     }
 
+    /// The node that produces a value, if it is this operator.
     fn producer(&self, value: &str, operator: &str) -> Option<Node> {
         Some(&self.nodes.nodes[*self.producers.get(value)?]).filter(|node| node.is(operator)).cloned()
     }
 
-    /// The producer of a value that is read only once. Folding any other into its reader would save nothing.
+    /// Like [`Self::producer`], for a value that is read only once. Folding any other value into its reader would save
+    /// nothing.
     fn sole_producer(&self, value: &str, operator: &str) -> Option<Node> {
         self.producer(value, operator).filter(|_| self.uses.get(value) == Some(&1))
     }
 
+    /// The weights of `node`, if it is a [`SameConv`] with this kernel size.
     fn same_conv(&self, node: &Node, kernel: i64) -> Option<SameConv> {
         let all_are = |name: &str, wanted: i64, default: i64| {
             node.integers(name).unwrap_or(vec![default]).iter().all(|&value| value == wanted)

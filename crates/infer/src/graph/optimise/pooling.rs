@@ -1,16 +1,18 @@
-//! The rewrites of squeeze-and-excitation blocks.
+//! Graph rewrites of squeeze-and-excitation blocks. Each returns the name of its result, or `None` if the node does not
+//! match.
 
 use super::Pass;
 use crate::graph::proto::Node;
 use itertools::{Itertools, iproduct};
 
-/// fp16 has all its digits only down to one over this.
+/// fp16 has its full precision only down to `1 / MAX_DIVISOR`.
 const MAX_DIVISOR: usize = 1 << 14;
 const TO_NHWC: [i64; 4] = [0, 2, 3, 1];
 const TO_NCHW: [i64; 4] = [0, 3, 1, 2];
 
 impl Pass<'_> {
-    /// CUDA's `ReduceMean` has no NHWC kernel, and in fp16 it gives NaN on large frames.
+    /// Replaces a `ReduceMean` over height and width with `GlobalAveragePool`. CUDA's `ReduceMean` has no NHWC kernel,
+    /// and in fp16 it gives NaN on large frames.
     pub(super) fn global_pool(&mut self, node: &Node) -> Option<String> {
         let input = node.input(0).filter(|_| node.is("ReduceMean"))?;
         let [frames, channels, ..] = self.shape(input)?;
@@ -23,7 +25,7 @@ impl Pass<'_> {
         Some(if keeps_dims { means } else { self.nodes.reshape_to(&means, &[frames, channels]) })
     }
 
-    /// cuBLAS sums a whole frame faster than cuDNN pools it.
+    /// Replaces `GlobalAveragePool` with a matrix product, since cuBLAS sums a whole frame faster than cuDNN pools it.
     pub(super) fn pool_as_matmul(&mut self, node: &Node) -> Option<String> {
         let input = node.input(0).filter(|_| node.is("GlobalAveragePool"))?;
         let [frames, channels, height, width] = self.shape(input)?;
@@ -37,7 +39,8 @@ impl Pass<'_> {
         Some(self.nodes.reshape_to(&means, &[frames, channels, 1, 1]))
     }
 
-    /// The gate scales each frame's copy of the weights, which spares a pass over the features.
+    /// Folds a channel gate into the 1x1 convolution after it. The gate scales each frame's copy of the weights, which
+    /// spares a pass over the features.
     pub(super) fn gated_conv(&mut self, node: &Node) -> Option<String> {
         let conv = self.same_conv(node, 1)?;
         let product = self.sole_producer(node.input(0)?, "Mul")?;
@@ -62,7 +65,8 @@ impl Pass<'_> {
         Some(self.nodes.transpose(&sums, &TO_NCHW))
     }
 
-    /// Features as [frames, pixels, channels]. In NHWC that moves no data, and both rewrites share the result.
+    /// Reshapes features to `[frames, pixels, channels]`. In NHWC that moves no data, and both rewrites share the
+    /// result.
     fn pixel_rows(&mut self, features: &str) -> Option<String> {
         let [frames, channels, height, width] = self.shape(features)?;
         let name = format!("{features}_framelake_rows");

@@ -11,11 +11,12 @@ use std::ops::Range;
 
 /// Packing multiplies a convolution's arithmetic by four, which pays only where it is too narrow for tensor cores.
 const MAX_PACKED_CHANNELS: usize = 16;
-/// These treat each value alone, so they commute with packing.
+/// Element-wise operators, which commute with packing.
 const ACTIVATIONS: [&str; 2] = ["Relu", "LeakyRelu"];
 
 impl Pass<'_> {
-    /// A 3x3 convolution of a doubled image is one of the image itself, with a set of filters for each pixel of a block.
+    /// Folds a 2x nearest upsampling into the 3x3 convolution after it. The new convolution runs on the small image,
+    /// with a set of filters for each pixel of a block. Concatenated skip connections get a convolution of their own.
     pub(super) fn upsampled_conv(&mut self, node: &Node) -> Option<String> {
         let conv = self.same_conv(node, 3)?;
         let input = node.input(0)?;
@@ -61,7 +62,7 @@ impl Pass<'_> {
         Some(self.depth_to_space(&packed))
     }
 
-    /// The image of which `value` has each pixel twice in each direction, if there is one.
+    /// The input of the 2x nearest upsampling that produces `value`, if there is one.
     fn before_doubling(&self, value: &str) -> Option<String> {
         let resize = self.sole_producer(value, "Resize").or_else(|| self.sole_producer(value, "Upsample"))?;
         let [frames, channels, height, width] = self.shape(resize.input(0)?)?;
@@ -83,6 +84,7 @@ impl Pass<'_> {
         (is_doubled && has_whole_scales && is_nearest && repeats_pixels).then(|| resize.inputs[0].clone())
     }
 
+    /// Adds a 3x3 convolution whose result has the size of its input.
     fn conv(&mut self, input: &str, weights: &[f32], filters: usize, bias: Option<&[f32]>) -> String {
         let weights = self.nodes.constant(weights, &[filters, weights.len() / (9 * filters), 3, 3]);
         let bias = bias.map(|bias| self.nodes.constant(bias, &[filters]));
@@ -100,17 +102,18 @@ impl Pass<'_> {
 }
 
 impl SameConv {
+    /// The 3x3 weights of one filter for one input channel.
     fn kernel(&self, filter: usize, channel: usize) -> &[f32] {
         &self.weights[(filter * self.channels + channel) * 9..][..9]
     }
 
-    /// The 3x3 weights that give its packed result from some of its channels. Their input is packed too, or else is
-    /// the image before doubling, whose one pixel stands for all four of a block.
+    /// The 3x3 weights that give the convolution's packed result from some of its input channels. The input is packed
+    /// too, or else is the image before upsampling, whose one pixel stands for all four of a block.
     fn packed_weights(&self, channels: Range<usize>, input_is_packed: bool) -> Vec<f32> {
         let places = if input_is_packed { 4 } else { 1 };
         let mut packed = vec![0.0; 4 * self.filters * places * channels.len() * 9];
         for (y, x, down, across) in iproduct!(0..2, 0..2, 0..3, 0..3) {
-            // These count pixels from the corner of the block above and to the left.
+            // `row` and `column` count pixels from the corner of the block above and to the left.
             let row = y + down + 1;
             let column = x + across + 1;
             let place = (2 * (row % 2) + column % 2) % places;
