@@ -52,3 +52,24 @@ impl std::fmt::Display for Signature {
         if self.multiple > 1 { write!(f, " in multiples of {}", self.multiple) } else { Ok(()) }
     }
 }
+
+#[cfg(test)]
+impl Signature {
+    /// An NCHW graph with one channel, which takes any size that is a multiple of `multiple`.
+    pub(crate) const fn for_test(multiple: usize) -> Self {
+        Self { channels_last: false, channels: 1, batch: None, height: None, width: None, multiple, is_coarse: false }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_form_keeps_its_names_and_omits_is_coarse_when_false() {
+        let fields = r#""channels_last":false,"channels":1,"batch":null,"height":null,"width":null,"multiple":8"#;
+        let stored = |is_coarse| serde_json::to_string(&Signature { is_coarse, ..Signature::for_test(8) }).unwrap();
+        assert_eq!(stored(false), format!("{{{fields}}}"));
+        assert_eq!(stored(true), format!(r#"{{{fields},"is_coarse":true}}"#));
+    }
+}

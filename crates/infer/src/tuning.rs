@@ -132,3 +132,24 @@ impl Tuning {
         self.classes.iter().enumerate().map(tune).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_threshold_and_the_area_that_reproduce_the_truth_are_found() {
+        let card = Card::for_test("segment", "probability", "").unwrap();
+        // The object is the first three pixels, of which two are faint. The fifth pixel is a confident speck.
+        let probabilities = Probabilities::new(&card, [1, 6], vec![vec![0.9, 0.31, 0.31, 0.0, 0.9, 0.0]]);
+        let mut tuning = Tuning::new(&card);
+        tuning.add(&probabilities, &Mask::plain(6, 1, std::iter::once(0..3).collect())).unwrap();
+        let best = |areas| {
+            let Tuned { threshold, min_area, before, after } = tuning.best(1.0, areas).unwrap().remove(0);
+            (threshold, min_area, before, after)
+        };
+        assert_eq!(best(Areas::Search), (Threshold::Fixed(0.3), 2, 0.4, 1.0));
+        assert_eq!(best(Areas::Percentile), (Threshold::Fixed(0.3), 3, 0.4, 1.0));
+        assert_eq!(best(Areas::Keep), (Threshold::Fixed(0.3), 0, 0.4, 6.0 / 7.0));
+    }
+}

@@ -173,3 +173,83 @@ impl Card {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[track_caller]
+    fn assert_refused(task: &str, output: &str, keys: &str, reason: &str) {
+        let error = Card::for_test(task, output, keys).unwrap_err().to_string();
+        assert!(error.contains(reason), "{keys}: {error}");
+    }
+
+    #[test]
+    fn a_faulty_segmenter_is_refused_with_its_reason() {
+        for (keys, reason) in [
+            ("treshold = 0.5", "unknown field `treshold`"),
+            ("onnx = 'a'\nmembers = [{ onnx = 'b' }]", "`onnx` or `members`, not both"),
+            ("members = [{ weight = 0 }]", "`weight` must be above 0"),
+            ("members = [{ pad_multiple = 0 }]", "`pad_multiple` must be from 1 to 1024"),
+            ("bit_depth = 17", "`bit_depth` must be from 1 to 16"),
+            ("nms_iou = 0.5", "`nms_iou` does not apply to a segmenter"),
+            ("threshold = 0.0", "`threshold` is a probability"),
+            ("threshold = 1.0", "`threshold` is a probability"),
+            ("threshold = { percentile = 0.93 }", "above 1 and below 100"),
+            ("classes = ['a', 'b']\nmin_area = [1]", "each of the 2 class(es)"),
+            ("classes = ['a', 'a']", "has a name twice"),
+            ("classes = ['a', 'background']", "must be the first"),
+            ("classes = ['background', 'a']", "needs `exclusive = true`"),
+            ("exclusive = true", "at least two"),
+            ("flips = true\nskip_empty = { contrast = 9 }", "no other step"),
+            ("int8 = {}", "[int8] is empty"),
+            ("int8 = { a = [1, 0, 0, 1] }", "each from low to high"),
+            ("fp16 = true\nint8 = { a = [0, 1, 0, 1] }", "`fp16` or [int8], not both"),
+            ("resize = { method = 'stretch', size = [0, 8] }", "`size` must be from 1 to 8192"),
+            ("resize = { method = 'shortest', size = [9, 8] }", "[SHORTER, LONGEST]"),
+            ("tiles = { size = [8, 8], stride = [9, 8] }", "a tile's `stride`"),
+            ("tiles = { size = [8, 8], stride = [4, 4], ignore = 3 }", "leaves gaps"),
+            ("stack = { slices = [3, 2] }", "from 1 to 256 frames"),
+            ("stack = { before = 128, after = 128 }", "from 1 to 256 frames"),
+        ] {
+            assert_refused("segment", "logit", keys, reason);
+        }
+    }
+
+    #[test]
+    fn the_output_and_the_keys_must_suit_the_task() {
+        assert_refused("segment", "yolov8", "", "`output` must be");
+        assert_refused("detect", "logit", "classes = ['a']", "a detector's `output`");
+        assert_refused("detect", "yolov8", "", "a detector needs `classes`");
+        assert_refused("detect", "torchvision", "classes = ['a']", "must begin with");
+        assert_refused("detect", "yolov8", "classes = ['a']\nthreshold = [0.5]", "is one number");
+        assert_refused("detect", "yolov8", "classes = ['a']\nflips = true", "does not apply to a detector");
+        assert_refused("classify", "logit", "classes = ['a']", "at least two");
+    }
+
+    fn twelve_bit_card(keys: &str) -> Card {
+        let scale = "scale = { method = 'range', low = 0, high = 4095 }";
+        Card::parse(&format!("task = 'segment'\noutput = 'logit'\n{scale}\n{keys}")).unwrap()
+    }
+
+    fn shape(bit_depth: u8) -> Shape {
+        Shape::new(100, 1, 1, bit_depth).unwrap()
+    }
+
+    #[test]
+    fn a_frame_of_too_few_bits_is_refused_unless_the_card_names_that_depth() {
+        let fills = |keys: &str, bits: u8| twelve_bit_card(keys).check_range_is_filled(shape(bits)).is_ok();
+        assert_eq!([fills("", 12), fills("", 11), fills("bit_depth = 8", 8)], [true, false, true]);
+        let card = twelve_bit_card("bit_depth = 8");
+        assert_eq!([8, 12].map(|bits| card.check_bit_depth(shape(bits)).is_ok()), [true, false]);
+    }
+
+    #[test]
+    fn a_16_bit_frame_fits_a_12_bit_range_with_up_to_one_percent_of_hot_pixels() {
+        let fits = |bits: u8, hot: usize| {
+            let samples = [vec![4096; hot], vec![4095; 100 - hot]].concat();
+            twelve_bit_card("").check_counts_fit(shape(bits), || Some(Image { shape: shape(bits), samples })).is_ok()
+        };
+        assert_eq!([fits(12, 0), fits(14, 0), fits(16, 1), fits(16, 2)], [true, false, true, false]);
+    }
+}

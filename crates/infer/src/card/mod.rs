@@ -200,3 +200,99 @@ impl Card {
         }
     }
 }
+
+#[cfg(test)]
+impl Card {
+    /// A card with this task, this output and min-max scaling, and any further top-level `keys`.
+    pub(crate) fn for_test(task: &str, output: &str, keys: &str) -> Result<Self> {
+        Self::parse(&format!("task = '{task}'\noutput = '{output}'\nscale = {{ method = 'minmax' }}\n{keys}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn segmenter(keys: &str) -> Card {
+        Card::for_test("segment", "logit", keys).unwrap()
+    }
+
+    #[test]
+    fn the_stored_form_has_no_path_and_no_unset_key() {
+        let stored = r#"{"task":"segment","output":"logit","threshold":0.5,"pad":"edge","scale":{"method":"minmax"}}"#;
+        assert_eq!(serde_json::to_string(&segmenter("onnx = 'a.onnx'")).unwrap(), stored);
+    }
+
+    #[test]
+    fn the_stored_form_keeps_its_names_and_their_order() {
+        let card = segmenter(
+            "stack = { before = 1, after = 2 }
+            tiles = { size = [8, 8], stride = [4, 4] }
+            rotations = true
+            flips = true
+            members = [{ onnx = 'a.onnx' }]
+            exclusive = true
+            resize = { method = 'stretch' }
+            classes = ['background', 'a']
+            fp16 = false
+            min_area = [3]
+            pad_multiple = 4
+            pad = 'zero'
+            bit_depth = 12
+            threshold = { percentile = 93 }
+            output_name = 'y'",
+        );
+        let stored = concat!(
+            r#"{"task":"segment","output":"logit","output_name":"y","threshold":{"percentile":93.0},"bit_depth":12,"#,
+            r#""pad":"zero","pad_multiple":4,"min_area":[3],"scale":{"method":"minmax"},"fp16":false,"#,
+            r#""classes":["background","a"],"resize":{"method":"stretch","size":null,"antialias":false,"fill":null},"#,
+            r#""exclusive":true,"members":[{"weight":1.0,"output":null,"output_name":null,"pad_multiple":null,"#,
+            r#""scale":null,"resize":null,"tiles":null}],"flips":true,"rotations":true,"#,
+            r#""tiles":{"size":[8,8],"stride":[4,4],"ignore":null,"blend":"mean"},"stack":{"before":1,"after":2}}"#,
+        );
+        assert_eq!(serde_json::to_string(&card).unwrap(), stored);
+    }
+
+    #[test]
+    fn a_member_overrides_only_the_keys_that_it_has() {
+        let card = segmenter(
+            "pad_multiple = 8
+            members = [{ onnx = 'a', weight = 3, output = 'probability' }, { onnx = 'b', pad_multiple = 32 }]",
+        );
+        let members = card.member_cards();
+        let keys: Vec<_> = members.iter().map(|(card, weight)| (card.output, card.pad_multiple, *weight)).collect();
+        assert_eq!(keys, [(Output::Probability, Some(8), 3.0), (Output::Logit, Some(32), 1.0)]);
+    }
+
+    #[test]
+    fn per_class_values_do_not_count_the_background() {
+        let card = segmenter("classes = ['__Background__', 'a', 'b']\nexclusive = true\nmin_area = [5, 7]");
+        assert_eq!([card.backgrounds(), card.object_classes(), card.output_channels()], [1, 2, 3]);
+        assert_eq!([card.min_area_of(0), card.min_area_of(1)], [5, 7]);
+        assert_eq!(card.threshold_of(1), Threshold::Fixed(0.0));
+    }
+
+    #[test]
+    fn a_threshold_is_a_probability_also_for_logits() {
+        assert_eq!(segmenter("").score_threshold(), 0.0);
+        assert_eq!(segmenter("threshold = 0.75").score_threshold(), 3f64.ln() as f32);
+        assert_eq!(Card::for_test("segment", "probability", "threshold = 0.75").unwrap().score_threshold(), 0.75);
+    }
+
+    #[test]
+    fn any_further_step_makes_a_card_indirect() {
+        assert!(segmenter("min_area = 4\nskip_empty = { contrast = 9 }").is_direct());
+        for keys in [
+            "flips = true",
+            "rotations = true",
+            "classes = ['a']",
+            "members = [{ onnx = 'a' }]",
+            "threshold = { percentile = 90 }",
+            "resize = { method = 'stretch' }",
+            "stack = { before = 1, after = 1 }",
+            "tiles = { size = [8, 8], stride = [4, 4] }",
+        ] {
+            assert!(!segmenter(keys).is_direct(), "{keys}");
+        }
+    }
+}

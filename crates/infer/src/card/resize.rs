@@ -76,3 +76,37 @@ impl Resize {
         Ok(Placement { canvas, size, offset: [0, 1].map(|axis| (canvas[axis] - size[axis]) / 2) })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The canvas, the size and the offset.
+    fn place(method: Method, size: [usize; 2], frame: [usize; 2]) -> [[usize; 2]; 3] {
+        let placement = Resize { method, size: Some(size), antialias: false, fill: None }.place(None, frame).unwrap();
+        [placement.canvas, placement.size, placement.offset]
+    }
+
+    #[test]
+    fn a_letterbox_centres_the_frame_and_rounds_ties_to_even() {
+        assert_eq!(place(Method::Letterbox, [640, 640], [608, 1280]), [[640, 640], [304, 640], [168, 0]]);
+        assert_eq!(place(Method::Letterbox, [10, 10], [20, 5]), [[10, 10], [10, 2], [0, 4]]);
+        assert_eq!(place(Method::Letterbox, [10, 10], [20, 7]), [[10, 10], [10, 4], [0, 3]]);
+        assert_eq!(place(Method::Letterbox, [10, 10], [1, 1000]), [[10, 10], [1, 10], [4, 0]]);
+    }
+
+    #[test]
+    fn the_shorter_side_is_resized_unless_the_longer_would_pass_its_cap() {
+        assert_eq!(place(Method::Shortest, [800, 1333], [480, 640]), [[800, 1066], [800, 1066], [0, 0]]);
+        assert_eq!(place(Method::Shortest, [800, 1333], [1280, 608]), [[1333, 633], [1333, 633], [0, 0]]);
+    }
+
+    #[test]
+    fn the_size_is_the_cards_or_else_the_graphs() {
+        let stretch = |size| Resize { method: Method::Stretch, size, antialias: false, fill: None };
+        assert_eq!(stretch(Some([8, 6])).place(Some([32, 64]), [5, 5]).unwrap().size, [8, 6]);
+        assert_eq!(stretch(None).place(Some([32, 64]), [5, 5]).unwrap().size, [32, 64]);
+        let error = stretch(None).place(None, [5, 5]).unwrap_err();
+        assert_eq!(error.to_string(), "the graph takes any size, so [resize] needs `size`");
+    }
+}

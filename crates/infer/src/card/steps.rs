@@ -209,3 +209,65 @@ impl Stack {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::seeded;
+    use proptest::prelude::*;
+
+    fn tiles(size: usize, stride: usize, ignore: Option<usize>, blend: Blend) -> Tiles {
+        Tiles { size: [size; 2], stride: [stride; 2], ignore, blend }
+    }
+
+    #[test]
+    fn tiles_discard_their_margins_only_beside_a_neighbour() {
+        let spans = tiles(4, 2, None, Blend::Mean).spans(0, 7);
+        let expected = [(0, [1.0, 1.0, 1.0, 0.0]), (2, [0.0, 1.0, 1.0, 0.0]), (3, [0.0, 1.0, 1.0, 1.0])];
+        assert_eq!(spans, expected.map(|(start, weights)| (start, weights.to_vec())));
+    }
+
+    #[test]
+    fn linear_weights_rise_towards_the_middle() {
+        let spans = tiles(5, 3, Some(0), Blend::Linear).spans(1, 8);
+        assert_eq!(spans, [0, 3].map(|start| (start, vec![1.0, 2.0, 3.0, 2.0, 1.0])));
+    }
+
+    #[test]
+    fn a_tile_shrinks_to_a_smaller_frame() {
+        assert_eq!(tiles(8, 4, None, Blend::Mean).spans(0, 3), [(0, vec![1.0; 3])]);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn valid_tiles_leave_no_gap(stride in 1..12usize, overlap in 0..12usize, length in 1..80usize) {
+            let tiles = tiles(stride + overlap, stride, None, Blend::Linear);
+            tiles.check().unwrap();
+            let mut totals = vec![0.0; length];
+            for (start, weights) in tiles.spans(0, length) {
+                (start..).zip(weights).for_each(|(at, weight)| totals[at] += weight);
+            }
+            prop_assert!(totals.iter().all(|&total| total > 0.0));
+        }
+    }
+
+    #[test]
+    fn a_window_repeats_the_first_and_the_last_frame() {
+        let stack = Stack::Window { before: 2, after: 1 };
+        assert_eq!(stack.depth(), 4);
+        let frames = [0, 2, 4].map(|frame| stack.frames(frame, 5).unwrap().unwrap());
+        assert_eq!(frames, [[0, 0, 0, 1], [0, 1, 2, 3], [2, 3, 4, 4]]);
+        assert_eq!(stack.frames(5, 5).unwrap_err().to_string(), "the video has the frames 0 to 4, and no frame 5");
+    }
+
+    #[test]
+    fn a_volume_has_one_result_and_needs_all_its_slices() {
+        let stack = Stack::Volume { slices: [2, 4] };
+        assert_eq!(stack.depth(), 3);
+        assert_eq!([0, 1].map(|frame| stack.frames(frame, 5).unwrap()), [Some(vec![2, 3, 4]), None]);
+        let error = stack.frames(0, 4).unwrap_err();
+        assert_eq!(error.to_string(), "the model takes the slices 2 to 4, but the video's last is 3");
+    }
+}

@@ -175,3 +175,47 @@ fn is_standard(domain: &str) -> bool {
 fn attributes(graph: &proto::Graph) -> impl Iterator<Item = Attribute> + '_ {
     graph.nodes.iter().flat_map(|node| parsed(&node.attributes))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A graph with the input `x`, and the name of its output.
+    fn graph(build: impl FnOnce(&mut Builder) -> String) -> (Graph, String) {
+        let mut nodes = Builder::new("test");
+        let output = build(&mut nodes);
+        (Graph::new(nodes, vec![builder::input("x", element::FLOAT, &[1])], std::slice::from_ref(&output)), output)
+    }
+
+    #[test]
+    fn unknown_fields_of_weights_and_attributes_survive_a_rewrite() {
+        // The varint 7, in a field numbered 1000.
+        let unknown = [0xC0, 0x3E, 7];
+        let weight = Tensor { name: "w".into(), ..Tensor::default() }.encode_to_vec();
+        let weight = Bytes::from([&weight[..], &unknown].concat());
+        let attribute = Bytes::from([&builder::integer("axis", 1)[..], &unknown].concat());
+        let (mut original, _) = graph(|nodes| nodes.op_with_attributes("Concat", &["x", "w"], vec![attribute.clone()]));
+        original.body.initializers.push(weight.clone());
+
+        let mut rewritten = Graph::parse(&original.into_bytes()).unwrap();
+        rewritten.use_fp16();
+        let written = Graph::parse(&rewritten.into_bytes()).unwrap();
+        assert_eq!(written.body.initializers, [weight]);
+        assert_eq!(written.body.nodes[0].attributes, [attribute]);
+    }
+
+    #[test]
+    fn a_sigmoid_counts_as_the_end_only_if_no_other_value_joins_it() {
+        let ends_in_probability = |operator: &str, other: Option<&str>| {
+            let (graph, output) = graph(|nodes| {
+                let sigmoid = nodes.op("Sigmoid", &["x"]);
+                let half = nodes.scalar(0.5f32);
+                nodes.op(operator, &[&sigmoid, other.unwrap_or(&half)])
+            });
+            graph.ends_in_probability(&output)
+        };
+        assert!(ends_in_probability("Mul", None));
+        assert!(!ends_in_probability("Mul", Some("x")));
+        assert!(!ends_in_probability("Conv", None));
+    }
+}

@@ -65,3 +65,71 @@ pub fn in_frame(card: &Card, layout: &Layout, sum: Planes) -> Planes {
     };
     sum.into_iter().map(restore).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Signature;
+    use crate::testing::seeded;
+    use itertools::iproduct;
+    use proptest::prelude::*;
+
+    fn layout(keys: &str, multiple: usize, frame: [usize; 2]) -> (Card, Layout) {
+        let card = Card::for_test("segment", "logit", keys).unwrap();
+        let signature = Signature::for_test(multiple);
+        let layout = Layout::new(&card, &signature, frame).unwrap();
+        (card, layout)
+    }
+
+    /// The frame's plane, from tiles whose values `value` gives by the tile's index and the pixel's row and column.
+    fn blended((card, layout): (Card, Layout), value: impl Fn(usize, usize, usize) -> usize) -> Vec<f32> {
+        let [height, width] = layout.tile();
+        let mut sum = Planes::new();
+        for (index, (rows, columns)) in iproduct!(&layout.tile_spans[0], &layout.tile_spans[1]).enumerate() {
+            let tile = iproduct!(0..height, 0..width).map(|(y, x)| value(index, rows.0 + y, columns.0 + x) as f32);
+            add_tile(&mut sum, &layout, (rows, columns), vec![tile.collect()]);
+        }
+        in_frame(&card, &layout, sum).remove(0)
+    }
+
+    #[test]
+    fn members_are_added_by_their_weights() {
+        let mut mean = Planes::new();
+        add(&mut mean, vec![vec![4.0, 8.0], vec![0.0, 4.0]], 0.25);
+        add(&mut mean, vec![vec![8.0, 0.0], vec![4.0, 4.0]], 0.75);
+        assert_eq!(mean, [[7.0, 2.0], [3.0, 4.0]]);
+    }
+
+    #[test]
+    fn an_overlap_is_split_or_averaged_as_the_card_says() {
+        let row = |keys: &str| {
+            let tiles = format!("tiles = {{ size = [1, 4], stride = [1, 2], {keys} }}");
+            blended(layout(&tiles, 1, [1, 6]), |tile, _, _| 6 * tile)
+        };
+        assert_eq!(row("blend = 'mean'"), [0.0, 0.0, 0.0, 6.0, 6.0, 6.0]);
+        assert_eq!(row("blend = 'mean', ignore = 0"), [0.0, 0.0, 3.0, 3.0, 6.0, 6.0]);
+        assert_eq!(row("blend = 'linear', ignore = 0"), [0.0, 0.0, 2.0, 4.0, 6.0, 6.0]);
+    }
+
+    #[test]
+    fn the_bars_are_cropped_before_the_resizing_is_undone() {
+        // The frame is halved to the middle row of the canvas, which has the values 8 and 12.
+        let letterbox = layout("resize = { method = 'letterbox', size = [3, 2] }", 4, [2, 4]);
+        assert_eq!(blended(letterbox, |_, y, x| 8 * y + 4 * x), [8.0, 9.0, 11.0, 12.0].repeat(2));
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn tiles_of_one_image_blend_back_into_it(
+            frame in [1..20usize, 1..20usize],
+            stride in [2..7usize, 2..9usize],
+            keys in prop::sample::select(vec!["blend = 'mean'", "blend = 'linear'", "blend = 'linear', ignore = 0"]),
+        ) {
+            let tiles = format!("tiles = {{ size = [6, 8], stride = {stride:?}, {keys} }}");
+            let image: Vec<f32> = iproduct!(0..frame[0], 0..frame[1]).map(|(y, x)| (32 * y + x) as f32).collect();
+            prop_assert_eq!(blended(layout(&tiles, 2, frame), |_, y, x| 32 * y + x), image);
+        }
+    }
+}

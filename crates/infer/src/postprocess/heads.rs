@@ -147,3 +147,80 @@ fn detr(
     }
     Some(found.into_iter().sorted_by(|a, b| b.score.total_cmp(&a.score)).take(queries).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A candidate's class, score and edges.
+    type Found = (usize, f64, [f64; 4]);
+
+    const NEVER: f32 = f32::NEG_INFINITY;
+
+    fn tensor(shape: &[usize], values: &[f32]) -> session::Output {
+        session::Output::for_test("", shape, values)
+    }
+
+    /// Decodes one row of a model with two classes and a threshold of 0.25, whose input is 200 wide and 100 high.
+    fn decode(output: &str, outputs: &[session::Output], row: usize) -> Result<Vec<Found>> {
+        let card = Card::for_test("detect", output, "classes = ['background', 'a']\nthreshold = 0.25")?;
+        let found = candidates(&card, outputs, row, [100, 200])?;
+        Ok(found.iter().map(|found| (found.class, found.score, found.rect.edges())).collect())
+    }
+
+    #[test]
+    fn yolov5_multiplies_the_class_by_the_objectness() {
+        let anchors = [[10.0, 20.0, 4.0, 8.0, 0.5, 0.25, 0.75], [50.0, 50.0, 2.0, 2.0, 0.5, 0.5, 0.0]];
+        let found = decode("yolov5", &[tensor(&[1, 2, 7], anchors.as_flattened())], 0).unwrap();
+        assert_eq!(found, [(1, 0.375, [8.0, 16.0, 12.0, 24.0])]);
+    }
+
+    #[test]
+    fn yolov8_has_a_column_for_each_anchor() {
+        let frame = [[10.0, 50.0], [20.0, 60.0], [4.0, 2.0], [8.0, 6.0], [0.5, 0.0], [0.5, 0.75]];
+        let batch = [[[0.0; 2]; 6], frame].concat();
+        let found = decode("yolov8", &[tensor(&[2, 6, 2], batch.as_flattened())], 1).unwrap();
+        assert_eq!(found, [(0, 0.5, [8.0, 16.0, 12.0, 24.0]), (1, 0.75, [49.0, 57.0, 51.0, 63.0])]);
+    }
+
+    #[test]
+    fn yolov10_and_torchvision_give_edges() {
+        let expected = [(1, 0.5, [1.0, 2.0, 3.0, 4.0])];
+        assert_eq!(decode("yolov10", &[tensor(&[1, 1, 6], &[1.0, 2.0, 3.0, 4.0, 0.5, 1.0])], 0).unwrap(), expected);
+        let labels = tensor(&[1], &[1.0]).into_integers();
+        let outputs = [tensor(&[1], &[0.5]), tensor(&[1, 4], &[1.0, 2.0, 3.0, 4.0]), labels];
+        assert_eq!(decode("torchvision", &outputs, 0).unwrap(), expected);
+    }
+
+    #[test]
+    fn detr_counts_no_object_in_its_softmax_and_scales_its_boxes() {
+        let logits = tensor(&[1, 2, 3], &[NEVER, 1.0, 1.0, 0.0, 0.0, 9.0]);
+        let boxes = tensor(&[1, 2, 4], &[0.5, 0.5, 0.25, 0.5, 0.1, 0.1, 0.1, 0.1]);
+        let mut outputs = [logits, boxes];
+        let expected = [(1, 0.5, [75.0, 25.0, 125.0, 75.0])];
+        assert_eq!(decode("detr", &outputs, 0).unwrap(), expected);
+        outputs.reverse();
+        assert_eq!(decode("detr", &outputs, 0).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_sigmoid_detr_may_give_two_classes_for_one_query() {
+        let logits = tensor(&[1, 2, 2], &[0.0, 99.0, -0.5, NEVER]);
+        let boxes = tensor(&[1, 2, 4], &[0.5, 0.5, 1.0, 1.0, 0.1, 0.1, 0.1, 0.1]);
+        let whole = [0.0, 0.0, 200.0, 100.0];
+        assert_eq!(decode("detr-sigmoid", &[logits, boxes], 0).unwrap(), [(1, 1.0, whole), (0, 0.5, whole)]);
+    }
+
+    #[test]
+    fn impossible_outputs_are_refused() {
+        for (values, reason) in [
+            ([f32::NAN, 0.0, 1.0, 1.0, 0.0, 0.0], "the graph gave NaN"),
+            ([0.0, 0.0, 1.0, 1.0, 7.0, 0.0], "the graph gave the score 7, which is no probability"),
+            ([0.0, 0.0, 1.0, 1.0, 0.5, 2.0], "the graph gave the class 2, but `classes` has 2 names"),
+            ([0.0, 0.0, f32::INFINITY, 1.0, 0.5, 0.0], "the graph gave an infinite box"),
+            ([0.0, 0.0, 1.0, 1.0, 1.0, 0.5], "the graph's outputs have the shapes [1, 1, 6]"),
+        ] {
+            assert_eq!(decode("yolov10", &[tensor(&[1, 1, 6], &values)], 0).unwrap_err().to_string(), reason);
+        }
+    }
+}

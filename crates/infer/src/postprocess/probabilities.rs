@@ -95,3 +95,65 @@ impl Probabilities {
         runs_above([(0, &self.planes[class][..])].into_iter(), level, f32::MIN..=f32::MAX)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::seeded;
+    use proptest::prelude::*;
+
+    /// The class and the pixels of each part of the mask of a frame of one row.
+    fn parts(keys: &str, planes: &[&[f32]]) -> Vec<(Option<i32>, Vec<u32>)> {
+        let card = Card::for_test("segment", "probability", keys).unwrap();
+        let size = [1, planes[0].len()];
+        let mask = Probabilities::new(&card, size, planes.iter().map(|plane| plane.to_vec()).collect()).mask(&card);
+        mask.unwrap().parts.iter().map(|part| (part.class, part.runs.iter().flatten().collect())).collect()
+    }
+
+    #[test]
+    fn a_pixel_at_the_threshold_is_background_and_a_region_of_the_minimum_area_stays() {
+        let plane = [0.6, 0.5, 0.5f32.next_up(), 0.9, 0.1];
+        assert_eq!(parts("", &[&plane]), [(None, vec![0, 2, 3])]);
+        assert_eq!(parts("min_area = 2", &[&plane]), [(None, vec![2, 3])]);
+    }
+
+    #[test]
+    fn independent_classes_have_their_own_thresholds_and_may_overlap() {
+        let found = parts("classes = ['a', 'b']\nthreshold = [0.2, 0.7]", &[&[0.3, 0.3, 0.1], &[0.6, 0.8, 0.8]]);
+        assert_eq!(found, [(Some(1), vec![0, 1]), (Some(2), vec![1, 2])]);
+    }
+
+    #[test]
+    fn the_first_of_the_likeliest_exclusive_classes_wins_if_it_passes_the_threshold() {
+        let keys = "classes = ['background', 'a', 'b']\nexclusive = true";
+        let planes: [&[f32]; 3] = [&[0.4, 0.2, 0.1, 0.1], &[0.4, 0.4, 0.8, 0.2], &[0.2, 0.4, 0.1, 0.7]];
+        assert_eq!(parts(keys, &planes), [(Some(1), vec![1, 2]), (Some(2), vec![3])]);
+        assert_eq!(parts(&format!("{keys}\nthreshold = 0.5"), &planes), [(Some(1), vec![2]), (Some(2), vec![3])]);
+    }
+
+    #[test]
+    fn a_percentile_keeps_all_saturated_pixels() {
+        assert_eq!(parts("threshold = { percentile = 90 }", &[&[1.0, 1.0, 0.2, 1.0]]), [(None, vec![0, 1, 3])]);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_percentile_selects_the_pixels_that_numpys_interpolated_one_does(
+            levels in prop::collection::vec(0..30u8, 2..60),
+            percentile in 2..100u8,
+        ) {
+            let plane = levels.iter().map(|&level| f32::from(level) / 32.0).collect_vec();
+            let sorted = plane.iter().map(|&value| f64::from(value)).sorted_by(f64::total_cmp).collect_vec();
+            let rank = (plane.len() - 1) as f64 * (f64::from(percentile) / 100.0);
+            // A rank that rounding has left just below an integer has no sure answer.
+            prop_assume!(rank.fract() < 0.999);
+            let below = sorted[rank as usize];
+            let level = below + rank.fract() * (sorted[rank as usize + 1] - below);
+            let expected = plane.iter().positions(|&value| f64::from(value) > level).map(|at| at as u32).collect_vec();
+            let found = parts(&format!("threshold = {{ percentile = {percentile} }}"), &[&plane]);
+            prop_assert_eq!(found.into_iter().flat_map(|(_, pixels)| pixels).collect_vec(), expected);
+        }
+    }
+}

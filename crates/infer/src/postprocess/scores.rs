@@ -107,3 +107,64 @@ fn activate(card: &Card, mut planes: Planes) -> Result<Planes> {
     }
     Ok(planes)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NEVER: f32 = f32::NEG_INFINITY;
+
+    fn pixels(card: &Card, shape: &[usize], values: &[f32], size: [usize; 2]) -> Result<Planes> {
+        let output = session::Output::for_test("", shape, values);
+        of_pixels(card, &output, (shape[0], shape[0] - 1), size, TtaTransform::default())
+    }
+
+    #[test]
+    fn classes_get_a_sigmoid_each_unless_they_are_exclusive() {
+        let planes = |keys: &str| {
+            let card = Card::for_test("segment", "logit", &format!("classes = ['a', 'b']\n{keys}")).unwrap();
+            pixels(&card, &[1, 2, 1, 3], &[0.0, 200.0, f32::MAX, NEVER, 200.0, 0.0], [1, 3]).unwrap()
+        };
+        assert_eq!(planes(""), [[0.5, 1.0, 1.0], [0.0, 1.0, 0.5]]);
+        assert_eq!(planes("exclusive = true"), [[1.0, 0.5, 1.0], [0.0, 0.5, 0.0]]);
+    }
+
+    #[test]
+    fn a_row_of_a_batch_is_read_in_either_layout() {
+        let card = Card::for_test("segment", "probability", "classes = ['a', 'b']").unwrap();
+        let values = [[0.0; 6], [0.1, 0.2, 0.3, 0.4, 0.5, 0.6]].concat();
+        assert_eq!(pixels(&card, &[2, 2, 1, 3], &values, [1, 3]).unwrap(), [[0.1, 0.2, 0.3], [0.4, 0.5, 0.6]]);
+        assert_eq!(pixels(&card, &[2, 1, 3, 2], &values, [1, 3]).unwrap(), [[0.1, 0.3, 0.5], [0.2, 0.4, 0.6]]);
+    }
+
+    #[test]
+    fn a_coarse_output_is_upsampled_before_the_sigmoid() {
+        let card = Card::for_test("segment", "logit", "").unwrap();
+        // Bilinear upsampling makes the logits -100, 0, 200 and 300.
+        let plane = pixels(&card, &[1, 1, 1, 2], &[-100.0, 300.0], [2, 4]).unwrap().remove(0);
+        assert_eq!(plane, [0.0, 0.5, 1.0, 1.0].repeat(2));
+    }
+
+    #[test]
+    fn cropped_outputs_and_impossible_scores_are_refused() {
+        let logits = Card::for_test("segment", "logit", "").unwrap();
+        let probabilities = Card::for_test("segment", "probability", "").unwrap();
+        let cropped = ScoreLayout::of(&logits, &[1, 1, 60, 60], 1, [64, 64]).err().unwrap();
+        assert!(cropped.to_string().contains("must have one score for each pixel"));
+        for (card, score) in [(logits, f32::NAN), (probabilities, 1.5)] {
+            let error = pixels(&card, &[1, 1, 1], &[score], [1, 1]).unwrap_err().to_string();
+            assert_eq!(error, format!("the model gave the score {score}, which the card's `output` does not allow"));
+        }
+    }
+
+    #[test]
+    fn a_classifier_gives_a_softmax_or_one_score_for_the_second_class() {
+        let classes = |output: &str, shape: &[usize], values: &[f32]| {
+            let card = Card::for_test("classify", output, "classes = ['a', 'b']").unwrap();
+            of_classes(&card, &session::Output::for_test("", shape, values), 2, 1).ok().map(|planes| planes.concat())
+        };
+        assert_eq!(classes("logit", &[2, 2], &[9.0, 0.0, 3.0, 3.0]), Some(vec![0.5, 0.5]));
+        assert_eq!(classes("probability", &[2, 1], &[0.0, 0.75]), Some(vec![0.25, 0.75]));
+        assert_eq!(classes("logit", &[2, 3], &[0.0; 6]), None);
+    }
+}

@@ -97,3 +97,67 @@ impl RowSource<f32> for Channel {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::seeded;
+    use itertools::iproduct;
+    use proptest::prelude::*;
+
+    /// Pads a list by one item at a time. A reflection walks back and forth over the original items.
+    fn padded<T: Clone>(items: &[T], length: usize, pad: Pad, zero: T) -> Vec<T> {
+        let there_and_back = items.iter().chain(items[1..].iter().rev().skip(1));
+        match pad {
+            Pad::Zero => items.iter().cloned().pad_using(length, |_| zero.clone()).collect(),
+            Pad::Edge => items.iter().cloned().pad_using(length, |_| items[items.len() - 1].clone()).collect(),
+            Pad::Reflect => there_and_back.cycle().take(length).cloned().collect(),
+        }
+    }
+
+    /// Pads, crops, flips and transposes an image, one whole step after another.
+    fn naive(values: &[f32], width: usize, pad: Pad, window: &Window, transform: TtaTransform) -> Vec<f32> {
+        let columns = &window.columns.seen;
+        let rows = values.chunks(width).map(|row| padded(row, columns.end, pad, 0.0)[columns.clone()].to_vec());
+        let rows = padded(&rows.collect_vec(), window.rows.seen.end, pad, vec![0.0; columns.len()]);
+        let mut rows = rows[window.rows.seen.clone()].to_vec();
+        if transform.reversed[0] {
+            rows.reverse();
+        }
+        if transform.reversed[1] {
+            rows.iter_mut().for_each(|row| row.reverse());
+        }
+        if transform.swapped {
+            iproduct!(0..columns.len(), &rows).map(|(x, row)| row[x]).collect()
+        } else {
+            rows.concat()
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_window_is_padded_and_transformed_in_either_layout(
+            size in [1..6usize, 1..6usize],
+            corner in [0..6usize, 0..6usize],
+            extent in [1..12usize, 1..12usize],
+            pad in prop::sample::select(vec![Pad::Edge, Pad::Reflect, Pad::Zero]),
+            transform in prop::sample::select(TtaTransform::all(true, true)),
+            channels in 1..4usize,
+            channels_last: bool,
+        ) {
+            let plane = |channel: usize| (1..=size[0] * size[1]).map(|at| (100 * channel + at) as f32).collect_vec();
+            let resized = (0..channels).map(|channel| Channel::Resized { size, values: plane(channel) });
+            let canvas = Canvas { channels: resized.collect(), pad, channels_last };
+            let window = Window::tile([corner[0] % size[0], corner[1] % size[1]], extent);
+            let mut tensor = vec![f32::NAN; channels * window.pixels()];
+            canvas.write(&window, transform, &mut tensor).unwrap();
+
+            let planes = (0..channels).map(|channel| naive(&plane(channel), size[1], pad, &window, transform));
+            let planes = planes.collect_vec();
+            let interleaved = iproduct!(0..window.pixels(), &planes).map(|(at, plane)| plane[at]).collect();
+            prop_assert_eq!(tensor, if channels_last { interleaved } else { planes.concat() });
+        }
+    }
+}

@@ -66,3 +66,38 @@ impl Layout {
         self.tiles() * self.transforms.len() * self.tile().iter().product::<usize>()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FREE: Signature = Signature::for_test(16);
+    const FIXED: Signature = Signature { height: Some(32), width: Some(64), ..FREE };
+
+    fn layout(keys: &str, signature: Signature, frame: [usize; 2]) -> Result<Layout> {
+        Layout::new(&Card::for_test("segment", "logit", keys)?, &signature, frame)
+    }
+
+    #[test]
+    fn a_frame_is_padded_to_the_graphs_multiple_or_its_fixed_size() {
+        assert_eq!(layout("", FREE, [16, 33]).unwrap().padded, [16, 48]);
+        assert_eq!(layout("", FIXED, [16, 33]).unwrap().padded, [32, 64]);
+        let error = layout("", FIXED, [33, 16]).err().unwrap().to_string();
+        assert!(error.starts_with("the frame is 16x33, but the graph takes at most 64x32"), "{error}");
+    }
+
+    #[test]
+    fn tiles_cover_the_padded_frame_under_each_transform() {
+        let layout = layout("flips = true\ntiles = { size = [32, 64], stride = [32, 32] }", FIXED, [10, 100]).unwrap();
+        assert_eq!([layout.padded, layout.tile()], [[32, 112], [32, 64]]);
+        assert_eq!(layout.tile_spans[1].iter().map(|span| span.0).collect::<Vec<_>>(), [0, 32, 48]);
+        assert_eq!(layout.total_weights(1), [vec![1.0; 64], vec![2.0; 16], vec![1.0; 32]].concat());
+        assert_eq!(layout.pixels(), 3 * 4 * 32 * 64);
+    }
+
+    #[test]
+    fn a_classifiers_frame_is_never_padded() {
+        let card = Card::for_test("classify", "logit", "classes = ['a', 'b']").unwrap();
+        assert_eq!([[16, 32], [16, 33]].map(|frame| Layout::new(&card, &FREE, frame).is_ok()), [true, false]);
+    }
+}

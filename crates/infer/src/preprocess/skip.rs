@@ -115,7 +115,9 @@ impl TileSearch {
 mod tests {
     use super::*;
     use crate::testing::seeded;
+    use framelake_analysis::image::Shape;
     use proptest::prelude::*;
+    use std::ops::Range;
 
     proptest! {
         #![proptest_config(seeded())]
@@ -134,5 +136,50 @@ mod tests {
                 prop_assert!(seen.end == padded || kept.end + margin <= seen.end);
             }
         }
+    }
+
+    const SIDE: usize = 256;
+
+    /// Searches a bright frame with one dark rectangle, for a model that finds exactly the dark pixels. Returns the
+    /// windows that were run, after checking that the mask is the rectangle.
+    fn search(rows: Range<usize>, columns: Range<usize>) -> Vec<Window> {
+        let is_dark = |&(y, x): &(usize, usize)| rows.contains(&y) && columns.contains(&x);
+        let mask = |window: &Window| -> Runs {
+            let dark = iproduct!(window.rows.kept.clone(), window.columns.kept.clone()).filter(is_dark);
+            dark.map(|(y, x)| (y * SIDE + x) as u32).map(|at| at..at + 1).collect()
+        };
+        let low = iproduct!(0..SIDE, 0..SIDE).map(|pixel| if is_dark(&pixel) { 0 } else { 200 }).collect_vec();
+        let shape = Shape::new(SIDE as u32, SIDE as u32, 1, 16).unwrap();
+        let planes = Planes { shape, low: &low, high: &vec![0; low.len()] };
+        let whole = Window::whole([SIDE; 2], [SIDE; 2]);
+        let mut search = Skip { contrast: 20, size: 32, stride: 16 }.search(&planes, whole.clone());
+        let mut all = Vec::new();
+        while let windows = search.windows()
+            && !windows.is_empty()
+        {
+            search.record(windows.iter().map(mask).collect());
+            all.extend(windows);
+        }
+        assert_eq!(search.into_runs(), mask(&whole));
+        all
+    }
+
+    #[test]
+    fn a_flat_frame_runs_no_tile_and_a_small_object_runs_one() {
+        assert!(search(0..0, 0..0).is_empty());
+        let windows = search(46..50, 110..114);
+        let seen = windows.into_iter().map(|window| [window.rows.seen, window.columns.seen]).collect_vec();
+        assert_eq!(seen, [[32..64, 96..128]]);
+    }
+
+    #[test]
+    fn the_flat_inside_of_an_object_is_reached_from_its_edge() {
+        let windows = search(48..112, 48..112);
+        assert_eq!(windows.iter().map(Window::size).collect_vec(), [[32; 2]; 25]);
+    }
+
+    #[test]
+    fn the_whole_frame_is_run_once_tiles_would_cost_as_much() {
+        assert_eq!(search(48..192, 48..192).last().unwrap().size(), [SIDE; 2]);
     }
 }

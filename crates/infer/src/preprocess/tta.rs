@@ -53,3 +53,41 @@ impl TtaTransform {
         original
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each transform of the image with the rows `1 2 3` and `4 5 6`: the reversals, the transpose and the result.
+    const TRANSFORMED: [([bool; 2], bool, [u8; 6]); 8] = [
+        ([false, false], false, [1, 2, 3, 4, 5, 6]),
+        ([false, true], false, [3, 2, 1, 6, 5, 4]),
+        ([true, false], false, [4, 5, 6, 1, 2, 3]),
+        ([true, true], false, [6, 5, 4, 3, 2, 1]),
+        ([false, false], true, [1, 4, 2, 5, 3, 6]),
+        ([false, true], true, [3, 6, 2, 5, 1, 4]),
+        ([true, false], true, [4, 1, 5, 2, 6, 3]),
+        ([true, true], true, [6, 3, 5, 2, 4, 1]),
+    ];
+
+    fn transform(row: usize) -> TtaTransform {
+        let (reversed, swapped, _) = TRANSFORMED[row];
+        TtaTransform { reversed, swapped }
+    }
+
+    #[test]
+    fn undo_restores_the_image() {
+        for (row, (_, swapped, pixels)) in TRANSFORMED.into_iter().enumerate() {
+            assert_eq!(transform(row).size([2, 3]), if swapped { [3, 2] } else { [2, 3] });
+            assert_eq!(transform(row).undo(pixels.map(f32::from).into(), [2, 3]), [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+        }
+    }
+
+    #[test]
+    fn the_keys_select_the_flips_or_the_rotations_in_a_fixed_order() {
+        assert_eq!(TtaTransform::all(false, false), [0].map(transform));
+        assert_eq!(TtaTransform::all(true, false), [0, 1, 2, 3].map(transform));
+        assert_eq!(TtaTransform::all(false, true), [0, 3, 5, 6].map(transform));
+        assert_eq!(TtaTransform::all(true, true), [0, 1, 2, 3, 4, 5, 6, 7].map(transform));
+    }
+}

@@ -221,3 +221,41 @@ impl Conversion<u16> for Unscaled {
 pub fn frame_size(shape: Shape) -> [usize; 2] {
     [shape.height as usize, shape.width as usize]
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use framelake_analysis::image::Image;
+
+    fn slice(shape: Shape, samples: Vec<u16>) -> Slice {
+        let data = planes::compress(&planes::split(&Image::new(shape, samples).unwrap())).unwrap();
+        let storage = Storage::InMemory(Decoded::new((shape, &data)).unwrap());
+        Slice { shape, storage, scalings: vec![], peak: OnceLock::new() }
+    }
+
+    /// The last two pixels of the second row of each plane, in frames that are three pixels wide.
+    fn corners(volume: &Volume) -> Vec<[u16; 2]> {
+        let read = |plane: Plane| {
+            let mut values = [0; 2];
+            plane.read(1, 1, &mut values).unwrap();
+            values
+        };
+        volume.planes().map(read).collect()
+    }
+
+    #[test]
+    fn a_stack_reads_the_same_from_memory_and_from_a_file() {
+        let shape = Shape::new(3, 2, 1, 16).unwrap();
+        let first = slice(shape, vec![1, 2, 3, 4, 500, 600]);
+        let second = slice(shape, vec![9000, 8, 7, 6, 257, 4]).spilled().unwrap();
+        let volume = Volume { slices: vec![first.into(), second.into()] };
+        assert_eq!(corners(&volume), [[500, 600], [257, 4]]);
+        assert_eq!(volume.peak(), 9000);
+    }
+
+    #[test]
+    fn a_colour_frame_has_a_plane_for_each_colour() {
+        let frame = slice(Shape::new(3, 2, 3, 16).unwrap(), (1000..1018).collect());
+        assert_eq!(corners(&Volume { slices: vec![frame.into()] }), [[1012, 1015], [1013, 1016], [1014, 1017]]);
+    }
+}

@@ -95,3 +95,24 @@ pub fn padding_source(pad: Pad, position: usize, size: usize) -> Option<usize> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn padding_follows_numpy() {
+        let sources = |pad, size| (0..8).map(|position| padding_source(pad, position, size)).collect::<Vec<_>>();
+        assert_eq!(sources(Pad::Edge, 3), [0, 1, 2, 2, 2, 2, 2, 2].map(Some));
+        assert_eq!(sources(Pad::Reflect, 3), [0, 1, 2, 1, 0, 1, 2, 1].map(Some));
+        assert_eq!(sources(Pad::Reflect, 1), [Some(0); 8]);
+        assert_eq!(sources(Pad::Zero, 2), [Some(0), Some(1), None, None, None, None, None, None]);
+    }
+
+    #[test]
+    fn kept_rows_come_with_their_offsets_in_the_frame() {
+        let window = Window { rows: Span { seen: 2..5, kept: 3..5 }, columns: Span { seen: 4..8, kept: 5..7 } };
+        let plane: Vec<u8> = (0..12).collect();
+        assert_eq!(window.kept(&plane, 10).collect::<Vec<_>>(), [(35, &[5, 6][..]), (45, &[9, 10][..])]);
+    }
+}

@@ -134,4 +134,21 @@ mod tests {
             assert_eq!(plans_left(&fallback), left);
         }
     }
+
+    #[test]
+    fn tensorrt_is_a_fallback_only_for_a_job_that_needs_it() {
+        for (needs_tensorrt, left) in [(false, &[][..]), (true, &[Tensorrt][..])] {
+            let mut fallback = FallbackChain::new(vec![Fp16, Tensorrt]);
+            assert!(fallback.drop_plan(Fp16, Fault::RunFailed, "", needs_tensorrt));
+            assert_eq!(fallback.plans(), left);
+        }
+    }
+
+    #[test]
+    fn a_mismatch_also_retracts_the_results_of_faster_fp16_plans() {
+        let mut fallback = fallback(&[TensorrtFp16]);
+        fallback.drop_plan(Fp16, Fault::WrongResults, "", false);
+        assert_eq!(fallback.mismatched, [TensorrtFp16, Fp16Fused, Fp16].into());
+        assert_eq!(plans_left(&fallback), Some(&[Tensorrt, Plain][..]));
+    }
 }

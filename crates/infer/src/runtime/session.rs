@@ -133,3 +133,16 @@ impl Output {
 pub fn dims_of(value: &DynValue) -> Vec<usize> {
     value.dtype().tensor_shape().into_iter().flat_map(|shape| shape.iter()).map(|&size| size as usize).collect()
 }
+
+#[cfg(test)]
+impl Output {
+    /// An output of floats that needs no ONNX Runtime.
+    pub fn for_test(name: &str, shape: &[usize], values: &[f32]) -> Self {
+        assert_eq!(values.len(), shape.iter().product::<usize>());
+        Self { name: name.into(), shape: shape.into(), is_integer: false, storage: Storage::Converted(values.into()) }
+    }
+
+    pub fn into_integers(self) -> Self {
+        Self { is_integer: true, ..self }
+    }
+}
