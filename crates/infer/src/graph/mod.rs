@@ -167,6 +167,7 @@ impl Node {
     }
 }
 
+/// Whether an operator's domain is ONNX's own.
 fn is_standard(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")
 }

@@ -180,14 +180,17 @@ impl Node {
         parsed::<Attribute>(&self.attributes).find(|attribute| attribute.name == name)
     }
 
+    /// The integer attribute of this name, if the node has it.
     pub fn integer(&self, name: &str) -> Option<i64> {
         self.attribute(name).map(|attribute| attribute.integer.unwrap_or(0))
     }
 
+    /// The list-of-integers attribute of this name, if the node has it.
     pub fn integers(&self, name: &str) -> Option<Vec<i64>> {
         self.attribute(name).map(|attribute| attribute.integers)
     }
 
+    /// The string attribute of this name, if the node has it.
     pub fn text(&self, name: &str) -> Option<String> {
         String::from_utf8(self.attribute(name)?.text?.into()).ok()
     }
@@ -216,6 +219,7 @@ impl Tensor {
 }
 
 impl Value {
+    /// The element type, as one of the constants in [`element`].
     pub fn element(&self) -> Option<i32> {
         self.kind.as_ref().map(|kind| kind.tensor.element)
     }

@@ -91,6 +91,7 @@ impl Probabilities {
         }
     }
 
+    /// The pixels of one plane whose probability is above `level`.
     fn above_level(&self, class: usize, level: f32) -> Result<Runs> {
         runs_above([(0, &self.planes[class][..])].into_iter(), level, f32::MIN..=f32::MAX)
     }

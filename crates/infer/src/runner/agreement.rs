@@ -118,6 +118,7 @@ pub fn have_same_scores(a: &Prediction, b: &Prediction) -> bool {
     }
 }
 
+/// The share of a task's pixels, boxes or probability that may differ.
 fn allowed_share(task: Task) -> f64 {
     if task == Task::Segment { MASK_SHARE } else { OTHER_SHARE }
 }

@@ -118,6 +118,7 @@ impl FrameStats {
         frames.iter().position_max_by(|a, b| a.activity.total_cmp(&b.activity)).unwrap_or(0)
     }
 
+    /// Sets each statistic to the higher of the two.
     fn raise_to(&mut self, other: Self) {
         self.found = self.found.max(other.found);
         self.peak = self.peak.max(other.peak);

@@ -229,6 +229,7 @@ impl Validator {
         }
     }
 
+    /// Compares a prediction with the CPU's, and rejects the plan if they differ too much.
     async fn check_on_cpu(&self, input: &Input, prediction: &Prediction) -> Result<DiffCounts, Rejection> {
         let diff = self.compare(ExecutionMode::Cpu, input, prediction).await.map_err(Rejection::Frame)?;
         self.record(diff, input).map(|()| diff)

@@ -60,6 +60,7 @@ impl Gpu {
         Ok(BoundSession::new(session, self.cuda_number()))
     }
 
+    /// CUDA's device id, or `None` if the CPU emulates the GPU.
     fn cuda_number(&self) -> Option<usize> {
         self.context.as_ref().map(|_| self.number)
     }
