@@ -1,6 +1,6 @@
 //! The terminal: results on stdout, and logs and errors on stderr, all of which must not tear a progress bar.
 
-use framelake_analysis::words::describe;
+use framelake_analysis::messages::describe;
 use indicatif::MultiProgress;
 use std::io::{ErrorKind, Write};
 use std::sync::LazyLock;

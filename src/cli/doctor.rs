@@ -3,7 +3,7 @@
 use super::console;
 use crate::session::Session;
 use anyhow::{Result, ensure};
-use framelake_analysis::words::describe;
+use framelake_analysis::messages::describe;
 use framelake_infer::device::{self, Device};
 use framelake_infer::library::library;
 use std::process::Command;
@@ -26,7 +26,7 @@ pub async fn run(session: &Session) -> Result<()> {
     check("GPU", Ok(if device::gpu_is_present() { "present" } else { "none found" }.into()))?;
     if library().is_ok() {
         for device in [Device::Cpu, Device::Cuda, Device::Tensorrt] {
-            let verdict = match device.try_out() {
+            let verdict = match device.self_test() {
                 Ok(gpus) if gpus.is_empty() => "works".into(),
                 Ok(gpus) => format!("works on {gpus}"),
                 Err(error) => format!("not usable: {}", describe(&error)),

@@ -6,7 +6,7 @@ use crate::session::Session;
 use crate::transfer::import::{self, CocoOptions, Conventions, Imported, Naming, Target};
 use anyhow::{Result, bail, ensure};
 use framelake_analysis::mask::dialect::Dialect;
-use framelake_analysis::words::listing;
+use framelake_analysis::messages::listing;
 use framelake_formats::classes::Classes;
 use framelake_formats::extension;
 use std::path::{Path, PathBuf};

@@ -4,7 +4,7 @@ use super::console;
 use super::signals::{StopSignals, die_of};
 use crate::session::Session;
 use anyhow::{Context, Result};
-use framelake_analysis::words::describe;
+use framelake_analysis::messages::describe;
 use tokio::signal::unix::SignalKind;
 
 /// Reads the request from stdin. An error also goes to stdout, by which the parent tells it from a crash.

@@ -5,7 +5,7 @@ use crate::session::{AddedModel, Calibration, ModelComparison, SampleRequest, Se
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use framelake_infer::Rewrite;
-use framelake_infer::comparison::{Comparison, SAME_OBJECT_IOU, Side};
+use framelake_infer::comparison::{Comparison, ModelTotals, SAME_OBJECT_IOU};
 use itertools::Itertools;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -96,7 +96,7 @@ impl Trial {
     async fn compare(&self, session: &Session) -> Result<()> {
         let ModelComparison { comparison, sample, device } = session.compare_model(&self.request()).await?;
         let Comparison { plain, changed, shared_area, shared_regions, ious } = comparison;
-        let row = |name: &str, side: &Side| {
+        let row = |name: &str, side: &ModelTotals| {
             let rate = sample.len() as f64 / side.seconds;
             [name.into(), format!("{rate:.1}"), side.area.to_string(), side.regions.to_string()]
         };

@@ -4,7 +4,7 @@ use super::parsers::positive;
 use super::{console, output};
 use crate::session::{Session, TuneRequest, TunedCard};
 use anyhow::Result;
-use framelake_infer::tuning::{Areas, Tuned};
+use framelake_infer::tuning::{MinAreaRule, Tuned};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -24,8 +24,8 @@ pub struct Tune {
     #[arg(long, default_value_t = 1.0, value_parser = positive)]
     beta: f64,
     /// How to find the minimum areas
-    #[arg(long, value_enum, default_value_t = Areas::Search)]
-    min_area: Areas,
+    #[arg(long, value_enum, default_value_t = MinAreaRule::Search)]
+    min_area: MinAreaRule,
 }
 
 impl Tune {

@@ -3,7 +3,7 @@
 use super::console;
 use crate::session::{Session, Verified};
 use anyhow::{Result, ensure};
-use framelake_analysis::words::describe;
+use framelake_analysis::messages::describe;
 use indicatif::DecimalBytes;
 
 #[derive(clap::Args)]

@@ -8,7 +8,7 @@ use ballista::prelude::SessionConfigExt;
 use ballista_core::extension::SessionStateExt;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
-use framelake_analysis::words::describe;
+use framelake_analysis::messages::describe;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::transport::Channel;

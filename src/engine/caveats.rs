@@ -9,7 +9,7 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::expr_rewriter::unnormalize_cols;
-use framelake_analysis::words::listing;
+use framelake_analysis::messages::listing;
 use framelake_lake::cells::mask;
 use std::collections::{BTreeMap, HashSet};
 

@@ -34,7 +34,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
-use framelake_analysis::words::suggestion;
+use framelake_analysis::messages::suggestion;
 use framelake_formats::output::OutputKind;
 use framelake_lake::Snapshot;
 use futures::TryStreamExt;

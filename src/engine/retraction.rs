@@ -9,8 +9,8 @@
 use crate::functions::{Inference, PlansLeft};
 use anyhow::{Result, anyhow, bail};
 use clap::ValueEnum;
-use framelake_analysis::words::describe;
-use framelake_infer::{Plan, Standing};
+use framelake_analysis::messages::describe;
+use framelake_infer::{Plan, PlanOutcome};
 use framelake_lake::{Store, Writer};
 use std::collections::BTreeSet;
 use tokio::sync::Mutex;
@@ -24,7 +24,7 @@ pub struct Restart {
 
 /// The standings that one task has recorded, each with its model's hash.
 #[derive(Debug, Default)]
-pub struct Recorded(Mutex<BTreeSet<(String, Plan, Standing)>>);
+pub struct Recorded(Mutex<BTreeSet<(String, Plan, PlanOutcome)>>);
 
 /// The folders that a run has adopted sidecars from, each with the hash of a model and a plan that it used.
 pub struct Donors(Vec<(String, String, Plan)>);
@@ -33,7 +33,7 @@ fn mark_path(run_folder: &str) -> String {
     format!("{run_folder}/retracted.json")
 }
 
-fn standing_path(run_folder: &str, model: &str, plan: Plan) -> String {
+fn outcome_path(run_folder: &str, model: &str, plan: Plan) -> String {
     format!("{run_folder}/plans/{model}.{plan}.json")
 }
 
@@ -46,7 +46,7 @@ async fn write(store: &Store, run_folder: &str, plans_left: &PlansLeft) -> Resul
 }
 
 /// Whether the record at `path` is this one, which it creates if there is none.
-async fn claim(store: &Store, path: &str, standing: Standing) -> Result<bool> {
+async fn claim(store: &Store, path: &str, standing: PlanOutcome) -> Result<bool> {
     let own = serde_json::to_vec(&standing)?;
     Ok(store.create(path, own.clone().into()).await? || store.get(path).await?.is_some_and(|first| first == own))
 }
@@ -69,10 +69,10 @@ impl Recorded {
     pub async fn update(&self, store: &Store, run_folder: &str, inference: &Inference) -> Result<()> {
         let mut recorded = self.0.lock().await;
         for (model, runner) in inference.runners().await {
-            for (plan, standing) in runner.standings() {
+            for (plan, standing) in runner.plan_outcomes() {
                 let entry = (model.clone(), plan, standing);
                 if !recorded.contains(&entry)
-                    && !claim(store, &standing_path(run_folder, &model, plan), standing).await?
+                    && !claim(store, &outcome_path(run_folder, &model, plan), standing).await?
                 {
                     let allowed = inference.models.plans_left.get(&model).map_or(Plan::value_variants(), Vec::as_slice);
                     let is_left = |other: &Plan| !other.uses_fp16() && *other != plan && plan != Plan::Plain;
@@ -101,8 +101,8 @@ impl Donors {
                     continue;
                 };
                 let standing = store.get(file.location.as_ref()).await?;
-                if standing.is_some_and(|bytes| serde_json::from_slice(&bytes).ok() == Some(Standing::Used)) {
-                    claim(store, &standing_path(&writer.folder(), model, plan), Standing::Used).await?;
+                if standing.is_some_and(|bytes| serde_json::from_slice(&bytes).ok() == Some(PlanOutcome::Used)) {
+                    claim(store, &outcome_path(&writer.folder(), model, plan), PlanOutcome::Used).await?;
                     donors.push((folder.clone(), model.into(), plan));
                 }
             }

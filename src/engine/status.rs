@@ -5,7 +5,7 @@ use super::expression::Expression;
 use super::plan::Plan;
 use crate::tables::slice;
 use anyhow::Result;
-use framelake_analysis::words::describe;
+use framelake_analysis::messages::describe;
 use framelake_lake::Definition;
 use framelake_lake::cells::type_name;
 use itertools::Itertools;

@@ -6,7 +6,7 @@ use crate::progress::Progress;
 use crate::tables::slice::{self, Slice};
 use anyhow::{Context, Result, ensure};
 use framelake_infer::tuning::Tuning;
-use framelake_infer::{Runner, Wanted};
+use framelake_infer::{PredictionKind, Runner};
 use framelake_lake::cells::mask;
 use framelake_lake::pixels::FrameReader;
 
@@ -37,7 +37,7 @@ impl Engine {
             for some in labelled.chunks(rayon::current_num_threads()) {
                 let mut add = || {
                     let places: Vec<_> = some.iter().map(|&(_, frame)| Some((video, frame))).collect();
-                    let all = places::map(model, &mut reader, &places, Wanted::Probabilities)?;
+                    let all = places::map(model, &mut reader, &places, PredictionKind::Probabilities)?;
                     for (&(row, _), found) in some.iter().zip(all) {
                         let Some(probabilities) = found.and_then(|found| found.into_probabilities()) else { continue };
                         let truth = mask::get(masks.column(0), row)?.context("no mask")?;

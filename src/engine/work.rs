@@ -11,9 +11,9 @@ use crate::tables::slice::{self, Arrived, Slice};
 use anyhow::{Context, Result, ensure};
 use arrow::array::{Array, BooleanArray};
 use arrow::compute::{filter_record_batch, interleave, is_not_null};
+use framelake_analysis::messages::describe;
 use framelake_analysis::profile::{self, Profile};
-use framelake_analysis::words::describe;
-use framelake_infer::{Report, library};
+use framelake_infer::{ValidationReport, library};
 use framelake_lake::entries::Sidecar;
 use framelake_lake::sidecar::SidecarValues;
 use framelake_lake::{Definition, FileRef, Manifest, Store, StoreFailure};
@@ -60,7 +60,7 @@ pub struct Receipt {
     pub device: Option<String>,
     pub onnxruntime_version: Option<String>,
     /// What the checks of each model on a GPU have shown in that process, since the run began.
-    pub reports: Vec<Report>,
+    pub reports: Vec<ValidationReport>,
     /// Of its process, since that gave its last receipt.
     pub profile: Profile,
 }
@@ -81,14 +81,21 @@ pub struct LabelTask {
     store: Arc<Store>,
     pub job: Job,
     inference: Inference,
-    standings: Recorded,
+    plan_outcomes: Recorded,
     expression: OnceCell<Arc<Expression>>,
 }
 
 impl LabelTask {
     pub fn new(resources: Arc<Resources>, store: Arc<Store>, job: Job) -> Arc<Self> {
         let inference = Inference::new(resources.models.clone(), store.clone(), job.models.clone());
-        Arc::new(Self { resources, store, job, inference, standings: Recorded::default(), expression: OnceCell::new() })
+        Arc::new(Self {
+            resources,
+            store,
+            job,
+            inference,
+            plan_outcomes: Recorded::default(),
+            expression: OnceCell::new(),
+        })
     }
 
     async fn prepare(&self) -> Result<Arc<Expression>> {
@@ -148,7 +155,7 @@ impl LabelTask {
             evaluated => evaluated??,
         };
         permit.leave(Phase::InMemory);
-        self.standings.update(&self.store, &self.job.folder, &self.inference).await?;
+        self.plan_outcomes.update(&self.store, &self.job.folder, &self.inference).await?;
         merge(&due, fresh, &earlier)
     }
 

@@ -2,7 +2,7 @@
 
 use crate::model::DeviceUnavailable;
 use datafusion::error::DataFusionError;
-use framelake_analysis::words::describe;
+use framelake_analysis::messages::describe;
 use framelake_infer::DeviceFailure;
 use framelake_lake::StoreFailure;
 use std::fmt;

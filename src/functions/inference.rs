@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
 use framelake_infer::device::Device;
-use framelake_infer::{Input, Pipeline, Plan, Prediction, Runner, Task, Wanted, Workload};
+use framelake_infer::{Input, Pipeline, Plan, Prediction, PredictionKind, Runner, Task, Workload};
 use framelake_lake::cells::classification::Classification;
 use framelake_lake::cells::{boxes, image, mask};
 use framelake_lake::entries::Model;
@@ -93,7 +93,7 @@ impl Inference {
             [videos, frames] => self.of_stacks(&runner, videos, frames)?,
             _ => {
                 let frame = |row: usize| anyhow::Ok(image::shared(&arguments[0], row)?.map(Input::from));
-                places::run(&runner, (0..arguments[0].len()).map(frame).try_collect()?, Wanted::Mask)?
+                places::run(&runner, (0..arguments[0].len()).map(frame).try_collect()?, PredictionKind::Mask)?
             }
         };
         let predictions = predictions.into_iter();
@@ -120,6 +120,6 @@ impl Inference {
             .iter()
             .zip(frames.as_primitive::<Int64Type>())
             .map(|(video, frame)| video.zip(frame));
-        places::map(runner, &mut FrameReader::new(snapshot), &places.collect_vec(), Wanted::Mask)
+        places::map(runner, &mut FrameReader::new(snapshot), &places.collect_vec(), PredictionKind::Mask)
     }
 }

@@ -8,7 +8,7 @@ use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::{
     ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
 };
-use framelake_analysis::words::suggestion;
+use framelake_analysis::messages::suggestion;
 use framelake_infer::{Card, Task};
 use framelake_lake::cells::{boxes, classification, mask};
 use framelake_lake::entries::Model;

@@ -1,7 +1,7 @@
 //! Runs a model on frames that are named by their video and number, which it reads from the lake itself.
 
 use anyhow::Result;
-use framelake_infer::{Input, Prediction, Runner, Stacker, Wanted};
+use framelake_infer::{Input, Prediction, PredictionKind, Runner, Stacker};
 use framelake_lake::pixels::FrameReader;
 use itertools::Itertools;
 use tokio::runtime::Handle;
@@ -14,7 +14,7 @@ pub fn map(
     runner: &Runner,
     reader: &mut FrameReader<'_>,
     places: &[Option<(&str, i64)>],
-    wanted: Wanted,
+    wanted: PredictionKind,
 ) -> Result<Vec<Option<Prediction>>> {
     let mut predictions = Vec::new();
     for of_video in places.chunk_by(|a, b| a.map(|place| place.0) == b.map(|place| place.0)) {
@@ -51,7 +51,11 @@ fn read(
 }
 
 /// A row with no input has no prediction.
-pub(super) fn run(runner: &Runner, inputs: Vec<Option<Input>>, wanted: Wanted) -> Result<Vec<Option<Prediction>>> {
+pub(super) fn run(
+    runner: &Runner,
+    inputs: Vec<Option<Input>>,
+    wanted: PredictionKind,
+) -> Result<Vec<Option<Prediction>>> {
     let mut predictions = runner.run(&inputs.iter().flatten().cloned().collect_vec(), wanted)?.into_iter();
     Ok(inputs.iter().map(|input| input.as_ref().and_then(|_| predictions.next())).collect())
 }

@@ -10,7 +10,7 @@ use crate::transfer::annotate::{Author, annotate, preview};
 use crate::transfer::ingest::{Change, IngestOptions, Ingested, StillChanging, VideoSource, ingest};
 use crate::transfer::settings::{self, CAMPAIGN, FPS, SCALE, read_sheet};
 use anyhow::{Context, Result, ensure};
-use framelake_analysis::words::{describe, listing};
+use framelake_analysis::messages::{describe, listing};
 use framelake_formats::tree::relative_name;
 use framelake_formats::video::{self, Candidate, Candidates};
 use framelake_lake::entries::{Tombstone, Video};

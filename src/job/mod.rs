@@ -19,7 +19,7 @@ use crate::engine::label::{Outcome, Request};
 use crate::progress::Activity;
 use anyhow::{Context, Result};
 use datafusion::error::DataFusionError;
-use framelake_analysis::words::describe;
+use framelake_analysis::messages::describe;
 use framelake_lake::{Snapshot, StoreFailure, Writer, entries};
 use place::Place;
 use results::{Output, Results};

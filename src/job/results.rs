@@ -14,7 +14,7 @@ use arrow::array::{AsArray, RecordBatch};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::memory::MemoryStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use framelake_analysis::words::{describe, listing};
+use framelake_analysis::messages::{describe, listing};
 use framelake_formats::output;
 use framelake_lake::cells::boxes;
 use framelake_lake::{Manifest, Snapshot, Store, StoreFailure, hash_of};

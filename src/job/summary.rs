@@ -1,6 +1,6 @@
 //! What a run of a job did, or would do. The next run reads it to see which results still stand.
 
-use framelake_analysis::words::listing;
+use framelake_analysis::messages::listing;
 use framelake_formats::video::SkippedFiles;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};

@@ -2,7 +2,7 @@
 
 use super::cache::ModelCache;
 use anyhow::Result;
-use framelake_analysis::words::describe;
+use framelake_analysis::messages::describe;
 use framelake_infer::device::Device;
 use framelake_infer::{DeviceContext, Plan};
 use std::fmt;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use framelake_analysis::boxes::DEFAULT_MIN_SCORE;
 use framelake_analysis::events::{self, Event};
-use framelake_analysis::words::listing;
+use framelake_analysis::messages::listing;
 use framelake_formats::picture;
 use framelake_lake::Snapshot;
 use framelake_lake::cells::{boxes, image};

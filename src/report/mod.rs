@@ -12,7 +12,7 @@ use crate::tables::analysis::{TrackAnalysis, VideoAnalysis};
 use anyhow::Result;
 use distribution::Distribution;
 use framelake_analysis::measure::{Doubt, Shot, Status, Track};
-use framelake_analysis::words::listing;
+use framelake_analysis::messages::listing;
 use framelake_lake::Snapshot;
 use framelake_lake::cells::boxes;
 use framelake_lake::metadata::{MetadataType, as_number};

@@ -6,7 +6,7 @@ use crate::progress::Activity;
 use anyhow::{Context, ensure};
 use framelake_formats::extension;
 use framelake_formats::output::{OutputFile, OutputKind};
-use framelake_infer::tuning::{Areas, Tuned};
+use framelake_infer::tuning::{MinAreaRule, Tuned};
 use framelake_infer::{Bundle, Each, Pipeline, Runner, Task, Workload};
 use std::path::Path;
 use toml::{Table, Value};
@@ -21,7 +21,7 @@ pub struct TuneRequest<'a> {
     pub predicate: Option<&'a str>,
     /// The beta of the F-score to maximise.
     pub beta: f64,
-    pub min_area: Areas,
+    pub min_area: MinAreaRule,
 }
 
 pub struct TunedCard {

@@ -8,7 +8,7 @@ use crate::transfer::annotate::{Annotated, Author, annotate};
 use crate::transfer::ingest::{IngestOptions, Ingested, VideoSource, ingest};
 use crate::transfer::settings::{Entry, Setting, read_sheet};
 use anyhow::{Context, ensure};
-use framelake_analysis::words::listing;
+use framelake_analysis::messages::listing;
 use framelake_formats::video::{self, Grouping, SkippedFiles};
 use framelake_lake::entries::Video;
 use std::collections::BTreeSet;

@@ -3,8 +3,8 @@
 use super::matching::composed;
 use super::settings::{Entry, Setting};
 use anyhow::{Context, Result, bail};
-use framelake_analysis::words::listing;
-use framelake_analysis::words::{MAX_SUGGESTIONS, suggestion};
+use framelake_analysis::messages::listing;
+use framelake_analysis::messages::{MAX_SUGGESTIONS, suggestion};
 use framelake_lake::entries::Video;
 use framelake_lake::metadata::MetadataEntry;
 use framelake_lake::{Draft, Snapshot, Writer, hash_of, metadata};

@@ -1,7 +1,7 @@
 //! Finds the frame that a label file or row is about. Where there is doubt, it says so.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use framelake_analysis::words::{MAX_SUGGESTIONS, suggestion};
+use framelake_analysis::messages::{MAX_SUGGESTIONS, suggestion};
 use framelake_formats::video::{Clock, image_stem, is_video_file};
 use framelake_lake::entries::Video;
 use framelake_lake::{Snapshot, segment};

@@ -8,7 +8,7 @@ use framelake::engine::label::Request;
 use framelake::session::{Session, SqlContext, VideoEdit};
 use framelake::transfer::import::Target;
 use framelake::transfer::settings::Setting;
-use framelake_analysis::words::describe;
+use framelake_analysis::messages::describe;
 use futures::TryStreamExt;
 use itertools::Itertools;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};

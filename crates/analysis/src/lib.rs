@@ -15,8 +15,8 @@ pub mod mask;
 pub mod image;
 pub mod stats;
 
+pub mod messages;
 pub mod profile;
-pub mod words;
 
 #[cfg(test)]
 mod testing;

@@ -13,7 +13,7 @@ const ROUNDS: usize = 4;
 
 /// One model's running time, and the foreground pixels and regions of all its masks.
 #[derive(Default)]
-pub struct Side {
+pub struct ModelTotals {
     pub seconds: f64,
     pub area: u64,
     pub regions: usize,
@@ -22,8 +22,8 @@ pub struct Side {
 
 /// The results of a card without its shortcuts (`plain`) and with them (`changed`).
 pub struct Comparison {
-    pub plain: Side,
-    pub changed: Side,
+    pub plain: ModelTotals,
+    pub changed: ModelTotals,
     /// The pixels that are foreground for both models.
     pub shared_area: u64,
     /// The pairs of regions that match by [`SAME_OBJECT_IOU`].
@@ -53,7 +53,7 @@ pub fn compare(
     let frames_per_round =
         if is_on_cpu { frames.len().div_ceil(ROUNDS).next_multiple_of(threads) } else { frames.len() };
     models.iter().try_for_each(|model| model.run_unchecked(warm_up).map(drop))?;
-    let mut sides = [Side::default(), Side::default()];
+    let mut sides = [ModelTotals::default(), ModelTotals::default()];
     for frames in frames.chunks(frames_per_round) {
         for (model, side) in models.iter().zip(&mut sides) {
             let started = Instant::now();

@@ -22,6 +22,7 @@ mod runtime;
 mod signature;
 #[cfg(test)]
 #[path = "../../analysis/src/testing.rs"]
+#[expect(dead_code, reason = "this crate needs only some of the helpers")]
 mod testing;
 mod training;
 pub mod tuning;
@@ -33,9 +34,9 @@ pub use context::DeviceContext;
 pub use graph::Rewrite;
 pub use pipeline::Pipeline;
 pub use plan::Plan;
-pub use postprocess::{Prediction, Probabilities, Wanted};
+pub use postprocess::{Prediction, PredictionKind, Probabilities};
 pub use preprocess::input::{Frame, Input, Stacker};
-pub use runner::{Report, Retraction, Runner, Standing, Workload};
+pub use runner::{PlanOutcome, Retraction, Runner, ValidationReport, Workload};
 pub use runtime::device::{self, DeviceFailure};
 pub use runtime::environment::REQUIRED_VARIABLES;
 pub use runtime::library;

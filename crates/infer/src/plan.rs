@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// A way to run a graph on a GPU. The variants sort from the fastest, by the measurements in `docs/gpu.md`.
+/// A way to run a graph on a GPU. The variants sort from the fastest, by the measurements in `docs/performance.md`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Plan {

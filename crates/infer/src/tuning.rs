@@ -12,12 +12,12 @@ use std::collections::BTreeMap;
 
 /// The thresholds tried are the multiples of `1 / THRESHOLD_STEPS`.
 const THRESHOLD_STEPS: u32 = 40;
-/// The quantile of the true regions' areas that [`Areas::Percentile`] takes as the minimum area.
+/// The quantile of the true regions' areas that [`MinAreaRule::Percentile`] takes as the minimum area.
 const MIN_AREA_QUANTILE: f64 = 0.15;
 
 /// How each class's minimum area is chosen.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Areas {
+pub enum MinAreaRule {
     /// The best, together with the threshold
     Search,
     /// The 15th percentile of the true regions' areas
@@ -104,7 +104,7 @@ impl Tuning {
     }
 
     /// For each class, the settings that give the best F-beta over all pixels together.
-    pub fn best(&self, beta: f64, areas: Areas) -> Result<Vec<Tuned>> {
+    pub fn best(&self, beta: f64, areas: MinAreaRule) -> Result<Vec<Tuned>> {
         let tune = |(object_class, class): (usize, &ClassCounts)| {
             let smallest = Sample::unweighted(class.true_areas.iter().copied()).quantile(MIN_AREA_QUANTILE);
             let smallest =
@@ -112,11 +112,11 @@ impl Tuning {
             let own = self.card.min_area_of(object_class);
             let areas = match areas {
                 // The candidate areas are 41% apart, which keeps the search from fitting single regions.
-                Areas::Search => {
+                MinAreaRule::Search => {
                     [own, 0].into_iter().chain((2..56).map(|i| 2f64.powf(f64::from(i) / 2.0).round() as u32)).collect()
                 }
-                Areas::Percentile => vec![smallest as u32],
-                Areas::Keep => vec![own],
+                MinAreaRule::Percentile => vec![smallest as u32],
+                MinAreaRule::Keep => vec![own],
             };
             let score = |level: usize, area: u32| {
                 let [found, shared] =
@@ -148,8 +148,8 @@ mod tests {
             let Tuned { threshold, min_area, before, after } = tuning.best(1.0, areas).unwrap().remove(0);
             (threshold, min_area, before, after)
         };
-        assert_eq!(best(Areas::Search), (Threshold::Fixed(0.3), 2, 0.4, 1.0));
-        assert_eq!(best(Areas::Percentile), (Threshold::Fixed(0.3), 3, 0.4, 1.0));
-        assert_eq!(best(Areas::Keep), (Threshold::Fixed(0.3), 0, 0.4, 6.0 / 7.0));
+        assert_eq!(best(MinAreaRule::Search), (Threshold::Fixed(0.3), 2, 0.4, 1.0));
+        assert_eq!(best(MinAreaRule::Percentile), (Threshold::Fixed(0.3), 3, 0.4, 1.0));
+        assert_eq!(best(MinAreaRule::Keep), (Threshold::Fixed(0.3), 0, 0.4, 6.0 / 7.0));
     }
 }

@@ -6,7 +6,7 @@ use super::metadata;
 use super::snapshot::Snapshot;
 use super::writer::Writer;
 use anyhow::{Result, bail, ensure};
-use framelake_analysis::words::{listing, suggestion};
+use framelake_analysis::messages::{listing, suggestion};
 use std::collections::BTreeSet;
 use std::collections::HashSet;
 use std::sync::Arc;

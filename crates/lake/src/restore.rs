@@ -10,7 +10,7 @@ use super::snapshot::Snapshot;
 use super::writer::Writer;
 use anyhow::{Context, Result, ensure};
 use arrow::compute::{is_not_null, kernels::zip::zip};
-use framelake_analysis::words::listing;
+use framelake_analysis::messages::listing;
 use itertools::{Itertools, chain};
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -5,7 +5,7 @@ use super::manifest::{Column, Manifest};
 use super::store::{FileRef, Store};
 use super::{index, versions};
 use anyhow::{Context, Result, ensure};
-use framelake_analysis::words::suggestion;
+use framelake_analysis::messages::suggestion;
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::sync::Arc;

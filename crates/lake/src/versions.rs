@@ -8,7 +8,7 @@ use super::store::Store;
 use super::{lease, run_name};
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
-use framelake_analysis::words::{describe, listing};
+use framelake_analysis::messages::{describe, listing};
 use object_store::ObjectMeta;
 use std::collections::BTreeSet;
 

@@ -3,7 +3,7 @@
 use super::{Exported, Rows, Source};
 use crate::transfer::matching::{FrameId, Frames};
 use anyhow::{Context, Result, ensure};
-use framelake_analysis::words::listing;
+use framelake_analysis::messages::listing;
 use framelake_formats::coco::{Dataset, Id, Segmentation, Writer};
 use framelake_formats::output::{OutputFile, OutputKind};
 use framelake_lake::cells::{boxes, mask};

@@ -6,7 +6,7 @@ use crate::transfer::matching::{FrameId, Frames, Naming, by_frame};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::mask::dialect::Dialect;
 use framelake_analysis::mask::{Mask, Part};
-use framelake_analysis::words::listing;
+use framelake_analysis::messages::listing;
 use framelake_formats::classes::Classes;
 use framelake_formats::extension;
 use framelake_formats::rle_csv::{self, Row};

@@ -4,7 +4,7 @@ use super::growth::{self, Growth};
 use super::read::Read;
 use super::{Change, IngestOptions, Ingested};
 use anyhow::{Context, Result, bail, ensure};
-use framelake_analysis::words::listing;
+use framelake_analysis::messages::listing;
 use framelake_formats::video::{Clock, Timing};
 use framelake_lake::entries::{Tombstone, Video};
 use framelake_lake::{Draft, Removal, Snapshot, StoreFailure};

@@ -37,7 +37,7 @@ impl Rect {
     }
 
     /// The corners after a rotation about the centre, clockwise as displayed.
-    pub fn corners_turned(self, degrees: f64) -> [[f64; 2]; 4] {
+    pub fn rotated_corners(self, degrees: f64) -> [[f64; 2]; 4] {
         let (sin, cos) = degrees.to_radians().sin_cos();
         [[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]].map(|[across, down]| {
             let dx = across * self.width;

@@ -221,7 +221,7 @@ impl Annotation {
         };
         let (rect, runs) = match self.attributes["rotation"].as_f64().filter(|degrees| degrees % 180.0 != 0.0) {
             Some(degrees) if runs.is_none() => {
-                let corners = rect.corners_turned(degrees);
+                let corners = rect.rotated_corners(degrees);
                 let edge = |axis: usize, pick: fn(f64, f64) -> f64| {
                     corners.iter().map(|corner| corner[axis]).fold(corners[0][axis], pick)
                 };

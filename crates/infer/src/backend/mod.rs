@@ -11,7 +11,7 @@ pub mod program;
 use crate::Plan;
 use crate::fused::Fused;
 use crate::model::Model;
-use crate::postprocess::Wanted;
+use crate::postprocess::PredictionKind;
 use crate::runtime::device::{Device, StartedDevice};
 use anyhow::{Context, Result};
 use batcher::Batcher;
@@ -93,7 +93,7 @@ pub struct Route {
 #[derive(PartialEq)]
 enum ProgramKind {
     GraphOnly { member: usize, size: [usize; 2] },
-    Fused(Shape, Wanted),
+    Fused(Shape, PredictionKind),
 }
 
 /// The model's id, the target and the kind of program.
@@ -177,7 +177,7 @@ impl Backend {
     pub fn has_tensorrt(&self) -> bool {
         *self.has_tensorrt.get_or_init(|| match self.device {
             Device::Tensorrt => true,
-            Device::Cuda => Device::Tensorrt.try_out().is_ok(),
+            Device::Cuda => Device::Tensorrt.self_test().is_ok(),
             Device::Auto | Device::Cpu => false,
         })
     }

@@ -6,7 +6,7 @@ use crate::runtime::gpu::Gpu;
 use crate::runtime::session::Output;
 use anyhow::{Result, bail};
 use async_task::Runnable;
-use framelake_analysis::words::describe;
+use framelake_analysis::messages::describe;
 use futures::FutureExt;
 use futures::channel::oneshot;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -12,7 +12,7 @@ mod resample;
 use crate::backend::program::{BatchLayout, MAX_ROWS, MemoryLimit, Slot};
 use crate::model::Model;
 use crate::postprocess::detections::detections;
-use crate::postprocess::{Prediction, Wanted, blend, mask_of, scores};
+use crate::postprocess::{Prediction, PredictionKind, blend, mask_of, scores};
 use crate::preprocess::layout::Layout;
 use crate::preprocess::tta::TtaTransform;
 use crate::preprocess::volume::{Volume, frame_size};
@@ -38,7 +38,7 @@ const MAX_RUNS: usize = 512;
 pub struct Fused {
     pub model: Arc<Model>,
     pub shape: Shape,
-    pub wanted: Wanted,
+    pub wanted: PredictionKind,
     /// The geometry for each member.
     layouts: Vec<Layout>,
     branches: Vec<Branch>,
@@ -69,7 +69,12 @@ impl Branch {
 impl Fused {
     /// Plans the fused steps. Returns `None` if a frame of this shape is too large, or if `limit` leaves the steps to
     /// the host.
-    pub fn new(model: &Arc<Model>, shape: Shape, wanted: Wanted, limit: MemoryLimit) -> Result<Option<Arc<Self>>> {
+    pub fn new(
+        model: &Arc<Model>,
+        shape: Shape,
+        wanted: PredictionKind,
+        limit: MemoryLimit,
+    ) -> Result<Option<Arc<Self>>> {
         if !limit.fuses {
             return Ok(None);
         }
@@ -162,7 +167,7 @@ impl Fused {
     /// host finds faster.
     fn thresholds_in_graph(&self) -> bool {
         let card = &self.model.card;
-        self.wanted == Wanted::Mask
+        self.wanted == PredictionKind::Mask
             && (0..card.object_classes())
                 .all(|object_class| matches!(card.threshold_of(object_class), Threshold::Fixed(_)))
     }

@@ -9,7 +9,7 @@ use crate::backend::{ExecutionMode, Target};
 use crate::card::{Pad, Skip};
 use crate::fused::Fused;
 use crate::postprocess::scores::ScoreLayout;
-use crate::postprocess::{Prediction, Probabilities, Wanted, mask_of};
+use crate::postprocess::{Prediction, PredictionKind, Probabilities, mask_of};
 use crate::preprocess::canvas::Canvas;
 use crate::preprocess::input::Input;
 use crate::preprocess::layout::Layout;
@@ -70,7 +70,7 @@ impl Pipeline {
         input: &Input,
         skip: Skip,
         layout: &Layout,
-        wanted: Wanted,
+        wanted: PredictionKind,
     ) -> Result<Prediction> {
         let _room = self.backend.reserve_frame_memory(input.bytes()).await?;
         let volume = input.open(&self.model)?;
@@ -79,7 +79,7 @@ impl Pipeline {
         let mut search = timed(Stage::Scaling, || skip.search(&planes, whole));
         let canvas = self.canvas(0, &volume, layout)?;
         let opened = Opened { input, volume, canvas, layout };
-        let mut plane = (wanted == Wanted::Probabilities).then(|| vec![0.0; layout.frame[0] * layout.frame[1]]);
+        let mut plane = (wanted == PredictionKind::Probabilities).then(|| vec![0.0; layout.frame[0] * layout.frame[1]]);
         while let windows = search.windows()
             && !windows.is_empty()
         {
@@ -102,7 +102,8 @@ impl Pipeline {
         let shape = Shape { height: size[0] as u32, width: size[1] as u32, ..opened.volume.shape() };
         // The fused graphs take counts, and no count scales to the zeros of `pad = "zero"`.
         let has_counts = self.card().pad != Pad::Zero || opened.layout.padded == opened.layout.frame;
-        let Some(fused) = Fused::new(&self.model, shape, Wanted::Mask, target.limit)?.filter(|_| has_counts) else {
+        let Some(fused) = Fused::new(&self.model, shape, PredictionKind::Mask, target.limit)?.filter(|_| has_counts)
+        else {
             let item = |window: Window| {
                 let model = self.model.clone();
                 let kept = window.clone();

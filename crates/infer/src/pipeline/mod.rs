@@ -10,7 +10,7 @@ use crate::backend::program::{Item, on_workers};
 use crate::backend::{Backend, Target};
 use crate::fused::Fused;
 use crate::model::Model;
-use crate::postprocess::{Prediction, Wanted};
+use crate::postprocess::{Prediction, PredictionKind};
 use crate::preprocess::input::{Input, Stacker};
 use crate::preprocess::volume::frame_size;
 use crate::preprocess::window::Window;
@@ -61,7 +61,7 @@ impl Pipeline {
         &self,
         target: Target,
         inputs: &[Input],
-        wanted: Wanted,
+        wanted: PredictionKind,
     ) -> Result<Vec<Result<Prediction>>> {
         let shape = inputs[0].shape();
         self.model.check_depth(shape, || inputs[inputs.len() / 2].decode())?;
@@ -74,7 +74,7 @@ impl Pipeline {
             let results = self.backend.fused_route(&fused, target)?.submit(items);
             return Ok(results.await);
         }
-        if skip.is_none() && self.model.is_direct() && wanted == Wanted::Mask {
+        if skip.is_none() && self.model.is_direct() && wanted == PredictionKind::Mask {
             return self.direct(target, inputs, &layouts[0]).await;
         }
         let in_steps = |input: &Input| {

@@ -8,7 +8,7 @@ use crate::backend::{Route, Target};
 use crate::model::Member;
 use crate::postprocess::detections::detections;
 use crate::postprocess::scores::{self, Planes};
-use crate::postprocess::{Prediction, Wanted, blend};
+use crate::postprocess::{Prediction, PredictionKind, blend};
 use crate::preprocess::canvas::Canvas;
 use crate::preprocess::input::Input;
 use crate::preprocess::layout::Layout;
@@ -28,7 +28,7 @@ impl Pipeline {
         target: Target,
         input: &Input,
         layouts: &[Arc<Layout>],
-        wanted: Wanted,
+        wanted: PredictionKind,
     ) -> Result<Prediction> {
         // A frame holds two sets of float planes at once: the sum of tiles and the mean of members.
         let floats = 2 * self.card().output_channels() * layouts[0].frame.iter().product::<usize>();

@@ -30,19 +30,19 @@ pub enum Prediction {
 
 /// Which prediction a segmenter is to give. Other models have only one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Wanted {
+pub enum PredictionKind {
     Mask,
     Probabilities,
 }
 
 impl Prediction {
     /// A segmenter's prediction, from its probabilities for a frame of this size.
-    pub(crate) fn from_planes(card: &Card, size: [usize; 2], planes: Planes, wanted: Wanted) -> Result<Self> {
+    pub(crate) fn from_planes(card: &Card, size: [usize; 2], planes: Planes, wanted: PredictionKind) -> Result<Self> {
         timed(Stage::Masks, || {
             let probabilities = Probabilities::new(card, size, planes);
             Ok(match wanted {
-                Wanted::Mask => Self::Mask(probabilities.mask(card)?),
-                Wanted::Probabilities => Self::Probabilities(probabilities),
+                PredictionKind::Mask => Self::Mask(probabilities.mask(card)?),
+                PredictionKind::Probabilities => Self::Probabilities(probabilities),
             })
         })
     }

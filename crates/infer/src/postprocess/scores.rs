@@ -99,9 +99,11 @@ fn activate(card: &Card, mut planes: Planes) -> Result<Planes> {
         planes.iter_mut().flatten().for_each(|score| *score = 1.0 / (1.0 + (-*score).exp()));
         return Ok(planes);
     }
+    // An infinite logit less itself would be NaN.
+    planes.iter_mut().flatten().for_each(|logit| *logit = logit.clamp(f32::MIN, f32::MAX));
     for at in 0..planes[0].len() {
         let highest = planes.iter().map(|plane| plane[at]).fold(f32::MIN, f32::max);
-        planes.iter_mut().for_each(|plane| plane[at] = (plane[at].min(f32::MAX) - highest).exp());
+        planes.iter_mut().for_each(|plane| plane[at] = (plane[at] - highest).exp());
         let total: f32 = planes.iter().map(|plane| plane[at]).sum();
         planes.iter_mut().for_each(|plane| plane[at] /= total);
     }
@@ -117,6 +119,13 @@ mod tests {
     fn pixels(card: &Card, shape: &[usize], values: &[f32], size: [usize; 2]) -> Result<Planes> {
         let output = session::Output::for_test("", shape, values);
         of_pixels(card, &output, (shape[0], shape[0] - 1), size, TtaTransform::default())
+    }
+
+    #[test]
+    fn the_softmax_of_infinite_logits_is_no_nan() {
+        let card = Card::for_test("classify", "logit", "classes = ['a', 'b']");
+        let logits = vec![vec![f32::INFINITY, NEVER], vec![0.0, NEVER]];
+        assert_eq!(activate(&card.unwrap(), logits).unwrap(), [[1.0, 0.5], [0.0, 0.5]]);
     }
 
     #[test]

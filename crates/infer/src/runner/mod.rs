@@ -10,7 +10,7 @@ pub use fallback::Retraction;
 
 use crate::backend::program::{MemoryLimit, RunFailure};
 use crate::backend::{ExecutionMode, Target};
-use crate::postprocess::{Prediction, Wanted};
+use crate::postprocess::{Prediction, PredictionKind};
 use crate::preprocess::input::Input;
 use crate::preprocess::layout::Layout;
 use crate::preprocess::volume::frame_size;
@@ -64,7 +64,7 @@ struct State {
 /// What became of a plan during a job, in one process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Standing {
+pub enum PlanOutcome {
     /// The plan's predictions have been returned to the caller.
     Used,
     /// The plan has given wrong results.
@@ -73,7 +73,7 @@ pub enum Standing {
 
 /// What a job's validation has shown so far.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Report {
+pub struct ValidationReport {
     /// The names of the plans whose predictions were used.
     pub plans: Vec<String>,
     pub frames_checked: i64,
@@ -104,17 +104,17 @@ impl Runner {
 
     /// A prediction for each input. The call blocks, so it must not be made on a thread of rayon or of an async
     /// runtime.
-    pub fn run(&self, inputs: &[Input], wanted: Wanted) -> Result<Vec<Prediction>> {
+    pub fn run(&self, inputs: &[Input], wanted: PredictionKind) -> Result<Vec<Prediction>> {
         self.run_with(inputs, wanted, self.pipeline.backend.has_gpus())
     }
 
     /// Like [`Self::run`] with no validation, for measuring what a card's shortcuts change.
     pub(crate) fn run_unchecked(&self, inputs: &[Input]) -> Result<Vec<Prediction>> {
-        self.run_with(inputs, Wanted::Mask, false)
+        self.run_with(inputs, PredictionKind::Mask, false)
     }
 
     /// Runs each stretch of inputs of one shape as a call. `checks` turns validation on.
-    fn run_with(&self, inputs: &[Input], wanted: Wanted, checks: bool) -> Result<Vec<Prediction>> {
+    fn run_with(&self, inputs: &[Input], wanted: PredictionKind, checks: bool) -> Result<Vec<Prediction>> {
         let calls = inputs.chunk_by(|a, b| a.shape() == b.shape()).map(|alike| self.call(alike, wanted, checks));
         let predictions = futures::executor::block_on(try_join_all(calls))?;
         self.pipeline.backend.frames_run.fetch_add(inputs.len() as u64, Ordering::Relaxed);
@@ -127,23 +127,25 @@ impl Runner {
     }
 
     /// The plans that were used, and those that mismatched. A plan may be listed as both.
-    pub fn standings(&self) -> Vec<(Plan, Standing)> {
+    pub fn plan_outcomes(&self) -> Vec<(Plan, PlanOutcome)> {
         let fallback = &self.state().fallback;
-        let used = fallback.released.iter().map(|&plan| (plan, Standing::Used));
-        used.chain(fallback.mismatched.iter().map(|&plan| (plan, Standing::Refuted))).collect()
+        let used = fallback.released.iter().map(|&plan| (plan, PlanOutcome::Used));
+        used.chain(fallback.mismatched.iter().map(|&plan| (plan, PlanOutcome::Refuted))).collect()
     }
 
-    pub fn report(&self) -> Report {
+    pub fn report(&self) -> ValidationReport {
         let state = self.state();
-        let mut report =
-            Report { plans: state.fallback.released.iter().map(Plan::to_string).collect(), ..Report::default() };
+        let mut report = ValidationReport {
+            plans: state.fallback.released.iter().map(Plan::to_string).collect(),
+            ..ValidationReport::default()
+        };
         let mut diff = DiffCounts::default();
         for (_, validator) in state.validators.iter().filter(|((plan, _), _)| state.fallback.released.contains(plan)) {
             let checked = validator.checked();
             report.frames_checked += checked.frames as i64;
             diff += checked.diff;
         }
-        Report { agreement: diff.agreement(), ..report }
+        ValidationReport { agreement: diff.agreement(), ..report }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -151,7 +153,7 @@ impl Runner {
     }
 
     /// Predicts and validates inputs of one shape. If their plan is dropped, they are run again with the next plan.
-    async fn call(&self, inputs: &[Input], wanted: Wanted, checks: bool) -> Result<Vec<Prediction>> {
+    async fn call(&self, inputs: &[Input], wanted: PredictionKind, checks: bool) -> Result<Vec<Prediction>> {
         let size = frame_size(inputs[0].shape());
         if !checks {
             let plan = self.pipeline.backend.has_gpus().then(|| self.plan(size, inputs.len())).transpose()?;
@@ -180,7 +182,12 @@ impl Runner {
     }
 
     /// Runs the pipeline, and halves the batches until they fit the device's memory or cannot shrink.
-    async fn predict(&self, mode: ExecutionMode, inputs: &[Input], wanted: Wanted) -> Result<Vec<Result<Prediction>>> {
+    async fn predict(
+        &self,
+        mode: ExecutionMode,
+        inputs: &[Input],
+        wanted: PredictionKind,
+    ) -> Result<Vec<Result<Prediction>>> {
         loop {
             let target = Target::new(mode, &self.pipeline.model, self.state().limit);
             let results = self.pipeline.predict(target, inputs, wanted).await?;
@@ -199,7 +206,7 @@ impl Runner {
         plan: Plan,
         Mismatch { cause, input }: Mismatch,
         frames: usize,
-        wanted: Wanted,
+        wanted: PredictionKind,
     ) -> Result<()> {
         let _guard = self.fallback_lock.lock().await;
         let size = frame_size(input.shape());

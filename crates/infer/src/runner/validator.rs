@@ -8,11 +8,11 @@ use super::agreement::{DiffCounts, FLOAT32_MARGIN, FP16_MARGIN, LOW_PRECISION_MA
 use super::schedule::{CheckSchedule, FrameStats};
 use crate::backend::program::{MemoryLimit, RunFailure};
 use crate::backend::{ExecutionMode, Target};
-use crate::postprocess::{Prediction, Wanted};
+use crate::postprocess::{Prediction, PredictionKind};
 use crate::preprocess::input::Input;
 use crate::{Pipeline, Plan, Task};
 use anyhow::Result;
-use framelake_analysis::words::describe;
+use framelake_analysis::messages::describe;
 use itertools::Itertools;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -274,7 +274,7 @@ impl Validator {
     /// The prediction that `mode` gives for an input. A segmenter's is its probabilities.
     async fn reference(&self, mode: ExecutionMode, input: &Input) -> Result<Prediction> {
         let target = Target::new(mode, &self.pipeline.model, MemoryLimit::NONE);
-        self.pipeline.predict(target, std::slice::from_ref(input), Wanted::Probabilities).await?.remove(0)
+        self.pipeline.predict(target, std::slice::from_ref(input), PredictionKind::Probabilities).await?.remove(0)
     }
 
     fn task(&self) -> Task {

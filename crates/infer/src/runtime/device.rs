@@ -77,7 +77,7 @@ pub fn gpu_is_present() -> bool {
 
 impl Device {
     /// Runs the device's self-test, and returns the names of its GPUs.
-    pub fn try_out(self) -> Result<String> {
+    pub fn self_test(self) -> Result<String> {
         match self {
             Self::Auto | Self::Cpu => self_test::run(&Gpu::emulated(0), Plan::Plain).map(|()| String::new()),
             _ => Ok(self.start_gpus()?.iter().join(", ")),
