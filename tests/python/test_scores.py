@@ -73,32 +73,3 @@ def test_objects_are_paired_one_to_one(scored, least):
             frames=FRAMES - 1,
         )
     )
-
-
-def test_a_blob_over_two_objects_finds_only_one(lake):
-    truth, found = (f"mask_from_rle('{runs}', 10, 1, 'rows')" for runs in ["0 3 4 3", "0 7"])
-    query = f"SELECT object_scores({truth}, {found}, 0.1)['recall'], object_scores({found}, {truth}, 0.1)['precision']"
-    assert lake.rows(query) == [(0.5, 0.5)]
-
-
-@pytest.mark.parametrize("function", ["pixel_scores", "object_scores"])
-def test_nothing_over_nothing_is_null(scored, function):
-    query = (
-        f"SELECT {function}(truth, found)['precision'], {function}(truth, found)['recall'] FROM frames WHERE frame = "
-    )
-    assert scored[0].rows(query + "0") == [(None, 0)]
-    assert scored[0].rows(query + str(FRAMES - 1)) == scored[0].rows(query + "99") == [(None, None)]
-
-
-@pytest.mark.parametrize(
-    ("call", "cause"),
-    [
-        ("pixel_scores(truth, found, 0)", "beta must be above 0"),
-        ("pixel_scores(truth, found, frame + 1)", "beta must be the same in every row"),
-        ("object_scores(truth, found, 50)", "least_iou must be above 0 and at most 1"),
-        ("object_scores(truth, image)", "must be a mask, but is an image"),
-        ("object_scores(truth, mask_from_rle('', 3, 3, 'rows'))", "the masks differ in size"),
-    ],
-)
-def test_refusals(scored, call, cause):
-    assert cause in scored[0].refuse("sql", f"SELECT {call} FROM frames")

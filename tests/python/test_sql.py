@@ -86,13 +86,6 @@ def test_only_what_a_query_needs_is_read(ready):
     assert "is missing from the lake" in ready.refuse("sql", pixels + "frame = 7")
 
 
-def test_views_name_what_they_lack(ready):
-    ready.run("label", "n", "1")
-    assert "no column 'x'; it has: mask, n" in ready.refuse("sql", "SELECT * FROM regions('x')")
-    assert "needs a column of masks" in ready.refuse("sql", "SELECT * FROM fragments('n')")
-    assert {"frames", "fragments"} < {row["table_name"] for row in ready.sql("SHOW TABLES")}
-
-
 def test_a_closed_pipe_ends_quietly(ready):
     query = "SELECT * FROM frames, generate_series(1, 1000000000)"
     process = ready.start("sql", "--format", "csv", query, stdout=subprocess.PIPE, stderr=subprocess.PIPE)

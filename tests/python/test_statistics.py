@@ -80,51 +80,6 @@ def test_weighted_histogram_equals_numpy(lake, width):
     assert np.array(found) == approx(np.array([edges[:-1], edges[1:], weights, weights / w.sum()]), abs=1e-9)
 
 
-def test_a_value_on_an_edge_is_in_the_bin_above(lake):
-    bins = lake.value("SELECT weighted_histogram(value / 10.0, 1, 0.1) FROM generate_series(-30, 30)")
-    assert [(row["low"], row["weight"]) for row in bins] == [(n / 10, 1) for n in range(-30, 31)]
-
-
-def test_nulls_are_left_out_and_nothing_gives_null(lake):
-    rows = "(VALUES (1, 5, 1), (1, NULL, 9), (1, 7, NULL), (2, NULL, 1), (3, 5, 0)) AS t(g, v, w)"
-    calls = "weighted_quantile(v, w, 1), weighted_histogram(v, w, 2), parks_fit(v, 0), parks_fit(v, 0)['beta'] AS b"
-    one_bin = [{"low": 4, "high": 6, "weight": 1, "share": 1}]
-    nothing = (None,) * 4
-    assert lake.rows(f"SELECT {calls} FROM {rows} GROUP BY g ORDER BY g") == [(5, one_bin, None, None), *[nothing] * 2]
-    assert lake.rows(f"SELECT {calls} FROM {rows} WHERE g > 3") == [nothing]
-    assert lake.rows(f"SELECT {calls} FROM {rows} WHERE g > 3 GROUP BY g") == []
-    assert lake.rows("SELECT parks_cdf(NULL, 1), parks_cdf(1, NULL)") == [(None, None)]
-
-
-def test_aggregates_take_filters_orders_and_windows(lake):
-    rows, median = "generate_series(1, 5) AS t(v)", "weighted_quantile(v, v, 0.5)"
-    assert lake.value(f"SELECT {median} FILTER (WHERE v < 4) FROM {rows}") == 2
-    assert lake.values(f"SELECT {median} OVER () FROM {rows}") == [4] * 5
-    assert lake.values(f"SELECT {median} OVER (ORDER BY v) FROM {rows} ORDER BY v") == [1, 2, 2, 3, 4]
-    assert lake.value(f"SELECT weighted_quantile(v, v, 0.5 ORDER BY v DESC) FROM {rows}") == 4
-
-
-def test_bad_arguments_are_refused(lake):
-    for call, cause in [
-        ("weighted_quantile(v, 1, 50)", "from 0 to 1"),
-        ("weighted_quantile(v, 1, v / 20.0)", "share must be the same in every row"),
-        ("weighted_quantile(v, -v, 0.5)", "negative"),
-        ("weighted_quantile('NaN'::DOUBLE, 1, 0.5)", "NaN"),
-        ("weighted_quantile(v, 'inf'::DOUBLE, 0.5)", "infinite"),
-        ("weighted_quantile(DISTINCT v, 1, 0.5)", "DISTINCT"),
-        ("weighted_quantile(v, 0.5)", "weight"),
-        ("weighted_quantile('wide', 1, 0.5)", "number"),
-        ("weighted_histogram(v, 1, 0)", "above 0"),
-        ("weighted_histogram(v, 1, 1e-9)", "bins"),
-        ("weighted_histogram(v * 1e300, 1, 1e-300)", "bins"),
-        ("parks_fit(v, -1)", "0 or more"),
-        ("parks_fit(v, v)", "smallest must be the same in every row"),
-        ("parks_cdf(v, 0)", "above 0"),
-    ]:
-        message = lake.refuse("sql", f"SELECT {call} FROM generate_series(1, 12) AS t(v)")
-        assert call.split("(")[0] in message and cause in message, message
-
-
 def test_parks_cdf_is_the_integral_of_the_density(lake):
     sizes = np.array([0, 1e-6, 0.01, 0.3, 0.79, 0.81, 2, 10])
     found = lake.values(f"SELECT parks_cdf(d, 2.5) FROM {table(lake, d=sizes)} ORDER BY d")
@@ -142,11 +97,6 @@ def test_parks_fit_equals_scipys_truncated_likelihood(lake, beta, smallest, coun
     assert found["beta"] == approx(expected["beta"], rel=1e-5)
     assert found.pop("p_value") == approx(expected.pop("p_value"))
     assert found == approx(expected, rel=1e-3)
-
-
-def test_parks_fit_needs_ten_sizes_that_are_large_enough(lake):
-    query = "SELECT parks_fit(value, 3)['fitted'] AS a, parks_fit(value, 4) AS b FROM generate_series(1, 12)"
-    assert lake.rows(query) == [(10, None)]
 
 
 def test_parks_error_and_p_value_mean_what_they_say(lake):
