@@ -1,4 +1,4 @@
-//! A client's way to the scheduler, with a bounded wait for it.
+//! The client's side of a cluster: a session that submits to the scheduler, and a wait with a timeout for it to answer.
 
 use super::{Member, gateway, round_trip};
 use crate::engine::{Cluster, rules};
@@ -14,11 +14,12 @@ use tokio::time::{Instant, sleep, timeout};
 use tonic::transport::Channel;
 
 /// An answer that takes this long will not come.
-const ANSWER_TIME: Duration = Duration::from_secs(5);
+const HEALTH_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Sends the engine's queries and labels to one scheduler.
 pub struct Client {
     pub member: Member,
-    /// The scheduler's.
+    /// The scheduler's address, as `HOST:PORT`.
     pub address: String,
     /// How long to wait for the scheduler, and how long a job may be without executors.
     pub patience: Duration,
@@ -28,7 +29,7 @@ pub struct Client {
 impl Cluster for Client {
     fn session(&self) -> Result<SessionState> {
         self.member.credentials.endpoint(&self.address)?;
-        let patience = [(gateway::PATIENCE_MS.into(), self.patience.as_millis().to_string())];
+        let patience = [(gateway::WAIT_MS_HEADER.into(), self.patience.as_millis().to_string())];
         let config = self.member.config().with_ballista_grpc_metadata(patience.into());
         let state = SessionStateBuilder::new().with_default_features().with_config(config).build();
         // Ballista's shorter ways to connect all assume plain HTTP.
@@ -41,18 +42,20 @@ impl Cluster for Client {
     }
 
     async fn reach(&self) -> Result<()> {
-        reach(&self.member, &self.address, self.patience).await.map(drop)
+        wait_for_scheduler(&self.member, &self.address, self.patience).await.map(drop)
     }
 }
 
-pub(super) async fn reach(member: &Member, address: &str, patience: Duration) -> Result<Channel> {
+/// Retries a health check until the scheduler answers or `patience` has passed.
+pub(super) async fn wait_for_scheduler(member: &Member, address: &str, patience: Duration) -> Result<Channel> {
     let endpoint = member.credentials.endpoint(address)?;
-    let (started, mut told) = (Instant::now(), false);
+    let started = Instant::now();
+    let mut has_logged = false;
     loop {
-        let answer = timeout(ANSWER_TIME, super::monitor::ask(&endpoint, "")).await;
+        let answer = timeout(HEALTH_CHECK_TIMEOUT, super::monitor::check_health(&endpoint, "")).await;
         let obstacle = match answer.map(|answer| answer.map_err(|error| describe(&error))) {
             Ok(Ok(channel)) => return Ok(channel),
-            // Waiting does not mend this one.
+            // A retry cannot fix a wrong certificate.
             Ok(Err(cause)) if cause.contains("certificate") => {
                 bail!("the scheduler at {address} has other credentials than this process: {cause}")
             }
@@ -62,7 +65,7 @@ pub(super) async fn reach(member: &Member, address: &str, patience: Duration) ->
         if started.elapsed() >= patience {
             bail!("{obstacle}. Gave up after {}, which --wait changes", humantime::format_duration(patience));
         }
-        if !std::mem::replace(&mut told, true) {
+        if !std::mem::replace(&mut has_logged, true) {
             tracing::info!("waiting: {obstacle}");
         }
         sleep(Duration::from_millis(200)).await;

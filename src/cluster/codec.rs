@@ -1,9 +1,11 @@
-//! Our tables, plan node and model calls in serialised plans. They travel as JSON, with paths
-//! relative to the lake, and each server joins them to its own store.
+//! Serialises our tables, plan node and model calls for Ballista. They travel as JSON, with paths relative to the lake,
+//! and each server joins the paths to its own store.
+//!
+//! Our one plan node, `UnitExec`, runs a task (a scan, a label or an analysis) on each of a list of units of work.
 
 use crate::engine::Resources;
 use crate::engine::receipts::LabelTable;
-use crate::engine::work::{Job, LabelTask, Unit};
+use crate::engine::work::{LabelJob, LabelTask, Unit};
 use crate::functions::failure::to_datafusion;
 use crate::functions::{Inference, ModelCall};
 use crate::tables::analysis::scan::{AnalysisRequest, AnalysisTask};
@@ -25,9 +27,10 @@ use serde::{Deserialize, Serialize};
 use std::any::Any;
 use std::sync::Arc;
 
-/// Begins what is ours. No protobuf message begins with a zero.
-const MARK: &[u8] = b"\0FL1";
+/// The prefix that tells our JSON from Ballista's protobuf, in which no message begins with a zero.
+const MAGIC: &[u8] = b"\0FL1";
 
+/// The logical and physical extension codec. Whatever is not ours goes to Ballista's codecs.
 #[derive(Debug)]
 pub struct Codec {
     resources: Arc<Resources>,
@@ -36,30 +39,32 @@ pub struct Codec {
     physical: BallistaPhysicalExtensionCodec,
 }
 
+/// The wire form of a table provider.
 #[derive(Serialize, Deserialize)]
-enum Table {
+enum EncodedTable {
     Lake(Kind, Box<Manifest>),
-    Label(Box<Job>, Vec<Unit>),
+    Label(Box<LabelJob>, Vec<Unit>),
 }
 
+/// The wire form of a `UnitExec`'s task.
 #[derive(Serialize, Deserialize)]
-enum Work {
+enum EncodedTask {
     /// The columns travel as the type of one struct.
     Scan {
         lake_id: String,
         columns: Column,
     },
-    Label(Box<Job>),
+    Label(Box<LabelJob>),
     Analysis(AnalysisRequest),
 }
 
-fn write(value: &impl Serialize, buffer: &mut Vec<u8>) -> Result<()> {
-    buffer.extend(MARK);
+fn write_json(value: &impl Serialize, buffer: &mut Vec<u8>) -> Result<()> {
+    buffer.extend(MAGIC);
     serde_json::to_writer(buffer, value).map_err(|error| to_datafusion(error.into()))
 }
 
-fn read<T: DeserializeOwned>(buffer: &[u8]) -> Result<T> {
-    match buffer.strip_prefix(MARK).map(serde_json::from_slice) {
+fn read_json<T: DeserializeOwned>(buffer: &[u8]) -> Result<T> {
+    match buffer.strip_prefix(MAGIC).map(serde_json::from_slice) {
         Some(Ok(value)) => Ok(value),
         _ => plan_err!("this server cannot read the plan: run the same framelake version everywhere"),
     }
@@ -75,13 +80,14 @@ impl Codec {
         }
     }
 
+    /// Encodes a model call with its models. Any other function is found by its name, and needs no bytes.
     fn encode_function(function: &ScalarUDF, buffer: &mut Vec<u8>) -> Result<()> {
         let call = function.inner().downcast_ref::<ModelCall>();
-        call.map_or(Ok(()), |call| write(&(call.task, &call.inference.models), buffer))
+        call.map_or(Ok(()), |call| write_json(&(call.task, &call.inference.models), buffer))
     }
 
     fn decode_function(&self, buffer: &[u8]) -> Result<Arc<ScalarUDF>> {
-        let (task, models) = read(buffer)?;
+        let (task, models) = read_json(buffer)?;
         Ok(Arc::new(
             ModelCall { task, inference: Inference::new(self.resources.models.clone(), self.store.clone(), models) }
                 .into(),
@@ -106,11 +112,11 @@ impl LogicalExtensionCodec for Codec {
         _: &TaskContext,
     ) -> Result<Arc<dyn TableProvider>> {
         let store = self.store.clone();
-        Ok(match read(buffer)? {
-            Table::Lake(kind, manifest) => {
+        Ok(match read_json(buffer)? {
+            EncodedTable::Lake(kind, manifest) => {
                 Arc::new(LakeTable::new(kind, Snapshot::new(store, *manifest)).map_err(to_datafusion)?)
             }
-            Table::Label(job, units) => {
+            EncodedTable::Label(job, units) => {
                 Arc::new(LabelTable { task: LabelTask::new(self.resources.clone(), store, *job), units })
             }
         })
@@ -123,9 +129,9 @@ impl LogicalExtensionCodec for Codec {
         buffer: &mut Vec<u8>,
     ) -> Result<()> {
         if let Some(table) = table.downcast_ref::<LakeTable>() {
-            write(&Table::Lake(table.kind.clone(), Box::new(table.snapshot.manifest.clone())), buffer)
+            write_json(&EncodedTable::Lake(table.kind.clone(), Box::new(table.snapshot.manifest.clone())), buffer)
         } else if let Some(table) = table.downcast_ref::<LabelTable>() {
-            write(&Table::Label(Box::new(table.task.job.clone()), table.units.clone()), buffer)
+            write_json(&EncodedTable::Label(Box::new(table.task.job.clone()), table.units.clone()), buffer)
         } else {
             internal_err!("the table {name} cannot be sent to a cluster")
         }
@@ -148,14 +154,14 @@ impl PhysicalExtensionCodec for Codec {
         context: &TaskContext,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let (true, [input]) = (buffer.starts_with(MARK), inputs) else {
+        let (true, [input]) = (buffer.starts_with(MAGIC), inputs) else {
             return self.physical.try_decode(buffer, inputs, context, converter);
         };
         let store = self.store.clone();
-        let task: Arc<dyn Task> = match read(buffer)? {
-            Work::Label(job) => LabelTask::new(self.resources.clone(), store, *job),
-            Work::Analysis(request) => Arc::new(AnalysisTask { store, request }),
-            Work::Scan { lake_id, columns } => match columns.data_type().map_err(to_datafusion)? {
+        let task: Arc<dyn Task> = match read_json(buffer)? {
+            EncodedTask::Label(job) => LabelTask::new(self.resources.clone(), store, *job),
+            EncodedTask::Analysis(request) => Arc::new(AnalysisTask { store, request }),
+            EncodedTask::Scan { lake_id, columns } => match columns.data_type().map_err(to_datafusion)? {
                 DataType::Struct(fields) => {
                     Arc::new(ScanTask { store, lake_id, columns: Arc::new(Schema::new(fields)) })
                 }
@@ -174,11 +180,11 @@ impl PhysicalExtensionCodec for Codec {
         let task = node.downcast_ref::<UnitExec>().map(|node| node.task.as_ref() as &dyn Any);
         if let Some(scan) = task.and_then(|task| task.downcast_ref::<ScanTask>()) {
             let columns = Column::new(&DataType::Struct(scan.columns.fields().clone()), None).map_err(to_datafusion)?;
-            write(&Work::Scan { lake_id: scan.lake_id.clone(), columns }, buffer)
+            write_json(&EncodedTask::Scan { lake_id: scan.lake_id.clone(), columns }, buffer)
         } else if let Some(label) = task.and_then(|task| task.downcast_ref::<LabelTask>()) {
-            write(&Work::Label(Box::new(label.job.clone())), buffer)
+            write_json(&EncodedTask::Label(Box::new(label.job.clone())), buffer)
         } else if let Some(analysis) = task.and_then(|task| task.downcast_ref::<AnalysisTask>()) {
-            write(&Work::Analysis(analysis.request.clone()), buffer)
+            write_json(&EncodedTask::Analysis(analysis.request.clone()), buffer)
         } else {
             self.physical.try_encode(node, buffer, converter)
         }

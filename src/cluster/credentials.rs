@@ -9,12 +9,13 @@ use std::time::Duration;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity, Server, ServerTlsConfig};
 
 /// Members are known by their certificate and not by their address, so one name serves them all.
-const NAME: &str = "framelake";
+const SERVER_NAME: &str = "framelake";
 const FILES: [&str; 3] = ["ca.crt", "tls.crt", "tls.key"];
-/// A peer that is silent for two of these is taken to be gone.
+/// The interval between pings. A peer that is silent for two intervals is taken to be gone.
 const KEEP_ALIVE: Duration = Duration::from_secs(20);
-const CONNECT_TIME: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The certificate authority and the identity for mutual TLS.
 #[derive(Clone)]
 pub struct Credentials {
     authority: Certificate,
@@ -32,7 +33,7 @@ impl Credentials {
                     .context("there is no home folder for the cluster's credentials: pass --credentials")?
                     .join("framelake/credentials");
                 if !own.exists() {
-                    create(&own).with_context(|| format!("cannot make credentials in {}", own.display()))?;
+                    generate(&own).with_context(|| format!("cannot make credentials in {}", own.display()))?;
                 }
                 &own
             }
@@ -47,28 +48,30 @@ impl Credentials {
     pub fn create(folder: &Path) -> Result<()> {
         let is_taken = folder.read_dir().map_or(folder.exists(), |mut entries| entries.next().is_some());
         ensure!(!is_taken, "{} exists, and credentials are never overwritten: name a new folder", folder.display());
-        create(&std::path::absolute(folder)?)
+        generate(&std::path::absolute(folder)?)
             .with_context(|| format!("cannot make credentials in {}", folder.display()))
     }
 
+    /// A gRPC server that accepts only clients with these credentials.
     pub(super) fn server(&self) -> Result<Server> {
         let tls = ServerTlsConfig::new().identity(self.identity.clone()).client_ca_root(self.authority.clone());
         Server::builder()
-            // For those who read /metrics.
+            // Prometheus reads /metrics over HTTP/1.
             .accept_http1(true)
             .http2_keepalive_interval(Some(KEEP_ALIVE))
             .tls_config(tls.timeout(KEEP_ALIVE))
             .context("the credentials are not valid")
     }
 
-    pub(super) fn secure(&self, endpoint: Endpoint) -> Result<Endpoint, tonic::transport::Error> {
+    /// Adds these credentials and the timeouts to a client's endpoint.
+    pub(super) fn with_tls(&self, endpoint: Endpoint) -> Result<Endpoint, tonic::transport::Error> {
         let tls = ClientTlsConfig::new()
             .identity(self.identity.clone())
             .ca_certificate(self.authority.clone())
-            .domain_name(NAME)
-            .timeout(CONNECT_TIME);
+            .domain_name(SERVER_NAME)
+            .timeout(CONNECT_TIMEOUT);
         endpoint
-            .connect_timeout(CONNECT_TIME)
+            .connect_timeout(CONNECT_TIMEOUT)
             .http2_keep_alive_interval(KEEP_ALIVE)
             .keep_alive_timeout(KEEP_ALIVE)
             .tls_config(tls)
@@ -78,13 +81,13 @@ impl Credentials {
     pub(super) fn endpoint(&self, address: &str) -> Result<Endpoint> {
         let endpoint = Endpoint::from_shared(format!("https://{address}")).ok();
         let endpoint = endpoint.filter(|endpoint| endpoint.uri().port().is_some() && !address.contains('/'));
-        self.secure(endpoint.with_context(|| format!("'{address}' is not HOST:PORT"))?)
+        self.with_tls(endpoint.with_context(|| format!("'{address}' is not HOST:PORT"))?)
             .context("the credentials are not valid")
     }
 }
 
-/// The authority's key is not kept, so it can never sign anything else.
-fn create(folder: &Path) -> Result<()> {
+/// Writes a new authority and certificate. The authority's key is not kept, so it can never sign anything else.
+fn generate(folder: &Path) -> Result<()> {
     // Ballista connects anew for each task's result, and a handshake on the default curve takes 7 ms.
     let new_key = || KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256);
     let mut authority = CertificateParams::default();
@@ -92,7 +95,7 @@ fn create(folder: &Path) -> Result<()> {
     authority.distinguished_name.push(DnType::CommonName, "framelake cluster authority");
     let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
     let key = new_key()?;
-    let certificate = CertificateParams::new([NAME.to_string()])?.signed_by(&key, &authority)?;
+    let certificate = CertificateParams::new([SERVER_NAME.to_string()])?.signed_by(&key, &authority)?;
 
     let parent = folder.parent().context("it has no parent folder")?;
     std::fs::create_dir_all(parent)?;
@@ -102,7 +105,7 @@ fn create(folder: &Path) -> Result<()> {
         std::fs::write(&file, text)?;
         std::fs::set_permissions(file, Permissions::from_mode(0o600))?;
     }
-    // Of processes that start together, one wins the rename, and all use its credentials.
+    // Among processes that start together, one wins the rename, and all use its credentials.
     std::fs::rename(staged.path(), folder)
         .or_else(|error| if folder.join(FILES[0]).exists() { Ok(()) } else { Err(error.into()) })
 }

@@ -1,4 +1,7 @@
-//! An executor. It asks the scheduler for tasks, and serves their results on one port.
+//! A Ballista executor, which polls the scheduler for tasks and serves their results on one port.
+//!
+//! A label's task is one segment: a run of frames of one video. To drain is to finish the tasks in hand and take no
+//! more.
 
 use super::monitor::{self, Metric};
 use super::{MAX_MESSAGE_BYTES, Member, client, listen, results, server_state};
@@ -28,7 +31,8 @@ use tonic::transport::Channel;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
-/// Serves until `stop` is cancelled, and then drains. Others reach the executor at `advertised`, or else at its own address.
+/// Serves until `stop` is cancelled, and then drains. Others reach the executor at `advertised`, or else at its own
+/// address.
 pub async fn serve(
     member: Member,
     scheduler: &str,
@@ -50,7 +54,7 @@ pub async fn serve(
     let router = Routes::new(health)
         .into_axum_router()
         .merge(results::routes(shuffle_folder.path().to_string_lossy().into()))
-        .route("/metrics", monitor::metrics(move || std::future::ready(measure(&resources))));
+        .route("/metrics", monitor::metrics(move || std::future::ready(executor_metrics(&resources))));
     let server = member.credentials.server()?;
     let worker = Worker { member, identity: Arc::new(identity), folder: shuffle_folder.path(), reporter };
     worker.set_ready(false).await;
@@ -59,7 +63,7 @@ pub async fn serve(
     let work = async {
         while !stop.is_cancelled() {
             tokio::select! {
-                channel = client::reach(&worker.member, scheduler, Duration::MAX) => {
+                channel = client::wait_for_scheduler(&worker.member, scheduler, Duration::MAX) => {
                     let channel = channel?;
                     tracing::info!("working for {scheduler}");
                     worker.work_for(channel, stop).await?;
@@ -75,9 +79,11 @@ pub async fn serve(
     }
 }
 
+/// The part of an executor that outlives each connection to the scheduler.
 struct Worker<'a> {
     member: Member,
     identity: Arc<ExecutorProcessConfig>,
+    /// The folder for shuffle files and results.
     folder: &'a Path,
     reporter: HealthReporter,
 }
@@ -88,8 +94,8 @@ impl Worker<'_> {
         self.reporter.set_service_status(monitor::READY, status).await;
     }
 
-    /// Each has a new id.
-    fn executor(&self) -> Result<Executor> {
+    /// Makes a Ballista executor with a new id.
+    fn new_executor(&self) -> Result<Executor> {
         let member = self.member.clone();
         let pacer = &self.member.resources.pacer;
         let state = server_state(&member.resources, member.config())?;
@@ -108,32 +114,35 @@ impl Worker<'_> {
     /// Works until `stop`, or until one request for work fails, and then finishes what it has in hand.
     ///
     /// Ballista never repeats a failed request, so the tasks that it reported or brought would be
-    /// waited for for ever. To leave, and to come back under a new id, has them scheduled again.
+    /// awaited for ever. Leaving, and coming back under a new id, has them scheduled again.
     async fn work_for(&self, channel: Channel, stop: &CancellationToken) -> Result<()> {
         let pacer = &self.member.resources.pacer;
         let mut scheduler = SchedulerGrpcClient::new(channel)
             .max_decoding_message_size(MAX_MESSAGE_BYTES)
             .max_encoding_message_size(MAX_MESSAGE_BYTES);
-        let (executor, codec) = (Arc::new(self.executor()?), self.member.codec());
-        let farewell = ExecutorStoppedParams { executor_id: executor.metadata.id.clone(), reason: "it drained".into() };
+        let executor = Arc::new(self.new_executor()?);
+        let codec = self.member.codec();
+        let stopped_notice =
+            ExecutorStoppedParams { executor_id: executor.metadata.id.clone(), reason: "it drained".into() };
         let codec = BallistaCodec::<LogicalPlanNode, PhysicalPlanNode>::new(codec.clone(), codec);
-        let (slots, health) = (Arc::new(Semaphore::new(pacer.max_segments())), ExecutorHealth::new());
+        let slots = Arc::new(Semaphore::new(pacer.max_segments()));
+        let health = ExecutorHealth::new();
         let mut withheld =
             slots.clone().try_acquire_many_owned((pacer.max_segments() - pacer.min_segments()) as u32)?;
         health.mark_heartbeat_ok();
         let polling = poll_loop(scheduler.clone(), executor, codec, None, Some(slots.clone()), health.clone());
 
-        // It is looked at right after `polling`, which pauses after a failure, so none is missed.
+        // `failure` is polled right after `polling`, which pauses after a failed request, so none is missed.
         let failure = std::future::poll_fn(|_| if health.is_ready() { Poll::Pending } else { Poll::Ready(()) });
         let drain = async {
             self.set_ready(true).await;
             tokio::select! {
                 () = failure => tracing::warn!("lost the scheduler: finishing the segments in hand"),
                 () = stop.cancelled() => tracing::info!("draining: finishing the segments in hand. Another signal stops at once"),
-                closed = keep_pace(pacer, &slots, &mut withheld) => closed?,
+                closed = withhold_spare_slots(pacer, &slots, &mut withheld) => closed?,
             }
             self.set_ready(false).await;
-            // The semaphore is fair, so each turn that comes free goes here, and no more work is asked for.
+            // The semaphore is fair, so each slot that comes free goes here, and no more work is asked for.
             drop(slots.acquire_many((pacer.max_segments() - withheld.num_permits()) as u32).await?);
             anyhow::Ok(())
         };
@@ -142,18 +151,22 @@ impl Worker<'_> {
             polled = polling => polled?,
             drained = drain => drained?,
         }
-        // Unheard, the scheduler still notices when the executor's time runs out.
-        let _ = tokio::time::timeout(Duration::from_secs(2), scheduler.executor_stopped(farewell)).await;
+        // If the notice is lost, the scheduler still drops the executor at its timeout.
+        let _ = tokio::time::timeout(Duration::from_secs(2), scheduler.executor_stopped(stopped_notice)).await;
         self.folder.read_dir()?.try_for_each(|job| std::fs::remove_dir_all(job?.path()))?;
         Ok(())
     }
 }
 
-/// Withholds the turns that the executor has no use for, so that it asks for no more tasks than it needs.
+/// Withholds the task slots that the executor has no use for, so that it asks for no more tasks than it needs.
 ///
-/// It takes back only the turn of a segment that has just ended. Any other may have been promised
+/// Only the slot of a segment that has just ended is taken back. Any other may have been promised
 /// to the scheduler, and while Ballista waits for one it sends no sign of life.
-async fn keep_pace(pacer: &Pacer, slots: &Arc<Semaphore>, withheld: &mut OwnedSemaphorePermit) -> Result<()> {
+async fn withhold_spare_slots(
+    pacer: &Pacer,
+    slots: &Arc<Semaphore>,
+    withheld: &mut OwnedSemaphorePermit,
+) -> Result<()> {
     let mut changes = pacer.subscribe();
     let mut finished_before = changes.borrow().finished;
     loop {
@@ -169,7 +182,7 @@ async fn keep_pace(pacer: &Pacer, slots: &Arc<Semaphore>, withheld: &mut OwnedSe
     }
 }
 
-fn measure(Resources { totals, .. }: &Resources) -> Vec<Metric> {
+fn executor_metrics(Resources { totals, .. }: &Resources) -> Vec<Metric> {
     vec![
         ("segments_total", "Segments that this executor has labelled.", totals.segments.load(Relaxed)),
         ("frames_total", "Their frames that got a value.", totals.frames.load(Relaxed)),

@@ -46,6 +46,7 @@ impl Member {
         Arc::new(codec::Codec::new(self.resources.clone(), self.store.clone()))
     }
 
+    /// The session settings that clients, the scheduler and executors share.
     fn config(&self) -> SessionConfig {
         let credentials = self.credentials.clone();
         engine::configure(SessionConfig::new_with_ballista())
@@ -53,17 +54,17 @@ impl Member {
             .with_ballista_physical_extension_codec(self.codec())
             .with_ballista_use_tls(true)
             .with_ballista_override_create_grpc_client_endpoint(Arc::new(move |endpoint| {
-                Ok(credentials.secure(endpoint)?)
+                Ok(credentials.with_tls(endpoint)?)
             }))
             .with_ballista_grpc_client_max_message_size(MAX_MESSAGE_BYTES)
-            // A lost executor then costs single units, and a slow unit holds up no others.
+            // With one partition a task, a lost executor costs little work, and a slow partition holds up no others.
             .set_usize("ballista.scheduler.max_partitions_per_task", 1)
             // The adaptive planner replaces the session's rules, and with them our repairs.
             .with_ballista_adaptive_query_planner(false)
     }
 }
 
-/// A server's session. It has no object store at all, so a query can neither read the server's
+/// A server's session, which has no object store at all, so a query can neither read the server's
 /// files nor write anywhere: only our own plan node reaches the lake.
 fn server_state(resources: &Resources, config: SessionConfig) -> datafusion::error::Result<SessionState> {
     let codec = config.ballista_physical_extension_codec();
@@ -71,18 +72,19 @@ fn server_state(resources: &Resources, config: SessionConfig) -> datafusion::err
     functions::register_all(&mut state, None)?;
     let check = round_trip::CheckPhysical { codec, context: state.task_ctx() };
     let mut builder = engine::rules::install(SessionStateBuilder::new_from_existing(state));
-    // Below a sort-merge join, this rule drops columns and leaves the join's condition to read others.
+    // Below a sort-merge join, `ProjectionPushdown` drops columns and leaves the join's condition to read others.
     let physical = builder.physical_optimizers().iter_mut();
     physical.for_each(|optimizer| optimizer.rules.retain(|rule| rule.name() != "ProjectionPushdown"));
     let state = builder
         .with_runtime_env(resources.memory.runtime()?)
-        .with_physical_optimizer_rule(Arc::new(repairs::Repairs))
+        .with_physical_optimizer_rule(Arc::new(repairs::REPAIRS))
         .with_physical_optimizer_rule(Arc::new(check))
         .build();
     state.runtime_env().deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
     Ok(state)
 }
 
+/// Binds a port, and returns the address that was bound, which differs for port 0.
 fn listen(address: SocketAddr) -> Result<(TcpIncoming, SocketAddr)> {
     let incoming =
         TcpIncoming::bind(address).with_context(|| format!("cannot listen on {address}"))?.with_nodelay(Some(true));
@@ -90,8 +92,8 @@ fn listen(address: SocketAddr) -> Result<(TcpIncoming, SocketAddr)> {
     Ok((incoming, address))
 }
 
-/// A gRPC call of our own making, with one request and a stream of answers.
-fn streaming<State, In, Out, Answers, Call>(
+/// Serves `handler` as a gRPC call with one request and a stream of answers.
+fn server_streaming_route<State, In, Out, Answers, Call>(
     state: State,
     handler: impl Fn(State, Request<In>) -> Call + Copy + Send + Sync + 'static,
 ) -> MethodRouter

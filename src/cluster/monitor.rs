@@ -13,13 +13,15 @@ pub(super) const READY: &str = "framelake.Ready";
 
 /// Fails unless the server at `address` is alive, or with `ready`, able to take work.
 pub async fn probe(credentials: &Credentials, address: &str, ready: bool) -> Result<()> {
-    let answer = ask(&credentials.endpoint(address)?, if ready { READY } else { "" }).await;
+    let endpoint = credentials.endpoint(address)?;
+    let answer = check_health(&endpoint, if ready { READY } else { "" }).await;
     answer
         .map(drop)
         .with_context(|| format!("the server at {address} is not {}", if ready { "ready" } else { "alive" }))
 }
 
-pub(super) async fn ask(endpoint: &Endpoint, service: &str) -> Result<Channel> {
+/// Connects, and returns the channel if the health service of this name is serving.
+pub(super) async fn check_health(endpoint: &Endpoint, service: &str) -> Result<Channel> {
     let channel = endpoint.connect().await?;
     let answer = HealthClient::new(channel.clone()).check(HealthCheckRequest { service: service.into() }).await?;
     ensure!(answer.get_ref().status() == ServingStatus::Serving, "it has no scheduler, or is about to stop");
@@ -29,6 +31,7 @@ pub(super) async fn ask(endpoint: &Endpoint, service: &str) -> Result<Channel> {
 /// A name after `framelake_`, which for a counter ends in `_total`; its meaning; and its value.
 pub(super) type Metric = (&'static str, &'static str, u64);
 
+/// A route that serves what `measure` gives, in Prometheus's text format.
 pub(super) fn metrics<F>(measure: impl Fn() -> F + Clone + Send + Sync + 'static) -> MethodRouter
 where
     F: Future<Output = Vec<Metric>> + Send + 'static,

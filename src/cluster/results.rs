@@ -1,6 +1,6 @@
 //! Serves the results of an executor's tasks, and no other file.
 
-use super::streaming;
+use super::server_streaming_route;
 use arrow_flight::flight_service_server::FlightService;
 use arrow_flight::{Action, Ticket};
 use axum::Router;
@@ -9,23 +9,24 @@ use ballista_core::serde::scheduler::Action::FetchPartition;
 use ballista_executor::flight_service::BallistaFlightService;
 use tonic::{Request, Status};
 
+/// The two Arrow Flight calls with which Ballista fetches a partition from `work_dir`.
 pub(super) fn routes(work_dir: String) -> Router {
     let files = BallistaFlightService::new(work_dir);
     let get = async |files: BallistaFlightService, request: Request<Ticket>| {
-        check(&request.get_ref().ticket)?;
+        check_job_id(&request.get_ref().ticket)?;
         files.do_get(request).await
     };
     let act = async |files: BallistaFlightService, request: Request<Action>| {
-        check(&request.get_ref().body)?;
+        check_job_id(&request.get_ref().body)?;
         files.do_action(request).await
     };
     Router::new()
-        .route("/arrow.flight.protocol.FlightService/DoGet", streaming(files.clone(), get))
-        .route("/arrow.flight.protocol.FlightService/DoAction", streaming(files, act))
+        .route("/arrow.flight.protocol.FlightService/DoGet", server_streaming_route(files.clone(), get))
+        .route("/arrow.flight.protocol.FlightService/DoAction", server_streaming_route(files, act))
 }
 
-/// Ballista joins the job's id into a path as it comes.
-fn check(ticket: &[u8]) -> Result<(), Status> {
+/// Refuses a job id that could lead out of the folder, since Ballista joins the id into a path unchecked.
+fn check_job_id(ticket: &[u8]) -> Result<(), Status> {
     match decode_protobuf(ticket) {
         Ok(FetchPartition { job_id, .. }) if job_id.as_str().chars().all(|c| c.is_ascii_alphanumeric() || c == '-') => {
             Ok(())

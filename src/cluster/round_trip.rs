@@ -1,6 +1,7 @@
 //! Refuses a plan that its serialisation would change. DataFusion leaves some settings out in silence.
 
 use super::codec::Codec;
+use crate::engine::rules::PhysicalPlan;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, plan_err};
 use datafusion::config::ConfigOptions;
@@ -11,9 +12,9 @@ use datafusion::physical_expr::expressions::{CastExpr, Column};
 use datafusion::physical_expr::window::{PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::displayable;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{ExecutionPlan, displayable};
 use datafusion_proto::logical_plan::AsLogicalPlan;
 use datafusion_proto::physical_plan::{AsExecutionPlan, PhysicalExtensionCodec};
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
@@ -24,12 +25,11 @@ use std::sync::Arc;
 /// Encoding and decoding recurse over the plan, with large frames in a development build.
 const STACK_BYTES: usize = 512 << 20;
 
-type Plan = Arc<dyn ExecutionPlan>;
-
 /// A node's name, and all that decides what it computes.
-type Step = (String, String);
+type NodeSummary = (String, String);
 
-fn compare(sent: &[Step], received: &[Step]) -> Result<()> {
+/// Fails with the name of the first node that differs.
+fn compare(sent: &[NodeSummary], received: &[NodeSummary]) -> Result<()> {
     let Some(pair) = sent.iter().zip_longest(received).find(|pair| pair.clone().both().is_none_or(|(a, b)| a != b))
     else {
         return Ok(());
@@ -41,8 +41,8 @@ fn compare(sent: &[Step], received: &[Step]) -> Result<()> {
     )
 }
 
-fn logical_steps(plan: &LogicalPlan) -> Result<Vec<Step>> {
-    let mut steps = Vec::new();
+fn logical_summaries(plan: &LogicalPlan) -> Result<Vec<NodeSummary>> {
+    let mut summaries = Vec::new();
     plan.apply_with_subqueries(|node| {
         let hidden = match node {
             // A union of many arrives as unions of two.
@@ -56,15 +56,15 @@ fn logical_steps(plan: &LogicalPlan) -> Result<Vec<Step>> {
             LogicalPlan::TableScan(scan) => {
                 LogicalPlan::TableScan(TableScan { fetch: None, ..scan.clone() }).display().to_string()
             }
-            // No limit arrives as the largest.
+            // An absent limit arrives as the largest number.
             LogicalPlan::Limit(_) => node.display().to_string().replace(&i64::MAX.to_string(), "None"),
             _ => node.display().to_string(),
         };
         let types = node.schema().fields().iter().map(|field| field.data_type()).join(", ");
-        steps.push((shown.split(':').next().unwrap_or_default().into(), format!("{shown} {hidden} [{types}]")));
+        summaries.push((shown.split(':').next().unwrap_or_default().into(), format!("{shown} {hidden} [{types}]")));
         Ok(TreeNodeRecursion::Continue)
     })?;
-    Ok(steps)
+    Ok(summaries)
 }
 
 /// Checks the plan that a client sends to the scheduler. One that cannot be serialised at all is left to Ballista.
@@ -76,7 +76,9 @@ pub(super) fn check_logical(plan: &LogicalPlan, codec: &Codec, context: &TaskCon
                 "this query has too many steps within each other for a cluster: run this without --cluster"
             );
         };
-        compare(&logical_steps(plan)?, &logical_steps(&message.try_into_logical_plan(context, codec)?)?)
+        let sent = logical_summaries(plan)?;
+        let received = message.try_into_logical_plan(context, codec)?;
+        compare(&sent, &logical_summaries(&received)?)
     };
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, check)?;
@@ -84,21 +86,23 @@ pub(super) fn check_logical(plan: &LogicalPlan, codec: &Codec, context: &TaskCon
     })
 }
 
-/// All but the schema that it was made for, which decoding does not give back alike.
-fn aggregate(call: &AggregateFunctionExpr) -> String {
+/// Describes an aggregate call without its input schema, which decoding does not give back alike.
+fn describe_aggregate(call: &AggregateFunctionExpr) -> String {
     let settings = (call.is_distinct(), call.ignore_nulls(), call.is_reversed());
     format!("{}{:?} {:?} {settings:?}", call.fun().name(), call.expressions(), call.order_bys())
 }
 
-fn window(call: &Arc<dyn WindowExpr>) -> String {
+/// Describes a window call, with any aggregate in it as `describe_aggregate` gives it.
+fn describe_window(call: &Arc<dyn WindowExpr>) -> String {
     let plain = call.as_any().downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr);
     let sliding = call.as_any().downcast_ref().map(SlidingAggregateWindowExpr::get_aggregate_expr);
     let whole = format!("{call:?}");
-    plain.or(sliding).map(|inner| whole.replace(&format!("{inner:?}"), &aggregate(inner))).unwrap_or(whole)
+    plain.or(sliding).map(|inner| whole.replace(&format!("{inner:?}"), &describe_aggregate(inner))).unwrap_or(whole)
 }
 
-/// Decoding puts such projections below a union, to make its columns nullable.
-fn changes_no_value(node: &Plan) -> bool {
+/// Whether the node is a projection that only passes its columns on. Decoding puts such projections below a union, to
+/// make its columns nullable.
+fn changes_no_value(node: &PhysicalPlan) -> bool {
     let Some(projection) = node.downcast_ref::<ProjectionExec>() else { return false };
     let input = projection.input().schema();
     let is_kept = |(position, output): (usize, &ProjectionExpr)| {
@@ -109,40 +113,40 @@ fn changes_no_value(node: &Plan) -> bool {
     projection.expr().len() == input.fields().len() && projection.expr().iter().enumerate().all(is_kept)
 }
 
-fn physical_step(node: &Plan) -> Step {
+fn physical_summary(node: &PhysicalPlan) -> NodeSummary {
     let windows = node.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr);
     let windows = windows.or(node.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::window_expr));
-    let windows = windows.into_iter().flatten().map(window).collect_vec();
+    let windows = windows.into_iter().flatten().map(describe_window).collect_vec();
     let aggregates = node.downcast_ref::<AggregateExec>();
-    let aggregates =
-        aggregates.map(|node| (node.aggr_expr().iter().map(|call| aggregate(call)).collect_vec(), node.filter_expr()));
-    // A scan in memory shows the sizes of its buffers.
+    let aggregates = aggregates
+        .map(|node| (node.aggr_expr().iter().map(|call| describe_aggregate(call)).collect_vec(), node.filter_expr()));
+    // Leaves are not displayed, since a scan in memory shows the sizes of its buffers.
     let shown = (!node.children().is_empty()).then(|| displayable(node.as_ref()).one_line().to_string());
     (node.name().into(), format!("{shown:?} {:?} {windows:?} {aggregates:?}", node.fetch()))
 }
 
-fn physical_steps(plan: &Plan) -> Result<Vec<Step>> {
-    let mut steps = Vec::new();
+fn physical_summaries(plan: &PhysicalPlan) -> Result<Vec<NodeSummary>> {
+    let mut summaries = Vec::new();
     plan.apply(|node| {
-        steps.extend((!changes_no_value(node)).then(|| physical_step(node)));
+        summaries.extend((!changes_no_value(node)).then(|| physical_summary(node)));
         Ok(TreeNodeRecursion::Continue)
     })?;
-    Ok(steps)
+    Ok(summaries)
 }
 
 /// Checks the plan that the scheduler sends to executors. It must be the last physical rule.
 #[derive(Debug)]
 pub(super) struct CheckPhysical {
     pub codec: Arc<dyn PhysicalExtensionCodec>,
-    /// It has the functions that executors have.
+    /// A context with the functions that executors have.
     pub context: Arc<TaskContext>,
 }
 
 impl PhysicalOptimizerRule for CheckPhysical {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    fn optimize(&self, plan: PhysicalPlan, _: &ConfigOptions) -> Result<PhysicalPlan> {
         let message = PhysicalPlanNode::try_from_physical_plan(plan.clone(), self.codec.as_ref())?;
         let received = message.try_into_physical_plan(&self.context, self.codec.as_ref())?;
-        compare(&physical_steps(&plan)?, &physical_steps(&received)?).map(|()| plan)
+        compare(&physical_summaries(&plan)?, &physical_summaries(&received)?).map(|()| plan)
     }
 
     fn name(&self) -> &str {

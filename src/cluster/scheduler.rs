@@ -1,8 +1,8 @@
-//! The scheduler. It holds no truth: all that a job finishes is in the lake.
+//! The Ballista scheduler's server. The scheduler keeps no durable state: all that a job finishes is in the lake.
 
 use super::gateway::{self, Scheduler};
 use super::monitor::{self, Metric};
-use super::{MAX_MESSAGE_BYTES, Member, listen, server_state, streaming};
+use super::{MAX_MESSAGE_BYTES, Member, listen, server_state, server_streaming_route};
 use anyhow::{Result, ensure};
 use ballista_core::config::TaskSchedulingPolicy;
 use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
@@ -18,11 +18,11 @@ use tonic_health::ServingStatus;
 
 /// A busy executor reports only every 5 seconds, so a shorter timeout than this would lose live ones.
 const MIN_EXECUTOR_TIMEOUT: Duration = Duration::from_secs(8);
-/// Each client says how long its own job may wait.
+/// Ballista's own wait for executors is made endless, since each client says how long its job may wait.
 const NO_EXECUTORS_GRACE_S: u64 = 365 * 24 * 3600;
 const SERVICE: &str = "/ballista.protobuf.SchedulerGrpc";
 /// The calls that go straight to Ballista. Its others are not served.
-const CALLS: [&str; 3] = ["PollWork", "ExecutorStopped", "GetJobMetrics"];
+const FORWARDED_CALLS: [&str; 3] = ["PollWork", "ExecutorStopped", "GetJobMetrics"];
 
 /// Serves until `stop` is cancelled. An executor that is silent for `executor_timeout` counts as lost.
 pub async fn serve(
@@ -36,7 +36,8 @@ pub async fn serve(
         "the executor timeout must be at least {MIN_EXECUTOR_TIMEOUT:?}, since a busy executor reports only every 5s"
     );
     let (incoming, address) = listen(address)?;
-    let (codec, server) = (member.codec(), member.credentials.server()?);
+    let codec = member.codec();
+    let server = member.credentials.server()?;
     let resources = member.resources.clone();
     let config = SchedulerConfig {
         bind_port: address.port(),
@@ -63,12 +64,15 @@ pub async fn serve(
         .max_decoding_message_size(MAX_MESSAGE_BYTES)
         .max_encoding_message_size(MAX_MESSAGE_BYTES);
     let mut router = Routes::new(health).into_axum_router();
-    for call in CALLS {
+    for call in FORWARDED_CALLS {
         router = router.route_service(&format!("{SERVICE}/{call}"), service.clone());
     }
     let router = router
-        .route(&format!("{SERVICE}/ExecuteQueryPush"), streaming((scheduler.clone(), cluster), gateway::submit))
-        .route("/metrics", monitor::metrics(move || measure(scheduler.clone())));
+        .route(
+            &format!("{SERVICE}/ExecuteQueryPush"),
+            server_streaming_route((scheduler.clone(), cluster), gateway::submit),
+        )
+        .route("/metrics", monitor::metrics(move || scheduler_metrics(scheduler.clone())));
     tracing::info!("scheduler listening on {address}");
     tokio::select! {
         served = server.serve_with_incoming(Routes::from(router), incoming) => Ok(served?),
@@ -76,8 +80,10 @@ pub async fn serve(
     }
 }
 
-async fn measure(scheduler: Scheduler) -> Vec<Metric> {
-    let (jobs, mut waiting, mut running) = (scheduler.state.task_manager.get_running_job_cache(), 0, 0);
+async fn scheduler_metrics(scheduler: Scheduler) -> Vec<Metric> {
+    let jobs = scheduler.state.task_manager.get_running_job_cache();
+    let mut waiting = 0;
+    let mut running = 0;
     for job in jobs.values() {
         let graph = job.execution_graph.read().await;
         waiting += graph.available_tasks() as u64;

@@ -1,4 +1,5 @@
-//! Tells the user what a query's result cannot show: that its labels are outdated, or that tracks and events lack some.
+//! Warns of what a query's result cannot show: that a label column (one computed from an expression) is outdated, or
+//! that tracks and events were made from a column that lacks frames.
 
 use super::Engine;
 use crate::tables::analysis::{EventAnalysis, TrackAnalysis};
@@ -15,17 +16,17 @@ use std::collections::{BTreeMap, HashSet};
 
 /// The videos in which a query reads one column.
 #[derive(Default)]
-struct Reading<'a> {
+struct VideosRead<'a> {
     all: HashSet<&'a str>,
-    /// Through tracks or events, in which a missing label does not show as NULL.
+    /// The videos that are read through tracks or events, in which a missing label does not show as NULL.
     measured: HashSet<&'a str>,
 }
 
 impl Engine {
-    /// `plan` is optimised, so its scans hold their conditions on `video`.
+    /// The warnings for a query. `plan` must be optimised, so that its scans hold their conditions on `video`.
     pub(super) async fn caveats(&self, plan: &LogicalPlan) -> Result<Vec<String>> {
         let mut caveats = Vec::new();
-        for (name, Reading { all, measured }) in self.readings(plan).await? {
+        for (name, VideosRead { all, measured }) in self.videos_read(plan).await? {
             caveats.extend(self.outdated_warning(&name, |video| all.contains(video)).await?);
             let (partly, advice) = match self.snapshot.column(&name)?.data_type()? {
                 _ if measured.is_empty() => continue,
@@ -44,7 +45,8 @@ impl Engine {
         Ok(caveats)
     }
 
-    async fn readings(&self, plan: &LogicalPlan) -> Result<BTreeMap<String, Reading<'_>>> {
+    /// The videos that the plan reads, by the name of each label column that it reads.
+    async fn videos_read(&self, plan: &LogicalPlan) -> Result<BTreeMap<String, VideosRead<'_>>> {
         let mut scans = Vec::new();
         plan.apply_with_subqueries(|node| {
             if let LogicalPlan::TableScan(scan) = node
@@ -63,13 +65,13 @@ impl Engine {
             }
             Ok(TreeNodeRecursion::Continue)
         })?;
-        let mut readings = BTreeMap::<String, Reading>::new();
+        let mut videos_read = BTreeMap::<String, VideosRead>::new();
         for (column, is_measured, filters) in scans {
             let videos = videos_passing(&self.snapshot, &self.embedded.state(), &filters).await?;
-            let reading = readings.entry(column).or_default();
-            reading.measured.extend(videos.iter().filter(|_| is_measured));
-            reading.all.extend(videos);
+            let read = videos_read.entry(column).or_default();
+            read.measured.extend(videos.iter().filter(|_| is_measured));
+            read.all.extend(videos);
         }
-        Ok(readings)
+        Ok(videos_read)
     }
 }

@@ -1,4 +1,8 @@
-//! What a label may do to its column, and what it commits there.
+//! Decides what a label may do to its column, and what it commits when other runs have committed meanwhile.
+//!
+//! A label computes a column from a definition: an expression and its models. The values of each segment (a run of
+//! frames of one video) lie in a sidecar file, whose key hashes all their inputs. Corrections are masks that a user has
+//! put in place of computed ones.
 
 use super::plan;
 use anyhow::{Context, Result, bail, ensure};
@@ -24,7 +28,8 @@ pub fn check(manifest: &Manifest, name: &str, predicate: Option<&str>, definitio
     Ok(replaces)
 }
 
-/// The column to commit on top of `latest`. It keeps the corrections there, and the sidecars if they are its own kind.
+/// The column to commit on top of `latest`, for a run that began at `started`. The column keeps the corrections in
+/// `latest`, and also the sidecars if the definition is the same.
 pub fn continue_column(started: &Manifest, latest: &Manifest, name: &str, ours: &Column) -> Result<Column> {
     let [before, now] = [started, latest].map(|manifest| manifest.columns.get(name));
     let corrections = now.map(|now| now.corrections.clone()).unwrap_or_default();
@@ -67,10 +72,10 @@ pub async fn rebase(
         }
         _ => HashMap::new(),
     };
-    let stands = |old: &Sidecar, new: &Sidecar| {
+    let keeps_old = |old: &Sidecar, new: &Sidecar| {
         if old.key == new.key { old.failed == 0 } else { old.key.as_ref() == keys.get(&old.key()) }
     };
-    sidecars.retain(|new| !present.get(&new.key()).is_some_and(|old| stands(old, new)));
+    sidecars.retain(|new| !present.get(&new.key()).is_some_and(|old| keeps_old(old, new)));
     // Rows that newer ones replace would stay in the index, and keep their files from `gc`.
     let rows: i64 = column.sidecars.iter().map(|part| part.rows).sum();
     let mut all = present.clone();

@@ -1,4 +1,7 @@
-//! A label's expression: checked, hashed, and evaluated on a segment's rows.
+//! Compiles and evaluates the SQL expression of a label, which computes a column for each frame.
+//!
+//! An expression is evaluated on one segment (a run of frames of one video) at a time. The resulting `SidecarValues`
+//! hold a value or an error for each frame.
 
 use crate::functions::failure::fails_the_task;
 use crate::functions::{self, Inference, ModelCall};
@@ -24,22 +27,26 @@ use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+/// A label's expression, ready to evaluate.
 #[derive(Debug)]
 pub struct Expression {
+    /// The expression's text, models and inputs, with the hash that identifies them.
     pub definition: Definition,
-    /// The columns of `frames` that it reads.
+    /// The columns of `frames` that the expression reads.
     pub inputs: SchemaRef,
     pub data_type: DataType,
     /// Model calls that occur more than once. Each becomes one more input column.
     shared_calls: Vec<Arc<dyn PhysicalExpr>>,
+    /// The expression with the shared calls replaced by their columns.
     body: Arc<dyn PhysicalExpr>,
 }
 
 impl Expression {
+    /// Parses and checks `text` against the schema of the table `frames`.
     pub fn compile(text: &str, frames: &Schema, inference: &Inference) -> Result<Self> {
         let mut context = SessionContext::new_with_config(super::configure(SessionConfig::new()));
         functions::register_all(&mut context, Some(inference))?;
-        super::nesting::expression(text)?;
+        super::sql_limits::parse_expression(text)?;
         let parsed = context.parse_sql_expr(text, &DFSchema::try_from(frames.clone())?)?;
         let definition = define(text, &parsed, frames)?;
 
@@ -47,7 +54,9 @@ impl Expression {
         let borrows = only_our_functions_read_image(&parsed)?;
         let schema = Arc::new(DFSchema::try_from(inputs.clone())?);
         let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_schema(schema.clone()).build());
-        let body = context.create_physical_expr(simplifier.simplify(simplifier.coerce(parsed, &schema)?)?, &schema)?;
+        let coerced = simplifier.coerce(parsed, &schema)?;
+        let simplified = simplifier.simplify(coerced)?;
+        let body = context.create_physical_expr(simplified, &schema)?;
         let data_type = body.data_type(&inputs)?;
         ensure!(!data_type.is_null(), "the expression is always NULL, so the column would have no type");
         let (shared_calls, body) = share_calls(body, inputs.fields().len())?;
@@ -59,7 +68,7 @@ impl Expression {
         Ok(Self { definition, inputs, data_type, shared_calls, body })
     }
 
-    /// A frame that fails gets NULL and its reason. An error here is not any frame's fault.
+    /// Evaluates each row. A frame that fails gets NULL and its reason; an `Err` is not any one frame's fault.
     pub fn evaluate(&self, batch: &RecordBatch) -> Result<SidecarValues> {
         match self.values(batch) {
             Ok(values) => Ok(SidecarValues::without_errors(values)),
@@ -74,16 +83,20 @@ impl Expression {
         }
     }
 
+    /// Values for `rows` frames that have all failed for one reason.
     pub fn all_failed(&self, rows: usize, reason: &str) -> SidecarValues {
         SidecarValues { values: new_null_array(&self.data_type, rows), errors: StringArray::new_repeated(reason, rows) }
     }
 
+    /// Evaluates the whole batch at once, and fails if any row does.
     fn values(&self, batch: &RecordBatch) -> datafusion::error::Result<ArrayRef> {
-        let (mut batch, rows) = (batch.clone(), batch.num_rows());
+        let mut batch = batch.clone();
+        let rows = batch.num_rows();
         for call in &self.shared_calls {
             let fields =
                 batch.schema().fields().iter().cloned().chain([call.return_field(&batch.schema())?]).collect_vec();
-            let columns = [batch.columns(), &[call.evaluate(&batch)?.into_array(rows)?]].concat();
+            let result = call.evaluate(&batch)?.into_array(rows)?;
+            let columns = [batch.columns(), &[result]].concat();
             batch = RecordBatch::try_new_with_options(
                 Arc::new(Schema::new(fields)),
                 columns,
@@ -99,10 +112,12 @@ impl Expression {
     }
 }
 
-/// They take images that point into the segment's file, and none passes one on.
+/// Whether the image is only ever a direct argument of our own functions. Those accept images that borrow from the
+/// segment's file, and none passes one on.
 fn only_our_functions_read_image(expression: &Expr) -> Result<bool> {
     let is_image = |node: &Expr| node.try_as_col().is_some_and(|column| column.name == slice::IMAGE);
-    let (mut reads, mut ours) = (0, 0);
+    let mut reads = 0;
+    let mut ours = 0;
     expression.apply(|node| {
         match node {
             Expr::ScalarFunction(call) if functions::revision(call.name()).is_some() => {
@@ -122,7 +137,8 @@ fn define(text: &str, parsed: &Expr, frames: &Schema) -> Result<Definition> {
         nodes.push(node);
         Ok(TreeNodeRecursion::Continue)
     })?;
-    let (mut models, mut revisions) = (BTreeMap::new(), BTreeMap::new());
+    let mut models = BTreeMap::new();
+    let mut revisions = BTreeMap::new();
     for node in nodes {
         match node {
             Expr::ScalarFunction(call) => {
@@ -169,13 +185,13 @@ fn define(text: &str, parsed: &Expr, frames: &Schema) -> Result<Definition> {
         .iter()
         .map(|name| frames.field_with_name(name).map(|field| type_name(field.data_type())))
         .try_collect()?;
-    let hash = hash_of(&(canonical(text)?, revisions, &models, types));
+    let hash = hash_of(&(canonical_tokens(text)?, revisions, &models, types));
     Ok(Definition { expression: text.into(), hash, models, inputs })
 }
 
 /// The tokens without spaces and comments, and with bare words in lower case. How DataFusion
 /// prints an expression changes between releases, and must not change a key.
-fn canonical(text: &str) -> Result<Vec<String>> {
+fn canonical_tokens(text: &str) -> Result<Vec<String>> {
     let tokens = Tokenizer::new(&GenericDialect, text).with_unescape(false).tokenize()?;
     let spell = |token| match token {
         Token::Whitespace(_) => None,
@@ -185,11 +201,11 @@ fn canonical(text: &str) -> Result<Vec<String>> {
     Ok(tokens.into_iter().filter_map(spell).collect())
 }
 
-type Physical = Arc<dyn PhysicalExpr>;
+type PhysicalExprRef = Arc<dyn PhysicalExpr>;
 
 /// Takes repeated model calls out of `body`. Users repeat them, and so do `coalesce` and `BETWEEN`
 /// when they are planned. A lone call stays where it is, so a `CASE` around it still spares frames.
-fn share_calls(body: Physical, first_column: usize) -> Result<(Vec<Physical>, Physical)> {
+fn share_calls(body: PhysicalExprRef, first_column: usize) -> Result<(Vec<PhysicalExprRef>, PhysicalExprRef)> {
     let mut calls = Vec::new();
     body.apply(|node| {
         calls.extend(ScalarFunctionExpr::try_downcast_func::<ModelCall>(node.as_ref()).map(|_| node.clone()));
@@ -198,7 +214,7 @@ fn share_calls(body: Physical, first_column: usize) -> Result<(Vec<Physical>, Ph
     let shared = calls.into_iter().duplicates().collect_vec();
     let body = body.transform_down(|node| {
         Ok(match shared.iter().position(|call| **call == *node) {
-            Some(i) => Transformed::yes(Arc::new(Column::new("model_call", first_column + i)) as Physical),
+            Some(i) => Transformed::yes(Arc::new(Column::new("model_call", first_column + i)) as PhysicalExprRef),
             None => Transformed::no(node),
         })
     })?;

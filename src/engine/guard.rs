@@ -1,5 +1,8 @@
 //! The crash guard, which keeps a segment that crashes or hangs its process from doing so again and again.
 //!
+//! A segment is a run of frames of one video. A unit is the work of labelling one, and ends by storing its values in a
+//! sidecar file.
+//!
 //! Each attempt at a unit leaves a marker file in the lake first. A marker with no sidecar means that a process died
 //! while it had the unit, though perhaps through no fault of the unit's. So the next attempt runs in a child process,
 //! whose death is certainly the unit's fault and harms nothing else.
@@ -33,6 +36,7 @@ pub struct Isolation {
     pub timeout: Duration,
 }
 
+/// Decides where each unit of a session runs, and watches for hangs.
 #[derive(Debug)]
 pub struct CrashGuard {
     isolation: Isolation,
@@ -136,6 +140,7 @@ impl CrashGuard {
         self.suspects.lock().expect("nothing panics under this lock")
     }
 
+    /// The words for a segment that has passed the timeout.
     fn overdue(&self) -> String {
         format!("took longer than --segment-timeout, {}", humantime::format_duration(self.isolation.timeout))
     }

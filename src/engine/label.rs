@@ -1,10 +1,13 @@
-//! Runs a label from its expression to its commit.
+//! Runs a label, which computes a column from a SQL expression, from its planning to its commit.
+//!
+//! The work is split into units, one for each segment (a run of frames of one video). A unit stores its values in a
+//! sidecar file and returns a receipt that describes the file. The commit adds all the sidecars to the lake at once.
 
 use super::expression::Expression;
-use super::plan::{self, Plan};
+use super::plan::{self, LabelPlan};
 use super::receipts::LabelTable;
 use super::retraction::{Donors, Restart};
-use super::work::{Job, LabelTask, Receipt, Unit};
+use super::work::{LabelJob, LabelTask, Receipt, Unit};
 use super::{Engine, change, remote};
 use crate::functions::{Models, PlansLeft};
 use crate::progress::Progress;
@@ -20,18 +23,22 @@ use itertools::Itertools;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// Units in one plan, which must fit in a message and in the scheduler's memory.
+/// The most units in one DataFusion plan, which must fit in a message and in the scheduler's memory.
 const UNITS_PER_JOB: usize = 2000;
 
+/// The label that a user asks for.
 pub struct Request<'a> {
     pub column: &'a str,
     pub expression: &'a str,
+    /// A condition on the table `videos` that limits the label to some videos.
     pub predicate: Option<&'a str>,
 }
 
+/// What a committed label gives back.
 pub struct Outcome {
     pub run: Run,
     pub first_error: Option<String>,
+    /// The version of the lake that the commit made.
     pub snapshot: Arc<Snapshot>,
     pub profile: Profile,
 }
@@ -41,15 +48,16 @@ pub struct Prepared<'a> {
     request: &'a Request<'a>,
     definition: Definition,
     column: Column,
-    /// The definition that it takes the place of.
+    /// The column's old definition, if this label replaces it.
     replaces: Option<Definition>,
     is_new: bool,
-    plan: Plan,
+    plan: LabelPlan,
 }
 
 impl Prepared<'_> {
+    /// The number of frames that need computing.
     pub fn frames_due(&self) -> i64 {
-        frames(self.plan.units.iter()) as i64 - self.plan.frames_kept_in_units
+        count_frames(self.plan.units.iter()) as i64 - self.plan.frames_kept_in_units
     }
 
     /// Whether all that is due has failed before.
@@ -59,7 +67,7 @@ impl Prepared<'_> {
 
     /// Why there is work to do, if there is.
     pub fn reason(&self) -> Option<String> {
-        let Plan { frames_outdated, frames_to_retry, .. } = self.plan;
+        let LabelPlan { frames_outdated, frames_to_retry, .. } = self.plan;
         if let Some(old) = &self.replaces {
             let has_changed =
                 |name: &&String| old.models.get(*name).is_some_and(|hash| *hash != self.definition.models[*name]);
@@ -84,8 +92,10 @@ impl Prepared<'_> {
 }
 
 impl Engine {
+    /// Checks a request and works out which segments need computing, without writing anything.
     pub async fn prepare<'a>(&self, request: &'a Request<'a>) -> Result<Prepared<'a>> {
-        let (snapshot, manifest) = (&self.snapshot, &self.snapshot.manifest);
+        let snapshot = &self.snapshot;
+        let manifest = &self.snapshot.manifest;
         slice::check_column_name(manifest, request.column)?;
         let videos = self.pick_videos(request.predicate).await?;
         let expression = Expression::compile(request.expression, &*slice::schema(manifest)?, &self.inference)?;
@@ -96,17 +106,19 @@ impl Engine {
             .all_failed(1, "")
             .to_bytes()
             .with_context(|| format!("values of the type {} cannot be stored", expression.data_type))?;
-        let plan = Plan::new(snapshot, request.column, &expression, |video| videos.contains(video)).await?;
+        let plan = LabelPlan::new(snapshot, request.column, &expression, |video| videos.contains(video)).await?;
         let existing = manifest.columns.get(request.column).and_then(|column| column.definition.clone());
-        let (is_new, replaces) = (existing.is_none(), existing.filter(|_| replaces));
+        let is_new = existing.is_none();
+        let replaces = existing.filter(|_| replaces);
         Ok(Prepared { request, definition: expression.definition, column, replaces, is_new, plan })
     }
 
-    /// `progress` counts the frames that are not already committed.
+    /// Runs and commits a label. The run starts again whenever a GPU's plan (a faster way to run a model) fails its
+    /// check. `progress` counts the frames that are not already committed.
     pub async fn label(&self, prepared: Prepared<'_>, progress: &Progress) -> Result<Outcome> {
         let mut plans_left = PlansLeft::new();
         loop {
-            let label = async |writer: &Writer| self.label_with(writer, &prepared, &plans_left, progress).await;
+            let label = async |writer: &Writer| self.label_once(writer, &prepared, &plans_left, progress).await;
             let outcome = Writer::run(&self.snapshot, plan::RUN_KIND, label).await;
             let Some(restart) = outcome.as_ref().err().and_then(|error| error.downcast_ref::<Restart>()) else {
                 return outcome;
@@ -117,21 +129,25 @@ impl Engine {
         }
     }
 
-    async fn label_with(
+    /// One run of a label, in which the models use only the GPU plans that `plans_left` allows.
+    async fn label_once(
         &self,
         writer: &Writer,
         prepared: &Prepared<'_>,
         plans_left: &PlansLeft,
         progress: &Progress,
     ) -> Result<Outcome> {
-        let (started, started_at, snapshot) = (Instant::now(), entries::now(), &self.snapshot);
+        let started = Instant::now();
+        let started_at = entries::now();
+        let snapshot = &self.snapshot;
         let Prepared { request, definition, column, replaces, .. } = prepared;
         let mut plan = prepared.plan.clone();
         if self.cluster.is_none() && !definition.models.is_empty() && !plan.units.is_empty() {
-            // Before any segment is marked as begun.
+            // A device that cannot start must fail before any segment gets a crash marker.
             self.resources.models.start_device()?;
         }
-        let donors = Donors::inherit(writer, &plan.adopt_unfinished(snapshot).await?).await?;
+        let donor_folders = plan.adopt_unfinished(snapshot).await?;
+        let donors = Donors::inherit(writer, &donor_folders).await?;
         let mut models = Models::clone(&self.inference.models);
         models.by_name.retain(|name, _| definition.models.contains_key(name));
         models.job_id = writer.run_id().into();
@@ -153,7 +169,7 @@ impl Engine {
             run_id: writer.run_id().into(),
             started_at,
             seconds: started.elapsed().as_secs_f64(),
-            ..self.record(request, definition, &plan, &receipts)
+            ..self.run_record(request, definition, &plan, &receipts)
         };
         let draft = async |latest: &Snapshot| {
             let (column, added) = change::rebase(snapshot, latest, request.column, column, &sidecars).await?;
@@ -170,6 +186,7 @@ impl Engine {
         Ok(Outcome { run, first_error, snapshot, profile: receipts.iter().map(|receipt| &receipt.profile).sum() })
     }
 
+    /// Runs the units here or on the cluster, and returns their receipts in order of video and frame.
     async fn compute(
         &self,
         writer: &Writer,
@@ -178,7 +195,7 @@ impl Engine {
         units: &[Unit],
         progress: &Progress,
     ) -> Result<Vec<Receipt>> {
-        let job = Job {
+        let job = LabelJob {
             manifest: self.snapshot.manifest.clone(),
             definition: definition.clone(),
             models: Arc::new(models),
@@ -186,19 +203,22 @@ impl Engine {
             folder: writer.folder(),
         };
         let task = LabelTask::new(self.resources.clone(), self.snapshot.store.clone(), job);
-        progress.set_total(frames(units.iter()));
+        progress.set_total(count_frames(units.iter()));
         let work = async {
             let mut receipts = Vec::new();
             for units in units.chunks(UNITS_PER_JOB) {
                 let table = Arc::new(LabelTable { task: task.clone(), units: units.to_vec() });
-                receipts.extend(match &self.cluster {
+                let of_job: Vec<Receipt> = match &self.cluster {
                     Some((cluster, context)) => {
-                        // Sent again, its units only find the sidecars that they have.
-                        let batches = remote::persist(cluster.as_ref(), context.read_table(table)?, collect).await?;
+                        // The units of a resubmitted job find the sidecars that they have stored, and compute nothing
+                        // twice.
+                        let batches =
+                            remote::run_with_resubmit(cluster.as_ref(), context.read_table(table)?, collect).await?;
                         batches.iter().map(rows::from_batch).flatten_ok().try_collect()?
                     }
-                    None => self.run_here(table, progress).await?,
-                });
+                    None => self.run_embedded(table, progress).await?,
+                };
+                receipts.extend(of_job);
             }
             ensure!(
                 receipts.len() == units.len(),
@@ -213,11 +233,11 @@ impl Engine {
         };
         tokio::select! {
             receipts = work => receipts,
-            never = self.watch(writer, units, progress), if self.cluster.is_some() => match never {},
+            never = self.poll_progress(writer, units, progress), if self.cluster.is_some() => match never {},
         }
     }
 
-    async fn run_here(&self, table: Arc<LabelTable>, progress: &Progress) -> Result<Vec<Receipt>> {
+    async fn run_embedded(&self, table: Arc<LabelTable>, progress: &Progress) -> Result<Vec<Receipt>> {
         let mut batches = self.embedded.read_table(table)?.execute_stream().await?;
         let mut receipts = Vec::new();
         while let Some(batch) = batches.try_next().await? {
@@ -230,17 +250,24 @@ impl Engine {
     }
 
     /// A cluster gives its receipts only when a job ends, so progress is read from the run's folder.
-    async fn watch(&self, writer: &Writer, units: &[Unit], progress: &Progress) -> std::convert::Infallible {
+    async fn poll_progress(&self, writer: &Writer, units: &[Unit], progress: &Progress) -> std::convert::Infallible {
         loop {
             let pause = Duration::from_millis(1000 + units.len() as u64 / 10);
             tokio::time::sleep(if progress.is_live() { pause } else { 10 * pause }).await;
-            if let Ok(written) = plan::written(&self.snapshot, &writer.folder()).await {
-                progress.set_done(frames(units.iter().filter(|unit| written.contains_key(&unit.key))));
+            if let Ok(written) = plan::written_files(&self.snapshot, &writer.folder()).await {
+                progress.set_done(count_frames(units.iter().filter(|unit| written.contains_key(&unit.key))));
             }
         }
     }
 
-    fn record(&self, request: &Request<'_>, definition: &Definition, plan: &Plan, receipts: &[Receipt]) -> Run {
+    /// The run's row of the table `runs`, but for its id, times and version.
+    fn run_record(
+        &self,
+        request: &Request<'_>,
+        definition: &Definition,
+        plan: &LabelPlan,
+        receipts: &[Receipt],
+    ) -> Run {
         let list =
             |names: &mut dyn Iterator<Item = &String>| Some(names.unique().join(", ")).filter(|list| !list.is_empty());
         let computed = |receipt: &Receipt| receipt.sidecar.labelled - receipt.frames_reused;
@@ -277,6 +304,6 @@ impl Engine {
     }
 }
 
-fn frames<'a>(units: impl Iterator<Item = &'a Unit>) -> u64 {
+fn count_frames<'a>(units: impl Iterator<Item = &'a Unit>) -> u64 {
     units.map(|unit| unit.slice.segment.frames() as u64).sum()
 }

@@ -1,12 +1,15 @@
-//! The SQL context, and the planning and running of a label.
+//! The query engine: DataFusion over one version of a lake, in this process or on a Ballista cluster.
+//!
+//! The lake is the store of videos and their columns. A label computes a column from a SQL expression, for each frame;
+//! `label` plans and runs one.
 
 mod caveats;
 mod change;
 mod expression;
 pub mod guard;
+mod inspect;
 pub mod label;
 pub mod memory;
-mod nesting;
 pub mod pace;
 mod plan;
 pub mod receipts;
@@ -15,6 +18,7 @@ mod resources;
 mod retraction;
 pub mod rules;
 pub mod sample;
+mod sql_limits;
 pub mod status;
 mod tune;
 pub mod work;
@@ -22,15 +26,12 @@ pub mod work;
 pub use remote::Cluster;
 pub use resources::{LabelTotals, Resources};
 
-use crate::functions::{self, Inference, ModelCall};
-use crate::tables::{self, LakeTable, slice};
+use crate::functions::{self, Inference};
+use crate::tables;
 use anyhow::{Context, Result, ensure};
 use arrow::array::{AsArray, RecordBatch};
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::datasource::source_as_provider;
 use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder};
-use datafusion::logical_expr::DdlStatement;
-use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
@@ -38,10 +39,11 @@ use framelake_analysis::messages::suggestion;
 use framelake_formats::output::OutputKind;
 use framelake_lake::Snapshot;
 use futures::TryStreamExt;
+use inspect::{any_node, has_nondeterministic_call, is_local_only, reads_images};
 use std::collections::HashSet;
 use std::sync::Arc;
 
-/// Operators gather rows up to the batch size. At the usual 8,192, images would take gigabytes.
+/// Operators gather rows up to the batch size. At the default of 8,192, images would take gigabytes.
 const IMAGE_BATCH_ROWS: usize = 32;
 
 /// The settings that every session needs, in one process or on a cluster.
@@ -49,14 +51,15 @@ pub fn configure(config: SessionConfig) -> SessionConfig {
     config
         .with_information_schema(true)
         .with_round_robin_repartition(false)
-        // It copies function calls, so models would run two or three times a row, and it breaks
+        // Leaf expression pushdown copies function calls, so models would run two or three times a row. It also breaks
         // aggregates over struct fields on a cluster.
         .set_bool("datafusion.optimizer.enable_leaf_expression_pushdown", false)
-        // It refuses sound queries, in which the two plans differ on whether `coalesce` can be NULL.
+        // The schema check refuses sound queries, whose two plans differ on whether `coalesce` can be NULL.
         .set_bool("datafusion.execution.skip_physical_aggregate_schema_check", true)
         .set_bool("datafusion.sql_parser.map_string_types_to_utf8view", false)
 }
 
+/// The error of a `--where` that selects no video.
 #[derive(Debug, thiserror::Error)]
 #[error("no video matches the condition {predicate}{hint}")]
 pub struct NoVideoMatches {
@@ -69,19 +72,21 @@ pub struct Engine {
     resources: Arc<Resources>,
     snapshot: Arc<Snapshot>,
     inference: Inference,
+    /// The context that runs queries in this process.
     embedded: SessionContext,
+    /// The cluster, if there is one, and the context that submits to it.
     cluster: Option<(Arc<dyn Cluster>, SessionContext)>,
 }
 
 impl Engine {
-    /// With `cluster`, queries and labels run there. It is not contacted until there is work for it.
+    /// With `cluster`, queries and labels run there. The cluster is not contacted until there is work for it.
     pub async fn new(
         resources: Arc<Resources>,
         snapshot: Arc<Snapshot>,
         cluster: Option<Arc<dyn Cluster>>,
     ) -> Result<Self> {
         let inference = Inference::of(resources.models.clone(), &snapshot).await?;
-        let furnish = |mut context: SessionContext| -> Result<SessionContext> {
+        let with_functions_and_tables = |mut context: SessionContext| -> Result<SessionContext> {
             functions::register_all(&mut context, Some(&inference))?;
             context.add_analyzer_rule(Arc::new(functions::NullFields));
             tables::register_all(&context, &snapshot)?;
@@ -92,9 +97,13 @@ impl Engine {
             .with_default_features()
             .with_config(config)
             .with_runtime_env(resources.memory.runtime()?);
-        let embedded = furnish(SessionContext::new_with_state(rules::install(state).build()))?.enable_url_table();
+        let embedded = with_functions_and_tables(SessionContext::new_with_state(rules::install(state).build()))?
+            .enable_url_table();
         let cluster = match cluster {
-            Some(cluster) => Some((cluster.clone(), furnish(SessionContext::new_with_state(cluster.session()?))?)),
+            Some(cluster) => {
+                let context = SessionContext::new_with_state(cluster.session()?);
+                Some((cluster, with_functions_and_tables(context)?))
+            }
             None => None,
         };
         Ok(Self { resources, snapshot, inference, embedded, cluster })
@@ -104,13 +113,14 @@ impl Engine {
         &self.snapshot
     }
 
+    /// The context in which a user's queries run.
     fn context(&self) -> &SessionContext {
         self.cluster.as_ref().map_or(&self.embedded, |(_, context)| context)
     }
 
-    /// The statements of a script.
+    /// Splits a script into statements, and refuses SQL that is too large to plan.
     pub fn parse(script: &str) -> Result<Vec<Statement>> {
-        nesting::statements(script)
+        sql_limits::parse_statements(script)
     }
 
     async fn plan(&self, context: &SessionContext, statement: Statement) -> Result<LogicalPlan> {
@@ -118,11 +128,12 @@ impl Engine {
         plan.map_err(|error| tables::explain_absence(&self.snapshot, error))
     }
 
+    /// Runs a statement, and logs any caveats: warnings that the columns it reads are outdated or incomplete.
     pub async fn execute(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
         self.execute_noting(statement, &mut Vec::new()).await
     }
 
-    /// It also adds the warnings that it logs to `caveats`.
+    /// Runs a statement as `execute` does, and also adds the warnings to `caveats`.
     pub async fn execute_noting(
         &self,
         statement: Statement,
@@ -131,7 +142,7 @@ impl Engine {
         let plan = self.plan(self.context(), statement).await?;
         if self.cluster.is_some() {
             let limits = "a cluster reads only the lake's tables, VALUES and views, and has no recursive queries";
-            ensure!(!any_node(&plan, needs_this_process)?, "{limits}: run this without --cluster");
+            ensure!(!any_node(&plan, is_local_only)?, "{limits}: run this without --cluster");
         }
         if let LogicalPlan::Ddl(DdlStatement::DropTable(drop)) = &plan
             && tables::is_built_in(drop.name.table())
@@ -141,8 +152,8 @@ impl Engine {
         if let LogicalPlan::Copy(copy) = &plan {
             check_copy(&copy.output_url, &copy.file_type.get_ext())?;
         }
-        // It reads its rows as it is carried out, and leaves no plan.
-        let filling = match &plan {
+        // CREATE TABLE reads its rows as it is carried out and leaves no plan, so its input is kept for the caveats.
+        let table_input = match &plan {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => {
                 Some(self.context().state().optimize(&table.input)?)
             }
@@ -151,11 +162,13 @@ impl Engine {
         let (mut state, plan) = self.context().execute_logical_plan(plan).await?.into_parts();
         let optimised = state.optimize(&plan)?;
         let mut cluster = self.cluster.as_ref();
-        // Ballista cannot send the first of these, and drops the columns of the second.
+        // Ballista cannot send a DESCRIBE, and drops the columns of an empty relation.
         if matches!(optimised, LogicalPlan::DescribeTable(_) | LogicalPlan::EmptyRelation(_)) {
-            (state, cluster) = (self.embedded.state(), None);
+            state = self.embedded.state();
+            cluster = None;
         }
-        for caveat in self.caveats(filling.as_ref().unwrap_or(&optimised)).await? {
+        let found = self.caveats(table_input.as_ref().unwrap_or(&optimised)).await?;
+        for caveat in found {
             tracing::warn!("{caveat}");
             caveats.push(caveat);
         }
@@ -165,7 +178,7 @@ impl Engine {
         cluster.iter().try_for_each(|(cluster, _)| cluster.check(&optimised, &state))?;
         let frame = DataFrame::new(state, plan);
         match cluster {
-            Some((cluster, _)) => remote::persist(cluster.as_ref(), frame, remote::started).await,
+            Some((cluster, _)) => remote::run_with_resubmit(cluster.as_ref(), frame, remote::await_first_batch).await,
             None => {
                 let batches = frame.execute_stream().await?;
                 let schema = batches.schema();
@@ -178,18 +191,18 @@ impl Engine {
     /// Whether a query reads nothing but this version of the lake, so that it gives the same rows each time.
     pub async fn is_repeatable(&self, statement: Statement) -> Result<bool> {
         let plan = self.plan(&self.embedded, statement).await?;
-        Ok(!any_node(&plan, needs_this_process)? && !any_node(&plan, has_changing_function)?)
+        Ok(!any_node(&plan, is_local_only)? && !any_node(&plan, has_nondeterministic_call)?)
     }
 
     /// The query for the videos for which a predicate holds.
     pub fn picking(predicate: &str) -> Result<String> {
-        select("video", "videos", predicate)
+        select_where("video", "videos", predicate)
     }
 
-    /// These columns of the rows for which a user's `--where` holds.
+    /// Selects `columns` from the rows of `table` for which a user's `--where` holds.
     pub async fn pick(&self, columns: &str, table: &str, predicate: &str) -> Result<Vec<RecordBatch>> {
         let pick = async {
-            let planned = self.embedded.sql(&select(columns, table, predicate)?).await;
+            let planned = self.embedded.sql(&select_where(columns, table, predicate)?).await;
             anyhow::Ok(planned.map_err(|error| tables::explain_absence(&self.snapshot, error))?.collect().await?)
         };
         pick.await.with_context(|| format!("--where takes a condition on the table {table}"))
@@ -203,7 +216,8 @@ impl Engine {
         let picked: HashSet<String> =
             batches.iter().flat_map(|batch| batch.column(0).as_string::<i32>()).flatten().map(String::from).collect();
         if picked.is_empty() {
-            let (videos, quoted) = (self.snapshot.videos().await?, predicate.split('\'').nth(1));
+            let videos = self.snapshot.videos().await?;
+            let quoted = predicate.split('\'').nth(1);
             let unknown = quoted.filter(|name| predicate.contains("video") && !videos.contains_key(*name));
             let hint = unknown.map(|name| suggestion(name, videos.keys())).unwrap_or_default();
             return Err(NoVideoMatches { predicate: predicate.into(), hint }.into());
@@ -212,40 +226,14 @@ impl Engine {
     }
 }
 
-fn select(columns: &str, table: &str, predicate: &str) -> Result<String> {
-    ensure!(nesting::expression(predicate)?.alias.is_none(), "it must be one condition");
+/// Builds a SELECT around a user's predicate, after checking that the predicate is a single expression.
+fn select_where(columns: &str, table: &str, predicate: &str) -> Result<String> {
+    ensure!(sql_limits::parse_expression(predicate)?.alias.is_none(), "it must be one condition");
     Ok(format!("SELECT {columns} FROM {table} WHERE (\n{predicate}\n)"))
 }
 
-fn any_node(plan: &LogicalPlan, test: fn(&LogicalPlan) -> bool) -> Result<bool> {
-    let walk = plan.apply_with_subqueries(|node| {
-        Ok(if test(node) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    })?;
-    Ok(walk == TreeNodeRecursion::Stop)
-}
-
-fn reads_images(node: &LogicalPlan) -> bool {
-    matches!(node, LogicalPlan::TableScan(scan) if [slice::IMAGE, slice::BACKGROUND].iter().any(|name| scan.projected_schema.has_column_with_unqualified_name(name)))
-}
-
-fn needs_this_process(node: &LogicalPlan) -> bool {
-    match node {
-        // Ballista's client answers queries on the catalogue itself.
-        LogicalPlan::TableScan(scan) if scan.table_name.schema() == Some("information_schema") => false,
-        LogicalPlan::TableScan(scan) => !source_as_provider(&scan.source).is_ok_and(|table| table.is::<LakeTable>()),
-        other => matches!(other, LogicalPlan::RecursiveQuery(_)),
-    }
-}
-
-fn has_changing_function(node: &LogicalPlan) -> bool {
-    let changes = |expr: &Expr| {
-        Ok(matches!(expr, Expr::ScalarFunction(call)
-            if call.func.signature().volatility != Volatility::Immutable && !call.func.inner().is::<ModelCall>()))
-    };
-    node.expressions().iter().any(|expr| expr.exists(changes).unwrap_or(true))
-}
-
-/// DataFusion writes the file of a `COPY` itself, and would replace whatever is there.
+/// Refuses a `COPY` onto a file of another kind. DataFusion writes the file itself, and would replace whatever is
+/// there.
 fn check_copy(location: &str, format: &str) -> Result<()> {
     let path = std::path::Path::new(location.trim_start_matches("file://"));
     let kind = match format {

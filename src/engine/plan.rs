@@ -1,9 +1,13 @@
-//! Decides what a label has to compute, by comparing keys.
+//! Decides what a label (a column computed from an expression) has to compute, by comparing keys.
+//!
+//! A segment is a run of frames of one video, and a sidecar is the file with a column's values for one. A key hashes
+//! all that those values depend on. Each segment whose sidecar is missing, has another key or has failed frames becomes
+//! a unit of work.
 
 use super::expression::Expression;
 use super::guard::marker_name;
 use super::retraction;
-use super::work::{Earlier, Unit, sidecar_folder};
+use super::work::{EarlierSidecar, Unit, sidecar_folder};
 use crate::tables::slice::{self, BACKGROUND, STAMPS, Slice};
 use anyhow::Result;
 use framelake_lake::entries::SegmentKey;
@@ -11,20 +15,22 @@ use framelake_lake::{Definition, Entry, Snapshot, Writer, hash_of};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+/// The prefix of a label's run id.
 pub const RUN_KIND: &str = "label";
-/// Every task of a job carries the list of sizes, so it is kept short.
-const ANNOUNCED_SIZES: usize = 16;
+/// The most frame sizes that a job lists. Every task carries the list, so it is kept short.
+const MAX_FRAME_SIZES: usize = 16;
 
+/// The units that a label must run, and counts of the frames that have committed values.
 #[derive(Default, Clone)]
-pub struct Plan {
+pub struct LabelPlan {
     pub units: Vec<Unit>,
-    /// Frames whose committed values stand.
+    /// Frames in segments that are up to date, and need no unit.
     pub frames_kept: i64,
     /// Frames whose committed values were made from other inputs.
     pub frames_outdated: i64,
     /// Frames that failed with the same inputs.
     pub frames_to_retry: i64,
-    /// The good frames beside those.
+    /// Good frames that share a segment with frames to retry.
     pub frames_kept_in_units: i64,
 }
 
@@ -62,7 +68,8 @@ pub async fn keys(snapshot: &Snapshot, definition: &Definition) -> Result<HashMa
     Ok(slices.iter().map(|slice| (slice.segment.key(), key(definition, slice))).collect())
 }
 
-impl Plan {
+impl LabelPlan {
+    /// Plans the label of `column` over the videos whose names are `wanted`.
     pub async fn new(
         snapshot: &Snapshot,
         column: &str,
@@ -86,7 +93,7 @@ impl Plan {
                 Some(partly_failed) => {
                     plan.frames_kept_in_units += partly_failed.labelled;
                     plan.frames_to_retry += partly_failed.failed;
-                    Some(Earlier::Committed(partly_failed.file.clone()))
+                    Some(EarlierSidecar::Committed(partly_failed.file.clone()))
                 }
                 None => None,
             };
@@ -95,14 +102,14 @@ impl Plan {
         Ok(plan)
     }
 
-    /// How many frames of each of its commonest sizes are due, by their height and width.
+    /// The number of frames that are due, by height and width, for the commonest sizes.
     pub async fn frames_by_size(&self, snapshot: &Snapshot) -> Result<Vec<([usize; 2], u64)>> {
         let mut frames = BTreeMap::<[usize; 2], u64>::new();
         for Unit { slice, .. } in self.units.iter().filter(|unit| unit.earlier.is_none()) {
             let video = snapshot.video(&slice.segment.video).await?;
             *frames.entry([video.height as usize, video.width as usize]).or_default() += slice.segment.frames() as u64;
         }
-        Ok(frames.into_iter().k_largest_by_key(ANNOUNCED_SIZES, |&(_, frames)| frames).collect())
+        Ok(frames.into_iter().k_largest_by_key(MAX_FRAME_SIZES, |&(_, frames)| frames).collect())
     }
 
     /// Points each unit to a sidecar with its key that a run wrote but never committed. Gives those runs' folders.
@@ -116,15 +123,15 @@ impl Plan {
         for folder in snapshot.store.list("data").await?.common_prefixes {
             if Writer::of_path(folder.as_ref())
                 .is_some_and(|(_, id)| id.starts_with(RUN_KIND) && !finished.contains(id))
-                && retraction::read(&snapshot.store, folder.as_ref()).await?.is_none()
+                && retraction::read_marker(&snapshot.store, folder.as_ref()).await?.is_none()
             {
-                found.extend(written(snapshot, folder.as_ref()).await?);
+                found.extend(written_files(snapshot, folder.as_ref()).await?);
             }
         }
         for unit in &mut self.units {
             match found.get(&unit.key) {
                 Some(path) => {
-                    unit.earlier = Some(Earlier::Unfinished(path.clone()));
+                    unit.earlier = Some(EarlierSidecar::Unfinished(path.clone()));
                     donors.insert(path.split('/').take(2).join("/"));
                 }
                 None => unit.was_abandoned = found.contains_key(&marker_name(&unit.key, &unit.slice.segment, 1)),
@@ -134,8 +141,8 @@ impl Plan {
     }
 }
 
-/// The path of each sidecar in a run's folder by its key, and of each mark by its name.
-pub async fn written(snapshot: &Snapshot, run_folder: &str) -> Result<HashMap<String, String>> {
+/// The path of each sidecar in a run's folder by its key, and of each crash marker by its name.
+pub async fn written_files(snapshot: &Snapshot, run_folder: &str) -> Result<HashMap<String, String>> {
     let files = snapshot.store.list(&sidecar_folder(run_folder)).await?.objects;
     Ok(files
         .iter()

@@ -1,4 +1,7 @@
-//! A label as a table of receipts, so that DataFusion or Ballista can run it.
+//! Presents a label (the computing of a column) as a table, so that DataFusion or Ballista can run it.
+//!
+//! Each unit labels one segment of a video and stores the values itself. Its row in the table is a receipt, which only
+//! describes what was stored.
 
 use super::work::{LabelTask, Receipt, Unit};
 use crate::functions::failure::to_datafusion;
@@ -32,7 +35,7 @@ impl Task for LabelTask {
     }
 }
 
-/// It does the work when it is read.
+/// A table with one receipt for each unit. Scanning the table does the work.
 #[derive(Debug)]
 pub struct LabelTable {
     pub task: Arc<LabelTask>,
@@ -49,7 +52,7 @@ impl TableProvider for LabelTable {
         TableType::Base
     }
 
-    /// It is only ever read whole.
+    /// The table is only ever read whole, so projections, filters and limits are ignored.
     async fn scan(
         &self,
         _: &dyn Session,

@@ -1,4 +1,6 @@
-//! What all queries and labels of one session share.
+//! What all queries and labels (runs that compute a column) of one session share.
+//!
+//! A label works on one segment, a run of frames of one video, at a time. Each segment's receipt reports on the work.
 
 use super::guard::{CrashGuard, Isolation};
 use super::memory::QueryMemory;
@@ -7,12 +9,14 @@ use crate::model::ModelRuntime;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+/// A session's models, memory pool, admission control and crash guard.
 #[derive(Debug)]
 pub struct Resources {
     /// Tells the executors of a cluster apart in a run's receipts.
     pub worker_id: String,
     pub models: Arc<ModelRuntime>,
     pub memory: QueryMemory,
+    /// Limits how many segments are in flight.
     pub pacer: Pacer,
     /// Without a guard, every segment runs in this process, for as long as it takes.
     pub guard: Option<CrashGuard>,

@@ -1,10 +1,13 @@
-//! Takes back a run's work when a GPU's plan turns out to be wrong.
+//! Takes back a label run's work when a GPU's plan turns out to be wrong.
+//!
+//! A plan is a way to run a model, such as in half precision, whose results are checked as the run goes. A run's units
+//! each store the values for some frames in a sidecar file, in the run's folder. A later run may adopt those files.
 //!
 //! Each process records in the run's folder which plans it has used or refuted, and the first record of a plan stands.
 //! So one executor's refutation meets another's use, or that of a killed run whose sidecars were adopted.
 //!
-//! A unit that finds the run's work tainted marks its folder, so that no later run adopts a sidecar from it, even if the
-//! client dies. The client then deletes the sidecars, and starts again if a plan is left.
+//! A unit that finds the run's work tainted leaves a marker in the folder, so that no later run adopts a sidecar from
+//! it, even if the client dies. The client then deletes the sidecars, and starts again if a plan is left.
 
 use crate::functions::{Inference, PlansLeft};
 use anyhow::{Result, anyhow, bail};
@@ -15,6 +18,7 @@ use framelake_lake::{Store, Writer};
 use std::collections::BTreeSet;
 use tokio::sync::Mutex;
 
+/// The error that has a label start again, with only the plans that are left.
 #[derive(Debug, thiserror::Error)]
 #[error("labelling starts again without a plan that has failed its check: {cause}")]
 pub struct Restart {
@@ -22,14 +26,14 @@ pub struct Restart {
     cause: String,
 }
 
-/// The standings that one task has recorded, each with its model's hash.
+/// The plan outcomes that one task has recorded in the run's folder, each with its model's hash.
 #[derive(Debug, Default)]
-pub struct Recorded(Mutex<BTreeSet<(String, Plan, PlanOutcome)>>);
+pub struct RecordedOutcomes(Mutex<BTreeSet<(String, Plan, PlanOutcome)>>);
 
 /// The folders that a run has adopted sidecars from, each with the hash of a model and a plan that it used.
 pub struct Donors(Vec<(String, String, Plan)>);
 
-fn mark_path(run_folder: &str) -> String {
+fn marker_path(run_folder: &str) -> String {
     format!("{run_folder}/retracted.json")
 }
 
@@ -37,47 +41,48 @@ fn outcome_path(run_folder: &str, model: &str, plan: Plan) -> String {
     format!("{run_folder}/plans/{model}.{plan}.json")
 }
 
-pub async fn read(store: &Store, run_folder: &str) -> Result<Option<PlansLeft>> {
-    Ok(store.get(&mark_path(run_folder)).await?.map(|bytes| serde_json::from_slice(&bytes)).transpose()?)
+/// The plans that are left, if the run's folder is marked as retracted.
+pub async fn read_marker(store: &Store, run_folder: &str) -> Result<Option<PlansLeft>> {
+    Ok(store.get(&marker_path(run_folder)).await?.map(|bytes| serde_json::from_slice(&bytes)).transpose()?)
 }
 
-async fn write(store: &Store, run_folder: &str, plans_left: &PlansLeft) -> Result<()> {
-    store.create(&mark_path(run_folder), serde_json::to_vec(plans_left)?.into()).await.map(drop)
+async fn write_marker(store: &Store, run_folder: &str, plans_left: &PlansLeft) -> Result<()> {
+    store.create(&marker_path(run_folder), serde_json::to_vec(plans_left)?.into()).await.map(drop)
 }
 
-/// Whether the record at `path` is this one, which it creates if there is none.
-async fn claim(store: &Store, path: &str, standing: PlanOutcome) -> Result<bool> {
-    let own = serde_json::to_vec(&standing)?;
+/// Records `outcome` at `path` unless a record is there, and says whether the record that stands agrees.
+async fn claim(store: &Store, path: &str, outcome: PlanOutcome) -> Result<bool> {
+    let own = serde_json::to_vec(&outcome)?;
     Ok(store.create(path, own.clone().into()).await? || store.get(path).await?.is_some_and(|first| first == own))
 }
 
 /// Marks the run's folder, if any of its models has retracted its results in this process.
-pub async fn mark(store: &Store, run_folder: &str, inference: &Inference) {
+pub async fn mark_if_retracted(store: &Store, run_folder: &str, inference: &Inference) {
     let runners = inference.runners().await.into_iter();
     let plans_left: PlansLeft =
         runners.filter_map(|(hash, runner)| Some((hash, runner.retraction()?.plans_left))).collect();
     // The device's failure must end the run, and a store's would only have the task tried again.
     if !plans_left.is_empty()
-        && let Err(error) = write(store, run_folder, &plans_left).await
+        && let Err(error) = write_marker(store, run_folder, &plans_left).await
     {
         tracing::error!("{run_folder} has wrong results, and cannot be marked: delete it. {}", describe(&error));
     }
 }
 
-impl Recorded {
-    /// It must succeed before a unit's values are stored.
+impl RecordedOutcomes {
+    /// Records this process's new plan outcomes, and retracts the run if one contradicts an earlier record. This must
+    /// succeed before a unit's values are stored.
     pub async fn update(&self, store: &Store, run_folder: &str, inference: &Inference) -> Result<()> {
         let mut recorded = self.0.lock().await;
         for (model, runner) in inference.runners().await {
-            for (plan, standing) in runner.plan_outcomes() {
-                let entry = (model.clone(), plan, standing);
-                if !recorded.contains(&entry)
-                    && !claim(store, &outcome_path(run_folder, &model, plan), standing).await?
+            for (plan, outcome) in runner.plan_outcomes() {
+                let entry = (model.clone(), plan, outcome);
+                if !recorded.contains(&entry) && !claim(store, &outcome_path(run_folder, &model, plan), outcome).await?
                 {
                     let allowed = inference.models.plans_left.get(&model).map_or(Plan::value_variants(), Vec::as_slice);
                     let is_left = |other: &Plan| !other.uses_fp16() && *other != plan && plan != Plan::Plain;
-                    write(store, run_folder, &[(model, allowed.iter().copied().filter(is_left).collect())].into())
-                        .await?;
+                    let plans_left = allowed.iter().copied().filter(is_left).collect();
+                    write_marker(store, run_folder, &[(model, plans_left)].into()).await?;
                     bail!("the plan {plan} has failed a check, and other frames of this run were labelled with it");
                 }
                 recorded.insert(entry);
@@ -100,8 +105,8 @@ impl Donors {
                 else {
                     continue;
                 };
-                let standing = store.get(file.location.as_ref()).await?;
-                if standing.is_some_and(|bytes| serde_json::from_slice(&bytes).ok() == Some(PlanOutcome::Used)) {
+                let outcome = store.get(file.location.as_ref()).await?;
+                if outcome.is_some_and(|bytes| serde_json::from_slice(&bytes).ok() == Some(PlanOutcome::Used)) {
                     claim(store, &outcome_path(&writer.folder(), model, plan), PlanOutcome::Used).await?;
                     donors.push((folder.clone(), model.into(), plan));
                 }
@@ -110,10 +115,12 @@ impl Donors {
         Ok(Self(donors))
     }
 
-    /// Passes a run's outcome on, unless its folder is marked. A lost executor may have marked one that succeeded.
+    /// Passes a run's outcome on, with `stopped` as an error's context, unless its folder is marked. Then it deletes
+    /// the run's files, and fails with `Restart` if plans are left. A lost executor may have marked a run that
+    /// succeeded.
     pub async fn unless_retracted<T>(&self, writer: &Writer, outcome: Result<T>, stopped: &str) -> Result<T> {
         let store = writer.store();
-        let (plans_left, error) = match (read(store, &writer.folder()).await, outcome) {
+        let (plans_left, error) = match (read_marker(store, &writer.folder()).await, outcome) {
             (Ok(Some(plans_left)), outcome) => (plans_left, outcome.err()),
             (Err(error), Ok(_)) | (_, Err(error)) => return Err(error.context(stopped.to_string())),
             (Ok(None), Ok(value)) => return Ok(value),
@@ -121,7 +128,7 @@ impl Donors {
         let error = error.unwrap_or_else(|| anyhow!("another process has found its results wrong"));
         for (folder, model, plan) in &self.0 {
             if plans_left.get(model).is_some_and(|left| !left.contains(plan)) {
-                write(store, folder, &plans_left).await?;
+                write_marker(store, folder, &plans_left).await?;
             }
         }
         writer.tidy(&[]).await;

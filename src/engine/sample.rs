@@ -1,4 +1,4 @@
-//! A few frames from all over the lake, to try a model on.
+//! Draws random frames from all over the lake, to try a model on. Frames are stored in segments, which are read whole.
 
 use super::Engine;
 use anyhow::{Context, Result, ensure};
@@ -9,6 +9,7 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use rand::SeedableRng;
 
+/// A drawn frame, with its pixels as a model's input.
 pub struct Sampled {
     pub video: String,
     pub frame: i64,
@@ -24,7 +25,9 @@ impl Engine {
         ensure!(total > 0, "the lake has no frames to try the model on");
         let drawn =
             rand::seq::index::sample(&mut rand_chacha::ChaCha8Rng::seed_from_u64(seed), total, count.min(total));
-        let (mut drawn, mut end, mut reads) = (drawn.into_iter().sorted().peekable(), 0, Vec::new());
+        let mut drawn = drawn.into_iter().sorted().peekable();
+        let mut end = 0;
+        let mut reads = Vec::new();
         for segment in segments {
             let start = end;
             end += segment.frames() as usize;
@@ -33,7 +36,8 @@ impl Engine {
                 let images = segment::images(&self.snapshot.store.fetch(&segment.pixels).await?)?;
                 let copy = |row: usize| {
                     let (shape, data) = image::encoded(&images, row)?.context("no image")?;
-                    let (video, frame) = (segment.video.clone(), segment.first_frame + row as i64);
+                    let video = segment.video.clone();
+                    let frame = segment.first_frame + row as i64;
                     // A copy lets go of the rest of the segment.
                     Ok(Sampled { video, frame, input: (shape, data.to_vec().into()).into() })
                 };

@@ -1,7 +1,7 @@
-//! Runs a segmenter once on the frames that have a true mask, for its thresholds and areas to be tuned.
+//! Runs a segmentation model once on the frames that have a ground-truth mask, to tune its thresholds and areas.
 
 use super::Engine;
-use crate::functions::places;
+use crate::functions::predict;
 use crate::progress::Progress;
 use crate::tables::slice::{self, Slice};
 use anyhow::{Context, Result, ensure};
@@ -11,7 +11,8 @@ use framelake_lake::cells::mask;
 use framelake_lake::pixels::FrameReader;
 
 impl Engine {
-    /// With the number of frames that it rests on.
+    /// Scores the model against the mask column `truth`. Returns the scores, and the number of frames that they rest
+    /// on.
     pub async fn tune(
         &self,
         model: &Runner,
@@ -34,11 +35,12 @@ impl Engine {
             let masks = slice.read(&snapshot.store, &column).await?;
             let labelled: Vec<_> =
                 slice.frames().enumerate().filter(|&(row, _)| masks.column(0).is_valid(row)).collect();
-            for some in labelled.chunks(rayon::current_num_threads()) {
+            for chunk in labelled.chunks(rayon::current_num_threads()) {
                 let mut add = || {
-                    let places: Vec<_> = some.iter().map(|&(_, frame)| Some((video, frame))).collect();
-                    let all = places::map(model, &mut reader, &places, PredictionKind::Probabilities)?;
-                    for (&(row, _), found) in some.iter().zip(all) {
+                    let frame_ids: Vec<_> = chunk.iter().map(|&(_, frame)| Some((video, frame))).collect();
+                    let predictions =
+                        predict::for_frames(model, &mut reader, &frame_ids, PredictionKind::Probabilities)?;
+                    for (&(row, _), found) in chunk.iter().zip(predictions) {
                         let Some(probabilities) = found.and_then(|found| found.into_probabilities()) else { continue };
                         let truth = mask::get(masks.column(0), row)?.context("no mask")?;
                         ensure!(

@@ -1,11 +1,13 @@
-//! One unit of a label: it reads a segment, evaluates, and writes a sidecar where it runs. Only a
-//! receipt comes back.
+//! Runs the units of a label, which computes a column from an expression.
+//!
+//! A unit reads one segment (a run of frames of one video), evaluates the expression, and stores a value or an error
+//! for each frame in a sidecar file. Only a receipt, which describes that file, goes back to the client.
 
 use super::expression::Expression;
 use super::guard::{Admission, Attempt, SET_ASIDE};
 use super::pace::{Permit, Phase};
 use super::resources::Resources;
-use super::retraction::{self, Recorded};
+use super::retraction::{self, RecordedOutcomes};
 use crate::functions::{Inference, Models};
 use crate::tables::slice::{self, Arrived, Slice};
 use anyhow::{Context, Result, ensure};
@@ -26,13 +28,16 @@ pub(super) fn sidecar_folder(run_folder: &str) -> String {
     format!("{run_folder}/sidecars")
 }
 
+/// The work of labelling one segment.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Unit {
+    /// The segment, with the files of the columns that the expression reads.
     pub slice: Slice,
+    /// The hash of all that the values depend on, which names the sidecar.
     pub key: String,
     /// A sidecar with the same key, whose good frames need not be computed again.
-    pub earlier: Option<Earlier>,
-    /// An unfinished run began it and stored nothing.
+    pub earlier: Option<EarlierSidecar>,
+    /// Whether an unfinished run began this unit and stored nothing.
     pub was_abandoned: bool,
 }
 
@@ -42,14 +47,19 @@ impl Unit {
     }
 }
 
-type Stored = (FileRef, SidecarValues);
+/// A sidecar's file and its contents.
+type StoredSidecar = (FileRef, SidecarValues);
 
+/// Where an earlier run has left values for a unit.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum Earlier {
+pub enum EarlierSidecar {
+    /// A sidecar of the column, in which some frames failed.
     Committed(FileRef),
+    /// The path of a sidecar that was written but never committed.
     Unfinished(String),
 }
 
+/// What a finished unit reports.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Receipt {
     pub sidecar: Sidecar,
@@ -61,45 +71,48 @@ pub struct Receipt {
     pub onnxruntime_version: Option<String>,
     /// What the checks of each model on a GPU have shown in that process, since the run began.
     pub reports: Vec<ValidationReport>,
-    /// Of its process, since that gave its last receipt.
+    /// The time that the process has spent in each stage since its last receipt.
     pub profile: Profile,
 }
 
-/// What all units of a run share. It travels in plans, so it holds no secret and no location.
+/// What all units of a run share. The job travels in plans, so it holds no secret and no location.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Job {
+pub struct LabelJob {
     pub manifest: Manifest,
     pub definition: Definition,
     pub models: Arc<Models>,
     pub run_id: String,
+    /// The run's folder, relative to the lake.
     pub folder: String,
 }
 
+/// Runs a job's units in this process.
 #[derive(Debug)]
 pub struct LabelTask {
     resources: Arc<Resources>,
     store: Arc<Store>,
-    pub job: Job,
+    pub job: LabelJob,
     inference: Inference,
-    plan_outcomes: Recorded,
+    plan_outcomes: RecordedOutcomes,
     expression: OnceCell<Arc<Expression>>,
 }
 
 impl LabelTask {
-    pub fn new(resources: Arc<Resources>, store: Arc<Store>, job: Job) -> Arc<Self> {
+    pub fn new(resources: Arc<Resources>, store: Arc<Store>, job: LabelJob) -> Arc<Self> {
         let inference = Inference::new(resources.models.clone(), store.clone(), job.models.clone());
         Arc::new(Self {
             resources,
             store,
             job,
             inference,
-            plan_outcomes: Recorded::default(),
+            plan_outcomes: RecordedOutcomes::default(),
             expression: OnceCell::new(),
         })
     }
 
-    async fn prepare(&self) -> Result<Arc<Expression>> {
-        let Job { manifest, definition, folder, .. } = &self.job;
+    /// Compiles the job's expression, after checking that this process has the client's lake and functions.
+    async fn compile_expression(&self) -> Result<Arc<Expression>> {
+        let LabelJob { manifest, definition, folder, .. } = &self.job;
         ensure!(folder.starts_with("data/"), "a run writes only under data/, not in {folder}");
         self.store.expect_lake(&manifest.lake_id).await?;
         let expression = Expression::compile(&definition.expression, &*slice::schema(manifest)?, &self.inference)?;
@@ -111,11 +124,11 @@ impl LabelTask {
     }
 
     /// The values to start from. A damaged earlier sidecar is no loss, since it can be computed again.
-    async fn earlier(&self, expression: &Expression, unit: &Unit) -> Result<SidecarValues> {
+    async fn read_earlier(&self, expression: &Expression, unit: &Unit) -> Result<SidecarValues> {
         let values = match &unit.earlier {
             None => Ok(None),
-            Some(Earlier::Committed(file)) => SidecarValues::read(&self.store, file).await.map(Some),
-            Some(Earlier::Unfinished(path)) => {
+            Some(EarlierSidecar::Committed(file)) => SidecarValues::read(&self.store, file).await.map(Some),
+            Some(EarlierSidecar::Unfinished(path)) => {
                 SidecarValues::find(&self.store, path, unit.rows()).await.map(|found| found.map(|(_, values)| values))
             }
         };
@@ -124,7 +137,7 @@ impl LabelTask {
     }
 
     /// Evaluates the frames that have no good value in `earlier`.
-    async fn complete(
+    async fn evaluate_missing(
         &self,
         expression: &Arc<Expression>,
         slice: &Slice,
@@ -141,7 +154,8 @@ impl LabelTask {
             arrived => arrived,
         };
         permit.enter(Phase::Computing).await;
-        let (own, rows) = (expression.clone(), due.clone());
+        let own = expression.clone();
+        let rows = due.clone();
         let evaluate = move || match arrived.and_then(Arrived::into_batch) {
             Ok(batch) => own.evaluate(&filter_record_batch(&batch, &rows)?),
             Err(damage) => Ok(own.all_failed(rows.true_count(), &describe(&damage))),
@@ -149,7 +163,7 @@ impl LabelTask {
         let fresh = match tokio::task::spawn_blocking(evaluate).await {
             Err(panic) if panic.is_panic() => expression.all_failed(earlier.failed(), &panic.to_string()),
             Ok(Err(error)) => {
-                retraction::mark(&self.store, &self.job.folder, &self.inference).await;
+                retraction::mark_if_retracted(&self.store, &self.job.folder, &self.inference).await;
                 return Err(error);
             }
             evaluated => evaluated??,
@@ -159,19 +173,20 @@ impl LabelTask {
         merge(&due, fresh, &earlier)
     }
 
-    fn path(&self, unit: &Unit) -> String {
+    fn sidecar_path(&self, unit: &Unit) -> String {
         format!("{}/{}.parquet", sidecar_folder(&self.job.folder), unit.key)
     }
 
-    /// A cluster may run a unit twice, even after it has finished. The first sidecar stands.
-    async fn store(&self, unit: &Unit, values: SidecarValues) -> Result<Stored> {
-        let (path, bytes) = (self.path(unit), values.to_bytes()?);
+    /// Writes the unit's sidecar. A cluster may run a unit twice, even after it has finished, and the first one stands.
+    async fn store(&self, unit: &Unit, values: SidecarValues) -> Result<StoredSidecar> {
+        let path = self.sidecar_path(unit);
+        let bytes = values.to_bytes()?;
         let file = FileRef::new(path.clone(), &bytes, unit.rows());
-        if self.store.create(&path, bytes).await? { Ok((file, values)) } else { self.stored(unit).await }
+        if self.store.create(&path, bytes).await? { Ok((file, values)) } else { self.read_stored(unit).await }
     }
 
-    async fn stored(&self, unit: &Unit) -> Result<Stored> {
-        let path = self.path(unit);
+    async fn read_stored(&self, unit: &Unit) -> Result<StoredSidecar> {
+        let path = self.sidecar_path(unit);
         SidecarValues::find(&self.store, &path, unit.rows())
             .await?
             .with_context(|| format!("{path} was written, but is gone"))
@@ -179,29 +194,30 @@ impl LabelTask {
 
     /// Stores the sidecar of the one unit that a guard has given this process.
     pub async fn run_isolated(resources: Arc<Resources>, store: Arc<Store>, request: &str) -> Result<()> {
-        let (mut job, unit): (Job, Unit) = serde_json::from_str(request)?;
+        let (mut job, unit): (LabelJob, Unit) = serde_json::from_str(request)?;
         // For this process the job is short.
         Arc::make_mut(&mut job.models).workload.frames.clear();
         let task = Self::new(resources, store, job);
-        let expression = task.prepare().await?;
-        let earlier = task.earlier(&expression, &unit).await?;
+        let expression = task.compile_expression().await?;
+        let earlier = task.read_earlier(&expression, &unit).await?;
         let mut permit = task.resources.pacer.admit(&task.job.run_id).await;
-        let values = task.complete(&expression, &unit.slice, earlier, &mut permit).await?;
+        let values = task.evaluate_missing(&expression, &unit.slice, earlier, &mut permit).await?;
         task.store(&unit, values).await.map(drop)
     }
 
+    /// Computes and stores what `earlier` lacks, under the crash guard if there is one.
     async fn attempt(
         &self,
         expression: &Arc<Expression>,
         unit: &Unit,
         earlier: SidecarValues,
         permit: &mut Permit<'_>,
-    ) -> Result<Stored> {
+    ) -> Result<StoredSidecar> {
         if earlier.failed() == 0 {
             return self.store(unit, earlier).await;
         }
         let Some(guard) = &self.resources.guard else {
-            let values = self.complete(expression, &unit.slice, earlier, permit).await?;
+            let values = self.evaluate_missing(expression, &unit.slice, earlier, permit).await?;
             return self.store(unit, values).await;
         };
         let attempt = Attempt {
@@ -211,10 +227,11 @@ impl LabelTask {
             segment: &unit.slice.segment,
             is_suspect: unit.was_abandoned || earlier.errors.iter().flatten().any(|error| error.starts_with(SET_ASIDE)),
         };
-        let values = match guard.admit(&attempt, || Ok(serde_json::to_string(&(&self.job, unit))?)).await? {
-            Admission::Done => return self.stored(unit).await,
+        let admission = guard.admit(&attempt, || Ok(serde_json::to_string(&(&self.job, unit))?)).await?;
+        let values = match admission {
+            Admission::Done => return self.read_stored(unit).await,
             Admission::RunHere => {
-                guard.supervise(&attempt, self.complete(expression, &unit.slice, earlier, permit)).await?
+                guard.supervise(&attempt, self.evaluate_missing(expression, &unit.slice, earlier, permit)).await?
             }
             Admission::SetAside(error) => {
                 merge(&is_not_null(&earlier.errors)?, expression.all_failed(earlier.failed(), &error), &earlier)?
@@ -223,13 +240,16 @@ impl LabelTask {
         self.store(unit, values).await
     }
 
+    /// Runs one unit once the pacer admits it, unless its sidecar is already there.
     pub(super) async fn label(&self, unit: Unit) -> Result<Receipt> {
         let mut permit = self.resources.pacer.admit(&self.job.run_id).await;
-        let expression = self.expression.get_or_try_init(|| self.prepare()).await?;
-        let (segment, rows) = (&unit.slice.segment, unit.rows());
-        let earlier = self.earlier(expression, &unit).await?;
+        let expression = self.expression.get_or_try_init(|| self.compile_expression()).await?;
+        let segment = &unit.slice.segment;
+        let rows = unit.rows();
+        let earlier = self.read_earlier(expression, &unit).await?;
         let frames_reused = (rows - earlier.failed()) as i64;
-        let (file, values) = match SidecarValues::find(&self.store, &self.path(&unit), rows).await? {
+        let found = SidecarValues::find(&self.store, &self.sidecar_path(&unit), rows).await?;
+        let (file, values) = match found {
             Some(stored) => stored,
             None => {
                 let (file, values) = self.attempt(expression, &unit, earlier, &mut permit).await?;
@@ -242,7 +262,8 @@ impl LabelTask {
         };
         drop(permit);
 
-        let (failed, video) = (values.failed() as i64, &segment.video);
+        let failed = values.failed() as i64;
+        let video = &segment.video;
         let ran_model = !self.job.definition.models.is_empty();
         Ok(Receipt {
             first_error: unit
@@ -274,7 +295,7 @@ impl LabelTask {
     }
 }
 
-/// `fresh` has a row for each frame that is `due`, and `earlier` has the others.
+/// Interleaves new and old values: `fresh` has a row for each frame that is `due`, and `earlier` has the others.
 fn merge(due: &BooleanArray, fresh: SidecarValues, earlier: &SidecarValues) -> Result<SidecarValues> {
     if fresh.values.len() == due.len() {
         return Ok(fresh);

@@ -36,6 +36,7 @@ pub trait AggregateState: Debug + Send + Sync {
     /// The result as an array of one value, or None for NULL.
     fn finish(&mut self, function: &Description) -> anyhow::Result<Option<ArrayRef>>;
 
+    /// The memory that the state has allocated, for DataFusion's memory pool.
     fn heap_bytes(&self) -> usize;
 }
 

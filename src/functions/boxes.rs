@@ -1,4 +1,4 @@
-//! Picking among boxes, and turning them into masks and back.
+//! The SQL functions that filter a frame's bounding boxes, and turn boxes into masks and back.
 
 use super::description::{Description, Kind};
 use super::scalar::{Scalar, map_masks};
@@ -18,7 +18,9 @@ pub const ABOVE: Scalar = Scalar {
         example: "SELECT video, avg(cardinality(boxes_above(boxes, 0.5))) FROM frames GROUP BY video",
     },
     returns: boxes::data_type,
-    call: |arrays| keep(arrays, |found, row| found.confidence() >= arrays[1].as_primitive::<Float64Type>().value(row)),
+    call: |arrays| {
+        filter_boxes(arrays, |found, row| found.confidence() >= arrays[1].as_primitive::<Float64Type>().value(row))
+    },
 };
 
 pub const OF_CLASS: Scalar = Scalar {
@@ -30,7 +32,7 @@ pub const OF_CLASS: Scalar = Scalar {
         example: "SELECT coco_eval(boxes_of(truth, 'hot spot'), boxes_of(boxes, 'hot spot'))['ap'] FROM frames",
     },
     returns: boxes::data_type,
-    call: |arrays| keep(arrays, |found, row| found.class == arrays[1].as_string::<i32>().value(row)),
+    call: |arrays| filter_boxes(arrays, |found, row| found.class == arrays[1].as_string::<i32>().value(row)),
 };
 
 pub const FROM_MASK: Scalar = Scalar {
@@ -67,7 +69,8 @@ pub const TO_MASK: Scalar = Scalar {
     },
 };
 
-fn keep(arrays: &[ArrayRef], wanted: impl Fn(&Detection, usize) -> bool) -> Result<ArrayRef> {
+/// Keeps the boxes of the first argument for which `wanted` holds, given the row. A NULL in either argument gives NULL.
+fn filter_boxes(arrays: &[ArrayRef], wanted: impl Fn(&Detection, usize) -> bool) -> Result<ArrayRef> {
     let row = |row: usize| {
         let cell = boxes::get(&arrays[0], row)?.filter(|_| arrays[1].is_valid(row));
         Ok(cell.map(|boxes| boxes.into_iter().filter(|found| wanted(found, row)).collect_vec()))

@@ -1,4 +1,4 @@
-//! Masks from old labels.
+//! The SQL function `mask_from_circles`, for old labels that mark each fragment with a circle.
 
 use super::description::{Description, Kind};
 use super::scalar::Scalar;

@@ -1,4 +1,4 @@
-//! The aggregate `class_scores`.
+//! The SQL aggregate `class_scores`, which scores a classifier against the true classes.
 
 use super::aggregate::{Aggregate, AggregateState};
 use super::description::{Description, Kind};
@@ -9,11 +9,11 @@ use framelake_lake::rows;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// For each class: the frames rightly found to be of it, those that truly are, and those found to be.
+/// For each class, the number of frames that are true positives, that truly have it, and that are predicted to.
 #[derive(Debug, Default, Serialize, Deserialize)]
-struct Counts(BTreeMap<String, [i64; 3]>);
+struct ClassCounts(BTreeMap<String, [i64; 3]>);
 
-/// The fields are optional so that those of a NULL struct are NULL too.
+/// The aggregate's result. The fields are optional so that those of a NULL struct are NULL too.
 #[derive(Default, Serialize, Deserialize)]
 struct Scores {
     accuracy: Option<f64>,
@@ -21,11 +21,12 @@ struct Scores {
     recall: Option<f64>,
     f1: Option<f64>,
     frames: Option<i64>,
-    classes: Option<Vec<Class>>,
+    classes: Option<Vec<ClassScores>>,
 }
 
+/// One class's entry in the result.
 #[derive(Serialize, Deserialize)]
-struct Class {
+struct ClassScores {
     class: String,
     precision: f64,
     recall: f64,
@@ -44,15 +45,16 @@ pub const CLASS_SCORES: Aggregate = Aggregate {
         example: "SELECT class_scores(truth, classify('dust', image)['class'])['f1'] FROM frames",
     },
     returns: || DataType::Struct(rows::fields::<Scores>()),
-    new_state: || Box::<Counts>::default(),
+    new_state: || Box::<ClassCounts>::default(),
 };
 
-impl AggregateState for Counts {
+impl AggregateState for ClassCounts {
     fn add_row(&mut self, arguments: &[ArrayRef], row: usize) -> Result<()> {
         if arguments.iter().all(|classes| classes.is_valid(row)) {
             let [truth, found] = [0, 1].map(|side| arguments[side].as_string::<i32>().value(row));
             let counts = self.0.entry(truth.into()).or_default();
-            (counts[0], counts[1]) = (counts[0] + i64::from(truth == found), counts[1] + 1);
+            counts[0] += i64::from(truth == found);
+            counts[1] += 1;
             self.0.entry(found.into()).or_default()[2] += 1;
         }
         Ok(())
@@ -72,19 +74,18 @@ impl AggregateState for Counts {
 
     fn finish(&mut self, _: &Description) -> Result<Option<ArrayRef>> {
         let ratio = |part: i64, whole: i64| part as f64 / whole.max(1) as f64;
-        let class = |(class, &[right, truly, found]): (&String, &[i64; 3])| Class {
+        let class = |(class, &[right, truly, found]): (&String, &[i64; 3])| ClassScores {
             class: class.clone(),
             precision: ratio(right, found),
             recall: ratio(right, truly),
             f1: ratio(2 * right, truly + found),
             frames: truly,
         };
-        let (classes, [right, frames]) = (
-            self.0.iter().map(class).collect::<Vec<_>>(),
-            [0, 1].map(|i| self.0.values().map(|counts| counts[i]).sum()),
-        );
-        let mean =
-            |of: fn(&Class) -> f64| (frames > 0).then(|| classes.iter().map(of).sum::<f64>() / classes.len() as f64);
+        let classes = self.0.iter().map(class).collect::<Vec<_>>();
+        let [right, frames] = [0, 1].map(|i| self.0.values().map(|counts| counts[i]).sum());
+        let mean = |of: fn(&ClassScores) -> f64| {
+            (frames > 0).then(|| classes.iter().map(of).sum::<f64>() / classes.len() as f64)
+        };
         let scores = Scores {
             accuracy: (frames > 0).then(|| ratio(right, frames)),
             precision: mean(|class| class.precision),

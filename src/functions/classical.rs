@@ -1,4 +1,4 @@
-//! Masks without a model.
+//! The SQL functions that segment without a model: thresholding, and filling holes.
 
 use super::description::{Description, Kind};
 use super::scalar::{Scalar, map_masks};

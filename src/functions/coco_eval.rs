@@ -1,4 +1,4 @@
-//! The aggregate `coco_eval`.
+//! The SQL aggregate `coco_eval`, which scores detections. Its state is a `Tally` of each frame's matches.
 
 use super::aggregate::{Aggregate, AggregateState};
 use super::description::{Description, Kind};

@@ -1,4 +1,4 @@
-//! A function's parameters and documentation, from which its type check and its page both come.
+//! A SQL function's parameters and documentation, from which its type check and its reference entry both come.
 
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
@@ -8,8 +8,10 @@ use itertools::Itertools;
 use std::fmt;
 use std::sync::LazyLock;
 
+/// The signature of a deterministic function whose arguments `Description::coerce` checks.
 pub static IMMUTABLE: LazyLock<Signature> = LazyLock::new(|| Signature::user_defined(Volatility::Immutable));
 
+/// The type of a parameter, as users know it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
     Image,
@@ -20,14 +22,15 @@ pub enum Kind {
     Text,
     Integer,
     Number,
-    /// Only as the last parameter.
+    /// A parameter that may be left out, which must be the last.
     Optional(&'static Kind),
 }
 
+/// One function's name, parameters and documentation. `Display` gives its entry in the reference, as Markdown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Description {
     pub name: &'static str,
-    /// Part of every label's key. Raise it whenever the function's results change.
+    /// Part of the key of every stored column that calls the function. Raise it whenever the function's results change.
     pub revision: u32,
     pub parameters: &'static [(&'static str, Kind)],
     pub about: &'static str,
@@ -35,6 +38,7 @@ pub struct Description {
 }
 
 impl Kind {
+    /// The kind's name in error messages.
     fn noun(self) -> &'static str {
         match self {
             Self::Optional(kind) => kind.noun(),
@@ -63,6 +67,7 @@ impl Kind {
         }
     }
 
+    /// Whether an argument of the `given` type can be cast to this kind.
     fn accepts(self, given: &DataType) -> bool {
         match (self, given, self.data_type()) {
             (Self::Optional(kind), ..) => kind.accepts(given),
@@ -82,13 +87,15 @@ impl Kind {
     }
 }
 
-/// A cell that went through another program's file may have other types inside.
+/// Whether two structs have the same field names. A value that went through another program's file may have other types
+/// inside.
 fn have_same_fields(given: &DataType, wanted: &DataType) -> bool {
     let (DataType::Struct(given), DataType::Struct(wanted)) = (given, wanted) else { return false };
     given.iter().map(|field| field.name()).eq(wanted.iter().map(|field| field.name()))
 }
 
 impl Description {
+    /// The function's syntax, such as `name(a, [b])`.
     fn call(&self) -> String {
         let parameter =
             |&(name, kind): &(&str, Kind)| if kind.is_optional() { format!("[{name}]") } else { name.into() };

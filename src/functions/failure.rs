@@ -7,7 +7,7 @@ use framelake_infer::DeviceFailure;
 use framelake_lake::StoreFailure;
 use std::fmt;
 
-/// The model could not be loaded here, so no frame would do better.
+/// The model of this name could not be loaded here, so no frame would do better.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot load the model '{0}'")]
 pub struct LoadFailure(pub String);
@@ -51,10 +51,11 @@ pub fn culprit(error: &anyhow::Error) -> Option<Culprit> {
     carried.downcast_ref::<TaskFailure>().map(|failure| failure.culprit)
 }
 
+/// Converts an error so that `culprit` and `fails_the_task` can still tell its kind.
 pub fn to_datafusion(error: anyhow::Error) -> DataFusionError {
     let message = describe(&error);
     match culprit(&error) {
-        // An I/O error is the only kind that Ballista tries again.
+        // An I/O error is the only kind that Ballista retries.
         Some(culprit @ Culprit::Store) => {
             DataFusionError::IoError(std::io::Error::other(TaskFailure { culprit, message }))
         }

@@ -12,10 +12,11 @@ use datafusion::logical_expr::{
 };
 use framelake_lake::cells::with_nulls_in_fields;
 
+/// Wraps DataFusion's `get_field`, and first copies a struct's NULLs into its fields.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct GetField(GetFieldFunc);
 
-/// The planner does not look the function up by its name.
+/// Swaps the wrapper in, since the planner does not look the function up by its name.
 impl FunctionRewrite for GetField {
     fn name(&self) -> &str {
         "framelake_get_field"

@@ -1,4 +1,4 @@
-//! Numbers from an image.
+//! The SQL function `image_stats`, which summarises an image's pixel values.
 
 use super::description::{Description, Kind};
 use super::scalar::Scalar;
@@ -23,7 +23,7 @@ pub const IMAGE_STATS: Scalar = Scalar {
     call: image_stats,
 };
 
-/// The fields are optional so that those of a NULL struct are NULL too.
+/// The function's result. The fields are optional so that those of a NULL struct are NULL too.
 #[derive(Default, Serialize, Deserialize)]
 struct Stats {
     min: Option<i64>,
@@ -36,7 +36,8 @@ fn image_stats(arrays: &[ArrayRef]) -> Result<ArrayRef> {
     let images = &arrays[0];
     let measure = |row: usize| {
         let Some(image) = image::get(images, row)? else { return Ok(None) };
-        let ((min, max), shape) = (image.min_max(), image.shape);
+        let (min, max) = image.min_max();
+        let shape = image.shape;
         let sum = image.sum() as i64 + shape.value(0) * shape.samples() as i64;
         Ok(Some(Stats {
             min: Some(shape.value(min)),

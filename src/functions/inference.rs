@@ -1,7 +1,10 @@
 //! The models that a query may name, and running them on Arrow's columns.
+//!
+//! A job is one query or label run. A plan is a way to run a model on a GPU, such as in half precision, and a runner
+//! checks a plan's results for one job. A stack is several frames that a model takes as one input.
 
 use super::failure::LoadFailure;
-use super::places;
+use super::predict;
 use crate::model::{self, ModelRuntime, builtin};
 use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, AsArray};
@@ -23,25 +26,26 @@ use tokio::sync::OnceCell;
 /// The plans that models may still use, by their hashes. One that is not listed may use any.
 pub type PlansLeft = BTreeMap<String, Vec<Plan>>;
 
-/// The models of one lake version, for one job. It travels in plans, so that executors use the client's.
+/// The models of one lake version, for one job. They travel in query plans, so that executors use the client's.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Models {
     pub lake_id: String,
     pub lake_version: i64,
     pub device: Device,
     pub by_name: BTreeMap<String, Model>,
-    /// Each job proves its plans anew, on its own frames.
+    /// The job's id. Each job checks its plans anew, on its own frames.
     pub job_id: String,
     pub workload: Workload,
     pub plans_left: PlansLeft,
 }
 
+/// Loads and runs one job's models in this process.
 #[derive(Debug, Clone)]
 pub struct Inference {
     runtime: Arc<ModelRuntime>,
     store: Arc<Store>,
     pub models: Arc<Models>,
-    /// That version of the lake, once a stack has been read from it.
+    /// The job's version of the lake, opened when the first stack is read.
     snapshot: Arc<OnceCell<Arc<Snapshot>>>,
 }
 
@@ -50,6 +54,7 @@ impl Inference {
         Self { runtime, store, models, snapshot: Arc::default() }
     }
 
+    /// Starts a new job with the snapshot's current models and the built-in one.
     pub async fn of(runtime: Arc<ModelRuntime>, snapshot: &Snapshot) -> Result<Self> {
         let mut by_name = snapshot.current_models().await?;
         by_name.insert(builtin::NAME.into(), model::built_in()?);
@@ -65,6 +70,7 @@ impl Inference {
         Ok(Self::new(runtime, snapshot.store.clone(), Arc::new(models)))
     }
 
+    /// This job's runner of a model, which is loaded unless the cache has it.
     async fn runner(&self, model: &Model) -> Result<Arc<Runner>> {
         let Models { lake_id, device, job_id, workload, plans_left, .. } = &*self.models;
         self.runtime.device.start_as(*device)?;
@@ -86,14 +92,16 @@ impl Inference {
         self.runtime.cache.runners_of_job(&self.models.job_id).await
     }
 
-    /// `arguments` are the images, or for a model that takes a stack, the videos and the frames.
+    /// Runs a model on each row. `arguments` are the images, or for a model that takes a stack, the videos and the
+    /// frames.
     pub(super) fn run(&self, model: &Model, arguments: &[ArrayRef]) -> Result<ArrayRef> {
         let runner = Handle::current().block_on(self.runner(model)).with_context(|| LoadFailure(model.name.clone()))?;
         let predictions = match arguments {
-            [videos, frames] => self.of_stacks(&runner, videos, frames)?,
+            [videos, frames] => self.predict_stacks(&runner, videos, frames)?,
             _ => {
                 let frame = |row: usize| anyhow::Ok(image::shared(&arguments[0], row)?.map(Input::from));
-                places::run(&runner, (0..arguments[0].len()).map(frame).try_collect()?, PredictionKind::Mask)?
+                let inputs = (0..arguments[0].len()).map(frame).try_collect()?;
+                predict::for_inputs(&runner, inputs, PredictionKind::Mask)?
             }
         };
         let predictions = predictions.into_iter();
@@ -107,7 +115,7 @@ impl Inference {
         }
     }
 
-    fn of_stacks(&self, runner: &Runner, videos: &ArrayRef, frames: &ArrayRef) -> Result<Vec<Option<Prediction>>> {
+    fn predict_stacks(&self, runner: &Runner, videos: &ArrayRef, frames: &ArrayRef) -> Result<Vec<Option<Prediction>>> {
         let open = async || {
             self.store.expect_lake(&self.models.lake_id).await?;
             let manifest =
@@ -115,11 +123,11 @@ impl Inference {
             anyhow::Ok(Snapshot::new(self.store.clone(), manifest))
         };
         let snapshot = Handle::current().block_on(self.snapshot.get_or_try_init(open))?;
-        let places = videos
+        let frame_ids = videos
             .as_string::<i32>()
             .iter()
             .zip(frames.as_primitive::<Int64Type>())
             .map(|(video, frame)| video.zip(frame));
-        places::map(runner, &mut FrameReader::new(snapshot), &places.collect_vec(), PredictionKind::Mask)
+        predict::for_frames(runner, &mut FrameReader::new(snapshot), &frame_ids.collect_vec(), PredictionKind::Mask)
     }
 }

@@ -1,4 +1,4 @@
-//! The classes of a mask.
+//! The SQL functions that select or set the class of a mask's pixels.
 
 use super::description::{Description, Kind};
 use super::scalar::{Scalar, map_masks};
@@ -35,6 +35,7 @@ pub const WITH_CLASS: Scalar = Scalar {
     call: |arrays| by_class(arrays, |mask, class| mask.with_class(Some(class))),
 };
 
+/// Applies `change` to each row's mask and class number.
 fn by_class(arrays: &[ArrayRef], change: impl Fn(Mask, i32) -> Mask) -> Result<ArrayRef> {
     let row = |[mask]: [Mask; 1], row: usize| {
         let class = i32::try_from(arrays[1].as_primitive::<Int64Type>().value(row)).ok().filter(|&class| class > 0);

@@ -1,4 +1,4 @@
-//! Masks from two masks.
+//! The SQL functions for set operations on two masks.
 
 use super::description::Description;
 use super::mask_measure::TWO_MASKS;
@@ -43,6 +43,7 @@ pub const DIFFERENCE: Scalar = Scalar {
     call: |arrays| combine(arrays, |a, b| a && !b),
 };
 
+/// Makes each row's mask of the pixels for which `keep` holds, given whether each of the two masks has the pixel.
 fn combine(arrays: &[ArrayRef], keep: fn(bool, bool) -> bool) -> Result<ArrayRef> {
     Ok(mask::to_array(&map_masks(arrays, |[a, b], _| a.combine(&b, keep))?))
 }

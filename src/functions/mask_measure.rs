@@ -1,4 +1,4 @@
-//! Numbers from masks.
+//! The SQL functions that measure a mask, or the overlap of two.
 
 use super::description::{Description, Kind};
 use super::scalar::{Scalar, map_masks};
@@ -8,6 +8,7 @@ use framelake_analysis::mask::regions::{self, Region};
 use framelake_lake::rows;
 use std::sync::Arc;
 
+/// The parameters of a function of two masks.
 pub const TWO_MASKS: &[(&str, Kind)] = &[("a", Kind::Mask), ("b", Kind::Mask)];
 
 pub const AREA: Scalar = Scalar {

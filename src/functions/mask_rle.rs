@@ -1,4 +1,4 @@
-//! Masks to and from run-length text.
+//! The SQL functions that convert masks to and from run-length encoded (RLE) text.
 
 use super::description::{Description, Kind};
 use super::scalar::{Scalar, map_masks};

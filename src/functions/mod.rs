@@ -1,4 +1,4 @@
-//! The SQL functions: thin Arrow wrappers around the plain algorithms, each with its documentation.
+//! The SQL functions: thin Arrow wrappers around the algorithms, each with its documentation.
 
 mod aggregate;
 mod boxes;
@@ -11,15 +11,15 @@ pub mod failure;
 mod get_field;
 mod image_stats;
 mod inference;
-mod inside;
-mod markers;
 mod mask_classes;
 mod mask_combine;
 mod mask_measure;
 mod mask_rle;
 mod model_call;
 mod parks;
-pub mod places;
+mod passthrough;
+mod pixel_stats;
+pub mod predict;
 mod samples;
 mod scalar;
 mod scale_table;
@@ -30,8 +30,8 @@ mod unreversed;
 mod weighted;
 
 pub use inference::{Inference, Models, PlansLeft};
-pub use markers::{OnlyValue, Opaque};
 pub use model_call::ModelCall;
+pub use passthrough::{OnlyValue, Opaque};
 pub use unnest::NullFields;
 
 use aggregate::Aggregate;
@@ -45,8 +45,8 @@ use std::sync::Arc;
 
 const SCALARS: [&Scalar; 23] = [
     &image_stats::IMAGE_STATS,
-    &inside::MASK_STATS,
-    &inside::BOX_STATS,
+    &pixel_stats::MASK_STATS,
+    &pixel_stats::BOX_STATS,
     &scale_table::SCALE_TABLE,
     &classical::THRESHOLD,
     &circles::FROM_CIRCLES,

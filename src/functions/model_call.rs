@@ -1,4 +1,4 @@
-//! `segment`, `detect` and `classify`.
+//! The SQL functions that run a model: `segment`, `detect` and `classify`.
 
 use super::Inference;
 use super::description::{Description, Kind};
@@ -47,9 +47,10 @@ pub static CLASSIFY: Description = Description {
     example: "SELECT frame, classify('dust', image)['scores']['dusty'] FROM frames WHERE frame < 10",
 };
 
-/// The parameters of any of them for a model that takes a stack.
-const OF_A_STACK: &[(&str, Kind)] = &[("model", Kind::Text), ("video", Kind::Text), ("frame", Kind::Integer)];
+/// The parameters of a call to a model that takes a stack: several frames as one input.
+const STACK_PARAMETERS: &[(&str, Kind)] = &[("model", Kind::Text), ("video", Kind::Text), ("frame", Kind::Integer)];
 
+/// The UDF for one of the three tasks, with the models that a call may name.
 #[derive(Debug, Clone)]
 pub struct ModelCall {
     pub task: Task,
@@ -65,7 +66,7 @@ fn description(task: Task) -> &'static Description {
 }
 
 impl ModelCall {
-    /// One for each task.
+    /// The function for each task.
     pub fn all(inference: &Inference) -> [Self; 3] {
         [Task::Segment, Task::Detect, Task::Classify].map(|task| Self { task, inference: inference.clone() })
     }
@@ -114,9 +115,11 @@ impl ScalarUDFImpl for ModelCall {
     }
 
     fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
-        let usual = *description(self.task);
-        if given.len() == OF_A_STACK.len() { Description { parameters: OF_A_STACK, ..usual } } else { usual }
-            .coerce(given)
+        let mut description = *description(self.task);
+        if given.len() == STACK_PARAMETERS.len() {
+            description.parameters = STACK_PARAMETERS;
+        }
+        description.coerce(given)
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
@@ -139,7 +142,7 @@ impl ScalarUDFImpl for ModelCall {
                 self.name()
             );
         }
-        if stack.is_some() != (call.arg_fields.len() == OF_A_STACK.len()) {
+        if stack.is_some() != (call.arg_fields.len() == STACK_PARAMETERS.len()) {
             let (takes, arguments) =
                 if stack.is_some() { ("a stack of frames", "video, frame") } else { ("one frame", "image") };
             return plan_err!(

@@ -1,4 +1,4 @@
-//! Parks' distribution of fragment sizes.
+//! The SQL functions that fit and evaluate Parks' distribution of fragment sizes.
 
 use super::aggregate::Aggregate;
 use super::description::{Description, Kind};
@@ -48,7 +48,7 @@ pub const CDF: Scalar = Scalar {
     },
 };
 
-/// The fields are optional so that those of a NULL struct are NULL too.
+/// The result of `parks_fit`. The fields are optional so that those of a NULL struct are NULL too.
 #[derive(Serialize, Deserialize)]
 struct Fit {
     beta: Option<f64>,
@@ -58,6 +58,7 @@ struct Fit {
     p_value: Option<f64>,
 }
 
+/// Fits the diameters, one in each row, that reach `smallest`. Too few give None.
 fn fit(rows: &[&[f64]], smallest: f64) -> Result<Option<ArrayRef>> {
     ensure!(smallest >= 0.0, "the smallest diameter must be 0 or more, but is {smallest}");
     let Some(fit) = parks::fit(rows.iter().map(|row| row[0]), smallest) else { return Ok(None) };

@@ -14,6 +14,7 @@ type Extract = fn(&[ArrayRef], usize) -> Result<Vec<f64>>;
 /// Gives the result from at least one row of finite numbers, and the setting. None stands for NULL.
 type Reduce = fn(&[&[f64]], f64) -> Result<Option<ArrayRef>>;
 
+/// The numbers kept from one group's rows, and the two functions that make and use them.
 #[derive(Debug)]
 struct Samples {
     /// How many numbers `extract` gives for each row.

@@ -1,4 +1,4 @@
-//! What all row-wise functions share.
+//! The one adapter between our scalar SQL functions and DataFusion.
 
 use super::description::{Description, IMMUTABLE};
 use super::failure::to_datafusion;
@@ -10,11 +10,12 @@ use framelake_analysis::mask::Mask;
 use framelake_lake::cells::mask;
 use std::hash::{Hash, Hasher};
 
+/// A scalar SQL function.
 #[derive(Debug, Clone, Copy)]
 pub struct Scalar {
     pub description: Description,
     pub returns: fn() -> DataType,
-    /// Gets arrays of one length, of the parameters' types.
+    /// Computes the result from arrays of one length, which have the parameters' types.
     pub call: fn(&[ArrayRef]) -> Result<ArrayRef>,
 }
 

@@ -1,4 +1,5 @@
-//! A card's scaling as data, so that training need not write it again.
+//! The SQL function `scale_table`. It gives the intensity scaling of a model's card (its settings file) as lookup
+//! tables, so that training need not implement the scaling again. A count is a raw pixel value.
 
 use super::description::{Description, Kind};
 use super::scalar::Scalar;
@@ -21,20 +22,22 @@ pub const SCALE_TABLE: Scalar = Scalar {
             `std`, or else one. Each has the float32 for every count from the lowest to the highest.",
         example: "SELECT scale_table(image, '{\"method\": \"minmax\"}')['first'] FROM frames LIMIT 1",
     },
-    returns: || DataType::Struct(rows::fields::<Tables>()),
+    returns: || DataType::Struct(rows::fields::<LookupTables>()),
     call: |arrays| {
-        rows::to_structs((0..arrays[0].len()).into_par_iter().map(|row| tables(arrays, row)).collect::<Result<_>>()?)
+        rows::to_structs(
+            (0..arrays[0].len()).into_par_iter().map(|row| lookup_tables(arrays, row)).collect::<Result<_>>()?,
+        )
     },
 };
 
-/// The fields are optional so that those of a NULL struct are NULL too.
+/// The function's result. The fields are optional so that those of a NULL struct are NULL too.
 #[derive(Default, Serialize, Deserialize)]
-struct Tables {
+struct LookupTables {
     first: Option<i64>,
     channels: Option<Vec<Vec<f32>>>,
 }
 
-fn tables(arrays: &[ArrayRef], row: usize) -> Result<Option<Tables>> {
+fn lookup_tables(arrays: &[ArrayRef], row: usize) -> Result<Option<LookupTables>> {
     let Some(image) = image::get(&arrays[0], row)?.filter(|_| arrays[1].is_valid(row)) else { return Ok(None) };
     let scale: Scale =
         serde_json::from_value(arrays[1].as_string::<i32>().value(row).parse().context("the scale is not JSON")?)?;
@@ -42,7 +45,7 @@ fn tables(arrays: &[ArrayRef], row: usize) -> Result<Option<Tables>> {
     scale.check(channels)?;
     let fitted = scale.fit(&image);
     let tables: Vec<_> = (0..channels).map(|channel| fitted.table(channel)).collect();
-    Ok(Some(Tables {
+    Ok(Some(LookupTables {
         first: Some(image.shape.value(tables[0].first)),
         channels: Some(tables.into_iter().map(|table| table.values).collect()),
     }))

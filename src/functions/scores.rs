@@ -1,4 +1,6 @@
-//! How well one column of masks agrees with another, over many frames.
+//! The SQL aggregates that score a column of masks against the ground truth, by pixels or by objects.
+//!
+//! Each keeps four numbers from a frame: the three counts of `Totals`, and the function's setting.
 
 use super::aggregate::Aggregate;
 use super::description::{Description, Kind};
@@ -26,7 +28,7 @@ pub const PIXELS: Aggregate = Aggregate {
         samples::state(
             4,
             |arrays, row| {
-                let (truth, found, beta) = arguments(arrays, row, 1.0)?;
+                let (truth, found, beta) = masks_and_setting(arrays, row, 1.0)?;
                 ensure!(beta > 0.0, "beta must be above 0, but is {beta}");
                 Ok(truth.overlap(&found)?.into_iter().chain([beta]).collect())
             },
@@ -34,8 +36,8 @@ pub const PIXELS: Aggregate = Aggregate {
                 let totals = Totals::of(rows);
                 let scores = PixelScores {
                     iou: ratio(totals.both, totals.truth + totals.found - totals.both),
-                    dice: totals.f(1.0),
-                    f_beta: totals.f(beta),
+                    dice: totals.f_score(1.0),
+                    f_beta: totals.f_score(beta),
                     precision: ratio(totals.both, totals.found),
                     recall: ratio(totals.both, totals.truth),
                     frames: Some(rows.len() as i64),
@@ -61,20 +63,17 @@ pub const OBJECTS: Aggregate = Aggregate {
         samples::state(
             4,
             |arrays, row| {
-                let (truth, found, least_iou) = arguments(arrays, row, 0.5)?;
-                ensure!(
-                    0.0 < least_iou && least_iou <= 1.0,
-                    "least_iou must be above 0 and at most 1, but is {least_iou}"
-                );
-                let matches::Matches { pairs, regions: [truth, found] } = matches::count(&truth, &found, least_iou)?;
-                Ok(vec![pairs as f64, truth as f64, found as f64, least_iou])
+                let (truth, found, min_iou) = masks_and_setting(arrays, row, 0.5)?;
+                ensure!(0.0 < min_iou && min_iou <= 1.0, "least_iou must be above 0 and at most 1, but is {min_iou}");
+                let matches::Matches { pairs, regions: [truth, found] } = matches::count(&truth, &found, min_iou)?;
+                Ok(vec![pairs as f64, truth as f64, found as f64, min_iou])
             },
             |rows, _| {
                 let totals = Totals::of(rows);
                 let scores = ObjectScores {
                     precision: ratio(totals.both, totals.found),
                     recall: ratio(totals.both, totals.truth),
-                    f1: totals.f(1.0),
+                    f1: totals.f_score(1.0),
                     pairs: Some(totals.both as i64),
                     true_objects: Some(totals.truth as i64),
                     found_objects: Some(totals.found as i64),
@@ -86,6 +85,7 @@ pub const OBJECTS: Aggregate = Aggregate {
     },
 };
 
+/// The result of `pixel_scores`.
 #[derive(Default, Serialize, Deserialize)]
 struct PixelScores {
     iou: Option<f64>,
@@ -96,6 +96,7 @@ struct PixelScores {
     frames: Option<i64>,
 }
 
+/// The result of `object_scores`.
 #[derive(Default, Serialize, Deserialize)]
 struct ObjectScores {
     precision: Option<f64>,
@@ -107,7 +108,7 @@ struct ObjectScores {
     frames: Option<i64>,
 }
 
-/// Counts of pixels or of objects.
+/// The number of pixels or objects that are in both masks, in the true one and in the found one, over all frames.
 struct Totals {
     both: f64,
     truth: f64,
@@ -120,7 +121,7 @@ impl Totals {
         Self { both, truth, found }
     }
 
-    fn f(&self, beta: f64) -> Option<f64> {
+    fn f_score(&self, beta: f64) -> Option<f64> {
         ratio((1.0 + beta * beta) * self.both, beta * beta * self.truth + self.found)
     }
 }
@@ -129,7 +130,8 @@ fn ratio(part: f64, whole: f64) -> Option<f64> {
     (whole > 0.0).then(|| part / whole)
 }
 
-fn arguments(arrays: &[ArrayRef], row: usize, default: f64) -> Result<(Mask, Mask, f64)> {
+/// A row's true mask, its found mask, and the optional third argument or else `default`.
+fn masks_and_setting(arrays: &[ArrayRef], row: usize, default: f64) -> Result<(Mask, Mask, f64)> {
     let mask = |column: usize| mask::get(&arrays[column], row)?.context("no mask");
     Ok((mask(0)?, mask(1)?, arrays.get(2).map_or(default, |setting| setting.as_primitive::<Float64Type>().value(row))))
 }

@@ -1,4 +1,4 @@
-//! The window function `track`.
+//! The SQL window function `track`, which links the regions seen in successive frames into tracks.
 
 use super::description::{Description, IMMUTABLE, Kind};
 use arrow::array::{ArrayRef, AsArray, Int64Array};
@@ -20,6 +20,7 @@ pub static DESCRIPTION: Description = Description {
     example: "SELECT video, frame, x, y, track(tick, x, y, area) OVER (PARTITION BY video) AS track FROM regions",
 };
 
+/// The function, and also its evaluator, which has no state.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Track;
 
@@ -54,6 +55,7 @@ impl PartitionEvaluator for Track {
         };
         let sightings: Vec<Sighting> =
             izip!(arrays[0].as_primitive::<Int64Type>(), xs, ys, areas).map(sighting).collect();
-        Ok(Arc::new(Int64Array::from(link(&sightings))))
+        let tracks = link(&sightings);
+        Ok(Arc::new(Int64Array::from(tracks)))
     }
 }

@@ -27,9 +27,9 @@ impl AnalyzerRule for NullFields {
         let guard = |node| match node {
             LogicalPlan::Unnest(unnest) if !unnest.struct_type_columns.is_empty() => {
                 has_changed = true;
-                guarded(unnest).map(LogicalPlan::Unnest).map(Transformed::yes)
+                with_null_fields(unnest).map(LogicalPlan::Unnest).map(Transformed::yes)
             }
-            // Its columns may now be NULL.
+            // The node's columns may now be NULL.
             other if has_changed => other.recompute_schema().map(Transformed::yes),
             other => Ok(Transformed::no(other)),
         };
@@ -37,7 +37,8 @@ impl AnalyzerRule for NullFields {
     }
 }
 
-fn guarded(Unnest { input, exec_columns, struct_type_columns, options, .. }: Unnest) -> Result<Unnest> {
+/// Puts a projection below the node that passes each of its struct columns through `NullFields`.
+fn with_null_fields(Unnest { input, exec_columns, struct_type_columns, options, .. }: Unnest) -> Result<Unnest> {
     let columns = input.schema().columns().into_iter().enumerate().map(|(i, column)| {
         let value = Expr::Column(column.clone());
         match struct_type_columns.contains(&i) {

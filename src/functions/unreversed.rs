@@ -1,7 +1,8 @@
 //! Window functions that are always computed in their own order.
 //!
-//! To save a sort, DataFusion runs one backwards where rows are sorted the other way. A serialised plan does not say so,
-//! and on a cluster `lag` would become `lead`. `array_agg` would list its values backwards even in one process.
+//! To save a sort, DataFusion runs a window function backwards where rows are sorted the other way. A serialised plan
+//! does not say so, and on a cluster `lag` would become `lead`. `array_agg` would list its values backwards even in one
+//! process.
 
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, FieldRef};
@@ -19,6 +20,7 @@ use datafusion::logical_expr::{Documentation, LimitEffect, PartitionEvaluator, S
 use datafusion::physical_expr::PhysicalExpr;
 use std::sync::Arc;
 
+/// Wraps a window function, and passes on all but its ability to be reversed.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Unreversed(pub Arc<WindowUDF>);
 
@@ -72,6 +74,7 @@ pub struct UnreversedAggregate {
 }
 
 impl UnreversedAggregate {
+    /// The stand-ins for `array_agg` and `string_agg`.
     pub fn all() -> [Self; 2] {
         [array_agg_udaf(), string_agg_udaf()]
             .map(|inner| Self { name: format!("framelake_window_{}", inner.name()), inner })

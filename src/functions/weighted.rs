@@ -1,4 +1,4 @@
-//! Statistics in which each row has a weight.
+//! The SQL aggregates in which each row has a weight: a quantile and a histogram.
 
 use super::aggregate::Aggregate;
 use super::description::{Description, Kind};
@@ -27,7 +27,7 @@ pub const QUANTILE: Aggregate = Aggregate {
     new_state: || {
         samples::state(3, samples::arguments, |rows, share| {
             ensure!((0.0..=1.0).contains(&share), "the share must be from 0 to 1, but is {share}");
-            Ok(Some(Arc::new(Float64Array::from(vec![sample(rows)?.quantile(share)]))))
+            Ok(Some(Arc::new(Float64Array::from(vec![weighted_sample(rows)?.quantile(share)]))))
         })
     },
 };
@@ -45,6 +45,7 @@ pub const HISTOGRAM: Aggregate = Aggregate {
     new_state: || samples::state(3, samples::arguments, histogram),
 };
 
+/// One element of the result of `weighted_histogram`.
 #[derive(Serialize, Deserialize)]
 struct Bin {
     low: Option<f64>,
@@ -53,15 +54,18 @@ struct Bin {
     share: Option<f64>,
 }
 
-fn sample(rows: &[&[f64]]) -> Result<Sample> {
+/// Gathers rows of a value and a weight, and refuses a negative weight.
+fn weighted_sample(rows: &[&[f64]]) -> Result<Sample> {
     ensure!(rows.iter().all(|row| row[1] >= 0.0), "a weight is negative");
     Ok(Sample::new(rows.iter().map(|row| (row[0], row[1]))))
 }
 
+/// The list of bins of this width, empty ones included, for rows of a value and a weight.
 fn histogram(rows: &[&[f64]], width: f64) -> Result<Option<ArrayRef>> {
     ensure!(width > 0.0, "the width must be above 0, but is {width}");
-    let sample = sample(rows)?;
-    let (filled, total) = (sample.histogram(width), sample.total());
+    let sample = weighted_sample(rows)?;
+    let filled = sample.histogram(width);
+    let total = sample.total();
     let Some((&(first, _), &(last, _))) = filled.first().zip(filled.last()) else { return Ok(None) };
     ensure!(
         last.saturating_sub(first) < MAX_BINS && first.unsigned_abs() < 1 << 50,

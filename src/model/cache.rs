@@ -13,9 +13,11 @@ const MAX_MODELS: usize = 8;
 /// Each model keeps the runners of this many jobs, and evicts the least recently used.
 const MAX_JOBS: usize = 64;
 
+/// The loaded models, oldest first.
 #[derive(Default)]
 pub struct ModelCache(Mutex<Vec<LoadedModel>>);
 
+/// A model's pipeline, which all jobs share, and their runners of it.
 struct LoadedModel {
     hash: String,
     pipeline: Arc<Pipeline>,
@@ -24,6 +26,7 @@ struct LoadedModel {
 }
 
 impl LoadedModel {
+    /// Whether nothing outside the cache holds one of the model's runners.
     fn is_idle(&self) -> bool {
         self.runners.iter().all(|(_, runner)| Arc::strong_count(runner) == 1)
     }

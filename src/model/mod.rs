@@ -1,4 +1,7 @@
-//! Models in the lake: copied in whole, and read back for a process that needs them.
+//! Stores models in the lake, and reads them back for a process that needs them.
+//!
+//! A model's bundle is its card (the settings file), its ONNX graph and any external weights. A signature is the shape
+//! of the input that a graph takes.
 
 pub mod builtin;
 mod cache;
@@ -18,19 +21,20 @@ use std::sync::Arc;
 pub struct New<'a> {
     pub name: &'a str,
     pub bundle: Bundle,
-    /// Of each graph.
+    /// The signature of each graph.
     pub signatures: Vec<Signature>,
     pub training: Option<Training>,
 }
 
 impl New<'_> {
-    /// Its entry, once its files have their places.
+    /// The model's entry in the lake, given its stored files.
     fn entry(&self, graph: FileRef, weights: Vec<Weights>, training: Option<FileRef>) -> Result<Model> {
-        let (card, signature) =
-            (serde_json::to_string(&self.bundle.card)?, serde_json::to_string(&Each::of(self.signatures.clone()))?);
+        let card = serde_json::to_string(&self.bundle.card)?;
+        let signature = serde_json::to_string(&Each::of(self.signatures.clone()))?;
         let weight_hashes: Vec<_> = weights.iter().map(|weights| (&weights.name, &weights.file.hash)).collect();
         let hash = hash_of(&(&card, &signature, &graph.hash, weight_hashes));
-        let (name, added_at) = (self.name.into(), entries::now());
+        let name = self.name.into();
+        let added_at = entries::now();
         Ok(Model { name, version: 1, hash, card, signature, graph, weights, added_at, training })
     }
 }
@@ -62,17 +66,20 @@ pub async fn add(snapshot: Arc<Snapshot>, new: &New<'_>) -> Result<Model> {
     Writer::run(&snapshot, "model", async |writer| store(writer, snapshot.clone(), new).await).await
 }
 
+/// Writes the model's files, and commits its entry.
 async fn store(writer: &Writer, snapshot: Arc<Snapshot>, new: &New<'_>) -> Result<Model> {
     let graph = writer.put("models", ".onnx", new.bundle.graph.clone(), 0).await?;
     let mut weights = Vec::new();
     for (name, bytes) in &new.bundle.weights {
-        weights.push(Weights { name: name.clone(), file: writer.put("models", ".data", bytes.clone(), 0).await? });
+        let file = writer.put("models", ".data", bytes.clone(), 0).await?;
+        weights.push(Weights { name: name.clone(), file });
     }
     let training = match &new.training {
         Some(training) => Some(writer.put("models", ".json", serde_json::to_vec(training)?.into(), 0).await?),
         None => None,
     };
-    let (name, mut model) = (new.name, new.entry(graph, weights, training)?);
+    let name = new.name;
+    let mut model = new.entry(graph, weights, training)?;
     let draft = async |latest: &Snapshot| {
         model.version = latest.current_models().await?.get(name).map_or(1, |current| current.version + 1);
         let change = format!("add the model {name}, version {}", model.version);
@@ -82,6 +89,7 @@ async fn store(writer: &Writer, snapshot: Arc<Snapshot>, new: &New<'_>) -> Resul
     Ok(model)
 }
 
+/// Reads a model's bundle and signatures from the lake, or from this binary for the built-in one.
 pub async fn fetch(store: &Store, model: &Model) -> Result<(Bundle, Vec<Signature>)> {
     if model.name == builtin::NAME {
         ensure!(
@@ -95,10 +103,13 @@ pub async fn fetch(store: &Store, model: &Model) -> Result<(Bundle, Vec<Signatur
     for Weights { name, file } in &model.weights {
         weights.insert(name.clone(), store.read(file).await?);
     }
-    let bundle = Bundle { card: serde_json::from_str(&model.card)?, graph: store.read(&model.graph).await?, weights };
+    let card = serde_json::from_str(&model.card)?;
+    let graph = store.read(&model.graph).await?;
+    let bundle = Bundle { card, graph, weights };
     Ok((bundle, serde_json::from_str::<Each<Signature>>(&model.signature)?.all().to_vec()))
 }
 
+/// Reads the record of how a model was trained.
 pub async fn training(store: &Store, file: &FileRef) -> Result<Training> {
     serde_json::from_slice(&store.read(file).await?).with_context(|| format!("cannot read {}", file.path))
 }

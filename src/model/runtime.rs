@@ -12,10 +12,11 @@ use std::fmt;
 #[error("{0}")]
 pub struct DeviceUnavailable(String);
 
+/// One session's device and loaded models.
 pub struct ModelRuntime {
     pub device: DeviceContext,
     pub cache: ModelCache,
-    /// The plan that a GPU tries first however short the job is, for tests and benchmarks.
+    /// The plan (a way to run a model) that a GPU tries first however short the job is, for tests and benchmarks.
     pub first_plan: Option<Plan>,
 }
 

@@ -1,4 +1,7 @@
-//! Works out how many segments may be in each phase, from the times that recent ones took. It reads no clock.
+//! Works out how many segments may be in each phase of labelling, from the times that recent ones took.
+//!
+//! A segment is a run of frames of one video. Its unit of work fetches its pixels, computes, and stores the values in a
+//! sidecar file. The controller reads no clock, so tests can give it any times.
 
 use itertools::Itertools;
 use std::collections::VecDeque;
@@ -24,6 +27,7 @@ pub enum Phase {
 /// The time that one segment spent in each `Phase`.
 pub type PhaseTimes = [Duration; 3];
 
+/// The phase times of the current run's last segments, from which the limits follow.
 #[derive(Debug, Default)]
 pub struct Controller {
     /// The run that `recent` was measured on.
@@ -63,6 +67,7 @@ impl Controller {
         ((min as f64 * (1.0 + stretch) + rounding) as usize).clamp(min, max)
     }
 
+    /// Quartile `number` of a measure of the recent segments, or None if there are none yet.
     fn quartile(&self, number: usize, seconds: impl Fn(&PhaseTimes) -> f64) -> Option<f64> {
         self.recent.iter().map(seconds).sorted_by(f64::total_cmp).nth(self.recent.len() * number / 4)
     }

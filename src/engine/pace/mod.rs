@@ -1,5 +1,6 @@
 //! Admission control for a label's segments: a session has as many in flight as keep its cores busy, and no more.
 //!
+//! A segment is a run of frames of one video, which a label fetches, computes and stores as one unit of work.
 //! No fixed number would do. A fast model on a distant store needs many segments on their way, while a slow one would
 //! hoard segments that other executors could be labelling.
 
@@ -130,6 +131,7 @@ impl Permit<'_> {
         self.pacer.update(|load| self.release(load, phase));
     }
 
+    /// Takes the segment out of `phase` and those within it, and notes the time spent in each.
     fn release(&mut self, load: &mut Load, phase: Phase) {
         let first = (phase as usize).min(self.entered.len());
         for (i, entered) in (first..).zip(self.entered.drain(first..)) {

@@ -1,32 +1,28 @@
-//! Keeps the operators of a physical plan from gathering images and masks.
+//! Physical optimizer rules that keep joins and filters from buffering many images or masks, which are large.
 
-use super::holds_pixels;
+use super::image_types::has_pixels;
+use super::node_rule::{NodeRule, PhysicalPlan};
 use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::config::ConfigOptions;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::common::tree_node::Transformed;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use framelake_lake::cells::mask;
 use std::sync::Arc;
 
-type Plan = Arc<dyn ExecutionPlan>;
-
-/// Each mask may become thousands of regions.
+/// The batch size of a filter over masks, each of which may become thousands of rows of regions.
 const MASK_BATCH_ROWS: usize = 16;
 
-/// A join holds all of its left side, so images go on the right.
-#[derive(Debug)]
-pub struct StreamPixels;
+/// Moves images to a join's probe (right) side, since the join holds all of its build (left) side in memory.
+pub const STREAM_PIXELS: NodeRule = NodeRule { name: "framelake_stream_pixels", rewrite: swap_sides };
 
-/// A filter gathers its rows up to the batch size, which is too many masks for `regions`.
-#[derive(Debug)]
-pub struct SmallMaskBatches;
+/// Shrinks a filter's batches of masks. At the default size they are too large for the `regions` table.
+pub const SMALL_MASK_BATCHES: NodeRule =
+    NodeRule { name: "framelake_small_mask_batches", rewrite: shrink_filter_batches };
 
-fn swap_sides(node: Plan) -> Result<Transformed<Plan>> {
-    let has_pixels = |side: &Plan| side.schema().fields().iter().any(|field| holds_pixels(field.data_type()));
-    if !matches!(node.children()[..], [left, right] if has_pixels(left) && !has_pixels(right)) {
+/// Swaps the inputs of a join that has images only on its left, where the join allows it.
+fn swap_sides(node: PhysicalPlan) -> Result<Transformed<PhysicalPlan>> {
+    let carries_pixels = |side: &PhysicalPlan| has_pixels(side.schema().fields());
+    if !matches!(node.children()[..], [left, right] if carries_pixels(left) && !carries_pixels(right)) {
         return Ok(Transformed::no(node));
     }
     if let Some(join) =
@@ -41,37 +37,10 @@ fn swap_sides(node: Plan) -> Result<Transformed<Plan>> {
     }
 }
 
-impl PhysicalOptimizerRule for StreamPixels {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        Ok(plan.transform_up(swap_sides)?.data)
-    }
-
-    fn name(&self) -> &str {
-        "framelake_stream_pixels"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-}
-
-impl PhysicalOptimizerRule for SmallMaskBatches {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let shrink = |node: Plan| {
-            let has_masks = node.schema().fields().iter().any(|field| *field.data_type() == mask::data_type());
-            match node.downcast_ref::<FilterExec>().filter(|_| has_masks) {
-                Some(filter) => Ok(Transformed::yes(Arc::new(filter.with_batch_size(MASK_BATCH_ROWS)?) as Plan)),
-                None => Ok(Transformed::no(node)),
-            }
-        };
-        Ok(plan.transform_up(shrink)?.data)
-    }
-
-    fn name(&self) -> &str {
-        "framelake_small_mask_batches"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
+fn shrink_filter_batches(node: PhysicalPlan) -> Result<Transformed<PhysicalPlan>> {
+    let has_masks = node.schema().fields().iter().any(|field| *field.data_type() == mask::data_type());
+    match node.downcast_ref::<FilterExec>().filter(|_| has_masks) {
+        Some(filter) => Ok(Transformed::yes(Arc::new(filter.with_batch_size(MASK_BATCH_ROWS)?) as PhysicalPlan)),
+        None => Ok(Transformed::no(node)),
     }
 }

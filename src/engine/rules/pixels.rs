@@ -1,6 +1,7 @@
-//! Computes a function of an image below the joins, windows and sorts of a query, which would otherwise hold every image.
+//! Computes a function of an image below the joins, windows and sorts of a query, which would otherwise hold every
+//! image.
 
-use super::holds_pixels;
+use super::image_types::{has_pixels, holds_pixels};
 use crate::functions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, ExprSchema, Result};
@@ -10,13 +11,14 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use itertools::Itertools;
 use std::sync::Arc;
 
+/// The optimizer rule that pushes each `Reduction` down the plan, so that the image column can be dropped early.
 #[derive(Debug)]
 pub struct ReducePixels;
 
 /// A call that turns images into something smaller.
 struct Reduction {
     call: Expr,
-    /// Of the column that is to hold its result.
+    /// The name of the column that is to hold the call's result.
     name: String,
 }
 
@@ -34,10 +36,12 @@ fn is_strict(expr: &Expr) -> bool {
     }
 }
 
+/// Whether `schema` has every column that `expr` reads.
 fn has_columns_of(schema: &DFSchema, expr: &Expr) -> bool {
     expr.column_refs().iter().all(|column| schema.has_column(column))
 }
 
+/// Whether `expr` is a strict call on the columns of `schema` that takes an image and returns none.
 fn is_reduction(expr: &Expr, schema: &DFSchema) -> bool {
     let is_image =
         |column: &&Column| schema.field_from_column(column).is_ok_and(|field| holds_pixels(field.data_type()));
@@ -58,7 +62,7 @@ fn holds_rows(node: &LogicalPlan) -> bool {
 
 /// The input of `node` in which `call` can be computed instead, and the call in that input's columns.
 ///
-/// A model is too dear to run on rows that a filter or a join would drop.
+/// A model is too costly to run on rows that a filter or a join would drop.
 fn step_down(node: &LogicalPlan, call: &Expr) -> Option<(usize, Expr)> {
     let renamed = |rename: &dyn Fn(usize) -> Option<Column>| {
         let mut is_whole = true;
@@ -93,10 +97,11 @@ fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
     plan.schema().columns().into_iter().map(Expr::Column).collect()
 }
 
-fn named(plan: &LogicalPlan, name: &str) -> Result<Expr> {
+fn column_named(plan: &LogicalPlan, name: &str) -> Result<Expr> {
     Ok(Expr::Column(plan.schema().qualified_field_with_unqualified_name(name)?.into()))
 }
 
+/// Applies `change` to the node's input at `position`.
 fn with_input(
     node: LogicalPlan,
     position: usize,
@@ -119,7 +124,7 @@ fn with_column(node: LogicalPlan, Reduction { call, name }: &Reduction) -> Resul
     let below = Reduction { call, name: name.clone() };
     match with_input(node, position, |input| with_column(input, &below))? {
         LogicalPlan::Projection(Projection { mut expr, input, .. }) => {
-            expr.push(named(&input, name)?);
+            expr.push(column_named(&input, name)?);
             Projection::try_new(expr, input).map(LogicalPlan::Projection)
         }
         LogicalPlan::SubqueryAlias(SubqueryAlias { input, alias, .. }) => {
@@ -130,7 +135,7 @@ fn with_column(node: LogicalPlan, Reduction { call, name }: &Reduction) -> Resul
 }
 
 /// The outermost reductions in the node's expressions that are worth moving, each with the position of its input.
-fn movable(node: &LogicalPlan) -> Result<Vec<(usize, Expr)>> {
+fn movable_reductions(node: &LogicalPlan) -> Result<Vec<(usize, Expr)>> {
     let mut found = Vec::new();
     node.apply_expressions(|root| {
         root.apply(|expr| {
@@ -160,14 +165,13 @@ impl OptimizerRule for ReducePixels {
     }
 
     fn rewrite(&self, mut node: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        let has_pixels =
-            |input: &&LogicalPlan| input.schema().fields().iter().any(|field| holds_pixels(field.data_type()));
         let evaluates = holds_rows(&node)
             || matches!(
                 node,
                 LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Aggregate(_) | LogicalPlan::Sort(_)
             );
-        let calls = if evaluates && node.inputs().iter().any(has_pixels) { movable(&node)? } else { vec![] };
+        let reads_pixels = node.inputs().iter().any(|input| has_pixels(input.schema().fields()));
+        let calls = if evaluates && reads_pixels { movable_reductions(&node)? } else { vec![] };
         if calls.is_empty() {
             return Ok(Transformed::no(node));
         }
@@ -176,7 +180,7 @@ impl OptimizerRule for ReducePixels {
         for (position, call) in calls {
             let reduction = Reduction { call, name: config.alias_generator().next("__reduced") };
             node = with_input(node, position, |input| with_column(input, &reduction))?;
-            results.push((named(node.inputs()[position], &reduction.name)?, reduction.call));
+            results.push((column_named(node.inputs()[position], &reduction.name)?, reduction.call));
         }
         let names = NamePreserver::new(&node);
         let replace = |expr: Expr| match results.iter().find(|(_, call)| *call == expr) {

@@ -7,7 +7,8 @@ use framelake_infer::{Bundle, Card, Signature};
 pub const NAME: &str = "builtin/fragments";
 pub static GRAPH: Bytes = Bytes::from_static(include_bytes!("model.onnx"));
 
-/// What `model add` finds for these files. Finding it would need ONNX Runtime, which most commands never load.
+/// The shape of the graph's input, as `model add` would probe it. Probing needs ONNX Runtime, which most commands never
+/// load.
 pub const SIGNATURE: Signature = Signature {
     channels_last: false,
     channels: 1,
@@ -18,6 +19,7 @@ pub const SIGNATURE: Signature = Signature {
     is_coarse: false,
 };
 
+/// The model's card (its settings) and ONNX graph.
 pub fn bundle() -> Result<Bundle> {
     Ok(Bundle { card: Card::parse(include_str!("model.toml"))?, graph: GRAPH.clone(), weights: Default::default() })
 }

@@ -1,4 +1,4 @@
-//! Counts and temperatures within a mask or within boxes.
+//! The SQL functions that give an image's values and temperatures within a mask or within boxes.
 
 use super::description::{Description, Kind};
 use super::scalar::Scalar;
@@ -56,6 +56,7 @@ pub const BOX_STATS: Scalar = Scalar {
     },
 };
 
+/// Applies `measure` to each row's image, mask or boxes (which `get` reads) and optional calibration, in parallel.
 fn each_row<Cell, T: Send>(
     arrays: &[ArrayRef],
     get: fn(&dyn Array, usize) -> Result<Option<Cell>>,

@@ -1,4 +1,4 @@
-//! Functions that give their first argument back, which the engine's rules put into plans.
+//! Internal SQL functions that return their first argument, which the engine's analyzer rules put into plans.
 
 use arrow::array::AsArray;
 use arrow::datatypes::{DataType, FieldRef, Int64Type};
@@ -9,11 +9,11 @@ use datafusion::logical_expr::{
 };
 use std::sync::LazyLock;
 
-/// It is volatile, so the optimiser does not copy its argument.
+/// An identity function that is declared volatile, so that the optimiser does not copy its argument.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Opaque;
 
-/// A scalar subquery's value. The second argument is the number of its rows.
+/// Returns a scalar subquery's value, or fails if the second argument, the subquery's row count, is above 1.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct OnlyValue;
 
