@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use tracing_subscriber::EnvFilter;
 
+/// All progress bars, which output must suspend while it writes.
 pub(super) static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// Stderr, with any bar taken down while a line is written.
@@ -22,6 +23,7 @@ impl Write for AboveBars {
     }
 }
 
+/// Whether logs, or a job's summary, are written as text or as JSON.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Style {
     Text,
@@ -36,6 +38,7 @@ impl std::fmt::Display for Style {
 
 static LOGS_ARE_JSON: AtomicBool = AtomicBool::new(false);
 
+/// Sends logs to stderr, filtered by `FRAMELAKE_LOG`.
 pub fn start_logging(style: Style) {
     let filter = std::env::var("FRAMELAKE_LOG")
         .unwrap_or("framelake=info,ballista_scheduler=warn,ballista_executor=warn".into());
@@ -47,9 +50,10 @@ pub fn start_logging(style: Style) {
     }
 }
 
-/// No filter of the logs hides it.
+/// Prints an error on stderr, in the style of the logs. No log filter hides it.
 pub fn report(error: &anyhow::Error) {
-    let (message, now) = (describe(error), framelake_lake::entries::now());
+    let message = describe(error);
+    let now = framelake_lake::entries::now();
     let line = if LOGS_ARE_JSON.load(Ordering::Relaxed) {
         serde_json::json!({ "timestamp": now, "level": "ERROR", "message": message, "target": "framelake" }).to_string()
     } else {
@@ -59,13 +63,14 @@ pub fn report(error: &anyhow::Error) {
     let _ = AboveBars.write_all(format!("{line}\n").as_bytes());
 }
 
-/// Stdout. When its reader has seen enough, as `head` does, the rest is dropped quietly, and the
-/// exit status still says how the command went.
+/// A writer for stdout. When its reader has seen enough, as `head` does, the rest is dropped quietly, and the exit
+/// status still says how the command went.
 pub struct Results;
 
 static READER_LEFT: AtomicBool = AtomicBool::new(false);
 
 impl Results {
+    /// Whether anyone still reads stdout.
     pub fn are_wanted() -> bool {
         !READER_LEFT.load(Ordering::Relaxed)
     }

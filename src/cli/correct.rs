@@ -1,4 +1,5 @@
-//! `framelake correct`.
+//! `framelake correct`, which stores corrections or removes them. A correction is a user's mask that shows in place of
+//! a column's own, however often the column is labelled again.
 
 use super::import::Files;
 use super::{console, status};

@@ -6,14 +6,18 @@ use itertools::Itertools;
 use std::path::PathBuf;
 use std::process::Command;
 
+/// The shot sheet, which gives the simulated video its scale and its pellet.
 const SHEET: &str = "video,mm_per_px,pellet_diameter_mm,pellet_length_mm,shatter_angle_deg\nshot,0.1,8,12.6,25\n";
+/// The query for the true figures, to set beside the measured ones.
 const TRUTH: &str = "-- The same figures from what was simulated.
 SELECT count(*) AS fragments, round(sum(volume_mm3), 1) AS volume_mm3,
     round(weighted_quantile(diameter_mm, volume_mm3, 0.5), 2) AS volume_d50_mm, round(avg(speed_m_s), 1) AS mean_speed_m_s
 FROM 'shot.fragments.csv'
 ";
+/// The files that the demo's commands read, by name.
 const FILES: [(&str, &str); 3] =
     [("shots.csv", SHEET), ("summary.sql", include_str!("../../sql/examples/summary.sql")), ("simulated.sql", TRUTH)];
+/// The arguments of each command that the demo runs.
 const STEPS: &[&[&str]] = &[
     &["simulate", "shot.cine", "--fragments", "350", "--frames", "60", "--dust", "--structure"],
     &["ingest", "shot.cine", "--sheet", "shots.csv"],
@@ -45,7 +49,7 @@ impl Demo {
         for step in STEPS {
             let quoted = |word: &&str| if word.contains(' ') { format!("\"{word}\"") } else { word.to_string() };
             console::print(format!("\n$ framelake {}", step.iter().map(quoted).join(" ")))?;
-            // It must never reach the user's own lake or cluster.
+            // The demo must never reach the user's own lake or cluster.
             let options = ["--lake=lake", "--cluster=", "--device=cpu"];
             let status =
                 Command::new(std::env::current_exe()?).args(options).args(*step).current_dir(&self.folder).status()?;

@@ -1,4 +1,4 @@
-//! `framelake doctor`.
+//! `framelake doctor`, which checks ONNX Runtime, the devices, ffmpeg and the lake.
 
 use super::console;
 use crate::session::Session;
@@ -8,6 +8,7 @@ use framelake_infer::device::{self, Device};
 use framelake_infer::library::library;
 use std::process::Command;
 
+/// Prints a line for each check, and fails if any has found a problem.
 pub async fn run(session: &Session) -> Result<()> {
     let settings = session.settings();
     let mut problems = 0;
@@ -26,12 +27,12 @@ pub async fn run(session: &Session) -> Result<()> {
     check("GPU", Ok(if device::gpu_is_present() { "present" } else { "none found" }.into()))?;
     if library().is_ok() {
         for device in [Device::Cpu, Device::Cuda, Device::Tensorrt] {
-            let verdict = match device.self_test() {
+            let result = match device.self_test() {
                 Ok(gpus) if gpus.is_empty() => "works".into(),
                 Ok(gpus) => format!("works on {gpus}"),
                 Err(error) => format!("not usable: {}", describe(&error)),
             };
-            check(&device.to_string(), Ok(verdict))?;
+            check(&device.to_string(), Ok(result))?;
         }
         check(
             &format!("--device {}", settings.device),

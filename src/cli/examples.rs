@@ -1,11 +1,13 @@
 //! The examples that end each command's `--help`.
 
+/// The text that ends the program's own `--help`.
 pub const FIRST_STEPS: &str = "Try `framelake demo` first. With your own films:
   framelake ingest shots/*.cine --sheet shots.csv
   framelake label mask \"segment('builtin/fragments', image)\"
   framelake sql \"SELECT video, count(*), avg(speed_m_s) FROM fragments GROUP BY video\"
   framelake report --output report.html";
 
+/// The arguments of the examples, by command.
 const EXAMPLES: &[(&str, &[&str])] = &[
     ("ingest", &["shots/*.cine --sheet shots.csv", "archive/ --campaign 2026 --fps 30000 --mm-per-px 0.1"]),
     ("set", &["--sheet shots.csv"]),
@@ -23,6 +25,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("completions", &["bash >> ~/.bash_completion"]),
 ];
 
+/// Appends the examples to the help of each command that has any.
 pub fn add_to(program: clap::Command) -> clap::Command {
     EXAMPLES.iter().fold(program, |program, (name, examples)| {
         let lines = examples.iter().map(|example| format!("\n  framelake {name} {example}"));

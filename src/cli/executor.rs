@@ -1,4 +1,4 @@
-//! `framelake executor`.
+//! `framelake executor`, which runs a worker of a cluster until a signal stops it.
 
 use super::signals;
 use crate::session::Session;

@@ -1,4 +1,4 @@
-//! `framelake export`.
+//! `framelake export`, which writes a column of masks, boxes or images to files for other programs.
 
 use super::console;
 use crate::session::{ExportRequest, Session};

@@ -1,4 +1,5 @@
-//! `framelake gc`.
+//! `framelake gc`, which finds and deletes the files that no kept version of the lake needs. The floor is the oldest
+//! version that is kept.
 
 use super::console;
 use crate::session::{Collected, Session};

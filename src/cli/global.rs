@@ -55,7 +55,7 @@ pub struct Global {
 }
 
 impl Global {
-    /// The thread pool must be set up first, since the session's limits follow its size.
+    /// The session for these options. The thread pool must be set up first, since the session's limits follow its size.
     pub fn session(&self) -> Session {
         Session::new(Settings {
             lake: self.lake.clone(),
@@ -73,7 +73,8 @@ impl Global {
         })
     }
 
-    /// The crash guard's child is this program, with the same options.
+    /// How to start the child process in which a segment (a run of frames) that may crash is labelled. The child is
+    /// this program, with the same options.
     fn isolation(&self) -> Isolation {
         let arguments = [
             "isolated-segment".into(),

@@ -1,4 +1,4 @@
-//! `framelake history`.
+//! `framelake history`, which lists the lake's versions. Each commit makes one, and gc gives up those below the floor.
 
 use super::output::{self, Format};
 use crate::session::Session;
@@ -16,6 +16,7 @@ pub struct History {
     format: Format,
 }
 
+/// One row of the printed history.
 #[derive(Serialize, Deserialize)]
 struct VersionRow {
     version: i64,

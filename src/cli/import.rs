@@ -1,4 +1,5 @@
-//! `framelake import`, and the options for label files that `correct` shares with it.
+//! `framelake import`, which reads label files into a column, and the options for such files that `correct` shares with
+//! it.
 
 use super::parsers::positive;
 use super::{console, status};
@@ -21,6 +22,7 @@ pub struct Import {
     files: Files,
 }
 
+// The options that say how label files are read. A doc comment here would become help text.
 #[derive(clap::Args)]
 pub struct Files {
     /// [default: rle-csv for a .csv or .xlsx file, coco for a .json file, and otherwise png]
@@ -74,6 +76,7 @@ impl Import {
 }
 
 impl Files {
+    /// Checks that the options suit the format, imports the files, and prints the counts.
     pub async fn import(self, session: &Session, column: &str, path: &Path, target: Target) -> Result<()> {
         let format = self.format.unwrap_or(match extension(path).as_str() {
             "csv" | "xlsx" => Format::RleCsv,

@@ -1,4 +1,4 @@
-//! `framelake ingest`.
+//! `framelake ingest`, which stores camera files from folders or buckets as videos.
 
 use super::parsers::positive;
 use super::{console, status};
@@ -65,6 +65,8 @@ impl Ingest {
     }
 }
 
+/// Ingests local files, and prints a line for each video. A failure does not stop the others, but makes the result an
+/// error.
 async fn ingest_files(session: &Session, paths: &[PathBuf], request: &IngestRequest) -> Result<()> {
     let mut total = 0;
     let mut failed = 0;
@@ -85,6 +87,7 @@ async fn ingest_files(session: &Session, paths: &[PathBuf], request: &IngestRequ
     Ok(())
 }
 
+/// Ingests from `s3://` locations, and prints one summary.
 async fn ingest_buckets(session: &Session, locations: &[PathBuf], request: &IngestRequest) -> Result<()> {
     let summary = session.ingest_buckets(locations, request).await?;
     console::print(&summary)?;
@@ -92,6 +95,7 @@ async fn ingest_buckets(session: &Session, locations: &[PathBuf], request: &Inge
     Ok(())
 }
 
+/// Prints what happened to one video.
 fn print(Ingested { video, change, notes }: Ingested) -> Result<()> {
     let verb = match change {
         Change::Added => "added",
@@ -115,6 +119,7 @@ fn print(Ingested { video, change, notes }: Ingested) -> Result<()> {
     ))
 }
 
+/// A video's frame rate and scale, in words.
 fn calibration(video: &Video) -> String {
     let rate = video.timing.fps().map_or("no frame rate".into(), |fps| format!("{fps:.1} frames/s"));
     let scale = video.mm_per_px.map_or("no scale".into(), |scale| format!("{scale} mm/px"));

@@ -1,4 +1,5 @@
-//! The hidden command of the child process in which the crash guard runs a suspect segment.
+//! The hidden command `framelake isolated-segment`. The crash guard starts it as a child process to label a segment (a
+//! run of frames) that may crash or hang, so that the parent survives.
 
 use super::console;
 use super::signals::{StopSignals, die_of};

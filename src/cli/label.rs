@@ -1,4 +1,4 @@
-//! `framelake label`.
+//! `framelake label`, which computes a column of `frames` from a SQL expression, and prints how the run went.
 
 use super::{console, profile, status};
 use crate::engine::label::{Outcome, Request};
@@ -25,9 +25,9 @@ impl Label {
         let request =
             Request { column: &self.column, expression: &self.expression, predicate: self.predicate.as_deref() };
         let Outcome { run, first_error, snapshot, profile } = session.label(&request).await?;
-        let place = run.device.map(|device| format!(" on {device}")).unwrap_or_default();
+        let on_device = run.device.map(|device| format!(" on {device}")).unwrap_or_default();
         console::print(format!(
-            "{}: {} frames computed{place}, {} reused, {} failed, in {:.1} s ({:.0} frames/s)",
+            "{}: {} frames computed{on_device}, {} reused, {} failed, in {:.1} s ({:.0} frames/s)",
             self.column,
             run.frames_computed,
             run.frames_reused,

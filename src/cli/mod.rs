@@ -121,6 +121,7 @@ enum Command {
     IsolatedSegment,
 }
 
+/// Runs the command, and exits with 0, with 3 for a job that finished with failures, or with 1 for any other error.
 pub fn main() -> ! {
     let parsed = Cli::from_arg_matches(&examples::add_to(Cli::command()).get_matches());
     let Cli { command, global } = parsed.unwrap_or_else(|error| error.exit());
@@ -135,6 +136,7 @@ pub fn main() -> ! {
     signals::exit(if error.is::<run::Failures>() { 3 } else { 1 })
 }
 
+/// Sets up the thread pools, and runs the command in a new session.
 fn start(command: Command, global: &Global) -> Result<()> {
     let only_reads = matches!(command, Command::Sql(_) | Command::Status | Command::Export(_) | Command::Report(_));
     ensure!(

@@ -1,4 +1,5 @@
-//! `framelake model` and its subcommands.
+//! `framelake model`, whose subcommands add, calibrate and compare models. A card is the TOML file that names a model's
+//! ONNX graph and says how to feed it.
 
 use super::{console, output};
 use crate::session::{AddedModel, Calibration, ModelComparison, SampleRequest, Session};
@@ -44,6 +45,7 @@ pub struct Optimise {
     only: Vec<Rewrite>,
 }
 
+// The arguments of `calibrate` and `compare`: a card, and the sample of frames to run it on.
 #[derive(clap::Args)]
 pub struct Trial {
     card: PathBuf,
@@ -87,12 +89,14 @@ impl Trial {
         SampleRequest { card: &self.card, frames: self.frames.get(), predicate: self.predicate.as_deref() }
     }
 
+    /// Prints the card's `[int8]` table of value ranges.
     async fn calibrate(&self, session: &Session) -> Result<()> {
         let Calibration { ranges, frames } = session.calibrate_model(&self.request()).await?;
         let legend = format!("# The lowest and highest of each layer's input and result, in {frames} frames.");
         console::print(format!("\n[int8]\n{legend}\n{}", ranges.trim_end()))
     }
 
+    /// Prints the card's speed and masks against those of its model without fp16, int8 or skip_empty.
     async fn compare(&self, session: &Session) -> Result<()> {
         let ModelComparison { comparison, sample, device } = session.compare_model(&self.request()).await?;
         let Comparison { plain, changed, shared_area, shared_regions, ious } = comparison;

@@ -1,4 +1,4 @@
-//! Rows on stdout.
+//! Prints query results and small tables on stdout.
 
 use super::console::{self, Results};
 pub use crate::transfer::table::{Format, write};
@@ -19,6 +19,7 @@ pub async fn print(batches: SendableRecordBatchStream, format: Format) -> Result
     write(Box::pin(wanted), format, Results).await
 }
 
+/// Prints a bordered table of text, or nothing if there are no rows.
 pub fn print_table<const N: usize>(headings: [&str; N], rows: Vec<[String; N]>) -> Result<()> {
     if rows.is_empty() {
         return Ok(());

@@ -1,5 +1,6 @@
 //! Parsers of option values that several commands share.
 
+/// Parses a finite number above 0.
 pub fn positive(text: &str) -> Result<f64, String> {
     text.parse()
         .ok()

@@ -1,4 +1,4 @@
-//! What `label --profile` prints.
+//! What `label --profile` prints: the time spent in each stage of labelling, and the bottleneck.
 
 use super::{console, output};
 use anyhow::Result;
@@ -13,8 +13,10 @@ const STAGES: [(Stage, &str, &str); 6] = [
     (Stage::Model, "model", "the model"),
     (Stage::Masks, "masks", "decoding"),
 ];
+/// The name for time that is in none of the stages.
 const REST: &str = "the rest";
 
+/// Prints the profile of a run that computed `frames` frames.
 pub fn print(profile: &Profile, frames: i64) -> Result<()> {
     let whole = profile.of(Stage::Whole);
     if frames == 0 || whole.seconds == 0.0 {
@@ -24,7 +26,8 @@ pub fn print(profile: &Profile, frames: i64) -> Result<()> {
     let left = (1.0 - rows.iter().map(|row| row.2.wall_seconds).sum::<f64>() / whole.wall_seconds).max(0.0);
     rows.push((REST, REST, Spent { seconds: left * whole.seconds, wall_seconds: left * whole.wall_seconds }));
     let cells = |&(name, _, spent): &(&str, &str, Spent)| {
-        let (each, share) = (1e3 * spent.seconds / frames as f64, 100.0 * spent.wall_seconds / whole.wall_seconds);
+        let each = 1e3 * spent.seconds / frames as f64;
+        let share = 100.0 * spent.wall_seconds / whole.wall_seconds;
         [name.into(), format!("{each:.2}"), format!("{share:.0}%")]
     };
     output::print_table(["stage", "ms a frame", "busy"], rows.iter().map(cells).collect())?;

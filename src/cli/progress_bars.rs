@@ -9,6 +9,7 @@ use std::time::Duration;
 
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
 
+/// A listener that keeps a bar for each task until the task's last event.
 pub fn listener() -> ProgressListener {
     let bars = Mutex::new(HashMap::new());
     ProgressListener::new(!BARS.is_hidden(), move |event: ProgressEvent| {
@@ -24,6 +25,7 @@ pub fn listener() -> ProgressListener {
     })
 }
 
+/// Adds a bar in the activity's style. A hidden bar is logged from a thread instead.
 fn new_bar(activity: Activity) -> ProgressBar {
     let (unit, template) = match activity {
         Activity::Verify => ("bytes", "{wide_bar} {decimal_bytes}/{decimal_total_bytes}, {eta} left"),

@@ -1,4 +1,4 @@
-//! `framelake remove`.
+//! `framelake remove`, which commits a version of the lake without some videos, columns or models.
 
 use super::console;
 use crate::session::{Removal, Session};

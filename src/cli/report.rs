@@ -1,4 +1,4 @@
-//! `framelake report`.
+//! `framelake report`, which writes an HTML page on a column's results or on training runs.
 
 use super::console;
 use crate::report;
@@ -31,7 +31,7 @@ impl Report {
         let WrittenReport { entries, bytes } = if self.trainings {
             session.report_trainings(predicate, &self.output).await?
         } else {
-            let request = report::Request { column: &self.column, predicate, frames: self.frames };
+            let request = report::ReportRequest { column: &self.column, predicate, frames: self.frames };
             session.report(&request, &self.output).await?
         };
         let noun = if self.trainings { "training run(s)" } else { "shot(s)" };

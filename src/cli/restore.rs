@@ -1,4 +1,5 @@
-//! `framelake restore`.
+//! `framelake restore`, which brings back columns, models or videos from an earlier version of the lake, as a new
+//! version.
 
 use super::{console, status};
 use crate::session::{Restored, Session};

@@ -1,4 +1,5 @@
-//! `framelake run`.
+//! `framelake run`, which runs a job file's steps (ingest, label, track, check, tables and report) and prints their
+//! summary.
 
 use super::console;
 use crate::job::{Job, Mode, Status};

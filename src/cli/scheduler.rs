@@ -1,4 +1,5 @@
-//! `framelake scheduler`.
+//! `framelake scheduler`, which runs the process that shares a cluster's work among its executors, until a signal stops
+//! it.
 
 use super::signals;
 use crate::session::Session;

@@ -1,4 +1,4 @@
-//! `framelake set`.
+//! `framelake set`, which changes videos' calibration and other metadata, from arguments or from a spreadsheet.
 
 use super::{console, status};
 use crate::session::{SETTABLE_COLUMNS, Session, VideoEdit};

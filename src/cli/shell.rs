@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
+/// Reads and runs statements until the user leaves. Ctrl-C or an error ends only the current statement.
 pub async fn run(context: &SqlContext, format: Format) -> Result<()> {
     let mut editor = DefaultEditor::new()?;
     let history = dirs::data_local_dir().map(|folder| folder.join("framelake/history"));
@@ -41,11 +42,13 @@ pub async fn run(context: &SqlContext, format: Format) -> Result<()> {
     }
 }
 
+/// Appends the new entries to the history file.
 fn save(editor: &mut DefaultEditor, history: &std::path::Path) -> Result<()> {
     std::fs::create_dir_all(history.parent().unwrap_or(history))?;
     Ok(editor.append_history(history)?)
 }
 
+/// Runs each statement of `script`, and prints its rows.
 async fn execute(context: &SqlContext, script: &str, format: Format) -> Result<()> {
     for statement in SqlContext::parse(script)? {
         output::print(context.execute(statement).await?, format).await?;

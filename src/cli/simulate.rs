@@ -1,4 +1,5 @@
-//! `framelake simulate`.
+//! `framelake simulate`, which writes a simulated camera file with its ground truth: a shattered pellet, or a wall in
+//! infrared.
 
 use super::console;
 use super::parsers::positive;
@@ -35,6 +36,7 @@ pub struct Simulate {
     pellet: Pellet,
 }
 
+// The options that only a pellet takes. It is a `Parser` so that they can be compared with their defaults.
 #[derive(clap::Parser, PartialEq)]
 struct Pellet {
     #[arg(long, default_value_t = 40)]
@@ -88,21 +90,23 @@ impl Simulate {
         }
     }
 
+    /// Simulates a wall in infrared.
     fn wall(self, session: &Session) -> Result<()> {
         ensure!(
             self.pellet == clap::Parser::parse_from([""]),
             "the options for a pellet need a film whose name ends in .cine"
         );
-        let (campaign, fps) = (self.campaign.unwrap_or(Campaign::A), self.fps.unwrap_or(50.0));
+        let campaign = self.campaign.unwrap_or(Campaign::A);
+        let fps = self.fps.unwrap_or(50.0);
         ensure!((1.0..=10_000.0).contains(&fps), "an infrared film has from 1 to 10000 frames a second");
-        let film = wall::WallVideo::new(
+        let video = wall::WallVideo::new(
             self.seed,
             campaign,
             self.width.unwrap_or(640),
             self.height.unwrap_or(512),
             self.frames,
         )?;
-        simulated::write_infrared(&film, fps, &self.film, &session.start_task(Activity::Simulate))?;
+        simulated::write_infrared(&video, fps, &self.film, &session.start_task(Activity::Simulate))?;
         console::print(format!(
             "wrote {}: {} frames. Its calibration is celsius_per_count={CELSIUS_PER_COUNT} celsius_at_zero=0",
             self.film.display(),
@@ -110,6 +114,7 @@ impl Simulate {
         ))
     }
 
+    /// Simulates a shattered pellet.
     fn shot(self, session: &Session) -> Result<()> {
         ensure!(self.campaign.is_none(), "--campaign needs a film whose name ends in .pcr");
         let Self { film, frames, pellet, .. } = self;

@@ -1,4 +1,4 @@
-//! `framelake sql`.
+//! `framelake sql`, which runs statements from an argument, a file or stdin, or opens a shell.
 
 use super::output::{self, Format};
 use super::shell;

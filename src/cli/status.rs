@@ -1,4 +1,6 @@
 //! `framelake status`, and the warnings about outdated columns that other commands end with.
+//!
+//! A computed column is outdated when its inputs or its models have changed since it was labelled.
 
 use super::console;
 use super::output::print_table;
@@ -6,15 +8,16 @@ use crate::engine::status::ColumnStatus;
 use crate::session::{LakeStatus, Session};
 use anyhow::Result;
 
-const LISTED_VIDEOS: usize = 20;
+const MAX_LISTED_VIDEOS: usize = 20;
 
+/// Prints the lake's videos, models and columns.
 pub async fn run(session: &Session) -> Result<()> {
     let LakeStatus { version, videos, models, columns } = session.status().await?;
     let frames: i64 = videos.iter().map(|video| video.frames).sum();
     let lake = &session.settings().lake;
     console::print(format!("lake {lake}, version {version}: {} video(s), {frames} frames", videos.len()))?;
 
-    let rows = videos.iter().take(LISTED_VIDEOS).map(|video| {
+    let rows = videos.iter().take(MAX_LISTED_VIDEOS).map(|video| {
         let fps = video.timing.fps().map(|fps| format!("{fps:.1}"));
         let scale = video.mm_per_px.map(|scale| scale.to_string());
         let size = format!("{}x{} {}-bit", video.width, video.height, video.bit_depth);
@@ -28,8 +31,8 @@ pub async fn run(session: &Session) -> Result<()> {
         ]
     });
     print_table(["video", "campaign", "frames", "size", "fps", "mm_per_px"], rows.collect())?;
-    if videos.len() > LISTED_VIDEOS {
-        console::print(format!("and {} more, in the table videos", videos.len() - LISTED_VIDEOS))?;
+    if videos.len() > MAX_LISTED_VIDEOS {
+        console::print(format!("and {} more, in the table videos", videos.len() - MAX_LISTED_VIDEOS))?;
     }
 
     print_table(
@@ -68,6 +71,7 @@ pub async fn warn_of_dependents(session: &Session, changed: &[&str]) -> Result<(
     Ok(())
 }
 
+/// Logs a warning for each of these outdated columns.
 pub fn warn_of_outdated(columns: Vec<ColumnStatus>) {
     for ColumnStatus { name, outdated, .. } in columns {
         tracing::warn!("the column '{name}' is outdated until you label it again: {}", outdated.unwrap_or_default());

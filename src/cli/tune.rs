@@ -1,4 +1,5 @@
-//! `framelake tune`.
+//! `framelake tune`, which fits a segmenter's thresholds and minimum areas to true masks. It writes them as a new card,
+//! which is the TOML file that describes a model.
 
 use super::parsers::positive;
 use super::{console, output};

@@ -1,4 +1,5 @@
-//! `framelake verify`.
+//! `framelake verify`, which checks the lake's files against their hashes, and can repair some damage. A manifest is
+//! the file that lists one version's contents.
 
 use super::console;
 use crate::session::{Session, Verified};

@@ -1,4 +1,4 @@
-//! What a job's steps get from the session that runs them.
+//! What a job's steps get from the session that runs them. A job is the list of steps in a job file.
 
 use crate::engine::{Cluster, Engine, Resources};
 use crate::progress::ProgressListener;
@@ -7,6 +7,7 @@ use framelake_lake::Snapshot;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// Whether a job does its work, or only reports it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Real,
@@ -14,6 +15,7 @@ pub enum Mode {
     Dry,
 }
 
+/// The resources and settings that all steps of one run share.
 pub struct JobContext {
     pub mode: Mode,
     pub resources: Arc<Resources>,

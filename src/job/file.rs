@@ -1,4 +1,5 @@
-//! A job file, as the user writes it.
+//! A job file: the TOML in which a user lists what to ingest, label, track, check and write. This module parses and
+//! validates it.
 
 use super::summary::SUMMARY_FILE;
 use crate::engine::Engine;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+/// A whole job file, with the steps of each kind in the order written.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Job {
@@ -23,13 +25,16 @@ pub struct Job {
     pub label: Vec<Label>,
     #[serde(default)]
     pub track: Vec<Track>,
+    /// Queries that must return no rows.
     #[serde(default)]
     pub check: Vec<Query>,
+    /// Queries whose results are written to files.
     #[serde(default)]
     pub table: Vec<Query>,
     pub report: Option<Report>,
 }
 
+/// An `[[ingest]]` step: a folder or bucket to take new videos from, with the options of `framelake ingest`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Ingest {
@@ -44,14 +49,15 @@ pub struct Ingest {
     pub numbers: Option<Numbers>,
     #[serde(default)]
     pub duplicates: bool,
-    /// How long a file must have stayed unchanged.
+    /// How long a file must have stayed unchanged before it is read.
     #[serde(default = "a_minute", deserialize_with = "duration")]
     pub settle: Duration,
-    /// It stands for `framelake ingest`, which reads every film that it is given, known or not.
+    /// Whether the step stands for the command `framelake ingest`, which reads every source, known or not.
     #[serde(skip)]
-    pub by_hand: bool,
+    pub is_manual: bool,
 }
 
+/// A `[[label]]` step: a column to keep up to date from a SQL expression.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Label {
@@ -61,22 +67,25 @@ pub struct Label {
     pub predicate: Option<String>,
 }
 
+/// A `[[track]]` step: a column of masks or boxes whose tracks or events are computed and cached.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Track {
     pub column: String,
 }
 
+/// A `[[check]]` or `[[table]]` step. A table's name is that of its file.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Query {
     pub name: String,
-    /// Once the job is read, it holds the text of `file`.
+    /// The query. Once the job is read, this holds the text of `file` if that was given.
     #[serde(default)]
     pub sql: String,
     file: Option<PathBuf>,
 }
 
+/// The `[report]` step: the HTML page to write.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Report {
@@ -112,6 +121,7 @@ fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<Duration, D::Error> {
     humantime::parse_duration(&String::deserialize(text)?).map_err(serde::de::Error::custom)
 }
 
+/// A parse error, with a hint if a step has single brackets.
 fn explain(error: toml::de::Error) -> anyhow::Error {
     let is_single = error.message().contains("expected a sequence");
     let hint = if is_single { ". Every step but [report] has two brackets, as in [[ingest]]" } else { "" };
@@ -119,7 +129,8 @@ fn explain(error: toml::de::Error) -> anyhow::Error {
 }
 
 impl Job {
-    /// Refuses all that can be refused without a lake. Paths become relative to the job's folder.
+    /// Reads a job file, and refuses all that can be refused without a lake. Its paths are taken as relative to its
+    /// folder.
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
             let mut job: Self = toml::from_str(&std::fs::read_to_string(path)?).map_err(explain)?;
@@ -129,6 +140,7 @@ impl Job {
         read().with_context(|| path.display().to_string())
     }
 
+    /// Checks the ingest steps' numbers, joins paths to `folder`, and loads the queries.
     fn resolve(&mut self, folder: &Path) -> Result<()> {
         for ingest in &self.ingest {
             for (name, number) in [("fps", ingest.fps), ("mm_per_px", ingest.mm_per_px)] {
@@ -146,6 +158,7 @@ impl Job {
         Ok(())
     }
 
+    /// Refuses a job with no steps, and names that are invalid, clash, or would overwrite an input.
     fn check_names(&self) -> Result<()> {
         let files = self.table.iter().map(|table| &table.name).chain(self.report.iter().map(|report| &report.name));
         let steps = self.ingest.len() + self.label.len() + self.track.len() + self.check.len() + files.clone().count();
@@ -170,13 +183,16 @@ impl Job {
             let path = real(Path::new(output).join(name));
             ensure!(!sheets.contains(&path), "'{name}' would overwrite the sheet: give it another name or output");
         }
-        let most = crate::report::MAX_FRAMES;
-        ensure!(self.report.iter().all(|report| report.frames <= most), "a report has at most {most} frames");
+        let max_frames = crate::report::MAX_FRAMES;
+        ensure!(
+            self.report.iter().all(|report| report.frames <= max_frames),
+            "a report has at most {max_frames} frames"
+        );
         let checks = self.check.iter().map(|check| &check.name).duplicates();
         if let Some(name) = files.duplicates().chain(checks).next() {
             bail!("two steps are called '{name}'");
         }
-        // Each would undo the other, every night.
+        // Two expressions for one column would undo each other on every run.
         for (a, b) in self.label.iter().tuple_combinations().filter(|(a, b): &(&Label, &Label)| a.column == b.column) {
             ensure!(a.expression == b.expression, "the column '{}' has two expressions", a.column);
         }
@@ -185,6 +201,7 @@ impl Job {
 }
 
 impl Query {
+    /// Reads the query's file, if it has one, and checks that the query parses.
     fn load(&mut self, folder: &Path) -> Result<()> {
         ensure!(self.sql.is_empty() == self.file.is_some(), "it needs either sql or file");
         if let Some(file) = self.file.take().map(|file| folder.join(file)) {
@@ -198,6 +215,7 @@ impl Query {
         Engine::parse(&self.sql)?.into_iter().exactly_one().ok().filter(is_query).context("it must be one SELECT query")
     }
 
+    /// The format of a table's file, from its name.
     pub fn format(&self) -> Result<Format> {
         Format::of(Path::new(&self.name))
             .with_context(|| format!("'{}' must end in .csv, .json, .parquet or .arrow", self.name))

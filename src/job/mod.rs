@@ -1,4 +1,4 @@
-//! A job file's steps in their fixed order: ingest, label, track, check, tables, report.
+//! Runs a job file's steps in their fixed order: ingest, label, track, check, tables, report.
 //!
 //! A job takes no lock. Each step works out what is due from the lake, and commits as the single
 //! commands do, so runs may overlap or be killed at any point.
@@ -6,7 +6,8 @@
 mod context;
 mod file;
 mod incremental_ingest;
-mod place;
+mod location;
+mod output;
 mod results;
 mod summary;
 
@@ -21,32 +22,37 @@ use anyhow::{Context, Result};
 use datafusion::error::DataFusionError;
 use framelake_analysis::messages::describe;
 use framelake_lake::{Snapshot, StoreFailure, Writer, entries};
-use place::Place;
-use results::{Output, Results};
+use location::Location;
+use output::JobOutput;
+use results::ResultSteps;
 use std::sync::Arc;
 use std::time::Instant;
-use summary::{Intake, Labelled};
+use summary::{IngestSummary, LabelSummary};
 
-struct Run<'a> {
+/// The state of one run of a job. `snapshot` is the lake version that its steps have reached.
+struct JobRun<'a> {
     job: &'a Job,
     context: &'a JobContext,
-    output: Option<Output>,
+    output: Option<JobOutput>,
     snapshot: Arc<Snapshot>,
     summary: Summary,
 }
 
-/// What goes wrong in a step is in the summary.
+/// Runs the job, and publishes its files and summary. What goes wrong in a step is reported in the summary, not as an
+/// error.
 pub async fn run(job: &Job, snapshot: Arc<Snapshot>, context: &JobContext) -> Result<Summary> {
-    let (started, dry_run) = (Instant::now(), context.mode == Mode::Dry);
+    let started = Instant::now();
+    let dry_run = context.mode == Mode::Dry;
     let output =
-        job.output.as_ref().map(|location| Output::new(Place::open(location, context.patience)?)).transpose()?;
+        job.output.as_ref().map(|location| JobOutput::new(Location::open(location, context.patience)?)).transpose()?;
     let summary = Summary { dry_run, started_at: entries::now(), ..Summary::default() };
-    let mut run = Run { job, context, output, snapshot: snapshot.clone(), summary };
+    let mut run = JobRun { job, context, output, snapshot: snapshot.clone(), summary };
     let outcome =
         if dry_run { run.steps().await } else { Writer::run(&snapshot, "job", async |_| run.steps().await).await };
 
-    let Run { mut summary, snapshot, output, .. } = run;
-    (summary.lake_id, summary.lake_version) = (snapshot.manifest.lake_id.clone(), snapshot.manifest.version);
+    let JobRun { mut summary, snapshot, output, .. } = run;
+    summary.lake_id = snapshot.manifest.lake_id.clone();
+    summary.lake_version = snapshot.manifest.version;
     summary.lake_run_id = snapshot.manifest.run_id.clone();
     summary.seconds = started.elapsed().as_secs_f64();
     summary.end(outcome);
@@ -58,6 +64,7 @@ pub async fn run(job: &Job, snapshot: Arc<Snapshot>, context: &JobContext) -> Re
     Ok(summary)
 }
 
+/// Whether planning failed because an expression names a column that does not exist.
 fn lacks_a_column(error: &anyhow::Error) -> bool {
     error
         .downcast_ref::<DataFusionError>()
@@ -65,6 +72,7 @@ fn lacks_a_column(error: &anyhow::Error) -> bool {
 }
 
 impl Summary {
+    /// Sets the status, and keeps the first error that stopped the run.
     fn end(&mut self, outcome: Result<()>) {
         self.error = self.error.take().or(outcome.err().map(|error| describe(&error)));
         self.status = match self.error {
@@ -75,7 +83,8 @@ impl Summary {
     }
 }
 
-impl Run<'_> {
+impl JobRun<'_> {
+    /// Runs all steps. An error stops the job.
     async fn steps(&mut self) -> Result<()> {
         // An output that cannot be reached shows before hours of work.
         let last = match &self.output {
@@ -83,9 +92,9 @@ impl Run<'_> {
             None => None,
         };
         for step in &self.job.ingest {
-            let mut intake = Intake::default();
-            let outcome = incremental_ingest::take(&mut self.snapshot, step, self.context, &mut intake).await;
-            self.summary.ingest.push(intake);
+            let mut ingested = IngestSummary::default();
+            let outcome = incremental_ingest::run(&mut self.snapshot, step, self.context, &mut ingested).await;
+            self.summary.ingest.push(ingested);
             outcome?;
         }
         if !self.job.ingest.is_empty() && self.snapshot.videos().await?.is_empty() && !self.lake_will_change() {
@@ -93,17 +102,20 @@ impl Run<'_> {
             return Ok(());
         }
         self.label_all().await?;
-        let (snapshot, output, lake_will_change) = (&self.snapshot, self.output.as_ref(), self.lake_will_change());
-        Results { snapshot, context: self.context, output, last, lake_will_change }
+        let snapshot = &self.snapshot;
+        let output = self.output.as_ref();
+        let lake_will_change = self.lake_will_change();
+        ResultSteps { snapshot, context: self.context, output, last, lake_will_change }
             .make(self.job, &mut self.summary.steps)
             .await
     }
 
-    /// It goes round again after any commit: a label may come before its input, and another run may
-    /// have added videos, on which the checks would fail.
+    /// Runs the label steps, and goes round again after any commit: a label may come before its input, and another run
+    /// may have added videos, on which the checks would fail.
     async fn label_all(&mut self) -> Result<()> {
         for round in 0..self.job.label.len() + 2 {
-            let (version, mut waiting) = (self.snapshot.manifest.version, None);
+            let version = self.snapshot.manifest.version;
+            let mut waiting = None;
             for (i, step) in self.job.label.iter().enumerate() {
                 let is_new = |later: &file::Label| !self.snapshot.manifest.columns.contains_key(&later.column);
                 let input_may_come = waiting.is_some() || self.job.label[i + 1..].iter().any(is_new);
@@ -131,44 +143,49 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// Whether a dry run has found videos to ingest.
     fn videos_will_come(&self) -> bool {
-        self.summary.dry_run && self.summary.ingest.iter().any(|intake| !intake.new.is_empty())
+        self.summary.dry_run && self.summary.ingest.iter().any(|ingested| !ingested.new.is_empty())
     }
 
     /// Whether a dry run has passed over work.
     fn lake_will_change(&self) -> bool {
         let Summary { dry_run, ingest, labels, .. } = &self.summary;
-        let is_due = ingest.iter().any(|intake| intake.changed_by_sheet > 0)
+        let is_due = ingest.iter().any(|ingested| ingested.changed_by_sheet > 0)
             || labels.iter().any(|label| label.due_because.is_some());
         self.videos_will_come() || (*dry_run && is_due)
     }
 
-    async fn label(&mut self, step: &file::Label, may_retry: bool) -> Result<Labelled> {
+    /// Runs one label step. Without `may_retry`, a column whose only due frames have failed before is left alone.
+    async fn label(&mut self, step: &file::Label, may_retry: bool) -> Result<LabelSummary> {
         let request =
             Request { column: &step.column, expression: &step.expression, predicate: step.predicate.as_deref() };
         let engine = self.context.engine(&self.snapshot).await?;
-        let mut labelled = Labelled { column: step.column.clone(), ..Labelled::default() };
+        let mut labelled = LabelSummary { column: step.column.clone(), ..LabelSummary::default() };
         let prepared = match engine.prepare(&request).await {
             Err(error) if self.lake_will_change() && !error.is::<StoreFailure>() => {
                 let reason = format!("the steps before it will change the lake. As it is now: {}", describe(&error));
-                return Ok(Labelled { due_because: Some(reason), ..labelled });
+                return Ok(LabelSummary { due_because: Some(reason), ..labelled });
             }
             Err(error) if error.is::<NoVideoMatches>() => {
                 tracing::warn!("label {}: {error}", step.column);
-                return Ok(Labelled { matches_nothing: true, ..labelled });
+                return Ok(LabelSummary { matches_nothing: true, ..labelled });
             }
             Ok(prepared) if !may_retry && prepared.only_retries() => return Ok(labelled),
             prepared => prepared?,
         };
-        (labelled.due_because, labelled.frames_due) = (prepared.reason(), prepared.frames_due());
+        labelled.due_because = prepared.reason();
+        labelled.frames_due = prepared.frames_due();
         if self.context.mode == Mode::Dry {
             labelled.due_because = labelled.due_because.or_else(|| self.foreseen_reason(&step.column));
         } else if let Some(reason) = &labelled.due_because {
             tracing::info!("labelling {} frames of '{}', since {reason}", labelled.frames_due, step.column);
             let Outcome { run, first_error, snapshot, .. } =
                 engine.label(prepared, &self.context.progress.start(Activity::Label)).await?;
-            (labelled.frames_computed, labelled.frames_failed) = (run.frames_computed, run.frames_failed);
-            (labelled.first_error, self.snapshot) = (first_error, snapshot);
+            labelled.frames_computed = run.frames_computed;
+            labelled.frames_failed = run.frames_failed;
+            labelled.first_error = first_error;
+            self.snapshot = snapshot;
         }
         Ok(labelled)
     }

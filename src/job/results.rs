@@ -1,10 +1,10 @@
-//! The steps that read one version of the lake: tracking, checks, tables and the report. A step
-//! whose result from last time still stands is not run.
+//! A job's steps that only read one version of the lake: tracking, checks, tables and the report. A step whose result
+//! from the last run still stands is not run.
 
 use super::context::{JobContext, Mode};
 use super::file::{Job, Query, Report};
-use super::place::Place;
-use super::summary::{Kind, Outcome, SUMMARY_FILE, Step, Summary};
+use super::output::{JobOutput, hash_file};
+use super::summary::{Step, StepKind, StepOutcome, Summary};
 use crate::engine::Engine;
 use crate::progress::Activity;
 use crate::report;
@@ -15,108 +15,58 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::memory::MemoryStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use framelake_analysis::messages::{describe, listing};
-use framelake_formats::output;
 use framelake_lake::cells::boxes;
-use framelake_lake::{Manifest, Snapshot, Store, StoreFailure, hash_of};
+use framelake_lake::{Manifest, Snapshot, StoreFailure, hash_of};
 use futures::TryStreamExt;
 use itertools::Itertools;
 use std::fs::File;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use tempfile::TempDir;
 
-/// Rows of a failed check that the summary shows.
-const EXAMPLES: usize = 10;
+/// How many rows of a failed check the summary shows.
+const MAX_EXAMPLES: usize = 10;
 
-/// Where a job's files go. They wait in a folder of their own until the job ends.
-pub struct Output {
-    place: Place,
-    staged: TempDir,
-}
-
-impl Output {
-    pub fn new(place: Place) -> Result<Self> {
-        Ok(Self { place, staged: tempfile::tempdir()? })
-    }
-
-    /// The summary that is there, if it is of this lake and can be read.
-    pub async fn last_summary(&self, lake_id: &str) -> Result<Option<Summary>> {
-        let path = self.place.root.join(SUMMARY_FILE);
-        let summary =
-            if self.place.fetch(&path).await? { serde_json::from_slice(&std::fs::read(path)?).ok() } else { None };
-        Ok(summary.filter(|summary: &Summary| summary.lake_id == lake_id))
-    }
-
-    async fn still_has(&self, name: &str, hash: &str) -> Result<bool> {
-        let path = self.place.root.join(name);
-        Ok(self.place.fetch(&path).await? && hash_file(&path)? == hash)
-    }
-
-    /// The summary goes last, so that it never tells of files that are not there.
-    pub async fn publish(&self, summary: &Summary, store: &Store) -> Result<()> {
-        let last = self.last_summary(&summary.lake_id).await?;
-        if let Some(last) = &last
-            && last.lake_version > summary.lake_version
-            && Manifest::read(store, last.lake_version).await?.is_some_and(|newer| newer.run_id == last.lake_run_id)
-        {
-            tracing::warn!("{} is left as it is: another run has written a newer version there", self.place.location);
-            return Ok(());
-        }
-        let path = |name: &str| self.staged.path().join(name);
-        std::fs::write(path(SUMMARY_FILE), serde_json::to_vec_pretty(summary)?)?;
-        let written = summary.steps.iter().filter(|step| step.due_because.is_some() && step.outcome.hash.is_some());
-        for Step { name, kind, .. } in written {
-            let table = Format::of(Path::new(name)).filter(|_| *kind == Kind::Table);
-            let is_own =
-                last.iter().flat_map(|last| &last.steps).any(|old| old.name == *name && old.outcome.hash.is_some());
-            let kind =
-                if is_own { output::OutputKind::Own } else { table.map_or(output::OutputKind::Report, Format::kind) };
-            self.place.put(name, &path(name), kind).await?;
-        }
-        self.place.put(SUMMARY_FILE, &path(SUMMARY_FILE), output::OutputKind::Summary).await
-    }
-}
-
-fn hash_file(path: &Path) -> Result<String> {
-    Ok(blake3::Hasher::new().update_reader(File::open(path)?)?.finalize().to_hex().to_string())
-}
-
+/// One step as the job file has it. Its serialised form is hashed into the step's key.
 #[derive(Clone, Copy, serde::Serialize)]
-enum Task<'a> {
+enum StepDefinition<'a> {
     Track(&'a str),
     Check(&'a Query),
     Table(&'a Query),
     Report(&'a Report),
 }
 
-pub struct Results<'a> {
+/// What the read-only steps of one run share.
+pub struct ResultSteps<'a> {
     pub snapshot: &'a Arc<Snapshot>,
     pub context: &'a JobContext,
-    pub output: Option<&'a Output>,
+    pub output: Option<&'a JobOutput>,
+    /// The previous run's summary.
     pub last: Option<Summary>,
     /// In a dry run, whether the steps before would change the lake.
     pub lake_will_change: bool,
 }
 
-impl Results<'_> {
-    /// A step that fails does not stop the others.
+impl ResultSteps<'_> {
+    /// Runs each step that is due, and adds all to `steps`. A step that fails does not stop the others.
     pub async fn make(&self, job: &Job, steps: &mut Vec<Step>) -> Result<()> {
         let engine = self.context.embedded_engine(self.snapshot).await?;
-        let tracks = job.track.iter().map(|track| (Kind::Track, &track.column, Task::Track(&track.column)));
-        let checks = job.check.iter().map(|check| (Kind::Check, &check.name, Task::Check(check)));
-        let tables = job.table.iter().map(|table| (Kind::Table, &table.name, Task::Table(table)));
-        let report = job.report.iter().map(|report| (Kind::Report, &report.name, Task::Report(report)));
-        for (kind, name, task) in tracks.chain(checks).chain(tables).chain(report) {
+        let tracks =
+            job.track.iter().map(|track| (StepKind::Track, &track.column, StepDefinition::Track(&track.column)));
+        let checks = job.check.iter().map(|check| (StepKind::Check, &check.name, StepDefinition::Check(check)));
+        let tables = job.table.iter().map(|table| (StepKind::Table, &table.name, StepDefinition::Table(table)));
+        let report = job.report.iter().map(|report| (StepKind::Report, &report.name, StepDefinition::Report(report)));
+        for (kind, name, definition) in tracks.chain(checks).chain(tables).chain(report) {
             let build = (
                 env!("CARGO_PKG_VERSION"),
                 framelake_analysis::measure::REVISION,
                 framelake_analysis::track::REVISION,
                 framelake_analysis::events::REVISION,
             );
-            let (name, key) = (name.clone(), hash_of(&(build, task)));
-            let mut step = Step { kind, name, key, due_because: Some("it is new".into()), outcome: Outcome::default() };
-            match self.make_one(&engine, task, &mut step).await {
+            let name = name.clone();
+            let key = hash_of(&(build, definition));
+            let mut step =
+                Step { kind, name, key, due_because: Some("it is new".into()), outcome: StepOutcome::default() };
+            match self.run_if_due(&engine, definition, &mut step).await {
                 Err(error) if error.is::<StoreFailure>() => return Err(error),
                 Err(error) => step.outcome.error = Some(describe(&error)),
                 Ok(()) => {}
@@ -126,17 +76,20 @@ impl Results<'_> {
         Ok(())
     }
 
-    async fn make_one(&self, engine: &Engine, task: Task<'_>, step: &mut Step) -> Result<()> {
+    /// Decides whether a step is due, and either runs it or copies its last outcome into `step`.
+    async fn run_if_due(&self, engine: &Engine, definition: StepDefinition<'_>, step: &mut Step) -> Result<()> {
         if self.lake_will_change {
             step.due_because = Some("the lake will change".into());
             return Ok(());
         }
-        let is_repeatable = match task {
-            Task::Check(query) | Task::Table(query) => engine.is_repeatable(query.statement()?).await?,
-            Task::Report(Report { predicate: Some(predicate), .. }) => {
+        let is_repeatable = match definition {
+            StepDefinition::Check(query) | StepDefinition::Table(query) => {
+                engine.is_repeatable(query.statement()?).await?
+            }
+            StepDefinition::Report(Report { predicate: Some(predicate), .. }) => {
                 engine.is_repeatable(Engine::parse(&Engine::picking(predicate)?)?.remove(0)).await?
             }
-            Task::Track(_) | Task::Report(_) => true,
+            StepDefinition::Track(_) | StepDefinition::Report(_) => true,
         };
         let mut earlier = self.last.iter().flat_map(|last| last.steps.iter().map(move |old| (last, old)));
         if let Some((last, old)) = earlier.find(|(_, old)| (old.kind, &old.name) == (step.kind, &step.name)) {
@@ -150,7 +103,8 @@ impl Results<'_> {
                     "its file is gone or changed"
                 }
                 _ => {
-                    (step.due_because, step.outcome) = (None, old.outcome.clone());
+                    step.due_because = None;
+                    step.outcome = old.outcome.clone();
                     return Ok(());
                 }
             };
@@ -158,42 +112,45 @@ impl Results<'_> {
         }
         if self.context.mode == Mode::Real {
             tracing::info!("{} {}", step.kind, step.name);
-            step.outcome = self.run(engine, task, &step.name).await?;
+            step.outcome = self.run(engine, definition, &step.name).await?;
         }
         Ok(())
     }
 
-    async fn run(&self, engine: &Engine, task: Task<'_>, name: &str) -> Result<Outcome> {
-        let path = self.output.map(|output| output.staged.path().join(name)).unwrap_or_default();
+    /// Runs one step, and stages its file if it has one.
+    async fn run(&self, engine: &Engine, definition: StepDefinition<'_>, name: &str) -> Result<StepOutcome> {
+        let path = self.output.map(|output| output.staged_path(name)).unwrap_or_default();
         let mut warnings = Vec::new();
-        let count = match task {
-            Task::Track(column) => return self.track(column).await,
-            Task::Check(query) => {
-                let outcome = check(engine.execute_noting(query.statement()?, &mut warnings).await?).await?;
-                return Ok(Outcome { warnings, ..outcome });
+        let count = match definition {
+            StepDefinition::Track(column) => return self.track(column).await,
+            StepDefinition::Check(query) => {
+                let batches = engine.execute_noting(query.statement()?, &mut warnings).await?;
+                let outcome = check(batches).await?;
+                return Ok(StepOutcome { warnings, ..outcome });
             }
-            Task::Table(query) => {
-                let (batches, rows) =
-                    (engine.execute_noting(query.statement()?, &mut warnings).await?, Arc::new(AtomicUsize::new(0)));
-                let (schema, counter) = (batches.schema(), rows.clone());
+            StepDefinition::Table(query) => {
+                let batches = engine.execute_noting(query.statement()?, &mut warnings).await?;
+                let rows = Arc::new(AtomicUsize::new(0));
+                let schema = batches.schema();
+                let counter = rows.clone();
                 let counted =
                     batches.inspect_ok(move |batch| _ = counter.fetch_add(batch.num_rows(), Ordering::Relaxed));
                 let counted = Box::pin(RecordBatchStreamAdapter::new(schema, counted));
                 table::write(counted, query.format()?, File::create(&path)?).await?;
                 rows.load(Ordering::Relaxed)
             }
-            Task::Report(Report { column, predicate, frames, .. }) => {
-                let request = report::Request { column, predicate: predicate.as_deref(), frames: *frames };
+            StepDefinition::Report(Report { column, predicate, frames, .. }) => {
+                let request = report::ReportRequest { column, predicate: predicate.as_deref(), frames: *frames };
                 let page = report::page(engine, &request, &self.context.progress.start(Activity::Report)).await?;
                 std::fs::write(&path, page.html)?;
                 page.shots
             }
         };
-        Ok(Outcome { count: Some(count), hash: Some(hash_file(&path)?), warnings, ..Outcome::default() })
+        Ok(StepOutcome { count: Some(count), hash: Some(hash_file(&path)?), warnings, ..StepOutcome::default() })
     }
 
-    /// Fills the cache, on the cluster if there is one, so that the other steps only read it.
-    async fn track(&self, column: &str) -> Result<Outcome> {
+    /// Analyses a column to fill the cache, on the cluster if there is one, so that the other steps only read it.
+    async fn track(&self, column: &str) -> Result<StepOutcome> {
         let engine = self.context.engine(self.snapshot).await?;
         let has_boxes = self.snapshot.column(column)?.data_type()? == boxes::data_type();
         let (problems, table) = if has_boxes { ("NULL", "to_annotate") } else { ("problems", "shots") };
@@ -207,19 +164,25 @@ impl Results<'_> {
         let failures =
             rows.filter_map(|(video, problems)| Some(format!("the video '{}': {}", video?, problems?))).collect_vec();
         let error = (!failures.is_empty()).then(|| listing(failures));
-        Ok(Outcome { count: Some(batches.iter().map(RecordBatch::num_rows).sum()), error, ..Outcome::default() })
+        Ok(StepOutcome {
+            count: Some(batches.iter().map(RecordBatch::num_rows).sum()),
+            error,
+            ..StepOutcome::default()
+        })
     }
 }
 
-/// Each row of the query is a failure.
-async fn check(mut batches: SendableRecordBatchStream) -> Result<Outcome> {
-    let (mut rows, mut first, mut json) = (0, Vec::new(), Vec::new());
+/// The outcome of a check's query, each of whose rows is a failure.
+async fn check(mut batches: SendableRecordBatchStream) -> Result<StepOutcome> {
+    let mut rows = 0;
+    let mut first = Vec::new();
+    let mut json = Vec::new();
     while let Some(batch) = batches.try_next().await? {
-        if rows < EXAMPLES {
-            first.push(batch.slice(0, batch.num_rows().min(EXAMPLES - rows)));
+        if rows < MAX_EXAMPLES {
+            first.push(batch.slice(0, batch.num_rows().min(MAX_EXAMPLES - rows)));
         }
         rows += batch.num_rows();
     }
     table::write(Box::pin(MemoryStream::try_new(first, batches.schema(), None)?), Format::Json, &mut json).await?;
-    Ok(Outcome { count: Some(rows), examples: serde_json::from_slice(&json)?, ..Outcome::default() })
+    Ok(StepOutcome { count: Some(rows), examples: serde_json::from_slice(&json)?, ..StepOutcome::default() })
 }

@@ -1,4 +1,5 @@
-//! What a run of a job did, or would do. The next run reads it to see which results still stand.
+//! What a run of a job did, or would do. It is printed, and stored as JSON, from which the next run sees which results
+//! still stand.
 
 use framelake_analysis::messages::listing;
 use framelake_formats::video::SkippedFiles;
@@ -8,21 +9,23 @@ use std::fmt;
 
 pub const SUMMARY_FILE: &str = "summary.json";
 
+/// How a run ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     #[default]
     Ok,
-    /// It ran to its end, but a file, a frame, a check or a query failed.
+    /// The job ran to its end, but a file, a frame, a check or a query failed.
     Failed,
-    /// It could not go on.
+    /// The job could not go on.
     Stopped,
 }
 
+/// The record of one run.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Summary {
     pub status: Status,
-    /// Why it stopped.
+    /// Why the job stopped, if it did.
     pub error: Option<String>,
     pub dry_run: bool,
     pub started_at: String,
@@ -30,19 +33,21 @@ pub struct Summary {
     pub lake_id: String,
     /// The version that the results are of.
     pub lake_version: i64,
-    /// Of the commit that made it. A lake that comes back from a backup uses numbers again.
+    /// The id of the commit that made that version. A lake that comes back from a backup uses version numbers again.
     pub lake_run_id: String,
-    pub ingest: Vec<Intake>,
-    pub labels: Vec<Labelled>,
+    pub ingest: Vec<IngestSummary>,
+    pub labels: Vec<LabelSummary>,
     /// The columns that the job has left outdated, each with the reason.
     pub outdated: BTreeMap<String, String>,
     pub steps: Vec<Step>,
 }
 
+/// What one `[[ingest]]` step did.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Intake {
+pub struct IngestSummary {
+    /// The folder or bucket that was listed.
     pub from: String,
-    /// How many of the lake's videos are from there, or of the same campaign.
+    /// How many of the lake's videos are from that location, or of the same campaign.
     pub videos: usize,
     /// The videos that were added. In a dry run, the files that would be read.
     pub new: Vec<String>,
@@ -53,18 +58,21 @@ pub struct Intake {
     pub skipped: SkippedFiles<String>,
     /// The videos whose files are still there, but which a user has removed from the lake.
     pub removed: BTreeSet<String>,
-    /// What the user should know about how films were read.
+    /// What the user should know about how videos were read.
     pub notes: Vec<String>,
+    /// How many videos the shot sheet changed.
     pub changed_by_sheet: usize,
+    /// The videos that have no row in the shot sheet.
     pub not_in_sheet: Vec<String>,
 }
 
+/// What one `[[label]]` step did.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Labelled {
+pub struct LabelSummary {
     pub column: String,
-    /// None if it was up to date.
+    /// Why the column needed labelling, or None if it was up to date.
     pub due_because: Option<String>,
-    /// Its condition holds for no video.
+    /// Whether the step's condition holds for no video.
     #[serde(default)]
     pub matches_nothing: bool,
     pub frames_due: i64,
@@ -73,52 +81,55 @@ pub struct Labelled {
     pub first_error: Option<String>,
 }
 
+/// The kinds of step that only read the lake.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum StepKind {
     Track,
     Check,
     Table,
     Report,
 }
 
-/// A step that only reads the lake.
+/// The record of a step that only reads the lake.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Step {
-    pub kind: Kind,
+    pub kind: StepKind,
     pub name: String,
-    /// None if the last run's result stands.
+    /// Why the step had to run, or None if the last run's result stands.
     pub due_because: Option<String>,
-    /// Covers the step as the job has it, and this framelake.
+    /// A hash of the step's definition and of framelake's version, which tells whether either has changed.
     pub key: String,
     #[serde(flatten)]
-    pub outcome: Outcome,
+    pub outcome: StepOutcome,
 }
 
+/// The result of a step that only reads the lake.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Outcome {
+pub struct StepOutcome {
     /// The videos tracked or reported, the rows of a table, or the rows that fail a check.
     pub count: Option<usize>,
-    /// The first of those that fail a check.
+    /// The first rows that fail a check.
     pub examples: Vec<serde_json::Value>,
-    /// That the labels behind it are outdated or incomplete.
+    /// Warnings that the labels behind the result are outdated or incomplete.
     #[serde(default)]
     pub warnings: Vec<String>,
-    /// Of the file that was written.
+    /// The hash of the file that the step wrote.
     pub hash: Option<String>,
     pub error: Option<String>,
 }
 
 impl Step {
     fn has_failed(&self) -> bool {
-        self.outcome.error.is_some() || (self.kind == Kind::Check && self.outcome.count.is_some_and(|rows| rows > 0))
+        self.outcome.error.is_some()
+            || (self.kind == StepKind::Check && self.outcome.count.is_some_and(|rows| rows > 0))
     }
 }
 
 impl Summary {
     /// What failed, in a few words each.
     pub fn failures(&self) -> Vec<String> {
-        let files: usize = self.ingest.iter().map(|intake| intake.failed.len()).sum();
+        let files: usize = self.ingest.iter().map(|ingested| ingested.failed.len()).sum();
         let labels = self.labels.iter().filter(|label| label.frames_failed > 0);
         (files > 0)
             .then(|| format!("{files} file(s)"))
@@ -130,8 +141,8 @@ impl Summary {
             .collect()
     }
 
-    fn write_intake(&self, f: &mut fmt::Formatter<'_>, intake: &Intake) -> fmt::Result {
-        let Intake { from, new, waiting, failed, skipped, changed_by_sheet, not_in_sheet, .. } = intake;
+    fn write_ingest(&self, f: &mut fmt::Formatter<'_>, ingested: &IngestSummary) -> fmt::Result {
+        let IngestSummary { from, new, waiting, failed, skipped, changed_by_sheet, not_in_sheet, .. } = ingested;
         let (verb, change) = if self.dry_run { ("to read", "would change") } else { ("added", "changed") };
         writeln!(f, "ingest {from}: {} {verb}, {} waiting, {} failed", new.len(), waiting.len(), failed.len())?;
         let lists = [
@@ -144,11 +155,11 @@ impl Summary {
         for (heading, names) in lists.into_iter().filter(|(_, names)| !names.is_empty()) {
             writeln!(f, "  {heading}: {}", listing(names))?;
         }
-        if !intake.removed.is_empty() {
-            writeln!(f, "  left out, since they were removed: {}", listing(&intake.removed))?;
+        if !ingested.removed.is_empty() {
+            writeln!(f, "  left out, since they were removed: {}", listing(&ingested.removed))?;
         }
-        if !intake.notes.is_empty() {
-            writeln!(f, "  notes: {}", listing(&intake.notes))?;
+        if !ingested.notes.is_empty() {
+            writeln!(f, "  notes: {}", listing(&ingested.notes))?;
         }
         if *changed_by_sheet > 0 {
             writeln!(f, "  the sheet {change} {changed_by_sheet} video(s)")?;
@@ -156,8 +167,8 @@ impl Summary {
         failed.iter().try_for_each(|error| writeln!(f, "  FAILED: {error}"))
     }
 
-    fn write_label(&self, f: &mut fmt::Formatter<'_>, label: &Labelled) -> fmt::Result {
-        let Labelled { column, frames_due, frames_computed, frames_failed, .. } = label;
+    fn write_label(&self, f: &mut fmt::Formatter<'_>, label: &LabelSummary) -> fmt::Result {
+        let LabelSummary { column, frames_due, frames_computed, frames_failed, .. } = label;
         match &label.due_because {
             None if label.matches_nothing => writeln!(f, "label {column}: no video matches its condition")?,
             None => writeln!(f, "label {column}: up to date")?,
@@ -176,10 +187,10 @@ impl Summary {
         let result = match (&outcome.error, outcome.count, kind) {
             (Some(error), ..) => format!("FAILED: {error}"),
             (_, None, _) => format!("due, since {}", due_because.as_deref().unwrap_or_default()),
-            (_, Some(0), Kind::Check) => "passed".into(),
-            (_, Some(rows), Kind::Check) => format!("FAILED, with {rows} row(s)"),
-            (_, Some(rows), Kind::Table) => format!("{rows} row(s)"),
-            (_, Some(videos), Kind::Track | Kind::Report) => format!("{videos} video(s)"),
+            (_, Some(0), StepKind::Check) => "passed".into(),
+            (_, Some(rows), StepKind::Check) => format!("FAILED, with {rows} row(s)"),
+            (_, Some(rows), StepKind::Table) => format!("{rows} row(s)"),
+            (_, Some(videos), StepKind::Track | StepKind::Report) => format!("{videos} video(s)"),
         };
         writeln!(f, "{kind} {name}: {result}{}", if due_because.is_none() { ", as last time" } else { "" })?;
         outcome.warnings.iter().try_for_each(|warning| writeln!(f, "  warning: {warning}"))?;
@@ -187,7 +198,7 @@ impl Summary {
     }
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for StepKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
@@ -195,16 +206,16 @@ impl fmt::Display for Kind {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.ingest.iter().try_for_each(|intake| self.write_intake(f, intake))?;
+        self.ingest.iter().try_for_each(|ingested| self.write_ingest(f, ingested))?;
         self.labels.iter().try_for_each(|label| self.write_label(f, label))?;
         self.outdated.iter().try_for_each(|(name, why)| writeln!(f, "the column {name} is outdated: {why}"))?;
         self.steps.iter().try_for_each(|step| self.write_step(f, step))?;
-        let verdict = match self.status {
+        let ending = match self.status {
             Status::Stopped => "stopped",
             _ if self.dry_run => "a dry run, which changed nothing",
             Status::Ok => "ok",
             Status::Failed => "finished with failures",
         };
-        write!(f, "{verdict}: version {} of the lake, {:.1} s", self.lake_version, self.seconds)
+        write!(f, "{ending}: version {} of the lake, {:.1} s", self.lake_version, self.seconds)
     }
 }

@@ -1,3 +1,6 @@
+// The section that compares the figures of each shot (one video) before and after the column's last change of model or
+// expression. It uses the helpers of dom.js and the COLUMNS of table.js.
+
 /**
  * @typedef {object} Changes What the last change of model or expression did.
  * @property {Made} before
@@ -9,10 +12,10 @@
  * @property {{key: string, before: ?number, after: ?number}[]} figures The number of fragments comes first.
  */
 
-/** @param {number} share */
+/** Formats a relative change as a signed percentage. @param {number} share */
 const signed = (share) => (share ? `${share > 0 ? "+" : "−"}${percent(Math.abs(share))}` : "no change");
 
-/** @param {Change} change @param {Column} column */
+/** One figure's cell, as "before → after". @param {Change} change @param {Column} column */
 function changeCell({ figures }, { key, format }) {
   const { before, after } = figures.find((figure) => figure.key === key) ?? {};
   if (before == null && after == null) return html("td", { "data-key": key }, MISSING);
@@ -21,7 +24,7 @@ function changeCell({ figures }, { key, format }) {
   return html("td", { "data-key": key }, html("span", {}, text), share && html("small", {}, share));
 }
 
-/** @param {?Changes} changes @param {number} shotCount */
+/** Fills the section, or removes it if nothing changed. @param {?Changes} changes @param {number} shotCount */
 function showChanges(changes, shotCount) {
   if (!changes?.shots.length) return byId("changes").remove();
   const { before, shots } = changes;

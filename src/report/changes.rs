@@ -1,24 +1,28 @@
-//! What the column's last change of model or expression did to each shot's figures.
+//! The report's section on what the column's last change of model or expression did to the figures of each shot (one
+//! video of a shattered pellet).
 
-use super::{Entry, provenance};
+use super::document::provenance;
+use super::shot_data::ShotData;
 use anyhow::Result;
 use framelake_analysis::measure::Shot;
 use framelake_lake::cells::mask;
-use framelake_lake::{Entry as _, Snapshot};
+use framelake_lake::{Entry, Snapshot};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::collections::HashMap;
 
+/// One shot's figures before and after.
 #[derive(Serialize)]
-struct Change {
+struct ShotChange {
     video: String,
-    /// The relative change that is furthest from none. Null where a figure came, went, or rose from 0.
+    /// The relative change that is furthest from none. It is null where a figure came, went, or rose from 0.
     largest: Option<f64>,
     figures: Vec<Figure>,
 }
 
+/// One column of the table `shots`, before and after.
 #[derive(Serialize)]
 struct Figure {
     key: &'static str,
@@ -26,8 +30,8 @@ struct Figure {
     after: Option<f64>,
 }
 
-/// In physical units where the video has them.
-fn figures(shot: &Shot, entry: &Entry) -> Vec<(&'static str, Option<f64>)> {
+/// The figures of `shot` that are compared, in physical units where the video has them.
+fn figures(shot: &Shot, entry: &ShotData) -> Vec<(&'static str, Option<f64>)> {
     let video = &entry.analysis.input.video;
     let sizes = match video.mm_per_px {
         Some(_) => {
@@ -43,6 +47,7 @@ fn figures(shot: &Shot, entry: &Entry) -> Vec<(&'static str, Option<f64>)> {
 }
 
 impl Figure {
+    /// The change as a share of the old value, or infinity where the figure came or went.
     fn relative(&self) -> f64 {
         match (self.before, self.after) {
             (before, after) if before == after => 0.0,
@@ -52,22 +57,23 @@ impl Figure {
     }
 }
 
-impl Change {
-    fn new(before: &Shot, entry: &Entry) -> Self {
+impl ShotChange {
+    fn new(before: &Shot, entry: &ShotData) -> Self {
         let pairs = figures(before, entry).into_iter().zip(figures(&entry.shot, entry));
         let figures = pairs.map(|((key, before), (_, after))| Figure { key, before, after }).collect_vec();
         let largest = figures.iter().map(Figure::relative).max_by(|a, b| a.abs().total_cmp(&b.abs()));
         Self { video: before.video.clone(), largest: largest.filter(|largest| largest.is_finite()), figures }
     }
 
+    /// The magnitude by which shots are ranked.
     fn size(&self) -> f64 {
         self.largest.map_or(f64::INFINITY, f64::abs)
     }
 }
 
-/// None if there was no change, or if the version before it is no longer kept. The old masks are
+/// The section's data, or None if there was no change or the version before it is no longer kept. The old masks are
 /// measured with today's calibration, settings and corrections, so that only the masks differ.
-pub async fn since_last_definition(snapshot: &Snapshot, column: &str, entries: &[Entry]) -> Result<Option<Value>> {
+pub async fn since_last_definition(snapshot: &Snapshot, column: &str, entries: &[ShotData]) -> Result<Option<Value>> {
     let version = snapshot.manifest.lineage(column).values().filter_map(|column| column.replaced).max();
     let Some(version) = version.filter(|&version| snapshot.manifest.check_kept(version).is_ok()) else {
         return Ok(None);
@@ -78,7 +84,7 @@ pub async fn since_last_definition(snapshot: &Snapshot, column: &str, entries: &
     }
     let old = snapshot.still_fitting(&then, then.sidecars(column).await?.values()).await?;
     let old: HashMap<_, _> = old.into_iter().map(|sidecar| (sidecar.key(), sidecar.file)).collect();
-    let change = async |entry: &Entry| {
+    let change = async |entry: &ShotData| {
         let mut analysis = entry.analysis.clone();
         for slice in &mut analysis.input.slices {
             slice.sidecars =
@@ -88,10 +94,10 @@ pub async fn since_last_definition(snapshot: &Snapshot, column: &str, entries: &
             return anyhow::Ok(None);
         }
         let before = analysis.shot(&snapshot.store).await?;
-        Ok(before.complete.then(|| Change::new(&before, entry)))
+        Ok(before.complete.then(|| ShotChange::new(&before, entry)))
     };
     let changes = futures::stream::iter(entries).map(change).buffered(rayon::current_num_threads());
-    let changes: Vec<Option<Change>> = changes.try_collect().await?;
+    let changes: Vec<Option<ShotChange>> = changes.try_collect().await?;
     let shots = changes.into_iter().flatten().sorted_by(|a, b| b.size().total_cmp(&a.size())).collect_vec();
     Ok(Some(json!({ "before": provenance(&then, column, framelake_analysis::track::REVISION)?, "shots": shots })))
 }

@@ -1,3 +1,5 @@
+// The charts of the fragments' sizes and speeds, for one shot (one video) or for all pooled. It draws with plot.js.
+
 /**
  * @typedef {object} Histogram
  * @property {number[]} edges One more than there are bins.
@@ -24,6 +26,7 @@
  */
 
 /**
+ * A bar chart with a line for the expected heights, or null if all bins are empty.
  * @param {string} acrossLabel @param {string} upLabel @param {number[]} edges @param {number[]} heights
  * @param {(?number)[]} expected
  */
@@ -41,7 +44,10 @@ function histogram(acrossLabel, upLabel, edges, heights, expected = []) {
   return root;
 }
 
-/** @param {string} acrossLabel @param {string} upLabel @param {Distribution["points"]} all */
+/**
+ * A plot of speed against size, or null if there are no points.
+ * @param {string} acrossLabel @param {string} upLabel @param {Distribution["points"]} all
+ */
 function scatter(acrossLabel, upLabel, all) {
   const points = all.filter(([size, speed]) => size != null && speed != null);
   if (!points.length) return null;
@@ -62,7 +68,7 @@ function describeFit({ fit, size_unit }) {
   return `${beta}${p}, fitted from ${figure(fit.smallest)} ${size_unit} up`;
 }
 
-/** @param {Distribution} distribution */
+/** The four charts of one distribution. @param {Distribution} distribution */
 function charts(distribution) {
   const { fragments, sizes, speeds, fit, points } = distribution;
   const [size, speed] = [`Diameter (${distribution.size_unit})`, `Speed (${distribution.speed_unit})`];
@@ -102,7 +108,10 @@ function charts(distribution) {
   ];
 }
 
-/** @param {Distribution[]} distributions @param {boolean} isCampaign */
+/**
+ * Shows the charts, with a menu of shots if there are several.
+ * @param {Distribution[]} distributions @param {boolean} isCampaign
+ */
 function showDistributions(distributions, isCampaign) {
   const chooser = byId("shot");
   byId("shot-chooser").hidden = !isCampaign || !distributions.length;

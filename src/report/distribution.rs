@@ -1,18 +1,21 @@
-//! The histograms, the fit and the points that the charts draw.
+//! The data of the report's charts: histograms of the fragments' sizes and speeds, the fit of Parks' size distribution,
+//! and a scatter plot.
 
-use super::Entry;
+use super::shot_data::ShotData;
 use framelake_analysis::measure::{Track, smallest_fitted, sphere};
 use framelake_analysis::stats::{Sample, parks};
 use itertools::Itertools;
 use serde::Serialize;
 
 const MAX_BINS: f64 = 40.0;
-/// Points in one chart, and in all charts together.
-const POINTS: usize = 2000;
-const ALL_POINTS: usize = 200_000;
+/// The most scatter points in one chart, and in all charts together.
+const MAX_CHART_POINTS: usize = 2000;
+const MAX_TOTAL_POINTS: usize = 200_000;
 
+/// The charts' data for one video, or for all videos pooled.
 #[derive(Serialize)]
 pub struct Distribution {
+    /// The video's name, or None for the pooled distribution.
     video: Option<String>,
     size_unit: &'static str,
     speed_unit: &'static str,
@@ -20,9 +23,11 @@ pub struct Distribution {
     sizes: Histogram,
     speeds: Histogram,
     fit: Option<Fit>,
+    /// A sample of the fragments: diameter, speed, and whether the diameter is an estimate.
     points: Vec<(f32, f32, bool)>,
 }
 
+/// The number and the volume of the fragments in each bin between `edges`.
 #[derive(Default, Serialize)]
 struct Histogram {
     edges: Vec<f64>,
@@ -30,6 +35,7 @@ struct Histogram {
     volume: Vec<f64>,
 }
 
+/// Parks' distribution, with the number and the volume that it expects in each size bin within the fitted range.
 #[derive(Serialize)]
 struct Fit {
     #[serde(flatten)]
@@ -38,25 +44,28 @@ struct Fit {
     volume: Vec<Option<f64>>,
 }
 
+/// A fragment's diameter in mm, or else in pixels.
 fn size(fragment: &Track) -> f64 {
     fragment.diameter_mm.unwrap_or(fragment.diameter_px)
 }
 
+/// A fragment's speed in m/s, or else in pixels a frame.
 fn speed(fragment: &Track) -> f64 {
     fragment.speed_m_s.or(fragment.speed_px_frame).unwrap_or(0.0)
 }
 
 impl Distribution {
-    /// All of `entries` are in the same units. `charts` is how many such distributions there are.
-    pub fn new(video: Option<String>, entries: &[&Entry], charts: usize) -> Self {
+    /// Pools the fragments of `entries`, which must be in the same units. `charts` is how many distributions share the
+    /// budget of points.
+    pub fn new(video: Option<String>, entries: &[&ShotData], charts: usize) -> Self {
         let fragments = entries.iter().flat_map(|entry| &entry.fragments).collect_vec();
-        let smallest = |entry: &&Entry| {
+        let smallest = |entry: &&ShotData| {
             smallest_fitted(entry.fragments.iter().map(|f| f.diameter_px))
                 * entry.analysis.input.video.mm_per_px.unwrap_or(1.0)
         };
         let smallest = entries.iter().filter(|entry| !entry.fragments.is_empty()).map(smallest).fold(0.0, f64::max);
         let sizes = Histogram::new(&fragments, size);
-        let stride = fragments.len().div_ceil(POINTS.min(ALL_POINTS / charts).max(1)).max(1);
+        let stride = fragments.len().div_ceil(MAX_CHART_POINTS.min(MAX_TOTAL_POINTS / charts).max(1)).max(1);
         Self {
             video,
             size_unit: if fragments.iter().all(|fragment| fragment.diameter_mm.is_some()) { "mm" } else { "px" },
@@ -76,17 +85,19 @@ impl Distribution {
 }
 
 impl Histogram {
+    /// Bins the fragments by `value`, with a round bin width.
     fn new(fragments: &[&Track], value: fn(&Track) -> f64) -> Self {
         let Some((low, high)) = fragments.iter().map(|f| value(f)).minmax().into_option() else {
             return Self::default();
         };
         let bins = (1.5 * (fragments.len() as f64).sqrt()).clamp(6.0, MAX_BINS);
-        let least = ((high - low) / bins).max(high / 1000.0).max(1e-9);
-        let decade = 10f64.powf(least.log10().floor());
-        let width = [1.0, 2.0, 2.5, 5.0].into_iter().find(|step| step * decade >= least).unwrap_or(10.0) * decade;
+        let min_width = ((high - low) / bins).max(high / 1000.0).max(1e-9);
+        let decade = 10f64.powf(min_width.log10().floor());
+        let width = [1.0, 2.0, 2.5, 5.0].into_iter().find(|step| step * decade >= min_width).unwrap_or(10.0) * decade;
         let [count, volume] = [|_| 1.0, sphere]
             .map(|weight| Sample::new(fragments.iter().map(|f| (value(f), weight(size(f))))).histogram(width));
-        let (first, last) = (count[0].0, count[count.len() - 1].0);
+        let first = count[0].0;
+        let last = count[count.len() - 1].0;
         let dense = |filled: &[(i64, f64)]| {
             (first..=last).map(|number| filled.iter().find(|bin| bin.0 == number).map_or(0.0, |bin| bin.1)).collect()
         };
@@ -100,12 +111,13 @@ impl Histogram {
 
 impl Fit {
     fn new(fit: parks::Fit, edges: &[f64]) -> Self {
-        const SLICES: u32 = 8;
+        /// Each bin is integrated in this many steps.
+        const STEPS: u32 = 8;
         let expected = |weight: fn(f64) -> f64| {
             let bin = |(&low, &high): (&f64, &f64)| {
-                let cuts = (0..=SLICES).map(|i| low + (high - low) * f64::from(i) / f64::from(SLICES));
-                let slices = cuts.tuple_windows().map(|(from, to)| fit.expected(from, to) * weight((from + to) / 2.0));
-                (low >= fit.smallest).then(|| slices.sum())
+                let bounds = (0..=STEPS).map(|i| low + (high - low) * f64::from(i) / f64::from(STEPS));
+                let steps = bounds.tuple_windows().map(|(from, to)| fit.expected(from, to) * weight((from + to) / 2.0));
+                (low >= fit.smallest).then(|| steps.sum())
             };
             edges.iter().tuple_windows().map(bin).collect()
         };

@@ -1,3 +1,6 @@
+// Helpers that every report page shares: building elements, and formatting numbers. A page's scripts are joined into
+// one, with this file first.
+
 "use strict";
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Attributes */
@@ -46,27 +49,27 @@ const sum = (values) => values.reduce((total, value) => total + value, 0);
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const THREE_DIGITS = new Intl.NumberFormat("en", { minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
 
-/** @param {?number} value */
+/** Formats a number with no decimals. @param {?number} value */
 const whole = (value) => (value == null ? MISSING : WHOLE.format(value));
 
-/** At least three significant digits. @param {?number} value */
+/** Formats a number with at least three significant digits. @param {?number} value */
 function figure(value) {
   return value == null || value === 0 || Math.abs(value) >= 100 ? whole(value) : THREE_DIGITS.format(value);
 }
 
-/** A small share is never shown as none. @param {?number} share */
+/** Formats a share as a percentage. A small share is never shown as none. @param {?number} share */
 function percent(share) {
   if (share == null) return MISSING;
   return share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`;
 }
 
-/** @param {?number} p */
+/** Formats a p-value. @param {?number} p */
 function probability(p) {
   if (p == null) return MISSING;
   return p < 0.001 ? "<0.001" : p.toPrecision(2);
 }
 
-/** Both are rounded to the error's second digit. @param {?number} value @param {?number} error */
+/** Formats value ± error, both rounded to the error's second digit. @param {?number} value @param {?number} error */
 function withError(value, error) {
   if (value == null || !error) return figure(value);
   const decimals = Math.min(Math.max(1 - Math.floor(Math.log10(error)), 0), 20);
@@ -76,5 +79,5 @@ function withError(value, error) {
 /** @param {?number} low @param {?number} high */
 const interval = (low, high) => (low == null || high == null ? null : `${figure(low)}–${figure(high)}`);
 
-/** @param {?number} count @param {string} noun */
+/** A count with its noun, in the plural if need be. @param {?number} count @param {string} noun */
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;

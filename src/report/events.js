@@ -1,3 +1,6 @@
+// The page for a column of boxes in infrared videos. A hot spot is one box in one frame, an event is a chain of hot
+// spots over time, and shift is how a campaign differs from the model's training videos.
+
 /**
  * @typedef {object} BoxedFrame
  * @property {string} video
@@ -17,7 +20,7 @@ const yes = (value) => (value ? "yes" : "no");
 const seconds = (value) => (value == null ? MISSING : value.toFixed(3));
 
 /**
- * A table with no rows is hidden.
+ * Fills a sortable table, and hides it if it has no rows.
  * @param {string} id @param {Record<string, any>[]} items
  * @param {[string, string, ((value: any) => string)?][]} columns Each with its key, heading and format, or none for text.
  */
@@ -36,10 +39,13 @@ function showRows(id, items, columns) {
   byId(id).parentElement.hidden = !items.length;
 }
 
-/** @param {BoxedFrame} frame @param {string[]} classes @param {number} leastScore */
-function boxedPicture({ video, frame, width, height, jpeg, boxes }, classes, leastScore) {
+/**
+ * A frame with those of its boxes that reach the score.
+ * @param {BoxedFrame} frame @param {string[]} classes @param {number} minScore
+ */
+function boxedPicture({ video, frame, width, height, jpeg, boxes }, classes, minScore) {
   const letter = Math.max(width, height) / 36;
-  const shapes = boxes.filter(({ score }) => (score ?? 1) >= leastScore).map((box) => {
+  const shapes = boxes.filter(({ score }) => (score ?? 1) >= minScore).map((box) => {
     const [x, y, right, bottom] = box.edges;
     const caption = box.score == null ? box.class : `${box.class} ${box.score.toFixed(2)}`;
     const colour = CLASS_COLOURS[classes.indexOf(box.class) % CLASS_COLOURS.length];
@@ -56,16 +62,16 @@ function boxedPicture({ video, frame, width, height, jpeg, boxes }, classes, lea
   return html("figure", { class: "card" }, picture, html("figcaption", {}, `${video}, frame ${frame}`));
 }
 
-/** @param {BoxedFrame[]} frames @param {number} leastScore */
-function showGallery(frames, leastScore) {
+/** Shows all frames with their boxes. @param {BoxedFrame[]} frames @param {number} minScore */
+function showGallery(frames, minScore) {
   const classes = [...new Set(frames.flatMap(({ boxes }) => boxes.map((box) => box.class)))].sort();
-  const pictures = frames.map((frame) => boxedPicture(frame, classes, leastScore));
+  const pictures = frames.map((frame) => boxedPicture(frame, classes, minScore));
   byId("gallery").replaceChildren(...(pictures.length ? pictures : [emptyNote("This report holds no frames.")]));
-  byId("score-shown").textContent = leastScore.toFixed(2);
+  byId("score-shown").textContent = minScore.toFixed(2);
 }
 
 const data = JSON.parse(byId("data").textContent);
-/** @param {string} key */
+/** A column's sum over all classes. @param {string} key */
 const total = (key) => sum(data.classes.map((row) => row[key]));
 const hottest = data.events[0];
 const moved = data.shift.rows.filter((row) => row.moved).map((row) => row.campaign ?? "the videos with no campaign");

@@ -1,6 +1,7 @@
-//! The page for a column of boxes: its events, whether the campaign has shifted, and frames with their boxes.
+//! The report page for a column of boxes in infrared videos: their thermal events, whether a campaign differs from the
+//! model's training videos, and frames with their boxes.
 
-use super::{Page, Request, assemble, provenance};
+use super::document::{Page, ReportRequest, assemble, provenance};
 use crate::progress::Progress;
 use crate::tables::analysis::{EventAnalysis, VideoAnalysis, labelled_frames};
 use crate::tables::shift::{self, NoReference};
@@ -20,16 +21,19 @@ use std::collections::HashSet;
 
 const SCRIPT: &str =
     concat!(include_str!("dom.js"), include_str!("header.js"), include_str!("sorting.js"), include_str!("events.js"));
-const LISTED_EVENTS: usize = 1000;
+/// The page lists at most this many events, the hottest first.
+const MAX_LISTED_EVENTS: usize = 1000;
 
+/// Builds the page for those of `videos` that have labels. `outdated` is a warning about the column, if it needs one.
 pub async fn page(
     snapshot: &Snapshot,
-    request: &Request<'_>,
+    request: &ReportRequest<'_>,
     videos: &HashSet<String>,
     outdated: Option<String>,
     progress: &Progress,
 ) -> Result<Page> {
-    let (column, labelled) = (request.column, labelled_frames(snapshot, request.column).await?);
+    let column = request.column;
+    let labelled = labelled_frames(snapshot, request.column).await?;
     let analyses = EventAnalysis::list(snapshot, column, DEFAULT_MIN_SCORE, |video| {
         videos.contains(video) && labelled.contains_key(video)
     })
@@ -64,8 +68,8 @@ pub async fn page(
     let warnings =
         lists.iter().filter(|(_, names)| !names.is_empty()).map(|(text, names)| format!("{text}: {}.", listing(names)));
     let class = |(class, events): (&String, Vec<&Event>)| {
-        let (spots, ufos): (i64, _) =
-            (events.iter().map(|e| e.hot_spots).sum(), events.iter().filter(|e| e.is_ufo).count());
+        let spots: i64 = events.iter().map(|event| event.hot_spots).sum();
+        let ufos = events.iter().filter(|event| event.is_ufo).count();
         json!({ "class": class, "events": events.len(), "hot_spots": spots, "ufos": ufos, "peak_c": events[0].peak_c })
     };
     let peaks = events.iter().filter_map(|event| Some((event.video.as_str(), event.peak_frame?))).unique();
@@ -75,14 +79,14 @@ pub async fn page(
         "warnings": outdated.into_iter().chain(warnings).collect_vec(),
         "least_score": DEFAULT_MIN_SCORE,
         "classes": events.iter().into_group_map_by(|event| &event.class).into_iter().sorted_by_key(|group| group.0).map(class).collect_vec(),
-        "events": &events[..events.len().min(LISTED_EVENTS)],
+        "events": &events[..events.len().min(MAX_LISTED_EVENTS)],
         "shift": shift,
         "frames": draw(snapshot, column, &analyses, &peaks.take(request.frames.into()).collect_vec()).await?,
     });
     Ok(Page { html: assemble(include_str!("events.html"), SCRIPT, &data), shots: analyses.len() })
 }
 
-/// In the order of `wanted`.
+/// Each frame in `wanted`, in that order, as JSON with its JPEG and its boxes.
 async fn draw(
     snapshot: &Snapshot,
     column: &str,
@@ -100,9 +104,10 @@ async fn draw(
         }
         let batch = slice.read(&snapshot.store, &columns).await?;
         for i in here {
-            let ((video, frame), row) = (wanted[i], (wanted[i].1 - slice.segment.first_frame) as usize);
-            let (image, boxes) =
-                (image::get(batch.column(0), row)?.context("no image")?, boxes::get(batch.column(1), row)?);
+            let (video, frame) = wanted[i];
+            let row = (frame - slice.segment.first_frame) as usize;
+            let image = image::get(batch.column(0), row)?.context("no image")?;
+            let boxes = boxes::get(batch.column(1), row)?;
             let boxes = boxes.into_iter().flatten().map(|found| {
                 json!({ "class": found.class, "score": found.score, "edges": found.rect.edges().map(|at| (10.0 * at).round() / 10.0) })
             });

@@ -1,6 +1,7 @@
-//! The frames that the report shows, with what is drawn on them.
+//! Chooses the frames that a report on masks shows, and makes their data. A frame's doubt is how badly the tracks
+//! explain its mask. A sighting is one region of a mask, and a mark is what the page draws for it.
 
-use super::Entry;
+use super::shot_data::ShotData;
 use crate::tables::analysis::VideoAnalysis;
 use crate::tables::slice;
 use anyhow::{Context, Result};
@@ -17,39 +18,41 @@ use serde_json::{Value, json};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-const DOUBTFUL: usize = 6;
+/// How many of the most doubtful frames are singled out.
+const MAX_DOUBTFUL_FRAMES: usize = 6;
 /// Doubtful frames of one video are at least this far apart, since neighbours share their faults.
-const APART: usize = 3;
+const MIN_FRAME_GAP: usize = 3;
 
-/// Frames that take more room in the page than this, as those of noise do, count as several.
+/// A frame that takes more bytes of the page than this, as one of noise does, counts as several.
 const BYTES_PER_FRAME: usize = 250_000;
-/// Of more regions in one frame, only the largest are marked.
+/// In a frame with more regions than this, only the largest are marked.
 const MAX_MARKS: usize = 3000;
 
 /// A video's position in the report, and a frame's number.
-type Place = (usize, usize);
+type FramePosition = (usize, usize);
 
-/// At most `limit` frames in order, and the positions among them of the most doubtful.
-pub async fn choose(snapshot: &Snapshot, entries: &[Entry], limit: usize) -> Result<(Vec<Value>, Vec<usize>)> {
-    let doubt = |&(video, frame): &Place| entries[video].doubts[frame].doubt;
+/// The most doubtful frames and their neighbours, at most `limit` and in order, with the positions of the most doubtful
+/// among them.
+pub async fn choose(snapshot: &Snapshot, entries: &[ShotData], limit: usize) -> Result<(Vec<Value>, Vec<usize>)> {
+    let doubt = |&(video, frame): &FramePosition| entries[video].doubts[frame].doubt;
     let all =
         entries.iter().enumerate().flat_map(|(video, entry)| (0..entry.doubts.len()).map(move |frame| (video, frame)));
     let ranked = all.sorted_by(|a, b| doubt(b).total_cmp(&doubt(a))).collect_vec();
-    let mut worst: Vec<Place> = Vec::new();
+    let mut worst: Vec<FramePosition> = Vec::new();
     for &(video, frame) in ranked.iter().take_while(|place| doubt(place) > 0.0) {
-        if worst.len() < DOUBTFUL.min(limit)
-            && worst.iter().all(|other| other.0 != video || other.1.abs_diff(frame) >= APART)
+        if worst.len() < MAX_DOUBTFUL_FRAMES.min(limit)
+            && worst.iter().all(|other| other.0 != video || other.1.abs_diff(frame) >= MIN_FRAME_GAP)
         {
             worst.push((video, frame));
         }
     }
-    let distance = |&(video, frame): &Place| {
+    let distance = |&(video, frame): &FramePosition| {
         worst.iter().filter(|other| other.0 == video).map(|other| other.1.abs_diff(frame)).min().unwrap_or(usize::MAX)
     };
     let mut wanted = ranked.into_iter().sorted_by_key(distance).take(limit).peekable();
     let mut frames = BTreeMap::new();
     let mut bytes = 0;
-    let mut count = DOUBTFUL;
+    let mut count = MAX_DOUBTFUL_FRAMES;
     // The frames so far tell how many more will fit.
     while count > 0 && wanted.peek().is_some() {
         for (video, numbers) in wanted.by_ref().take(count).sorted().into_group_map() {
@@ -64,12 +67,19 @@ pub async fn choose(snapshot: &Snapshot, entries: &[Entry], limit: usize) -> Res
     Ok((frames.into_values().collect(), doubtful))
 }
 
-async fn draw(snapshot: &Snapshot, entry: &Entry, numbers: &[usize]) -> Result<Vec<Value>> {
-    let (analysis, store) = (&entry.analysis, &snapshot.store);
-    let marks = marks(&analysis.rows(store).await?, &analysis.rows(store).await?, numbers);
+/// One video's frames with these sorted `numbers`, each as JSON with its JPEG, mask and marks.
+async fn draw(snapshot: &Snapshot, entry: &ShotData, numbers: &[usize]) -> Result<Vec<Value>> {
+    let analysis = &entry.analysis;
+    let store = &snapshot.store;
+    let marks = {
+        let sightings = analysis.rows(store).await?;
+        let tracks = analysis.rows(store).await?;
+        marks(&sightings, &tracks, numbers)
+    };
     let columns =
         slice::project(&*slice::schema(&snapshot.manifest)?, [slice::IMAGE, &analysis.input.column, "time_s"])?;
-    let (video, view) = (&analysis.input.video, analysis.input.video.selection()?.view);
+    let video = &analysis.input.video;
+    let view = analysis.input.video.selection()?.view;
     let roi = video.metadata_value(framelake_lake::metadata::ROI).map(|_| [view.x, view.y, view.width, view.height]);
     let mut frames = Vec::new();
     for slice in &analysis.input.slices {
@@ -79,7 +89,8 @@ async fn draw(snapshot: &Snapshot, entry: &Entry, numbers: &[usize]) -> Result<V
         }
         let batch = slice.read(store, &columns).await?;
         let frame = |&number: &usize| {
-            let (row, doubt) = (number - slice.segment.first_frame as usize, &entry.doubts[number]);
+            let row = number - slice.segment.first_frame as usize;
+            let doubt = &entry.doubts[number];
             let jpeg = picture::jpeg(&image::get(batch.column(0), row)?.context("no image")?)?;
             let times = batch.column(2).as_primitive::<Float64Type>();
             Ok(json!({
@@ -103,6 +114,7 @@ async fn draw(snapshot: &Snapshot, entry: &Entry, numbers: &[usize]) -> Result<V
     Ok(frames)
 }
 
+/// Why a frame is doubtful, in words. A frame that is not measured has no reason.
 fn reason(doubt: &Doubt) -> String {
     let unexplained = format!("{:.1}% of the mask is unexplained", 100.0 * doubt.unexplained);
     match doubt.missing {
@@ -113,6 +125,7 @@ fn reason(doubt: &Doubt) -> String {
     }
 }
 
+/// The marks of each of the sorted `frames`, each with its track's previous and next position.
 fn marks(sightings: &[Sighting], tracks: &[Track], frames: &[usize]) -> HashMap<usize, Vec<Value>> {
     let tenths = |value: f64| (10.0 * value).round() / 10.0;
     let by_track = sightings.iter().into_group_map_by(|sighting| sighting.track);

@@ -1,3 +1,5 @@
+// The parts at the top of a report page: tiles with headline figures, and the line that says what they came from.
+
 /**
  * @typedef {object} Made What the figures were computed from.
  * @property {number} lake_version
@@ -9,7 +11,10 @@
  * @property {string} framelake
  */
 
-/** @param {string} key @param {string} heading @param {string} value @param {string} unit @param {Child} note */
+/**
+ * A card with one headline figure.
+ * @param {string} key @param {string} heading @param {string} value @param {string} unit @param {Child} note
+ */
 function tile(key, heading, value, unit, note) {
   const suffix = unit && value !== MISSING && html("span", { class: "unit" }, ` ${unit}`);
   return html(
@@ -21,7 +26,7 @@ function tile(key, heading, value, unit, note) {
   );
 }
 
-/** @param {Made} made @returns {(Node | string)[]} */
+/** The text and elements of the provenance line. @param {Made} made @returns {(Node | string)[]} */
 function provenance({ lake_version, lake_time, column, expression, models, tracker, framelake }) {
   /** @param {string} text @param {string} [title] */
   const code = (text, title) => html("code", { title }, text);

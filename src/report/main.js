@@ -1,3 +1,6 @@
+// The entry point of the page for a column of masks. It reads the embedded data and fills each section. A shot is one
+// video of a shattered pellet, and a campaign is any other number of shots.
+
 /**
  * @typedef {object} Report
  * @property {string} title
@@ -10,7 +13,7 @@
  * @property {number[]} doubtful Indices into `frames`, the most doubtful first.
  */
 
-/** @param {Shot} shot */
+/** The headline tiles of a single shot. @param {Shot} shot */
 function shotHeadline(shot) {
   /** @param {string} key @param {Child} [note] */
   const show = (key, note) => {
@@ -34,7 +37,10 @@ function shotHeadline(shot) {
   ];
 }
 
-/** A total says how many shots are in it, as some may lack the figure. @param {Shot[]} shots */
+/**
+ * The headline tiles of a campaign. A total says how many shots are in it, as some may lack the figure.
+ * @param {Shot[]} shots
+ */
 function campaignHeadline(shots) {
   const complete = shots.filter((shot) => shot.complete);
   const partial = shots.length - complete.length;

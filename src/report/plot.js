@@ -1,7 +1,9 @@
+// A small SVG plotting kit for the report's charts: axes, scales, and the card around a chart.
+
 /**
  * @typedef {object} Axis
  * @property {string} label
- * @property {number[]} ticks The first and last are its ends.
+ * @property {number[]} ticks The first and the last are the ends of the axis.
  * @property {(tick: number) => string} [name] What is written at a tick.
  */
 
@@ -9,15 +11,15 @@ const PLOT = { width: 560, height: 280, left: 64, right: 544, top: 14, bottom: 2
 
 /**
  * An axis that covers the values and ends on round numbers.
- * @param {string} label @param {(?number)[]} values @param {number} leastStep @returns {Axis}
+ * @param {string} label @param {(?number)[]} values @param {number} minStep @returns {Axis}
  */
-function axis(label, values, leastStep = 0) {
+function axis(label, values, minStep = 0) {
   const known = values.filter((value) => value != null);
   const [low, high] = [Math.min(...known), Math.max(...known)];
   const flat = high - low <= 1e-6 * Math.abs(high);
   const margin = flat ? 0.1 * Math.abs(high) || 1 : 0;
   const [from, to] = [Math.max(0, low - margin), high + margin];
-  const rough = Math.max((to - from) / 7, leastStep);
+  const rough = Math.max((to - from) / 7, minStep);
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * ([1, 2, 5].find((factor) => factor * power >= rough) ?? 10);
   const [first, last] = [Math.floor(from / step + 1e-9), Math.ceil(to / step - 1e-9)];
@@ -33,7 +35,10 @@ function powersOfTen(label, logarithms) {
   return { label, ticks, name: (tick) => (tick < -3 ? `1e${tick}` : String(Number(`1e${tick}`))) };
 }
 
-/** @param {Axis} axis @param {number} start @param {number} end @returns {(value: number) => number} */
+/**
+ * The function from an axis's values to positions.
+ * @param {Axis} axis @param {number} start @param {number} end @returns {(value: number) => number}
+ */
 function scale({ ticks }, start, end) {
   return (value) => start + ((value - ticks[0]) / (ticks[ticks.length - 1] - ticks[0])) * (end - start);
 }
@@ -62,6 +67,7 @@ function plot(across, up) {
 }
 
 /**
+ * A card with a title, a legend, a note and the drawing.
  * @param {string} id @param {string} title @param {string} note @param {?Element} drawing
  * @param {Record<string, string>} keys The legend's texts, by the class of what they explain.
  */

@@ -1,7 +1,9 @@
+// Tables that sort by a column when its heading is clicked.
+
 const NATURAL_ORDER = new Intl.Collator("en", { numeric: true });
 
 /**
- * In either direction, numbers come before text and nulls come last.
+ * Orders two cells, ascending if `sign` is 1. In either direction, numbers come before text and nulls come last.
  * @param {any} a @param {any} b @param {number} sign
  */
 function compare(a, b, sign) {

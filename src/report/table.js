@@ -1,3 +1,5 @@
+// The report's table of shots, with a row for each video and a column for each figure that any of them has.
+
 /**
  * @typedef {Record<string, any>} Shot A row of the `shots` table, with the user's own columns under `facts`.
  *
@@ -10,7 +12,10 @@
  * @property {(shot: Shot) => any} value
  */
 
-/** @type {[string, string, string, Column["format"], string][]} */
+/**
+ * Each figure's key, heading, unit, format and meaning.
+ * @type {[string, string, string, Column["format"], string][]}
+ */
 const FIGURES = [
   ["video", "Video", "", String, "The video's name"],
   ["campaign", "Campaign", "", String, "The campaign that it was ingested into"],
@@ -45,7 +50,7 @@ const FIGURES = [
   ["half_pixel_volume_change", "Half a pixel", "of volume", percent, "The change if every edge moved out by 0.5 px"],
 ];
 
-/** @type {Record<string, (shot: Shot) => ?string>} */
+/** The 95% intervals, as text, of the figures that have one. @type {Record<string, (shot: Shot) => ?string>} */
 const INTERVALS = {
   volume_d50_mm: (shot) => interval(shot.volume_d50_low_mm, shot.volume_d50_high_mm),
   mean_speed_m_s: (shot) => interval(shot.mean_speed_low_m_s, shot.mean_speed_high_m_s),
@@ -58,8 +63,8 @@ const COLUMNS = FIGURES.map(([key, heading, unit, format, meaning]) => {
 
 const partialBadge = () => badge("partly labelled", "Some frames have no mask, so this shot's figures are withheld");
 
-/** The user's own values are shown as they were given, unrounded. @param {Shot[]} shots @returns {Column[]} */
-function factColumns(shots) {
+/** Columns for the user's metadata, which is shown unrounded. @param {Shot[]} shots @returns {Column[]} */
+function metadataColumns(shots) {
   const names = new Set(shots.flatMap((shot) => Object.keys(shot.facts ?? {})));
   return [...names].map((name) => ({
     key: `facts.${name}`,
@@ -71,7 +76,10 @@ function factColumns(shots) {
   }));
 }
 
-/** @param {Shot} shot @param {Column} column @param {boolean} isText */
+/**
+ * One figure's cell, with its interval if it has one.
+ * @param {Shot} shot @param {Column} column @param {boolean} isText
+ */
 function cell(shot, column, isText) {
   const value = column.value(shot);
   const text = value == null ? MISSING : column.format(value);
@@ -88,7 +96,8 @@ function cell(shot, column, isText) {
 
 /** @param {Shot[]} shots */
 function showTable(shots) {
-  const columns = [...COLUMNS, ...factColumns(shots)].filter(({ value }) => shots.some((shot) => value(shot) != null));
+  const candidates = [...COLUMNS, ...metadataColumns(shots)];
+  const columns = candidates.filter(({ value }) => shots.some((shot) => value(shot) != null));
   const isText = columns.map(({ value }) => shots.some((shot) => typeof value(shot) === "string"));
   const rows = shots.map((shot) => {
     const cells = columns.map((column, i) => cell(shot, column, isText[i]));

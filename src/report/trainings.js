@@ -1,10 +1,12 @@
+// The page that compares training runs: a table of the runs, and their curves by epoch.
+
 /**
  * @typedef {object} Run
  * @property {Record<string, any>} row As in the table `trainings`.
  * @property {Record<string, number>[]} epochs As in `training_epochs`.
  * @property {string} name
  * @property {string} style The colour and dashes of its lines.
- * @property {HTMLInputElement} tick
+ * @property {HTMLInputElement} tick The checkbox that says whether the run is plotted.
  */
 
 const COLOURS = ["blue", "vermilion", "green", "purple", "orange", "sky", "ink"];
@@ -12,7 +14,10 @@ const DASHES = ["none", "7 3", "2 3"];
 /** More lines than this cannot be told apart, so at first only the newest runs are plotted. */
 const PLOTTED_AT_FIRST = 7;
 
-/** @param {Run[]} runs @param {string} key @param {string} title @param {boolean} isLogarithmic */
+/**
+ * A chart of one value by epoch, with a line for each run and a dot on its best epoch.
+ * @param {Run[]} runs @param {string} key @param {string} title @param {boolean} isLogarithmic
+ */
 function curves(runs, key, title, isLogarithmic) {
   /** @param {Record<string, number>} epoch */
   const height = (epoch) => (isLogarithmic ? Math.log10(Math.max(epoch[key], 1e-12)) : epoch[key]);
@@ -31,7 +36,7 @@ function curves(runs, key, title, isLogarithmic) {
   return chart(key, title, "", root);
 }
 
-/** @param {Run[]} all */
+/** Draws the charts for the ticked runs. @param {Run[]} all */
 function showCurves(all) {
   const runs = all.filter((run) => run.tick.checked);
   const metrics = [...new Set(runs.map(({ row }) => row.metric))].join(" or ") || "score";
@@ -43,7 +48,7 @@ function showCurves(all) {
   );
 }
 
-/** @param {Run[]} runs */
+/** Fills the table, with a column for each setting in which the runs differ. @param {Run[]} runs */
 function showRuns(runs) {
   /** @param {string} heading @param {(row: Run["row"]) => any} value @param {(value: any) => string} format */
   const column = (heading, value, format = String) => ({ heading, value: (run) => value(run.row), format });

@@ -1,7 +1,8 @@
-//! The page that plots training runs against each other.
+//! The report page that plots the training runs of the lake's models against each other.
 
+use super::document::assemble;
 use crate::engine::Engine;
-use crate::tables::trainings::{self, Trained};
+use crate::tables::trainings::{self, TrainedModel};
 use anyhow::{Result, ensure};
 use framelake_lake::rows;
 use itertools::Itertools;
@@ -11,8 +12,9 @@ use serde_json::json;
 const SCRIPT: &str =
     concat!(include_str!("dom.js"), include_str!("plot.js"), include_str!("sorting.js"), include_str!("trainings.js"));
 
+/// Identifies a row of the table `trainings`.
 #[derive(Deserialize)]
-struct Key {
+struct RunKey {
     model: String,
     version: i64,
 }
@@ -25,15 +27,15 @@ pub async fn page(engine: &Engine, predicate: Option<&str>) -> Result<(String, u
     ensure!(!all.is_empty(), "the lake has no training runs: `framelake-train` adds one with each model");
     if let Some(predicate) = predicate {
         let batches = engine.pick("model, version", "trainings", predicate).await?;
-        let keys: Vec<Key> = batches.iter().map(rows::from_batch).flatten_ok().try_collect()?;
+        let keys: Vec<RunKey> = batches.iter().map(rows::from_batch).flatten_ok().try_collect()?;
         all.retain(|run| keys.iter().any(|key| key.model == run.model.name && key.version == run.model.version));
         ensure!(!all.is_empty(), "no training run matches: {predicate}");
     }
-    let run = |trained: &Trained| anyhow::Ok(json!({ "row": trained.run()?, "epochs": trained.training.epochs }));
+    let run = |trained: &TrainedModel| anyhow::Ok(json!({ "row": trained.run()?, "epochs": trained.training.epochs }));
     let data = json!({
         "lake_version": snapshot.manifest.version,
         "predicate": predicate,
         "runs": all.iter().map(run).collect::<Result<Vec<_>>>()?,
     });
-    Ok((super::assemble(include_str!("trainings.html"), SCRIPT, &data), all.len()))
+    Ok((assemble(include_str!("trainings.html"), SCRIPT, &data), all.len()))
 }

@@ -1,3 +1,6 @@
+// The report's frame viewer, which shows frames with their masks and tracks, and thumbnails of the most doubtful
+// frames. A sighting is one region in one frame, and is clean if its size can be measured there.
+
 /**
  * @typedef {object} Mark One region of a mask. The centre of the top left pixel is (0, 0).
  * @property {number} x
@@ -24,7 +27,7 @@
  * @property {Mark[]} marks
  */
 
-/** In the order of drawing, so that fragments do not hide what is doubtful. */
+/** The names of the tracks' statuses, in the order of drawing, so that fragments do not hide what is doubtful. */
 const STATUSES = {
   fragment: "fragment",
   still: "still",
@@ -41,7 +44,7 @@ const HOVER_REACH_PX = 12;
 /** @param {Mark} mark */
 const statusOf = (mark) => mark.status ?? "untracked";
 
-/** The edge is solid and the inside is not, so that the object shows through. @param {Frame} frame */
+/** A mask as a canvas, with a solid edge and a translucent inside. @param {Frame} frame */
 function maskLayer({ mask, width, height }) {
   const inside = new Uint8Array(width * height);
   let start = 0;
@@ -61,18 +64,18 @@ function maskLayer({ mask, width, height }) {
   return layer;
 }
 
-/** It stands clear of the region, whose edge the user wants to see. @param {Mark} mark */
+/** The SVG path of a circle around a region, clear of the region's edge. @param {Mark} mark */
 function ring({ x, y, diameter }) {
   const r = 0.6 * diameter + 3;
   return `M${x - r} ${y}a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0 1 0 ${-2 * r} 0`;
 }
 
-/** @param {Mark} mark */
+/** The SVG path from a region to its track's previous and next positions. @param {Mark} mark */
 function trail({ x, y, before, after }) {
   return [before, after].map((end) => (end ? `M${x} ${y}L${end[0]} ${end[1]}` : "")).join("");
 }
 
-/** A few paths for each status, as thousands of elements would slow stepping. @param {Mark[]} marks */
+/** All marks as a few paths for each status, as thousands of elements would be slow. @param {Mark[]} marks */
 function markLayers(marks) {
   /** @param {string} name @param {Mark[]} chosen @param {(mark: Mark) => string} shape */
   const path = (name, chosen, shape) => svg("path", { class: name, d: chosen.map(shape).join("") });
@@ -92,7 +95,7 @@ function markLayers(marks) {
   });
 }
 
-/** Pixels go on a canvas of the frame's own size. Marks are vectors over it, and stay sharp at any zoom. */
+/** One drawn frame: its pixels on a canvas, and its marks as vectors over that, which stay sharp at any zoom. */
 class Picture {
   canvas = /** @type {HTMLCanvasElement} */ (html("canvas"));
   overlay = svg("svg", { "aria-hidden": true });
@@ -124,7 +127,7 @@ class Picture {
     this.element.setAttribute("aria-busy", "false");
   }
 
-  /** @param {Mark[]} marks @param {PointerEvent} pointer */
+  /** The mark under the pointer, if there is one. @param {Mark[]} marks @param {PointerEvent} pointer */
   nearest(marks, pointer) {
     const box = this.canvas.getBoundingClientRect();
     const zoom = box.width / this.canvas.width;
@@ -155,6 +158,7 @@ function describeFrame({ frame, time_s, state, corrected, reason }) {
   ];
 }
 
+/** The large picture, with the controls that step through frames and zoom. */
 class Viewer {
   picture = new Picture();
   stage = byId("stage");
@@ -205,7 +209,7 @@ class Viewer {
     return [videos.indexOf(video), videos.lastIndexOf(video)];
   }
 
-  /** @param {number} by */
+  /** Moves by this many frames, within the video. @param {number} by */
   step(by) {
     if (this.frames[this.index + by]?.video === this.frames[this.index].video) this.show(this.index + by);
   }
@@ -227,7 +231,7 @@ class Viewer {
     this.picture.draw(frame, byId("show-masks").checked, byId("show-tracks").checked ? frame.marks : []);
   }
 
-  /** Keeps what is in the middle of the view there. @param {number} factor */
+  /** Zooms about the middle of the view. @param {number} factor */
   zoom(factor) {
     const { stage } = this;
     const x = (stage.scrollLeft + stage.clientWidth / 2) / stage.scrollWidth;
@@ -237,7 +241,7 @@ class Viewer {
     stage.scrollTo(x * stage.scrollWidth - stage.clientWidth / 2, y * stage.scrollHeight - stage.clientHeight / 2);
   }
 
-  /** @param {?PointerEvent} pointer */
+  /** Highlights the mark under the pointer, and shows its tooltip. @param {?PointerEvent} pointer */
   point(pointer) {
     const mark = pointer && this.picture.nearest(this.frames[this.index].marks, pointer);
     const tooltip = byId("tooltip");
@@ -255,7 +259,10 @@ class Viewer {
   }
 }
 
-/** @param {Viewer} viewer @param {number} index @param {boolean} isCampaign */
+/**
+ * A small picture of a frame, which opens it in the viewer.
+ * @param {Viewer} viewer @param {number} index @param {boolean} isCampaign
+ */
 function thumbnail(viewer, index, isCampaign) {
   const frame = viewer.frames[index];
   const picture = new Picture();

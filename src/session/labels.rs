@@ -72,7 +72,7 @@ impl Session {
             if let Some(warning) = engine.outdated_warning(column, |video| videos.contains(video)).await? {
                 tracing::warn!("{warning}");
             }
-            let request = export::Request { column, videos, frames, out, flat, format };
+            let request = export::ExportOptions { column, videos, frames, out, flat, format };
             export::export(&snapshot, &request, &self.start_task(Activity::Export)).await
         })
         .await

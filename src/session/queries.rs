@@ -91,7 +91,7 @@ impl Session {
     }
 
     /// Writes the HTML report on a column of masks or boxes.
-    pub async fn report(&self, request: &report::Request<'_>, path: &Path) -> Result<WrittenReport> {
+    pub async fn report(&self, request: &report::ReportRequest<'_>, path: &Path) -> Result<WrittenReport> {
         self.write_report(path, async |engine| {
             let page = report::page(engine, request, &self.start_task(Activity::Report)).await?;
             Ok((page.html, page.shots))

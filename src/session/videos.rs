@@ -6,7 +6,7 @@ use crate::progress::Activity;
 use crate::tables::slice;
 use crate::transfer::annotate::{Annotated, Author, annotate};
 use crate::transfer::ingest::{IngestOptions, Ingested, VideoSource, ingest};
-use crate::transfer::settings::{Entry, Setting, read_sheet};
+use crate::transfer::settings::{Setting, VideoSettings, read_sheet};
 use anyhow::{Context, ensure};
 use framelake_analysis::messages::listing;
 use framelake_formats::video::{self, Grouping, SkippedFiles};
@@ -99,7 +99,7 @@ impl Session {
                 numbers: grouping.numbers,
                 duplicates: options.duplicates,
                 settle: Duration::ZERO,
-                by_hand: true,
+                is_manual: true,
             })
         };
         self.run(async {
@@ -111,7 +111,7 @@ impl Session {
 
     /// Changes videos' metadata in one commit. It fails if the edit matches no video.
     pub async fn edit_videos(&self, edit: VideoEdit<'_>) -> Result<Annotated> {
-        let entry = |video: &str, settings: &[Setting]| Entry {
+        let entry = |video: &str, settings: &[Setting]| VideoSettings {
             place: "set".into(),
             video: video.into(),
             settings: settings.to_vec(),
@@ -136,7 +136,7 @@ impl Session {
     }
 
     /// Applies a sheet's rows to the videos with these names alone.
-    async fn apply_sheet(&self, entries: &[Entry], names: &BTreeSet<String>) -> anyhow::Result<AppliedSheet> {
+    async fn apply_sheet(&self, entries: &[VideoSettings], names: &BTreeSet<String>) -> anyhow::Result<AppliedSheet> {
         let outcome = annotate(self.open().await?, entries, Author::User, |video| names.contains(video)).await?;
         outcome.notes.iter().for_each(|note| tracing::warn!("{note}"));
         for name in names.iter().filter(|name| !outcome.matched.contains(*name)) {

@@ -1,4 +1,5 @@
-//! A video's background: each pixel's median over frames from all through the video.
+//! The column `background` of `frames`: each pixel's median over frames from all through a video. It is computed from a
+//! few segments (stored runs of consecutive frames), and cached.
 
 use anyhow::{Context, Result};
 use arrow::array::ArrayRef;
@@ -10,17 +11,21 @@ use framelake_lake::{FileRef, Store, cache, hash_of, parquet_file};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-/// Raise it whenever a background changes.
+/// The revision is part of the cache key. Raise it whenever the computation changes.
 const REVISION: u32 = 1;
 /// A whole segment is read for any of its frames, so few are used.
-const SEGMENTS: usize = 9;
-const FRAMES: usize = 27;
+const MAX_SAMPLED_SEGMENTS: usize = 9;
+/// The most frames that the median is taken over.
+const MAX_SAMPLED_FRAMES: usize = 27;
 /// The median of fewer frames holds their objects too.
 const MIN_FRAMES: i64 = 3;
 
+/// The plan for one video's background. Making the plan reads nothing.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Background {
+    /// The background's key in the lake's cache.
     pub key: String,
+    /// The pixel files of the sampled segments. A video that is too short has none.
     sources: Vec<FileRef>,
 }
 
@@ -31,9 +36,9 @@ pub fn spread(all: usize, count: usize) -> impl Iterator<Item = usize> {
 }
 
 impl Background {
-    /// `segments` are all of one video's.
+    /// Plans the background of the video whose segments, all of them, are `segments`.
     pub fn of(segments: &[&Segment]) -> Self {
-        let chosen = || spread(segments.len(), SEGMENTS).map(|i| segments[i]);
+        let chosen = || spread(segments.len(), MAX_SAMPLED_SEGMENTS).map(|i| segments[i]);
         if segments.iter().map(|segment| segment.frames()).sum::<i64>() < MIN_FRAMES {
             return Self { key: hash_of(&"no background"), sources: vec![] };
         }
@@ -43,7 +48,8 @@ impl Background {
         }
     }
 
-    /// The same image for each of `rows` frames, or NULL for a video that is too short.
+    /// Reads the background from the cache or computes it, and repeats it `rows` times. A video that is too short gives
+    /// NULL.
     pub async fn read(&self, store: &Store, rows: usize) -> Result<ArrayRef> {
         if self.sources.is_empty() {
             return Ok(arrow::array::new_null_array(&image::data_type(), rows));
@@ -60,9 +66,12 @@ impl Background {
         Ok(arrow::compute::take(one.column(0), &arrow::array::UInt32Array::from_value(0, rows), None)?)
     }
 
+    /// Computes the background, as a Parquet file of one row.
     async fn compute(&self, store: &Store) -> Result<Bytes> {
         let total: i64 = self.sources.iter().map(|source| source.rows).sum();
-        let (mut wanted, mut frames, mut first) = (spread(total as usize, FRAMES).peekable(), Vec::new(), 0);
+        let mut wanted = spread(total as usize, MAX_SAMPLED_FRAMES).peekable();
+        let mut frames = Vec::new();
+        let mut first = 0;
         for source in &self.sources {
             let images = parquet_file::read(store, source).await?;
             while let Some(row) = wanted.next_if(|&row| row < first + images.num_rows()) {
@@ -82,10 +91,10 @@ impl Background {
     }
 }
 
-/// Of two middle values, it takes the higher.
+/// Each pixel's median over `frames`. Of two middle values, the higher is taken.
 fn median(shape: Shape, frames: &[Image]) -> Image {
     let middle = |at: usize| {
-        let mut values = [0; FRAMES];
+        let mut values = [0; MAX_SAMPLED_FRAMES];
         values.iter_mut().zip(frames).for_each(|(value, frame)| *value = frame.samples[at]);
         *values[..frames.len()].select_nth_unstable(frames.len() / 2).1
     };

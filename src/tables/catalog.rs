@@ -1,7 +1,8 @@
-//! Gives the tables their names. Each is made only when a query names it.
+//! The SQL catalog of one lake version: the stored tables, the views over a column, and the user's own tables. A
+//! built-in table is made only when a query names it.
 
 use super::LakeTable;
-use super::provider::STORED;
+use super::provider::STORED_TABLES;
 use super::views::{VIEWS, View};
 use crate::functions::failure::to_datafusion;
 use anyhow::{Context, Result};
@@ -12,8 +13,9 @@ use datafusion::prelude::SessionContext;
 use framelake_lake::Snapshot;
 use std::sync::Arc;
 
+/// Makes the tables of `snapshot` the default schema of `context`, and each view a table function.
 pub fn register_all(context: &SessionContext, snapshot: &Arc<Snapshot>) -> Result<()> {
-    let tables = Tables { snapshot: snapshot.clone(), own: MemorySchemaProvider::new() };
+    let tables = LakeSchema { snapshot: snapshot.clone(), user_tables: MemorySchemaProvider::new() };
     context
         .catalog("datafusion")
         .context("the session has no catalogue")?
@@ -24,16 +26,18 @@ pub fn register_all(context: &SessionContext, snapshot: &Arc<Snapshot>) -> Resul
     Ok(())
 }
 
+/// The schema `public`, which resolves table names.
 #[derive(Debug)]
-struct Tables {
+struct LakeSchema {
     snapshot: Arc<Snapshot>,
-    /// What the user creates in this session.
-    own: MemorySchemaProvider,
+    /// The tables and views that the user creates in this session.
+    user_tables: MemorySchemaProvider,
 }
 
-impl Tables {
+impl LakeSchema {
+    /// The stored table of this name, or the view of this name over its default column.
     async fn built_in(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        if let Some((_, kind)) = STORED.into_iter().find(|table| table.0 == name) {
+        if let Some((_, kind)) = STORED_TABLES.into_iter().find(|table| table.0 == name) {
             self.snapshot.check_exists()?;
             return Ok(Some(Arc::new(LakeTable::new(kind, self.snapshot.clone())?)));
         }
@@ -54,21 +58,22 @@ pub fn explain_absence(snapshot: &Snapshot, error: DataFusionError) -> anyhow::E
     view.and_then(|view| view.check(snapshot, &view.default_column()).err()).unwrap_or(error.into())
 }
 
+/// Whether `name` is a stored table or a view, and so cannot name a table of the user's.
 pub fn is_built_in(name: &str) -> bool {
-    STORED.iter().any(|table| table.0 == name) || VIEWS.iter().any(|view| view.name == name)
+    STORED_TABLES.iter().any(|table| table.0 == name) || VIEWS.iter().any(|view| view.name == name)
 }
 
 #[async_trait]
-impl SchemaProvider for Tables {
+impl SchemaProvider for LakeSchema {
     fn table_names(&self) -> Vec<String> {
         let views = VIEWS.iter().filter(|view| view.check(&self.snapshot, &view.default_column()).is_ok());
-        let stored = STORED.into_iter().map(|table| table.0).filter(|_| self.snapshot.check_exists().is_ok());
-        stored.chain(views.map(|view| view.name)).map(String::from).chain(self.own.table_names()).collect()
+        let stored = STORED_TABLES.into_iter().map(|table| table.0).filter(|_| self.snapshot.check_exists().is_ok());
+        stored.chain(views.map(|view| view.name)).map(String::from).chain(self.user_tables.table_names()).collect()
     }
 
     async fn table(&self, name: &str) -> datafusion::error::Result<Option<Arc<dyn TableProvider>>> {
         match self.built_in(name).await {
-            Ok(None) => self.own.table(name).await,
+            Ok(None) => self.user_tables.table(name).await,
             found => found.map_err(to_datafusion),
         }
     }
@@ -81,14 +86,14 @@ impl SchemaProvider for Tables {
         if is_built_in(&name) {
             return plan_err!("'{name}' is a built-in table: choose another name");
         }
-        self.own.register_table(name, table)
+        self.user_tables.register_table(name, table)
     }
 
     fn deregister_table(&self, name: &str) -> datafusion::error::Result<Option<Arc<dyn TableProvider>>> {
-        self.own.deregister_table(name)
+        self.user_tables.deregister_table(name)
     }
 
     fn table_exist(&self, name: &str) -> bool {
-        is_built_in(name) || self.own.table_exist(name)
+        is_built_in(name) || self.user_tables.table_exist(name)
     }
 }

@@ -1,4 +1,5 @@
-//! The scan of `frames`. It opens no segment that a filter on `video` or `frame` rules out.
+//! The scan of the table `frames`. Its unit of work is a slice: the rows of one segment, which is a stored run of a
+//! video's frames. The scan opens no segment that a filter on `video` or `frame` rules out.
 
 use super::slice::{self, Slice};
 use super::units::{Task, UnitExec};
@@ -17,12 +18,14 @@ use framelake_lake::{Snapshot, Store};
 use std::collections::HashSet;
 use std::sync::Arc;
 
-/// The regions of a batch of masks take some fifty times its room.
+/// Batches of masks are split to about this size, since their regions take some fifty times as much memory.
 const MASK_BATCH_BYTES: usize = 256 << 10;
 
+/// Turns each unit, which is a `Slice` as JSON, into its rows.
 #[derive(Debug)]
 pub struct ScanTask {
     pub store: Arc<Store>,
+    /// The lake that the plan was made for. A unit fails if the store holds another.
     pub lake_id: String,
     pub columns: SchemaRef,
 }
@@ -38,7 +41,7 @@ impl Task for ScanTask {
     }
 
     fn read_ahead(&self) -> usize {
-        // Pixels are large, so memory is the limit. The rest is small, so latency is.
+        // Memory limits the read-ahead of pixels. Other columns are small, so more units hide the latency.
         if [slice::IMAGE, slice::BACKGROUND].iter().any(|name| self.columns.index_of(name).is_ok()) { 2 } else { 8 }
     }
 
@@ -68,13 +71,13 @@ fn predicate(session: &dyn Session, filters: &[Expr], columns: &Schema) -> Optio
     session.create_physical_expr(filter, &DFSchema::try_from(columns.clone()).ok()?).ok()
 }
 
-/// Which rows may pass. The query applies its filters again, so on any doubt that is all of them.
+/// Which rows of `batch` may pass. The query applies its filters again, so all rows pass if evaluation fails.
 fn may_pass(predicate: Option<&Arc<dyn PhysicalExpr>>, batch: &RecordBatch) -> Vec<bool> {
-    let verdicts = predicate.and_then(|predicate| predicate.evaluate(batch).ok()?.into_array(batch.num_rows()).ok());
-    let verdicts = verdicts.as_ref().and_then(|verdicts| verdicts.as_boolean_opt());
-    verdicts.map_or_else(
+    let results = predicate.and_then(|predicate| predicate.evaluate(batch).ok()?.into_array(batch.num_rows()).ok());
+    let results = results.as_ref().and_then(|results| results.as_boolean_opt());
+    results.map_or_else(
         || vec![true; batch.num_rows()],
-        |verdicts| verdicts.iter().map(|verdict| verdict == Some(true)).collect(),
+        |results| results.iter().map(|result| result == Some(true)).collect(),
     )
 }
 
@@ -86,10 +89,11 @@ pub async fn videos_passing<'a>(
 ) -> Result<HashSet<&'a str>> {
     let names: Vec<&str> = snapshot.videos().await?.keys().map(String::as_str).collect();
     let videos = RecordBatch::try_from_iter([("video", Arc::new(StringArray::from(names.clone())) as ArrayRef)])?;
-    let verdicts = may_pass(predicate(session, filters, &videos.schema()).as_ref(), &videos);
-    Ok(names.into_iter().zip(verdicts).filter_map(|(name, passes)| passes.then_some(name)).collect())
+    let results = may_pass(predicate(session, filters, &videos.schema()).as_ref(), &videos);
+    Ok(names.into_iter().zip(results).filter_map(|(name, passes)| passes.then_some(name)).collect())
 }
 
+/// Plans the reading of `columns` from the slices that may pass `filters`.
 pub(super) async fn scan(
     snapshot: &Snapshot,
     session: &dyn Session,
@@ -97,16 +101,17 @@ pub(super) async fn scan(
     filters: &[Expr],
     limit: Option<usize>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let place = slice::project(&*slice::schema(&snapshot.manifest)?, slice::PLACE)?;
+    let key_columns = slice::project(&*slice::schema(&snapshot.manifest)?, slice::PLACE)?;
     let wanted = videos_passing(snapshot, session, filters).await?;
-    let by_frame = predicate(session, filters, &place);
-    let (mut slices, mut rows) = (Vec::new(), 0);
+    let by_frame = predicate(session, filters, &key_columns);
+    let mut slices = Vec::new();
+    let mut rows = 0;
     for slice in Slice::list(snapshot, &columns, |video| wanted.contains(video)).await? {
         if filters.is_empty() && limit.is_some_and(|limit| rows >= limit) {
             break;
         }
         if by_frame.is_none()
-            || may_pass(by_frame.as_ref(), &slice.read(&snapshot.store, &place).await?).contains(&true)
+            || may_pass(by_frame.as_ref(), &slice.read(&snapshot.store, &key_columns).await?).contains(&true)
         {
             rows += slice.frames().count();
             slices.push(slice);

@@ -1,4 +1,5 @@
-//! The rows of the small tables, which are made from the index.
+//! The rows of the small tables `videos`, `models` and `errors`, which are made from the lake's index without reading
+//! any pixels.
 
 use anyhow::Result;
 use arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray};
@@ -10,6 +11,7 @@ use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use std::sync::{Arc, LazyLock};
 
+/// The fixed columns of `videos`. The user's metadata columns follow them.
 #[derive(Serialize, Deserialize)]
 struct VideoRow {
     video: String,
@@ -25,12 +27,13 @@ struct VideoRow {
     source: String,
 }
 
-/// The columns of `videos` that are not facts.
+/// The names of the fixed columns of `videos`, which no metadata column may take.
 pub fn reserved_video_columns() -> impl Iterator<Item = &'static str> {
     static FIELDS: LazyLock<Fields> = LazyLock::new(rows::fields::<VideoRow>);
     FIELDS.iter().map(|field| field.name().as_str())
 }
 
+/// The schema of `videos`: the fixed columns, then the metadata columns.
 pub fn video_fields(manifest: &Manifest) -> Fields {
     let entry = |(name, kind): (&str, MetadataType)| {
         Arc::new(Field::new(name, if kind == MetadataType::Number { DataType::Float64 } else { DataType::Utf8 }, true))
@@ -38,6 +41,7 @@ pub fn video_fields(manifest: &Manifest) -> Fields {
     rows::fields::<VideoRow>().iter().cloned().chain(manifest.metadata_columns().map(entry)).collect()
 }
 
+/// All rows of `videos`.
 pub async fn videos(snapshot: &Snapshot) -> Result<RecordBatch> {
     let videos = snapshot.videos().await?;
     let rows = videos.values().cloned().map(|video| VideoRow {
@@ -65,12 +69,14 @@ pub async fn videos(snapshot: &Snapshot) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new(Arc::new(Schema::new(video_fields(&snapshot.manifest))), columns)?)
 }
 
+/// A row of `models`: one version of one model.
 #[derive(Serialize, Deserialize)]
 pub struct ModelRow {
     name: String,
     version: i64,
     is_current: bool,
     hash: String,
+    /// The size of the graph and its weight files.
     bytes: i64,
     added_at: String,
     card: String,
@@ -90,6 +96,7 @@ pub async fn models(snapshot: &Snapshot) -> Result<Vec<ModelRow>> {
     Ok(rows.collect())
 }
 
+/// A row of `errors`: a frame on which a column's expression failed.
 #[derive(Serialize, Deserialize)]
 pub struct ErrorRow {
     column_name: String,
@@ -99,6 +106,7 @@ pub struct ErrorRow {
     run_id: String,
 }
 
+/// All rows of `errors`, read from the sidecars (files of one column's values for a run of frames) that have failures.
 pub async fn errors(snapshot: &Snapshot) -> Result<Vec<ErrorRow>> {
     let mut reads = Vec::new();
     for column in snapshot.manifest.columns.keys() {

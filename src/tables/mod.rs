@@ -1,4 +1,4 @@
-//! The tables that SQL sees.
+//! The tables that SQL sees: `frames`, the listings of videos and models, and the views and analyses of a column.
 
 pub mod analysis;
 mod background;

@@ -1,4 +1,4 @@
-//! The stored tables of one lake version, for DataFusion.
+//! DataFusion's `TableProvider` for every table that is read from a snapshot, which is one version of the lake.
 
 use super::analysis::scan::AnalysisTable;
 use super::listings::{self, ErrorRow, ModelRow};
@@ -17,6 +17,7 @@ use framelake_lake::{Snapshot, rows};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
+/// Which table a `LakeTable` is. It is serialised in the plans that go to a cluster.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Kind {
     Frames,
@@ -24,24 +25,27 @@ pub enum Kind {
     Models,
     Runs,
     Errors,
-    Trainings(trainings::Table),
-    /// Of the masks or boxes in this column.
+    Trainings(trainings::TrainingTable),
+    /// A table of tracks or events, made from the masks or boxes in the named column.
     Analysis(AnalysisTable, String),
-    /// Of the boxes in this column, against this campaign or else what their model learned from.
+    /// The distribution shift of the boxes in the named column, against a campaign or else their model's training
+    /// videos.
     Shift(String, Option<String>),
 }
 
-pub(super) const STORED: [(&str, Kind); 8] = [
+/// The tables that take no column as an argument, by their names in SQL.
+pub(super) const STORED_TABLES: [(&str, Kind); 8] = [
     ("frames", Kind::Frames),
     ("videos", Kind::Videos),
     ("models", Kind::Models),
     ("runs", Kind::Runs),
     ("errors", Kind::Errors),
-    ("trainings", Kind::Trainings(trainings::Table::Runs)),
-    ("training_epochs", Kind::Trainings(trainings::Table::Epochs)),
-    ("training_videos", Kind::Trainings(trainings::Table::Videos)),
+    ("trainings", Kind::Trainings(trainings::TrainingTable::Runs)),
+    ("training_epochs", Kind::Trainings(trainings::TrainingTable::Epochs)),
+    ("training_videos", Kind::Trainings(trainings::TrainingTable::Videos)),
 ];
 
+/// One table of one lake version.
 #[derive(Debug)]
 pub struct LakeTable {
     pub kind: Kind,
@@ -64,6 +68,7 @@ impl LakeTable {
         Ok(Self { kind, snapshot, schema: Arc::new(Schema::new(fields)) })
     }
 
+    /// Plans the scan. Frames and analyses are read lazily, and the small tables are read now.
     async fn plan(
         &self,
         session: &dyn Session,
@@ -81,7 +86,10 @@ impl LakeTable {
                 return frames::scan(snapshot, session, Arc::new(self.schema.project(&projection)?), filters, limit)
                     .await;
             }
-            Kind::Shift(column, campaign) => rows::to_batch(&shift::rows(snapshot, column, campaign.as_deref()).await?),
+            Kind::Shift(column, campaign) => {
+                let shifts = shift::rows(snapshot, column, campaign.as_deref()).await?;
+                rows::to_batch(&shifts)
+            }
             Kind::Videos => listings::videos(snapshot).await,
             Kind::Models => rows::to_batch(&listings::models(snapshot).await?),
             Kind::Runs => rows::to_batch(&snapshot.runs().await?.values().cloned().collect::<Vec<_>>()),

@@ -1,4 +1,5 @@
-//! The table `shift`: each campaign's unseen films against those that a column's model learned from.
+//! The table `shift`, which shows distribution shift: how each campaign's unseen videos differ in appearance from those
+//! that a column's model was trained on. A campaign is a named group of videos.
 
 use super::analysis::{EventAnalysis, VideoAnalysis, labelled_frames};
 use crate::model;
@@ -10,19 +11,19 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use std::collections::{BTreeMap, HashSet};
 
-/// There is nothing to compare with.
+/// The error that there are no reference videos to compare with.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct NoReference(String);
 
-/// With a campaign, its videos are the reference.
+/// The rows of `shift` for a column of boxes. With `campaign`, that campaign's videos are the reference.
 pub async fn rows(snapshot: &Snapshot, column: &str, campaign: Option<&str>) -> Result<Vec<Shift>> {
     let videos = snapshot.videos().await?.values();
     let seen: HashSet<String> = match campaign {
         Some(_) => {
             videos.filter(|video| video.campaign.as_deref() == campaign).map(|video| video.video.clone()).collect()
         }
-        None => learned_from(snapshot, column).await?,
+        None => training_videos(snapshot, column).await?,
     };
     let labelled = labelled_frames(snapshot, column).await?;
     let analyses =
@@ -52,7 +53,8 @@ pub async fn rows(snapshot: &Snapshot, column: &str, campaign: Option<&str>) -> 
     Ok(new.iter().flat_map(|group| compare(group, &references)).collect())
 }
 
-async fn learned_from(snapshot: &Snapshot, column: &str) -> Result<HashSet<String>> {
+/// The videos in the training records of the models behind `column`.
+async fn training_videos(snapshot: &Snapshot, column: &str) -> Result<HashSet<String>> {
     let definitions = snapshot.manifest.lineage(column).into_values().flat_map(|column| &column.definition);
     let hashes = definitions.flat_map(|definition| definition.models.values()).collect_vec();
     let used = snapshot.models().await?.values().filter(|model| hashes.contains(&&model.hash));

@@ -1,4 +1,7 @@
-//! One segment's rows of `frames`: its files laid side by side, with no join.
+//! Reads the table `frames`, one slice at a time.
+//!
+//! A segment is a stored run of one video's frames. Its stamps are the frames' times and numbers, and a sidecar is a
+//! file with one label column's values for it. A slice is one segment's rows: those files side by side, with no join.
 
 use super::background::Background;
 use anyhow::{Context, Result};
@@ -20,7 +23,7 @@ use std::sync::Arc;
 pub const IMAGE: &str = "image";
 pub const BACKGROUND: &str = "background";
 pub const CALIBRATION: &str = "calibration";
-/// The columns that come from the index alone.
+/// The columns that identify a frame. They come from the lake's index, so no file is read for them.
 pub const PLACE: [&str; 2] = ["video", "frame"];
 /// The columns that come from a segment's stamps.
 pub const STAMPS: [&str; 5] = ["camera_frame", "time_s", "exposure_s", "tick", "source_file"];
@@ -38,10 +41,12 @@ pub fn schema(manifest: &Manifest) -> Result<SchemaRef> {
     Ok(Arc::new(Schema::new(fields)))
 }
 
+/// The names of the columns that every lake has, in the schema's order.
 fn built_in() -> impl Iterator<Item = &'static str> {
     PLACE.into_iter().chain(STAMPS).chain([IMAGE, BACKGROUND, CALIBRATION])
 }
 
+/// Refuses a name for a label column that is empty, is built in, or differs from another's only in case.
 pub fn check_column_name(manifest: &Manifest, name: &str) -> Result<()> {
     let is_twin = |other: &&String| !manifest.columns.contains_key(name) && other.to_lowercase() == name.to_lowercase();
     if let Some(twin) = manifest.columns.keys().find(is_twin) {
@@ -57,11 +62,12 @@ pub fn check_column_name(manifest: &Manifest, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// `purpose` begins the message.
+/// Refuses a column that does not hold masks. `purpose` begins the error's message.
 pub fn check_masks(snapshot: &Snapshot, column: &str, purpose: &str) -> Result<()> {
     check_cells(snapshot, column, &mask::data_type(), purpose)
 }
 
+/// Refuses a column whose type is not `wanted`. `purpose` begins the error's message.
 pub fn check_cells(snapshot: &Snapshot, column: &str, wanted: &DataType, purpose: &str) -> Result<()> {
     snapshot.check_exists()?;
     let cells = if *wanted == mask::data_type() { "masks".into() } else { type_name(wanted) };
@@ -72,6 +78,7 @@ pub fn check_cells(snapshot: &Snapshot, column: &str, wanted: &DataType, purpose
     Ok(())
 }
 
+/// A schema of one nullable column.
 pub fn only(column: &str, data_type: DataType) -> SchemaRef {
     Arc::new(Schema::new(vec![Field::new(column, data_type, true)]))
 }
@@ -82,43 +89,47 @@ pub fn project<'a>(schema: &Schema, names: impl IntoIterator<Item = &'a str>) ->
     Ok(Arc::new(Schema::new(fields.collect::<Result<Vec<_>, _>>()?)))
 }
 
+/// All that is needed to read some columns of one segment. It is a unit of work, so it travels in plans as JSON.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Slice {
     pub segment: Segment,
     pub timing: Timing,
-    /// The hash of its whole video.
+    /// The content hash of the whole video.
     pub content: String,
-    /// Those of the wanted columns that have values here.
+    /// The sidecar of each wanted column that has values in this segment.
     pub sidecars: BTreeMap<String, FileRef>,
-    /// Those that have corrections here.
+    /// The file of corrections (a user's replacement masks) of each wanted column that has any in this segment.
     pub corrections: BTreeMap<String, FileRef>,
-    /// Only if it is wanted.
+    /// The video's background, if that column is wanted.
     pub background: Option<Background>,
-    /// Likewise.
+    /// The video's temperature calibration, if it has one and that column is wanted.
     pub calibration: Option<Calibration>,
 }
 
-/// A slice's columns, with the pixels not yet checked or parsed.
+/// A slice's columns as fetched from the store, with the pixels not yet checked or parsed.
 pub struct Arrived {
     schema: SchemaRef,
-    columns: Vec<Column>,
+    columns: Vec<FetchedColumn>,
     rows: usize,
-    /// For errors.
-    place: String,
+    /// The video and frames, for error messages.
+    description: String,
 }
 
-enum Column {
+/// One fetched column: an array, or a pixel file that is still to be parsed.
+enum FetchedColumn {
     Ready(ArrayRef),
     Pixels(Fetched),
 }
 
 impl Arrived {
+    /// Checks and parses the pixels. This is the part of reading that takes CPU time.
     pub fn into_batch(self) -> Result<RecordBatch> {
-        let array = |(column, field): (Column, &FieldRef)| match column {
-            Column::Ready(array) => anyhow::Ok(array),
-            Column::Pixels(file) => Ok(arrow::compute::cast(&segment::images(&file)?, field.data_type())?),
+        let array = |(column, field): (FetchedColumn, &FieldRef)| match column {
+            FetchedColumn::Ready(array) => anyhow::Ok(array),
+            FetchedColumn::Pixels(file) => Ok(arrow::compute::cast(&segment::images(&file)?, field.data_type())?),
         };
-        let arrays = self.columns.into_iter().zip(self.schema.fields()).map(array).try_collect().context(self.place)?;
+        let arrays =
+            self.columns.into_iter().zip(self.schema.fields()).map(array).try_collect().context(self.description)?;
         let options = RecordBatchOptions::new().with_row_count(Some(self.rows));
         Ok(RecordBatch::try_new_with_options(self.schema, arrays, &options)?)
     }
@@ -148,11 +159,11 @@ impl Slice {
             let calibration = columns.index_of(CALIBRATION).map_or(Ok(None), |_| video.calibration());
             let calibration = calibration.with_context(|| format!("the video '{name}'"))?;
             slices.extend(own.iter().map(|&segment| {
-                let place = segment.key();
+                let key = segment.key();
                 let [sidecars, corrections] = [0, 1].map(|kind| {
                     labels
                         .iter()
-                        .filter_map(|&(name, tables)| Some((name.clone(), tables[kind].get(&place)?.file.clone())))
+                        .filter_map(|&(name, tables)| Some((name.clone(), tables[kind].get(&key)?.file.clone())))
                         .collect()
                 });
                 Self {
@@ -169,6 +180,7 @@ impl Slice {
         Ok(slices)
     }
 
+    /// The numbers of the segment's frames.
     pub fn frames(&self) -> std::ops::Range<i64> {
         self.segment.first_frame..self.segment.first_frame + self.segment.frames()
     }
@@ -179,15 +191,15 @@ impl Slice {
         tokio::task::spawn_blocking(|| arrived.into_batch()).await?
     }
 
-    /// The part of reading that waits for the store.
+    /// Fetches the files that `columns` need. This is the part of reading that waits for the store.
     pub async fn fetch(&self, store: &Store, columns: &SchemaRef) -> Result<Arrived> {
         let stamps = tokio::sync::OnceCell::new();
         let count = self.segment.frames() as usize;
-        let column = async |field: &Field| -> Result<Column> {
-            Ok(Column::Ready(match field.name().as_str() {
+        let column = async |field: &Field| -> Result<FetchedColumn> {
+            Ok(FetchedColumn::Ready(match field.name().as_str() {
                 "video" => Arc::new(StringArray::new_repeated(&self.segment.video, count)) as ArrayRef,
                 "frame" => Arc::new(Int64Array::from_iter_values(self.frames())),
-                IMAGE => return store.fetch(&self.segment.pixels).await.map(Column::Pixels),
+                IMAGE => return store.fetch(&self.segment.pixels).await.map(FetchedColumn::Pixels),
                 BACKGROUND => self.background.as_ref().context("no background was planned")?.read(store, count).await?,
                 CALIBRATION => calibration::repeated(self.calibration, count),
                 name if STAMPS.contains(&name) => self
@@ -199,12 +211,14 @@ impl Slice {
         for field in columns.fields() {
             reads.push(column(field));
         }
-        let (video, frames) = (&self.segment.video, self.frames());
-        let place = format!("video '{video}', frames {} to {}", frames.start, frames.end - 1);
-        let arrived = try_join_all(reads).await.with_context(|| place.clone())?;
-        Ok(Arrived { schema: columns.clone(), columns: arrived, rows: count, place })
+        let video = &self.segment.video;
+        let frames = self.frames();
+        let description = format!("video '{video}', frames {} to {}", frames.start, frames.end - 1);
+        let arrived = try_join_all(reads).await.with_context(|| description.clone())?;
+        Ok(Arrived { schema: columns.clone(), columns: arrived, rows: count, description })
     }
 
+    /// A label column's values, with corrections in place of those that they replace.
     async fn read_label(&self, store: &Store, field: &Field) -> Result<ArrayRef> {
         let own = match self.sidecars.get(field.name()) {
             Some(file) => SidecarValues::read(store, file).await?.values,
@@ -214,12 +228,13 @@ impl Slice {
         Ok(zip(&is_not_null(&corrections)?, &corrections, &own)?)
     }
 
-    /// NULL for the frames that have none.
+    /// A column's corrections, with NULL for uncorrected frames, or None if the segment has none.
     pub async fn read_corrections(&self, store: &Store, column: &str) -> Result<Option<ArrayRef>> {
         let Some(file) = self.corrections.get(column) else { return Ok(None) };
         Ok(Some(SidecarValues::read(store, file).await?.values))
     }
 
+    /// One of the columns in `STAMPS`.
     fn stamp_column(&self, name: &str, stamps: &[Stamp]) -> Result<ArrayRef> {
         if name == "time_s" {
             return Ok(Arc::new(stamps.iter().map(|stamp| self.timing.time_s(stamp)).collect::<Float64Array>()));

@@ -1,4 +1,5 @@
-//! The tables of training runs, made from the records that are kept with the models.
+//! The tables `trainings`, `training_epochs` and `training_videos`, made from the training records that are stored with
+//! the lake's models.
 
 use crate::model;
 use anyhow::{Context, Result};
@@ -12,18 +13,21 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+/// Which of the three tables is meant.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Table {
+pub enum TrainingTable {
     Runs,
     Epochs,
     Videos,
 }
 
-pub struct Trained {
+/// One version of a model, with the record of the run that trained it.
+pub struct TrainedModel {
     pub model: Model,
     pub training: Training,
 }
 
+/// A row of `trainings`. The score and the loss are those of the best epoch.
 #[derive(Serialize, Deserialize)]
 pub struct RunRow {
     model: String,
@@ -48,6 +52,7 @@ pub struct RunRow {
     packages: BTreeMap<String, String>,
 }
 
+/// A row of `training_epochs`.
 #[derive(Serialize, Deserialize)]
 struct EpochRow {
     model: String,
@@ -60,6 +65,7 @@ struct EpochRow {
     seconds: f64,
 }
 
+/// A row of `training_videos`: a video that a run used for training or for validation.
 #[derive(Serialize, Deserialize)]
 struct VideoRow {
     model: String,
@@ -70,17 +76,17 @@ struct VideoRow {
 }
 
 /// Every version of a model that has a record.
-pub async fn list(snapshot: &Snapshot) -> Result<Vec<Trained>> {
+pub async fn list(snapshot: &Snapshot) -> Result<Vec<TrainedModel>> {
     let mut reads = Vec::new();
     for model in snapshot.models().await?.values() {
         reads.extend(model.training.as_ref().map(|file| async move {
-            anyhow::Ok(Trained { model: model.clone(), training: model::training(&snapshot.store, file).await? })
+            anyhow::Ok(TrainedModel { model: model.clone(), training: model::training(&snapshot.store, file).await? })
         }));
     }
     futures::stream::iter(reads).buffered(16).try_collect().await
 }
 
-impl Table {
+impl TrainingTable {
     pub fn fields(self) -> Fields {
         match self {
             Self::Runs => rows::fields::<RunRow>(),
@@ -89,16 +95,17 @@ impl Table {
         }
     }
 
-    pub fn rows(self, all: &[Trained]) -> Result<RecordBatch> {
+    pub fn rows(self, all: &[TrainedModel]) -> Result<RecordBatch> {
         match self {
-            Self::Runs => rows::to_batch(&all.iter().map(Trained::run).collect::<Result<Vec<_>>>()?),
-            Self::Epochs => rows::to_batch(&all.iter().flat_map(Trained::epochs).collect_vec()),
-            Self::Videos => rows::to_batch(&all.iter().flat_map(Trained::videos).collect_vec()),
+            Self::Runs => rows::to_batch(&all.iter().map(TrainedModel::run).collect::<Result<Vec<_>>>()?),
+            Self::Epochs => rows::to_batch(&all.iter().flat_map(TrainedModel::epochs).collect_vec()),
+            Self::Videos => rows::to_batch(&all.iter().flat_map(TrainedModel::videos).collect_vec()),
         }
     }
 }
 
-impl Trained {
+impl TrainedModel {
+    /// The model's row of `trainings`.
     pub fn run(&self) -> Result<RunRow> {
         let Self { model, training } = self;
         let best = training.best().context("a training's record has no best epoch")?;

@@ -1,6 +1,7 @@
-//! The one plan node of our own: it turns each row of an in-memory scan into a unit of work.
+//! `UnitExec`, framelake's only plan node. It runs a task on each unit of work, such as a run of frames to read or a
+//! video to track, and streams the resulting rows.
 //!
-//! The units must arrive as rows. Ballista cuts an in-memory scan down to each task's share, but
+//! The units must arrive as the rows of an in-memory scan. Ballista cuts such a scan down to each task's share, but
 //! sends any other leaf whole, and every task would then run every unit.
 
 use crate::functions::failure::to_datafusion;
@@ -25,9 +26,10 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-/// What is done with each unit.
+/// The work that turns one unit into rows.
 #[async_trait]
 pub trait Task: Any + fmt::Debug + Send + Sync {
+    /// The plan node's name in `EXPLAIN`.
     fn name(&self) -> &'static str;
 
     fn schema(&self) -> SchemaRef;
@@ -35,15 +37,16 @@ pub trait Task: Any + fmt::Debug + Send + Sync {
     /// How many units of a partition are in progress at once.
     fn read_ahead(&self) -> usize;
 
-    /// The parts in which a unit's rows are handed on.
+    /// Splits a unit's rows into the batches that are handed on.
     fn split(&self, rows: RecordBatch) -> Vec<RecordBatch> {
         vec![rows]
     }
 
-    /// `unit` is JSON.
+    /// Does the work of one unit, which is given as JSON.
     async fn run(self: Arc<Self>, unit: String) -> anyhow::Result<RecordBatch>;
 }
 
+/// The plan node that runs `task` on each row of its input, keeping their order.
 #[derive(Debug)]
 pub struct UnitExec {
     pub task: Arc<dyn Task>,
@@ -52,7 +55,7 @@ pub struct UnitExec {
 }
 
 impl UnitExec {
-    /// Shares `units` out, in order, among at most `partitions`.
+    /// Plans `task` over `units`, which are shared out in order among at most `partitions`.
     pub fn over(
         task: Arc<dyn Task>,
         units: &[impl Serialize],
@@ -68,6 +71,7 @@ impl UnitExec {
         Ok(Self::above(task, MemorySourceConfig::try_new_exec(&batches, batches[0][0].schema(), None)?))
     }
 
+    /// Plans `task` over an existing scan of units.
     pub fn above(task: Arc<dyn Task>, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
         let partitioning = Partitioning::UnknownPartitioning(input.output_partitioning().partition_count());
         let properties = PlanProperties::new(
@@ -128,7 +132,7 @@ impl ExecutionPlan for UnitExec {
         let units =
             self.input.execute(partition, context)?.map_ok(move |batch| stream::iter(texts(batch))).try_flatten();
         let task = self.task.clone();
-        // Spawned, the next unit goes on while the consumer is busy with this one.
+        // Each unit is spawned, so that the next goes on while the consumer is busy with this one.
         let start = move |unit| {
             let running = SpawnedTask::spawn(task.clone().run(unit));
             async {

@@ -1,4 +1,5 @@
-//! The tables that are made from any column of masks or of boxes.
+//! The views over any column of masks or boxes, such as `regions` and `tracks`. Each is a table function, as in
+//! `tracks('truth')`, and also a plain table over its default column.
 
 use super::analysis::scan::{AnalysisTable, EventTable, TrackTable};
 use super::{Kind, LakeTable, slice};
@@ -13,65 +14,73 @@ use framelake_lake::Snapshot;
 use framelake_lake::cells::{boxes, mask, type_name};
 use std::sync::Arc;
 
-const fn of_masks(name: &'static str, source: Source) -> Definition {
-    Definition { name, cells: mask::data_type, source }
+const fn of_masks(name: &'static str, source: ViewSource) -> ViewDefinition {
+    ViewDefinition { name, cells: mask::data_type, source }
 }
 
-const fn of_boxes(name: &'static str, source: Source) -> Definition {
-    Definition { name, cells: boxes::data_type, source }
+const fn of_boxes(name: &'static str, source: ViewSource) -> ViewDefinition {
+    ViewDefinition { name, cells: boxes::data_type, source }
 }
 
-pub static VIEWS: [Definition; 10] = [
-    of_masks("regions", Source::Query(include_str!("../../sql/views/regions.sql"))),
-    of_masks("sightings", Source::Analysis(AnalysisTable::Tracking(TrackTable::Sightings))),
-    of_masks("tracks", Source::Analysis(AnalysisTable::Tracking(TrackTable::Tracks))),
-    of_masks("fragments", Source::Query(include_str!("../../sql/views/fragments.sql"))),
-    of_masks("shots", Source::Analysis(AnalysisTable::Tracking(TrackTable::Shots))),
-    of_boxes("detections", Source::Query(include_str!("../../sql/views/detections.sql"))),
-    of_boxes("hot_spots", Source::Thermal(EventTable::HotSpots)),
-    of_boxes("events", Source::Thermal(EventTable::Events)),
-    of_boxes("to_annotate", Source::Analysis(AnalysisTable::Thermal(EventTable::Advice, DEFAULT_MIN_SCORE))),
-    of_boxes("shift", Source::Shift),
+/// Every view, with the type of column that it reads and where its rows come from.
+pub static VIEWS: [ViewDefinition; 10] = [
+    of_masks("regions", ViewSource::Query(include_str!("../../sql/views/regions.sql"))),
+    of_masks("sightings", ViewSource::Analysis(AnalysisTable::Tracking(TrackTable::Sightings))),
+    of_masks("tracks", ViewSource::Analysis(AnalysisTable::Tracking(TrackTable::Tracks))),
+    of_masks("fragments", ViewSource::Query(include_str!("../../sql/views/fragments.sql"))),
+    of_masks("shots", ViewSource::Analysis(AnalysisTable::Tracking(TrackTable::Shots))),
+    of_boxes("detections", ViewSource::Query(include_str!("../../sql/views/detections.sql"))),
+    of_boxes("hot_spots", ViewSource::Thermal(EventTable::HotSpots)),
+    of_boxes("events", ViewSource::Thermal(EventTable::Events)),
+    of_boxes("to_annotate", ViewSource::Analysis(AnalysisTable::Thermal(EventTable::Advice, DEFAULT_MIN_SCORE))),
+    of_boxes("shift", ViewSource::Shift),
 ];
 
+/// A view, before it is bound to a lake version and a column.
 #[derive(Debug)]
-pub struct Definition {
+pub struct ViewDefinition {
     pub name: &'static str,
+    /// The type of the column that the view reads.
     cells: fn() -> DataType,
-    source: Source,
+    source: ViewSource,
 }
 
+/// Where a view's rows come from.
 #[derive(Debug, Clone, Copy)]
-enum Source {
+enum ViewSource {
+    /// A table of a per-video analysis, which takes no further argument.
     Analysis(AnalysisTable),
-    /// It takes the least score of a hot spot.
+    /// A table of thermal events, which may take the minimum score of a hot spot.
     Thermal(EventTable),
-    /// It takes the campaign to compare with.
+    /// The table of distribution shift, which may take the campaign to compare with.
     Shift,
-    /// It may read `tracks`, and `cells`, which is `frames` with the chosen column as `cell`.
+    /// SQL that may read `tracks` and `cells`, which is `frames` with the chosen column as `cell`.
     Query(&'static str),
 }
 
+/// A view bound to one lake version. It is the table function that DataFusion calls.
 #[derive(Debug)]
 pub struct View {
-    pub definition: &'static Definition,
+    pub definition: &'static ViewDefinition,
     pub snapshot: Arc<Snapshot>,
 }
 
-impl Definition {
-    /// Named without a column, a view reads the one that is called as its type is: `mask` or `boxes`.
+impl ViewDefinition {
+    /// The column that the view reads when none is named. It is called after its type: `mask` or `boxes`.
     pub fn default_column(&self) -> String {
         type_name(&(self.cells)())
     }
 
+    /// Refuses a column that is missing or of another type than the view reads.
     pub fn check(&self, snapshot: &Snapshot, column: &str) -> Result<()> {
         slice::check_cells(snapshot, column, &(self.cells)(), self.name)
     }
 
+    /// The error message for a call with wrong arguments.
     fn usage(&self) -> String {
         let (more, example) = match self.source {
-            Source::Thermal(_) => (" and may take a least score from 0 to 1,", ", 0.3"),
-            Source::Shift => (" and may take a campaign to compare with,", ", 'spring'"),
+            ViewSource::Thermal(_) => (" and may take a least score from 0 to 1,", ", 0.3"),
+            ViewSource::Shift => (" and may take a campaign to compare with,", ", 'spring'"),
             _ => ("", ""),
         };
         format!("{0} takes a column's name in single quotes,{more} as in {0}('truth'{example})", self.name)
@@ -79,47 +88,48 @@ impl Definition {
 }
 
 impl View {
-    /// `setting` is the argument after the column.
+    /// The view's table over `column`. `setting` is the call's second argument, if it has one.
     pub async fn over(&self, column: &str, setting: Option<&ScalarValue>) -> Result<Arc<dyn TableProvider>> {
         self.definition.check(&self.snapshot, column)?;
         let table = |kind: Kind| LakeTable::new(kind, self.snapshot.clone()).map(Arc::new);
-        let (measured, usage) =
-            (|rows: AnalysisTable| table(Kind::Analysis(rows, column.into())), || self.definition.usage());
+        let analysis_table = |rows: AnalysisTable| table(Kind::Analysis(rows, column.into()));
+        let usage = || self.definition.usage();
         let query = match (self.definition.source, setting) {
-            (Source::Analysis(rows), None) => return Ok(measured(rows)?),
-            (Source::Thermal(rows), _) => {
-                return Ok(measured(AnalysisTable::Thermal(
+            (ViewSource::Analysis(rows), None) => return Ok(analysis_table(rows)?),
+            (ViewSource::Thermal(rows), _) => {
+                return Ok(analysis_table(AnalysisTable::Thermal(
                     rows,
-                    setting.map_or(Some(DEFAULT_MIN_SCORE), share).with_context(usage)?,
+                    setting.map_or(Some(DEFAULT_MIN_SCORE), fraction).with_context(usage)?,
                 ))?);
             }
-            (Source::Shift, _) => {
+            (ViewSource::Shift, _) => {
                 let campaign = setting.map(|value| value.try_as_str().flatten().with_context(usage)).transpose()?;
                 return Ok(table(Kind::Shift(column.into(), campaign.map(String::from)))?);
             }
-            (Source::Query(query), None) => query,
+            (ViewSource::Query(query), None) => query,
             _ => anyhow::bail!(usage()),
         };
         // A context of its own keeps the user's tables and views from standing in for these.
         let mut context = SessionContext::new();
         functions::register_all(&mut context, None)?;
         context.register_table("frames", table(Kind::Frames)?)?;
-        context.register_table("tracks", measured(AnalysisTable::Tracking(TrackTable::Tracks))?)?;
+        context.register_table("tracks", analysis_table(AnalysisTable::Tracking(TrackTable::Tracks))?)?;
         let cells = [col("video"), col("frame"), col("tick"), col("time_s"), ident(column).alias("cell")];
         context.register_table("cells", context.table("frames").await?.select(cells)?.into_view())?;
         Ok(context.sql(query).await?.into_view())
     }
 }
 
-fn share(value: &ScalarValue) -> Option<f64> {
-    f64::try_from(value.cast_to(&DataType::Float64).ok()?).ok().filter(|share| (0.0..=1.0).contains(share))
+/// The value as a number from 0 to 1, if it is one.
+fn fraction(value: &ScalarValue) -> Option<f64> {
+    f64::try_from(value.cast_to(&DataType::Float64).ok()?).ok().filter(|fraction| (0.0..=1.0).contains(fraction))
 }
 
 impl TableFunctionImpl for View {
     fn call_with_args(&self, call: TableFunctionArgs) -> datafusion::error::Result<Arc<dyn TableProvider>> {
-        let usual = self.definition.default_column();
+        let default_column = self.definition.default_column();
         let arguments = match call.exprs().iter().map(Expr::as_literal).collect::<Option<Vec<_>>>().as_deref() {
-            Some([]) => Some((usual.as_str(), None)),
+            Some([]) => Some((default_column.as_str(), None)),
             Some(&[column]) => column.try_as_str().flatten().zip(Some(None)),
             Some(&[column, setting]) => column.try_as_str().flatten().zip(Some(Some(setting))),
             _ => None,

@@ -1,7 +1,8 @@
-//! Gives videos their calibration and other facts, as a new version of the lake.
+//! Gives videos their calibration and other metadata, as a new version of the lake. The settings come from a command or
+//! from a sheet (a spreadsheet with a row for each video), whose names are matched loosely to the videos'.
 
 use super::matching::composed;
-use super::settings::{Entry, Setting};
+use super::settings::{Setting, VideoSettings};
 use anyhow::{Context, Result, bail};
 use framelake_analysis::messages::listing;
 use framelake_analysis::messages::{MAX_SUGGESTIONS, suggestion};
@@ -13,24 +14,30 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
+/// Who gives the settings, which decides what an empty cell means.
 #[derive(Clone, Copy)]
 pub enum Author<'a> {
-    /// An empty cell changes nothing.
+    /// A user's command, for which an empty cell changes nothing.
     User,
-    /// A value that the job's sheet gave goes with its cell or its column, and gives way to one of `defaults`.
+    /// A job's sheet. A value that it gave earlier is cleared, or reset to one of `defaults`, once its cell or column
+    /// is gone.
     Job { sheet: &'a str, defaults: &'a [Setting] },
 }
 
+/// What applying the settings did, or would do.
 #[derive(Default)]
 pub struct Annotated {
+    /// The wanted videos that have an entry.
     pub matched: HashSet<String>,
+    /// How many videos changed.
     pub changed: usize,
     /// The videos that have an entry but are not wanted.
     pub passed_over: Vec<String>,
+    /// Warnings for the user, such as names that match no video.
     pub notes: Vec<String>,
 }
 
-/// Ever looser ways to spell a video's name.
+/// Ever looser normal forms of a video's name: as it is, in lower case, without folders, and without leading zeros.
 const SPELLINGS: [fn(&str) -> String; 4] = [
     str::to_owned,
     |name| composed(name).to_lowercase(),
@@ -47,12 +54,13 @@ fn is_in_folder(path: &str, folder: &str) -> bool {
     named.take(if is_absolute { 1 } else { usize::MAX }).zip(folder.rsplit('/')).all(|(named, own)| named == own)
 }
 
-struct Names<'a> {
+/// The lake's video names, indexed by each of `SPELLINGS`.
+struct NameIndex<'a> {
     videos: &'a BTreeMap<String, Video>,
     by_spelling: [HashMap<String, Vec<&'a str>>; 4],
 }
 
-impl<'a> Names<'a> {
+impl<'a> NameIndex<'a> {
     fn new(videos: &'a BTreeMap<String, Video>) -> Self {
         let index = |spell: fn(&str) -> String| videos.keys().map(|name| (spell(name), name.as_str())).into_group_map();
         Self { videos, by_spelling: SPELLINGS.map(index) }
@@ -71,7 +79,8 @@ impl<'a> Names<'a> {
         };
         let is_its_file = |video: &&str| SPELLINGS[2](name) == SPELLINGS[1](&self.videos[*video].source);
         let spelt = |looseness: usize| {
-            let (spell, index) = (SPELLINGS[looseness], &self.by_spelling[looseness]);
+            let spell = SPELLINGS[looseness];
+            let index = &self.by_spelling[looseness];
             let [whole, files] = [name, &stem].map(|name| index.get(&spell(name)).into_iter().flatten().copied());
             let found = whole.chain(files.filter(is_its_file)).filter(same_folder).unique().collect_vec();
             (!found.is_empty()).then_some(found)
@@ -80,11 +89,15 @@ impl<'a> Names<'a> {
     }
 
     /// Each video's entries. A loose match never adds to the entry that has the video's own name.
-    fn assign<'e>(&self, entries: &'e [Entry], notes: &mut Vec<String>) -> BTreeMap<&'a str, Vec<&'e Entry>> {
+    fn assign<'e>(
+        &self,
+        entries: &'e [VideoSettings],
+        notes: &mut Vec<String>,
+    ) -> BTreeMap<&'a str, Vec<&'e VideoSettings>> {
         let exact: HashSet<&str> = entries.iter().map(|entry| entry.video.as_str()).collect();
         let mut assigned = BTreeMap::<_, Vec<_>>::new();
         for entry in entries {
-            let Entry { place, video: name, .. } = entry;
+            let VideoSettings { place, video: name, .. } = entry;
             match self.find(name)[..] {
                 _ if name.is_empty() => notes.push(format!("{place} names no video")),
                 [video] if video == name || !exact.contains(video) => {
@@ -108,10 +121,10 @@ impl<'a> Names<'a> {
     }
 }
 
-/// Changes only the videos that `wanted` keeps, and either all of them or none.
+/// Applies `entries` to the videos that `wanted` keeps, in one commit: either all of them change or none.
 pub async fn annotate(
     snapshot: Arc<Snapshot>,
-    entries: &[Entry],
+    entries: &[VideoSettings],
     author: Author<'_>,
     wanted: impl Fn(&str) -> bool,
 ) -> Result<Annotated> {
@@ -123,10 +136,10 @@ pub async fn annotate(
     Ok(outcome)
 }
 
-/// What `annotate` would do.
+/// Reports what `annotate` would do, and changes nothing.
 pub async fn preview(
     snapshot: &Snapshot,
-    entries: &[Entry],
+    entries: &[VideoSettings],
     author: Author<'_>,
     wanted: impl Fn(&str) -> bool,
 ) -> Result<Annotated> {
@@ -134,21 +147,23 @@ pub async fn preview(
     draft(snapshot, entries, author, wanted, &mut outcome).await.map(|_| outcome)
 }
 
+/// Drafts the commit against the version `latest`. A retry calls it again, so it resets `outcome`.
 async fn draft(
     latest: &Snapshot,
-    entries: &[Entry],
+    entries: &[VideoSettings],
     author: Author<'_>,
     wanted: impl Fn(&str) -> bool,
     outcome: &mut Annotated,
 ) -> Result<Draft> {
     *outcome = Annotated::default();
-    let (videos, mut changed) = (latest.videos().await?, BTreeMap::new());
-    for (name, entries) in Names::new(videos).assign(entries, &mut outcome.notes) {
+    let videos = latest.videos().await?;
+    let mut changed = BTreeMap::new();
+    for (name, entries) in NameIndex::new(videos).assign(entries, &mut outcome.notes) {
         if !wanted(name) {
             outcome.passed_over.push(name.into());
             continue;
         }
-        let video = settle(videos[name].clone(), &entries, author, &mut outcome.notes)?;
+        let video = apply_entries(videos[name].clone(), &entries, author, &mut outcome.notes)?;
         outcome.matched.insert(name.into());
         if video != videos[name] {
             changed.insert(name, video);
@@ -156,12 +171,18 @@ async fn draft(
     }
     outcome.changed = changed.len();
     let all = videos.iter().map(|(name, video)| changed.get(name.as_str()).unwrap_or(video));
-    let (metadata, change) =
-        (metadata::types(all, &mut outcome.notes), format!("set values of {}", listing(changed.keys())));
+    let metadata = metadata::types(all, &mut outcome.notes);
+    let change = format!("set values of {}", listing(changed.keys()));
     Ok(Draft { change, videos: changed.into_values().collect(), metadata: Some(metadata), ..Draft::default() })
 }
 
-fn settle(mut video: Video, entries: &[&Entry], author: Author, notes: &mut Vec<String>) -> Result<Video> {
+/// Applies one video's entries to it, records which values a job's sheet gave, and validates the result.
+fn apply_entries(
+    mut video: Video,
+    entries: &[&VideoSettings],
+    author: Author,
+    notes: &mut Vec<String>,
+) -> Result<Video> {
     let mut given = HashMap::new();
     for entry in entries {
         for setting in &entry.settings {

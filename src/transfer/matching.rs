@@ -1,4 +1,5 @@
-//! Finds the frame that a label file or row is about. Where there is doubt, it says so.
+//! Finds the frame of the lake that a label file or a table's row is about, by frame number or by the name of the
+//! frame's source file. An ambiguous name is an error.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use framelake_analysis::messages::{MAX_SUGGESTIONS, suggestion};
@@ -27,27 +28,29 @@ pub enum Naming {
     Source,
 }
 
-pub struct Frames<'a> {
+/// An index of one lake version's frames, by the names that label files may use.
+pub struct FrameIndex<'a> {
     pub videos: &'a BTreeMap<String, Video>,
-    /// By their names as a spreadsheet or another system may spell them.
+    /// The videos by their normalised names, for names that a spreadsheet or another system has respelt.
     respelt: HashMap<String, Vec<&'a Video>>,
     /// Each frame that was a file of its own, with its path, by the last part of that path.
     by_stem: HashMap<String, Vec<(PathBuf, FrameId)>>,
+    /// The "did you mean" hint for each unknown name. Hints are slow to make, so their number is limited.
     suggestions: Mutex<HashMap<String, String>>,
 }
 
-/// With each accent in one character, where macOS writes two, and with plain spaces.
+/// `name` in Unicode NFKC: each accent in one character, where macOS writes two, and with plain spaces.
 pub fn composed(name: &str) -> Cow<'_, str> {
     icu_normalizer::ComposingNormalizerBorrowed::new_nfkc().normalize(name)
 }
 
-/// A spreadsheet drops a shot number's leading zeros.
+/// `name` in NFKC and without leading zeros, which a spreadsheet drops from a shot number.
 fn respelt(name: &str) -> String {
     composed(name.trim_start_matches('0')).into()
 }
 
-impl<'a> Frames<'a> {
-    /// They can be found by their numbers alone.
+impl<'a> FrameIndex<'a> {
+    /// An index that finds frames by number alone, and so needs to read no source file names.
     pub async fn numbered(snapshot: &'a Snapshot) -> Result<Self> {
         let videos = snapshot.videos().await?;
         Ok(Self {
@@ -58,6 +61,7 @@ impl<'a> Frames<'a> {
         })
     }
 
+    /// An index that finds frames by number and by source file name.
     pub async fn load(snapshot: &'a Snapshot) -> Result<Self> {
         let videos = snapshot.videos().await?;
         let mut paths = videos
@@ -91,6 +95,7 @@ impl<'a> Frames<'a> {
         Ok(Self { by_stem, ..Self::numbered(snapshot).await? })
     }
 
+    /// The video of this name, or else the only one whose normalised name is the same.
     pub fn video(&self, name: &str) -> Result<&'a Video> {
         let only = || self.respelt.get(&respelt(name))?.iter().copied().exactly_one().ok();
         self.videos
@@ -99,6 +104,7 @@ impl<'a> Frames<'a> {
             .with_context(|| format!("the lake has no video '{name}'{}", self.suggest(name)))
     }
 
+    /// A hint at a similar video name, to end an error message. It may be empty.
     fn suggest(&self, name: &str) -> String {
         let mut made = self.suggestions.lock().expect("nothing panics under this lock");
         if made.len() < MAX_SUGGESTIONS && !made.contains_key(name) {
@@ -122,6 +128,7 @@ impl<'a> Frames<'a> {
         Ok(())
     }
 
+    /// The frame with this number, or an error if the lake lacks the video or the frame.
     pub fn by_number(&self, video: &str, frame: i64) -> Result<FrameId> {
         let Video { video, frames, .. } = self.video(video)?;
         ensure!(
@@ -166,7 +173,8 @@ impl<'a> Frames<'a> {
         self.of_names(files.iter().map(name), naming)
     }
 
-    /// The same for the paths of a tree's own files, without their extensions. All their folders count.
+    /// The frame of each path in a tree of label files, in order. The paths have no extensions, and all their folders
+    /// count.
     pub fn of_paths(
         &self,
         paths: impl Iterator<Item = String>,
@@ -176,6 +184,7 @@ impl<'a> Frames<'a> {
         self.of_names(paths.map(name), naming)
     }
 
+    /// The frame of each name, in order. What the names mean is decided for each folder as a whole.
     fn of_names(&self, names: impl Iterator<Item = String>, naming: Option<Naming>) -> Result<Vec<Result<FrameId>>> {
         let by_folder = names.enumerate().into_group_map_by(|(_, name)| Path::new(name).parent().map(Path::to_owned));
         let mut frames = Vec::new();
@@ -210,8 +219,8 @@ impl<'a> Frames<'a> {
             let (video, number) = split_number(name).context("it is not named <video>/<frame>.png")?;
             self.by_number(video, number)
         };
-        let (by_frame, by_source) =
-            (names.iter().map(numbered).collect_vec(), names.iter().map(|name| self.by_source(name)).collect_vec());
+        let by_frame = names.iter().map(numbered).collect_vec();
+        let by_source = names.iter().map(|name| self.by_source(name)).collect_vec();
         let [frames, sources] = [&by_frame, &by_source].map(|matches| matches.iter().flatten().collect_vec());
         // Files numbered from 1 fit both ways, one frame apart. Only a whole fit settles that.
         let by_frame = match naming {
@@ -245,14 +254,16 @@ impl<'a> Frames<'a> {
     }
 }
 
-/// Groups a table's rows. `frame_of` gives a row's line and frame. Each cause of having none is reported once.
+/// Groups a table's rows by frame. `frame_of` gives a row's line and frame. Each cause of having no frame is added to
+/// `failures` once.
 pub fn by_frame<R>(
     table: &Path,
     rows: Vec<R>,
     frame_of: impl Fn(&R) -> (u64, Result<FrameId>),
     failures: &mut Vec<anyhow::Error>,
 ) -> BTreeMap<FrameId, Vec<R>> {
-    let (mut matched, mut causes) = (BTreeMap::<FrameId, Vec<R>>::new(), HashSet::new());
+    let mut matched = BTreeMap::<FrameId, Vec<R>>::new();
+    let mut causes = HashSet::new();
     for row in rows {
         match frame_of(&row) {
             (_, Ok(frame)) => matched.entry(frame).or_default().push(row),
@@ -265,6 +276,7 @@ pub fn by_frame<R>(
     matched
 }
 
+/// Splits `<video>/<frame>` into the name and the number.
 fn split_number(name: &str) -> Option<(&str, i64)> {
     name.rsplit_once('/').and_then(|(video, digits)| Some((video, digits.parse().ok()?)))
 }

@@ -1,4 +1,4 @@
-//! Moves films, labels and sheets between files and the lake.
+//! Moves videos, labels and shot sheets between a user's files and the lake.
 
 pub mod annotate;
 pub mod export;

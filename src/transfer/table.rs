@@ -1,4 +1,4 @@
-//! A query's result as a table, CSV, JSON, Parquet or an Arrow file.
+//! Writes a query's result as a text table, CSV, JSON, Parquet or an Arrow file.
 
 use anyhow::{Result, bail};
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, StringArray, StructArray};
@@ -23,6 +23,7 @@ use std::sync::Arc;
 
 const ROW_GROUP_BYTES: usize = 128 << 20;
 
+/// The file format of a query's result.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Table,
@@ -37,6 +38,7 @@ impl Format {
         !matches!(self, Self::Parquet | Self::Arrow)
     }
 
+    /// The kind of output file, which decides what existing file may be overwritten.
     pub fn kind(self) -> OutputKind {
         match self {
             Self::Table => OutputKind::TextTable,
@@ -47,7 +49,7 @@ impl Format {
         }
     }
 
-    /// The one that a file's extension stands for.
+    /// The format that a file's extension stands for.
     pub fn of(path: &Path) -> Option<Self> {
         match extension(path).as_str() {
             "parquet" => Some(Self::Parquet),
@@ -59,14 +61,16 @@ impl Format {
     }
 }
 
-/// Only Parquet and Arrow hold images and masks whole. The others show a summary of each.
+/// Writes all of `batches` to `out`. Only Parquet and Arrow hold images and masks whole; the other formats show a
+/// summary of each.
 pub async fn write(mut batches: SendableRecordBatchStream, format: Format, out: impl Write + Send) -> Result<()> {
-    let (schema, mut out) = (batches.schema(), BufWriter::new(out));
+    let schema = batches.schema();
+    let mut out = BufWriter::new(out);
     if schema.fields().is_empty() {
         return Ok(batches.try_for_each(async |_| Ok(())).await?);
     }
-    if let (Format::Json | Format::Parquet | Format::Arrow, Some(name)) =
-        (format, schema.fields().iter().map(|field| field.name()).duplicates().next())
+    if matches!(format, Format::Json | Format::Parquet | Format::Arrow)
+        && let Some(name) = schema.fields().iter().map(|field| field.name()).duplicates().next()
     {
         bail!("two columns are called '{name}', and a reader would keep only one: rename one with AS");
     }
@@ -119,6 +123,7 @@ pub async fn write(mut batches: SendableRecordBatchStream, format: Format, out: 
     Ok(out.flush()?)
 }
 
+/// Writes a batch's rows, with text guarded so that a spreadsheet does not take it for a formula.
 fn write_csv(writer: &mut csv::Writer<impl Write>, batch: &RecordBatch) -> Result<()> {
     let options = FormatOptions::new();
     let formatters: Vec<_> =
@@ -138,11 +143,13 @@ fn write_csv(writer: &mut csv::Writer<impl Write>, batch: &RecordBatch) -> Resul
     Ok(())
 }
 
+/// `batch` with each image and mask replaced by a line of text.
 fn summarised(batch: &RecordBatch) -> Result<RecordBatch> {
     let (fields, columns) = summarise_all(batch.schema().fields(), batch.columns())?;
     Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
 }
 
+/// Summarises the columns of a batch or a struct, and gives their new fields.
 fn summarise_all(fields: &Fields, columns: &[ArrayRef]) -> Result<(Fields, Vec<ArrayRef>)> {
     let columns: Vec<ArrayRef> = columns.iter().map(summarise).try_collect()?;
     Ok((
@@ -155,6 +162,7 @@ fn summarise_all(fields: &Fields, columns: &[ArrayRef]) -> Result<(Fields, Vec<A
     ))
 }
 
+/// Replaces each image and mask in `array`, at any depth, by a line of text.
 fn summarise(array: &ArrayRef) -> Result<ArrayRef> {
     let texts = |text: &dyn Fn(usize) -> Result<Option<String>>| {
         anyhow::Ok(Arc::new((0..array.len()).map(text).collect::<Result<StringArray>>()?) as ArrayRef)

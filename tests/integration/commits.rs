@@ -1,13 +1,15 @@
-//! The commit protocol, on a store that fails as real ones do.
+//! Tests of the commit protocol on a store that fails as real ones do. A commit creates the next numbered manifest if
+//! that is absent, and the floor is the oldest version that gc has kept.
 
-use crate::faulty::{Fault, Faulty, Verb};
+use crate::faulty::{Fault, FaultyStore, Verb};
 use framelake_lake::entries::Run;
 use framelake_lake::{Draft, Snapshot, Store, Writer};
 use object_store::memory::InMemory;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Meets the next creates of a manifest with these faults. It has no patience, so the commit meets them too.
+/// A store whose next manifest writes meet these faults, the last first. It does not retry, so the commit sees each
+/// fault.
 fn flaky(faults: &[Fault]) -> Arc<Store> {
     let mut faults = faults.to_vec();
     let script = move |verb: Verb, path: &str| {
@@ -15,13 +17,14 @@ fn flaky(faults: &[Fault]) -> Arc<Store> {
         assert!(verb != Verb::Delete || path.starts_with("leases/"), "a commit deletes nothing");
         (verb == Verb::Put && path.starts_with("manifests/")).then(|| faults.pop()).flatten()
     };
-    Store::over("flaky", Arc::new(Faulty::new(&Arc::new(InMemory::new()), script)), Duration::ZERO)
+    Store::over("flaky", Arc::new(FaultyStore::new(&Arc::new(InMemory::new()), script)), Duration::ZERO)
 }
 
 async fn latest(store: &Arc<Store>) -> Arc<Snapshot> {
     Snapshot::latest(store.clone()).await.unwrap()
 }
 
+/// Commits a run called `name`, starting from the version `base`.
 async fn commit_from(base: Arc<Snapshot>, name: &str) -> anyhow::Result<Arc<Snapshot>> {
     let draft = async |latest: &Snapshot| {
         let run = Run { version: latest.manifest.version + 1, column_name: name.into(), ..Run::default() };
@@ -30,6 +33,7 @@ async fn commit_from(base: Arc<Snapshot>, name: &str) -> anyhow::Result<Arc<Snap
     Writer::run(&base, "test", async |writer| writer.commit(base.clone(), draft).await).await
 }
 
+/// The names of the committed runs, in order.
 async fn names(store: &Arc<Store>) -> Vec<String> {
     latest(store).await.runs().await.unwrap().values().map(|run| run.column_name.clone()).collect()
 }
@@ -54,7 +58,8 @@ async fn a_commit_that_never_lands_is_an_error() {
 async fn writers_that_start_together_all_land_on_every_store() {
     let folder = tempfile::tempdir().unwrap();
     for store in [flaky(&[]), Store::open(folder.path().to_str().unwrap(), true, Duration::ZERO).unwrap()] {
-        let (base, wanted) = (latest(&store).await, ('a'..='o').map(String::from).collect::<Vec<_>>());
+        let base = latest(&store).await;
+        let wanted = ('a'..='o').map(String::from).collect::<Vec<_>>();
         futures::future::try_join_all(wanted.iter().map(|name| commit_from(base.clone(), name))).await.unwrap();
         let mut landed = names(&store).await;
         landed.sort();
@@ -74,12 +79,15 @@ async fn small_index_parts_are_merged_and_the_newest_version_is_found() {
     assert_eq!(names(&store).await, (1..=150).map(|i| i.to_string()).collect::<Vec<_>>());
 }
 
-/// A lake whose second version was written by some later framelake.
+/// A lake whose second version was written by some later framelake, with `change` made to its manifest, and the first
+/// version.
 async fn with_successor(change: fn(&mut serde_json::Value)) -> (Arc<Store>, Arc<Snapshot>) {
     let store = flaky(&[]);
     let first = commit_from(latest(&store).await, "first").await.unwrap();
     let mut manifest = serde_json::to_value(&first.manifest).unwrap();
-    (manifest["version"], manifest["run_id"], manifest["a_later_field"]) = (2.into(), "later".into(), true.into());
+    manifest["version"] = 2.into();
+    manifest["run_id"] = "later".into();
+    manifest["a_later_field"] = true.into();
     change(&mut manifest);
     store.create("manifests/000000000002.json", manifest.to_string().into()).await.unwrap();
     (store, first)

@@ -1,4 +1,4 @@
-//! One process's view of a shared store, which fails as real ones do.
+//! An object store for tests, which injects faults into one simulated process's requests to a shared in-memory store.
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
@@ -12,22 +12,24 @@ use object_store::{
 };
 use std::sync::{Arc, Mutex};
 
+/// What can go wrong with one request.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Fault {
     /// The store turns the request down for good.
     Refused,
     /// The request never arrives.
     Dropped,
-    /// It lands, and the reply is lost.
+    /// The request lands, and the reply is lost.
     LostReply,
-    /// It lands, and the reply is to the client's own retry.
+    /// The request lands twice, and the reply is to the client's own retry.
     Repeated,
-    /// Other processes get this many turns before it lands, and again before the reply.
+    /// Other tasks get this many turns before the request lands, and again before the reply.
     Delayed(u32),
-    /// It lands, and the process dies before it hears so.
-    LastWords,
+    /// The request lands, and the process dies before the reply. All its later requests are refused.
+    Crash,
 }
 
+/// The kind of a request.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Verb {
     Put,
@@ -36,16 +38,18 @@ pub enum Verb {
     Delete,
 }
 
+/// Chooses the fault, if any, for a request of this kind to this path.
 type Script = dyn FnMut(Verb, &str) -> Option<Fault> + Send;
 
+/// One process's connection to the shared store.
 #[derive(Clone)]
-pub struct Faulty {
+pub struct FaultyStore {
     shared: Arc<InMemory>,
-    /// None once the process is dead.
+    /// The process's script, or None once the process is dead.
     script: Arc<Mutex<Option<Box<Script>>>>,
 }
 
-impl Faulty {
+impl FaultyStore {
     pub fn new(shared: &Arc<InMemory>, script: impl FnMut(Verb, &str) -> Option<Fault> + Send + 'static) -> Self {
         Self { shared: shared.clone(), script: Arc::new(Mutex::new(Some(Box::new(script)))) }
     }
@@ -54,7 +58,13 @@ impl Faulty {
         self.script.lock().unwrap().is_none()
     }
 
-    async fn meet<T, F: Future<Output = Result<T>>>(&self, verb: Verb, path: &Path, send: impl Fn() -> F) -> Result<T> {
+    /// Sends a request, with the fault that the script chooses for it.
+    async fn inject<T, F: Future<Output = Result<T>>>(
+        &self,
+        verb: Verb,
+        path: &Path,
+        send: impl Fn() -> F,
+    ) -> Result<T> {
         let refused = Err(Error::Generic { store: "faulty", source: "injected".into() });
         let timeout = HttpError::new(HttpErrorKind::Timeout, std::io::Error::other("injected"));
         let timeout = Err(Error::Generic { store: "faulty", source: timeout.into() });
@@ -72,7 +82,7 @@ impl Faulty {
                 pause(turns).await;
                 reply
             }
-            Some(Fault::LastWords) => {
+            Some(Fault::Crash) => {
                 self.script.lock().unwrap().take();
                 send().map(|_| refused).await
             }
@@ -80,55 +90,57 @@ impl Faulty {
     }
 }
 
+/// Yields to other tasks this many times.
 pub async fn pause(turns: u32) {
     for _ in 0..turns {
         tokio::task::yield_now().await;
     }
 }
 
-impl std::fmt::Display for Faulty {
+impl std::fmt::Display for FaultyStore {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("faulty")
     }
 }
 
-impl std::fmt::Debug for Faulty {
+impl std::fmt::Debug for FaultyStore {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{self}")
     }
 }
 
 #[async_trait]
-impl ObjectStore for Faulty {
+impl ObjectStore for FaultyStore {
     async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
-        self.meet(Verb::Put, path, || self.shared.put_opts(path, payload.clone(), options.clone())).await
+        self.inject(Verb::Put, path, || self.shared.put_opts(path, payload.clone(), options.clone())).await
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
-        self.meet(Verb::Get, path, || self.shared.get_opts(path, options.clone())).await
+        self.inject(Verb::Get, path, || self.shared.get_opts(path, options.clone())).await
     }
 
     fn delete_stream(&self, paths: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
         let this = self.clone();
         let delete = move |path: Path| {
             let this = this.clone();
-            async move { this.meet(Verb::Delete, &path, || this.shared.delete(&path)).await.map(|()| path.clone()) }
+            async move { this.inject(Verb::Delete, &path, || this.shared.delete(&path)).await.map(|()| path.clone()) }
         };
         paths.and_then(delete).boxed()
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        let (this, prefix) = (self.clone(), prefix.cloned().unwrap_or_default());
+        let this = self.clone();
+        let prefix = prefix.cloned().unwrap_or_default();
         let list = async move {
             let files =
-                this.meet(Verb::List, &prefix, || this.shared.list(Some(&prefix)).collect::<Vec<_>>().map(Ok)).await;
+                this.inject(Verb::List, &prefix, || this.shared.list(Some(&prefix)).collect::<Vec<_>>().map(Ok)).await;
             files.map(futures::stream::iter)
         };
         futures::stream::once(list).try_flatten().boxed()
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
-        self.meet(Verb::List, &prefix.cloned().unwrap_or_default(), || self.shared.list_with_delimiter(prefix)).await
+        self.inject(Verb::List, &prefix.cloned().unwrap_or_default(), || self.shared.list_with_delimiter(prefix)).await
     }
 
     async fn put_multipart_opts(&self, _: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {

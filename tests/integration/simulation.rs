@@ -3,8 +3,11 @@
 //!
 //! A seed fixes each process's commands and faults. Blocking work runs on real threads, so the
 //! interleaving may still differ between two runs of one seed.
+//!
+//! A manifest lists one version of the lake, the floor is the oldest version that gc has kept, and a lease is the file
+//! by which a running command keeps gc from its work.
 
-use crate::faulty::{Fault, Faulty, Verb, pause};
+use crate::faulty::{Fault, FaultyStore, Verb, pause};
 use anyhow::{Context, Result, bail, ensure};
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
@@ -33,44 +36,46 @@ use std::sync::Arc;
 use std::time::Duration;
 use tempfile::TempDir;
 
-/// The frames of each film. The last has two segments.
-const FILMS: [i64; 6] = [2, 3, 1, 4, 2, 1026];
+/// The number of frames in each video, whose name is its index. The last is long enough to be stored in two segments.
+const VIDEO_FRAMES: [i64; 6] = [2, 3, 1, 4, 2, 1026];
 const COLUMN: &str = "value";
 
-fn pixel(film: usize, frame: i64) -> i64 {
-    (film as i64 * 37 + frame) % 251
+/// The value of a frame's only pixel.
+fn pixel(video: usize, frame: i64) -> i64 {
+    (video as i64 * 37 + frame) % 251
 }
 
-/// Each frame is one pixel, in a file of its own.
-fn write_films() -> (TempDir, Vec<Source>) {
+/// Writes the videos' source files. Each frame is one pixel, in a file of its own.
+fn write_videos() -> (TempDir, Vec<Source>) {
     let folder = tempfile::tempdir().unwrap();
-    let frame = |film: usize, frame: i64| {
-        let path = folder.path().join(format!("{film}_{frame}.pgm"));
-        std::fs::write(&path, [&b"P5 1 1 255\n"[..], &[pixel(film, frame) as u8]].concat()).unwrap();
+    let frame = |video: usize, frame: i64| {
+        let path = folder.path().join(format!("{video}_{frame}.pgm"));
+        std::fs::write(&path, [&b"P5 1 1 255\n"[..], &[pixel(video, frame) as u8]].concat()).unwrap();
         (frame, path)
     };
-    let films = (0..FILMS.len())
-        .map(|film| Source::Sequence((0..FILMS[film]).map(|i| frame(film, i)).collect(), None))
+    let videos = (0..VIDEO_FRAMES.len())
+        .map(|video| Source::Sequence((0..VIDEO_FRAMES[video]).map(|i| frame(video, i)).collect(), None))
         .collect();
-    (folder, films)
+    (folder, videos)
 }
 
+/// What a simulated process does. `Ingest` and `Remove` take a video's index.
 #[derive(Debug, Clone, Copy)]
 enum Command {
     Ingest(usize),
-    /// The pixel plus this.
+    /// Labels each frame with its pixel plus this offset.
     Label(i64),
-    /// From this many versions back.
+    /// Restores the column from this many versions back.
     Restore(i64),
     Remove(usize),
     Gc,
     Read,
 }
 
-/// What one version holds.
+/// What one version holds: its videos, the offset that defines the column, and the videos that are labelled.
 #[derive(Debug, Default, Clone, PartialEq)]
 struct Content {
-    films: BTreeSet<usize>,
+    videos: BTreeSet<usize>,
     offset: Option<i64>,
     labelled: BTreeSet<usize>,
 }
@@ -86,30 +91,32 @@ async fn audit(snapshot: &Snapshot) -> Result<Content> {
     let mut counts: BTreeMap<usize, [i64; 2]> =
         snapshot.videos().await?.keys().map(|name| (name.parse().unwrap(), [0, 0])).collect();
     for slice in Slice::list(snapshot, &columns, |_| true).await? {
-        let (film, batch) = (slice.segment.video.parse()?, slice.read(&snapshot.store, &columns).await?);
+        let video = slice.segment.video.parse()?;
+        let batch = slice.read(&snapshot.store, &columns).await?;
         let ticks = batch["tick"].as_primitive::<Int64Type>();
-        assert!(ticks.values().iter().copied().eq(slice.frames()), "the stamps of film {film}");
+        assert!(ticks.values().iter().copied().eq(slice.frames()), "the stamps of video {video}");
         let first = image::get(&batch["image"], 0)?.unwrap().samples[0];
-        assert_eq!(i64::from(first), pixel(film, slice.segment.first_frame));
-        counts.get_mut(&film).unwrap()[0] += batch.num_rows() as i64;
+        assert_eq!(i64::from(first), pixel(video, slice.segment.first_frame));
+        counts.get_mut(&video).unwrap()[0] += batch.num_rows() as i64;
         let values = batch.column_by_name(COLUMN).into_iter().flat_map(|values| values.as_primitive::<Int64Type>());
         for (frame, value) in slice.frames().zip(values).filter_map(|(frame, value)| Some((frame, value?))) {
-            assert_eq!(Some(value - pixel(film, frame)), offset, "film {film}, frame {frame}");
-            counts.get_mut(&film).unwrap()[1] += 1;
+            assert_eq!(Some(value - pixel(video, frame)), offset, "video {video}, frame {frame}");
+            counts.get_mut(&video).unwrap()[1] += 1;
         }
     }
-    for (&film, &[frames, labelled]) in &counts {
+    for (&video, &[frames, labelled]) in &counts {
         assert!(
-            frames == FILMS[film] && [0, frames].contains(&labelled),
-            "film {film}: {frames} frames, {labelled} labelled"
+            frames == VIDEO_FRAMES[video] && [0, frames].contains(&labelled),
+            "video {video}: {frames} frames, {labelled} labelled"
         );
     }
-    let labelled = counts.iter().filter(|(_, counts)| counts[1] > 0).map(|(&film, _)| film).collect();
-    Ok(Content { films: counts.into_keys().collect(), offset, labelled })
+    let labelled = counts.iter().filter(|(_, counts)| counts[1] > 0).map(|(&video, _)| video).collect();
+    Ok(Content { videos: counts.into_keys().collect(), offset, labelled })
 }
 
+/// One simulation: the source videos, the store that all processes share, and what they were told.
 struct World<'a> {
-    films: &'a [Source],
+    videos: &'a [Source],
     shared: Arc<InMemory>,
     /// Whether gc takes running jobs for dead, as it would after a long silence. Only the floor protects the lake then.
     leases_lapse: bool,
@@ -118,25 +125,27 @@ struct World<'a> {
 }
 
 impl<'a> World<'a> {
-    fn new(films: &'a [Source]) -> Self {
-        Self { films, shared: Arc::new(InMemory::new()), leases_lapse: false, acknowledged: RefCell::default() }
+    fn new(videos: &'a [Source]) -> Self {
+        Self { videos, shared: Arc::new(InMemory::new()), leases_lapse: false, acknowledged: RefCell::default() }
     }
 
+    /// The newest version, read without faults.
     async fn latest(&self) -> Result<Arc<Snapshot>> {
         Snapshot::latest(Store::over("sound", self.shared.clone(), Duration::ZERO)).await
     }
 
+    /// Runs a command from the version `base`, and records its commit in `acknowledged`.
     async fn perform(&self, command: Command, base: Arc<Snapshot>) -> Result<()> {
         let version = base.manifest.version;
         let quiet = ProgressListener::default().start(Activity::Label);
         let after = match command {
-            Command::Ingest(film) => {
-                let (films, mut outcome) = (
-                    vec![VideoSource { name: film.to_string(), source: self.films[film].clone(), origin: None }],
-                    None,
-                );
-                let after = ingest(base, films, &IngestOptions::default(), &quiet, |told| outcome = Some(told)).await?;
-                outcome.context("the film was neither stored nor refused")?.map(|_| after)?
+            Command::Ingest(video) => {
+                let videos =
+                    vec![VideoSource { name: video.to_string(), source: self.videos[video].clone(), origin: None }];
+                let mut outcome = None;
+                let after =
+                    ingest(base, videos, &IngestOptions::default(), &quiet, |told| outcome = Some(told)).await?;
+                outcome.context("the video was neither stored nor refused")?.map(|_| after)?
             }
             Command::Label(offset) => {
                 let expression = format!("CAST(image_stats(image)['max'] AS BIGINT) + {offset}");
@@ -155,7 +164,7 @@ impl<'a> World<'a> {
                 )
                 .await?
             }
-            Command::Remove(film) => remove::videos(&base, &[film.to_string()].into()).await?,
+            Command::Remove(video) => remove::videos(&base, &[video.to_string()].into()).await?,
             Command::Gc => {
                 return gc::collect(base, &gc::Policy { keep: Duration::ZERO, cache_keys: [].into() }).await.map(drop);
             }
@@ -165,9 +174,9 @@ impl<'a> World<'a> {
         Ok(())
     }
 
-    /// One process. It may fail only of an injected fault, of a conflict that it names, or because gc
+    /// Runs a command as one process. It may fail only of an injected fault, of a conflict that it names, or because gc
     /// took the version that it began from before it had a lease.
-    async fn process(&self, command: Command, store: Faulty, patience: Duration) -> Result<()> {
+    async fn process(&self, command: Command, store: FaultyStore, patience: Duration) -> Result<()> {
         let mut version = i64::MAX;
         let run = async {
             let base = Snapshot::latest(Store::over("faulty", Arc::new(store.clone()), patience)).await?;
@@ -175,7 +184,8 @@ impl<'a> World<'a> {
             self.perform(command, base).await
         };
         let Err(error) = run.await else { return Ok(()) };
-        let (text, floor) = (format!("{error:#}"), self.latest().await?.manifest.floor);
+        let text = format!("{error:#}");
+        let floor = self.latest().await?.manifest.floor;
         let needed = match command {
             Command::Restore(back) => version - back,
             _ => version,
@@ -191,7 +201,7 @@ impl<'a> World<'a> {
         Ok(())
     }
 
-    /// As if its 15 minutes had passed.
+    /// Deletes leases, as if their 15 minutes had passed.
     async fn expire(&self, leases: &[String]) {
         for lease in leases {
             self.shared.delete(&lease.as_str().into()).await.unwrap();
@@ -211,26 +221,33 @@ impl<'a> World<'a> {
         ensure!(manifests.iter().map(|manifest| &manifest.run_id).all_unique(), "a commit landed twice");
         let mut expected = vec![Content::default()];
         for manifest in &manifests {
-            let (mut next, words) = (expected[expected.len() - 1].clone(), manifest.change.split(' ').collect_vec());
+            let mut next = expected[expected.len() - 1].clone();
+            let words = manifest.change.split(' ').collect_vec();
             let number: i64 = words[words.len() - 1].parse()?;
             // A label's part of the table of runs is in its own folder, whose name tells where it began.
             let began = manifest.runs.last().and_then(|part| Writer::of_path(&part.path)).map_or(0, |run| run.0);
-            let kept_since =
-                |film: &usize, from: i64| expected[from as usize].films.contains(film) && next.films.contains(film);
+            let kept_since = |video: &usize, from: i64| {
+                expected[from as usize].videos.contains(video) && next.videos.contains(video)
+            };
             match words[0] {
-                "ingest" => ensure!(next.films.insert(number as usize), "film {number} was added twice"),
-                "remove" => _ = (next.films.remove(&(number as usize)), next.labelled.remove(&(number as usize))),
+                "ingest" => ensure!(next.videos.insert(number as usize), "video {number} was added twice"),
+                "remove" => {
+                    next.videos.remove(&(number as usize));
+                    next.labelled.remove(&(number as usize));
+                }
                 "restore" => {
                     let then = &expected[number as usize];
-                    (next.offset, next.labelled) =
-                        (then.offset, then.labelled.iter().copied().filter(|film| kept_since(film, number)).collect());
+                    next.offset = then.offset;
+                    next.labelled = then.labelled.iter().copied().filter(|video| kept_since(video, number)).collect();
                 }
                 "label" => {
-                    let was_done = |film: &usize| {
+                    let was_done = |video: &usize| {
                         expected[began as usize].offset == Some(number)
-                            && expected[began as usize].labelled.contains(film)
+                            && expected[began as usize].labelled.contains(video)
                     };
-                    let done = (0..FILMS.len()).filter(|film| kept_since(film, began) && !was_done(film)).collect_vec();
+                    let done = (0..VIDEO_FRAMES.len())
+                        .filter(|video| kept_since(video, began) && !was_done(video))
+                        .collect_vec();
                     if next.offset.replace(number) != Some(number) {
                         next.labelled.clear();
                     }
@@ -253,10 +270,10 @@ impl<'a> World<'a> {
         for &(command, began, made) in self.acknowledged.borrow().iter() {
             let content = &expected[made as usize];
             let holds = match command {
-                Command::Ingest(film) => content.films.contains(&film),
+                Command::Ingest(video) => content.videos.contains(&video),
                 Command::Label(offset) => made > began && content.offset == Some(offset),
                 Command::Restore(back) => made > began && content.offset == expected[(began - back) as usize].offset,
-                Command::Remove(film) => made > began && !content.films.contains(&film),
+                Command::Remove(video) => made > began && !content.videos.contains(&video),
                 Command::Gc | Command::Read => true,
             };
             ensure!(holds, "{command:?} was acknowledged, but version {made} holds {content:?}");
@@ -275,7 +292,7 @@ impl<'a> World<'a> {
         }
         let latest = self.latest().await?;
         let content = audit(&latest).await?;
-        ensure!(content.labelled == content.films && content.offset == Some(7), "{content:?}");
+        ensure!(content.labelled == content.videos && content.offset == Some(7), "{content:?}");
         let listed = verify::verify(&latest, latest.manifest.floor.max(1), |_, _| {}).await?.files;
         let stored = self.shared.list(Some(&"data".into())).count().await;
         ensure!(stored == listed, "gc left {stored} files, of which {listed} are needed");
@@ -286,9 +303,12 @@ impl<'a> World<'a> {
     async fn user(&self, mut random: ChaCha8Rng, pick: impl Fn(&mut ChaCha8Rng) -> Command) -> Result<()> {
         for _ in 0..3 {
             pause(random.random_range(0..200)).await;
-            let (command, leases) = (pick(&mut random), Arc::new(std::sync::Mutex::new(Vec::new())));
-            let (mut dice, taken) = (ChaCha8Rng::from_rng(&mut random), leases.clone());
-            let (rate, mut steps_left) = ([0.0, 0.02, 0.1][random.random_range(0..3)], random.random_range(0..120));
+            let command = pick(&mut random);
+            let leases = Arc::new(std::sync::Mutex::new(Vec::new()));
+            let mut dice = ChaCha8Rng::from_rng(&mut random);
+            let taken = leases.clone();
+            let rate = [0.0, 0.02, 0.1][random.random_range(0..3)];
+            let mut steps_left = random.random_range(0..120);
             let script = move |verb: Verb, path: &str| {
                 taken
                     .lock()
@@ -297,7 +317,7 @@ impl<'a> World<'a> {
                 steps_left -= 1;
                 let faults = [Fault::Refused, Fault::Dropped, Fault::LostReply, Fault::Repeated];
                 Some(match dice.random_bool(rate) {
-                    _ if steps_left == 0 => Fault::LastWords,
+                    _ if steps_left == 0 => Fault::Crash,
                     true => faults[dice.random_range(0..faults.len())],
                     false => Fault::Delayed(dice.random_range(0..30)),
                 })
@@ -307,7 +327,7 @@ impl<'a> World<'a> {
             if self.leases_lapse && matches!(command, Command::Gc) {
                 self.expire_all().await;
             }
-            self.process(command, Faulty::new(&self.shared, script), patience).await?;
+            self.process(command, FaultyStore::new(&self.shared, script), patience).await?;
             let leases = leases.lock().unwrap().clone();
             self.expire(&leases).await;
         }
@@ -315,14 +335,15 @@ impl<'a> World<'a> {
     }
 }
 
-async fn simulate(films: &[Source], seed: u64) -> Result<usize> {
-    let (world, mut random) =
-        (World { leases_lapse: seed % 2 == 1, ..World::new(films) }, ChaCha8Rng::seed_from_u64(seed));
+/// Runs seven users side by side, checks the lake, and returns the number of acknowledged commands.
+async fn simulate(videos: &[Source], seed: u64) -> Result<usize> {
+    let world = World { leases_lapse: seed % 2 == 1, ..World::new(videos) };
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
     for command in [Command::Ingest(0), Command::Label(0), Command::Ingest(1), Command::Label(1000)] {
         world.perform(command, world.latest().await?).await?;
     }
     let picks: [fn(&mut ChaCha8Rng) -> Command; 7] = [
-        |random| Command::Ingest(random.random_range(0..FILMS.len())),
+        |random| Command::Ingest(random.random_range(0..VIDEO_FRAMES.len())),
         |random| {
             if random.random() {
                 Command::Ingest(random.random_range(0..5))
@@ -347,11 +368,11 @@ async fn simulate(films: &[Source], seed: u64) -> Result<usize> {
 async fn no_committed_data_is_lost_and_no_reader_sees_a_partial_state() {
     let seeds = std::env::var("FRAMELAKE_SEEDS").unwrap_or("0..200".into());
     let (first, end) = seeds.split("..").map(|number| number.parse::<u64>().unwrap()).collect_tuple().unwrap();
-    let (_folder, films) = write_films();
-    let run = async |seed| simulate(&films, seed).await.with_context(|| format!("seed {seed}"));
+    let (_folder, videos) = write_videos();
+    let run = async |seed| simulate(&videos, seed).await.with_context(|| format!("seed {seed}"));
     let commits: Vec<usize> =
         futures::stream::iter(first..end).map(run).buffer_unordered(4).try_collect().await.unwrap();
-    // Seven are from the set-up and the recovery.
+    // Seven commands of each seed are from the set-up and the recovery.
     let under_faults = commits.iter().sum::<usize>() - 7 * commits.len();
     println!("{} seeds, {under_faults} commands acknowledged under faults", commits.len());
     assert!(under_faults > 3 * commits.len());
@@ -359,18 +380,18 @@ async fn no_committed_data_is_lost_and_no_reader_sees_a_partial_state() {
 
 #[tokio::test]
 async fn a_crash_at_any_step_of_any_command_loses_nothing() {
-    let (_folder, films) = write_films();
+    let (_folder, videos) = write_videos();
     for command in [Command::Ingest(2), Command::Label(2000), Command::Restore(1), Command::Remove(0), Command::Gc] {
         for last_step in 1.. {
-            let world = World::new(&films);
+            let world = World::new(&videos);
             for command in [Command::Ingest(0), Command::Ingest(1), Command::Label(0), Command::Label(1000)] {
                 world.perform(command, world.latest().await.unwrap()).await.unwrap();
             }
             // A crash after a read is the same as one after the write before it.
             let mut writes = 0;
-            let store = Faulty::new(&world.shared, move |verb, _| {
+            let store = FaultyStore::new(&world.shared, move |verb, _| {
                 writes += usize::from(matches!(verb, Verb::Put | Verb::Delete));
-                (writes == last_step).then_some(Fault::LastWords)
+                (writes == last_step).then_some(Fault::Crash)
             });
             let steps = async {
                 world.process(command, store.clone(), Duration::ZERO).await?;
@@ -388,9 +409,9 @@ async fn a_crash_at_any_step_of_any_command_loses_nothing() {
 
 #[tokio::test]
 async fn gc_spares_a_running_job_and_refuses_the_commit_of_one_that_it_took_for_dead() {
-    let (_folder, films) = write_films();
+    let (_folder, videos) = write_videos();
     for is_silent in [false, true] {
-        let world = World::new(&films);
+        let world = World::new(&videos);
         let perform = async |command| world.perform(command, world.latest().await.unwrap()).await.unwrap();
         perform(Command::Ingest(0)).await;
         let base = world.latest().await.unwrap();

@@ -1,4 +1,7 @@
 //! The analysis of a column of boxes: it measures the hot spots in them, and links those into thermal events.
+//!
+//! A hot spot is one box in one infrared frame, and an event is a chain of hot spots over time. The video is read by
+//! slices, each of which is one segment (a stored run of frames).
 
 use super::cache::CacheFile;
 use super::video_analysis::{ResultRow, VideoAnalysis, VideoColumn};
@@ -24,6 +27,7 @@ use std::sync::Arc;
 /// A video's texture is measured on this many frames, spread all through it.
 const SAMPLED_FRAMES: usize = 9;
 
+/// The search for thermal events in one video.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct EventAnalysis {
     pub input: VideoColumn,
@@ -31,6 +35,7 @@ pub struct EventAnalysis {
     min_score: f64,
 }
 
+/// The rows of all tables of one video's analysis.
 pub struct EventResults {
     hot_spots: Vec<HotSpot>,
     events: Vec<Event>,
@@ -47,6 +52,7 @@ struct FrameToMeasure {
     is_sampled: bool,
 }
 
+/// One frame's texture statistics, by which videos are compared for distribution shift.
 type Texture = [f64; texture::NAMES.len()];
 
 #[async_trait]
@@ -97,6 +103,7 @@ impl EventAnalysis {
         Ok(wanted.filter(lacks).map(|video| video.video.clone()).collect())
     }
 
+    /// Measures the hot spots segment by segment, and then links them into events.
     async fn find_events(&self, store: &Store) -> Result<EventResults> {
         let video = Arc::new(self.input.video.clone());
         let selection = video.selection()?;

@@ -1,4 +1,7 @@
 //! The analysis of a column of masks: it splits them into regions, tracks those, and measures the tracks.
+//!
+//! A sighting is one region in one frame, and a shot is one video's summary. The video is read by slices, each of which
+//! is one segment (a stored run of frames) with its sidecars (the files of a column's values).
 
 use super::cache::CacheFile;
 use super::video_analysis::{ResultRow, VideoAnalysis, VideoColumn};
@@ -17,6 +20,7 @@ use std::collections::HashSet;
 /// The most regions in one video. Tracking holds them all in memory.
 const MAX_REGIONS: usize = 4_000_000;
 
+/// The tracking and measuring of one video's fragments.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TrackAnalysis {
     pub input: VideoColumn,

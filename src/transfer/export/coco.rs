@@ -1,7 +1,7 @@
-//! Boxes or masks as a COCO dataset, or as the results for one.
+//! Exports boxes or masks as a COCO dataset, or as a list of results for an existing one.
 
-use super::{Exported, Rows, Source};
-use crate::transfer::matching::{FrameId, Frames};
+use super::source::{Exported, FrameSource, SegmentRows};
+use crate::transfer::matching::{FrameId, FrameIndex};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::messages::listing;
 use framelake_formats::coco::{Dataset, Id, Segmentation, Writer};
@@ -12,13 +12,21 @@ use std::collections::HashMap;
 use std::io::BufWriter;
 use std::path::Path;
 
-pub async fn write(mut source: Source<'_>, out: &Path, form: Segmentation, dataset: Option<&Path>) -> Result<Exported> {
+/// Writes the labels of `source` to `out`, with masks in the given `form`. With `dataset`, only that file's images are
+/// exported, under its ids, and each of them must have a label.
+pub async fn write(
+    mut source: FrameSource<'_>,
+    out: &Path,
+    form: Segmentation,
+    dataset: Option<&Path>,
+) -> Result<Exported> {
     let videos = source.snapshot.videos().await?;
     let staged = OutputFile::create(out, if dataset.is_some() { OutputKind::CocoResults } else { OutputKind::Coco })?;
-    let (mut ids, mut file) = (HashMap::<FrameId, Id>::new(), None);
+    let mut ids = HashMap::<FrameId, Id>::new();
+    let mut file = None;
     if let Some(path) = dataset {
-        let (Dataset { pictures, .. }, frames) =
-            (&*file.insert(Dataset::read(path)?), Frames::load(source.snapshot).await?);
+        let Dataset { pictures, .. } = &*file.insert(Dataset::read(path)?);
+        let frames = FrameIndex::load(source.snapshot).await?;
         let matches = frames.of_files(&pictures.iter().map(|picture| picture.file_name.as_str()).collect_vec(), None);
         let pairs = |matches: Vec<Result<FrameId>>| {
             matches.into_iter().zip(pictures).map(|(frame, picture)| Ok((frame?, picture.id.clone()))).collect()
@@ -27,9 +35,9 @@ pub async fn write(mut source: Source<'_>, out: &Path, form: Segmentation, datas
         source.frames = Some(ids.keys().cloned().collect());
     }
     let mut writer = Writer::new(BufWriter::new(staged.file()), form, file.as_ref())?;
-    let write = |Rows { video, batch, rows }: &Rows<'_>| {
-        let (values, [width, height]) =
-            (batch.column(0), [videos[*video].width, videos[*video].height].map(|side| side as u32));
+    let write = |SegmentRows { video, batch, rows }: &SegmentRows<'_>| {
+        let values = batch.column(0);
+        let [width, height] = [videos[*video].width, videos[*video].height].map(|side| side as u32);
         rows.iter().try_for_each(|&(row, frame)| {
             let id = ids.get(&(video.to_string(), frame)).cloned();
             let id = id.unwrap_or_else(|| writer.image(video, frame, width, height));
@@ -40,7 +48,7 @@ pub async fn write(mut source: Source<'_>, out: &Path, form: Segmentation, datas
             }
         })
     };
-    let exported = source.each(write).await?;
+    let exported = source.for_each_segment(write).await?;
     ensure!(
         exported.frames >= ids.len(),
         "{} of the dataset's images have no label here, and a list of results would show them as empty",

@@ -1,6 +1,6 @@
-//! Frames, masks and overlays as PNG files or as a film.
+//! Exports frames, masks and overlays as PNG files or as a video file.
 
-use super::{Exported, Rows, Source};
+use super::source::{Exported, FrameSource, SegmentRows};
 use crate::transfer::matching::FLAT_SEPARATOR;
 use anyhow::{Context, Result, bail, ensure};
 use arrow::array::RecordBatch;
@@ -14,16 +14,22 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use std::path::{Component, Path};
 
+/// What a PNG file shows.
 #[derive(Clone, Copy)]
-pub enum Style {
+pub enum PictureStyle {
+    /// An image with its stored values, or a mask as 0 and 255.
     Stored,
+    /// A mask's instance numbers.
     Instances,
+    /// A mask's class numbers.
     Classes,
+    /// The frame with its mask or boxes drawn on it.
     Overlay,
 }
 
-pub async fn write_files(source: &Source<'_>, out: &Path, flat: bool, style: Style) -> Result<Exported> {
-    let write = |Rows { video, batch, rows }: &Rows<'_>| {
+/// Writes `<out>/<video>/<frame>.png` for each frame. With `flat`, the video is part of the file's name instead.
+pub async fn write_files(source: &FrameSource<'_>, out: &Path, flat: bool, style: PictureStyle) -> Result<Exported> {
+    let write = |SegmentRows { video, batch, rows }: &SegmentRows<'_>| {
         rows.par_iter().try_for_each(|&(row, frame)| {
             let name = folder_of(video)?.join(format!("{frame:06}.png"));
             let path = out.join(if flat { name.to_string_lossy().replace('/', FLAT_SEPARATOR).into() } else { name });
@@ -31,11 +37,12 @@ pub async fn write_files(source: &Source<'_>, out: &Path, flat: bool, style: Sty
             OutputFile::create(&path, OutputKind::Picture)?.finish_with(&png)
         })
     };
-    source.each(write).await
+    source.for_each_segment(write).await
 }
 
-/// A frame with no label is left out, since it would pass for one with an empty label.
-pub async fn write_movie(source: &Source<'_>, out: &Path, container: &str) -> Result<Exported> {
+/// Writes one video's overlays as a video file. A frame with no label is left out, since it would pass for one with an
+/// empty label.
+pub async fn write_movie(source: &FrameSource<'_>, out: &Path, container: &str) -> Result<Exported> {
     let Ok(name) = source.videos.iter().exactly_one() else {
         bail!("a video file shows one video, but there are {}: pick one with --where", source.videos.len());
     };
@@ -43,9 +50,10 @@ pub async fn write_movie(source: &Source<'_>, out: &Path, container: &str) -> Re
     let staged = OutputFile::create(out, OutputKind::Movie)?;
     let write = async {
         let mut encoder = movie::Encoder::start(staged.path(), container, video.width, video.height)?;
-        let write =
-            |rows: &Rows<'_>| rows.rows.iter().try_for_each(|&(row, _)| encoder.write(&overlay(&rows.batch, row)?));
-        let exported = source.each(write).await?;
+        let write = |rows: &SegmentRows<'_>| {
+            rows.rows.iter().try_for_each(|&(row, _)| encoder.write(&overlay(&rows.batch, row)?))
+        };
+        let exported = source.for_each_segment(write).await?;
         ensure!(exported.frames > 0, "no frame of '{name}' has a label");
         encoder.finish().map(|()| exported)
     };
@@ -53,7 +61,7 @@ pub async fn write_movie(source: &Source<'_>, out: &Path, container: &str) -> Re
     staged.finish().map(|()| exported)
 }
 
-/// Ingest gives no other names, but a lake can come from anywhere.
+/// A video's name as a relative path. Ingest gives no name that leaves the folder, but a lake can come from anywhere.
 fn folder_of(video: &str) -> Result<&Path> {
     let folder = Path::new(video);
     ensure!(
@@ -63,8 +71,10 @@ fn folder_of(video: &str) -> Result<&Path> {
     Ok(folder)
 }
 
+/// Draws a row's label, which is the batch's first column, on its image, which is the last.
 fn overlay(batch: &RecordBatch, row: usize) -> Result<Image> {
-    let (labels, images) = (batch.column(0), batch.column(batch.num_columns() - 1));
+    let labels = batch.column(0);
+    let images = batch.column(batch.num_columns() - 1);
     let mut overlay = Overlay::new(&image::get(images, row)?.context("no image")?)?;
     if *labels.data_type() == mask::data_type() {
         overlay.mask(&mask::get(labels, row)?.context("no mask")?)?;
@@ -79,14 +89,15 @@ fn overlay(batch: &RecordBatch, row: usize) -> Result<Image> {
     Ok(overlay.into_image())
 }
 
-fn encode(batch: &RecordBatch, row: usize, style: Style) -> Result<Vec<u8>> {
+/// One row as the bytes of a PNG file.
+fn encode(batch: &RecordBatch, row: usize, style: PictureStyle) -> Result<Vec<u8>> {
     let values = batch.column(0);
     let mask = || mask::get(values, row)?.context("no mask");
     match style {
-        Style::Overlay => picture::encode(&overlay(batch, row)?),
-        Style::Instances => picture::encode(&picture::label_image(&mask()?)?),
-        Style::Classes => picture::encode(&picture::class_image(&mask()?)?),
-        Style::Stored if *values.data_type() == mask::data_type() => picture::encode_mask(&mask()?),
-        Style::Stored => picture::encode(&image::get(values, row)?.context("no image")?),
+        PictureStyle::Overlay => picture::encode(&overlay(batch, row)?),
+        PictureStyle::Instances => picture::encode(&picture::label_image(&mask()?)?),
+        PictureStyle::Classes => picture::encode(&picture::class_image(&mask()?)?),
+        PictureStyle::Stored if *values.data_type() == mask::data_type() => picture::encode_mask(&mask()?),
+        PictureStyle::Stored => picture::encode(&image::get(values, row)?.context("no image")?),
     }
 }

@@ -8,17 +8,20 @@ use framelake_analysis::mask::Mask;
 use framelake_analysis::mask::circles::Circle;
 use framelake_lake::cells::{boxes, circles, mask};
 
+/// One frame's value in an imported column: a mask, boxes or circles.
 pub trait Cell: Clone + PartialEq + Send {
     const DATA_TYPE: fn() -> DataType;
+    /// Reads the cell in one row of an array, or None for NULL.
     const GET: fn(&dyn Array, usize) -> Result<Option<Self>>;
 
     fn to_array(cells: &[Option<Self>]) -> Result<ArrayRef>;
 
+    /// Whether the cell tells objects apart: a mask with instance numbers, or any boxes.
     fn has_instances(&self) -> bool {
         false
     }
 
-    /// Of a mask with pixels.
+    /// Whether a mask has classes. An empty mask, and any other type, gives None.
     fn is_classified(&self) -> Option<bool> {
         None
     }

@@ -1,7 +1,8 @@
-//! Circles from tables in millimetres. They are stored in pixels, so a later calibration does not move them.
+//! Imports circles, one for each fragment, from an earlier analysis's tables in millimetres. They are stored in pixels,
+//! so a later calibration does not move them.
 
 use super::label::Label;
-use crate::transfer::matching::{FrameId, Frames, by_frame};
+use crate::transfer::matching::{FrameId, FrameIndex, by_frame};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use framelake_analysis::image::planes;
 use framelake_analysis::mask::circle_fit::better_factor;
@@ -14,27 +15,28 @@ use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-/// Of each video, for the check of the scale.
+/// The check of the scale looks at this many frames of each video, and at this many of their largest circles.
 const CHECKED_FRAMES: usize = 12;
 const CHECKED_CIRCLES: usize = 100;
 
+/// One frame's circles, in pixels.
 pub struct Circles(Vec<Circle>);
 
-/// How the old analysis differed from the lake.
+/// How the analysis that wrote the tables differed from the lake.
 #[derive(Clone, Copy)]
 pub struct Conventions {
-    /// Its scale, if that was not the videos' own.
+    /// The scale that the tables were measured with, if that was not the videos' own.
     pub mm_per_px: Option<f64>,
-    /// Its number for frame 0.
+    /// The tables' number for frame 0.
     pub first_frame: i64,
 }
 
-/// Reads a table, or all below a folder. One with no column of videos is about the video that has its name.
+/// Reads a table, or all tables below a folder. A table with no column of videos is about the video of its name.
 ///
-/// A wrong scale or numbering misplaces every circle, and only some leave the video. So one of those refuses all.
+/// A wrong scale or numbering misplaces every circle, though only some leave the video, so one that does is an error.
 pub fn find(
     path: &Path,
-    frames: &Frames<'_>,
+    frames: &FrameIndex<'_>,
     conventions: Conventions,
     failures: &mut Vec<anyhow::Error>,
 ) -> Result<BTreeMap<FrameId, Circles>> {
@@ -74,7 +76,7 @@ pub async fn check_scale(snapshot: &Snapshot, found: &BTreeMap<FrameId, Circles>
     let mut reader = pixels::FrameReader::new(snapshot);
     for (name, frames) in found.iter().into_group_map_by(|((video, _), _)| video).into_iter().sorted_by_key(|own| own.0)
     {
-        // Neighbours share a segment, so few are read.
+        // Neighbouring frames are stored in one file, so checking a run of them reads few files.
         let count = |frames: &&[(&FrameId, &Circles)]| frames.iter().map(|(_, circles)| circles.0.len()).sum::<usize>();
         let fullest = frames.chunks(CHECKED_FRAMES).max_by_key(count).unwrap_or_default();
         let mut images = Vec::new();
@@ -98,6 +100,7 @@ pub async fn check_scale(snapshot: &Snapshot, found: &BTreeMap<FrameId, Circles>
     Ok(())
 }
 
+/// Converts one frame's rows to pixels, with `mm_per_px` or else the video's scale.
 fn in_pixels(rows: &[Row], video: &Video, mm_per_px: Option<f64>) -> Result<Circles> {
     let mm_per_px = mm_per_px.or(video.mm_per_px).with_context(|| {
         format!("the video '{}' has no scale: give it one with `framelake set`, or pass --mm-per-px", video.video)

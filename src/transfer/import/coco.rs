@@ -1,7 +1,7 @@
-//! Boxes, or masks, from a COCO file.
+//! Imports boxes, or masks, from a COCO file.
 
 use super::label::Label;
-use crate::transfer::matching::{FrameId, Frames, Naming};
+use crate::transfer::matching::{FrameId, FrameIndex, Naming};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::boxes::Detection;
 use framelake_analysis::mask::{Mask, Part, Runs};
@@ -13,25 +13,32 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+/// The user's options for a COCO import.
 pub struct Options {
+    /// What a name such as `shot/000012.png` means, if the user has said.
     pub naming: Option<Naming>,
     /// The file whose ids a list of results uses.
     pub dataset: Option<PathBuf>,
-    /// An image with no annotation was not looked at.
+    /// Whether an image with no annotation counts as not looked at, rather than as empty.
     pub skip_empty: bool,
+    /// Whether to store a mask for each frame instead of boxes.
     pub as_masks: bool,
 }
 
+/// One frame's annotations, to be stored as boxes.
 pub struct Boxes {
     file: Arc<Path>,
-    /// More than one is an error.
+    /// The COCO images that match the frame. More than one is an error.
     pictures: Vec<Picture>,
-    /// Objects with no instance number were the regions of a plain mask.
+    /// Whether framelake exported the file from masks. Objects with no instance number were then the regions of a plain
+    /// mask.
     is_export_of_masks: bool,
 }
 
+/// One frame's annotations, to be stored as a mask, with the class numbering if there is one.
 pub struct AsMask(pub Boxes, pub Option<Classes>);
 
+/// Reads a dataset, or a list of results together with its dataset.
 pub fn read(path: &Path, options: &Options) -> Result<Dataset> {
     let mut dataset = match &options.dataset {
         Some(dataset) => Dataset::read(dataset)?.with_results(path)?,
@@ -48,14 +55,16 @@ pub fn read(path: &Path, options: &Options) -> Result<Dataset> {
     Ok(dataset)
 }
 
+/// Matches the dataset's images to frames. An image that matches none is added to `failures`.
 pub fn find(
     path: &Path,
     dataset: Dataset,
-    frames: &Frames<'_>,
+    frames: &FrameIndex<'_>,
     naming: Option<Naming>,
     failures: &mut Vec<anyhow::Error>,
 ) -> Result<BTreeMap<FrameId, Boxes>> {
-    let (file, mut found) = (Arc::<Path>::from(path), BTreeMap::new());
+    let file = Arc::<Path>::from(path);
+    let mut found = BTreeMap::new();
     let matches =
         frames.of_files(&dataset.pictures.iter().map(|picture| picture.file_name.as_str()).collect_vec(), naming);
     for (picture, frame) in dataset.pictures.into_iter().zip(matches.with_context(|| path.display().to_string())?) {
@@ -69,7 +78,8 @@ pub fn find(
 }
 
 impl Boxes {
-    fn place(&self) -> String {
+    /// The file and the image, for error messages.
+    fn description(&self) -> String {
         format!("{}: the image '{}'", self.file.display(), self.pictures[0].file_name)
     }
 }
@@ -79,9 +89,9 @@ impl Label for Boxes {
 
     fn decode(&self, video: &Video) -> Result<Self::Cell> {
         if let Some(other) = self.pictures.get(1) {
-            bail!("{}: it is the same frame as '{}'", self.place(), other.file_name);
+            bail!("{}: it is the same frame as '{}'", self.description(), other.file_name);
         }
-        self.pictures[0].boxes(video.width as u32, video.height as u32).with_context(|| self.place())
+        self.pictures[0].boxes(video.width as u32, video.height as u32).with_context(|| self.description())
     }
 }
 
@@ -89,17 +99,18 @@ impl Label for AsMask {
     type Cell = Mask;
 
     fn decode(&self, video: &Video) -> Result<Mask> {
-        let (Self(source, classes), mut parts) = (self, BTreeMap::<_, Vec<_>>::new());
+        let Self(source, classes) = self;
+        let mut parts = BTreeMap::<_, Vec<_>>::new();
         for (number, (found, annotation)) in (1..)
             .zip(source.decode(video)?.iter().zip(&source.pictures[0].annotations).filter(|(found, _)| !found.crowd))
         {
             let mask = found
                 .mask
                 .as_ref()
-                .with_context(|| format!("{}: an annotation has no segmentation", source.place()))?;
+                .with_context(|| format!("{}: an annotation has no segmentation", source.description()))?;
             let instance = if source.is_export_of_masks { annotation.instance } else { Some(number) };
             let class = match classes {
-                Some(classes) => Some(classes.number(&found.class).with_context(|| source.place())?),
+                Some(classes) => Some(classes.number(&found.class).with_context(|| source.description())?),
                 None => Classes::default().number(&found.class).ok().filter(|_| source.is_export_of_masks),
             };
             parts.entry((class, instance)).or_default().extend(mask.foreground().iter());

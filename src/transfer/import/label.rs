@@ -5,21 +5,24 @@ use anyhow::Result;
 use framelake_lake::entries::Video;
 use std::collections::BTreeSet;
 
+/// Where imported labels are stored.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Target {
+    /// The column's own values.
     Column,
     /// Masks that show in place of the column's own, however often it is labelled again.
     Corrections,
 }
 
+/// The counts and failures of a finished import.
 #[derive(Default)]
 pub struct Imported {
-    /// What the column holds.
+    /// The name of the column's type.
     pub type_name: String,
     pub frames: usize,
-    /// Or with boxes.
+    /// How many frames got a mask with instances, or any boxes.
     pub with_instances: usize,
-    /// Those that got labels.
+    /// The videos that got labels.
     pub videos: BTreeSet<String>,
     /// Frames that had another label in the column before.
     pub replaced: usize,
@@ -27,7 +30,7 @@ pub struct Imported {
     pub failures: Vec<anyhow::Error>,
 }
 
-/// Where one frame's label is. It is decoded only when its segment's turn comes.
+/// One frame's label as it was found. It is decoded only when its run of frames is stored, which bounds the memory.
 pub(super) trait Label: Sync {
     type Cell: Cell;
 

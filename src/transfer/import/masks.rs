@@ -1,8 +1,8 @@
-//! Masks from PNG files and run-length tables.
+//! Imports masks from PNG files and from tables of run-length text.
 
 use super::label::Label;
 use crate::transfer::matching::FLAT_SEPARATOR;
-use crate::transfer::matching::{FrameId, Frames, Naming, by_frame};
+use crate::transfer::matching::{FrameId, FrameIndex, Naming, by_frame};
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::mask::dialect::Dialect;
 use framelake_analysis::mask::{Mask, Part};
@@ -19,18 +19,22 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub enum Masks {
+/// Where one frame's mask is, before it is decoded.
+pub enum MaskSource {
+    /// The PNG files that match the frame, and what their values mean. More than one file is an error.
     Files(Vec<PathBuf>, mask_png::Values),
+    /// A table's path and its rows for the frame, each of which is a part of the mask.
     Rows(Arc<Path>, Vec<Row>),
 }
 
+/// Matches the PNG files at or below `path` to frames. A file that matches none is added to `failures`.
 pub fn find_files(
     path: &Path,
-    frames: &Frames<'_>,
+    frames: &FrameIndex<'_>,
     naming: Option<Naming>,
     values: mask_png::Values,
     failures: &mut Vec<anyhow::Error>,
-) -> Result<BTreeMap<FrameId, Masks>> {
+) -> Result<BTreeMap<FrameId, MaskSource>> {
     let root = if path.metadata()?.is_dir() { path } else { path.parent().unwrap_or(path) };
     let all: Vec<PathBuf> = tree::files(path).try_collect()?;
     let (files, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|file| extension(file) == "png");
@@ -50,7 +54,8 @@ pub fn find_files(
             own.join(name).to_string_lossy().into_owned()
         }
     };
-    let (frames, mut matched) = (frames.of_paths(files.iter().map(name), naming)?, Vec::new());
+    let frames = frames.of_paths(files.iter().map(name), naming)?;
+    let mut matched = Vec::new();
     for (file, frame) in files.into_iter().zip(frames) {
         match frame {
             Ok(frame) => matched.push((frame, file)),
@@ -61,17 +66,19 @@ pub fn find_files(
         .into_iter()
         .into_group_map()
         .into_iter()
-        .map(|(frame, files)| (frame, Masks::Files(files, values)))
+        .map(|(frame, files)| (frame, MaskSource::Files(files, values)))
         .collect())
 }
 
+/// Matches a table's rows to frames. If the table numbers no instances but repeats a class in a frame, each row becomes
+/// an instance.
 pub fn find_rows(
     path: &Path,
-    frames: &Frames<'_>,
+    frames: &FrameIndex<'_>,
     dialect: Option<Dialect>,
     classes: Option<&Classes>,
     failures: &mut Vec<anyhow::Error>,
-) -> Result<BTreeMap<FrameId, Masks>> {
+) -> Result<BTreeMap<FrameId, MaskSource>> {
     let table = rle_csv::read(path, dialect, classes)?;
     frames.check_counted_from_zero(table.rows.iter().filter_map(|row| Some((row.name.as_str(), row.frame?))))?;
     let frame_of = |row: &Row| {
@@ -92,7 +99,7 @@ pub fn find_rows(
         }
     }
     let table = Arc::<Path>::from(path);
-    Ok(matched.into_iter().map(|(frame, rows)| (frame, Masks::Rows(table.clone(), rows))).collect())
+    Ok(matched.into_iter().map(|(frame, rows)| (frame, MaskSource::Rows(table.clone(), rows))).collect())
 }
 
 /// Refuses a mask whose size is not that of the video's frames.
@@ -107,11 +114,12 @@ pub(super) fn check_size(width: u32, height: u32, video: &Video) -> Result<()> {
     Ok(())
 }
 
-impl Label for Masks {
+impl Label for MaskSource {
     type Cell = Mask;
 
     fn decode(&self, video: &Video) -> Result<Mask> {
-        let (width, height) = (video.width as u32, video.height as u32);
+        let width = video.width as u32;
+        let height = video.height as u32;
         match self {
             Self::Files(files, values) => {
                 let read = || {

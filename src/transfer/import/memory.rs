@@ -1,10 +1,10 @@
-//! Masks that a caller holds in memory, such as those drawn in a viewer.
+//! Imports masks that a caller holds in memory, such as those drawn in a viewer.
 
 use super::label::{Imported, Label, Target};
 use super::masks::check_size;
 use super::store::store_all;
 use crate::tables::slice;
-use crate::transfer::matching::Frames;
+use crate::transfer::matching::FrameIndex;
 use anyhow::{Result, ensure};
 use framelake_analysis::mask::Mask;
 use framelake_lake::Snapshot;
@@ -28,7 +28,7 @@ pub async fn import_masks(
 ) -> Result<Imported> {
     snapshot.check_exists()?;
     slice::check_column_name(&snapshot.manifest, column)?;
-    let frames = Frames::load(snapshot).await?;
+    let frames = FrameIndex::load(snapshot).await?;
     let mut by_frame = BTreeMap::new();
     for FrameMask { video, frame, mask } in masks {
         let id = frames.by_number(&video, frame)?;

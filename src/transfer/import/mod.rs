@@ -1,4 +1,5 @@
-//! Stores labels from files as a column. They are source data, and are never recomputed.
+//! Imports labels (masks, boxes or circles) from files into a column of `frames`. They are source data, and are never
+//! recomputed.
 
 mod cell;
 mod circles;
@@ -14,7 +15,7 @@ pub use coco::Options as CocoOptions;
 pub use label::{Imported, Target};
 pub use memory::{FrameMask, import_masks};
 
-use super::matching::Frames;
+use super::matching::FrameIndex;
 use crate::tables::slice;
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::mask::dialect::Dialect;
@@ -25,15 +26,17 @@ use std::path::Path;
 use std::sync::Arc;
 use store::store_all;
 
+/// The format of the label files, with the options for it.
 pub enum Format {
-    /// With true, the values are instances even if one lies in several places.
+    /// PNG masks. With true, each value is an instance even if it lies in several places.
     Png(Option<Naming>, bool),
     RleCsv(Option<Dialect>),
     Circles(Conventions),
     Coco(CocoOptions),
 }
 
-/// Frames that the files do not mention keep what they have in the column. With `classes`, masks get those.
+/// Imports the labels at `path` into the column `name`. Frames that the files do not mention keep what they have. With
+/// `classes`, masks are stored with those classes.
 pub async fn import(
     snapshot: Arc<Snapshot>,
     name: &str,
@@ -44,7 +47,8 @@ pub async fn import(
 ) -> Result<Imported> {
     snapshot.check_exists()?;
     slice::check_column_name(&snapshot.manifest, name)?;
-    let (frames, mut failures) = (Frames::load(&snapshot).await?, Vec::new());
+    let frames = FrameIndex::load(&snapshot).await?;
+    let mut failures = Vec::new();
     let file = || path.display().to_string();
     let masks = match format {
         Format::Png(naming, are_instances) => {

@@ -1,4 +1,5 @@
-//! Lays imported labels over a column's own, and commits them.
+//! Lays imported labels over a column's existing values, and commits them. The values are stored in sidecars: one file
+//! for each column and segment, which is a run of a video's frames.
 
 use super::cell::Cell;
 use super::label::{Imported, Label, Target};
@@ -15,6 +16,7 @@ use rayon::prelude::*;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+/// Stores `labels` in the column `name`, in one commit. A label that cannot be decoded joins `failures` in the result.
 pub(super) async fn store_all<L: Label>(
     snapshot: &Arc<Snapshot>,
     name: &str,
@@ -22,7 +24,8 @@ pub(super) async fn store_all<L: Label>(
     labels: BTreeMap<FrameId, L>,
     failures: Vec<anyhow::Error>,
 ) -> Result<Imported> {
-    let (before, data_type) = (snapshot.manifest.columns.get(name), L::Cell::DATA_TYPE());
+    let before = snapshot.manifest.columns.get(name);
+    let data_type = L::Cell::DATA_TYPE();
     let old = match (target, before) {
         (Target::Corrections, _) => {
             slice::check_masks(snapshot, name, "a correction")?;
@@ -49,14 +52,16 @@ pub(super) async fn store_all<L: Label>(
         Some(_) if data_type == mask::data_type() => is_classified(snapshot, name).await?,
         _ => None,
     };
-    let (videos, mut imported) =
-        (snapshot.videos().await?, Imported { failures, type_name: type_name(&data_type), ..Imported::default() });
+    let videos = snapshot.videos().await?;
+    let mut imported = Imported { failures, type_name: type_name(&data_type), ..Imported::default() };
 
     let work = async |writer: &Writer| {
         let mut sidecars = Vec::new();
         for segment in snapshot.segments().await?.values() {
             let end = (segment.video.clone(), segment.first_frame + segment.frames());
-            let decoded: Vec<_> = (labels.range(segment.key()..end).collect_vec().par_iter())
+            let in_segment = labels.range(segment.key()..end).collect_vec();
+            let decoded: Vec<_> = in_segment
+                .par_iter()
                 .map(|((_, frame), label)| Ok((*frame, label.decode(&videos[&segment.video])?)))
                 .collect();
             let (cells, failures): (Vec<_>, Vec<_>) = decoded.into_iter().partition_result();
@@ -71,7 +76,7 @@ pub(super) async fn store_all<L: Label>(
                 );
             }
             if !cells.is_empty() {
-                sidecars.extend(store(writer, segment, old.get(&segment.key()), cells, &mut imported).await?);
+                sidecars.extend(write_sidecar(writer, segment, old.get(&segment.key()), cells, &mut imported).await?);
             }
         }
         commit(writer, snapshot, name, target, &data_type, sidecars).await
@@ -80,7 +85,7 @@ pub(super) async fn store_all<L: Label>(
     Ok(imported)
 }
 
-/// What the column's first mask with pixels says. Scores would go wrong in a column with both kinds.
+/// Whether the column's first non-empty mask has classes. Scores would go wrong in a column with both kinds of mask.
 async fn is_classified(snapshot: &Snapshot, name: &str) -> Result<Option<bool>> {
     for sidecar in snapshot.sidecars(name).await?.values() {
         let values = SidecarValues::read(&snapshot.store, &sidecar.file).await?.values;
@@ -93,6 +98,7 @@ async fn is_classified(snapshot: &Snapshot, name: &str) -> Result<Option<bool>> 
     Ok(None)
 }
 
+/// Commits the new sidecars, unless another run has changed the column or removed a video since the version `started`.
 async fn commit(
     writer: &Writer,
     started: &Arc<Snapshot>,
@@ -130,8 +136,8 @@ async fn commit(
     Ok(())
 }
 
-/// A sidecar with `new` laid over `old`, unless that changes nothing.
-async fn store<C: Cell>(
+/// Writes a segment's sidecar with `new` laid over `old`, and counts it in `imported`. Returns None if nothing changes.
+async fn write_sidecar<C: Cell>(
     writer: &Writer,
     segment: &Segment,
     old: Option<&Sidecar>,

@@ -1,28 +1,30 @@
-//! Tells whether a film is a stored video with more frames, as after a copy that stalled.
+//! Tells whether a source file holds a stored video with more frames, as after a copy that stalled and then went on.
 
-use super::cut::{Digest, content_of};
+use super::segmenting::{FrameDigest, content_of};
 use anyhow::{Result, ensure};
 use framelake_formats::video::Stamp;
 use framelake_lake::entries::Video;
 use framelake_lake::{Snapshot, metadata, segment};
 use std::collections::HashMap;
 
+/// Where a video has gained frames.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Growth {
-    /// The stored frames keep their numbers, and so their labels.
+    /// Frames have come after the stored ones, which keep their numbers and so their labels.
     AtTheEnd,
     /// Files have come before or between the stored ones.
     Renumbered,
 }
 
-pub async fn find(snapshot: &Snapshot, stored: &Video, film: &[Digest]) -> Result<Option<Growth>> {
-    let Some(first) = film.get(..stored.frames as usize).filter(|first| first.len() < film.len()) else {
+/// How the source whose frames have the digests `digests` extends `stored`, or None if it does not.
+pub async fn find(snapshot: &Snapshot, stored: &Video, digests: &[FrameDigest]) -> Result<Option<Growth>> {
+    let Some(first) = digests.get(..stored.frames as usize).filter(|first| first.len() < digests.len()) else {
         return Ok(None);
     };
     if content_of(first.iter().cloned())? == stored.content {
         return Ok(Some(Growth::AtTheEnd));
     }
-    let files = film.iter().filter(|frame| frame.stamp.source_file.is_some());
+    let files = digests.iter().filter(|frame| frame.stamp.source_file.is_some());
     let by_number: HashMap<_, _> = files.map(|frame| (frame.stamp.camera_frame, frame.hash)).collect();
     if by_number.is_empty() {
         return Ok(None);
@@ -31,12 +33,13 @@ pub async fn find(snapshot: &Snapshot, stored: &Video, film: &[Digest]) -> Resul
     for segment in snapshot.segments().await?.values().filter(|segment| segment.video == stored.video) {
         stamps.extend(segment::read_stamps(&snapshot.store, segment).await?);
     }
-    let found_again = |stamp: Stamp| Some(Digest { hash: *by_number.get(&stamp.camera_frame)?, stamp });
+    let found_again = |stamp: Stamp| Some(FrameDigest { hash: *by_number.get(&stamp.camera_frame)?, stamp });
     let is_within = content_of(stamps.into_iter().filter_map(found_again))? == stored.content;
     Ok(is_within.then_some(Growth::Renumbered))
 }
 
-/// Refuses to renumber frames of which a person has said something. Computed labels can be computed again.
+/// Refuses to renumber frames that a user's settings, imports or corrections refer to. Computed labels can be computed
+/// again.
 pub async fn check_renumbering(snapshot: &Snapshot, video: &Video) -> Result<()> {
     let name = &video.video;
     let refusal = |what: &str| {
@@ -49,8 +52,8 @@ pub async fn check_renumbering(snapshot: &Snapshot, video: &Video) -> Result<()>
     }
     for (column, stored) in &snapshot.manifest.columns {
         let imported = snapshot.sidecars(column).await?.values().filter(|_| stored.definition.is_none());
-        let mut by_people = imported.chain(snapshot.corrections(column).await?.values());
-        ensure!(by_people.all(|sidecar| sidecar.video != *name), refusal(&format!("labels in '{column}'")));
+        let mut user_labels = imported.chain(snapshot.corrections(column).await?.values());
+        ensure!(user_labels.all(|sidecar| sidecar.video != *name), refusal(&format!("labels in '{column}'")));
     }
     Ok(())
 }

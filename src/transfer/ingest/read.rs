@@ -1,8 +1,10 @@
-//! Reads one film, and uploads those of its frames that the lake lacks.
+//! Reads one source video, and uploads the segments (runs of frames) that the lake lacks. Nothing is committed here. A
+//! video's `content` is the hash of its frames.
 
-use super::cut::{Summary, Upload, content_of, cut};
 use super::growth::{self, Growth};
-use super::{StillChanging, VideoSource};
+use super::options::VideoSource;
+use super::outcome::StillChanging;
+use super::segmenting::{SourceSummary, Upload, content_of, split_into_segments};
 use crate::progress::Progress;
 use anyhow::{Result, ensure};
 use framelake_formats::video::Source;
@@ -12,39 +14,43 @@ use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-/// The name in the cache of the sign that a job has read these files before, and could not ingest them.
+/// The name of a marker in the cache, which says that a job has read these files before and could not ingest them.
 const REFUSED: &str = "refused";
+/// How many of the folders above a source file are recorded with its video.
 const KEPT_FOLDERS: usize = 4;
 
-pub struct Read {
+/// A video that has been read and uploaded, and waits for a commit.
+pub struct StagedVideo {
     pub source: Source,
     pub video: Video,
-    /// None of them if its name is taken, and only the new ones if it has grown.
+    /// The uploaded segments: none if the video's name is taken, and only the new ones if it has grown at its end.
     pub segments: Vec<Segment>,
-    /// With the content of the video that it completes.
+    /// How the source extends a stored video, with that video's content.
     pub growth: Option<(Growth, String)>,
-    /// The content of a removed video of its name, with which it begins.
+    /// The content of a removed video of the same name, if the source begins with that video's frames.
     pub removed_part: Option<String>,
     pub notes: Vec<String>,
 }
 
-struct Reader<'a> {
+/// Makes the passes over one source.
+struct SourceReader<'a> {
     writer: &'a Writer,
-    film: &'a VideoSource,
+    input: &'a VideoSource,
     /// The videos that a job must leave out.
     removed: &'a BTreeMap<String, Tombstone>,
     progress: &'a Progress,
 }
 
+/// Stages one source against the version `start`, and marks a job's source in the cache if it cannot be ingested.
 pub async fn read(
     writer: &Writer,
     start: &Snapshot,
     removed: &BTreeMap<String, Tombstone>,
-    film: VideoSource,
+    input: VideoSource,
     progress: &Progress,
-) -> Result<Read> {
-    let reader = Reader { writer, film: &film, removed, progress };
-    let key = film.origin.as_ref().map(hash_of);
+) -> Result<StagedVideo> {
+    let reader = SourceReader { writer, input: &input, removed, progress };
+    let key = input.origin.as_ref().map(hash_of);
     let was_refused = match &key {
         Some(key) => cache::get(writer.store(), key, REFUSED).await.is_some(),
         None => false,
@@ -58,18 +64,18 @@ pub async fn read(
     outcome
 }
 
-impl Reader<'_> {
-    /// A film that may need no upload is first only hashed.
-    async fn read(&self, start: &Snapshot, was_refused: bool) -> Result<Read> {
-        let Some(stored) = start.videos().await?.get(&self.film.name) else {
-            let namesakes = self.removed.values().filter(|removed| removed.video == self.film.name);
+impl SourceReader<'_> {
+    /// Stages the source. One that may need no upload is first only hashed.
+    async fn read(&self, start: &Snapshot, was_refused: bool) -> Result<StagedVideo> {
+        let Some(stored) = start.videos().await?.get(&self.input.name) else {
+            let namesakes = self.removed.values().filter(|removed| removed.video == self.input.name);
             let lengths = namesakes.map(|removed| removed.frames as usize).unique().collect_vec();
             if was_refused || !lengths.is_empty() {
                 let (hashed, _) = self.pass(None).await?;
                 for frames in lengths {
                     let content = content_of(hashed.digests.iter().take(frames).cloned())?;
                     if self.removed.contains_key(&content) {
-                        return Ok(Read { removed_part: Some(content), ..self.outcome(hashed, vec![]) });
+                        return Ok(StagedVideo { removed_part: Some(content), ..self.outcome(hashed, vec![]) });
                     }
                 }
             }
@@ -81,18 +87,18 @@ impl Reader<'_> {
             return Ok(self.outcome(hashed, vec![]));
         };
         if growth == Growth::Renumbered {
-            let path = self.film.source.path().display().to_string();
+            let path = self.input.source.path().display().to_string();
             growth::check_renumbering(start, stored).await.map_err(|error| error.context(path))?;
         }
         let first_new = if growth == Growth::AtTheEnd { stored.frames } else { 0 };
         let (summary, segments) = self.pass(Some(first_new)).await?;
-        ensure!(summary.content == hashed.content, StillChanging(self.film.source.path().into()));
-        Ok(Read { growth: Some((growth, stored.content.clone())), ..self.outcome(summary, segments) })
+        ensure!(summary.content == hashed.content, StillChanging(self.input.source.path().into()));
+        Ok(StagedVideo { growth: Some((growth, stored.content.clone())), ..self.outcome(summary, segments) })
     }
 
-    /// Goes through the film once, and uploads its frames from `first_uploaded` on.
-    async fn pass(&self, first_uploaded: Option<i64>) -> Result<(Summary, Vec<Segment>)> {
-        let path = self.film.source.path();
+    /// Goes through the source once, and uploads its frames from `first_uploaded` on. With None, it only hashes them.
+    async fn pass(&self, first_uploaded: Option<i64>) -> Result<(SourceSummary, Vec<Segment>)> {
+        let path = self.input.source.path();
         let state = || {
             let file = path.metadata().ok().filter(|file| file.is_file())?;
             Some((file.len(), file.modified().ok()))
@@ -100,24 +106,25 @@ impl Reader<'_> {
         let before = state();
         let (sender, mut receiver) = tokio::sync::mpsc::channel(1);
         let upload = first_uploaded.zip(Some(sender)).map(|(first_frame, segments)| Upload { first_frame, segments });
-        let source = self.film.source.clone();
+        let source = self.input.source.clone();
         let progress = self.progress.clone();
-        let cutting = tokio::task::spawn_blocking(move || cut(&source, upload, &progress));
+        let segmenting_task = tokio::task::spawn_blocking(move || split_into_segments(&source, upload, &progress));
         let mut segments = Vec::new();
         while let Some(segment) = receiver.recv().await {
-            segments.push(segment.store(self.writer, &self.film.name).await?);
+            segments.push(segment.store(self.writer, &self.input.name).await?);
         }
         // A panic in a decoder is that file's failure too.
-        let summary = cutting.await.unwrap_or_else(|panic| Err(panic.into()));
+        let summary = segmenting_task.await.unwrap_or_else(|panic| Err(panic.into()));
         ensure!(state() == before, StillChanging(path.into()));
         Ok((summary.map_err(|error| error.context(path.display().to_string()))?, segments))
     }
 
-    fn outcome(&self, summary: Summary, segments: Vec<Segment>) -> Read {
-        let Summary { shape, frames, content, timing, pixel_aspect, notes, .. } = summary;
-        let path = self.film.source.path();
+    /// The staged video for a finished pass.
+    fn outcome(&self, summary: SourceSummary, segments: Vec<Segment>) -> StagedVideo {
+        let SourceSummary { shape, frames, content, timing, pixel_aspect, notes, .. } = summary;
+        let path = self.input.source.path();
         let video = Video {
-            video: self.film.name.clone(),
+            video: self.input.name.clone(),
             campaign: None,
             frames,
             width: shape.width as i32,
@@ -132,9 +139,9 @@ impl Reader<'_> {
             pixel_aspect,
             metadata: vec![],
             from_sheet: vec![],
-            origins: self.film.origin.iter().cloned().collect(),
+            origins: self.input.origin.iter().cloned().collect(),
         };
-        Read { source: self.film.source.clone(), video, segments, growth: None, removed_part: None, notes }
+        StagedVideo { source: self.input.source.clone(), video, segments, growth: None, removed_part: None, notes }
     }
 }
 

@@ -1,4 +1,5 @@
-//! Reads what a sheet's cell or a `NAME=VALUE` says of a video.
+//! Parses a video's settings, such as its scale or frame rate, from a `NAME=VALUE` argument or from a sheet: a
+//! spreadsheet with a row for each video. A number that could be read in two ways is refused.
 
 mod names;
 
@@ -19,20 +20,22 @@ use std::path::Path;
 use std::sync::Arc;
 
 /// What people write for an unknown number.
-const UNKNOWN: [&str; 8] = ["n/a", "na", "#n/a", "nan", "null", "-", "–", "?"];
+const UNKNOWN_MARKERS: [&str; 8] = ["n/a", "na", "#n/a", "nan", "null", "-", "–", "?"];
 /// What a spreadsheet shows for a formula that has failed.
-const ERRORS: [&str; 9] = ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#DATA!"];
+const FORMULA_ERRORS: [&str; 9] =
+    ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#DATA!"];
 
+/// One value for a video, under its canonical name.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Setting {
     pub name: String,
-    /// None clears it.
+    /// The value as it is stored. None clears the setting.
     pub value: Option<String>,
 }
 
-/// The settings for one name, which may or may not be a video's.
-pub struct Entry {
-    /// Where they came from, for messages.
+/// The settings for one video name, such as a sheet's row. The name may match no video.
+pub struct VideoSettings {
+    /// Where the settings came from, for messages.
     pub place: String,
     pub video: String,
     pub settings: Vec<Setting>,
@@ -42,19 +45,20 @@ pub struct Entry {
 
 /// Where a sheet has decimal commas, as seen from one column.
 #[derive(Clone, Copy, PartialEq)]
-enum Commas {
+enum DecimalCommas {
     None,
     Elsewhere,
     Here,
 }
 
 impl Setting {
-    fn new(name: &str, text: &str, commas: Commas) -> Result<Self> {
+    /// Validates and normalises the cell `text` under the heading `name`.
+    fn new(name: &str, text: &str, commas: DecimalCommas) -> Result<Self> {
         // A column that was stored under a name that is now refused can still be cleared.
         let name = canonical(name)
             .or_else(|error| if text.is_empty() && !name.is_empty() { Ok(name.into()) } else { Err(error) })?;
-        if ERRORS.contains(&text) {
-            // In a column of the user's own it is NULL, which leaves the other cells numbers.
+        if FORMULA_ERRORS.contains(&text) {
+            // In a column of the user's own, an error becomes NULL, so that the other cells stay numbers.
             ensure!(!is_setting(&name), "the {name} is the error {text}: mend its formula, or empty the cell");
             return Ok(Self { name, value: None });
         }
@@ -62,12 +66,12 @@ impl Setting {
             return Ok(Self { name, value: Some(text.into()).filter(|_| !text.is_empty()) });
         }
         // Whatever the rest of the sheet says, a rate of 30,000 is too likely to be taken for 30.
-        let doubtful = [('.', commas != Commas::None), (',', commas != Commas::Here || name == FPS)];
+        let doubtful = [('.', commas != DecimalCommas::None), (',', commas != DecimalCommas::Here || name == FPS)];
         ensure!(
             !doubtful.into_iter().any(|(mark, is_doubtful)| is_doubtful && could_be_grouped(text, mark)),
             "the mark in the {name} '{text}' could be for thousands or for decimals: write it without thousands, and with a decimal point"
         );
-        let plain = text.replace('−', "-").replace(',', if commas == Commas::Here { "." } else { "," });
+        let plain = text.replace('−', "-").replace(',', if commas == DecimalCommas::Here { "." } else { "," });
         // A plain space may also stand between the items of a list.
         let joined = if plain.contains(' ') { plain.clone() } else { ungrouped(&plain) };
         let text = if as_number(&joined).is_some() { &joined } else { text };
@@ -91,11 +95,11 @@ impl Setting {
         Self::new(
             &column_name(name),
             text.trim(),
-            if has_decimal_comma(text.trim()) { Commas::Here } else { Commas::None },
+            if has_decimal_comma(text.trim()) { DecimalCommas::Here } else { DecimalCommas::None },
         )
     }
 
-    /// Gives a note if the setting has no effect.
+    /// Sets the value on `video`. Returns a note if the camera's own clock overrules it.
     pub fn apply(&self, video: &mut Video) -> Option<String> {
         let number = self.value.as_deref().and_then(|value| value.parse().ok());
         match (self.name.as_str(), video.timing.clock) {
@@ -109,7 +113,7 @@ impl Setting {
     }
 }
 
-/// A column of dates is text, which compares rightly only with the year first.
+/// Rewrites unambiguous dates with the year first, since dates are stored as text and must sort rightly.
 fn respell_dates(rows: &mut [sheet::Row], path: &Path) {
     let columns = rows.iter_mut().flat_map(|row| &mut row.cells).map(|(name, text)| (&*name, text)).into_group_map();
     for (name, mut cells) in columns.into_iter().filter(|(name, _)| *name != CAMPAIGN) {
@@ -139,15 +143,16 @@ fn respell_dates(rows: &mut [sheet::Row], path: &Path) {
     }
 }
 
-pub fn read_sheet(path: &Path) -> Result<Vec<Entry>> {
+/// Reads a CSV or xlsx sheet as one entry for each row.
+pub fn read_sheet(path: &Path) -> Result<Vec<VideoSettings>> {
     let read = || {
         let sheet::Sheet { columns, mut rows, semicolons } = sheet::read(path)?;
         let columns: Arc<[String]> = columns.iter().filter_map(|name| canonical(name).ok()).collect();
         for row in &mut rows {
-            row.cells.retain(|(_, text)| !UNKNOWN.contains(&text.to_lowercase().as_str()));
+            row.cells.retain(|(_, text)| !UNKNOWN_MARKERS.contains(&text.to_lowercase().as_str()));
         }
         respell_dates(&mut rows, path);
-        // In an export of `videos`, what the lake measured itself is no news.
+        // A sheet that was exported from `videos` repeats what the lake measured itself, so those columns are dropped.
         let has = |wanted: &str| rows.iter().flat_map(|row| &row.cells).any(|(name, _)| name == wanted);
         if ["channels", "bit_depth", "source"].into_iter().all(has) {
             rows.iter_mut().for_each(|row| row.cells.retain(|(name, _)| !is_measured(name)));
@@ -159,9 +164,9 @@ pub fn read_sheet(path: &Path) -> Result<Vec<Entry>> {
         let has_point = |text: &str| text.contains('.') && as_number(text).is_some() && !could_be_grouped(text, '.');
         let all_have_commas = semicolons && !cells().any(|(_, text)| has_point(text));
         let is_list = |name: &String| canonical(name).is_ok_and(|name| name == metadata::EXCLUDE);
-        let elsewhere = if with_commas.iter().all(is_list) { Commas::None } else { Commas::Elsewhere };
+        let elsewhere = if with_commas.iter().all(is_list) { DecimalCommas::None } else { DecimalCommas::Elsewhere };
         let commas =
-            |name: &String| if all_have_commas || with_commas.contains(name) { Commas::Here } else { elsewhere };
+            |name: &String| if all_have_commas || with_commas.contains(name) { DecimalCommas::Here } else { elsewhere };
         let entry = |row: sheet::Row| {
             let settings: Result<Vec<_>> =
                 row.cells.iter().map(|(name, text)| Setting::new(name, text, commas(name))).collect();
@@ -169,7 +174,7 @@ pub fn read_sheet(path: &Path) -> Result<Vec<Entry>> {
             if let Some(name) = settings.iter().map(|setting| &setting.name).duplicates().next() {
                 bail!("two columns give the {name}");
             }
-            Ok(Entry {
+            Ok(VideoSettings {
                 place: format!("{}: row {}", path.display(), row.number),
                 video: row.video,
                 settings,

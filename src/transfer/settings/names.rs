@@ -1,4 +1,6 @@
-//! What a heading or a `NAME=` means. A name near a setting's is that setting or is refused, and never a column of its own.
+//! Maps a sheet's heading, or the name in `NAME=VALUE`, to the name under which its value is stored. A setting is a
+//! name that framelake reads, such as `fps`. A name near a setting's is that setting or is refused, and never becomes a
+//! column of its own.
 
 use crate::tables::reserved_video_columns;
 use anyhow::{Result, bail, ensure};
@@ -9,30 +11,19 @@ pub const SCALE: &str = "mm_per_px";
 pub const FPS: &str = "fps";
 pub const CAMPAIGN: &str = "campaign";
 
+/// Spellings of the scale's unit, which may follow a word such as `scale` or `pixel_size`.
 const SCALE_UNITS: [&str; 6] = ["mm_per_px", "mm_px", "mm_per_pixel", "mm_pixel", "mm_pix", "mmperpx"];
 
-/// Other spellings of the names that framelake reads.
-const ALIASES: [(&str, &[&str]); 3] = [
-    (SCALE, &SCALE_UNITS),
+/// Other names of settings, which `PHRASES` does not cover.
+const ALIASES: [(&str, &[&str]); 2] = [
     (SCALE, &["pixel_size_mm"]),
-    (
-        FPS,
-        &[
-            "frame_rate",
-            "framerate",
-            "frame_rate_fps",
-            "frame_rate_hz",
-            "frame_rate_1_s",
-            "fps_hz",
-            "frames_per_second",
-            "frames_s",
-        ],
-    ),
+    (FPS, &["frame_rate", "framerate", "frame_rate_hz", "frame_rate_1_s", "frames_per_second", "frames_s"]),
 ];
 
 type Words = &'static [&'static str];
 
-/// Settings, each with choices of words that mean it in any order, and words that may stand among those.
+/// Wordings of settings. Each has the setting, groups from each of which one word is needed in any order, and filler
+/// words.
 const PHRASES: [(&str, &[Words], Words); 9] = [
     (WINDOW_START, &[&["window", "win"], &["start", "begin", "first", "from"]], FRAME_WORDS),
     (WINDOW_END, &[&["window", "win"], &["end", "stop", "last", "to"]], FRAME_WORDS),
@@ -49,6 +40,7 @@ const PHRASES: [(&str, &[Words], Words); 9] = [
     (SCALE, &[&["mm"], PIXEL], &["per", "scale", "calibration", "resolution", "image", "spatial", "in"]),
 ];
 const PIXEL: Words = &["px", "pxl", "pix", "pixel"];
+/// The words for the four numbers of a region of interest.
 const SIDES: Words = &["x", "y", "w", "h", "width", "height"];
 const FRAME_WORDS: &[&str] =
     &["frame", "frames", "number", "no", "nr", "index", "idx", "num", "in", "of", "the", "analysis"];
@@ -91,6 +83,7 @@ const UNITS: [&str; 28] = [
     "μm", "micron", "microns", "inch", "factor", "ms", "us", "µs", "μs", "sec", "time",
 ];
 
+/// The names of all settings.
 fn settings() -> impl Iterator<Item = &'static str> {
     let built_in = metadata::BUILT_IN.map(|(name, _)| name);
     [SCALE, FPS, CAMPAIGN].into_iter().chain(built_in).chain(metadata::LINEAR).chain(metadata::PLANCK)
@@ -100,7 +93,7 @@ pub fn is_setting(name: &str) -> bool {
     settings().any(|setting| setting == name)
 }
 
-fn joined(name: &str) -> String {
+fn without_underscores(name: &str) -> String {
     name.replace('_', "")
 }
 
@@ -123,13 +116,13 @@ fn respelt(name: &str) -> Option<&'static str> {
         name.strip_prefix(start).and_then(|rest| rest.strip_prefix('_')).is_some_and(|unit| SCALE_UNITS.contains(&unit))
     });
     settings()
-        .find(|setting| joined(setting) == joined(name))
+        .find(|setting| without_underscores(setting) == without_underscores(name))
         .or_else(|| ALIASES.iter().find(|(_, aliases)| aliases.contains(&name)).map(|alias| alias.0))
         .or_else(|| PHRASES.into_iter().find(is_phrase).map(|phrase| phrase.0))
         .or(names_a_scale.then_some(SCALE))
 }
 
-/// The setting of which `name`, with or without a unit after it, seems to be a slip.
+/// The setting of which `name`, with or without a unit after it, seems to be a typo.
 fn mistyped(name: &str) -> Option<&'static str> {
     let is_unit = |word: &&str| UNITS.contains(word) || FRAME_WORDS.contains(word);
     let words = name.split('_').collect_vec();
@@ -142,24 +135,24 @@ fn mistyped(name: &str) -> Option<&'static str> {
         ("mm_per_pixel", SCALE),
     ];
     let distance = |(spelling, setting): (&str, &'static str)| {
-        let spelling = joined(spelling);
-        let slips = |typed: &String| match spelling.len() {
+        let spelling = without_underscores(spelling);
+        let typos = |typed: &String| match spelling.len() {
             // One other letter in so short a name makes another word, as in gps.
             ..5 => (strsim::osa_distance(typed, &spelling) == 1
                 && typed.chars().unique().sorted().eq(spelling.chars().sorted()))
             .then_some(1),
             length => {
-                Some(strsim::osa_distance(typed, &spelling)).filter(|&slips| slips <= 1 + usize::from(length > 12))
+                Some(strsim::osa_distance(typed, &spelling)).filter(|&typos| typos <= 1 + usize::from(length > 12))
             }
         };
-        Some((typed.iter().filter_map(slips).min()?, setting))
+        Some((typed.iter().filter_map(typos).min()?, setting))
     };
     let is_shuffle = |setting: &&str| setting.split('_').sorted().eq(words.iter().copied().sorted());
     let nearest = settings().map(|setting| (setting, setting)).chain(others).filter_map(distance).min();
     nearest.map(|nearest| nearest.1).or_else(|| settings().find(is_shuffle))
 }
 
-/// The name under which a value is stored.
+/// The name under which a value is stored. A name with an unclear unit, or a likely typo, is an error.
 pub fn canonical(name: &str) -> Result<String> {
     ensure!(!name.is_empty(), "a setting needs a name");
     if let Some(setting) = respelt(name) {
@@ -181,7 +174,7 @@ pub fn canonical(name: &str) -> Result<String> {
     Ok(name.into())
 }
 
-/// The lake measures these itself, so what a sheet says of them is kept under another name.
+/// Whether the lake measures this column of `videos` itself. A sheet's value for it is kept under another name.
 pub fn is_measured(name: &str) -> bool {
     ![SCALE, FPS, CAMPAIGN].contains(&name) && reserved_video_columns().any(|taken| taken == name)
 }

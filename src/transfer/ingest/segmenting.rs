@@ -1,4 +1,5 @@
-//! Reads a film once, cuts it into segments, and sums it up.
+//! Decodes a source video in one pass, hashes its frames, and encodes them as segments: the runs of consecutive frames
+//! in which the lake stores pixels. A stamp is a frame's time and numbers.
 
 use crate::progress::Progress;
 use anyhow::{Context, Result, ensure};
@@ -9,20 +10,22 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use tokio::sync::mpsc::Sender;
 
-pub struct Summary {
+/// What one pass learns about a source video.
+pub struct SourceSummary {
     pub shape: Shape,
     pub frames: i64,
+    /// The content hash, of all frames and their stamps.
     pub content: String,
     pub timing: Timing,
     pub pixel_aspect: Option<f64>,
     pub notes: Vec<String>,
-    /// One for each frame, if the film was only hashed.
-    pub digests: Vec<Digest>,
+    /// A digest for each frame if the pass only hashed, and none if it uploaded.
+    pub digests: Vec<FrameDigest>,
 }
 
-/// What one frame adds to a video's content.
+/// What one frame adds to a video's content hash.
 #[derive(Clone)]
-pub struct Digest {
+pub struct FrameDigest {
     pub hash: blake3::Hash,
     pub stamp: Stamp,
 }
@@ -34,37 +37,41 @@ pub struct Upload {
     pub segments: Sender<Encoded>,
 }
 
-/// A file's name is no part of its content.
+/// Adds a frame to a content hash. The name of the frame's file is left out.
 fn add_frame(content: &mut blake3::Hasher, hash: &blake3::Hash, stamp: &Stamp) -> Result<()> {
     let numbers = (stamp.tick, stamp.camera_frame, stamp.stamp_s.map(f64::to_bits), stamp.exposure_s.map(f64::to_bits));
     content.update(hash.as_bytes()).update(&serde_json::to_vec(&numbers)?);
     Ok(())
 }
 
-pub fn content_of(mut frames: impl Iterator<Item = Digest>) -> Result<String> {
+/// The content hash of a video that has just these frames.
+pub fn content_of(mut frames: impl Iterator<Item = FrameDigest>) -> Result<String> {
     let mut content = blake3::Hasher::new();
     frames.try_for_each(|frame| add_frame(&mut content, &frame.hash, &frame.stamp))?;
     Ok(content.finalize().to_hex().to_string())
 }
 
-/// With no upload, the film is only hashed.
-pub fn cut(source: &Source, upload: Option<Upload>, progress: &Progress) -> Result<Summary> {
-    let film = source.open()?;
-    let mut frames = film.frames;
+/// Reads all of `source`, and sends each segment to `upload`. With no upload, the video is only hashed.
+pub fn split_into_segments(source: &Source, upload: Option<Upload>, progress: &Progress) -> Result<SourceSummary> {
+    let opened = source.open()?;
+    let mut frames = opened.frames;
     let first = frames.next().context("it holds no frames")??;
     let shape = first.image.shape;
     let mut frames = [Ok(first)].into_iter().chain(frames);
-    let (mut count, mut content, mut times) = (0, blake3::Hasher::new(), Vec::new());
+    let mut count = 0;
+    let mut content = blake3::Hasher::new();
+    let mut times = Vec::new();
     let mut digests = Vec::new();
     let first_uploaded = upload.as_ref().map_or(i64::MAX, |upload| upload.first_frame);
     loop {
         let keep = count >= first_uploaded;
-        let room = segment::frames_per_segment(shape);
-        let room = if keep { room } else { room.min((first_uploaded - count) as usize) };
-        let (mut stamps, encoded) = (Vec::new(), Mutex::new(BTreeMap::new()));
-        // Each frame is encoded while the next is read, and is still in the cache.
+        let capacity = segment::frames_per_segment(shape);
+        let capacity = if keep { capacity } else { capacity.min((first_uploaded - count) as usize) };
+        let mut stamps = Vec::new();
+        let encoded = Mutex::new(BTreeMap::new());
+        // Each frame is encoded while the next is read, and while it is still in the CPU's cache.
         rayon::in_place_scope(|scope| {
-            for (number, frame) in (count..).zip(frames.by_ref().take(room)) {
+            for (number, frame) in (count..).zip(frames.by_ref().take(capacity)) {
                 let Frame { image, stamp } = frame?;
                 let encoded = &encoded;
                 let file = stamp.source_file.as_ref().map(|file| format!(" ({file})")).unwrap_or_default();
@@ -85,7 +92,7 @@ pub fn cut(source: &Source, upload: Option<Upload>, progress: &Progress) -> Resu
         let (hashes, data): (Vec<_>, Vec<_>) = encoded.into_values().collect::<Result<_>>()?;
         for (hash, stamp) in hashes.iter().zip(&stamps) {
             add_frame(&mut content, hash, stamp)?;
-            digests.extend(upload.is_none().then(|| Digest { hash: *hash, stamp: stamp.clone() }));
+            digests.extend(upload.is_none().then(|| FrameDigest { hash: *hash, stamp: stamp.clone() }));
             times.extend(stamp.stamp_s.map(|time| (stamp.tick as f64, time)));
         }
         if let Some(Upload { segments, .. }) = upload.as_ref().filter(|_| keep && !stamps.is_empty()) {
@@ -97,15 +104,15 @@ pub fn cut(source: &Source, upload: Option<Upload>, progress: &Progress) -> Resu
         count += stamps.len() as i64;
         check_length(count as u64)?;
         progress.advance(stamps.len() as u64);
-        if stamps.len() < room {
-            let timing = film.rate.timing(&times);
-            return Ok(Summary {
+        if stamps.len() < capacity {
+            let timing = opened.rate.timing(&times);
+            return Ok(SourceSummary {
                 shape,
                 frames: count,
                 content: content.finalize().to_hex().to_string(),
                 timing,
-                pixel_aspect: film.pixel_aspect,
-                notes: film.notes,
+                pixel_aspect: opened.pixel_aspect,
+                notes: opened.notes,
                 digests,
             });
         }

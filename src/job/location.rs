@@ -1,4 +1,5 @@
-//! A folder or a prefix of a bucket, from which a job takes files or to which it gives them.
+//! A folder, or a prefix of an S3 bucket, that a job reads files from or writes files to. A bucket's files are fetched
+//! to a temporary folder, so callers work with local paths either way.
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
@@ -19,72 +20,77 @@ use tokio::io::AsyncWriteExt;
 /// A larger file is fetched in parts, since the time limit of a request covers all of its body.
 const RANGE_BYTES: u64 = 8 << 20;
 
-pub struct Place {
-    pub location: String,
+/// An opened folder or bucket prefix.
+pub struct Location {
+    /// The folder's path or the bucket's URL, as shown to the user.
+    pub address: String,
     /// The folder itself, or where a bucket's files are once they are fetched.
     pub root: PathBuf,
+    /// The bucket and the folder for its fetched copies, or None for a local folder.
     bucket: Option<(Bucket, TempDir)>,
+    /// How long to retry a bucket that does not answer.
     patience: Duration,
 }
 
 /// What a listing says of a file.
-pub struct Listed {
-    /// Below the root.
+pub struct ListedFile {
+    /// The file's path, which starts with the location's root.
     pub path: PathBuf,
     pub size: u64,
-    /// Its time of modification, or a bucket's tag.
+    /// The file's time of modification, or its ETag in a bucket.
     pub version: String,
-    /// When it was last written, or put where it is.
+    /// When the file was last written or moved.
     pub changed: SystemTime,
 }
 
-impl Place {
+impl Location {
     pub fn open(location: &str, patience: Duration) -> Result<Self> {
         let Some(bucket) = bucket::open(location, patience)? else {
             let root = Path::new(location).canonicalize().unwrap_or(location.into());
-            return Ok(Self { location: root.display().to_string(), root, bucket: None, patience });
+            return Ok(Self { address: root.display().to_string(), root, bucket: None, patience });
         };
-        // Images directly in it are named after it, as in a folder.
-        let (location, copies) = (location.trim_end_matches('/'), tempfile::tempdir()?);
+        // The root has the prefix's name, since images directly in it are named after it, as in a folder.
+        let location = location.trim_end_matches('/');
+        let copies = tempfile::tempdir()?;
         let root = copies.path().join(Path::new(location).file_name().context("it has no name")?);
-        Ok(Self { location: location.into(), root, bucket: Some((bucket, copies)), patience })
+        Ok(Self { address: location.into(), root, bucket: Some((bucket, copies)), patience })
     }
 
     pub fn is_bucket(&self) -> bool {
         self.bucket.is_some()
     }
 
-    /// `text` with the user's name for each file in it.
+    /// `text` with the local path of each file replaced by its address.
     pub fn named(&self, text: &str) -> String {
-        text.replace(&*self.root.to_string_lossy(), &self.location)
+        text.replace(&*self.root.to_string_lossy(), &self.address)
     }
 
+    /// The bucket's key for a path below the root.
     fn key(&self, path: &Path) -> Result<Key> {
         Ok(Key::parse(tree::relative_name(&self.root, path))?)
     }
 
     /// Every file that is not hidden. One that cannot be listed does not stop the others.
-    pub async fn list(&self) -> Result<Vec<Result<Listed>>> {
+    pub async fn list(&self) -> Result<Vec<Result<ListedFile>>> {
         let Some((bucket, _)) = &self.bucket else {
-            ensure!(self.root.is_dir(), "{} is not a folder", self.location);
+            ensure!(self.root.is_dir(), "{} is not a folder", self.address);
             return Ok(tree::files(&self.root).map(|path| path.map(stat)).collect());
         };
         let objects: Vec<_> =
             (with_retries(self.patience, || bucket.objects.list(None).try_collect()).await.map_err(redact))
-                .with_context(|| format!("cannot list {}", self.location))?;
+                .with_context(|| format!("cannot list {}", self.address))?;
         let visible =
             objects.into_iter().filter(|object| object.location.parts().all(|part| !part.as_ref().starts_with('.')));
-        let listed = |object: object_store::ObjectMeta| Listed {
+        let listed = |object: object_store::ObjectMeta| ListedFile {
             path: self.root.join(object.location.as_ref()),
             size: object.size,
             version: object.e_tag.unwrap_or(object.last_modified.to_rfc3339()),
             changed: object.last_modified.into(),
         };
-        let odd_films = bucket.invalid_keys().into_iter().filter(|key| video::is_video_file(key.as_ref()));
-        let refusal = |key| {
-            anyhow!("{}/{key}: a key with `//`, `.` or `..` in its path cannot be read: rename it", self.location)
-        };
-        Ok(visible.map(listed).map(Ok).chain(odd_films.map(refusal).map(Err)).collect())
+        let unreadable_videos = bucket.invalid_keys().into_iter().filter(|key| video::is_video_file(key.as_ref()));
+        let refusal =
+            |key| anyhow!("{}/{key}: a key with `//`, `.` or `..` in its path cannot be read: rename it", self.address);
+        Ok(visible.map(listed).map(Ok).chain(unreadable_videos.map(refusal).map(Err)).collect())
     }
 
     /// Makes the file at `path` readable, and says whether it exists.
@@ -113,7 +119,7 @@ impl Place {
         fetch.await.with_context(|| format!("cannot fetch {}", path.display()))
     }
 
-    /// Frees the room that fetched files take.
+    /// Deletes fetched copies. A local folder's files are left alone.
     pub fn drop_copies(&self, paths: &[PathBuf]) -> Result<()> {
         Ok(paths.iter().filter(|path| self.is_bucket() && path.exists()).try_for_each(std::fs::remove_file)?)
     }
@@ -121,20 +127,20 @@ impl Place {
     /// Gives `name` the content of `file`, whole or not at all.
     pub async fn put(&self, name: &str, file: &Path, kind: OutputKind) -> Result<()> {
         let path = self.root.join(name);
-        let failed = || format!("cannot write {name} to {}", self.location);
-        let Some((Bucket { objects, .. }, _)) = &self.bucket else {
+        let failed = || format!("cannot write {name} to {}", self.address);
+        let Some((bucket, _)) = &self.bucket else {
             let output = OutputFile::create(&path, kind)?;
             std::io::copy(&mut std::fs::File::open(file)?, &mut output.file()).with_context(failed)?;
             return output.finish();
         };
         let put = async {
             let key = &Key::parse(name)?;
-            if let Some(head) = self.head_of(key).await? {
+            if let Some(head) = self.first_bytes(bucket, key).await? {
                 OutputFile::create(&path, OutputKind::Scratch)?.finish_with(&head)?;
                 kind.check_replaceable(&path)?;
             }
             let upload = || async {
-                let mut upload = BufWriter::new(objects.clone(), key.clone());
+                let mut upload = BufWriter::new(bucket.objects.clone(), key.clone());
                 tokio::io::copy(&mut tokio::fs::File::open(file).await?, &mut upload).await?;
                 upload.shutdown().await
             };
@@ -148,9 +154,9 @@ impl Place {
         put.await.with_context(failed)
     }
 
-    /// The first bytes of a key in the bucket, if it exists.
-    async fn head_of(&self, key: &Key) -> Result<Option<Bytes>> {
-        let Some((Bucket { objects, .. }, _)) = &self.bucket else { return Ok(None) };
+    /// The first bytes of an object in `bucket`, or None if it is missing or empty.
+    async fn first_bytes(&self, bucket: &Bucket, key: &Key) -> Result<Option<Bytes>> {
+        let objects = &bucket.objects;
         let read = || async {
             let Some(file) = if_present(objects, key, objects.head(key).await).await? else { return Ok(None) };
             if file.size == 0 {
@@ -162,12 +168,12 @@ impl Place {
     }
 }
 
-/// A file that cannot be looked at is listed all the same, so that its film fails as a whole.
-fn stat(path: PathBuf) -> Listed {
+/// Describes a local file. One that cannot be looked at is listed all the same, so that its video fails as a whole.
+fn stat(path: PathBuf) -> ListedFile {
     let Ok(file) = path.metadata() else {
-        return Listed { path, size: 0, version: String::new(), changed: SystemTime::UNIX_EPOCH };
+        return ListedFile { path, size: 0, version: String::new(), changed: SystemTime::UNIX_EPOCH };
     };
     // A copy may keep the time of modification, but never that of the last change of status.
     let changed = SystemTime::UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
-    Listed { path, size: file.len(), version: format!("{}.{}", file.mtime(), file.mtime_nsec()), changed }
+    ListedFile { path, size: file.len(), version: format!("{}.{}", file.mtime(), file.mtime_nsec()), changed }
 }
