@@ -4,7 +4,7 @@
 use super::import::Files;
 use super::{console, status};
 use crate::session::Session;
-use crate::transfer::import::Target;
+use crate::transfer::import::ImportTarget;
 use anyhow::{Context, Result};
 use std::path::PathBuf;
 
@@ -28,7 +28,10 @@ pub struct Correct {
 impl Correct {
     pub async fn run(self, session: &Session) -> Result<()> {
         if !self.undo {
-            return self.files.import(session, &self.column, &self.path.context("no path")?, Target::Corrections).await;
+            return self
+                .files
+                .import(session, &self.column, &self.path.context("no path")?, ImportTarget::Corrections)
+                .await;
         }
         let frames = session.undo_corrections(&self.column, self.predicate.as_deref()).await?;
         console::print(format!("{}: {frames} corrections removed", self.column))?;

@@ -43,7 +43,7 @@ pub struct Global {
     /// What a process's sorts, joins and aggregates may take before they spill to disk or fail [default: half of all]
     #[arg(long, global = true, env = "FRAMELAKE_MEMORY_MIB", value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
     pub memory_mib: Option<u32>,
-    /// Of the logs and errors on stderr
+    /// The format of the logs and errors on stderr
     #[arg(long, global = true, env = "FRAMELAKE_LOG_FORMAT", value_enum, default_value = "text")]
     pub log_format: console::Style,
     /// For tests: the CPU stands in for this many GPUs

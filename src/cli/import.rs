@@ -4,7 +4,7 @@
 use super::parsers::positive;
 use super::{console, status};
 use crate::session::Session;
-use crate::transfer::import::{self, CocoOptions, Conventions, Imported, Naming, Target};
+use crate::transfer::import::{self, CocoOptions, Conventions, ImportTarget, Imported, Naming};
 use anyhow::{Result, bail, ensure};
 use framelake_analysis::mask::dialect::Dialect;
 use framelake_analysis::messages::listing;
@@ -71,13 +71,13 @@ enum Format {
 
 impl Import {
     pub async fn run(self, session: &Session) -> Result<()> {
-        self.files.import(session, &self.column, &self.path, Target::Column).await
+        self.files.import(session, &self.column, &self.path, ImportTarget::Column).await
     }
 }
 
 impl Files {
     /// Checks that the options suit the format, imports the files, and prints the counts.
-    pub async fn import(self, session: &Session, column: &str, path: &Path, target: Target) -> Result<()> {
+    pub async fn import(self, session: &Session, column: &str, path: &Path, target: ImportTarget) -> Result<()> {
         let format = self.format.unwrap_or(match extension(path).as_str() {
             "csv" | "xlsx" => Format::RleCsv,
             "json" => Format::Coco,

@@ -1,7 +1,7 @@
 //! `framelake label`, which computes a column of `frames` from a SQL expression, and prints how the run went.
 
 use super::{console, profile, status};
-use crate::engine::label::{Outcome, Request};
+use crate::engine::label::{LabelOutcome, LabelRequest};
 use crate::session::Session;
 use anyhow::{Result, bail};
 
@@ -23,8 +23,8 @@ pub struct Label {
 impl Label {
     pub async fn run(self, session: &Session) -> Result<()> {
         let request =
-            Request { column: &self.column, expression: &self.expression, predicate: self.predicate.as_deref() };
-        let Outcome { run, first_error, snapshot, profile } = session.label(&request).await?;
+            LabelRequest { column: &self.column, expression: &self.expression, predicate: self.predicate.as_deref() };
+        let LabelOutcome { run, first_error, snapshot, profile } = session.label(&request).await?;
         let on_device = run.device.map(|device| format!(" on {device}")).unwrap_or_default();
         console::print(format!(
             "{}: {} frames computed{on_device}, {} reused, {} failed, in {:.1} s ({:.0} frames/s)",

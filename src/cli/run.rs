@@ -15,7 +15,7 @@ pub struct Run {
     /// Show the work and why it is due, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Of the summary
+    /// The format of the job's summary
     #[arg(long, value_enum, default_value = "text")]
     format: console::Style,
 }

@@ -21,7 +21,7 @@ pub struct Tune {
     /// The validation videos: a condition on the table videos. Leave out those that the model learned from, and those for its final score
     #[arg(long = "where", value_name = "PREDICATE")]
     predicate: Option<String>,
-    /// Of the F-beta to reach for. 1 is Dice, and less favours precision
+    /// The beta of the F-score to maximise. 1 is Dice, and less favours precision
     #[arg(long, default_value_t = 1.0, value_parser = positive)]
     beta: f64,
     /// How to find the minimum areas

@@ -10,8 +10,8 @@ use crate::functions::failure::to_datafusion;
 use crate::functions::{Inference, ModelCall};
 use crate::tables::analysis::scan::{AnalysisRequest, AnalysisTask};
 use crate::tables::frames::ScanTask;
-use crate::tables::units::{Task, UnitExec};
-use crate::tables::{Kind, LakeTable};
+use crate::tables::units::{UnitExec, UnitTask};
+use crate::tables::{LakeTable, TableKind};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use ballista_core::serde::{BallistaLogicalExtensionCodec, BallistaPhysicalExtensionCodec};
 use datafusion::catalog::TableProvider;
@@ -42,7 +42,7 @@ pub struct Codec {
 /// The wire form of a table provider.
 #[derive(Serialize, Deserialize)]
 enum EncodedTable {
-    Lake(Kind, Box<Manifest>),
+    Lake(TableKind, Box<Manifest>),
     Label(Box<LabelJob>, Vec<Unit>),
 }
 
@@ -158,7 +158,7 @@ impl PhysicalExtensionCodec for Codec {
             return self.physical.try_decode(buffer, inputs, context, converter);
         };
         let store = self.store.clone();
-        let task: Arc<dyn Task> = match read_json(buffer)? {
+        let task: Arc<dyn UnitTask> = match read_json(buffer)? {
             EncodedTask::Label(job) => LabelTask::new(self.resources.clone(), store, *job),
             EncodedTask::Analysis(request) => Arc::new(AnalysisTask { store, request }),
             EncodedTask::Scan { lake_id, columns } => match columns.data_type().map_err(to_datafusion)? {

@@ -4,7 +4,7 @@
 use super::Engine;
 use crate::tables::analysis::{EventAnalysis, TrackAnalysis};
 use crate::tables::frames::videos_passing;
-use crate::tables::{Kind, LakeTable};
+use crate::tables::{LakeTable, TableKind};
 use anyhow::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
@@ -54,14 +54,15 @@ impl Engine {
                 && let Some(LakeTable { kind, .. }) = table.downcast_ref()
             {
                 let names = match kind {
-                    Kind::Analysis(_, column) | Kind::Shift(column, _) => vec![column],
-                    Kind::Frames => scan.projected_schema.fields().iter().map(|field| field.name()).collect(),
+                    TableKind::Analysis(_, column) | TableKind::Shift(column, _) => vec![column],
+                    TableKind::Frames => scan.projected_schema.fields().iter().map(|field| field.name()).collect(),
                     _ => vec![],
                 };
                 let labels = names.into_iter().filter(|name| self.snapshot.manifest.columns.contains_key(*name));
-                scans.extend(
-                    labels.map(|name| (name.clone(), *kind != Kind::Frames, unnormalize_cols(scan.filters.clone()))),
-                );
+                scans
+                    .extend(labels.map(|name| {
+                        (name.clone(), *kind != TableKind::Frames, unnormalize_cols(scan.filters.clone()))
+                    }));
             }
             Ok(TreeNodeRecursion::Continue)
         })?;

@@ -151,7 +151,7 @@ fn define(text: &str, parsed: &Expr, frames: &Schema) -> Result<Definition> {
                         .skip(1)
                         .map(|argument| argument.try_as_col().map(|column| column.name.as_str()));
                     ensure!(
-                        call.args.len() < 3 || names.eq(slice::PLACE.map(Some)),
+                        call.args.len() < 3 || names.eq(slice::KEY_COLUMNS.map(Some)),
                         "in a label, a stack is that of the row's own frame: call {}('{}', video, frame)",
                         call.name(),
                         model.name

@@ -27,7 +27,7 @@ use std::time::{Duration, Instant};
 const UNITS_PER_JOB: usize = 2000;
 
 /// The label that a user asks for.
-pub struct Request<'a> {
+pub struct LabelRequest<'a> {
     pub column: &'a str,
     pub expression: &'a str,
     /// A condition on the table `videos` that limits the label to some videos.
@@ -35,7 +35,7 @@ pub struct Request<'a> {
 }
 
 /// What a committed label gives back.
-pub struct Outcome {
+pub struct LabelOutcome {
     pub run: Run,
     pub first_error: Option<String>,
     /// The version of the lake that the commit made.
@@ -44,8 +44,8 @@ pub struct Outcome {
 }
 
 /// A label that is checked and planned. Nothing is written yet.
-pub struct Prepared<'a> {
-    request: &'a Request<'a>,
+pub struct PreparedLabel<'a> {
+    request: &'a LabelRequest<'a>,
     definition: Definition,
     column: Column,
     /// The column's old definition, if this label replaces it.
@@ -54,7 +54,7 @@ pub struct Prepared<'a> {
     plan: LabelPlan,
 }
 
-impl Prepared<'_> {
+impl PreparedLabel<'_> {
     /// The number of frames that need computing.
     pub fn frames_due(&self) -> i64 {
         count_frames(self.plan.units.iter()) as i64 - self.plan.frames_kept_in_units
@@ -93,11 +93,11 @@ impl Prepared<'_> {
 
 impl Engine {
     /// Checks a request and works out which segments need computing, without writing anything.
-    pub async fn prepare<'a>(&self, request: &'a Request<'a>) -> Result<Prepared<'a>> {
+    pub async fn prepare<'a>(&self, request: &'a LabelRequest<'a>) -> Result<PreparedLabel<'a>> {
         let snapshot = &self.snapshot;
         let manifest = &self.snapshot.manifest;
         slice::check_column_name(manifest, request.column)?;
-        let videos = self.pick_videos(request.predicate).await?;
+        let videos = self.select_videos(request.predicate).await?;
         let expression = Expression::compile(request.expression, &*slice::schema(manifest)?, &self.inference)?;
         let column = Column::new(&expression.data_type, Some(expression.definition.clone()))?;
         let replaces = change::check(manifest, request.column, request.predicate, &expression.definition)?;
@@ -110,12 +110,12 @@ impl Engine {
         let existing = manifest.columns.get(request.column).and_then(|column| column.definition.clone());
         let is_new = existing.is_none();
         let replaces = existing.filter(|_| replaces);
-        Ok(Prepared { request, definition: expression.definition, column, replaces, is_new, plan })
+        Ok(PreparedLabel { request, definition: expression.definition, column, replaces, is_new, plan })
     }
 
     /// Runs and commits a label. The run starts again whenever a GPU's plan (a faster way to run a model) fails its
     /// check. `progress` counts the frames that are not already committed.
-    pub async fn label(&self, prepared: Prepared<'_>, progress: &Progress) -> Result<Outcome> {
+    pub async fn label(&self, prepared: PreparedLabel<'_>, progress: &Progress) -> Result<LabelOutcome> {
         let mut plans_left = PlansLeft::new();
         loop {
             let label = async |writer: &Writer| self.label_once(writer, &prepared, &plans_left, progress).await;
@@ -133,14 +133,14 @@ impl Engine {
     async fn label_once(
         &self,
         writer: &Writer,
-        prepared: &Prepared<'_>,
+        prepared: &PreparedLabel<'_>,
         plans_left: &PlansLeft,
         progress: &Progress,
-    ) -> Result<Outcome> {
+    ) -> Result<LabelOutcome> {
         let started = Instant::now();
         let started_at = entries::now();
         let snapshot = &self.snapshot;
-        let Prepared { request, definition, column, replaces, .. } = prepared;
+        let PreparedLabel { request, definition, column, replaces, .. } = prepared;
         let mut plan = prepared.plan.clone();
         if self.cluster.is_none() && !definition.models.is_empty() && !plan.units.is_empty() {
             // A device that cannot start must fail before any segment gets a crash marker.
@@ -183,7 +183,7 @@ impl Engine {
         };
         let snapshot = writer.commit(snapshot.clone(), draft).await?;
         writer.tidy(&sidecars).await;
-        Ok(Outcome { run, first_error, snapshot, profile: receipts.iter().map(|receipt| &receipt.profile).sum() })
+        Ok(LabelOutcome { run, first_error, snapshot, profile: receipts.iter().map(|receipt| &receipt.profile).sum() })
     }
 
     /// Runs the units here or on the cluster, and returns their receipts in order of video and frame.
@@ -263,7 +263,7 @@ impl Engine {
     /// The run's row of the table `runs`, but for its id, times and version.
     fn run_record(
         &self,
-        request: &Request<'_>,
+        request: &LabelRequest<'_>,
         definition: &Definition,
         plan: &LabelPlan,
         receipts: &[Receipt],

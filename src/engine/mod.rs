@@ -130,11 +130,11 @@ impl Engine {
 
     /// Runs a statement, and logs any caveats: warnings that the columns it reads are outdated or incomplete.
     pub async fn execute(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
-        self.execute_noting(statement, &mut Vec::new()).await
+        self.execute_with_caveats(statement, &mut Vec::new()).await
     }
 
     /// Runs a statement as `execute` does, and also adds the warnings to `caveats`.
-    pub async fn execute_noting(
+    pub async fn execute_with_caveats(
         &self,
         statement: Statement,
         caveats: &mut Vec<String>,
@@ -195,12 +195,12 @@ impl Engine {
     }
 
     /// The query for the videos for which a predicate holds.
-    pub fn picking(predicate: &str) -> Result<String> {
+    pub fn video_selection_sql(predicate: &str) -> Result<String> {
         select_where("video", "videos", predicate)
     }
 
     /// Selects `columns` from the rows of `table` for which a user's `--where` holds.
-    pub async fn pick(&self, columns: &str, table: &str, predicate: &str) -> Result<Vec<RecordBatch>> {
+    pub async fn select_rows(&self, columns: &str, table: &str, predicate: &str) -> Result<Vec<RecordBatch>> {
         let pick = async {
             let planned = self.embedded.sql(&select_where(columns, table, predicate)?).await;
             anyhow::Ok(planned.map_err(|error| tables::explain_absence(&self.snapshot, error))?.collect().await?)
@@ -209,10 +209,10 @@ impl Engine {
     }
 
     /// The names of the videos for which a predicate over `videos` holds, or of all.
-    pub async fn pick_videos(&self, predicate: Option<&str>) -> Result<HashSet<String>> {
+    pub async fn select_videos(&self, predicate: Option<&str>) -> Result<HashSet<String>> {
         self.snapshot.check_exists()?;
         let Some(predicate) = predicate else { return Ok(self.snapshot.videos().await?.keys().cloned().collect()) };
-        let batches = self.pick("video", "videos", predicate).await?;
+        let batches = self.select_rows("video", "videos", predicate).await?;
         let picked: HashSet<String> =
             batches.iter().flat_map(|batch| batch.column(0).as_string::<i32>()).flatten().map(String::from).collect();
         if picked.is_empty() {

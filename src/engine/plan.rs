@@ -44,7 +44,7 @@ fn key(definition: &Definition, slice: &Slice) -> String {
     let calibration = slice.calibration.as_ref().map(hash_of);
     // A model that is given the video and the frame reads other segments too.
     let stack =
-        (slice::PLACE.into_iter().all(reads) && !definition.models.is_empty()).then_some(("", &slice.content, 0));
+        (slice::KEY_COLUMNS.into_iter().all(reads) && !definition.models.is_empty()).then_some(("", &slice.content, 0));
     let sidecars: Vec<_> = files
         .chain(background)
         .chain(calibration.iter().map(|hash| (slice::CALIBRATION, hash, 0)))

@@ -5,7 +5,7 @@
 
 use super::work::{LabelTask, Receipt, Unit};
 use crate::functions::failure::to_datafusion;
-use crate::tables::units::{Task, UnitExec};
+use crate::tables::units::{UnitExec, UnitTask};
 use anyhow::Result;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
@@ -17,7 +17,7 @@ use framelake_lake::rows;
 use std::sync::Arc;
 
 #[async_trait]
-impl Task for LabelTask {
+impl UnitTask for LabelTask {
     fn name(&self) -> &'static str {
         "LabelExec"
     }

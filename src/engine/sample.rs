@@ -10,7 +10,7 @@ use itertools::Itertools;
 use rand::SeedableRng;
 
 /// A drawn frame, with its pixels as a model's input.
-pub struct Sampled {
+pub struct SampledFrame {
     pub video: String,
     pub frame: i64,
     pub input: Input,
@@ -18,8 +18,8 @@ pub struct Sampled {
 
 impl Engine {
     /// Up to `count` frames of the videos that `predicate` picks, in order. A seed always draws the same ones.
-    pub async fn sample(&self, predicate: Option<&str>, count: usize, seed: u64) -> Result<Vec<Sampled>> {
-        let videos = self.pick_videos(predicate).await?;
+    pub async fn sample(&self, predicate: Option<&str>, count: usize, seed: u64) -> Result<Vec<SampledFrame>> {
+        let videos = self.select_videos(predicate).await?;
         let segments = self.snapshot.segments().await?.values().filter(|segment| videos.contains(&segment.video));
         let total = segments.clone().map(|segment| segment.frames() as usize).sum();
         ensure!(total > 0, "the lake has no frames to try the model on");
@@ -39,7 +39,7 @@ impl Engine {
                     let video = segment.video.clone();
                     let frame = segment.first_frame + row as i64;
                     // A copy lets go of the rest of the segment.
-                    Ok(Sampled { video, frame, input: (shape, data.to_vec().into()).into() })
+                    Ok(SampledFrame { video, frame, input: (shape, data.to_vec().into()).into() })
                 };
                 rows.into_iter().map(copy).collect::<Result<Vec<_>>>()
             }));

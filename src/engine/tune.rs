@@ -21,7 +21,7 @@ impl Engine {
         progress: &Progress,
     ) -> Result<(Tuning, usize)> {
         let snapshot = &*self.snapshot;
-        let videos = self.pick_videos(predicate).await?;
+        let videos = self.select_videos(predicate).await?;
         slice::check_masks(snapshot, truth, "tune")?;
         let column = slice::project(&*slice::schema(&snapshot.manifest)?, [truth])?;
         let mut slices = Slice::list(snapshot, &column, |video| videos.contains(video)).await?;

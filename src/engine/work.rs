@@ -9,7 +9,7 @@ use super::pace::{Permit, Phase};
 use super::resources::Resources;
 use super::retraction::{self, RecordedOutcomes};
 use crate::functions::{Inference, Models};
-use crate::tables::slice::{self, Arrived, Slice};
+use crate::tables::slice::{self, FetchedSlice, Slice};
 use anyhow::{Context, Result, ensure};
 use arrow::array::{Array, BooleanArray};
 use arrow::compute::{filter_record_batch, interleave, is_not_null};
@@ -156,7 +156,7 @@ impl LabelTask {
         permit.enter(Phase::Computing).await;
         let own = expression.clone();
         let rows = due.clone();
-        let evaluate = move || match arrived.and_then(Arrived::into_batch) {
+        let evaluate = move || match arrived.and_then(FetchedSlice::into_batch) {
             Ok(batch) => own.evaluate(&filter_record_batch(&batch, &rows)?),
             Err(damage) => Ok(own.all_failed(rows.true_count(), &describe(&damage))),
         };

@@ -14,7 +14,7 @@ pub struct LoadFailure(pub String);
 
 /// The part of the system whose failure ends a whole task.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Culprit {
+pub enum FailureSource {
     Store,
     /// The device, or the loading of a model on it.
     ModelRuntime,
@@ -24,7 +24,7 @@ pub enum Culprit {
 #[derive(thiserror::Error)]
 #[error("{message}")]
 struct TaskFailure {
-    culprit: Culprit,
+    blamed: FailureSource,
     message: String,
 }
 
@@ -36,30 +36,30 @@ impl fmt::Debug for TaskFailure {
 }
 
 /// What is to blame for an error, even if it has come through DataFusion in this process.
-pub fn culprit(error: &anyhow::Error) -> Option<Culprit> {
+pub fn failure_source(error: &anyhow::Error) -> Option<FailureSource> {
     if error.is::<StoreFailure>() {
-        return Some(Culprit::Store);
+        return Some(FailureSource::Store);
     }
     if error.is::<LoadFailure>() || error.is::<DeviceFailure>() || error.is::<DeviceUnavailable>() {
-        return Some(Culprit::ModelRuntime);
+        return Some(FailureSource::ModelRuntime);
     }
     let carried = match error.downcast_ref::<DataFusionError>()?.find_root() {
         DataFusionError::IoError(error) => error.get_ref()?,
         DataFusionError::External(error) => error.as_ref(),
         _ => return None,
     };
-    carried.downcast_ref::<TaskFailure>().map(|failure| failure.culprit)
+    carried.downcast_ref::<TaskFailure>().map(|failure| failure.blamed)
 }
 
-/// Converts an error so that `culprit` and `fails_the_task` can still tell its kind.
+/// Converts an error so that `blamed` and `fails_the_task` can still tell its kind.
 pub fn to_datafusion(error: anyhow::Error) -> DataFusionError {
     let message = describe(&error);
-    match culprit(&error) {
+    match failure_source(&error) {
         // An I/O error is the only kind that Ballista retries.
-        Some(culprit @ Culprit::Store) => {
-            DataFusionError::IoError(std::io::Error::other(TaskFailure { culprit, message }))
+        Some(blamed @ FailureSource::Store) => {
+            DataFusionError::IoError(std::io::Error::other(TaskFailure { blamed, message }))
         }
-        Some(culprit) => DataFusionError::External(Box::new(TaskFailure { culprit, message })),
+        Some(blamed) => DataFusionError::External(Box::new(TaskFailure { blamed, message })),
         None => error.downcast().unwrap_or(DataFusionError::Execution(message)),
     }
 }

@@ -16,7 +16,7 @@ pub use file::{Ingest, Job};
 pub use summary::{Status, Summary};
 
 use crate::engine::NoVideoMatches;
-use crate::engine::label::{Outcome, Request};
+use crate::engine::label::{LabelOutcome, LabelRequest};
 use crate::progress::Activity;
 use anyhow::{Context, Result};
 use datafusion::error::DataFusionError;
@@ -159,7 +159,7 @@ impl JobRun<'_> {
     /// Runs one label step. Without `may_retry`, a column whose only due frames have failed before is left alone.
     async fn label(&mut self, step: &file::Label, may_retry: bool) -> Result<LabelSummary> {
         let request =
-            Request { column: &step.column, expression: &step.expression, predicate: step.predicate.as_deref() };
+            LabelRequest { column: &step.column, expression: &step.expression, predicate: step.predicate.as_deref() };
         let engine = self.context.engine(&self.snapshot).await?;
         let mut labelled = LabelSummary { column: step.column.clone(), ..LabelSummary::default() };
         let prepared = match engine.prepare(&request).await {
@@ -180,7 +180,7 @@ impl JobRun<'_> {
             labelled.due_because = labelled.due_because.or_else(|| self.foreseen_reason(&step.column));
         } else if let Some(reason) = &labelled.due_because {
             tracing::info!("labelling {} frames of '{}', since {reason}", labelled.frames_due, step.column);
-            let Outcome { run, first_error, snapshot, .. } =
+            let LabelOutcome { run, first_error, snapshot, .. } =
                 engine.label(prepared, &self.context.progress.start(Activity::Label)).await?;
             labelled.frames_computed = run.frames_computed;
             labelled.frames_failed = run.frames_failed;

@@ -87,7 +87,7 @@ impl ResultSteps<'_> {
                 engine.is_repeatable(query.statement()?).await?
             }
             StepDefinition::Report(Report { predicate: Some(predicate), .. }) => {
-                engine.is_repeatable(Engine::parse(&Engine::picking(predicate)?)?.remove(0)).await?
+                engine.is_repeatable(Engine::parse(&Engine::video_selection_sql(predicate)?)?.remove(0)).await?
             }
             StepDefinition::Track(_) | StepDefinition::Report(_) => true,
         };
@@ -124,12 +124,12 @@ impl ResultSteps<'_> {
         let count = match definition {
             StepDefinition::Track(column) => return self.track(column).await,
             StepDefinition::Check(query) => {
-                let batches = engine.execute_noting(query.statement()?, &mut warnings).await?;
+                let batches = engine.execute_with_caveats(query.statement()?, &mut warnings).await?;
                 let outcome = check(batches).await?;
                 return Ok(StepOutcome { warnings, ..outcome });
             }
             StepDefinition::Table(query) => {
-                let batches = engine.execute_noting(query.statement()?, &mut warnings).await?;
+                let batches = engine.execute_with_caveats(query.statement()?, &mut warnings).await?;
                 let rows = Arc::new(AtomicUsize::new(0));
                 let schema = batches.schema();
                 let counter = rows.clone();

@@ -18,7 +18,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 /// A model that is ready to be stored.
-pub struct New<'a> {
+pub struct NewModel<'a> {
     pub name: &'a str,
     pub bundle: Bundle,
     /// The signature of each graph.
@@ -26,7 +26,7 @@ pub struct New<'a> {
     pub training: Option<Training>,
 }
 
-impl New<'_> {
+impl NewModel<'_> {
     /// The model's entry in the lake, given its stored files.
     fn entry(&self, graph: FileRef, weights: Vec<Weights>, training: Option<FileRef>) -> Result<Model> {
         let card = serde_json::to_string(&self.bundle.card)?;
@@ -51,14 +51,18 @@ pub fn read_card(card: &Path) -> Result<(Bundle, Vec<Signature>)> {
 
 /// The entry of the model in this binary. No lake holds its files.
 pub fn built_in() -> Result<Model> {
-    let new =
-        New { name: builtin::NAME, bundle: builtin::bundle()?, signatures: vec![builtin::SIGNATURE], training: None };
+    let new = NewModel {
+        name: builtin::NAME,
+        bundle: builtin::bundle()?,
+        signatures: vec![builtin::SIGNATURE],
+        training: None,
+    };
     let graph = FileRef::new(String::new(), &new.bundle.graph, 0);
     Ok(Model { added_at: String::new(), ..new.entry(graph, vec![], None)? })
 }
 
 /// Stores the next version of a model.
-pub async fn add(snapshot: Arc<Snapshot>, new: &New<'_>) -> Result<Model> {
+pub async fn add(snapshot: Arc<Snapshot>, new: &NewModel<'_>) -> Result<Model> {
     ensure!(
         !new.name.trim().is_empty() && !new.name.starts_with("builtin/"),
         "a model's name cannot be empty or begin with builtin/"
@@ -67,7 +71,7 @@ pub async fn add(snapshot: Arc<Snapshot>, new: &New<'_>) -> Result<Model> {
 }
 
 /// Writes the model's files, and commits its entry.
-async fn store(writer: &Writer, snapshot: Arc<Snapshot>, new: &New<'_>) -> Result<Model> {
+async fn store(writer: &Writer, snapshot: Arc<Snapshot>, new: &NewModel<'_>) -> Result<Model> {
     let graph = writer.put("models", ".onnx", new.bundle.graph.clone(), 0).await?;
     let mut weights = Vec::new();
     for (name, bytes) in &new.bundle.weights {

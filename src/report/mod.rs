@@ -43,7 +43,7 @@ const SCRIPT: &str = concat!(
 /// Builds the report on a column: shots for a column of masks, and thermal events for one of boxes.
 pub async fn page(engine: &Engine, request: &ReportRequest<'_>, progress: &Progress) -> Result<Page> {
     let snapshot = engine.snapshot();
-    let videos = engine.pick_videos(request.predicate).await?;
+    let videos = engine.select_videos(request.predicate).await?;
     let status = engine.columns().await?.into_iter().find(|column| column.name == request.column);
     let outdated = status.and_then(|column| column.outdated);
     let outdated = outdated.map(|reason| format!("The column '{}' is outdated: {reason}.", request.column));

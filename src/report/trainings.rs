@@ -26,7 +26,7 @@ pub async fn page(engine: &Engine, predicate: Option<&str>) -> Result<(String, u
     let mut all = trainings::list(snapshot).await?;
     ensure!(!all.is_empty(), "the lake has no training runs: `framelake-train` adds one with each model");
     if let Some(predicate) = predicate {
-        let batches = engine.pick("model, version", "trainings", predicate).await?;
+        let batches = engine.select_rows("model, version", "trainings", predicate).await?;
         let keys: Vec<RunKey> = batches.iter().map(rows::from_batch).flatten_ok().try_collect()?;
         all.retain(|run| keys.iter().any(|key| key.model == run.model.name && key.version == run.model.version));
         ensure!(!all.is_empty(), "no training run matches: {predicate}");

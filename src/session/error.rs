@@ -1,7 +1,7 @@
 //! A session's errors, by what a caller can do about them.
 
 use crate::engine::NoVideoMatches;
-use crate::functions::failure::{Culprit, culprit};
+use crate::functions::failure::{FailureSource, failure_source};
 use datafusion::error::DataFusionError;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -30,9 +30,9 @@ pub enum Error {
 
 impl From<anyhow::Error> for Error {
     fn from(error: anyhow::Error) -> Self {
-        match culprit(&error) {
-            Some(Culprit::Store) => Self::Store(error),
-            Some(Culprit::ModelRuntime) => Self::ModelRuntime(error),
+        match failure_source(&error) {
+            Some(FailureSource::Store) => Self::Store(error),
+            Some(FailureSource::ModelRuntime) => Self::ModelRuntime(error),
             None if error.is::<NoVideoMatches>() => Self::NoVideoMatches(error),
             None => Self::Other(error),
         }

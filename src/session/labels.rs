@@ -1,10 +1,10 @@
 //! Columns of `frames`: computing, importing, correcting and exporting them.
 
 use super::{Result, Session};
-use crate::engine::label;
+use crate::engine::label::{LabelOutcome, LabelRequest};
 use crate::progress::Activity;
 use crate::transfer::export::{self, Exported};
-use crate::transfer::import::{self, FrameMask, Imported, Target};
+use crate::transfer::import::{self, FrameMask, ImportTarget, Imported};
 use framelake_formats::classes::Classes;
 use framelake_lake::remove;
 use std::path::Path;
@@ -23,7 +23,7 @@ pub struct ExportRequest<'a> {
 
 impl Session {
     /// Computes a column from a SQL expression, or brings it up to date. Frames that fail are counted in the outcome.
-    pub async fn label(&self, request: &label::Request<'_>) -> Result<label::Outcome> {
+    pub async fn label(&self, request: &LabelRequest<'_>) -> Result<LabelOutcome> {
         self.run(async {
             let engine = self.engine(&self.open_to_write(false).await?).await?;
             let prepared = engine.prepare(request).await?;
@@ -39,7 +39,7 @@ impl Session {
         path: &Path,
         format: import::Format,
         classes: Option<Classes>,
-        target: Target,
+        target: ImportTarget,
     ) -> Result<Imported> {
         self.run(async {
             import::import(self.open_to_write(false).await?, column, path, format, classes, target).await
@@ -48,7 +48,7 @@ impl Session {
     }
 
     /// Stores masks from memory, as a column or as its corrections. If one does not fit its frame, none is stored.
-    pub async fn import_masks(&self, column: &str, masks: Vec<FrameMask>, target: Target) -> Result<Imported> {
+    pub async fn import_masks(&self, column: &str, masks: Vec<FrameMask>, target: ImportTarget) -> Result<Imported> {
         self.run(async { import::import_masks(&self.open_to_write(false).await?, column, masks, target).await }).await
     }
 
@@ -56,7 +56,7 @@ impl Session {
     pub async fn undo_corrections(&self, column: &str, predicate: Option<&str>) -> Result<i64> {
         self.run(async {
             let snapshot = self.open_to_write(false).await?;
-            let videos = self.embedded_engine(&snapshot).await?.pick_videos(predicate).await?;
+            let videos = self.embedded_engine(&snapshot).await?.select_videos(predicate).await?;
             remove::corrections(&snapshot, column, &videos).await
         })
         .await
@@ -68,7 +68,7 @@ impl Session {
         self.run(async {
             let snapshot = self.open().await?;
             let engine = self.embedded_engine(&snapshot).await?;
-            let videos = engine.pick_videos(predicate).await?;
+            let videos = engine.select_videos(predicate).await?;
             if let Some(warning) = engine.outdated_warning(column, |video| videos.contains(video)).await? {
                 tracing::warn!("{warning}");
             }

@@ -1,7 +1,7 @@
 //! Adding models to the lake, and trying a card's speed-ups on the lake's frames.
 
 use super::{Result, Session};
-use crate::engine::sample::Sampled;
+use crate::engine::sample::SampledFrame;
 use crate::model;
 use anyhow::{Context, ensure};
 use framelake_formats::output::{OutputFile, OutputKind};
@@ -40,7 +40,7 @@ pub struct Calibration {
 pub struct ModelComparison {
     pub comparison: Comparison,
     /// The frames that were compared, in the order of the comparison's IoUs.
-    pub sample: Vec<Sampled>,
+    pub sample: Vec<SampledFrame>,
     pub device: Device,
 }
 
@@ -51,7 +51,7 @@ impl Session {
             let read_training = |path: &Path| Training::read(path).with_context(|| path.display().to_string());
             let training = training.map(read_training).transpose()?;
             let (bundle, signatures) = model::read_card(card)?;
-            let new = model::New { name, bundle, signatures, training };
+            let new = model::NewModel { name, bundle, signatures, training };
             let model = model::add(self.open_to_write(true).await?, &new).await?;
             Ok(AddedModel { model, signatures: new.signatures })
         })
@@ -113,12 +113,12 @@ impl Session {
         .await
     }
 
-    async fn sample(&self, request: &SampleRequest<'_>, seed: u64) -> anyhow::Result<Vec<Sampled>> {
+    async fn sample(&self, request: &SampleRequest<'_>, seed: u64) -> anyhow::Result<Vec<SampledFrame>> {
         let engine = self.embedded_engine(&self.open().await?).await?;
         engine.sample(request.predicate, request.frames, seed).await
     }
 }
 
-fn inputs(sample: &[Sampled]) -> Vec<Input> {
+fn inputs(sample: &[SampledFrame]) -> Vec<Input> {
     sample.iter().map(|frame| frame.input.clone()).collect()
 }

@@ -60,7 +60,7 @@ impl Session {
             match removal {
                 Removal::Videos(names) => remove::videos(&snapshot, &names).await,
                 Removal::VideosWhere(predicate) => {
-                    let names = self.embedded_engine(&snapshot).await?.pick_videos(Some(&predicate)).await?;
+                    let names = self.embedded_engine(&snapshot).await?.select_videos(Some(&predicate)).await?;
                     remove::videos(&snapshot, &names.into_iter().collect()).await
                 }
                 Removal::Columns(names) => remove::columns(&snapshot, &names).await,

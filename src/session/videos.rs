@@ -123,7 +123,7 @@ impl Session {
                 VideoEdit::Sheet(path) => read_sheet(path)?,
                 VideoEdit::Video(video, settings) => vec![entry(video, &settings)],
                 VideoEdit::Where(predicate, settings) => {
-                    let videos = self.embedded_engine(&snapshot).await?.pick_videos(predicate).await?;
+                    let videos = self.embedded_engine(&snapshot).await?.select_videos(predicate).await?;
                     videos.iter().map(|video| entry(video, &settings)).collect()
                 }
             };

@@ -2,7 +2,7 @@
 //! video's frames. The scan opens no segment that a filter on `video` or `frame` rules out.
 
 use super::slice::{self, Slice};
-use super::units::{Task, UnitExec};
+use super::units::{UnitExec, UnitTask};
 use anyhow::Result;
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{Schema, SchemaRef};
@@ -31,7 +31,7 @@ pub struct ScanTask {
 }
 
 #[async_trait]
-impl Task for ScanTask {
+impl UnitTask for ScanTask {
     fn name(&self) -> &'static str {
         "FramesExec"
     }
@@ -101,7 +101,7 @@ pub(super) async fn scan(
     filters: &[Expr],
     limit: Option<usize>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let key_columns = slice::project(&*slice::schema(&snapshot.manifest)?, slice::PLACE)?;
+    let key_columns = slice::project(&*slice::schema(&snapshot.manifest)?, slice::KEY_COLUMNS)?;
     let wanted = videos_passing(snapshot, session, filters).await?;
     let by_frame = predicate(session, filters, &key_columns);
     let mut slices = Vec::new();

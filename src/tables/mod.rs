@@ -14,4 +14,4 @@ mod views;
 
 pub use catalog::{explain_absence, is_built_in, register_all};
 pub use listings::reserved_video_columns;
-pub use provider::{Kind, LakeTable};
+pub use provider::{LakeTable, TableKind};

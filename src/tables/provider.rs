@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 /// Which table a `LakeTable` is. It is serialised in the plans that go to a cluster.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum Kind {
+pub enum TableKind {
     Frames,
     Videos,
     Models,
@@ -34,36 +34,36 @@ pub enum Kind {
 }
 
 /// The tables that take no column as an argument, by their names in SQL.
-pub(super) const STORED_TABLES: [(&str, Kind); 8] = [
-    ("frames", Kind::Frames),
-    ("videos", Kind::Videos),
-    ("models", Kind::Models),
-    ("runs", Kind::Runs),
-    ("errors", Kind::Errors),
-    ("trainings", Kind::Trainings(trainings::TrainingTable::Runs)),
-    ("training_epochs", Kind::Trainings(trainings::TrainingTable::Epochs)),
-    ("training_videos", Kind::Trainings(trainings::TrainingTable::Videos)),
+pub(super) const STORED_TABLES: [(&str, TableKind); 8] = [
+    ("frames", TableKind::Frames),
+    ("videos", TableKind::Videos),
+    ("models", TableKind::Models),
+    ("runs", TableKind::Runs),
+    ("errors", TableKind::Errors),
+    ("trainings", TableKind::Trainings(trainings::TrainingTable::Runs)),
+    ("training_epochs", TableKind::Trainings(trainings::TrainingTable::Epochs)),
+    ("training_videos", TableKind::Trainings(trainings::TrainingTable::Videos)),
 ];
 
 /// One table of one lake version.
 #[derive(Debug)]
 pub struct LakeTable {
-    pub kind: Kind,
+    pub kind: TableKind,
     pub snapshot: Arc<Snapshot>,
     schema: SchemaRef,
 }
 
 impl LakeTable {
-    pub fn new(kind: Kind, snapshot: Arc<Snapshot>) -> Result<Self> {
+    pub fn new(kind: TableKind, snapshot: Arc<Snapshot>) -> Result<Self> {
         let fields = match &kind {
-            Kind::Frames => slice::schema(&snapshot.manifest)?.fields().clone(),
-            Kind::Videos => listings::video_fields(&snapshot.manifest),
-            Kind::Models => rows::fields::<ModelRow>(),
-            Kind::Runs => rows::fields::<Run>(),
-            Kind::Errors => rows::fields::<ErrorRow>(),
-            Kind::Trainings(table) => table.fields(),
-            Kind::Analysis(table, _) => table.fields(),
-            Kind::Shift(..) => rows::fields::<Shift>(),
+            TableKind::Frames => slice::schema(&snapshot.manifest)?.fields().clone(),
+            TableKind::Videos => listings::video_fields(&snapshot.manifest),
+            TableKind::Models => rows::fields::<ModelRow>(),
+            TableKind::Runs => rows::fields::<Run>(),
+            TableKind::Errors => rows::fields::<ErrorRow>(),
+            TableKind::Trainings(table) => table.fields(),
+            TableKind::Analysis(table, _) => table.fields(),
+            TableKind::Shift(..) => rows::fields::<Shift>(),
         };
         Ok(Self { kind, snapshot, schema: Arc::new(Schema::new(fields)) })
     }
@@ -79,22 +79,22 @@ impl LakeTable {
         let snapshot = &self.snapshot;
         snapshot.store.expect_lake(&snapshot.manifest.lake_id).await?;
         let batch = match &self.kind {
-            Kind::Analysis(table, column) => {
+            TableKind::Analysis(table, column) => {
                 return table.scan(snapshot, session, column, projection, filters).await;
             }
-            Kind::Frames => {
+            TableKind::Frames => {
                 return frames::scan(snapshot, session, Arc::new(self.schema.project(&projection)?), filters, limit)
                     .await;
             }
-            Kind::Shift(column, campaign) => {
+            TableKind::Shift(column, campaign) => {
                 let shifts = shift::rows(snapshot, column, campaign.as_deref()).await?;
                 rows::to_batch(&shifts)
             }
-            Kind::Videos => listings::videos(snapshot).await,
-            Kind::Models => rows::to_batch(&listings::models(snapshot).await?),
-            Kind::Runs => rows::to_batch(&snapshot.runs().await?.values().cloned().collect::<Vec<_>>()),
-            Kind::Errors => rows::to_batch(&listings::errors(snapshot).await?),
-            Kind::Trainings(table) => table.rows(&trainings::list(snapshot).await?),
+            TableKind::Videos => listings::videos(snapshot).await,
+            TableKind::Models => rows::to_batch(&listings::models(snapshot).await?),
+            TableKind::Runs => rows::to_batch(&snapshot.runs().await?.values().cloned().collect::<Vec<_>>()),
+            TableKind::Errors => rows::to_batch(&listings::errors(snapshot).await?),
+            TableKind::Trainings(table) => table.rows(&trainings::list(snapshot).await?),
         };
         let batch = batch?.project(&projection)?;
         Ok(MemorySourceConfig::try_new_exec(&[vec![batch.clone()]], batch.schema(), None)?)
@@ -116,8 +116,8 @@ impl TableProvider for LakeTable {
         filters: &[&Expr],
     ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
         let prunes = |filter| match self.kind {
-            Kind::Frames => frames::reads_only(filter, &slice::PLACE),
-            Kind::Analysis(..) => frames::reads_only(filter, &["video"]),
+            TableKind::Frames => frames::reads_only(filter, &slice::KEY_COLUMNS),
+            TableKind::Analysis(..) => frames::reads_only(filter, &["video"]),
             _ => false,
         };
         Ok(filters

@@ -24,7 +24,7 @@ pub const IMAGE: &str = "image";
 pub const BACKGROUND: &str = "background";
 pub const CALIBRATION: &str = "calibration";
 /// The columns that identify a frame. They come from the lake's index, so no file is read for them.
-pub const PLACE: [&str; 2] = ["video", "frame"];
+pub const KEY_COLUMNS: [&str; 2] = ["video", "frame"];
 /// The columns that come from a segment's stamps.
 pub const STAMPS: [&str; 5] = ["camera_frame", "time_s", "exposure_s", "tick", "source_file"];
 
@@ -43,7 +43,7 @@ pub fn schema(manifest: &Manifest) -> Result<SchemaRef> {
 
 /// The names of the columns that every lake has, in the schema's order.
 fn built_in() -> impl Iterator<Item = &'static str> {
-    PLACE.into_iter().chain(STAMPS).chain([IMAGE, BACKGROUND, CALIBRATION])
+    KEY_COLUMNS.into_iter().chain(STAMPS).chain([IMAGE, BACKGROUND, CALIBRATION])
 }
 
 /// Refuses a name for a label column that is empty, is built in, or differs from another's only in case.
@@ -79,7 +79,7 @@ pub fn check_cells(snapshot: &Snapshot, column: &str, wanted: &DataType, purpose
 }
 
 /// A schema of one nullable column.
-pub fn only(column: &str, data_type: DataType) -> SchemaRef {
+pub fn single_column_schema(column: &str, data_type: DataType) -> SchemaRef {
     Arc::new(Schema::new(vec![Field::new(column, data_type, true)]))
 }
 
@@ -107,7 +107,7 @@ pub struct Slice {
 }
 
 /// A slice's columns as fetched from the store, with the pixels not yet checked or parsed.
-pub struct Arrived {
+pub struct FetchedSlice {
     schema: SchemaRef,
     columns: Vec<FetchedColumn>,
     rows: usize,
@@ -121,7 +121,7 @@ enum FetchedColumn {
     Pixels(Fetched),
 }
 
-impl Arrived {
+impl FetchedSlice {
     /// Checks and parses the pixels. This is the part of reading that takes CPU time.
     pub fn into_batch(self) -> Result<RecordBatch> {
         let array = |(column, field): (FetchedColumn, &FieldRef)| match column {
@@ -192,7 +192,7 @@ impl Slice {
     }
 
     /// Fetches the files that `columns` need. This is the part of reading that waits for the store.
-    pub async fn fetch(&self, store: &Store, columns: &SchemaRef) -> Result<Arrived> {
+    pub async fn fetch(&self, store: &Store, columns: &SchemaRef) -> Result<FetchedSlice> {
         let stamps = tokio::sync::OnceCell::new();
         let count = self.segment.frames() as usize;
         let column = async |field: &Field| -> Result<FetchedColumn> {
@@ -215,7 +215,7 @@ impl Slice {
         let frames = self.frames();
         let description = format!("video '{video}', frames {} to {}", frames.start, frames.end - 1);
         let arrived = try_join_all(reads).await.with_context(|| description.clone())?;
-        Ok(Arrived { schema: columns.clone(), columns: arrived, rows: count, description })
+        Ok(FetchedSlice { schema: columns.clone(), columns: arrived, rows: count, description })
     }
 
     /// A label column's values, with corrections in place of those that they replace.

@@ -28,7 +28,7 @@ use std::sync::Arc;
 
 /// The work that turns one unit into rows.
 #[async_trait]
-pub trait Task: Any + fmt::Debug + Send + Sync {
+pub trait UnitTask: Any + fmt::Debug + Send + Sync {
     /// The plan node's name in `EXPLAIN`.
     fn name(&self) -> &'static str;
 
@@ -49,7 +49,7 @@ pub trait Task: Any + fmt::Debug + Send + Sync {
 /// The plan node that runs `task` on each row of its input, keeping their order.
 #[derive(Debug)]
 pub struct UnitExec {
-    pub task: Arc<dyn Task>,
+    pub task: Arc<dyn UnitTask>,
     input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
 }
@@ -57,7 +57,7 @@ pub struct UnitExec {
 impl UnitExec {
     /// Plans `task` over `units`, which are shared out in order among at most `partitions`.
     pub fn over(
-        task: Arc<dyn Task>,
+        task: Arc<dyn UnitTask>,
         units: &[impl Serialize],
         partitions: usize,
     ) -> anyhow::Result<Arc<dyn ExecutionPlan>> {
@@ -72,7 +72,7 @@ impl UnitExec {
     }
 
     /// Plans `task` over an existing scan of units.
-    pub fn above(task: Arc<dyn Task>, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+    pub fn above(task: Arc<dyn UnitTask>, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
         let partitioning = Partitioning::UnknownPartitioning(input.output_partitioning().partition_count());
         let properties = PlanProperties::new(
             EquivalenceProperties::new(task.schema()),

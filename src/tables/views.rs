@@ -2,7 +2,7 @@
 //! `tracks('truth')`, and also a plain table over its default column.
 
 use super::analysis::scan::{AnalysisTable, EventTable, TrackTable};
-use super::{Kind, LakeTable, slice};
+use super::{LakeTable, TableKind, slice};
 use crate::functions::{self, failure::to_datafusion};
 use anyhow::{Context, Result};
 use arrow::datatypes::DataType;
@@ -91,8 +91,8 @@ impl View {
     /// The view's table over `column`. `setting` is the call's second argument, if it has one.
     pub async fn over(&self, column: &str, setting: Option<&ScalarValue>) -> Result<Arc<dyn TableProvider>> {
         self.definition.check(&self.snapshot, column)?;
-        let table = |kind: Kind| LakeTable::new(kind, self.snapshot.clone()).map(Arc::new);
-        let analysis_table = |rows: AnalysisTable| table(Kind::Analysis(rows, column.into()));
+        let table = |kind: TableKind| LakeTable::new(kind, self.snapshot.clone()).map(Arc::new);
+        let analysis_table = |rows: AnalysisTable| table(TableKind::Analysis(rows, column.into()));
         let usage = || self.definition.usage();
         let query = match (self.definition.source, setting) {
             (ViewSource::Analysis(rows), None) => return Ok(analysis_table(rows)?),
@@ -104,7 +104,7 @@ impl View {
             }
             (ViewSource::Shift, _) => {
                 let campaign = setting.map(|value| value.try_as_str().flatten().with_context(usage)).transpose()?;
-                return Ok(table(Kind::Shift(column.into(), campaign.map(String::from)))?);
+                return Ok(table(TableKind::Shift(column.into(), campaign.map(String::from)))?);
             }
             (ViewSource::Query(query), None) => query,
             _ => anyhow::bail!(usage()),
@@ -112,7 +112,7 @@ impl View {
         // A context of its own keeps the user's tables and views from standing in for these.
         let mut context = SessionContext::new();
         functions::register_all(&mut context, None)?;
-        context.register_table("frames", table(Kind::Frames)?)?;
+        context.register_table("frames", table(TableKind::Frames)?)?;
         context.register_table("tracks", analysis_table(AnalysisTable::Tracking(TrackTable::Tracks))?)?;
         let cells = [col("video"), col("frame"), col("tick"), col("time_s"), ident(column).alias("cell")];
         context.register_table("cells", context.table("frames").await?.select(cells)?.into_view())?;

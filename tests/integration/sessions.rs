@@ -3,17 +3,18 @@
 use crate::lakes::{self, add_video, squares};
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
-use framelake::engine::label::Request;
+use framelake::engine::label::LabelRequest;
 use framelake::progress::{Activity, ProgressEvent, ProgressListener};
 use framelake::session::{Error, Session, Settings, SqlContext};
-use framelake::transfer::import::{FrameMask, Target};
+use framelake::transfer::import::{FrameMask, ImportTarget};
 use framelake_analysis::mask::{Mask, Runs};
 use framelake_infer::device::Device;
 use futures::{StreamExt, TryStreamExt};
 use std::sync::{Arc, Mutex, OnceLock};
 use tempfile::{TempDir, tempdir};
 
-const SEGMENT: Request = Request { column: "mask", expression: "segment('builtin/fragments', image)", predicate: None };
+const SEGMENT: LabelRequest =
+    LabelRequest { column: "mask", expression: "segment('builtin/fragments', image)", predicate: None };
 const FRAMES: u16 = 5;
 
 /// A folder whose lake has so many videos, `v0`, `v1` and so on, each of one segment.
@@ -108,7 +109,7 @@ async fn the_rows_of_a_cancelled_query_end_with_an_error() {
 async fn errors_have_types() {
     let folder = lake_of(1).await;
     let session = Session::new(lakes::settings(folder.path()));
-    let nowhere = Request { predicate: Some("video = 'v9'"), ..SEGMENT };
+    let nowhere = LabelRequest { predicate: Some("video = 'v9'"), ..SEGMENT };
     assert!(matches!(session.label(&nowhere).await, Err(Error::NoVideoMatches(_))));
     assert!(matches!(numbers(&session, "SELECT nonsense").await, Err(Error::Other(_))));
 
@@ -134,11 +135,11 @@ async fn errors_have_types() {
 async fn corrections_come_from_memory_whole_or_not_at_all() {
     let folder = lake_of(1).await;
     let session = Session::new(lakes::settings(folder.path()));
-    let empty = Request { expression: "mask_from_rle('', 64, 48, 'rows')", ..SEGMENT };
+    let empty = LabelRequest { expression: "mask_from_rle('', 64, 48, 'rows')", ..SEGMENT };
     session.label(&empty).await.unwrap();
     let areas =
         async || numbers(&session, "SELECT CAST(mask_area(mask) AS BIGINT) FROM frames ORDER BY frame").await.unwrap();
-    let correct = async |masks| session.import_masks("mask", masks, Target::Corrections).await;
+    let correct = async |masks| session.import_masks("mask", masks, ImportTarget::Corrections).await;
 
     let imported =
         correct(vec![squares("v0", 1, &[[2, 2, 3]]), squares("v0", 3, &[[0, 0, 4], [10, 10, 2]])]).await.unwrap();
@@ -159,7 +160,7 @@ async fn corrections_come_from_memory_whole_or_not_at_all() {
     assert_eq!(areas().await, [0, 9, 0, 20, 0]);
 
     // Corrections outlast a new label, until they are undone.
-    session.label(&Request { expression: "mask_from_rle('0 1', 64, 48, 'rows')", ..SEGMENT }).await.unwrap();
+    session.label(&LabelRequest { expression: "mask_from_rle('0 1', 64, 48, 'rows')", ..SEGMENT }).await.unwrap();
     assert_eq!(areas().await, [1, 9, 1, 20, 1]);
     assert_eq!(session.undo_corrections("mask", None).await.unwrap(), 2);
     assert_eq!(areas().await, [1; 5]);

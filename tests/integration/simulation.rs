@@ -11,7 +11,7 @@ use crate::faulty::{Fault, FaultyStore, Verb, pause};
 use anyhow::{Context, Result, bail, ensure};
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
-use framelake::engine::label::Request;
+use framelake::engine::label::LabelRequest;
 use framelake::engine::{Engine, Resources};
 use framelake::model::ModelRuntime;
 use framelake::progress::{Activity, ProgressListener};
@@ -149,7 +149,7 @@ impl<'a> World<'a> {
             }
             Command::Label(offset) => {
                 let expression = format!("CAST(image_stats(image)['max'] AS BIGINT) + {offset}");
-                let request = Request { column: COLUMN, expression: &expression, predicate: None };
+                let request = LabelRequest { column: COLUMN, expression: &expression, predicate: None };
                 let models = ModelRuntime::new(DeviceContext::new(Device::Cpu, 0), None);
                 let engine = Engine::new(Resources::new(models, None, None, None), base, None).await?;
                 let outcome = engine.label(engine.prepare(&request).await?, &quiet).await?;

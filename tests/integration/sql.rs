@@ -4,9 +4,9 @@ use crate::lakes::{self, add_video, squares};
 use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use async_trait::async_trait;
-use framelake::engine::label::Request;
+use framelake::engine::label::LabelRequest;
 use framelake::session::{Session, SqlContext, VideoEdit};
-use framelake::transfer::import::Target;
+use framelake::transfer::import::ImportTarget;
 use framelake::transfer::settings::Setting;
 use framelake_analysis::messages::describe;
 use futures::TryStreamExt;
@@ -54,9 +54,9 @@ async fn fill(session: &Session, folder: &Path) {
     let settings = ["fps=1000", "mm_per_px=0.5", "campaign=spring"].map(|setting| Setting::parse(setting).unwrap());
     session.edit_videos(VideoEdit::Video("shot", settings.into())).await.unwrap();
     let masks = (0..10).map(|frame| squares("shot", frame.into(), &[[4 + 5 * frame, 6, 4], [2 + 5 * frame, 30, 6]]));
-    session.import_masks("mask", masks.collect(), Target::Column).await.unwrap();
+    session.import_masks("mask", masks.collect(), ImportTarget::Column).await.unwrap();
     session
-        .label(&Request { column: "boxes", expression: "boxes_from_mask(mask, 'spot')", predicate: None })
+        .label(&LabelRequest { column: "boxes", expression: "boxes_from_mask(mask, 'spot')", predicate: None })
         .await
         .unwrap();
 }

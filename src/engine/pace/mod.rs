@@ -153,3 +153,55 @@ impl Drop for Permit<'_> {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use framelake_infer::DeviceContext;
+    use framelake_infer::device::Device;
+    use futures::FutureExt;
+
+    fn pacer() -> Pacer {
+        Pacer::new(Some(1000), Arc::new(ModelRuntime::new(DeviceContext::new(Device::Cpu, 0), None)))
+    }
+
+    /// The permits that a run gets without waiting.
+    fn admit_all<'a>(pacer: &'a Pacer, run_id: &str) -> Vec<Permit<'a>> {
+        std::iter::from_fn(|| pacer.admit(run_id).now_or_never()).collect()
+    }
+
+    /// Has the pacer take in a segment that was so many milliseconds at the store, and then so many at the cores.
+    fn record(pacer: &Pacer, run_id: &str, fetch: u64, compute: u64) {
+        pacer.update(|load| {
+            load.controller.begin_run(run_id);
+            load.controller.record([fetch + compute, fetch + compute, compute].map(Duration::from_millis));
+        });
+    }
+
+    fn wanted_tasks(pacer: &Pacer) -> usize {
+        pacer.wanted_tasks(&pacer.subscribe().borrow())
+    }
+
+    #[test]
+    fn segments_are_admitted_up_to_the_limit_and_as_others_end() {
+        let pacer = pacer();
+        record(&pacer, "fast", 100, 100);
+        let mut permits = admit_all(&pacer, "fast");
+        assert_eq!(permits.len(), 3 * pacer.min_segments());
+        assert_eq!(wanted_tasks(&pacer), permits.len());
+        permits.pop();
+        assert_eq!(admit_all(&pacer, "fast").len(), 1);
+    }
+
+    #[test]
+    fn an_executor_holds_the_minimum_for_a_slow_model_even_after_a_fast_run() {
+        let pacer = pacer();
+        record(&pacer, "fast", 100, 100);
+        assert_eq!(wanted_tasks(&pacer), pacer.min_segments());
+        let permits = admit_all(&pacer, "slow");
+        record(&pacer, "slow", 1, 10_000);
+        assert_eq!(permits.len(), pacer.min_segments());
+        assert_eq!(wanted_tasks(&pacer), pacer.min_segments());
+        assert!(admit_all(&pacer, "slow").is_empty());
+    }
+}

@@ -108,7 +108,7 @@ impl EventAnalysis {
         let video = Arc::new(self.input.video.clone());
         let selection = video.selection()?;
         let box_schema = self.cell_schema();
-        let image_schema = slice::only(slice::IMAGE, image::borrowed_type());
+        let image_schema = slice::single_column_schema(slice::IMAGE, image::borrowed_type());
         let used = (0..video.frames).filter(|&frame| selection.uses(frame)).collect_vec();
         let sampled = spread(used.len(), SAMPLED_FRAMES).map(|i| used[i]).collect_vec();
         let mut hot_spots = Vec::new();

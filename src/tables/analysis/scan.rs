@@ -4,7 +4,7 @@ use super::events::EventAnalysis;
 use super::tracks::TrackAnalysis;
 use super::video_analysis::VideoAnalysis;
 use crate::tables::frames::videos_passing;
-use crate::tables::units::{Task, UnitExec};
+use crate::tables::units::{UnitExec, UnitTask};
 use anyhow::Result;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Fields, Schema, SchemaRef};
@@ -123,7 +123,7 @@ pub struct AnalysisTask {
 }
 
 #[async_trait]
-impl Task for AnalysisTask {
+impl UnitTask for AnalysisTask {
     fn name(&self) -> &'static str {
         "MeasureExec"
     }

@@ -47,7 +47,7 @@ pub trait VideoAnalysis: Serialize + DeserializeOwned + Send + Sync {
 
     /// The schema for reading only the analysed column.
     fn cell_schema(&self) -> SchemaRef {
-        slice::only(&self.input().column, Self::CELL_TYPE())
+        slice::single_column_schema(&self.input().column, Self::CELL_TYPE())
     }
 
     /// The analysis of each wanted video. Nothing is computed yet.
@@ -59,7 +59,7 @@ pub trait VideoAnalysis: Serialize + DeserializeOwned + Send + Sync {
     ) -> Result<Vec<Self>> {
         slice::check_cells(snapshot, column, &Self::CELL_TYPE(), Self::PURPOSE)?;
         let videos = snapshot.videos().await?;
-        let slices = Slice::list(snapshot, &slice::only(column, Self::CELL_TYPE()), is_wanted).await?;
+        let slices = Slice::list(snapshot, &slice::single_column_schema(column, Self::CELL_TYPE()), is_wanted).await?;
         let analysis = |slices: &[Slice]| {
             let video = videos[&slices[0].segment.video].clone();
             Self::new(VideoColumn { video, column: column.into(), slices: slices.to_vec() }, parameters)

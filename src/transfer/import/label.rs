@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 /// Where imported labels are stored.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Target {
+pub enum ImportTarget {
     /// The column's own values.
     Column,
     /// Masks that show in place of the column's own, however often it is labelled again.

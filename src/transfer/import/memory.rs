@@ -1,6 +1,6 @@
 //! Imports masks that a caller holds in memory, such as those drawn in a viewer.
 
-use super::label::{Imported, Label, Target};
+use super::label::{ImportTarget, Imported, Label};
 use super::masks::check_size;
 use super::store::store_all;
 use crate::tables::slice;
@@ -24,7 +24,7 @@ pub async fn import_masks(
     snapshot: &Arc<Snapshot>,
     column: &str,
     masks: Vec<FrameMask>,
-    target: Target,
+    target: ImportTarget,
 ) -> Result<Imported> {
     snapshot.check_exists()?;
     slice::check_column_name(&snapshot.manifest, column)?;

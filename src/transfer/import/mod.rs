@@ -12,7 +12,7 @@ mod store;
 pub use super::matching::Naming;
 pub use circles::Conventions;
 pub use coco::Options as CocoOptions;
-pub use label::{Imported, Target};
+pub use label::{ImportTarget, Imported};
 pub use memory::{FrameMask, import_masks};
 
 use super::matching::FrameIndex;
@@ -43,7 +43,7 @@ pub async fn import(
     path: &Path,
     format: Format,
     classes: Option<Classes>,
-    target: Target,
+    target: ImportTarget,
 ) -> Result<Imported> {
     snapshot.check_exists()?;
     slice::check_column_name(&snapshot.manifest, name)?;
@@ -68,7 +68,7 @@ pub async fn import(
         Format::Coco(options) => {
             let dataset = coco::read(path, &options)?;
             let as_masks =
-                options.as_masks || classes.is_some() || dataset.holds_masks || target == Target::Corrections;
+                options.as_masks || classes.is_some() || dataset.holds_masks || target == ImportTarget::Corrections;
             let boxes = coco::find(path, dataset, &frames, options.naming, &mut failures)?;
             if !as_masks {
                 return store_all(&snapshot, name, target, boxes, failures).await;

@@ -2,7 +2,7 @@
 //! for each column and segment, which is a run of a video's frames.
 
 use super::cell::Cell;
-use super::label::{Imported, Label, Target};
+use super::label::{ImportTarget, Imported, Label};
 use crate::tables::slice;
 use crate::transfer::matching::FrameId;
 use anyhow::{Result, bail, ensure};
@@ -20,19 +20,19 @@ use std::sync::Arc;
 pub(super) async fn store_all<L: Label>(
     snapshot: &Arc<Snapshot>,
     name: &str,
-    target: Target,
+    target: ImportTarget,
     labels: BTreeMap<FrameId, L>,
     failures: Vec<anyhow::Error>,
 ) -> Result<Imported> {
     let before = snapshot.manifest.columns.get(name);
     let data_type = L::Cell::DATA_TYPE();
     let old = match (target, before) {
-        (Target::Corrections, _) => {
+        (ImportTarget::Corrections, _) => {
             slice::check_masks(snapshot, name, "a correction")?;
             snapshot.corrections(name).await?
         }
-        (Target::Column, None) => &BTreeMap::new(),
-        (Target::Column, Some(column)) => {
+        (ImportTarget::Column, None) => &BTreeMap::new(),
+        (ImportTarget::Column, Some(column)) => {
             ensure!(
                 column.definition.is_none(),
                 "the column '{name}' is computed by an expression: import into another, or use `framelake correct`"
@@ -103,7 +103,7 @@ async fn commit(
     writer: &Writer,
     started: &Arc<Snapshot>,
     name: &str,
-    target: Target,
+    target: ImportTarget,
     data_type: &DataType,
     mut sidecars: Vec<Sidecar>,
 ) -> Result<()> {
@@ -121,7 +121,7 @@ async fn commit(
             latest.still_fitting(started, &sidecars).await?.len() == sidecars.len(),
             "another run removed a video meanwhile: import again"
         );
-        if target == Target::Corrections {
+        if target == ImportTarget::Corrections {
             let mut all = latest.corrections(name).await?.clone();
             all.extend(sidecars.iter().map(|sidecar| (sidecar.key(), sidecar.clone())));
             let corrections = vec![(name.into(), all.into_values().collect())];
