@@ -1,5 +1,5 @@
-//! Times the step from scores to runs on one core, beside a plain read of the same buffer. It also checks
-//! the vector code of this optimised build against scalar code, at each width.
+//! Times the step from a model's scores to a run-length encoded mask on one core, beside a plain read of the same
+//! buffer. It also checks the vector code of this optimised build against scalar code, at each width.
 //!
 //! Run it with `cargo bench --bench masks`.
 

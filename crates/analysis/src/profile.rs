@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-/// A stage of labelling a segment of frames.
+/// A stage of computing a column for a segment, which is a chunk of consecutive frames and the unit of work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
-    /// Segments were in hand, but all were on their way from the store or to it.
+    /// The time in which segments were in progress, but all of them were waiting for the store.
     Storage,
     /// Hashing and parsing what was read.
     Checking,
@@ -15,7 +15,7 @@ pub enum Stage {
     Scaling,
     Model,
     Masks,
-    /// Any segment was in hand. The other stages are parts of this one.
+    /// The time in which any segment was in progress. The other stages are parts of this one.
     Whole,
 }
 

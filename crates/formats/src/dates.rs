@@ -1,4 +1,4 @@
-//! Recognises dates as people type them in a column of a sheet, and rewrites them so that they sort.
+//! Recognises dates as people type them in a column of a spreadsheet, and rewrites them so that they sort.
 
 use chrono::{Datelike, NaiveDate};
 use itertools::Itertools;

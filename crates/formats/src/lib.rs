@@ -1,4 +1,5 @@
-//! Reads and writes the files that other programs use: camera files, label images, tables of labels, and sheets.
+//! Reads and writes the files that other programs use: camera files, label images, tables of labels, and sheets (users'
+//! tables of metadata).
 
 pub mod circle_csv;
 pub mod classes;

@@ -1,4 +1,5 @@
-//! Writes overlays as ordinary video, such as MP4, through the `ffmpeg` program.
+//! Writes overlays, which are frames with their labels drawn on, as ordinary video, such as MP4, through the `ffmpeg`
+//! program.
 
 use super::files::extension;
 use super::subprocess::{Subprocess, input_command};

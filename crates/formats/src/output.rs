@@ -23,7 +23,9 @@ pub enum OutputKind {
     TextTable,
     Parquet,
     Arrow,
+    /// A model's TOML description.
     Card,
+    /// An ONNX file.
     Graph,
     Report,
     Picture,

@@ -1,5 +1,7 @@
 //! Reads and writes label tables of run-length encoded (RLE) masks: one row for a mask, or for each of its instances or
 //! classes.
+//!
+//! A dialect is one convention for writing the runs as text.
 
 use super::classes::Classes;
 use super::spreadsheet::guard;

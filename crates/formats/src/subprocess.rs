@@ -13,7 +13,7 @@ pub fn input_command(program: &str, path: &Path) -> Command {
     input_command_with(program, &[], path)
 }
 
-/// Like [`input_command`], with `options` that apply to the input.
+/// A command that runs ffmpeg or ffprobe on the local file `path`, with `options` that apply to the input.
 pub fn input_command_with(program: &str, options: &[&str], path: &Path) -> Command {
     let mut input = OsString::from("file:");
     input.push(path);

@@ -1,4 +1,7 @@
 //! A model's card with all its ONNX files in memory, and the versions of its graph that each device and plan runs.
+//!
+//! A card is the TOML file that describes a model's preprocessing and postprocessing. A plan is one way to run a graph
+//! on a GPU: a precision and an execution provider.
 
 use super::graph::{Graph, Rewrite, Shapes};
 use super::runtime::library::library;

@@ -15,7 +15,8 @@ use futures::future::join_all;
 use itertools::Itertools;
 use std::sync::Arc;
 
-/// The card's `[int8]` table: the minimum and maximum of each quantisable convolution's input and output over `frames`.
+/// Computes the `[int8]` table for a model's card (its TOML description): the minimum and maximum of each quantisable
+/// convolution's input and output over `frames`.
 pub fn calibrate(bundle: &Bundle, signature: Signature, frames: &[Input]) -> Result<Ranges> {
     let mut layers = Vec::new();
     let probe = bundle.rewritten(|graph| graph.output_layer_ranges().map(|names| layers = names))?;

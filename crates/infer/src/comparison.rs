@@ -1,5 +1,8 @@
 //! Measures the time that a card's shortcuts (`fp16`, `[int8]`, `skip_empty`) save, and how they change its masks,
 //! against the same card without them.
+//!
+//! A card is the TOML file that describes a model's preprocessing and postprocessing. Its shortcuts trade exactness for
+//! speed.
 
 use super::{Bundle, Card, DeviceContext, Input, Pipeline, Prediction, Runner, Signature, Workload};
 use anyhow::Result;

@@ -15,7 +15,8 @@ pub struct DeviceContext {
 }
 
 impl DeviceContext {
-    /// For tests, the CPU stands in for `cpu_as_gpus` GPUs, and runs all that they would be given.
+    /// Makes a context whose device has not started. For tests, the CPU stands in for `cpu_as_gpus` GPUs, and runs all
+    /// that they would be given.
     pub fn new(requested: Device, cpu_as_gpus: usize) -> Self {
         Self { requested, cpu_as_gpus, backend: OnceLock::new() }
     }

@@ -1,4 +1,6 @@
 //! A loaded model: its card, and for each ONNX graph a CPU session with the facts that the pipeline needs about it.
+//!
+//! A card is the TOML file that describes a model's preprocessing and postprocessing.
 
 use crate::graph::Graph;
 use crate::preprocess::layout::Layout;

@@ -1,6 +1,9 @@
 //! Finds a graph's [`Signature`] and checks the card against the graph, by running it on the CPU with synthetic inputs.
 //!
 //! `model add` probes every graph, so that a wrong card fails there and does not give wrong masks later.
+//!
+//! A card is the TOML file that describes a model's preprocessing and postprocessing. A signature is the layout and the
+//! sizes of input that the graph accepts.
 
 use super::card::Output;
 use super::graph::Graph;
@@ -264,8 +267,8 @@ impl Signature {
         network.run(self.probe_dims(frames), &self.test_pattern(card, frames))
     }
 
-    /// Runs the test pattern, and decodes the outputs as the card says. Returns whether they are coarse, and a
-    /// segmenter's scores.
+    /// Runs the test pattern, and decodes the outputs as the card says. Returns whether they have a lower resolution
+    /// than the input, and a segmenter's scores.
     fn dry_run(&self, card: &Card, network: &Network, frames: usize) -> Result<(bool, Vec<f32>)> {
         let outputs = self.run(card, network, frames)?;
         match card.task {

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-/// What one ONNX graph takes as input. The serialised form is stored with the model and hashed, like the card's.
+/// What one ONNX graph takes as input. The serialised form is stored with the model and hashed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signature {
     /// Whether the input is NHWC, and not NCHW.

@@ -1,4 +1,6 @@
 //! Finds each class's best threshold and minimum area, from one run of a segmenter on frames with ground-truth masks.
+//!
+//! A card is the TOML file that describes a model's preprocessing and postprocessing.
 
 use super::Card;
 use super::card::Threshold;

@@ -1,5 +1,5 @@
-//! Checksums that are embedded in the file which they cover. Manifests and uncommitted sidecars have one, since they
-//! are read before any index lists their hash.
+//! Checksums that are embedded in the file which they cover. Manifests (each a version's JSON file) and uncommitted
+//! sidecars (files of a column's values) have one, since they are read before any index lists their hash.
 
 use super::hashing;
 

@@ -1,5 +1,5 @@
-//! The commit protocol, with optimistic concurrency: a run publishes its files by creating the next manifest, only if
-//! that is absent.
+//! The commit protocol, with optimistic concurrency: a run, which is one command's work on the lake, publishes its
+//! files by creating the next version's manifest, only if that is absent.
 
 use super::draft::Draft;
 use super::manifest::Manifest;
@@ -11,7 +11,8 @@ use bytes::Bytes;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// How many races a commit may lose. Each means that another writer landed, so this many only happen in a stampede.
+/// How many races a commit may lose. Each means that another writer landed, so only very heavy contention loses this
+/// many.
 const MAX_RACES: u32 = 200;
 /// How often the creation of one manifest is tried while it neither succeeds nor finds a rival's.
 const MAX_FAILED_CREATES: u32 = 3;

@@ -1,4 +1,7 @@
 //! The changes that a commit makes, and how they turn one version's manifest into the next.
+//!
+//! The index is the Parquet tables that list a version's content, and a part is one file of such a table. A segment is
+//! a chunk of consecutive frames of one video. A sidecar is the file with one column's values for one segment.
 
 use super::entries::{Entry, Model, Run, Segment, SegmentKey, Sidecar, Tombstone, Video};
 use super::manifest::{Column, Manifest};
@@ -18,9 +21,9 @@ pub struct Draft {
     pub segments: Vec<Segment>,
     pub models: Vec<Model>,
     pub run: Option<Run>,
-    /// Columns as they are to be, each with the sidecars to add to those it lists.
+    /// The label columns to add or update: each one's name, its new state, and the sidecars to add to those it lists.
     pub columns: Vec<(String, Column, Vec<Sidecar>)>,
-    /// Columns' names, each with all its corrections.
+    /// Columns' names, each with the new, complete list of its corrections: users' masks that replace computed ones.
     pub corrections: Vec<(String, Vec<Sidecar>)>,
     /// The types of the users' metadata columns, once `videos` are added.
     pub metadata: Option<BTreeMap<String, MetadataType>>,

@@ -1,5 +1,8 @@
-//! The rows of the index. Their fields are the columns of its Parquet parts, so they are part of
-//! the format: a new one must be optional.
+//! The rows of the index: the tables that list a lake's videos, files and models. Their fields are the columns of its
+//! Parquet parts, so they are part of the format: a new one must be optional.
+//!
+//! A segment is a chunk of consecutive frames of one video. A sidecar is the file with one column's values for one
+//! segment. A job is a file of steps that `framelake run` executes.
 
 use super::store::FileRef;
 use framelake_formats::video::Timing;
@@ -43,7 +46,8 @@ pub struct Video {
     /// The user's metadata, sorted by name.
     #[serde(default, rename = "facts")]
     pub metadata: Vec<MetadataEntry>,
-    /// The settings whose values are from a job's sheet, each with the hash of that sheet's location.
+    /// The settings whose values are from a job's sheet (a user's table of metadata), each with the hash of that
+    /// sheet's location.
     #[serde(default)]
     pub from_sheet: Vec<MetadataEntry>,
     /// Where jobs have lately found the video: the hash of a folder, a colon, and the hash of its files' names, sizes
@@ -103,7 +107,7 @@ pub struct Sidecar {
     pub key: Option<String>,
     /// The number of frames that have a result, which for an expression may be NULL.
     pub labelled: i64,
-    /// How many of the labelled frames are NULL, as where an input was.
+    /// How many of the labelled frames are NULL, for example because an input was NULL.
     #[serde(default)]
     pub nulls: Option<i64>,
     /// The number of frames for which the expression gave an error.
@@ -119,7 +123,7 @@ pub struct Model {
     pub version: i64,
     /// A hash of the card, the signature, the graph and every weight file.
     pub hash: String,
-    /// The model's card, as JSON.
+    /// The model's card, which describes its preprocessing and postprocessing, as JSON.
     pub card: String,
     /// The graph's inputs and outputs, as JSON.
     pub signature: String,
@@ -161,7 +165,8 @@ pub struct Run {
     pub executors: i64,
     pub started_at: String,
     pub seconds: f64,
-    /// How GPUs ran the models. The next two fields say what the checks of that plan showed.
+    /// The precision and provider with which GPUs ran the models, such as `fp16`. The next two fields say how many
+    /// frames were checked against a reference, and how closely they agreed.
     #[serde(default)]
     pub plan: Option<String>,
     #[serde(default)]

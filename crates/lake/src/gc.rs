@@ -3,6 +3,9 @@
 //! A collection first commits a floor, which is the oldest kept version. From then on no run that started below the
 //! floor can commit, and no version below it can be restored. So a file in a folder below the floor that no version
 //! from the floor on lists will never be listed again.
+//!
+//! A run is one command's work on the lake. It writes into a folder that is named after the version that it started
+//! from, and renews a lease file while it lives.
 
 use super::draft::Draft;
 use super::inventory::Inventory;
@@ -90,7 +93,7 @@ async fn unreferenced(snapshot: &Snapshot, floor: i64) -> Result<Vec<ObjectMeta>
     Ok(files)
 }
 
-/// Deletes the garbage, and says what it was.
+/// Deletes the files that `policy` does not keep, and returns them.
 pub async fn collect(snapshot: Arc<Snapshot>, policy: &Policy) -> Result<Garbage> {
     let mut garbage = find(&snapshot, policy).await?;
     let floor = garbage.floor;

@@ -1,5 +1,5 @@
-//! Reads a table of the lake's index: a list of immutable Parquet parts, in which a later row replaces an earlier one
-//! with the same key.
+//! Reads a table of the lake's index, which lists its videos, files and models. A table is a list of immutable Parquet
+//! parts, in which a later row replaces an earlier one with the same key.
 
 use super::entries::Entry;
 use super::store::{FileRef, Store};

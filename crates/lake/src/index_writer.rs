@@ -47,7 +47,7 @@ pub async fn remove<T: Entry>(writer: &Writer, parts: &mut Vec<FileRef>, unwante
     Ok(())
 }
 
-/// Stores `entries` as one part in the run's folder.
+/// Stores `entries` as one part in the writer's folder.
 async fn write<T: Entry>(writer: &Writer, entries: &[T]) -> Result<FileRef> {
     let bytes = parquet_file::write(&rows::to_batch(entries)?, parquet_file::properties())?;
     writer.put("index", ".parquet", bytes, entries.len()).await

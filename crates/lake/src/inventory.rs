@@ -1,4 +1,6 @@
 //! Collects every file that a range of versions refers to, for `gc` and `verify`.
+//!
+//! A version's manifest names the parts of its index: Parquet files whose rows name all other files.
 
 use super::entries::{Entry, Model, Run, Segment, Sidecar, Tombstone, Video};
 use super::manifest::Manifest;
@@ -101,7 +103,8 @@ impl Inventory {
     }
 }
 
-/// An error for each manifest that is missing before version `first`. Later ones are missed when they are read.
+/// An error for each manifest that is missing before version `first`. A later one that is missing is noticed when it is
+/// read.
 async fn missing_manifests(store: &Store, first: i64) -> Result<Vec<anyhow::Error>> {
     let present = versions::present(store).await?;
     let missing = (1..first).filter(|version| !present.contains(version));

@@ -1,7 +1,8 @@
 //! A running writer's lease: a file whose modification time it renews as a heartbeat.
 //!
-//! A lease only keeps `gc` from raising the floor, the oldest kept version, over the run. Were the lease missed, the
-//! run's commit would be refused, and no version would lose a file.
+//! The lease keeps garbage collection (`gc`) from deleting the writer's uncommitted files: while it is live, `gc` keeps
+//! the version that the writer started from. Safety does not depend on it. If `gc` overlooks a lease and gives up that
+//! version, the writer's commit is refused, and no committed version loses a file.
 
 use super::store::Store;
 use anyhow::{Result, bail};
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::task::JoinSet;
 
+/// The lake's folder that holds the leases.
 pub const FOLDER: &str = "leases";
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(60);
 /// How long a lease counts after its last renewal. This allows for an outage of the store, or for clocks that disagree.
@@ -22,8 +24,9 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// Takes the lease for the run folder `name`. The file is created twice, which shows whether the store honours
-    /// create-if-absent.
+    /// Takes the lease for the writer whose data folder is called `name`, and starts to renew it. This also tests that
+    /// the store honours create-if-absent: the file is created twice, and `Store::mark`, which returns whether the call
+    /// created the file, must return false the second time.
     pub async fn acquire(store: &Arc<Store>, name: &str) -> Result<Self> {
         let mut lease = Self { store: store.clone(), path: format!("{FOLDER}/{name}"), renewing: JoinSet::new() };
         store.mark(&lease.path).await?;
@@ -45,8 +48,8 @@ impl Lease {
         Ok(lease)
     }
 
-    /// Stops the renewal, and deletes the lease. One that cannot be deleted soon runs out, so a store that is down is
-    /// not waited for.
+    /// Stops the renewal, and deletes the lease. A lease that cannot be deleted expires by itself, so a store that is
+    /// down is not waited for.
     pub async fn release(mut self) {
         self.renewing.shutdown().await;
         let _ = tokio::time::timeout(Duration::from_secs(5), self.store.delete(&[self.path])).await;

@@ -24,7 +24,7 @@ pub fn replace_synced(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
-/// Writes the file at `path` only if it is absent, and returns whether it was.
+/// Writes the file at `path` only if it is absent, and returns whether this call created it.
 pub fn create_synced(path: &Path, bytes: &[u8]) -> std::io::Result<bool> {
     let (file, folder) = write_beside(path, bytes)?;
     match file.persist_noclobber(path) {

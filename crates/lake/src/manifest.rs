@@ -1,4 +1,7 @@
 //! The manifest of one version of the lake: a small JSON file that names the index parts of that version.
+//!
+//! The index is the Parquet tables that list a version's videos, files and models, and a part is one file of such a
+//! table. A segment is a chunk of consecutive frames of one video. A run is one command's work on the lake.
 
 use super::checksum;
 use super::metadata::{BUILT_IN, MetadataType};
@@ -26,7 +29,8 @@ pub struct Manifest {
     pub lake_id: String,
     /// The version's number, from 1 with no gaps. 0 stands for a lake that does not exist yet.
     pub version: i64,
-    /// A run that started below this version may not commit, since its files may be collected.
+    /// The oldest version that garbage collection has kept, or 0 if it has never raised this. A run that started below
+    /// it may not commit, since its files may have been deleted.
     pub floor: i64,
     /// The id of the run that committed this version.
     pub run_id: String,
@@ -42,7 +46,7 @@ pub struct Manifest {
     pub removed: Vec<FileRef>,
     /// The label columns of `frames`, by name.
     pub columns: BTreeMap<String, Column>,
-    /// The users' own columns of `videos`.
+    /// The type of each of the users' own metadata columns of `videos`, by name.
     #[serde(default, rename = "facts")]
     pub metadata: BTreeMap<String, MetadataType>,
 }
@@ -57,7 +61,7 @@ pub struct Column {
     pub definition: Option<Definition>,
     /// The parts of the table that lists the column's file of values for each segment.
     pub sidecars: Vec<FileRef>,
-    /// A table like `sidecars`, whose masks show in place of the column's own.
+    /// The parts of the table that lists users' corrected masks, which show in place of the column's own.
     #[serde(default)]
     pub corrections: Vec<FileRef>,
     /// The last version in which the column had another definition.

@@ -23,7 +23,7 @@ pub const LINEAR: [&str; 2] = ["celsius_per_count", "celsius_at_zero"];
 /// The coefficients of a temperature calibration by Planck's law.
 pub const PLANCK: [&str; 4] = ["planck_r", "planck_b", "planck_f", "planck_o"];
 
-/// The metadata that measuring a shot reads. `videos` always has these columns.
+/// The metadata that measuring a shattered pellet's video reads. `videos` always has these columns.
 pub const BUILT_IN: [(&str, MetadataType); 6] = [
     (PELLET_DIAMETER, MetadataType::Number),
     (PELLET_LENGTH, MetadataType::Number),

@@ -1,5 +1,5 @@
-//! Small-file compaction: joins many small sidecars, which each hold one column's values for one segment, into packs. A
-//! query over a whole column then takes few requests.
+//! Small-file compaction: joins many small sidecars, which each hold one column's values for one segment (a chunk of
+//! consecutive frames), into larger Parquet files called packs. A query over a whole column then takes few requests.
 
 use super::entries::Sidecar;
 use super::pack_cache::MAX_DECODED_BYTES;

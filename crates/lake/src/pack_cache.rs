@@ -1,4 +1,5 @@
-//! A store's in-memory cache of decoded packs, which are Parquet files that each join many small sidecars.
+//! A store's in-memory cache of decoded packs, which are Parquet files that each join many small files of one column's
+//! values.
 
 use arrow::array::RecordBatch;
 use quick_cache::Weighter;

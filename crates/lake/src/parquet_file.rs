@@ -1,4 +1,5 @@
-//! Encodes and decodes whole Parquet files in memory. None of the lake's files is larger than a segment.
+//! Encodes and decodes whole Parquet files in memory. None of the lake's files is larger than a segment, which is a
+//! chunk of one video's frames of bounded size.
 
 use super::store::{FileRef, Store};
 use anyhow::{Context, Result, ensure};
@@ -36,7 +37,7 @@ pub fn parse(bytes: Bytes, file: &FileRef) -> Result<RecordBatch> {
     parse_with(bytes, file, ArrowReaderOptions::new())
 }
 
-/// Like [`parse`], with options for the Parquet reader.
+/// Decodes the rows of `bytes` that `file` stands for, with these options for the Parquet reader.
 pub fn parse_with(bytes: Bytes, file: &FileRef, options: ArrowReaderOptions) -> Result<RecordBatch> {
     let parse = || -> Result<RecordBatch> {
         let first = usize::try_from(file.first_row)?;

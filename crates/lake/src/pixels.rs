@@ -1,4 +1,6 @@
 //! Random access to a lake's frames by video and number, from whichever segments hold them.
+//!
+//! A segment is a chunk of consecutive frames of one video.
 
 use super::cells::image;
 use super::entries::{Entry, SegmentKey};

@@ -67,7 +67,8 @@ fn check_unused(snapshot: &Snapshot, name: &str, uses: impl Fn(&str, &Definition
     Ok(())
 }
 
-/// Removes a column's corrections in these videos, and says how many frames had one.
+/// Removes a column's corrections (users' masks that replace computed ones) in these videos, and returns how many
+/// frames had one.
 pub async fn corrections(snapshot: &Arc<Snapshot>, name: &str, videos: &HashSet<String>) -> Result<i64> {
     let mut frames = 0;
     let draft = async |latest: &Snapshot| {

@@ -21,7 +21,7 @@ pub(super) async fn ensure_exists(store: &Store, manifest_bytes: usize) {
     store.replace(PATH, noise.into()).await.unwrap_or_else(|error| tracing::debug!("no room is reserved: {error:#}"));
 }
 
-/// Does `work`, and if the disk is full, gives up the reserve and does it again.
+/// Does `work`, and if the disk is full, deletes the reserve and does it again.
 pub(super) async fn retry_if_disk_full<T>(store: &Store, work: impl AsyncFn() -> Result<T>) -> Result<T> {
     let is_full = |error: &anyhow::Error| {
         let kind = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);

@@ -1,4 +1,8 @@
 //! Brings columns, models and videos back from an earlier version, as a new version. A restore removes nothing else.
+//!
+//! A segment is a chunk of consecutive frames of one video. A sidecar is the file with one column's values for one
+//! segment. Corrections are users' masks that replace computed ones. `then` is the version that is restored from, and
+//! `latest` the newest.
 
 use super::cells::mask;
 use super::draft::Draft;
@@ -80,8 +84,8 @@ async fn restore_column(
     Ok(())
 }
 
-/// Merges a column's corrections from both versions. They are a person's work, so where both have one for a frame,
-/// today's stays.
+/// Merges a column's corrections from both versions. They are a person's work, so where both have one for a frame, the
+/// one in `latest` stays.
 async fn all_corrections(writer: &Writer, then: &Snapshot, latest: &Snapshot, name: &str) -> Result<Vec<Sidecar>> {
     let mut all = match latest.manifest.columns.contains_key(name) {
         true => latest.corrections(name).await?.clone(),

@@ -24,13 +24,15 @@ pub fn to_batch<T: Serialize + DeserializeOwned>(rows: &[T]) -> Result<RecordBat
     Ok(serde_arrow::to_record_batch(&fields::<T>(), &rows)?)
 }
 
-/// Builds a column of structs. A NULL one has default fields, which should be NULL too.
+/// Builds a column of structs. A `None` becomes a NULL struct with the fields of `T::default()`, so those should be
+/// `None` too.
 pub fn to_structs<T: Serialize + DeserializeOwned + Default>(cells: Vec<Option<T>>) -> Result<ArrayRef> {
     let valid = cells.iter().map(Option::is_some).collect();
     let batch = to_batch(&cells.into_iter().map(Option::unwrap_or_default).collect::<Vec<_>>())?;
     Ok(Arc::new(StructArray::try_new(fields::<T>(), batch.columns().to_vec(), Some(valid))?))
 }
 
+/// The field of the items in a list of `T`.
 fn item<T: DeserializeOwned>() -> FieldRef {
     Arc::new(Field::new_list_field(DataType::Struct(fields::<T>()), true))
 }
@@ -48,7 +50,7 @@ pub fn to_lists<T: Serialize + DeserializeOwned>(cells: &[Option<Vec<T>>]) -> Re
     Ok(Arc::new(ListArray::try_new(item::<T>(), offsets, Arc::new(StructArray::from(items)), Some(valid))?))
 }
 
-/// Like [`fields`], but for SQL, in which an enum is plain text.
+/// The Arrow fields of `T` as SQL sees them, with an enum as plain text.
 pub fn table_fields<T: DeserializeOwned>() -> Fields {
     let plain = |field: &FieldRef| match field.data_type() {
         DataType::Dictionary(..) => Field::new(field.name(), DataType::Utf8, field.is_nullable()).into(),

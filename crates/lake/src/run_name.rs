@@ -1,5 +1,8 @@
 //! The name that a run's data folder and its lease share: the version that the run started from, and the run's id.
+//!
+//! A run is one command's work on the lake. Its lease is the file that keeps garbage collection from its work.
 
+/// Builds the name from that version and that id.
 pub fn format(started_from: i64, run_id: &str) -> String {
     format!("{started_from:012}-{run_id}")
 }

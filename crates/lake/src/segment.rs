@@ -1,5 +1,5 @@
 //! Writes and reads segments. A segment is consecutive frames of one video, written once as a Parquet file of pixels
-//! and another of stamps.
+//! and another of stamps, which are the frames' times and numbers.
 
 use super::cells::image;
 use super::entries::Segment;
@@ -15,7 +15,7 @@ use framelake_formats::video::Stamp;
 use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::basic::Compression;
 
-/// A segment is the unit of work and of memory, so it is bounded in decoded bytes.
+/// The most decoded bytes in a segment, which is the unit of work and of memory.
 const MAX_BYTES: usize = 32 << 20;
 const MAX_FRAMES: usize = 1024;
 
@@ -24,7 +24,7 @@ pub fn frames_per_segment(shape: Shape) -> usize {
     (MAX_BYTES / shape.bytes()).clamp(1, MAX_FRAMES)
 }
 
-/// The hash of one frame's shape and uncompressed planes.
+/// The hash of one frame's shape and uncompressed pixels, which are laid out as byte planes.
 pub fn frame_hash(shape: Shape, planes: &[u8]) -> blake3::Hash {
     let bits = u32::from(shape.bit_depth) | u32::from(shape.signed) << 8;
     let numbers = [shape.width, shape.height, shape.channels.into(), bits];
@@ -61,7 +61,7 @@ impl Encoded {
         })
     }
 
-    /// Stores both files in the run's folder, and returns the segment's row for the index.
+    /// Stores both files in the writer's folder, and returns the segment's row for the index.
     pub async fn store(self, writer: &Writer, video: &str) -> Result<Segment> {
         let (pixels, stamps) = futures::try_join!(
             writer.put("segments", ".parquet", self.pixels, self.frames),
@@ -78,6 +78,7 @@ pub fn images(pixels: &Fetched) -> Result<ArrayRef> {
     Ok(parquet_file::parse_with(pixels.checked()?, &pixels.file, options)?.column(0).clone())
 }
 
+/// Reads the stamp of each of a segment's frames.
 pub async fn read_stamps(store: &Store, segment: &Segment) -> Result<Vec<Stamp>> {
     let batch = parquet_file::read(store, &segment.stamps).await?;
     rows::from_batch(&batch)

@@ -1,5 +1,5 @@
-//! Writes and reads sidecars. A sidecar is a Parquet file with one column's values for one segment, and the error of
-//! each frame that failed.
+//! Writes and reads sidecars. A sidecar is a Parquet file with one column's values for one segment (a chunk of
+//! consecutive frames of one video), and the error of each frame that failed.
 
 use super::cells::{mask, with_nulls_in_fields};
 use super::store::{FileRef, Store};
@@ -15,7 +15,8 @@ use std::sync::Arc;
 
 /// The ending of a pack's name. A pack is many small sidecars joined end to end.
 pub(super) const PACK_EXTENSION: &str = ".pack.parquet";
-/// The text before the checksum in the file's footer. A run that resumes has nothing else to check the file by.
+/// The text before the checksum in the file's footer. A command that resumes after a crash has nothing else to check
+/// the file by.
 const CHECKSUM_PREFIX: &str = "framelake-blake3:";
 
 /// The offset at which a sidecar's checksum begins.
@@ -66,7 +67,8 @@ impl SidecarValues {
         Self::from_batch(&batch)
     }
 
-    /// Reads a sidecar that no commit lists yet, if it exists.
+    /// Reads a sidecar that no commit lists yet, if it exists, so that interrupted work can be reused. Returns a
+    /// reference to the file, and its content.
     pub async fn find(store: &Store, path: &str, rows: usize) -> Result<Option<(FileRef, Self)>> {
         let Some(bytes) = store.get(path).await? else { return Ok(None) };
         anyhow::ensure!(

@@ -1,4 +1,7 @@
 //! One version of a lake, which never changes. Each table of the index is read when first needed.
+//!
+//! The index is the Parquet tables that list the version's videos, files and models. A segment is a chunk of
+//! consecutive frames of one video. A sidecar is the file with one column's values for one segment.
 
 use super::entries::{Entry, Model, Run, Segment, SegmentKey, Sidecar, Tombstone, Video};
 use super::manifest::{Column, Manifest};
@@ -23,7 +26,7 @@ pub struct Snapshot {
     segments: OnceCell<IndexTable<Segment>>,
     models: OnceCell<IndexTable<Model>>,
     runs: OnceCell<IndexTable<Run>>,
-    /// Each column's sidecars, and its corrections.
+    /// Each column's sidecars, and its corrections: users' masks that replace computed ones.
     sidecars: BTreeMap<String, [OnceCell<IndexTable<Sidecar>>; 2]>,
 }
 
@@ -51,8 +54,8 @@ impl Snapshot {
         Ok(Self::new(store, manifest))
     }
 
-    /// Time travel: an earlier version, or this one. The result has today's floor, the oldest kept version, since that
-    /// says what is still there.
+    /// Time travel: an earlier version, or this one. The result keeps this snapshot's `floor`, the oldest version that
+    /// garbage collection has kept, since that says which files still exist.
     pub async fn at(&self, version: i64) -> Result<Arc<Self>> {
         self.check_exists()?;
         self.manifest.check_kept(version)?;
@@ -121,7 +124,7 @@ impl Snapshot {
         Ok(current)
     }
 
-    /// The finished `label` runs, by the version that each committed.
+    /// The finished executions of the `label` command, by the version that each committed.
     pub async fn runs(&self) -> Result<&BTreeMap<i64, Run>> {
         self.table(&self.runs, &self.manifest.runs).await
     }

@@ -217,8 +217,8 @@ impl Store {
         self.request("write", key.as_ref(), put).await
     }
 
-    /// Creates a marker file, which only has to exist, and not past a power cut. Returns whether this very call created
-    /// it.
+    /// Creates a marker file, whose content is unimportant and which need not survive a power cut. Returns whether this
+    /// very call created it.
     pub async fn mark(&self, path: &str) -> Result<bool> {
         let key = Key::parse(path)?;
         let Some(folder) = &self.folder else {
@@ -232,7 +232,7 @@ impl Store {
         }
     }
 
-    /// Gives a marker file the present time.
+    /// Sets a marker file's modification time to the present.
     pub(super) async fn touch(&self, path: &str) -> Result<()> {
         let key = &Key::parse(path)?;
         self.request("write", path, || self.objects.put(key, Bytes::new().into())).await.map(drop)

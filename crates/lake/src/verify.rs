@@ -63,11 +63,14 @@ pub async fn verify(snapshot: &Snapshot, oldest: i64, mut on_progress: impl FnMu
     Ok(verification)
 }
 
-/// Drops the damaged values that `label` can compute again, and says how many frames each column lost.
+/// Commits a version without the damaged files of computed columns, so that the `label` command can compute them again.
+/// Nothing is recomputed here. Each such file is a sidecar: one column's values for one segment, which is a chunk of
+/// consecutive frames. Returns how many frames each column lost.
 pub async fn repair(snapshot: &Arc<Snapshot>, verification: &Verification) -> Result<BTreeMap<String, i64>> {
     let mut lost = BTreeMap::new();
     let draft = async |latest: &Snapshot| {
         lost.clear();
+        // For each column, the keys of the segments whose sidecars are damaged.
         let mut places = BTreeMap::<String, BTreeSet<_>>::new();
         for (name, _) in latest.manifest.columns.iter().filter(|(_, column)| column.definition.is_some()) {
             for sidecar in latest.sidecars(name).await?.values() {

@@ -13,7 +13,7 @@ use object_store::ObjectMeta;
 use std::collections::BTreeSet;
 
 const COPIES: &str = "commits";
-/// Copies are in folders of this many, so that the newest is found without listing all.
+/// Copies are kept in folders of this many, so that the newest is found without listing all.
 const COPIES_PER_FOLDER: i64 = 100;
 /// The advice in messages about lost manifests.
 const REPAIR_ADVICE: &str = "`framelake verify --repair` brings back those that have a copy, and a backup the others";
@@ -78,8 +78,8 @@ pub(super) async fn latest(store: &Store) -> Result<Manifest> {
 }
 
 /// An error if a version after `newest` seems to be lost. Where the newest manifest has no copy, a later commit shows
-/// only by the run that made it: one that started from this version or a later one, wrote its part of the index, and
-/// ended.
+/// only by the data folder of the writer that made it: a writer that started from this version or a later one, wrote
+/// its part of the index, and ended.
 pub(super) async fn detect_lost_commit(store: &Store, newest: i64) -> Result<Option<anyhow::Error>> {
     if store.get(&path_of_copy(newest)).await?.is_some() {
         return Ok(None);
@@ -108,7 +108,7 @@ pub(super) async fn present(store: &Store) -> Result<BTreeSet<i64>> {
     Ok(version_numbers(&store.list_all("manifests").await?))
 }
 
-/// Puts each lost or damaged manifest back from its copy, and says which.
+/// Puts each lost or damaged manifest back from its copy, and returns their versions.
 pub async fn repair(store: &Store) -> Result<Vec<i64>> {
     let mut repaired = Vec::new();
     for version in version_numbers(&store.list_all(COPIES).await?) {
@@ -126,7 +126,7 @@ pub async fn repair(store: &Store) -> Result<Vec<i64>> {
 }
 
 impl Store {
-    /// Checks that a plan from another process is about this lake.
+    /// Fails unless this lake has the id `lake_id`, which came with a query plan from another process.
     pub async fn expect_lake(&self, lake_id: &str) -> Result<()> {
         let advice = "give both the same --lake, or restart the server if that lake was made anew";
         let mismatch = || format!("this server's lake, {}, is not the client's: {advice}", self.location());

@@ -21,8 +21,8 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Does `work` as one run, under a lease that keeps `gc` from its files. `kind` is a word for what the run does,
-    /// and begins its id.
+    /// Does `work` as one run, under a lease: a heartbeat file that keeps garbage collection from deleting the run's
+    /// files. `kind` is a word for what the run does, and begins its id.
     pub async fn run<T>(snapshot: &Snapshot, kind: &str, work: impl AsyncFnOnce(&Self) -> Result<T>) -> Result<T> {
         snapshot.manifest.check_writable()?;
         let run_id = format!("{kind}-{}", uuid::Uuid::new_v4().simple());
@@ -56,12 +56,12 @@ impl Writer {
         run_name::parse(path)
     }
 
-    /// Deletes the files among this run's sidecars that its commit does not list.
+    /// Deletes the files among this run's sidecars (files of one column's values) that its commit does not list.
     pub async fn tidy(&self, committed: &[Sidecar]) {
         self.delete_others("sidecars", &committed.iter().map(|sidecar| sidecar.file.path.clone()).collect()).await;
     }
 
-    /// Deletes this run's pixels and stamps, but for those at the `committed` paths.
+    /// Deletes this run's files of pixels and of time stamps, except those at the `committed` paths.
     pub async fn tidy_frames(&self, committed: &HashSet<String>) {
         futures::join!(self.delete_others("segments", committed), self.delete_others("stamps", committed));
     }

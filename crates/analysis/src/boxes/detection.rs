@@ -5,7 +5,7 @@ use crate::mask::{Mask, Part, Runs, regions};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-/// The least score at which a detection is drawn, and counts as a hot spot.
+/// The least score at which a detection is drawn, and counts as a hot spot in an infrared video.
 pub const DEFAULT_MIN_SCORE: f64 = 0.5;
 
 /// One object in one frame, as a model found it or as it was labelled.

@@ -71,8 +71,8 @@ impl From<Outcome> for StoredOutcome {
     }
 }
 
-/// COCO's twelve figures, and the frames behind them. The fields are optional so that those of a NULL struct are NULL
-/// too.
+/// COCO's twelve figures, and the frames behind them. The fields are optional so that, where there is no result, each
+/// field reads as NULL in SQL.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Scores {
     pub ap: Option<f64>,
@@ -91,7 +91,8 @@ pub struct Scores {
     pub unlabelled_frames: Option<i64>,
 }
 
-/// Point `i` of `count` from `first` to `last`, rounded as by `numpy.linspace`. An IoU or a recall often equals one.
+/// Point `i` of `count` from `first` to `last`, rounded as by `numpy.linspace`. The rounding matters, since an IoU or a
+/// recall often equals such a point exactly.
 fn linspace(first: f64, last: f64, count: usize, i: usize) -> f64 {
     if i + 1 == count { last } else { i as f64 * ((last - first) / (count - 1) as f64) + first }
 }

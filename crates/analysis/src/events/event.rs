@@ -1,4 +1,6 @@
 //! A thermal event: the summary of the hot spots that were linked into one track.
+//!
+//! A hot spot is one detection in one infrared frame.
 
 use super::hot_spot::HotSpot;
 use crate::stats::median;

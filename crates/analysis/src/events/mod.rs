@@ -1,5 +1,8 @@
 //! The analysis of an infrared video's detections: its hot spots and thermal events, the frames worth annotating, and
 //! the distribution shift between campaigns.
+//!
+//! A hot spot is one detection in one frame, and an event is hot spots linked over time. A campaign is a named group of
+//! videos.
 
 mod advice;
 mod event;

@@ -1,4 +1,5 @@
-//! Detects distribution shift: whether a campaign's videos differ from those that a model learned from.
+//! Detects distribution shift: whether the videos of a campaign (a named group of videos) differ from those that a
+//! model learned from.
 //!
 //! Frames of one video are alike, so each video gives one value of each statistic, and videos are compared.
 
@@ -67,8 +68,8 @@ pub struct Shift {
     pub reference_videos: i64,
 }
 
-/// Computes one video's statistics, from the textures of some frames, and the hot spots and doubts of all labelled
-/// frames.
+/// Computes one video's statistics, from the image statistics (`textures`) of some frames and the detections (`spots`)
+/// of all labelled frames. `doubts` has each labelled frame's number, and the detector's uncertainty in it.
 pub fn appearance(
     textures: &[[f64; texture::NAMES.len()]],
     spots: &[HotSpot],

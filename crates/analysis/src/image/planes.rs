@@ -2,6 +2,8 @@
 //!
 //! Sensor noise fills the low bytes and leaves the high ones nearly constant, so apart they
 //! compress better, and decode far faster, than interleaved.
+//!
+//! A plane is one of those two halves, and a count is a raw sample value.
 
 use super::buffer::{Image, grey};
 use super::counts::{Counts, NO_EXTREMES, widen};

@@ -1,4 +1,4 @@
-//! Intensity normalisation: from a frame's stored counts to the numbers that a model was trained on.
+//! Intensity normalisation: from a frame's stored counts (raw pixel values) to the numbers that a model was trained on.
 //!
 //! Every scaling is a function of the count alone once the frame's statistics are known. So it is
 //! worked out in double precision for each count the frame holds, and applied as a look-up, or
@@ -32,7 +32,8 @@ pub enum Quantize {
     Floor,
 }
 
-/// The `[scale]` table of a card. Its serialised form is hashed, so a key left out stays out.
+/// The `[scale]` table of a model's card, the TOML file that describes its preprocessing. Its serialised form is
+/// hashed, so a key that is unset is not serialised.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Scale {

@@ -58,7 +58,8 @@ pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// What `work` gives on this thread with each width that the processor has, narrowest first.
+/// For tests: runs `work` on this thread with each width that the processor has, narrowest first, and returns each
+/// width with its result.
 pub fn with_each_width<T>(mut work: impl FnMut() -> T) -> Vec<(Width, T)> {
     let widths = [Width::Baseline, Width::Avx2, Width::Avx512].into_iter().filter(|&width| width <= widest());
     let attempt = |width| {

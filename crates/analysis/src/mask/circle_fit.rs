@@ -1,5 +1,5 @@
-//! Checks whether circle labels lie on objects in their frames, which they do not when they were measured at another
-//! scale.
+//! Checks whether circle labels (each a centre and a diameter) lie on objects in their frames, which they do not when
+//! they were measured at another scale.
 
 use super::circles::Circle;
 use crate::image::Image;
@@ -39,7 +39,8 @@ fn stands_out(image: &Image, circle: &Circle, factor: f64) -> bool {
     (0.0..width).contains(&x) && (0.0..height).contains(&y) && (at(x, y) - level).abs() > MIN_CONTRAST * deviation
 }
 
-/// Returns the scale factor at which most circles lie on an object, if few do as they are given.
+/// Returns the scale factor at which most circles lie on an object, if few of them do at their given scale. Otherwise
+/// returns `None`.
 pub fn better_factor(circles: &[(&Image, Circle)]) -> Option<f64> {
     let share = |factor: f64| {
         circles.iter().filter(|(image, circle)| stands_out(image, circle, factor)).count() as f64 / circles.len() as f64

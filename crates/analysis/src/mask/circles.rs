@@ -134,7 +134,8 @@ impl<'a> Patch<'a> {
     }
 }
 
-/// [`Method::Published`]: marks what is no brighter than the patch's mean, and widens each side that the marks reach.
+/// Grows one circle by [`Method::Published`]. It marks what is no brighter than the patch's mean, and widens each side
+/// that the marks reach.
 fn published(image: &Image, circle: &Circle) -> Runs {
     let mut tenths = [FIRST_TENTHS; 4];
     loop {
@@ -154,8 +155,8 @@ fn quantile(sorted: &[f64], share: f64) -> f64 {
     sorted[(share * (sorted.len() - 1) as f64).round() as usize]
 }
 
-/// [`Method::Contrast`]: marks what is nearer to the level of the circle's middle than to the background, and is
-/// connected to the middle.
+/// Grows one circle by [`Method::Contrast`]. It marks what is nearer to the level of the circle's middle than to the
+/// background, and is connected to the middle.
 fn by_contrast(image: &Image, circle: &Circle) -> Runs {
     let patch = Patch::around(image, circle, [circle.diameter + MARGIN_PX; 4]);
     let rim = patch.sorted_values(patch.sides().concat());

@@ -5,8 +5,8 @@ use crate::image::Image;
 use crate::image::thermal::Calibration;
 use serde::{Deserialize, Serialize};
 
-/// The statistics in counts, and in the fields that end in `_c` in degrees Celsius. For an empty set, only `pixels` is
-/// known.
+/// The statistics of one set of pixels. The fields that end in `_c` are in degrees Celsius, and `min`, `max` and `mean`
+/// are raw pixel values. For an empty set, only `pixels` is known.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct PixelStats {
     pub pixels: Option<i64>,

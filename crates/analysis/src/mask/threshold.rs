@@ -1,4 +1,4 @@
-//! Thresholds a model's scores, or a frame's own values, straight into runs of pixels.
+//! Thresholds a model's scores, or a frame's own values, straight into run-length encoded sets of pixels.
 
 use super::parts::Mask;
 use super::runs::Runs;
@@ -10,7 +10,8 @@ use std::ops::RangeInclusive;
 /// The number of values that are compared at once, one for each bit of a word.
 const BLOCK: usize = u64::BITS as usize;
 
-/// The pixels whose score is above `threshold`. Each row comes after the offset of its first pixel.
+/// The pixels whose score is above `threshold`. Each item of `rows` is the row-major offset of a row's first pixel in
+/// the frame, and that row's scores.
 ///
 /// A score outside `valid`, or NaN, is an error: it would otherwise pass for background.
 pub fn runs_above<'a>(
@@ -23,8 +24,10 @@ pub fn runs_above<'a>(
     runs.map_err(|score| anyhow!("the model gave the score {score}, which the card's `output` does not allow"))
 }
 
-/// The pixels whose code is 1, from a graph that has thresholded its scores itself. Each row comes after the offset of
-/// its first pixel. A code above 1 stands for an impossible score, and is an error.
+/// Run-length encodes a mask that an ONNX graph has already thresholded to one byte, or code, for each pixel: 0 for
+/// background and 1 for foreground. Each item of `rows` is the row-major offset of a row's first pixel in the frame,
+/// and that row's codes. A higher code is an error: it marks a score that was NaN, or outside the range that the
+/// model's card (its TOML description) allows.
 pub fn runs_of_ones<'a>(rows: impl Iterator<Item = (u32, &'a [u8])>) -> Result<Runs> {
     let runs = scan(rows, |code| code == 0, |code| code == 1);
     runs.map_err(|_| anyhow!("the model gave the score NaN, or another which the card's `output` does not allow"))
@@ -75,7 +78,9 @@ fn scan_block<T: Copy>(
     Ok(())
 }
 
-/// The pixels whose mean over the channels is above, or else below, `level` times the background's.
+/// Thresholds a frame with no model. The mask has the pixels whose mean over the channels is above a limit, or below it
+/// if `above` is false. With a `background` image, the limit is `level` times that pixel's mean in the background.
+/// Without one, the limit is `level` itself, as an absolute pixel value.
 pub fn beyond(image: &Image, above: bool, level: f64, background: Option<&Image>) -> Result<Mask> {
     let shape = image.shape;
     ensure!(level.is_finite(), "the level is {level}");

@@ -1,4 +1,7 @@
 //! Scores each frame by how far its mask and the tracks disagree, which points a user to the masks worth correcting.
+//!
+//! A sighting is one region of one frame's mask. A fragment is a track that was classified as a piece of the shattered
+//! pellet.
 
 use super::frames::{Frame, State};
 use super::occlusion::Occlusion;

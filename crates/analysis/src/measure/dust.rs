@@ -1,4 +1,7 @@
 //! Tells fragments, which are compact and keep their size, from clouds of dust and from specks of noise.
+//!
+//! A sighting is one region of one frame's mask. The plume is the pellet's fragments as they fly together. A speck is a
+//! region of only a few pixels.
 
 use super::motion::Travel;
 use super::sighting::Sighting;

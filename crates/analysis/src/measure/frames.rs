@@ -1,4 +1,5 @@
-//! A video's frames as measuring sees them: whether each is used, when it was taken, and its mask split into sightings.
+//! A video's frames as measuring sees them: whether each is used, when it was taken, and its mask split into sightings,
+//! which are its connected regions or instances.
 
 use super::selection::Selection;
 use super::sighting::Sighting;

@@ -2,6 +2,8 @@
 //! has the definitions.
 //!
 //! Lengths come out as if a pixel were a millimetre, so a result can be cached while the scale changes.
+//!
+//! A shot is one video of a pellet that shatters into fragments. A sighting is one region of one frame's mask.
 
 mod doubt;
 mod dust;

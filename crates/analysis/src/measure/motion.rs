@@ -1,4 +1,7 @@
 //! Fits constant velocities to tracks by least squares, and estimates the plume's speed from them.
+//!
+//! A sighting is one region of one frame's mask. The plume is the pellet's fragments as they fly together. A track is a
+//! list of indices into the sightings.
 
 use super::sighting::{Sighting, most_reliable};
 use crate::stats::Sample;

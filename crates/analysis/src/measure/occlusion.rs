@@ -1,8 +1,9 @@
 //! Occlusion handling: finds the regions that hold more than one object, by predicting where each track is while it is
 //! not seen, and estimates each track's area without the others.
 //!
-//! A track is a list of indices into the sightings. An occluder is the sighting, a merged blob, that hides a track in
-//! some frame.
+//! A sighting is one region of one frame's mask. It is clean if it is neither merged nor cut by the border. The plume
+//! is the pellet's fragments as they fly together. A track is a list of indices into the sightings. An occluder is the
+//! sighting, a merged blob, that hides a track in some frame.
 
 use super::dust;
 use super::frames::{Frame, State};
@@ -142,7 +143,7 @@ fn mark_duplicates(occlusions: &mut [Occlusion], sightings: &[Sighting], tracks:
     }
 }
 
-/// Estimates an object's area from the best kind of sighting that its track has.
+/// Estimates an object's area from the best kind of sighting that its track has, and returns the area with that kind.
 fn estimate_area(sightings: &[Sighting], members: &[usize]) -> (f64, SizeFrom) {
     let own = || members.iter().map(|&i| &sightings[i]);
     let left = |s: &Sighting| s.own_area.max((1.0 - ACCOUNTED_SHARE) * s.area as f64);

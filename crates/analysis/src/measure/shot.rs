@@ -1,5 +1,5 @@
-//! Summarises one video of a shattered pellet: the fragments' sizes and speeds, and figures that say how far to trust
-//! them.
+//! Summarises a shot, which is one video of a shattered pellet: the fragments' sizes and speeds, and figures that say
+//! how far to trust them.
 
 use super::frames::{Frame, State};
 use super::sighting::Sighting;
@@ -73,8 +73,8 @@ pub struct Shot {
     pub problems: Option<String>,
 }
 
-/// The smallest diameter, in pixels, to which Parks' distribution is fitted, since from there on every fragment is
-/// taken to be seen. It is 3, or more if the masks hold hardly any fragment that small.
+/// The smallest diameter, in pixels, to which Parks' distribution of fragment sizes is fitted, since from there on
+/// every fragment is taken to be seen. It is 3, or more if the masks hold hardly any fragment that small.
 pub fn smallest_fitted(diameters: impl IntoIterator<Item = f64>) -> f64 {
     Sample::unweighted(diameters).quantile(0.02).map_or(0.0, |low| 1.25 * low).max(3.0)
 }
@@ -85,7 +85,7 @@ fn share(part: f64, whole: f64) -> Option<f64> {
 }
 
 impl Shot {
-    /// Summarises a video from its frames, sightings and tracks.
+    /// Summarises a video from its frames, its sightings (each one region in one frame) and its tracks.
     pub(super) fn new(video: &str, frames: &[Frame], sightings: &[Sighting], tracks: &[Track]) -> Self {
         let count = |state: State| frames.iter().filter(|frame| frame.state == state).count() as i64;
         let area = sightings.iter().map(|sighting| sighting.area).sum::<i64>() as f64;

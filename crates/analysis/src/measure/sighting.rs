@@ -49,7 +49,7 @@ impl Sighting {
 }
 
 /// The sightings among a track's `members` whose centroids can be trusted most: the clean ones, or else those that the
-/// border does not cut, or else all, whichever are first enough for a fit.
+/// border does not cut, or else all, whichever set is the first with enough of them to fit a line.
 pub(super) fn most_reliable<'a>(sightings: &'a [Sighting], members: &[usize]) -> Vec<&'a Sighting> {
     let keeping =
         |keep: fn(&Sighting) -> bool| members.iter().map(|&i| &sightings[i]).filter(|s| keep(s)).collect_vec();

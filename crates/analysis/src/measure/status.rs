@@ -1,4 +1,7 @@
 //! Classifies each track as a fragment, or says why it is not one.
+//!
+//! A fragment is a piece of a shattered pellet. The plume is the pellet's fragments as they fly together. A sighting is
+//! one region of one frame's mask.
 
 use super::motion::Travel;
 use super::occlusion::Occlusion;
@@ -9,7 +12,7 @@ use serde::{Deserialize, Serialize};
 /// An object with less than this share of the plume's speed is no part of the plume.
 const MIN_RELATIVE_SPEED: f64 = 0.05;
 
-/// What a track is taken to be. Only fragments count towards a shot's figures.
+/// What a track is taken to be. Only fragments count towards a video's figures.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {

@@ -1,4 +1,7 @@
 //! Measures each track of a video: its size, its velocity and its status.
+//!
+//! A sighting is one region of one frame's mask. It is clean if it is neither merged with another object nor cut by the
+//! border. The plume is the pellet's fragments as they fly together.
 
 use super::frames::{Frame, State};
 use super::motion::LinearMotion;

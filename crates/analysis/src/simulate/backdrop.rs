@@ -1,4 +1,7 @@
-//! The background of a simulated shot: the light that reaches the sensor where there is no fragment.
+//! The background of a simulated video of a shattered pellet: the light that reaches the sensor where there is no
+//! fragment.
+//!
+//! The plume is the pellet's fragments as they fly together.
 
 use super::settings::{PlumeAxis, Settings};
 use rand::Rng;

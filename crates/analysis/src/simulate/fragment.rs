@@ -1,4 +1,5 @@
-//! One fragment of a simulated shot: a convex polygon that flies straight, spins and tumbles, and casts a shadow.
+//! One fragment of a simulated shattered pellet: a convex polygon that flies straight, spins and tumbles, and casts a
+//! shadow.
 
 use super::settings::{PlumeAxis, Settings};
 use crate::mask::Runs;

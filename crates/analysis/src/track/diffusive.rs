@@ -1,15 +1,17 @@
 //! Drops false flights: pieces of a diffusive (random-walk) path that happen to look ballistic.
 //!
-//! Flights and tracklets are lists of indices into the sightings, in order of time.
+//! A sighting is one detection: a centroid and an area in one frame. A flight is a ballistic track, and a tracklet is a
+//! chain of unambiguous links between consecutive frames. Both are lists of indices into the sightings, in order of
+//! time.
 
 use super::sighting::{Sighting, owners};
 use itertools::Itertools;
 
-/// This many objects in flight make a plume.
+/// This many objects in flight make a plume: the fragments of one pellet, flying together.
 pub const MIN_PLUME_FLIGHTS: usize = 10;
 
 /// Returns the flights that are not mostly within a diffusive tracklet, which is one that no single flight explains.
-/// Where diffusive motion is the rule, only a much faster plume of straight flights is kept.
+/// Where most motion is diffusive, only a much faster plume of straight flights is kept.
 pub fn drop_false_flights(
     sightings: &[Sighting],
     mut flights: Vec<Vec<usize>>,

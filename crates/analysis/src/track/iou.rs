@@ -1,4 +1,4 @@
-//! An IoU tracker, which links boxes from frame to frame. Thermal events are its tracks.
+//! An IoU tracker, which links boxes from frame to frame. Its tracks are the thermal events of an infrared video.
 //!
 //! A track takes the box that best overlaps its last box, or the position that its motion predicts. A fast object never
 //! overlaps itself, so three lone boxes in even steps along a line also start a track, which is called a flight.
@@ -20,7 +20,7 @@ const MIN_IOU_OF_OTHER_CLASS: f64 = 0.55;
 const SLACK: f64 = 1.5;
 /// A predicted box is also widened by this share of the predicted step.
 const SLACK_OF_STEP: f64 = 0.3;
-/// The cost, beside `1 - IoU`, of a change of class. One frame does not tell a UFO from a hot spot.
+/// The cost, beside `1 - IoU`, of a change of class. One frame does not tell a flying particle from a still hot spot.
 const OTHER_CLASS_COST: f64 = 0.3;
 /// The cost of each frame period since a track's last box.
 const MISSED_FRAME_COST: f64 = 0.03;

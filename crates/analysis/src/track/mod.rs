@@ -2,6 +2,8 @@
 //!
 //! [`link`] tracks points, such as fragments' centroids, by combining the `flight` and `stepwise` trackers.
 //! `docs/tracking.md` has its method and limits. [`iou`] tracks boxes, for thermal events.
+//!
+//! A sighting is one detection: a centroid and an area in one frame.
 
 pub mod assign;
 mod diffusive;

@@ -1,4 +1,4 @@
-//! Nearest-neighbour search among the sightings of one frame, for the trackers' gating.
+//! Nearest-neighbour search among the sightings (detections) of one frame, for the trackers' gating.
 
 use super::sighting::Sighting;
 use rstar::RTree;

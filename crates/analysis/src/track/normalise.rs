@@ -1,4 +1,5 @@
-//! Brings sightings to the units that the point trackers' thresholds assume: pixels, and frames that count by ones.
+//! Brings sightings (detections, each a centroid and an area) to the units that the point trackers' thresholds assume:
+//! pixels, and frames that count by ones.
 
 use super::sighting::Sighting;
 use itertools::Itertools;

@@ -1,6 +1,6 @@
-//! Finds tracklets, which need no motion model: runs of an object that steps much less than the distance to any
-//! neighbour. The point tracker uses them to tell which objects are stationary, and which are diffusive and not in
-//! flight.
+//! Finds tracklets, which need no motion model: chains of sightings (detections) of an object that steps much less than
+//! the distance to any neighbour. The point tracker uses them to tell which objects are stationary, and which are
+//! diffusive and not in flight.
 
 use super::neighbours::Neighbours;
 use super::sighting::Sighting;
@@ -9,7 +9,7 @@ use itertools::Itertools;
 /// The fewest sightings in a tracklet.
 const MIN_LENGTH: usize = 6;
 
-/// Returns runs of sightings in consecutive frames, each the unambiguous successor of the one before. `sightings` are
+/// Returns chains of sightings in consecutive frames, each the unambiguous successor of the one before. `sightings` are
 /// sorted by frame.
 pub fn find(sightings: &[Sighting]) -> Vec<Vec<usize>> {
     let mut next = vec![None; sightings.len()];

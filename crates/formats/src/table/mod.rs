@@ -1,4 +1,5 @@
-//! The one reader of tables, for sheets and for labels: CSV or xlsx, with columns that are found by their headings.
+//! The one reader of tables, for videos' metadata and for labels: CSV or xlsx, with columns that are found by their
+//! headings.
 
 mod delimited;
 pub mod headings;

@@ -66,7 +66,8 @@ impl<'a> Record<'a> {
         self.row.cells.get(&self.headings.find(names)?).map(String::as_str)
     }
 
-    /// Like [`Self::cell`], but parsed as an integer.
+    /// The integer under the first of `names` that is a heading, or `None` if that cell is empty or there is no such
+    /// column. Fails if the cell holds anything else.
     pub fn whole_number<T: TryFrom<i64>>(self, names: &[&str]) -> Result<Option<T>> {
         // pandas writes whole numbers with gaps as `3.0`, and NumPy any as `3.000e+00`.
         let parse = |cell: &str| {

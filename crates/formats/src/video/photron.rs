@@ -129,8 +129,8 @@ pub fn header_stems(file: &Path) -> Vec<PathBuf> {
     names.into_iter().filter(|name| !name.is_empty()).map(|name| file.with_file_name(name)).collect()
 }
 
-/// The rate of an exported video's ticks, from the header beside its first file, if there is one. For an image
-/// sequence, `tick_step` is the least difference between two frames' numbers.
+/// The ticks (frame periods) a second of an exported video, from the header beside its first file, if there is one. For
+/// an image sequence, `tick_step` is the least difference between two frames' numbers.
 pub fn export_fps(first: &Path, tick_step: Option<i64>) -> Result<Option<f64>> {
     let header_at = |stem: PathBuf| companion(&stem.with_added_extension("cih"), &["cihx", "cih"]);
     let stems = if tick_step.is_some() { header_stems(first) } else { vec![first.with_extension("")] };

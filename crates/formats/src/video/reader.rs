@@ -14,7 +14,7 @@ pub fn check_length(frames: u64) -> Result<()> {
     Ok(())
 }
 
-/// A decoded frame with its stamp.
+/// A decoded frame with its stamp: its number, time and exposure.
 pub struct Frame {
     pub image: Image,
     pub stamp: Stamp,

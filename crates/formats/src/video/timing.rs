@@ -1,4 +1,7 @@
 //! Derives a frame's time from its stamp and its video's rate, whatever the video's format.
+//!
+//! A stamp is the time that the file gives a frame. A tick counts frame periods from the first frame, so it skips where
+//! frames were dropped.
 
 use super::stamp::Stamp;
 use super::ticks::{centroid, slope, ticks};

@@ -2,6 +2,9 @@
 //! runs each batch on a free lane.
 //!
 //! Nothing here waits: each step that ends calls `dispatch`, which starts whatever has become possible.
+//!
+//! An item is one input that takes one slot of a batch. A program runs batches of one model and one shape, and a lane
+//! runs one batch at a time.
 
 use super::program::{Buffers, GraphRun, Item, Program, RunFailure, Slot};
 use crate::runtime::gpu::Gpu;

@@ -2,6 +2,9 @@
 //! it first needs it, and runs it on one input shape.
 //!
 //! ONNX Runtime plans every convolution again whenever a session's input changes shape, which takes seconds.
+//!
+//! A plan is one way to run a graph on a GPU: a precision and an execution provider. A card is the TOML file that
+//! describes a model's preprocessing and postprocessing.
 
 use super::program::{LoadFailure, catch_panic};
 use crate::model::{Member, Model};

@@ -2,6 +2,9 @@
 //!
 //! A program runs batches of one model and one shape. The pipeline asks the [`Backend`] for a [`Route`] to a program,
 //! and submits items to the route.
+//!
+//! A plan is one way to run a graph on a GPU: a precision and an execution provider. A member is one ONNX graph of an
+//! ensemble, or a model's only graph.
 
 mod batcher;
 mod graph_only;
@@ -35,7 +38,7 @@ const CPU_BATCH_COST: usize = 1 << 16;
 /// The size of a GPU's batch in fp16, which holds 16 frames of 1280x608.
 const FP16_BATCH_COST: usize = 3 << 22;
 const PLAIN_BATCH_COST: usize = FP16_BATCH_COST / 4;
-/// The size of the reference's batch, which is small since a validation has only one frame.
+/// The size of a batch in [`ExecutionMode::Reference`], which is small since a validation has only one frame.
 const REFERENCE_BATCH_COST: usize = 1 << 20;
 
 /// Loading a new program evicts those that are not in use and have been idle for this long.
@@ -65,7 +68,7 @@ pub struct Target {
     pub limit: MemoryLimit,
 }
 
-/// A started device, which all models of a session share.
+/// A started device, which all models of a framelake session share.
 pub struct Backend {
     pub device: Device,
     /// The intra-op threads that ONNX Runtime adds to each model's session on the CPU.

@@ -1,5 +1,8 @@
 //! The units of work of a device's queue. A [`Program`] runs batches of one shape, and an [`Item`] writes its input
 //! into one slot of a batch and reads its result from it.
+//!
+//! A lane is an execution slot of the device, which runs one batch at a time. A row is one input of the ONNX graph, and
+//! a run is one execution of the graph.
 
 use crate::runtime::buffer::Buffer;
 use crate::runtime::gpu::Gpu;

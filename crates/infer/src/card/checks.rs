@@ -1,4 +1,6 @@
 //! Validation of a model card: of its keys against each other, and of its scaling against a frame's bit depth.
+//!
+//! A card is the TOML file that describes a model's preprocessing and postprocessing. Counts are raw pixel values.
 
 use super::{Card, Each, Output, Task, Threshold, is_background};
 use anyhow::{Context, Result, ensure};

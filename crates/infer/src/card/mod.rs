@@ -162,7 +162,7 @@ impl Card {
         self.min_area.as_ref().map_or(0, |each| *each.get(object_class))
     }
 
-    /// The one fixed threshold of a direct card or a detector. A percentile gives NaN.
+    /// The one fixed threshold of a detector, or of a card for which [`Self::is_direct`] holds. A percentile gives NaN.
     pub fn threshold(&self) -> f64 {
         let Threshold::Fixed(threshold) = self.threshold_of(0) else { return f64::NAN };
         threshold

@@ -1,4 +1,6 @@
 //! The values of a card's keys `task`, `output` and `pad`.
+//!
+//! A card is the TOML file that describes a model's preprocessing and postprocessing.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,6 @@
 //! The `[resize]` table of a card: the size to which a frame is resized, and its position in the graph's input.
+//!
+//! A card is the TOML file that describes a model's preprocessing and postprocessing.
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};

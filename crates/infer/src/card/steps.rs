@@ -1,4 +1,6 @@
 //! The values of a card's keys for thresholds, ensembles, tiles, stacks and `skip_empty`.
+//!
+//! A card is the TOML file that describes a model's preprocessing and postprocessing.
 
 use super::{Output, Resize};
 use anyhow::{Result, ensure};
@@ -91,6 +93,7 @@ pub struct Skip {
     pub stride: usize,
 }
 
+/// The default side of a `skip_empty` tile, in pixels.
 fn default_size() -> usize {
     128
 }

@@ -2,6 +2,9 @@
 //! counts into the inputs of each ensemble member. A `String` here is the name of a value in that graph.
 //!
 //! Scaling is a look-up in the tables that the host uses, so a member gets the same bits on any device.
+//!
+//! A branch is a member's inputs of one size in a batch, and a run is one execution of the member's graph on some of
+//! them. Counts are raw pixel values.
 
 use super::resample::{Taps, resample, resizing, reverse, selecting};
 use super::{Branch, Fused};

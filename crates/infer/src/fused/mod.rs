@@ -1,8 +1,11 @@
-//! Preprocessing and postprocessing as ONNX graphs, so that raw counts go to a GPU and masks, boxes or scores come
-//! back.
+//! Preprocessing and postprocessing as ONNX graphs, so that raw counts (pixel values) go to a GPU and masks, boxes or
+//! scores come back.
 //!
 //! An input graph and an output graph run as sessions of their own, around each ensemble member's graph, and the
 //! tensors between them stay on the GPU. So they depend neither on a member's opset nor on its execution provider.
+//!
+//! A row is one input of a member's graph, and a run is one execution of that graph. A slot is one frame's share of a
+//! batch's buffers.
 
 mod input;
 mod output;
@@ -194,7 +197,8 @@ impl Fused {
         })
     }
 
-    /// The pixels of each object class in a slot's window, if the graph has applied the thresholds.
+    /// The run-length encoded pixels of each class but the background, in a slot's window. The output graph must have
+    /// applied the thresholds.
     pub fn read_runs(&self, slot: &Slot<'_>, window: &Window, frame_width: usize) -> Result<Vec<Runs>> {
         let object_classes = slot.result.chunks_exact(self.pixels());
         timed(Stage::Masks, || object_classes.map(|codes| runs_of_ones(window.kept(codes, frame_width))).collect())

@@ -3,6 +3,9 @@
 //!
 //! A mask has a code for each pixel: 0 for background, 1 for foreground, and 2 for an invalid score. An invalid score
 //! becomes NaN, which every average passes on, and which is neither above nor below a threshold.
+//!
+//! A branch is a member's inputs of one size in a batch, and a run is one execution of the member's graph on some of
+//! them. A card is the TOML file that describes a model's preprocessing and postprocessing.
 
 use super::resample::{Taps, resample, resizing, reverse, selecting};
 use super::{Branch, Fused};

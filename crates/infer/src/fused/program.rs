@@ -1,5 +1,8 @@
 //! The batch program of the fused path: it runs the preprocessing graph, each ensemble member's graph and the
 //! postprocessing graph in order, on one lane of a GPU.
+//!
+//! A lane runs one batch at a time. A branch is a member's inputs of one size in a batch, and a run is one execution of
+//! the member's graph on some of them.
 
 use super::Fused;
 use super::output::ScoreType;

@@ -1,5 +1,8 @@
 //! The fast path for a direct card (one graph, one class, a fixed threshold), whose raw scores are thresholded with no
 //! sigmoid. It runs on whole frames, or on the tiles that `skip_empty` leaves.
+//!
+//! A card is the TOML file that describes a model's preprocessing and postprocessing. With `skip_empty`, the model runs
+//! only on the tiles that have contrast or that the mask reaches.
 
 use super::Pipeline;
 use super::stepwise::item;

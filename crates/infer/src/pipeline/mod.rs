@@ -2,6 +2,8 @@
 //!
 //! Every card can run as `stepwise.rs` does it, with a batch item for each ensemble member, tile and TTA transform. The
 //! other paths are optimisations: `direct.rs` thresholds raw scores, and on a GPU `fused` runs the steps as graphs.
+//!
+//! A card is the TOML file that describes a model's preprocessing and postprocessing.
 
 mod direct;
 mod stepwise;

@@ -1,4 +1,4 @@
-//! The general path of the pipeline, for any card. Preprocessing and postprocessing run on the host, and each ensemble
+//! The general path of the pipeline, for any model. Preprocessing and postprocessing run on the host, and each ensemble
 //! member, tile and TTA transform of a frame is one batch item.
 
 use super::Pipeline;

@@ -1,4 +1,6 @@
 //! Averages probabilities on the host: over TTA transforms, overlapping tiles and ensemble members.
+//!
+//! A plane has one class's probability for each pixel. The canvas is the frame after resizing and letterboxing.
 
 use super::scores::Planes;
 use crate::Card;

@@ -1,4 +1,6 @@
 //! Decodes the heads of torchvision, DETR and YOLO detectors into boxes, as each family's own postprocessing does.
+//!
+//! A card is the TOML file that describes a model's preprocessing and postprocessing.
 
 use crate::Card;
 use crate::card::Output;

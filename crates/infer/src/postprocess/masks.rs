@@ -3,7 +3,8 @@
 use crate::Card;
 use framelake_analysis::mask::{Mask, Part, Runs, regions};
 
-/// The mask that has these pixels for each object class, less the regions below the card's `min_area`.
+/// The mask that has these pixels for each object class, less the regions below the `min_area` in the model's card (its
+/// TOML description).
 ///
 /// If the card names classes, they are numbered from 1 in its order, without the background.
 pub fn mask_of(card: &Card, size: [usize; 2], object_classes: Vec<Runs>) -> Mask {

@@ -1,4 +1,7 @@
 //! A segmenter's probabilities for a whole frame, and the masks that thresholds make of them.
+//!
+//! A card is the TOML file that describes a model's preprocessing and postprocessing. Exclusive classes compete for
+//! each pixel, and an object class is any class but the background.
 
 use super::masks::mask_of;
 use super::scores::Planes;

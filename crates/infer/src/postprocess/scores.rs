@@ -1,4 +1,6 @@
 //! Turns the raw scores of a segmenter or a classifier into probabilities, for one row of a batch.
+//!
+//! A card is the TOML file that describes a model's preprocessing and postprocessing.
 
 use crate::card::Output;
 use crate::preprocess::tta::TtaTransform;
@@ -23,7 +25,7 @@ pub struct ScoreLayout {
 }
 
 impl ScoreLayout {
-    /// Like [`Self::of`], but also refuses an output of integers.
+    /// The layout of a segmenter's output, for `frames` inputs of this size. Refuses an output of integers.
     pub fn of_output(card: &Card, output: &session::Output, frames: usize, size: [usize; 2]) -> Result<Self> {
         ensure!(!output.is_integer, "the graph's output is whole numbers, but must be float32 or float16");
         Self::of(card, &output.shape, frames, size)

@@ -1,4 +1,6 @@
 //! What a caller gives a pipeline for one result: a stored frame, or a stack of them.
+//!
+//! A stack is several frames that a model takes as one input, and a slice is one of them. Counts are raw pixel values.
 
 use super::volume::{Slice, Volume};
 use crate::model::Model;
@@ -27,7 +29,7 @@ pub struct Input {
 pub struct InputStats {
     /// The highest count.
     pub peak: u16,
-    /// The result of [`Volume::activity`], or 0 if that was not asked for.
+    /// A measure of local contrast from [`Volume::activity`], or 0 if that was not asked for.
     pub activity: f64,
 }
 

@@ -1,4 +1,5 @@
-//! A card's `skip_empty`: finds the tiles of a frame that have enough contrast, so that the graph runs only on those.
+//! The model option `skip_empty`: finds the tiles of a frame that have enough contrast, so that the graph runs only on
+//! those.
 
 use super::window::{Span, Window};
 use crate::Signature;

@@ -1,4 +1,7 @@
 //! A decoded input: the counts (raw pixel values) of one frame or of a stack, and the means to read them scaled.
+//!
+//! A stack is several frames that a model takes as one input. A member is one ONNX graph of an ensemble, or a model's
+//! only graph.
 
 use super::window::RowSource;
 use crate::model::{Member, Model};

@@ -59,7 +59,8 @@ pub trait RowSource<T: Copy + Default> {
     /// Fills `values` with pixels of row `y`, from column `x` on.
     fn read(&self, y: usize, x: usize, values: &mut [T]) -> Result<()>;
 
-    /// Like [`Self::read`], for a row that may reach into the padding. `Pad::Zero` pads with `T::default()`.
+    /// Fills `values` with pixels of row `y` from column `x` on, where the row or its end may lie in the padding.
+    /// `Pad::Zero` pads with `T::default()`.
     fn read_padded(&self, pad: Pad, y: usize, x: usize, values: &mut [T]) -> Result<()> {
         let [height, width] = self.size();
         let Some(y) = padding_source(pad, y, height) else {

@@ -3,6 +3,9 @@
 //! Rounding flips a pixel that lies at the threshold, or swaps two boxes of nearly equal score. In a small mask one
 //! such pixel would decide the IoU. So a single frame is judged only by the differences that the reference's scores do
 //! not explain. In fp16, all checked frames together are also judged by every difference.
+//!
+//! A plan is one way to run a graph on a GPU: a precision and an execution provider. A card is the TOML file that
+//! describes a model's preprocessing and postprocessing.
 
 use crate::postprocess::{Prediction, Probabilities};
 use crate::{Card, Task};

@@ -1,4 +1,6 @@
 //! The fallback chain of GPU execution plans: the plans that a job may still use, and what follows when one fails.
+//!
+//! A plan is one way to run a graph on a GPU: a precision and an execution provider.
 
 use crate::Plan;
 use serde::{Deserialize, Serialize};
@@ -36,7 +38,7 @@ pub struct Stop {
     pub retraction: Option<Retraction>,
 }
 
-/// Says that a plan has given wrong results, so that nothing which the job has been given may be kept.
+/// A notice that a plan has given wrong results, so the job must discard all predictions that it has received.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Retraction {
     /// The plans with which the job may start again.

@@ -1,5 +1,8 @@
 //! One job's use of a model. The runner picks a GPU execution plan, validates its results against a reference, falls
 //! back to a slower plan on a mismatch, and shrinks batches when memory runs out.
+//!
+//! A plan is one way to run a graph on a GPU: a precision and an execution provider. A job is one caller's work, such
+//! as labelling a column. A card is the TOML file that describes a model's preprocessing and postprocessing.
 
 mod agreement;
 mod fallback;
@@ -108,7 +111,7 @@ impl Runner {
         self.run_with(inputs, wanted, self.pipeline.backend.has_gpus())
     }
 
-    /// Like [`Self::run`] with no validation, for measuring what a card's shortcuts change.
+    /// Predicts a mask for each input with no validation, for measuring what a card's inexact speed-ups change.
     pub(crate) fn run_unchecked(&self, inputs: &[Input]) -> Result<Vec<Prediction>> {
         self.run_with(inputs, PredictionKind::Mask, false)
     }

@@ -1,7 +1,8 @@
 //! Decides which frames of a job are validated against a reference, and when.
 //!
-//! A *call* is one set of frames that the runner has been given. Until the plan is validated, a call's most telling
-//! frames are checked. After that, a time budget allows samples, and outliers are checked at once.
+//! A plan is one way to run a graph on a GPU: a precision and an execution provider. A *call* is one set of frames that
+//! the runner has been given. Until the plan is validated, a call's most telling frames are checked. After that, a time
+//! budget allows samples, and outliers are checked at once.
 
 use crate::postprocess::Prediction;
 use crate::preprocess::input::InputStats;
@@ -38,7 +39,7 @@ pub struct CheckSchedule {
 pub struct FrameStats {
     /// The pixels or boxes that the plan has found.
     found: usize,
-    /// The highest count.
+    /// The highest raw pixel value.
     peak: u16,
     /// A measure of local contrast, which is 0 for a flat frame.
     pub activity: f64,

@@ -3,6 +3,8 @@
 //! Each GPU's first frames are compared with the CPU's results, until one with something in it agrees. From then on,
 //! sampled frames are compared with the reference: the unoptimised float32 graph on a GPU. A *call* is one set of
 //! frames that the runner has been given.
+//!
+//! A plan is one way to run a graph on a GPU: a precision and an execution provider.
 
 use super::agreement::{DiffCounts, FLOAT32_MARGIN, FP16_MARGIN, LOW_PRECISION_MARGIN, have_same_scores};
 use super::schedule::{CheckSchedule, FrameStats};

@@ -16,7 +16,8 @@ pub struct RequiredVariable {
 pub(super) const NO_TELEMETRY: RequiredVariable =
     RequiredVariable { name: "ORT_DISABLE_TELEMETRY", value: "1", consequence: "ONNX Runtime would send telemetry" };
 
-/// TF32 would change results by the device, which is no part of their key. TensorRT's provider has no option for it.
+/// TF32 would change results by the device, which is no part of the hash that identifies a stored result. TensorRT's
+/// provider has no option for it.
 pub(super) const NO_TF32: RequiredVariable =
     RequiredVariable { name: "NVIDIA_TF32_OVERRIDE", value: "0", consequence: "CUDA would round products to 10 bits" };
 

@@ -1,4 +1,6 @@
 //! A handle to one GPU, which loads ONNX Runtime sessions with the CUDA and TensorRT options of each plan.
+//!
+//! A plan is one way to run a graph on a GPU: a precision and an execution provider.
 
 use super::session::{BoundSession, configured, cpu_builder};
 use crate::graph::Graph;

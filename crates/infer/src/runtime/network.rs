@@ -19,7 +19,7 @@ const PIXEL_MASK: &str = "pixel_mask";
 /// A CPU session of a model's graph. The GPU paths also ask it about the graph's inputs and outputs.
 pub struct Network {
     session: Session,
-    /// The indices of the graph's outputs that the card reads.
+    /// The indices of the graph's outputs that the model's card (its TOML description) selects.
     pub outputs: Vec<usize>,
     input_names: Vec<CString>,
     output_names: Vec<CString>,
@@ -94,7 +94,7 @@ impl Network {
         Ok(Some(Tensor::from_array((dims, ones))?.into_dyn()))
     }
 
-    /// Lends `run` the values as a tensor of the input's type.
+    /// Converts `values` to a tensor of the graph's input type, and calls `run` with it.
     pub fn feed<T>(&self, dims: [usize; 4], values: &[f32], run: impl FnOnce(&DynValue) -> Result<T>) -> Result<T> {
         let dims = self.input_dims(dims);
         match self.input_element()? {

@@ -24,6 +24,7 @@ fn item() -> FieldRef {
     Arc::new(Field::new_list_field(DataType::Struct(BOX.clone()), true))
 }
 
+/// The Arrow type of a column with a list of detections for each frame.
 pub fn data_type() -> DataType {
     DataType::List(item())
 }

@@ -1,4 +1,5 @@
-//! Converts a video's temperature calibration to and from an Arrow struct, whose fields have the sheet's names.
+//! Converts a video's temperature calibration to and from an Arrow struct, whose fields are named as the coefficients
+//! are in the video's metadata.
 //!
 //! The struct has the fields of both the linear and the Planck calibration, and those of the unused kind are NULL.
 

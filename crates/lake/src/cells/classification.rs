@@ -6,7 +6,7 @@ use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// One frame's result. The fields are optional so that those of a NULL struct are NULL too.
+/// One frame's result. The fields are optional so that, for a frame with no result, each field reads as NULL in SQL.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Classification {
     class: Option<String>,

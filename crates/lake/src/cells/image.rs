@@ -1,4 +1,5 @@
-//! Converts frames to and from Arrow. An image cell stays compressed, and is decoded only by what needs its pixels.
+//! Converts frames to and from Arrow. An image cell, which is one row of a column of images, stays compressed, and is
+//! decoded only by what needs its pixels.
 
 use anyhow::{Result, ensure};
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, LargeBinaryBuilder, StringArray, StructArray};
@@ -7,6 +8,7 @@ use bytes::Bytes;
 use framelake_analysis::image::{Image, Shape, planes};
 use std::sync::{Arc, LazyLock};
 
+/// The fields of [`data_type`].
 static FIELDS: LazyLock<Fields> = LazyLock::new(|| fields(DataType::LargeBinary));
 
 /// The fields of an image, with `data` as the type of its compressed bytes. The functions below rely on their order.
@@ -16,12 +18,13 @@ fn fields(data: DataType) -> Fields {
     numbers.into_iter().chain(rest).map(|(name, data_type)| Field::new(name, data_type, true)).collect()
 }
 
+/// The Arrow type of a column of images, as it is stored and as queries see it.
 pub fn data_type() -> DataType {
     DataType::Struct(FIELDS.clone())
 }
 
-/// The type of cells that point into their segment's file. A query never gets them, since one row would keep the whole
-/// file in memory.
+/// The Arrow type for reading images with no copy: each row's bytes are a view into the buffer of the Parquet file that
+/// was read. A query never gets this type, since one row would keep the whole file in memory.
 pub fn borrowed_type() -> DataType {
     DataType::Struct(fields(DataType::BinaryView))
 }
@@ -73,7 +76,8 @@ pub fn encoded(array: &dyn Array, row: usize) -> Result<Option<planes::Encoded<'
     Ok(Some((shape, data(array, row))))
 }
 
-/// Like [`encoded`], but as bytes that keep their array alive.
+/// A row's shape and compressed data, for a caller that outlives its borrow of `array`. The bytes are not copied, and
+/// keep the array alive. Returns `None` for a NULL row.
 pub fn shared(array: &ArrayRef, row: usize) -> Result<Option<(Shape, Bytes)>> {
     struct Cell(ArrayRef, usize);
     impl AsRef<[u8]> for Cell {

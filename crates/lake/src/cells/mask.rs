@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Int32Type};
 use framelake_analysis::mask::{Mask, Part, Runs, pixel_count};
 use std::sync::{Arc, LazyLock};
 
-/// Where the counts are in a Parquet column of masks.
+/// The path to the run lengths, `counts`, within a Parquet column of masks.
 pub const COUNTS_PATH: [&str; 6] = ["parts", "list", "item", "counts", "list", "item"];
 
 static PART: LazyLock<Fields> =
@@ -27,6 +27,7 @@ fn two_numbers_and_list(names: [&str; 3], items: DataType) -> Fields {
     names.into_iter().zip(types).map(|(name, data_type)| Field::new(name, data_type, true)).collect()
 }
 
+/// The Arrow type of a column of masks.
 pub fn data_type() -> DataType {
     DataType::Struct(MASK.clone())
 }

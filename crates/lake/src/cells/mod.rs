@@ -13,7 +13,7 @@ use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use std::sync::Arc;
 
-/// `image`, `mask`, `boxes`, `circles`, `class`, or Arrow's name for any other type.
+/// A column type's name for users: `image`, `mask`, `boxes`, `circles`, `class`, or Arrow's name for any other type.
 pub fn type_name(data_type: &DataType) -> String {
     match data_type {
         cell if *cell == image::data_type() => "image".into(),

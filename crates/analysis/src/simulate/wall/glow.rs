@@ -1,5 +1,7 @@
 //! The seven kinds of thermal event in a simulated infrared video: where they appear, for how long, and what they look
 //! like.
+//!
+//! A UFO is a hot particle that flies across the view. The other kinds stay about where they are.
 
 use crate::boxes::Rect;
 use rand::Rng;

@@ -1,6 +1,7 @@
 //! A flight: a candidate track of an object on a ballistic path, with its score.
 //!
-//! A score is a log-likelihood ratio: how much more likely the sightings are as one object's than as clutter.
+//! A sighting is one detection: a centroid and an area in one frame. A score is a log-likelihood ratio: how much more
+//! likely the sightings are as one object's than as clutter.
 
 /// The score of a flight that is beyond doubt.
 pub const CERTAIN_SCORE: f64 = 14.0;
@@ -38,7 +39,7 @@ impl Flight {
         self.steps.iter().map(|step| step.sighting)
     }
 
-    /// The first clean sightings, from which the flight can be grown again.
+    /// The first three clean sightings, from which the flight can be grown again.
     pub fn start(&self) -> Vec<usize> {
         self.clean().take(3).collect()
     }

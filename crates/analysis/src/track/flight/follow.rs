@@ -1,8 +1,8 @@
 //! Grows a flight, which is a candidate ballistic track, from two or three sightings: a Kalman filter predicts each
 //! frame, and takes the best sighting in its gate.
 //!
-//! Scores are log-likelihood ratios of one object against clutter. A sighting is clean, or else deformed by a merge or
-//! the border.
+//! A sighting is one detection: a centroid and an area in one frame. Scores are log-likelihood ratios of one object
+//! against clutter. A sighting is clean, or else deformed by a merge or the border.
 
 use super::candidate::{Flight, Step};
 use super::grid::{Grid, around};

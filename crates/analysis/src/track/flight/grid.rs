@@ -1,5 +1,6 @@
-//! A uniform grid over one frame's sightings. The flight tracker uses it for gating, for finding occluders and for
-//! clutter densities, at a cost that is bounded however dense the sightings are.
+//! A uniform grid over one frame's sightings (detections, each a centroid and an area). The tracker of ballistic
+//! flights uses it for gating, for finding occluders and for clutter densities, at a cost that is bounded however dense
+//! the sightings are.
 
 use crate::track::sighting::Sighting;
 use itertools::Itertools;

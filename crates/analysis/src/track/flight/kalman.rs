@@ -1,5 +1,5 @@
-//! The flight tracker's constant-acceleration Kalman filter. Units are pixels and frames, and both axes share one
-//! covariance.
+//! The constant-acceleration Kalman filter that follows an object in ballistic flight. Units are pixels and frames, and
+//! both axes share one covariance.
 
 /// The process noise: the share of its initial standard deviation by which the acceleration may change in a frame.
 const JERK: f64 = 0.1;

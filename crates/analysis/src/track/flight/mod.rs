@@ -3,6 +3,8 @@
 //!
 //! The search alternates between growing candidate tracks (flights) and learning priors from them. Candidates are
 //! accepted greedily by score, which is a log-likelihood ratio against clutter.
+//!
+//! A sighting is one detection: a centroid and an area in one frame. It is free until an accepted flight takes it.
 
 mod candidate;
 mod follow;

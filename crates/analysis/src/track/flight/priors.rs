@@ -1,5 +1,8 @@
 //! The flight tracker's priors: how a video's objects move and how well they are detected, learned from the flights
 //! (ballistic tracks) found so far. Units are pixels and frames.
+//!
+//! A sighting is one detection: a centroid and an area in one frame. It is clean unless a merge or the border has
+//! deformed it.
 
 use super::candidate::Flight;
 use super::kalman::KalmanFilter;

@@ -1,4 +1,7 @@
 //! The flight tracker's view of one video: all sightings, which are taken, and the density of clutter at each.
+//!
+//! A sighting is one detection: a centroid and an area in one frame. A flight is a ballistic track. A sighting is taken
+//! once it is on an accepted flight, and free until then.
 
 use super::grid::{Grid, Window};
 use crate::track::sighting::Sighting;

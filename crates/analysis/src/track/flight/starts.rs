@@ -1,5 +1,6 @@
 //! The flight tracker's track initiation: tries pairs of free sightings as the starts of flights (ballistic tracks).
 //!
+//! A sighting is one detection: a centroid and an area in one frame. It is free if it is on no accepted flight.
 //! Sightings are given by their index in the scene, and a `slot` is a frame's index in the scene's grids.
 
 use super::candidate::{CERTAIN_SCORE, Flight};

@@ -1,4 +1,5 @@
-//! The flight tracker's velocity prior: a kernel density estimate over the tracks found so far, in pixels a frame.
+//! The velocity prior for new ballistic tracks: a kernel density estimate over the tracks found so far, in pixels a
+//! frame.
 
 use super::grid::Window;
 use itertools::Itertools;
@@ -17,7 +18,7 @@ pub struct VelocityPrior {
     densities: Vec<f64>,
 }
 
-/// The density of a velocity when nothing is known: any direction, and any order of speed.
+/// The probability density of a velocity when nothing is known: any direction, and any order of speed.
 pub fn uninformed([x, y]: [f64; 2]) -> f64 {
     1.0 / (TAU * 6.0 * (1.0 + x * x + y * y))
 }

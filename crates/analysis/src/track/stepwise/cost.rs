@@ -1,4 +1,7 @@
 //! The frame-by-frame tracker's noise model: its gate, and the costs of associating a sighting with a track.
+//!
+//! A sighting is one detection: a centroid and an area in one frame. The [`Pool`] holds all the video's sightings, and
+//! a sighting is free while it is on no track.
 
 use super::pool::Pool;
 use crate::track::sighting::Sighting;
@@ -25,8 +28,10 @@ pub fn area_cost(a: &Sighting, b: &Sighting, limit: f64) -> Option<f64> {
     (change <= limit.ln()).then(|| (0.5 * (change / 0.3).powi(2)).min(4.0))
 }
 
-/// Estimates the standard deviation, in pixels, by which slow objects stray from a straight line in one frame. It uses
-/// sightings whose nearest neighbours in the frames before and after are unambiguous, and is 0 unless most are.
+/// Estimates the standard deviation, in pixels, by which slow objects stray from a straight line in one frame. In a
+/// sample of frames, it takes each free sighting that has an unambiguous nearest neighbour in both the frame before and
+/// the frame after, and measures how far the three are from constant velocity. Returns 0 unless more than half of the
+/// sampled sightings have such neighbours.
 pub fn estimate_diffusion(pool: &Pool) -> f64 {
     const SAMPLED_FRAMES: usize = 100;
     let frames = pool.frames();

@@ -1,5 +1,8 @@
 //! The frame-by-frame tracker's association step: gates and assigns a frame's sightings to the open tracks, and closes
 //! lost tracks. Every function works in either direction of time.
+//!
+//! The pool holds all the video's sightings (detections, each a centroid and an area). A sighting is free while it is
+//! on no track. A track is tentative until it is confirmed as more than a chance alignment.
 
 use super::cost::{GATE, area_cost, position_cost, prediction_sd};
 use super::pool::{Pool, Track};

@@ -1,5 +1,8 @@
 //! The frame-by-frame tracker: global nearest-neighbour association with a constant-velocity prediction. It suits
 //! objects that are slow, diffusive or at rest.
+//!
+//! The pool holds all the video's sightings (detections, each a centroid and an area). A sighting is free while it is
+//! on no track.
 
 mod cost;
 mod extend;

@@ -1,4 +1,5 @@
-//! The state of the frame-by-frame tracker: a video's sightings, which of them are still free, and its tracks.
+//! The state of the frame-by-frame tracker: a video's sightings (detections, each a centroid and an area), which of
+//! them are still on no track, and its tracks.
 
 use crate::track::neighbours::Neighbours;
 use crate::track::sighting::Sighting;

@@ -1,4 +1,7 @@
 //! The frame-by-frame tracker's track initiation: starts tracks from free sightings, with no prior on their velocity.
+//!
+//! The pool holds all the video's sightings (detections, each a centroid and an area). A sighting is free while it is
+//! on no track.
 
 use super::cost::{GATE, area_cost, extrapolate, position_cost, prediction_sd};
 use super::pool::{Pool, Track};

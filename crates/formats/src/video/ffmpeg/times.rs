@@ -30,7 +30,7 @@ fn is_rounding(scatter: f64) -> bool {
     scatter < 1.0 - 1e-6
 }
 
-/// The ticks of increasing stamps, if but for rounding and for dropped frames they are `period` apart.
+/// The ticks of increasing stamps, if they are `period` apart once rounding and dropped frames are allowed for.
 fn ticks_at(stamps: &[f64], period: f64) -> Option<Vec<i64>> {
     let ticks = stamps.iter().map(|stamp| (stamp / period).round() as i64).collect_vec();
     let steps = ticks.iter().tuple_windows().map(|(a, b)| b - a).collect_vec();
@@ -55,7 +55,8 @@ fn ticks_of_increasing(stamps: &[f64], unit: f64, stated_period: Option<f64>) ->
     (ticks.unwrap_or_else(|| self::ticks(stamps, 1.0)), is_invented)
 }
 
-/// The period of frames that come faster than the clock of their stamps runs, if it is certain.
+/// The period of frames that come faster than the clock of their stamps runs, if it is certain. `is_capped` says that
+/// the `stated` period may be only the container's limit.
 fn period_below_unit(stamps: &[f64], stated: Option<f64>, is_capped: bool) -> Option<f64> {
     let is_long = stamps[stamps.len() - 1] >= MIN_STEPS;
     if let Some(period) = stated.filter(|&period| is_rounding(scatter(stamps, 0.., period))) {

@@ -61,7 +61,7 @@ impl TiffFile {
             && StackLayout::describe(&own, channels, in_planes).frames > 1)
     }
 
-    /// Moves to the next page that is not a thumbnail, if there is one.
+    /// Moves to the next page that is not a thumbnail, and returns whether there was one.
     pub fn next_page(&mut self) -> Result<bool> {
         while self.decoder.more_images() {
             self.decoder.next_image()?;

@@ -103,7 +103,8 @@ fn describe(tiff: &mut TiffFile, series: Option<&Series>, reader: &mut VideoRead
     Ok(())
 }
 
-/// Opens a stack that is one video. Its pages are in the order that its OME-XML gives, or else in the file's.
+/// Opens a stack (a TIFF of several frames) that is one video. Its pages are in the order that its OME-XML gives, or
+/// else in the file's.
 pub fn open(path: &Path) -> Result<VideoReader> {
     let mut tiff = TiffFile::open(path)?;
     let series = ome_series(path, &mut tiff)?.pop();

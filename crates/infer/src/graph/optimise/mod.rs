@@ -109,8 +109,8 @@ impl Pass<'_> {
         Some(&self.nodes.nodes[*self.producers.get(value)?]).filter(|node| node.is(operator)).cloned()
     }
 
-    /// Like [`Self::producer`], for a value that is read only once. Folding any other value into its reader would save
-    /// nothing.
+    /// The node that produces a value, if it is this operator and the value is read only once. Folding any other value
+    /// into its reader would save nothing.
     fn sole_producer(&self, value: &str, operator: &str) -> Option<Node> {
         self.producer(value, operator).filter(|_| self.uses.get(value) == Some(&1))
     }
