@@ -37,8 +37,9 @@ pub struct ProgressListener {
 }
 
 impl ProgressListener {
-    /// `on_event` is called from any thread, and must not block. `is_live` says that someone watches the events as they
-    /// come, which makes it worth asking the store often for a cluster's progress.
+    /// Makes a listener that passes each event to `on_event`, which is called from any thread and must not block.
+    /// `is_live` says that someone watches the events as they come, which makes it worth asking the store often for a
+    /// cluster's progress.
     pub fn new(is_live: bool, on_event: impl Fn(ProgressEvent) + Send + Sync + 'static) -> Self {
         Self { on_event: Arc::new(on_event), is_live, tasks_started: Arc::default() }
     }
@@ -87,7 +88,8 @@ struct RunningTask {
 }
 
 impl RunningTask {
-    /// The event is sent under the lock, so that a task's events arrive in order.
+    /// Changes the task's state, and sends it to the listener. The event is sent under the lock, so that a task's
+    /// events arrive in order.
     fn update(&self, change: impl FnOnce(&mut ProgressEvent)) {
         let Ok(mut state) = self.state.lock() else { return };
         change(&mut state);

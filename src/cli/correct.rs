@@ -20,7 +20,7 @@ pub struct Correct {
     /// Remove corrections instead, so that the column's own masks show again
     #[arg(long, conflicts_with_all = ["path", "format"])]
     undo: bool,
-    /// With --undo: only in the videos for which this condition on the table videos holds
+    /// With --undo: only in the videos for which this condition on the `videos` table holds
     #[arg(long = "where", value_name = "PREDICATE", conflicts_with = "path")]
     predicate: Option<String>,
 }

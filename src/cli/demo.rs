@@ -1,4 +1,5 @@
-//! `framelake demo`, which runs the program's own commands on a simulated shot, and shows each.
+//! `framelake demo`, which runs the program's own commands on a simulated shot (a video of a shattered pellet), and
+//! prints each command with its output.
 
 use super::console;
 use anyhow::{Context, Result, ensure};
@@ -6,7 +7,7 @@ use itertools::Itertools;
 use std::path::PathBuf;
 use std::process::Command;
 
-/// The shot sheet, which gives the simulated video its scale and its pellet.
+/// The CSV table of metadata that gives the simulated video its scale and its pellet's size.
 const SHEET: &str = "video,mm_per_px,pellet_diameter_mm,pellet_length_mm,shatter_angle_deg\nshot,0.1,8,12.6,25\n";
 /// The query for the true figures, to set beside the measured ones.
 const TRUTH: &str = "-- The same figures from what was simulated.

@@ -37,7 +37,7 @@ pub struct Export {
     /// Export only the frames in this CSV file, which has the columns video and frame
     #[arg(long, value_name = "FILE")]
     frames: Option<PathBuf>,
-    /// Export only the videos for which this condition on the table videos holds
+    /// Export only the videos for which this condition on the `videos` table holds
     #[arg(long = "where", value_name = "PREDICATE")]
     predicate: Option<String>,
 }

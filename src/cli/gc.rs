@@ -1,5 +1,7 @@
 //! `framelake gc`, which finds and deletes the files that no kept version of the lake needs. The floor is the oldest
 //! version that is kept.
+//!
+//! A run here is any command that is writing to the lake, whose files must be left alone.
 
 use super::console;
 use crate::session::{Collected, Session};

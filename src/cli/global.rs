@@ -1,4 +1,7 @@
 //! The options that every command takes, and the session that they stand for.
+//!
+//! The lake holds videos, labels and models. A segment is a file of consecutive frames of one video, and the unit of
+//! work in labelling. A plan is one way to run a model on a GPU, such as in half precision.
 
 use super::{console, progress_bars};
 use crate::engine::guard::Isolation;
@@ -73,8 +76,8 @@ impl Global {
         })
     }
 
-    /// How to start the child process in which a segment (a run of frames) that may crash is labelled. The child is
-    /// this program, with the same options.
+    /// How to start the child process in which a segment (a file of consecutive frames) that may crash is labelled. The
+    /// child is this program, with the same options.
     fn isolation(&self) -> Isolation {
         let arguments = [
             "isolated-segment".into(),

@@ -1,4 +1,5 @@
-//! `framelake history`, which lists the lake's versions. Each commit makes one, and gc gives up those below the floor.
+//! `framelake history`, which lists the lake's versions. Each commit makes one, and garbage collection gives up those
+//! below the floor, which is the oldest version kept.
 
 use super::output::{self, Format};
 use crate::session::Session;

@@ -87,7 +87,7 @@ async fn ingest_files(session: &Session, paths: &[PathBuf], request: &IngestRequ
     Ok(())
 }
 
-/// Ingests from `s3://` locations, and prints one summary.
+/// Ingests camera files from `s3://` locations, and prints one summary.
 async fn ingest_buckets(session: &Session, locations: &[PathBuf], request: &IngestRequest) -> Result<()> {
     let summary = session.ingest_buckets(locations, request).await?;
     console::print(&summary)?;

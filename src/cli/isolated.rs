@@ -1,5 +1,5 @@
 //! The hidden command `framelake isolated-segment`. The crash guard starts it as a child process to label a segment (a
-//! run of frames) that may crash or hang, so that the parent survives.
+//! file of consecutive frames) that may crash or hang, so that the parent survives.
 
 use super::console;
 use super::signals::{StopSignals, die_of};
@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 use framelake_analysis::messages::describe;
 use tokio::signal::unix::SignalKind;
 
-/// Reads the request from stdin. An error also goes to stdout, by which the parent tells it from a crash.
+/// Labels the segment that a line on stdin describes. An error also goes to stdout, by which the parent tells it from a
+/// crash.
 pub async fn run(session: &Session) -> Result<()> {
     // A supervisor may signal every process of an executor that is to drain, and that must not kill this one.
     drop(StopSignals::listen()?);

@@ -1,4 +1,6 @@
 //! `framelake label`, which computes a column of `frames` from a SQL expression, and prints how the run went.
+//!
+//! A model on a GPU runs under a plan, such as half precision, whose agreement with the plain model is printed too.
 
 use super::{console, profile, status};
 use crate::engine::label::{LabelOutcome, LabelRequest};
@@ -12,7 +14,7 @@ pub struct Label {
     /// SQL over one row of frames, such as "segment('plume', image)"
     #[arg(allow_hyphen_values = true)]
     expression: String,
-    /// Label only the videos for which this condition on the table videos holds
+    /// Label only the videos for which this condition on the `videos` table holds
     #[arg(long = "where", value_name = "PREDICATE")]
     predicate: Option<String>,
     /// Say where the time went, and whether storage, decoding or the model is the bottleneck

@@ -1,5 +1,8 @@
-//! The command line. Each command's file parses, calls and prints. Results go to stdout, and all
-//! else to stderr.
+//! The command line. Each command's file parses its arguments, calls the session and prints. Results go to stdout, and
+//! all else to stderr.
+//!
+//! The lake is the folder or bucket that holds videos, labels and models. A shot is one video of a shattered pellet,
+//! and a card is the TOML file that describes a model.
 
 mod console;
 mod correct;
@@ -52,6 +55,7 @@ struct Cli {
     global: Global,
 }
 
+// The subcommands. Their doc comments are the help text.
 #[derive(Subcommand)]
 enum Command {
     /// Simulate a shot, label it and write its report
@@ -117,6 +121,7 @@ enum Command {
     Functions,
     /// Print the script that completes commands and options in a shell
     Completions { shell: clap_complete::Shell },
+    /// Label one segment (a file of frames) as a child process, so that a crash spares the parent
     #[command(hide = true)]
     IsolatedSegment,
 }
@@ -162,6 +167,8 @@ fn start(command: Command, global: &Global) -> Result<()> {
 
 impl Command {
     async fn run(self, session: &Session) -> Result<()> {
+        // These long commands end at once on a signal. `_scratch` is the folder of their temporary files, which is
+        // deleted on that signal or when the command returns.
         let _scratch = matches!(self, Self::Ingest(_) | Self::Label(_) | Self::Run(_))
             .then(signals::exit_on_signal)
             .transpose()?;

@@ -1,5 +1,9 @@
 //! `framelake model`, whose subcommands add, calibrate and compare models. A card is the TOML file that names a model's
 //! ONNX graph and says how to feed it.
+//!
+//! A plan is one way to run a graph on a GPU, such as in half precision (fp16). A rewrite replaces a pattern of the
+//! graph's nodes with a faster equivalent. A card may also ask for int8 quantisation, or for `skip_empty`, which runs
+//! the model only on tiles that have contrast.
 
 use super::{console, output};
 use crate::session::{AddedModel, Calibration, ModelComparison, SampleRequest, Session};
@@ -19,19 +23,21 @@ pub enum Model {
         name: String,
         /// A TOML file that names the ONNX graph and says how to feed it
         card: PathBuf,
-        /// The training.json of its run, for the table trainings. framelake-train passes this
+        /// The training.json of its training run, for the `trainings` table. framelake-train passes this
         #[arg(long, value_name = "FILE")]
         training: Option<PathBuf>,
     },
-    /// Print the [int8] table to append to a card, from the ranges that the lake's frames give
+    /// Print the [int8] table to append to a card: each layer's range of values on the lake's frames
     Calibrate(Trial),
-    /// Measure a card's fp16, int8 or skip_empty against the plain model, on the lake's frames
+    /// Measure a card's speed-ups (fp16, int8 or skip_empty) against the plain model, on the lake's frames
     Compare(Trial),
-    /// Write a card's graph with the rewrites of a GPU's fp16 plans, but in float32, and count them
+    /// For tests: write a card's graph with the rewrites of a GPU's fp16 plans, but in float32, and count them
     #[command(hide = true)]
     Optimise(Optimise),
 }
 
+// The arguments of the hidden command `model optimise`. Tests run the graph that it writes, to check that the rewrites
+// leave the results alone.
 #[derive(clap::Args)]
 pub struct Optimise {
     card: PathBuf,
@@ -52,7 +58,7 @@ pub struct Trial {
     /// How many frames to draw at random
     #[arg(long, default_value = "64")]
     frames: NonZeroUsize,
-    /// Draw only from the videos for which this condition on the table videos holds
+    /// Draw only from the videos for which this condition on the `videos` table holds
     #[arg(long = "where", value_name = "PREDICATE")]
     predicate: Option<String>,
 }
@@ -76,6 +82,7 @@ impl Model {
 }
 
 impl Optimise {
+    /// Writes the rewritten graph, and prints how often each rewrite applied.
     async fn run(self, session: &Session) -> Result<()> {
         let rewrites = if self.only.is_empty() { Rewrite::value_variants() } else { &self.only };
         let counts = session.optimise_model(&self.card, self.dims, rewrites, &self.output).await?;
@@ -89,7 +96,7 @@ impl Trial {
         SampleRequest { card: &self.card, frames: self.frames.get(), predicate: self.predicate.as_deref() }
     }
 
-    /// Prints the card's `[int8]` table of value ranges.
+    /// Prints the card's `[int8]` table: the lowest and highest value at each layer, which quantisation needs.
     async fn calibrate(&self, session: &Session) -> Result<()> {
         let Calibration { ranges, frames } = session.calibrate_model(&self.request()).await?;
         let legend = format!("# The lowest and highest of each layer's input and result, in {frames} frames.");

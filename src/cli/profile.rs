@@ -73,7 +73,7 @@ mod tests {
         Spent { seconds: 2.0 * wall_seconds, wall_seconds }
     }
 
-    /// The rows of a run of ten seconds, in which these stages took so many.
+    /// The rows of a run of ten seconds, in which each of `stages` took the given seconds.
     fn rows(stages: &[(Stage, f64)]) -> Vec<StageRow> {
         stage_rows(|stage| match stages.iter().find(|(listed, _)| *listed == stage) {
             Some(&(_, seconds)) => on_two_cores(seconds),

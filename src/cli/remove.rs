@@ -10,7 +10,7 @@ pub enum Remove {
     Video {
         #[arg(required_unless_present = "predicate", conflicts_with = "predicate")]
         names: Vec<String>,
-        /// Remove the videos for which this condition on the table videos holds
+        /// Remove the videos for which this condition on the `videos` table holds
         #[arg(long = "where", value_name = "PREDICATE")]
         predicate: Option<String>,
     },

@@ -1,4 +1,6 @@
 //! `framelake report`, which writes an HTML page on a column's results or on training runs.
+//!
+//! A shot is one video of a shattered pellet.
 
 use super::console;
 use crate::report;
@@ -11,13 +13,13 @@ pub struct Report {
     /// The HTML file to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// Plot training runs against each other instead. --where is then a condition on the table trainings
+    /// Plot training runs against each other instead. --where is then a condition on the `trainings` table
     #[arg(long, conflicts_with_all = ["column", "frames"])]
     trainings: bool,
     /// The column of masks, or of boxes
     #[arg(long, default_value = "mask")]
     column: String,
-    /// Report only on the videos for which this condition on the table videos holds
+    /// Report only on the videos for which this condition on the `videos` table holds
     #[arg(long = "where", value_name = "PREDICATE")]
     predicate: Option<String>,
     /// The most frames to include: the most doubtful ones and those around them, or the peaks of the hottest events

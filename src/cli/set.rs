@@ -17,7 +17,7 @@ pub struct Set {
     /// Change this video
     #[arg(long, group = "videos")]
     video: Option<String>,
-    /// Change the videos for which this condition on the table videos holds
+    /// Change the videos for which this condition on the `videos` table holds
     #[arg(long = "where", value_name = "PREDICATE", group = "videos")]
     predicate: Option<String>,
     /// Take videos and values from a CSV or xlsx file

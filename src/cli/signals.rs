@@ -68,7 +68,8 @@ pub fn exit(status: i32) -> ! {
     exit_at_once(status.max(is_lost.into()))
 }
 
-/// The C library's `exit` would run ONNX Runtime's destructors under models that are still running.
+/// Ends the process with no clean-up. The C library's `exit` would run ONNX Runtime's destructors under models that are
+/// still running.
 fn exit_at_once(status: i32) -> ! {
     // SAFETY: the call takes no pointer.
     unsafe { libc::_exit(status) }

@@ -12,6 +12,7 @@ use framelake_analysis::simulate::{Settings, Shot};
 use framelake_formats::extension;
 use std::path::PathBuf;
 
+// A campaign here is a preset for the simulated wall and its camera.
 #[derive(clap::Args)]
 pub struct Simulate {
     /// A .cine file for a shattered pellet, or a .pcr file for a wall in infrared. The truth goes beside it

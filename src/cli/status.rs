@@ -64,7 +64,7 @@ pub async fn run(session: &Session) -> Result<()> {
     print_table(["column", "type", "definition", "labelled", "failed", "state"], rows.collect())
 }
 
-/// Warns of the columns that are outdated now that the columns `changed` have changed.
+/// Warns of the columns that are outdated after a change to the columns in `changed`.
 pub async fn warn_of_dependents(session: &Session, changed: &[&str]) -> Result<()> {
     let snapshot = session.snapshot().await?;
     warn_of_outdated(session.outdated_after(&snapshot, changed).await?);

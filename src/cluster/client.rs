@@ -13,7 +13,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::transport::Channel;
 
-/// An answer that takes this long will not come.
+/// How long one health check waits for the scheduler's answer.
 const HEALTH_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Sends the engine's queries and labels to one scheduler.

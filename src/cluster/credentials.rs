@@ -8,7 +8,8 @@ use std::path::Path;
 use std::time::Duration;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity, Server, ServerTlsConfig};
 
-/// Members are known by their certificate and not by their address, so one name serves them all.
+/// The host name in the certificate. Members are known by their certificate and not by their address, so one name
+/// serves them all.
 const SERVER_NAME: &str = "framelake";
 const FILES: [&str; 3] = ["ca.crt", "tls.crt", "tls.key"];
 /// The interval between pings. A peer that is silent for two intervals is taken to be gone.

@@ -1,7 +1,7 @@
 //! A Ballista executor, which polls the scheduler for tasks and serves their results on one port.
 //!
-//! A label's task is one segment: a run of frames of one video. To drain is to finish the tasks in hand and take no
-//! more.
+//! A label's task is one segment: a file of consecutive frames of one video. To drain is to finish the tasks in hand
+//! and take no more.
 
 use super::monitor::{self, Metric};
 use super::{MAX_MESSAGE_BYTES, Member, client, listen, results, server_state};

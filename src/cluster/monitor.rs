@@ -28,7 +28,7 @@ pub(super) async fn check_health(endpoint: &Endpoint, service: &str) -> Result<C
     Ok(channel)
 }
 
-/// A name after `framelake_`, which for a counter ends in `_total`; its meaning; and its value.
+/// One metric's name, help text and value. The name gets the prefix `framelake_`, and a counter's ends in `_total`.
 pub(super) type Metric = (&'static str, &'static str, u64);
 
 /// A route that serves what `measure` gives, in Prometheus's text format.

@@ -22,13 +22,14 @@ use itertools::Itertools;
 use prost::Message;
 use std::sync::Arc;
 
-/// Encoding and decoding recurse over the plan, with large frames in a development build.
+/// The stack of the thread that checks a logical plan. Encoding and decoding recurse over the plan, with large frames
+/// in a development build.
 const STACK_BYTES: usize = 512 << 20;
 
 /// A node's name, and all that decides what it computes.
 type NodeSummary = (String, String);
 
-/// Fails with the name of the first node that differs.
+/// Compares a plan's nodes before and after serialisation, and fails with the name of the first that differs.
 fn compare(sent: &[NodeSummary], received: &[NodeSummary]) -> Result<()> {
     let Some(pair) = sent.iter().zip_longest(received).find(|pair| pair.clone().both().is_none_or(|(a, b)| a != b))
     else {

@@ -16,7 +16,8 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
 
-/// A busy executor reports only every 5 seconds, so a shorter timeout than this would lose live ones.
+/// The shortest executor timeout that is accepted. A busy executor reports only every 5 seconds, so a shorter timeout
+/// than this would lose live ones.
 const MIN_EXECUTOR_TIMEOUT: Duration = Duration::from_secs(8);
 /// Ballista's own wait for executors is made endless, since each client says how long its job may wait.
 const NO_EXECUTORS_GRACE_S: u64 = 365 * 24 * 3600;

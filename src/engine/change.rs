@@ -1,8 +1,9 @@
-//! Decides what a label may do to its column, and what it commits when other runs have committed meanwhile.
+//! Decides what a label may do to its column, and what it commits when other runs (commands that write to the lake)
+//! have committed meanwhile.
 //!
-//! A label computes a column from a definition: an expression and its models. The values of each segment (a run of
-//! frames of one video) lie in a sidecar file, whose key hashes all their inputs. Corrections are masks that a user has
-//! put in place of computed ones.
+//! A label computes a column from a definition: an expression and its models. The values of each segment (a file of
+//! consecutive frames of one video) lie in a sidecar file, whose key hashes all their inputs. Corrections are masks
+//! that a user has put in place of computed ones.
 
 use super::plan;
 use anyhow::{Context, Result, bail, ensure};
@@ -11,8 +12,8 @@ use framelake_lake::entries::Sidecar;
 use framelake_lake::{Column, Definition, Entry, Manifest, Snapshot};
 use std::collections::HashMap;
 
-/// Refuses a change that would lose source data or mix definitions, and says whether it replaces
-/// the column.
+/// Refuses a change that would lose source data or mix definitions, and returns true if the label replaces the column's
+/// definition.
 pub fn check(manifest: &Manifest, name: &str, predicate: Option<&str>, definition: &Definition) -> Result<bool> {
     let reads_itself = definition.inputs.iter().any(|input| manifest.lineage(input).contains_key(name));
     ensure!(!reads_itself, "the column '{name}' would be computed from itself: name a new column");

@@ -1,7 +1,7 @@
 //! Compiles and evaluates the SQL expression of a label, which computes a column for each frame.
 //!
-//! An expression is evaluated on one segment (a run of frames of one video) at a time. The resulting `SidecarValues`
-//! hold a value or an error for each frame.
+//! An expression is evaluated on one segment (a file of consecutive frames of one video) at a time. The resulting
+//! `SidecarValues` hold a value or an error for each frame.
 
 use crate::functions::failure::fails_the_task;
 use crate::functions::{self, Inference, ModelCall};

@@ -1,7 +1,7 @@
 //! The crash guard, which keeps a segment that crashes or hangs its process from doing so again and again.
 //!
-//! A segment is a run of frames of one video. A unit is the work of labelling one, and ends by storing its values in a
-//! sidecar file.
+//! A segment is a file of consecutive frames of one video. A unit is the work of labelling one, and ends by storing its
+//! values in a sidecar file.
 //!
 //! Each attempt at a unit leaves a marker file in the lake first. A marker with no sidecar means that a process died
 //! while it had the unit, though perhaps through no fault of the unit's. So the next attempt runs in a child process,
@@ -40,7 +40,8 @@ pub struct Isolation {
 #[derive(Debug)]
 pub struct CrashGuard {
     isolation: Isolation,
-    /// The run folders and videos in which a child has died. A video's segments are much alike.
+    /// Each label run's folder and video for which a child has died. That video's other segments then run in a child
+    /// too, since they are much alike.
     suspects: Mutex<BTreeSet<(String, String)>>,
     /// One child runs at a time, since each loads the model anew and could starve another of memory.
     child_slot: tokio::sync::Mutex<()>,

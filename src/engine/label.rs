@@ -1,7 +1,10 @@
 //! Runs a label, which computes a column from a SQL expression, from its planning to its commit.
 //!
-//! The work is split into units, one for each segment (a run of frames of one video). A unit stores its values in a
-//! sidecar file and returns a receipt that describes the file. The commit adds all the sidecars to the lake at once.
+//! The work is split into units, one for each segment (a file of consecutive frames of one video). A unit stores its
+//! values in a sidecar file and returns a receipt that describes the file. The commit adds all the sidecars to the lake
+//! at once.
+//!
+//! A run is one execution of a label.
 
 use super::expression::Expression;
 use super::plan::{self, LabelPlan};
@@ -60,7 +63,7 @@ impl PreparedLabel<'_> {
         count_frames(self.plan.units.iter()) as i64 - self.plan.frames_kept_in_units
     }
 
-    /// Whether all that is due has failed before.
+    /// Whether the only frames that need computing are those that failed in an earlier run.
     pub fn only_retries(&self) -> bool {
         !self.is_new && self.replaces.is_none() && self.frames_due() == self.plan.frames_to_retry
     }
@@ -237,6 +240,7 @@ impl Engine {
         }
     }
 
+    /// Runs the table's units in this process, and returns their receipts.
     async fn run_embedded(&self, table: Arc<LabelTable>, progress: &Progress) -> Result<Vec<Receipt>> {
         let mut batches = self.embedded.read_table(table)?.execute_stream().await?;
         let mut receipts = Vec::new();
@@ -249,7 +253,8 @@ impl Engine {
         Ok(receipts)
     }
 
-    /// A cluster gives its receipts only when a job ends, so progress is read from the run's folder.
+    /// Keeps `progress` up to date while a cluster works. A cluster gives its receipts only when a job ends, so
+    /// progress is read from the run's folder.
     async fn poll_progress(&self, writer: &Writer, units: &[Unit], progress: &Progress) -> std::convert::Infallible {
         loop {
             let pause = Duration::from_millis(1000 + units.len() as u64 / 10);

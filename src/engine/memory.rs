@@ -15,7 +15,8 @@ pub struct QueryMemory {
 }
 
 impl QueryMemory {
-    /// The default limit is half of the machine's or the container's, since scans, models and tracking are not counted.
+    /// Makes a pool of `limit` bytes. The default is half of the machine's or the container's memory, since scans,
+    /// models and tracking are not counted.
     pub fn new(limit: Option<u64>) -> Self {
         let limit = limit.unwrap_or_else(|| total_memory() / 2);
         Self { limit, pool: Arc::new(FairSpillPool::new(limit as usize)) }

@@ -43,7 +43,8 @@ use inspect::{any_node, has_nondeterministic_call, is_local_only, reads_images};
 use std::collections::HashSet;
 use std::sync::Arc;
 
-/// Operators gather rows up to the batch size. At the default of 8,192, images would take gigabytes.
+/// The batch size of a query that reads images. Operators gather rows up to the batch size. At the default of 8,192,
+/// images would take gigabytes.
 const IMAGE_BATCH_ROWS: usize = 32;
 
 /// The settings that every session needs, in one process or on a cluster.
@@ -79,7 +80,8 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// With `cluster`, queries and labels run there. The cluster is not contacted until there is work for it.
+    /// Makes an engine over `snapshot`. With `cluster`, queries and labels run there. The cluster is not contacted
+    /// until there is work for it.
     pub async fn new(
         resources: Arc<Resources>,
         snapshot: Arc<Snapshot>,
@@ -133,7 +135,7 @@ impl Engine {
         self.execute_with_caveats(statement, &mut Vec::new()).await
     }
 
-    /// Runs a statement as `execute` does, and also adds the warnings to `caveats`.
+    /// Runs a statement. Warnings that its columns are outdated or incomplete are logged and added to `caveats`.
     pub async fn execute_with_caveats(
         &self,
         statement: Statement,

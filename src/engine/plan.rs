@@ -1,8 +1,8 @@
 //! Decides what a label (a column computed from an expression) has to compute, by comparing keys.
 //!
-//! A segment is a run of frames of one video, and a sidecar is the file with a column's values for one. A key hashes
-//! all that those values depend on. Each segment whose sidecar is missing, has another key or has failed frames becomes
-//! a unit of work.
+//! A segment is a file of consecutive frames of one video, and a sidecar is the file with a column's values for one. A
+//! key hashes all that those values depend on. Each segment whose sidecar is missing, has another key or has failed
+//! frames becomes a unit of work.
 
 use super::expression::Expression;
 use super::guard::marker_name;
@@ -112,7 +112,8 @@ impl LabelPlan {
         Ok(frames.into_iter().k_largest_by_key(MAX_FRAME_SIZES, |&(_, frames)| frames).collect())
     }
 
-    /// Points each unit to a sidecar with its key that a run wrote but never committed. Gives those runs' folders.
+    /// Reuses the work of interrupted label runs: points each unit to any sidecar with its key that was written but
+    /// never committed. Returns those runs' folders.
     pub async fn adopt_unfinished(&mut self, snapshot: &Snapshot) -> Result<BTreeSet<String>> {
         let mut donors = BTreeSet::new();
         if self.units.is_empty() {

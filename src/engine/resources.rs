@@ -1,6 +1,7 @@
 //! What all queries and labels (runs that compute a column) of one session share.
 //!
-//! A label works on one segment, a run of frames of one video, at a time. Each segment's receipt reports on the work.
+//! A label works on one segment, a file of consecutive frames of one video, at a time. Each segment's receipt reports
+//! on the work.
 
 use super::guard::{CrashGuard, Isolation};
 use super::memory::QueryMemory;

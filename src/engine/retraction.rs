@@ -26,7 +26,7 @@ pub struct Restart {
     cause: String,
 }
 
-/// The plan outcomes that one task has recorded in the run's folder, each with its model's hash.
+/// The plan outcomes (used or refuted) that one task has recorded in the run's folder, each with its model's hash.
 #[derive(Debug, Default)]
 pub struct RecordedOutcomes(Mutex<BTreeSet<(String, Plan, PlanOutcome)>>);
 
@@ -50,7 +50,7 @@ async fn write_marker(store: &Store, run_folder: &str, plans_left: &PlansLeft) -
     store.create(&marker_path(run_folder), serde_json::to_vec(plans_left)?.into()).await.map(drop)
 }
 
-/// Records `outcome` at `path` unless a record is there, and says whether the record that stands agrees.
+/// Records `outcome` at `path` unless a record is there. Returns false if the earlier record has another outcome.
 async fn claim(store: &Store, path: &str, outcome: PlanOutcome) -> Result<bool> {
     let own = serde_json::to_vec(&outcome)?;
     Ok(store.create(path, own.clone().into()).await? || store.get(path).await?.is_some_and(|first| first == own))
@@ -115,9 +115,9 @@ impl Donors {
         Ok(Self(donors))
     }
 
-    /// Passes a run's outcome on, with `stopped` as an error's context, unless its folder is marked. Then it deletes
-    /// the run's files, and fails with `Restart` if plans are left. A lost executor may have marked a run that
-    /// succeeded.
+    /// Keeps a retracted run from being committed. If the run's folder is marked, this deletes the run's files and
+    /// fails, with `Restart` if plans are left. Otherwise it returns `outcome`, with `stopped` as an error's context. A
+    /// lost executor may have marked a run that succeeded.
     pub async fn unless_retracted<T>(&self, writer: &Writer, outcome: Result<T>, stopped: &str) -> Result<T> {
         let store = writer.store();
         let (plans_left, error) = match (read_marker(store, &writer.folder()).await, outcome) {

@@ -1,4 +1,5 @@
-//! Draws random frames from all over the lake, to try a model on. Frames are stored in segments, which are read whole.
+//! Draws random frames from all over the lake, to try a model on. Frames are stored in segments (files of consecutive
+//! frames), which are read whole.
 
 use super::Engine;
 use anyhow::{Context, Result, ensure};

@@ -110,6 +110,7 @@ fn check_statement(statement: &Statement) -> LimitCheck {
     }
 }
 
+/// Returns the parsed SQL, or the check's reason for refusing it as an error.
 fn unless_refused<T>(parsed: T, check: LimitCheck) -> Result<T> {
     let LimitCheck::Break(reason) = check else { return Ok(parsed) };
     // Even dropping the syntax tree would recurse through all of it.

@@ -1,7 +1,9 @@
 //! Runs the units of a label, which computes a column from an expression.
 //!
-//! A unit reads one segment (a run of frames of one video), evaluates the expression, and stores a value or an error
-//! for each frame in a sidecar file. Only a receipt, which describes that file, goes back to the client.
+//! A unit reads one segment (a file of consecutive frames of one video), evaluates the expression, and stores a value
+//! or an error for each frame in a sidecar file. Only a receipt, which describes that file, goes back to the client.
+//!
+//! A run is one execution of a label. It has a folder of its own in the lake.
 
 use super::expression::Expression;
 use super::guard::{Admission, Attempt, SET_ASIDE};
@@ -123,7 +125,8 @@ impl LabelTask {
         Ok(Arc::new(expression))
     }
 
-    /// The values to start from. A damaged earlier sidecar is no loss, since it can be computed again.
+    /// The values that an earlier run left for the unit, or else values in which every frame counts as failed. A
+    /// damaged earlier sidecar is no loss, since it can be computed again.
     async fn read_earlier(&self, expression: &Expression, unit: &Unit) -> Result<SidecarValues> {
         let values = match &unit.earlier {
             None => Ok(None),
@@ -192,7 +195,8 @@ impl LabelTask {
             .with_context(|| format!("{path} was written, but is gone"))
     }
 
-    /// Stores the sidecar of the one unit that a guard has given this process.
+    /// In a child process, labels the one unit that the parent's crash guard has sent as `request`, and stores its
+    /// sidecar.
     pub async fn run_isolated(resources: Arc<Resources>, store: Arc<Store>, request: &str) -> Result<()> {
         let (mut job, unit): (LabelJob, Unit) = serde_json::from_str(request)?;
         // For this process the job is short.

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct ClassCounts(BTreeMap<String, [i64; 3]>);
 
-/// The aggregate's result. The fields are optional so that those of a NULL struct are NULL too.
+/// The aggregate's result. The fields are optional so that they can be NULL when the whole struct is NULL.
 #[derive(Default, Serialize, Deserialize)]
 struct Scores {
     accuracy: Option<f64>,

@@ -30,7 +30,8 @@ pub enum Kind {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Description {
     pub name: &'static str,
-    /// Part of the key of every stored column that calls the function. Raise it whenever the function's results change.
+    /// Part of the hash of every stored column that calls the function. Raise it whenever the function's results
+    /// change.
     pub revision: u32,
     pub parameters: &'static [(&'static str, Kind)],
     pub about: &'static str,

@@ -51,7 +51,7 @@ pub fn failure_source(error: &anyhow::Error) -> Option<FailureSource> {
     carried.downcast_ref::<TaskFailure>().map(|failure| failure.blamed)
 }
 
-/// Converts an error so that `blamed` and `fails_the_task` can still tell its kind.
+/// Converts an error so that `failure_source` and `fails_the_task` can still tell its kind.
 pub fn to_datafusion(error: anyhow::Error) -> DataFusionError {
     let message = describe(&error);
     match failure_source(&error) {
@@ -64,7 +64,7 @@ pub fn to_datafusion(error: anyhow::Error) -> DataFusionError {
     }
 }
 
-/// Whether an error met while evaluating frames would have been met with any others.
+/// Whether an error met while evaluating frames is the whole task's failure, and no fault of those frames.
 pub fn fails_the_task(error: &DataFusionError) -> bool {
     matches!(
         error.find_root(),

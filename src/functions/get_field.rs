@@ -1,4 +1,5 @@
-//! `value['field']`, which is NULL where the struct is. DataFusion's own gives whatever lies under a NULL.
+//! Replaces DataFusion's `get_field`, the function behind `value['field']`, so that a field of a NULL struct is NULL.
+//! DataFusion's own ignores that the struct is NULL, and returns whatever the field's array holds in that row.
 
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::DFSchema;

@@ -23,7 +23,7 @@ pub const IMAGE_STATS: Scalar = Scalar {
     call: image_stats,
 };
 
-/// The function's result. The fields are optional so that those of a NULL struct are NULL too.
+/// The function's result. The fields are optional so that they can be NULL when the whole struct is NULL.
 #[derive(Default, Serialize, Deserialize)]
 struct Stats {
     min: Option<i64>,

@@ -48,7 +48,7 @@ pub const CDF: Scalar = Scalar {
     },
 };
 
-/// The result of `parks_fit`. The fields are optional so that those of a NULL struct are NULL too.
+/// The result of `parks_fit`. The fields are optional so that they can be NULL when the whole struct is NULL.
 #[derive(Serialize, Deserialize)]
 struct Fit {
     beta: Option<f64>,

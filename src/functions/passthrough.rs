@@ -1,4 +1,4 @@
-//! Internal SQL functions that return their first argument, which the engine's analyzer rules put into plans.
+//! Internal SQL functions that return their first argument. The engine's analyzer rules put them into query plans.
 
 use arrow::array::AsArray;
 use arrow::datatypes::{DataType, FieldRef, Int64Type};

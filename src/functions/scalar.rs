@@ -62,7 +62,8 @@ impl ScalarUDFImpl for Scalar {
     }
 }
 
-/// Applies `function` to the masks in each row of the first `N` arrays, where none is NULL.
+/// Applies `function` to the masks in each row of the first `N` arrays, and to the row's index. A row with any NULL
+/// argument gives None.
 pub fn map_masks<const N: usize, T>(
     arrays: &[ArrayRef],
     function: impl Fn([Mask; N], usize) -> Result<T>,

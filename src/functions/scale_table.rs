@@ -30,7 +30,7 @@ pub const SCALE_TABLE: Scalar = Scalar {
     },
 };
 
-/// The function's result. The fields are optional so that those of a NULL struct are NULL too.
+/// The function's result. The fields are optional so that they can be NULL when the whole struct is NULL.
 #[derive(Default, Serialize, Deserialize)]
 struct LookupTables {
     first: Option<i64>,

@@ -1,4 +1,5 @@
-//! `unnest` of a struct gives NULL fields where the struct is NULL. DataFusion's own gives whatever lies under it.
+//! Makes `unnest` of a NULL struct give NULL fields. DataFusion's own returns whatever the fields' arrays hold in that
+//! row.
 
 use arrow::array::{AsArray, StructArray};
 use arrow::datatypes::{DataType, FieldRef, Fields};

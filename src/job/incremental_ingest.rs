@@ -1,4 +1,5 @@
-//! A job's `[[ingest]]` step, which ingests what is new in a folder or bucket and applies the shot sheet.
+//! A job's `[[ingest]]` step, which ingests what is new in a folder or bucket and applies the sheet, a spreadsheet with
+//! a row of metadata for each video.
 //!
 //! A source is recognised by its origin, a hash of its files' names, sizes and times, so one that the lake has is
 //! neither fetched nor opened. A file group is a set of files that must be looked at together, and a batch is what is

@@ -93,7 +93,7 @@ impl Location {
         Ok(visible.map(listed).map(Ok).chain(unreadable_videos.map(refusal).map(Err)).collect())
     }
 
-    /// Makes the file at `path` readable, and says whether it exists.
+    /// Downloads the file to `path` if the location is a bucket. Returns false if the file does not exist.
     pub async fn fetch(&self, path: &Path) -> Result<bool> {
         let Some((Bucket { objects, .. }, _)) = &self.bucket else { return Ok(path.try_exists()?) };
         let fetch = async {

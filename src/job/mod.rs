@@ -148,7 +148,7 @@ impl JobRun<'_> {
         self.summary.dry_run && self.summary.ingest.iter().any(|ingested| !ingested.new.is_empty())
     }
 
-    /// Whether a dry run has passed over work.
+    /// Whether a dry run has skipped work that would change the lake.
     fn lake_will_change(&self) -> bool {
         let Summary { dry_run, ingest, labels, .. } = &self.summary;
         let is_due = ingest.iter().any(|ingested| ingested.changed_by_sheet > 0)

@@ -60,9 +60,9 @@ pub struct IngestSummary {
     pub removed: BTreeSet<String>,
     /// What the user should know about how videos were read.
     pub notes: Vec<String>,
-    /// How many videos the shot sheet changed.
+    /// How many videos the sheet (a spreadsheet of their metadata) changed.
     pub changed_by_sheet: usize,
-    /// The videos that have no row in the shot sheet.
+    /// The videos that have no row in the sheet.
     pub not_in_sheet: Vec<String>,
 }
 

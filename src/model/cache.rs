@@ -1,7 +1,7 @@
 //! The models that a session has loaded, and each job's runner of them. All tasks of a job share its runners.
 //!
-//! A runner holds the state of its job's checks, so a model that is in use must never be evicted. That rules out a
-//! general cache library.
+//! A job is one query or label run. Its runner holds the state of the checks on a GPU's results, so a model that is in
+//! use must never be evicted. That rules out a general cache library.
 
 use anyhow::Result;
 use framelake_infer::{Pipeline, Runner};

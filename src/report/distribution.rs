@@ -55,8 +55,8 @@ fn speed(fragment: &Track) -> f64 {
 }
 
 impl Distribution {
-    /// Pools the fragments of `entries`, which must be in the same units. `charts` is how many distributions share the
-    /// budget of points.
+    /// Pools the fragments of `entries`, which must be in the same units. `charts` is how many distributions share
+    /// `MAX_TOTAL_POINTS`.
     pub fn new(video: Option<String>, entries: &[&ShotData], charts: usize) -> Self {
         let fragments = entries.iter().flat_map(|entry| &entry.fragments).collect_vec();
         let smallest = |entry: &&ShotData| {

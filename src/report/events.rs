@@ -1,5 +1,7 @@
 //! The report page for a column of boxes in infrared videos: their thermal events, whether a campaign differs from the
 //! model's training videos, and frames with their boxes.
+//!
+//! An event is a hot spot that is followed over time, and a campaign is a named group of videos.
 
 use super::document::{Page, ReportRequest, assemble, provenance};
 use crate::progress::Progress;

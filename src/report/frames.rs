@@ -31,8 +31,8 @@ const MAX_MARKS: usize = 3000;
 /// A video's position in the report, and a frame's number.
 type FramePosition = (usize, usize);
 
-/// The most doubtful frames and their neighbours, at most `limit` and in order, with the positions of the most doubtful
-/// among them.
+/// Picks the most doubtful frames and their neighbours, at most `limit` in all. Returns their JSON in order, and the
+/// indices of the most doubtful ones in that list.
 pub async fn choose(snapshot: &Snapshot, entries: &[ShotData], limit: usize) -> Result<(Vec<Value>, Vec<usize>)> {
     let doubt = |&(video, frame): &FramePosition| entries[video].doubts[frame].doubt;
     let all =

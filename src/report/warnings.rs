@@ -7,6 +7,7 @@ use itertools::Itertools;
 /// A share of untracked, merged or estimated material above this gets a warning.
 const MAX_DOUBTFUL_SHARE: f64 = 0.1;
 
+/// Whether a share is known and exceeds `limit`.
 fn above(share: Option<f64>, limit: f64) -> bool {
     share.is_some_and(|share| share > limit)
 }

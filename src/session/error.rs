@@ -10,8 +10,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("the session was cancelled")]
     Cancelled,
-    /// The described segment has passed its timeout in this process. Its thread cannot be stopped, so the session is of
-    /// no more use, and its owner should end the process.
+    /// Labelling the described segment (a file of consecutive frames) has passed its timeout in this process. Its
+    /// thread cannot be stopped, so the session is of no more use, and its owner should end the process.
     #[error("{0}")]
     Hung(String),
     /// The lake's store could not be read or written. A later try may work.

@@ -1,4 +1,4 @@
-//! Running job files.
+//! The session's methods that run a job: a TOML file's steps to ingest, label, track, check and report.
 
 use super::{Result, Session};
 use crate::engine::Cluster;

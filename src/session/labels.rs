@@ -1,4 +1,5 @@
-//! Columns of `frames`: computing, importing, correcting and exporting them.
+//! The session's methods that compute, import, correct and export columns of the `frames` table. A correction is a
+//! user's mask that shows in place of a column's own.
 
 use super::{Result, Session};
 use crate::engine::label::{LabelOutcome, LabelRequest};
@@ -32,7 +33,8 @@ impl Session {
         .await
     }
 
-    /// Stores the labels in a file or folder, as a column or as its corrections. With `classes`, masks get those.
+    /// Stores the labels in a file or folder, as a column or as its corrections. With `classes`, masks are stored with
+    /// those classes.
     pub async fn import_files(
         &self,
         column: &str,
@@ -52,7 +54,8 @@ impl Session {
         self.run(async { import::import_masks(&self.open_to_write(false).await?, column, masks, target).await }).await
     }
 
-    /// Removes a column's corrections in the videos for which a predicate holds, or in all. Gives their number.
+    /// Removes a column's corrections in the videos for which a predicate holds, or in all. Returns how many it
+    /// removed.
     pub async fn undo_corrections(&self, column: &str, predicate: Option<&str>) -> Result<i64> {
         self.run(async {
             let snapshot = self.open_to_write(false).await?;

@@ -2,6 +2,9 @@
 //!
 //! A session owns its lake, device, caches, limits, progress events and cancellation, so several can share a process.
 //! Each file here adds the methods for one area. They need a multi-threaded Tokio runtime.
+//!
+//! The lake holds videos, labels and models, and a snapshot is one version of it. A segment is a file of consecutive
+//! frames of one video, and the unit of work in labelling.
 
 mod error;
 mod jobs;
@@ -43,7 +46,7 @@ pub struct Session {
 }
 
 impl Session {
-    /// Nothing is opened or started until a method needs it.
+    /// Makes a session. Nothing is opened or started until a method needs it.
     pub fn new(settings: Settings) -> Self {
         let device = DeviceContext::new(settings.device, settings.cpu_as_gpus);
         let models = ModelRuntime::new(device, settings.first_plan);
@@ -59,7 +62,7 @@ impl Session {
     /// Ends this session's work with [`Error::Cancelled`], now and from now on, and has its servers stop.
     ///
     /// The lake stays whole, as after a crash, and a new session reuses what a label had finished. A segment that is
-    /// already at the cores runs to its end in the background.
+    /// already being computed runs to its end in the background.
     pub fn cancel(&self) {
         self.cancellation.cancel();
     }
@@ -93,7 +96,7 @@ impl Session {
         }
     }
 
-    /// Like `run`, for work that watches the cancellation itself.
+    /// Awaits `work` unless a segment hangs, and gives its error a type. `work` must watch for cancellation itself.
     async fn run_until_hang<T>(&self, work: impl Future<Output = anyhow::Result<T>>) -> Result<T> {
         let Some(guard) = &self.resources.guard else { return Ok(Box::pin(work).await?) };
         tokio::select! {
@@ -103,11 +106,12 @@ impl Session {
         }
     }
 
+    /// Opens the lake's storage. With `create`, the lake need not exist yet.
     fn store(&self, create: bool) -> anyhow::Result<Arc<Store>> {
         Store::open(&self.settings.lake, create, self.settings.wait)
     }
 
-    /// The version to read.
+    /// Opens the version to read: the one that the settings name, or else the newest.
     async fn open(&self) -> anyhow::Result<Arc<Snapshot>> {
         let latest = Snapshot::latest(self.store(false)?).await?;
         match self.settings.version {
@@ -116,7 +120,7 @@ impl Session {
         }
     }
 
-    /// The version to write on top of. With `create`, this may be the lake's first write.
+    /// Opens the newest version, to write on top of. With `create`, this may be the lake's first write.
     async fn open_to_write(&self, create: bool) -> anyhow::Result<Arc<Snapshot>> {
         if let Some(version) = self.settings.version {
             anyhow::bail!("this session reads version {version}, so it cannot change the lake");

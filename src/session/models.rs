@@ -1,4 +1,8 @@
-//! Adding models to the lake, and trying a card's speed-ups on the lake's frames.
+//! The session's methods that add models to the lake, and try their speed-ups on the lake's frames.
+//!
+//! A card is the TOML file that names a model's ONNX graph and says how to feed it. Its speed-ups are fp16, int8 and
+//! `skip_empty`, which skips tiles with no contrast. A rewrite replaces a pattern of a graph's nodes with a faster
+//! equivalent.
 
 use super::{Result, Session};
 use crate::engine::sample::SampledFrame;
@@ -30,6 +34,7 @@ pub struct SampleRequest<'a> {
     pub predicate: Option<&'a str>,
 }
 
+/// The range of values at each layer of a model, which quantising it to int8 needs.
 pub struct Calibration {
     /// The body of a card's `[int8]` table, as TOML.
     pub ranges: String,
@@ -37,6 +42,7 @@ pub struct Calibration {
     pub frames: usize,
 }
 
+/// A model's speed and masks with and without its card's speed-ups.
 pub struct ModelComparison {
     pub comparison: Comparison,
     /// The frames that were compared, in the order of the comparison's IoUs.
@@ -45,7 +51,8 @@ pub struct ModelComparison {
 }
 
 impl Session {
-    /// Checks a card against its graph, and stores both as the model's next version, with its run's `training.json`.
+    /// Checks a card against its graph, and stores both as the model's next version, with the record of its training if
+    /// one is given.
     pub async fn add_model(&self, name: &str, card: &Path, training: Option<&Path>) -> Result<AddedModel> {
         self.run(async {
             let read_training = |path: &Path| Training::read(path).with_context(|| path.display().to_string());

@@ -32,7 +32,7 @@ pub struct LakeStatus {
 }
 
 pub struct WrittenReport {
-    /// The number of shots, or of training runs, on the page.
+    /// The number of videos, or of training runs, on the page.
     pub entries: usize,
     pub bytes: usize,
 }
@@ -83,7 +83,7 @@ impl Session {
         Ok(columns)
     }
 
-    /// The outdated columns after a change to the columns `changed`. If no column reads those, it is quick and gives none.
+    /// The outdated columns after a change to the columns `changed`. It returns none at once if no column reads those.
     pub async fn outdated_after(&self, snapshot: &Arc<Snapshot>, changed: &[&str]) -> Result<Vec<ColumnStatus>> {
         let mut definitions = snapshot.manifest.columns.values().flat_map(|column| &column.definition);
         let has_dependents = definitions.any(|definition| changed.iter().any(|&name| definition.inputs.contains(name)));
@@ -104,7 +104,8 @@ impl Session {
         self.write_report(path, async |engine| report::trainings::page(engine, predicate).await).await
     }
 
-    /// `render` gives the page and its number of entries. A path that cannot be written is refused before it runs.
+    /// Writes a report to `path`. `render` gives the page and its number of entries. A path that cannot be written is
+    /// refused before it runs.
     async fn write_report(
         &self,
         path: &Path,

@@ -1,4 +1,7 @@
 //! A session as a worker for others: a cluster's scheduler or executor, or the crash guard's child process.
+//!
+//! A segment is a file of consecutive frames of one video. The crash guard labels a segment that may crash in a child
+//! process, so that the parent survives.
 
 use super::{Result, Session};
 use crate::cluster::{Member, executor, monitor, scheduler};
@@ -42,7 +45,7 @@ impl Session {
         self.run(async { LabelTask::run_isolated(self.resources.clone(), self.store(false)?, request).await }).await
     }
 
-    /// A server may start before its lake exists.
+    /// What a server that listens on `bind` needs to join a cluster. A server may start before its lake exists.
     fn server_member(&self, bind: IpAddr) -> anyhow::Result<Member> {
         ensure!(
             bind.is_loopback() || self.settings.credentials.is_some(),

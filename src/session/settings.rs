@@ -17,18 +17,18 @@ pub struct Settings {
     /// The folder of the cluster's credentials. The default is this user's own, made on first use.
     pub credentials: Option<PathBuf>,
     pub device: Device,
-    /// The most segments to label at once. The default follows the number of threads.
+    /// The most segments (files of consecutive frames) to label at once. The default follows the number of threads.
     pub max_segments: Option<usize>,
     /// What sorts, joins and aggregates may take before they spill or fail. The default is half of all memory.
     pub memory_bytes: Option<u64>,
     /// How long to wait for a store, a scheduler or executors that are not there.
     pub wait: Duration,
-    /// Turns on the crash guard, which needs a program that it can start as a child.
+    /// Turns on the crash guard, which labels a segment that may crash or hang in a child process.
     pub isolation: Option<Isolation>,
     pub progress: ProgressListener,
     /// For tests, the CPU stands in for this many GPUs.
     pub cpu_as_gpus: usize,
-    /// For tests and benchmarks, the plan that a GPU tries first.
+    /// For tests and benchmarks, the plan (a way to run a model, such as fp16) that a GPU tries first.
     pub first_plan: Option<Plan>,
 }
 

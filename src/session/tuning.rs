@@ -1,4 +1,5 @@
-//! Tuning a segmenter's thresholds and minimum areas against true masks, into a new card.
+//! Tunes a segmenter's thresholds and minimum areas against true masks, and writes them to a new card, which is the
+//! TOML file that describes a model.
 
 use super::{Result, Session};
 use crate::model::{self, builtin};
@@ -24,6 +25,7 @@ pub struct TuneRequest<'a> {
     pub min_area: MinAreaRule,
 }
 
+/// The thresholds and minimum areas that tuning chose.
 pub struct TunedCard {
     /// The result for each foreground class, with its name, which is empty if the card has no classes.
     pub classes: Vec<(String, Tuned)>,
@@ -74,7 +76,7 @@ fn tuned_card(request: &TuneRequest<'_>, tuned: &[Tuned]) -> anyhow::Result<Stri
     Ok(toml::to_string(&keys)?)
 }
 
-/// A graph's path is relative to its card's `folder`, so a card in another folder needs the whole path.
+/// Makes the ONNX paths in a card's `keys` absolute, so that the card can be written outside its `folder`.
 fn make_graph_paths_absolute(keys: &mut Table, folder: &Path) -> anyhow::Result<()> {
     let mut paths = Vec::new();
     for (key, value) in keys {

@@ -1,4 +1,6 @@
 //! The lake's versions and files: history, restoring, removing, verifying and garbage collection.
+//!
+//! Each commit makes a numbered version, which a manifest file defines. A snapshot is one version, opened for reading.
 
 use super::{Result, Session};
 use crate::progress::Activity;
@@ -21,6 +23,7 @@ pub enum Removal {
     Models(BTreeSet<String>),
 }
 
+/// The outcome of a restore.
 pub enum Restored {
     /// The lake already was as in that version, so nothing was committed.
     Unchanged,
@@ -34,6 +37,7 @@ pub struct Verified {
     pub verification: Verification,
 }
 
+/// The outcome of a garbage collection: the files that it deleted, or would delete.
 pub struct Collected {
     /// The oldest version that was kept before the collection.
     pub old_floor: i64,
@@ -129,6 +133,7 @@ impl Session {
     }
 }
 
+/// Warns if a restore has left frames of `column` without the values that they had.
 async fn warn_of_lost_values(before: &Snapshot, after: &Snapshot, column: &str) -> anyhow::Result<()> {
     // The column may have been removed, or be restored because it is damaged.
     if let Ok(old) = before.sidecars(column).await {
@@ -145,6 +150,7 @@ async fn warn_of_lost_values(before: &Snapshot, after: &Snapshot, column: &str) 
     Ok(())
 }
 
+/// Warns if a restored column was made by an older model, so that the next label would compute it again.
 async fn warn_of_newer_models(snapshot: &Snapshot, column: &str) -> anyhow::Result<()> {
     let current = snapshot.current_models().await?;
     for (name, hash) in snapshot.column(column)?.definition.iter().flat_map(|definition| &definition.models) {

@@ -1,4 +1,5 @@
-//! Ingesting videos, and changing their metadata.
+//! The session's methods that ingest videos and change their metadata. A sheet is a CSV or xlsx table of metadata, with
+//! a row for each video.
 
 use super::{Error, Result, Session};
 use crate::job::{self, Job, Mode, Summary};

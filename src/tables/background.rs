@@ -1,5 +1,5 @@
 //! The column `background` of `frames`: each pixel's median over frames from all through a video. It is computed from a
-//! few segments (stored runs of consecutive frames), and cached.
+//! few segments (files of consecutive frames), and cached.
 
 use anyhow::{Context, Result};
 use arrow::array::ArrayRef;
@@ -13,11 +13,11 @@ use serde::{Deserialize, Serialize};
 
 /// The revision is part of the cache key. Raise it whenever the computation changes.
 const REVISION: u32 = 1;
-/// A whole segment is read for any of its frames, so few are used.
+/// The most segments to sample. They are few, since a whole segment is read for any of its frames.
 const MAX_SAMPLED_SEGMENTS: usize = 9;
 /// The most frames that the median is taken over.
 const MAX_SAMPLED_FRAMES: usize = 27;
-/// The median of fewer frames holds their objects too.
+/// A shorter video has no background, since the median of so few frames would still show their objects.
 const MIN_FRAMES: i64 = 3;
 
 /// The plan for one video's background. Making the plan reads nothing.

@@ -1,5 +1,5 @@
-//! The scan of the table `frames`. Its unit of work is a slice: the rows of one segment, which is a stored run of a
-//! video's frames. The scan opens no segment that a filter on `video` or `frame` rules out.
+//! The scan of the table `frames`. Its unit of work is a slice: the rows of one segment, which is a file of one video's
+//! consecutive frames. The scan opens no segment that a filter on `video` or `frame` rules out.
 
 use super::slice::{self, Slice};
 use super::units::{UnitExec, UnitTask};

@@ -106,7 +106,8 @@ pub struct ErrorRow {
     run_id: String,
 }
 
-/// All rows of `errors`, read from the sidecars (files of one column's values for a run of frames) that have failures.
+/// All rows of `errors`, read from the sidecars (files of one column's values for consecutive frames) that have
+/// failures.
 pub async fn errors(snapshot: &Snapshot) -> Result<Vec<ErrorRow>> {
     let mut reads = Vec::new();
     for column in snapshot.manifest.columns.keys() {

@@ -23,6 +23,7 @@ pub enum TableKind {
     Frames,
     Videos,
     Models,
+    /// The record of each execution of `label`.
     Runs,
     Errors,
     Trainings(trainings::TrainingTable),

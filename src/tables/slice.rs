@@ -1,7 +1,8 @@
 //! Reads the table `frames`, one slice at a time.
 //!
-//! A segment is a stored run of one video's frames. Its stamps are the frames' times and numbers, and a sidecar is a
-//! file with one label column's values for it. A slice is one segment's rows: those files side by side, with no join.
+//! A segment is a file of one video's consecutive frames. Its stamps are the frames' times and numbers, and a sidecar
+//! is a file with one label column's values for it. A slice is one segment's rows: those files side by side, with no
+//! join.
 
 use super::background::Background;
 use anyhow::{Context, Result};

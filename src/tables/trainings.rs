@@ -13,7 +13,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// Which of the three tables is meant.
+/// Which of the three tables is meant. `Runs` is `trainings`, with a row for each training run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TrainingTable {
     Runs,

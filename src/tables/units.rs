@@ -1,4 +1,4 @@
-//! `UnitExec`, framelake's only plan node. It runs a task on each unit of work, such as a run of frames to read or a
+//! `UnitExec`, framelake's only plan node. It runs a task on each unit of work, such as a file of frames to read or a
 //! video to track, and streams the resulting rows.
 //!
 //! The units must arrive as the rows of an in-memory scan. Ballista cuts such a scan down to each task's share, but

@@ -1,5 +1,8 @@
 //! The views over any column of masks or boxes, such as `regions` and `tracks`. Each is a table function, as in
 //! `tracks('truth')`, and also a plain table over its default column.
+//!
+//! A sighting is one region of a mask in one frame, and a row of `shots` sums up one video. A cell is one frame's value
+//! in the column.
 
 use super::analysis::scan::{AnalysisTable, EventTable, TrackTable};
 use super::{LakeTable, TableKind, slice};
@@ -14,10 +17,12 @@ use framelake_lake::Snapshot;
 use framelake_lake::cells::{boxes, mask, type_name};
 use std::sync::Arc;
 
+/// Defines a view over a column of masks.
 const fn of_masks(name: &'static str, source: ViewSource) -> ViewDefinition {
     ViewDefinition { name, cells: mask::data_type, source }
 }
 
+/// Defines a view over a column of boxes.
 const fn of_boxes(name: &'static str, source: ViewSource) -> ViewDefinition {
     ViewDefinition { name, cells: boxes::data_type, source }
 }

@@ -1,4 +1,4 @@
-//! Moves videos, labels and shot sheets between a user's files and the lake.
+//! Moves videos, labels and spreadsheets of metadata between a user's files and the lake.
 
 pub mod annotate;
 pub mod export;

@@ -1,4 +1,6 @@
 //! Writes a simulated video as a camera file, with its ground truth in files beside it.
+//!
+//! A shot is a video of a shattered pellet. A wall video shows hot spots on a tokamak's wall, in infrared.
 
 use crate::progress::Progress;
 use anyhow::Result;

@@ -1,4 +1,8 @@
-"""Decides the class names of a detector or a classifier, in the order of its outputs."""
+"""Decides the class names of a detector or a classifier, in the order of its outputs.
+
+They come from the config, from the labels, or from the card (the TOML description) of the model whose weights training
+starts from.
+"""
 
 from pathlib import Path
 

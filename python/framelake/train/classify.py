@@ -1,4 +1,7 @@
-"""The classification task, which gives each whole frame one class."""
+"""The classification task, which gives each whole frame one class.
+
+A card is the TOML file that tells framelake how to run the exported ONNX graph.
+"""
 
 import functools
 import logging

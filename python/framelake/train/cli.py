@@ -1,4 +1,8 @@
-"""The command `framelake-train`. The result goes to stdout, and progress to stderr."""
+"""The command `framelake-train`. The result goes to stdout, and progress to stderr.
+
+A run is one training, with a numbered folder of its own. A config with `data.folds` gets a run for each
+cross-validation fold, and their models are registered together as one ensemble.
+"""
 
 import argparse
 import logging
@@ -57,7 +61,7 @@ def restore(path: Path, runs: Path) -> str:
 
 
 def train(arguments: argparse.Namespace) -> str:
-    """Does what the command line asks for, and returns the summary to print."""
+    """Trains a config, resumes or repeats a run, or with `--restore` only resets a config. Returns what to print."""
     if arguments.restore:
         return restore(arguments.source, arguments.runs or Path("runs"))
     source = Run(arguments.source) if arguments.source.is_dir() else config.read(arguments.source)

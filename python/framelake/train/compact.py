@@ -1,4 +1,7 @@
-"""The small segmentation network of the built-in model."""
+"""The small segmentation network of the built-in model.
+
+A speck is an object of only a few pixels, and a count is a raw pixel value.
+"""
 
 import torch
 from torch import Tensor, nn

@@ -70,7 +70,7 @@ class Common(Section, frozen=True):
         return flat
 
     def settings(self) -> dict[str, str]:
-        """Returns the values of `flat` as text, as the table `trainings` shows them."""
+        """Returns the values of `flat` as text, as the `trainings` table shows them."""
         flat = self.flat().items()
         return {key: value if isinstance(value, str) else msgspec.json.encode(value).decode() for key, value in flat}
 

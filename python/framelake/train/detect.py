@@ -1,4 +1,8 @@
-"""The detection task, which finds objects as boxes with classes. With a teacher, it also uses unlabelled frames."""
+"""The detection task, which finds objects as boxes with classes. With a teacher, it also uses unlabelled frames.
+
+The teacher is a moving average of the network, which makes pseudo-labels. A view is an augmented crop of a frame. A
+card is the TOML file that tells framelake how to run the exported ONNX graph.
+"""
 
 import logging
 import tempfile

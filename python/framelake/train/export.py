@@ -1,4 +1,8 @@
-"""Exports a network as an ONNX file that takes any frame size, writes its card, and runs it in framelake."""
+"""Exports a network as an ONNX file that takes any frame size, writes its card, and runs it in framelake.
+
+A card is the TOML file that tells framelake how to run the ONNX file. A stack is several frames that a model takes as
+one input.
+"""
 
 import csv
 import logging

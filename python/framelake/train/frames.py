@@ -1,4 +1,7 @@
-"""Copies frames and their labels from one version of the lake into a file for random access."""
+"""Copies frames and their labels from one version of the lake into a file for random access.
+
+A count is a raw pixel value. Each frame comes with look-up tables from its counts to a model's input values.
+"""
 
 import hashlib
 import json

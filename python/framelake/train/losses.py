@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from .sections import Loss
 
-# A foreground pixel is part of a speck if the 7x7 pixels around it have at most this many.
+# A foreground pixel is in a speck (a tiny object) if at most this many of the 7x7 pixels around it are foreground.
 SPECK_PIXELS = 14
 
 

@@ -1,6 +1,8 @@
 """The segmentation networks, and what all networks need for pretrained encoders.
 
 Each segmenter gives a logit for each class, in each pixel or in each square of 4 by 4 pixels.
+
+A stack is several frames as one input, and its slices are those frames.
 """
 
 import contextlib

@@ -1,4 +1,8 @@
-"""A training run's numbered folder, which holds all that is needed to resume or repeat it."""
+"""A training run's numbered folder, which holds all that is needed to resume or repeat it.
+
+A card is the TOML file that describes the trained model. With cross-validation, each fold is a run, and their models
+form an ensemble.
+"""
 
 import fcntl
 import os

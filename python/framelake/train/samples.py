@@ -1,4 +1,8 @@
-"""A segmenter's data set: for each labelled frame its input, which may be a stack or resized, and its masks."""
+"""A segmenter's data set: for each labelled frame its input, which may be a stack or resized, and its masks.
+
+A stack is several frames as one input: a window in time, or the slices of a volume. A card is the TOML file that tells
+framelake how to run a model.
+"""
 
 import tempfile
 from collections.abc import Callable
@@ -22,7 +26,7 @@ ALL = slice(None)
 
 
 def decode_mask(mask: Any, class_number: int | None = None) -> NDArray[np.bool_]:
-    """Decodes a run-length mask cell to booleans. With `kind`, only the parts of that class count."""
+    """Decodes a run-length mask cell to booleans. With `class_number`, only the parts of that class count."""
     pixels = np.zeros(mask["height"].as_py() * mask["width"].as_py(), bool)
     for part in mask["parts"]:
         if class_number in (None, part["class"].as_py()):

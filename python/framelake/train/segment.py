@@ -1,4 +1,8 @@
-"""The segmentation task, which marks each pixel as foreground or background, or with its classes."""
+"""The segmentation task, which marks each pixel as foreground or background, or with its classes.
+
+A card is the TOML file that tells framelake how to run the exported ONNX graph. A stack is several frames that a model
+takes as one input.
+"""
 
 import itertools
 import tempfile

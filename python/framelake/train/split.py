@@ -1,6 +1,8 @@
 """Picks the videos and frames, and divides them between training and validation.
 
 Frames of one video are too alike to separate, so whole videos are held out, and a budget is spread evenly over videos.
+
+A budget is the most frames that a run may use.
 """
 
 import hashlib

@@ -1,4 +1,7 @@
-"""The interface between a kind of model and the training loop."""
+"""The interface between a kind of model and the training loop.
+
+A card is the TOML file that tells framelake how to run an exported ONNX graph.
+"""
 
 from pathlib import Path
 from typing import Protocol, TypeVar

@@ -1,4 +1,8 @@
-"""Takes a config, or an earlier run's folder, through training and export to a model in the lake."""
+"""Takes a config, or an earlier run's folder, through training and export to a model in the lake.
+
+A run is one training, with a numbered folder of its own. With cross-validation, each fold gets a run, and their models
+form an ensemble. To register a model is to add it to the lake with its card, the TOML file that describes it.
+"""
 
 import hashlib
 import io

@@ -1,6 +1,8 @@
 """Augments a detector's frames: random affine views, with their boxes moved to match.
 
 Counts stand for temperatures, so nothing here equalises, solarises or mixes channels: a hotter pixel stays hotter.
+
+A count is a raw pixel value. A weak view is a lightly augmented crop, and a strong view augments a weak one further.
 """
 
 import math

@@ -1,4 +1,7 @@
-"""Starts a run from the weights of an earlier run, which `network.weights` names."""
+"""Starts a run from the weights of an earlier run, which `network.weights` names.
+
+A run is one training, with a folder of its own.
+"""
 
 import pickle
 from pathlib import Path

@@ -1,7 +1,7 @@
 //! Works out how many segments may be in each phase of labelling, from the times that recent ones took.
 //!
-//! A segment is a run of frames of one video. Its unit of work fetches its pixels, computes, and stores the values in a
-//! sidecar file. The controller reads no clock, so tests can give it any times.
+//! A segment is a file of consecutive frames of one video. Its unit of work fetches its pixels, computes, and stores
+//! the values in a sidecar file. The controller reads no clock, so tests can give it any times.
 
 use itertools::Itertools;
 use std::collections::VecDeque;
@@ -37,7 +37,7 @@ pub struct Controller {
 }
 
 impl Controller {
-    /// Forgets the times of any other run, whose model may be far faster or slower. Says whether the run is new.
+    /// Forgets the times of any other run, whose model may be far faster or slower. Returns true if the run is new.
     pub fn begin_run(&mut self, run_id: &str) -> bool {
         let is_new = self.run_id != run_id;
         if is_new {
@@ -54,7 +54,8 @@ impl Controller {
         }
     }
 
-    /// The most segments in a phase. By Little's law, at least the lower bound's number then compute on average.
+    /// The most segments to allow in a phase, within `bounds`. It follows Little's law, so that on average at least as
+    /// many segments as the lower bound are computing.
     pub fn limit(&self, phase: Phase, bounds: RangeInclusive<usize>) -> usize {
         let computing = |times: &PhaseTimes| times[Phase::Computing as usize].as_secs_f64();
         // Requests slow each other down. Going by the quicker ones keeps that from calling for yet more requests.

@@ -1,8 +1,8 @@
 //! Admission control for a label's segments: a session has as many in flight as keep its cores busy, and no more.
 //!
-//! A segment is a run of frames of one video, which a label fetches, computes and stores as one unit of work.
-//! No fixed number would do. A fast model on a distant store needs many segments on their way, while a slow one would
-//! hoard segments that other executors could be labelling.
+//! A segment is a file of consecutive frames of one video, which a label fetches, computes and stores as one unit of
+//! work. No fixed number would do. A fast model on a distant store needs many segments on their way, while a slow one
+//! would hoard segments that other executors could be labelling.
 
 mod controller;
 

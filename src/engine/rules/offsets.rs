@@ -9,6 +9,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use std::sync::Arc;
 
+/// The physical optimizer rule that inserts that limit below each `OFFSET`.
 pub const SHIELD_OFFSETS: NodeRule = NodeRule { name: "framelake_shield_offsets", rewrite: shield };
 
 /// Puts below a limit with an offset a plain limit that counts the skipped rows too.

@@ -60,9 +60,10 @@ fn holds_rows(node: &LogicalPlan) -> bool {
     }
 }
 
-/// The input of `node` in which `call` can be computed instead, and the call in that input's columns.
+/// The position of the input of `node` in which `call` can be computed instead, and the call rewritten for that input's
+/// columns.
 ///
-/// A model is too costly to run on rows that a filter or a join would drop.
+/// A model call stays above a filter or a join, since it is too costly to run on rows that they would drop.
 fn step_down(node: &LogicalPlan, call: &Expr) -> Option<(usize, Expr)> {
     let renamed = |rename: &dyn Fn(usize) -> Option<Column>| {
         let mut is_whole = true;

@@ -7,7 +7,7 @@ use parquet::basic::{Compression, ZstdLevel};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// Each column sets up zstd anew, which for fewer rows than this takes far longer than all else.
+/// A table with fewer rows is stored uncompressed, since setting up zstd for each column would take most of the time.
 const MIN_COMPRESSED_ROWS: usize = 256;
 
 /// One table, encoded for the cache.

@@ -1,7 +1,7 @@
 //! The analysis of a column of boxes: it measures the hot spots in them, and links those into thermal events.
 //!
 //! A hot spot is one box in one infrared frame, and an event is a chain of hot spots over time. The video is read by
-//! slices, each of which is one segment (a stored run of frames).
+//! slices, each of which is one segment (a file of consecutive frames).
 
 use super::cache::CacheFile;
 use super::video_analysis::{ResultRow, VideoAnalysis, VideoColumn};
@@ -70,7 +70,7 @@ impl VideoAnalysis for EventAnalysis {
         &self.input
     }
 
-    /// The calibration is part of the key, since a mean temperature needs each pixel.
+    /// The cache key. The calibration is part of it, since a mean temperature needs each pixel.
     fn key(&self) -> Result<String> {
         let VideoColumn { video, column, slices } = &self.input;
         let file =
@@ -166,7 +166,7 @@ impl FrameToMeasure {
     }
 }
 
-/// How many frames of each video have a cell in a column.
+/// How many frames of each video have a value in a column.
 pub async fn labelled_frames<'a>(snapshot: &'a Snapshot, column: &str) -> Result<HashMap<&'a str, i64>> {
     let sidecars = snapshot.sidecars(column).await?.values().filter(|sidecar| sidecar.filled() > 0);
     Ok(sidecars.map(|sidecar| (sidecar.video.as_str(), sidecar.filled())).into_grouping_map().sum())

@@ -1,4 +1,4 @@
-//! The cache entries that `gc` must keep.
+//! Lists the cache entries that garbage collection must keep. A background is a video's median image.
 
 use super::events::EventAnalysis;
 use super::tracks::TrackAnalysis;

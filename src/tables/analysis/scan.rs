@@ -1,4 +1,7 @@
 //! The scan of `tracks`, `events` and the other analysis tables, in which each video is one unit of work.
+//!
+//! A sighting is one region of a mask in one frame, and a row of `shots` sums up one video. A hot spot is a confident
+//! box in one frame, an event links hot spots over time, and advice lists the frames that are most worth annotating.
 
 use super::events::EventAnalysis;
 use super::tracks::TrackAnalysis;

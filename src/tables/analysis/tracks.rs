@@ -1,7 +1,7 @@
 //! The analysis of a column of masks: it splits them into regions, tracks those, and measures the tracks.
 //!
 //! A sighting is one region in one frame, and a shot is one video's summary. The video is read by slices, each of which
-//! is one segment (a stored run of frames) with its sidecars (the files of a column's values).
+//! is one segment (a file of consecutive frames) with its sidecars (the files of a column's values).
 
 use super::cache::CacheFile;
 use super::video_analysis::{ResultRow, VideoAnalysis, VideoColumn};
@@ -49,7 +49,7 @@ impl VideoAnalysis for TrackAnalysis {
         &self.input
     }
 
-    /// The scale and the pellet's size are no part of the key, since they are applied as rows are read.
+    /// The cache key. The scale and the pellet's size are no part of it, since they are applied as rows are read.
     fn key(&self) -> Result<String> {
         let VideoColumn { video, column, slices } = &self.input;
         let identity = |file: &FileRef| (file.hash.clone(), file.first_row, file.rows);

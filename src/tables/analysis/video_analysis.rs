@@ -1,7 +1,7 @@
 //! What every per-video analysis has: inputs, a cache key and tables.
 //!
-//! An analysis reads one column of one video through slices. A slice names the files of one segment, which is a stored
-//! run of frames.
+//! An analysis reads one column of one video through slices. A slice names the files of one segment, which is a file of
+//! consecutive frames.
 
 use super::cache::{self, CacheFile};
 use crate::tables::slice::{self, Slice};

@@ -9,7 +9,7 @@ use framelake_lake::cells::mask;
 use std::io::BufWriter;
 use std::path::Path;
 
-/// Writes the masks of `source` to `out`. `dialect` is the convention by which runs are counted.
+/// Writes the masks of `source` to `out`. `dialect` is the convention by which runs of pixels are counted.
 pub async fn write_table(source: &FrameSource<'_>, out: &Path, dialect: Dialect) -> Result<Exported> {
     let staged = OutputFile::create(out, OutputKind::RleCsv)?;
     let mut table = rle_csv::Writer::new(BufWriter::new(staged.file()), dialect)?;

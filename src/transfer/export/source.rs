@@ -1,4 +1,4 @@
-//! Reads the frames of an export for the writers of all formats, one segment (a stored run of frames) at a time.
+//! Reads the frames of an export for the writers of all formats, one segment (a file of consecutive frames) at a time.
 
 use crate::progress::Progress;
 use crate::tables::slice::Slice;

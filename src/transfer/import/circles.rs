@@ -76,7 +76,7 @@ pub async fn check_scale(snapshot: &Snapshot, found: &BTreeMap<FrameId, Circles>
     let mut reader = pixels::FrameReader::new(snapshot);
     for (name, frames) in found.iter().into_group_map_by(|((video, _), _)| video).into_iter().sorted_by_key(|own| own.0)
     {
-        // Neighbouring frames are stored in one file, so checking a run of them reads few files.
+        // Neighbouring frames are stored in one file, so checking consecutive ones reads few files.
         let count = |frames: &&[(&FrameId, &Circles)]| frames.iter().map(|(_, circles)| circles.0.len()).sum::<usize>();
         let fullest = frames.chunks(CHECKED_FRAMES).max_by_key(count).unwrap_or_default();
         let mut images = Vec::new();

@@ -30,7 +30,8 @@ pub struct Imported {
     pub failures: Vec<anyhow::Error>,
 }
 
-/// One frame's label as it was found. It is decoded only when its run of frames is stored, which bounds the memory.
+/// One frame's label as it was found. It is decoded only when the values of its stretch of frames are stored, which
+/// bounds the memory.
 pub(super) trait Label: Sync {
     type Cell: Cell;
 

@@ -28,7 +28,7 @@ use store::store_all;
 
 /// The format of the label files, with the options for it.
 pub enum Format {
-    /// PNG masks. With true, each value is an instance even if it lies in several places.
+    /// PNG masks. If the flag is true, each pixel value is an instance even if it lies in several places.
     Png(Option<Naming>, bool),
     RleCsv(Option<Dialect>),
     Circles(Conventions),

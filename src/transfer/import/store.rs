@@ -1,5 +1,5 @@
 //! Lays imported labels over a column's existing values, and commits them. The values are stored in sidecars: one file
-//! for each column and segment, which is a run of a video's frames.
+//! for each column and segment, which is a file of a video's consecutive frames.
 
 use super::cell::Cell;
 use super::label::{ImportTarget, Imported, Label};
@@ -98,7 +98,8 @@ async fn is_classified(snapshot: &Snapshot, name: &str) -> Result<Option<bool>> 
     Ok(None)
 }
 
-/// Commits the new sidecars, unless another run has changed the column or removed a video since the version `started`.
+/// Commits the new sidecars, unless another command has changed the column or removed a video since the version
+/// `started`.
 async fn commit(
     writer: &Writer,
     started: &Arc<Snapshot>,

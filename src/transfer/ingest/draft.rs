@@ -1,5 +1,7 @@
 //! Turns staged videos, whose frames are read and uploaded but not yet visible, into the draft of one commit. Each is
 //! added, completes or updates a stored video, or is left out. A video's `content` is the hash of its frames.
+//!
+//! A segment is a file of consecutive frames, and a tombstone records a video that a user has removed.
 
 use super::growth::{self, Growth};
 use super::options::IngestOptions;

@@ -16,7 +16,8 @@ pub enum Growth {
     Renumbered,
 }
 
-/// How the source whose frames have the digests `digests` extends `stored`, or None if it does not.
+/// How a source extends the video `stored`, or None if it does not. `digests` has the hash and timestamp of each of the
+/// source's frames.
 pub async fn find(snapshot: &Snapshot, stored: &Video, digests: &[FrameDigest]) -> Result<Option<Growth>> {
     let Some(first) = digests.get(..stored.frames as usize).filter(|first| first.len() < digests.len()) else {
         return Ok(None);

@@ -1,5 +1,5 @@
-//! Stores camera files as videos. Each is read and uploaded in segments (runs of frames), and becomes visible only when
-//! a commit lists all of them.
+//! Stores camera files as videos. Each is read and uploaded in segments (files of consecutive frames), and becomes
+//! visible only when a commit lists all of them.
 
 mod draft;
 mod growth;

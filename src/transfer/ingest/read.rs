@@ -1,5 +1,5 @@
-//! Reads one source video, and uploads the segments (runs of frames) that the lake lacks. Nothing is committed here. A
-//! video's `content` is the hash of its frames.
+//! Reads one source video, and uploads the segments (files of consecutive frames) that the lake lacks. Nothing is
+//! committed here. A video's `content` is the hash of its frames.
 
 use super::growth::{self, Growth};
 use super::options::VideoSource;
@@ -32,7 +32,7 @@ pub struct StagedVideo {
     pub notes: Vec<String>,
 }
 
-/// Makes the passes over one source.
+/// Reads one source from end to end, once or twice: to hash its frames, and to upload them.
 struct SourceReader<'a> {
     writer: &'a Writer,
     input: &'a VideoSource,
@@ -65,7 +65,8 @@ pub async fn read(
 }
 
 impl SourceReader<'_> {
-    /// Stages the source. One that may need no upload is first only hashed.
+    /// Stages the source. One that may need no upload is first only hashed. `was_refused` says that a job has failed to
+    /// ingest these files before.
     async fn read(&self, start: &Snapshot, was_refused: bool) -> Result<StagedVideo> {
         let Some(stored) = start.videos().await?.get(&self.input.name) else {
             let namesakes = self.removed.values().filter(|removed| removed.video == self.input.name);

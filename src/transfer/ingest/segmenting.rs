@@ -1,4 +1,4 @@
-//! Decodes a source video in one pass, hashes its frames, and encodes them as segments: the runs of consecutive frames
+//! Decodes a source video in one pass, hashes its frames, and encodes them as segments: the files of consecutive frames
 //! in which the lake stores pixels. A stamp is a frame's time and numbers.
 
 use crate::progress::Progress;

@@ -43,7 +43,7 @@ pub struct VideoSettings {
     pub columns: Arc<[String]>,
 }
 
-/// Where a sheet has decimal commas, as seen from one column.
+/// Whether decimal commas occur in no column of a sheet, only in other columns, or in the column being read.
 #[derive(Clone, Copy, PartialEq)]
 enum DecimalCommas {
     None,
