@@ -23,6 +23,8 @@ pub struct Executor {
 
 impl Executor {
     pub async fn run(self, session: &Session) -> Result<()> {
+        // Until the device has started, a signal ends the process at once, even if a driver is stuck.
+        session.start_device()?;
         signals::cancel_on_signal(session)?;
         Ok(session.serve_executor(&self.scheduler, (self.bind, self.port).into(), self.advertise).await?)
     }

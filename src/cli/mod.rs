@@ -158,10 +158,13 @@ fn start(command: Command, global: &Global) -> Result<()> {
         .thread_keep_alive(std::time::Duration::from_millis(20))
         .enable_all()
         .build()?;
-    let outcome = runtime.block_on(command.run(&global.session()));
+    let session = global.session();
+    let outcome = runtime.block_on(command.run(&session));
     // After a failure, work in progress is of no use, and all that is stored is whole. Shutting the runtime down would
     // detach its threads, which can crash in glibc if one is ending just then.
     std::mem::forget(runtime);
+    // Unloading models from a GPU that has failed could abort or block before the error is printed.
+    std::mem::forget(session);
     outcome
 }
 

@@ -6,7 +6,7 @@
 //! the model only on tiles that have contrast.
 
 use super::{console, output};
-use crate::session::{AddedModel, Calibration, ModelComparison, SampleRequest, Session};
+use crate::session::{AddedModel, Int8Ranges, ModelComparison, SampleRequest, Session};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use framelake_infer::Rewrite;
@@ -98,7 +98,7 @@ impl Trial {
 
     /// Prints the card's `[int8]` table: the lowest and highest value at each layer, which quantisation needs.
     async fn calibrate(&self, session: &Session) -> Result<()> {
-        let Calibration { ranges, frames } = session.calibrate_model(&self.request()).await?;
+        let Int8Ranges { ranges, frames } = session.calibrate_model(&self.request()).await?;
         let legend = format!("# The lowest and highest of each layer's input and result, in {frames} frames.");
         console::print(format!("\n[int8]\n{legend}\n{}", ranges.trim_end()))
     }

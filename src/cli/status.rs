@@ -43,7 +43,7 @@ pub async fn run(session: &Session) -> Result<()> {
             .collect(),
     )?;
 
-    let rows = columns.into_iter().map(|column| {
+    let rows = columns?.into_iter().map(|column| {
         let state = match column.outdated {
             Some(reason) => format!("outdated: {reason}"),
             None if column.labelled < frames => "incomplete".into(),

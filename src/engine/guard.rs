@@ -82,7 +82,11 @@ impl Attempt<'_> {
     /// Creates the unit's next marker and gives its number, or None if the attempts are used up.
     async fn create_marker(&self) -> Result<Option<usize>> {
         for number in 1..=MAX_ATTEMPTS {
-            if self.store.mark(&format!("{}/{}", self.folder, marker_name(self.key, self.segment, number))).await? {
+            if self
+                .store
+                .create_marker(&format!("{}/{}", self.folder, marker_name(self.key, self.segment, number)))
+                .await?
+            {
                 return Ok(Some(number));
             }
         }

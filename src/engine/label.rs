@@ -159,7 +159,7 @@ impl Engine {
         let receipts = self.compute(writer, definition, models, &plan.units, progress).await;
         let place = if self.cluster.is_some() { "the cluster's job" } else { "the run" };
         let stopped = || format!("{place} stopped with nothing committed, and labelling again reuses what it finished");
-        let receipts = donors.unless_retracted(writer, receipts, &stopped()).await?;
+        let receipts = donors.settle_retraction(writer, receipts, &stopped()).await?;
 
         let first_error = receipts.iter().find_map(|receipt| receipt.first_error.clone());
         let all_failed = receipts.iter().all(|receipt| receipt.sidecar.labelled == 0);

@@ -118,7 +118,7 @@ impl Donors {
     /// Keeps a retracted run from being committed. If the run's folder is marked, this deletes the run's files and
     /// fails, with `Restart` if plans are left. Otherwise it returns `outcome`, with `stopped` as an error's context. A
     /// lost executor may have marked a run that succeeded.
-    pub async fn unless_retracted<T>(&self, writer: &Writer, outcome: Result<T>, stopped: &str) -> Result<T> {
+    pub async fn settle_retraction<T>(&self, writer: &Writer, outcome: Result<T>, stopped: &str) -> Result<T> {
         let store = writer.store();
         let (plans_left, error) = match (read_marker(store, &writer.folder()).await, outcome) {
             (Ok(Some(plans_left)), outcome) => (plans_left, outcome.err()),

@@ -59,7 +59,7 @@ fn apply_threshold(arrays: &[ArrayRef]) -> Result<ArrayRef> {
             other => bail!("the side must be 'below' or 'above', but is '{other}'"),
         };
         let background = arrays.get(3).map(|backgrounds| image::get(backgrounds, row)).transpose()?.flatten();
-        threshold::beyond(&image, above, arrays[2].as_primitive::<Float64Type>().value(row), background.as_ref())
+        threshold::at_level(&image, above, arrays[2].as_primitive::<Float64Type>().value(row), background.as_ref())
             .map(Some)
     };
     Ok(mask::to_array(&(0..arrays[0].len()).into_par_iter().map(row).collect::<Result<Vec<_>>>()?))

@@ -55,6 +55,8 @@ pub fn failure_source(error: &anyhow::Error) -> Option<FailureSource> {
 pub fn to_datafusion(error: anyhow::Error) -> DataFusionError {
     let message = describe(&error);
     match failure_source(&error) {
+        // A failure that has been converted once keeps its form.
+        Some(_) if error.is::<DataFusionError>() => error.downcast().unwrap_or(DataFusionError::Execution(message)),
         // An I/O error is the only kind that Ballista retries.
         Some(blamed @ FailureSource::Store) => {
             DataFusionError::IoError(std::io::Error::other(TaskFailure { blamed, message }))

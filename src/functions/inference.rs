@@ -99,7 +99,7 @@ impl Inference {
         let predictions = match arguments {
             [videos, frames] => self.predict_stacks(&runner, videos, frames)?,
             _ => {
-                let frame = |row: usize| anyhow::Ok(image::shared(&arguments[0], row)?.map(Input::from));
+                let frame = |row: usize| anyhow::Ok(image::encoded_bytes(&arguments[0], row)?.map(Input::from));
                 let inputs = (0..arguments[0].len()).map(frame).try_collect()?;
                 predict::for_inputs(&runner, inputs, PredictionKind::Mask)?
             }

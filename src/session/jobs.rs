@@ -8,7 +8,7 @@ use std::sync::Arc;
 impl Session {
     /// Runs the steps of a job that are due. What goes wrong in a step is in the summary, and is no error here.
     pub async fn run_job(&self, job: &Job, mode: Mode) -> Result<Summary> {
-        self.run(async {
+        self.cancellable(async {
             let snapshot = self.open_to_write(mode == Mode::Real && !job.ingest.is_empty()).await?;
             let context = self.job_context(mode, self.cluster(&snapshot)?);
             job::run(job, snapshot, &context).await

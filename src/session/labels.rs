@@ -25,7 +25,7 @@ pub struct ExportRequest<'a> {
 impl Session {
     /// Computes a column from a SQL expression, or brings it up to date. Frames that fail are counted in the outcome.
     pub async fn label(&self, request: &LabelRequest<'_>) -> Result<LabelOutcome> {
-        self.run(async {
+        self.cancellable(async {
             let engine = self.engine(&self.open_to_write(false).await?).await?;
             let prepared = engine.prepare(request).await?;
             engine.label(prepared, &self.start_task(Activity::Label)).await
@@ -43,7 +43,7 @@ impl Session {
         classes: Option<Classes>,
         target: ImportTarget,
     ) -> Result<Imported> {
-        self.run(async {
+        self.cancellable(async {
             import::import(self.open_to_write(false).await?, column, path, format, classes, target).await
         })
         .await
@@ -51,13 +51,14 @@ impl Session {
 
     /// Stores masks from memory, as a column or as its corrections. If one does not fit its frame, none is stored.
     pub async fn import_masks(&self, column: &str, masks: Vec<FrameMask>, target: ImportTarget) -> Result<Imported> {
-        self.run(async { import::import_masks(&self.open_to_write(false).await?, column, masks, target).await }).await
+        self.cancellable(async { import::import_masks(&self.open_to_write(false).await?, column, masks, target).await })
+            .await
     }
 
     /// Removes a column's corrections in the videos for which a predicate holds, or in all. Returns how many it
     /// removed.
     pub async fn undo_corrections(&self, column: &str, predicate: Option<&str>) -> Result<i64> {
-        self.run(async {
+        self.cancellable(async {
             let snapshot = self.open_to_write(false).await?;
             let videos = self.embedded_engine(&snapshot).await?.select_videos(predicate).await?;
             remove::corrections(&snapshot, column, &videos).await
@@ -68,7 +69,7 @@ impl Session {
     /// Writes a column to files that other programs read, and logs a warning if it is outdated.
     pub async fn export(&self, request: ExportRequest<'_>) -> Result<Exported> {
         let ExportRequest { column, predicate, frames, out, flat, format } = request;
-        self.run(async {
+        self.cancellable(async {
             let snapshot = self.open().await?;
             let engine = self.embedded_engine(&snapshot).await?;
             let videos = engine.select_videos(predicate).await?;

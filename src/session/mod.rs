@@ -19,7 +19,7 @@ mod videos;
 
 pub use error::{Error, Result};
 pub use labels::ExportRequest;
-pub use models::{AddedModel, Calibration, ModelComparison, SampleRequest};
+pub use models::{AddedModel, Int8Ranges, ModelComparison, SampleRequest};
 pub use queries::{LakeStatus, SqlContext, WrittenReport};
 pub use settings::Settings;
 pub use tuning::{TuneRequest, TunedCard};
@@ -69,7 +69,7 @@ impl Session {
 
     /// The version of the lake that the settings name, which by default is the newest.
     pub async fn snapshot(&self) -> Result<Arc<Snapshot>> {
-        self.run(self.open()).await
+        self.cancellable(self.open()).await
     }
 
     /// Starts the device if need be, and says which it is.
@@ -88,16 +88,16 @@ impl Session {
     }
 
     /// Awaits `work` until the session is cancelled or a segment hangs, and gives its error a type.
-    async fn run<T>(&self, work: impl Future<Output = anyhow::Result<T>>) -> Result<T> {
+    async fn cancellable<T>(&self, work: impl Future<Output = anyhow::Result<T>>) -> Result<T> {
         tokio::select! {
             biased;
             () = self.cancellation.cancelled() => Err(Error::Cancelled),
-            outcome = self.run_until_hang(work) => outcome,
+            outcome = self.until_hang(work) => outcome,
         }
     }
 
     /// Awaits `work` unless a segment hangs, and gives its error a type. `work` must watch for cancellation itself.
-    async fn run_until_hang<T>(&self, work: impl Future<Output = anyhow::Result<T>>) -> Result<T> {
+    async fn until_hang<T>(&self, work: impl Future<Output = anyhow::Result<T>>) -> Result<T> {
         let Some(guard) = &self.resources.guard else { return Ok(Box::pin(work).await?) };
         tokio::select! {
             biased;

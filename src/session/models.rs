@@ -35,7 +35,7 @@ pub struct SampleRequest<'a> {
 }
 
 /// The range of values at each layer of a model, which quantising it to int8 needs.
-pub struct Calibration {
+pub struct Int8Ranges {
     /// The body of a card's `[int8]` table, as TOML.
     pub ranges: String,
     /// The number of frames that the ranges were measured on.
@@ -54,7 +54,7 @@ impl Session {
     /// Checks a card against its graph, and stores both as the model's next version, with the record of its training if
     /// one is given.
     pub async fn add_model(&self, name: &str, card: &Path, training: Option<&Path>) -> Result<AddedModel> {
-        self.run(async {
+        self.cancellable(async {
             let read_training = |path: &Path| Training::read(path).with_context(|| path.display().to_string());
             let training = training.map(read_training).transpose()?;
             let (bundle, signatures) = model::read_card(card)?;
@@ -66,8 +66,8 @@ impl Session {
     }
 
     /// Measures the range of each layer of a segmenter, for quantising it to int8.
-    pub async fn calibrate_model(&self, request: &SampleRequest<'_>) -> Result<Calibration> {
-        self.run(async {
+    pub async fn calibrate_model(&self, request: &SampleRequest<'_>) -> Result<Int8Ranges> {
+        self.cancellable(async {
             let (bundle, signatures) = model::read_card(request.card)?;
             let card = request.card.display();
             ensure!(
@@ -81,14 +81,14 @@ impl Session {
             let sample = self.sample(request, CALIBRATION_SEED).await?;
             let ranges = block_in_place(|| calibrate(&bundle, signatures[0], &inputs(&sample)));
             let ranges = toml::to_string(&ranges.with_context(|| card.to_string())?)?;
-            Ok(Calibration { ranges, frames: sample.len() })
+            Ok(Int8Ranges { ranges, frames: sample.len() })
         })
         .await
     }
 
     /// Measures a card's fp16, int8 or `skip_empty` against the same card without them.
     pub async fn compare_model(&self, request: &SampleRequest<'_>) -> Result<ModelComparison> {
-        self.run(async {
+        self.cancellable(async {
             let (bundle, signatures) = model::read_card(request.card)?;
             let card = request.card.display();
             ensure!(bundle.card.has_shortcuts(), "{card}: it has no `fp16`, [int8] or `skip_empty` to measure");
@@ -111,7 +111,7 @@ impl Session {
         rewrites: &[Rewrite],
         output: &Path,
     ) -> Result<Vec<usize>> {
-        self.run(async {
+        self.cancellable(async {
             let (bundle, _) = model::read_card(card)?;
             let (graph, counts) = bundle.optimised(&[dims], rewrites)?;
             OutputFile::create(output, OutputKind::Graph)?.finish_with(&graph)?;

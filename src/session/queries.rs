@@ -28,7 +28,8 @@ pub struct LakeStatus {
     pub videos: Vec<Video>,
     /// The newest version of each model.
     pub models: Vec<Model>,
-    pub columns: Vec<ColumnStatus>,
+    /// A damaged column leaves the rest of the status readable.
+    pub columns: Result<Vec<ColumnStatus>>,
 }
 
 pub struct WrittenReport {
@@ -45,7 +46,7 @@ impl SqlContext {
 
     /// Starts a statement. If the session is cancelled meanwhile, the rows end with an error, never just early.
     pub async fn execute(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
-        let batches = self.session.run(self.engine.execute(statement)).await?;
+        let batches = self.session.cancellable(self.engine.execute(statement)).await?;
         let schema = batches.schema();
         let cancellation = self.session.cancellation.clone();
         let batches = batches.take_until(cancellation.clone().cancelled_owned());
@@ -58,19 +59,19 @@ impl SqlContext {
 impl Session {
     /// A context for statements, which run on the cluster if the settings name one.
     pub async fn sql(&self) -> Result<SqlContext> {
-        let engine = self.run(async { self.engine(&self.open().await?).await }).await?;
+        let engine = self.cancellable(async { self.engine(&self.open().await?).await }).await?;
         Ok(SqlContext { session: self.clone(), engine })
     }
 
     pub async fn status(&self) -> Result<LakeStatus> {
-        self.run(async {
+        self.cancellable(async {
             let snapshot = self.open().await?;
             snapshot.check_exists()?;
             Ok(LakeStatus {
                 version: snapshot.manifest.version,
                 videos: snapshot.videos().await?.values().cloned().collect(),
                 models: snapshot.current_models().await?.into_values().collect(),
-                columns: self.embedded_engine(&snapshot).await?.columns().await?,
+                columns: self.embedded_engine(&snapshot).await?.columns().await.map_err(Error::from),
             })
         })
         .await
@@ -78,7 +79,7 @@ impl Session {
 
     /// The columns that labelling again would change.
     pub async fn outdated_columns(&self, snapshot: &Arc<Snapshot>) -> Result<Vec<ColumnStatus>> {
-        let mut columns = self.run(async { self.embedded_engine(snapshot).await?.columns().await }).await?;
+        let mut columns = self.cancellable(async { self.embedded_engine(snapshot).await?.columns().await }).await?;
         columns.retain(|column| column.outdated.is_some());
         Ok(columns)
     }
@@ -111,7 +112,7 @@ impl Session {
         path: &Path,
         render: impl AsyncFnOnce(&Engine) -> anyhow::Result<(String, usize)>,
     ) -> Result<WrittenReport> {
-        self.run(async {
+        self.cancellable(async {
             let snapshot = self.open().await?;
             let output = OutputFile::create(path, OutputKind::Report)?;
             let (html, entries) = render(&self.embedded_engine(&snapshot).await?).await?;

@@ -14,14 +14,14 @@ impl Session {
     /// Serves as a scheduler until the session is cancelled. An executor that is silent for the timeout counts as lost.
     pub async fn serve_scheduler(&self, address: SocketAddr, executor_timeout: Duration) -> Result<()> {
         let member = self.server_member(address.ip())?;
-        self.run_until_hang(scheduler::serve(member, address, executor_timeout, &self.cancellation)).await
+        self.until_hang(scheduler::serve(member, address, executor_timeout, &self.cancellation)).await
     }
 
     /// Works for a scheduler until the session is cancelled, and then finishes the segments that it has begun.
     ///
     /// Others reach the executor at the host `advertised`, or else at the address that it listens on.
     pub async fn serve_executor(&self, scheduler: &str, address: SocketAddr, advertised: Option<String>) -> Result<()> {
-        self.run_until_hang(async {
+        self.until_hang(async {
             let bind = address.ip();
             let member = self.server_member(bind)?;
             ensure!(
@@ -37,12 +37,13 @@ impl Session {
 
     /// Fails unless the server at `address` is alive, or with `ready`, unless it can take work.
     pub async fn probe(&self, address: &str, ready: bool) -> Result<()> {
-        self.run(async { monitor::probe(&self.credentials()?, address, ready).await }).await
+        self.cancellable(async { monitor::probe(&self.credentials()?, address, ready).await }).await
     }
 
     /// Labels the one segment that another process's crash guard has sent as `request`.
     pub async fn label_isolated(&self, request: &str) -> Result<()> {
-        self.run(async { LabelTask::run_isolated(self.resources.clone(), self.store(false)?, request).await }).await
+        self.cancellable(async { LabelTask::run_isolated(self.resources.clone(), self.store(false)?, request).await })
+            .await
     }
 
     /// What a server that listens on `bind` needs to join a cluster. A server may start before its lake exists.

@@ -35,7 +35,7 @@ pub struct TunedCard {
 
 impl Session {
     pub async fn tune(&self, request: &TuneRequest<'_>) -> Result<TunedCard> {
-        self.run(async {
+        self.cancellable(async {
             ensure!(extension(request.output) == "toml", "--output needs a name that ends in .toml");
             let (bundle, signatures) = model::read_card(request.card)?;
             let output = OutputFile::create(request.output, OutputKind::Card)?;

@@ -5,6 +5,7 @@
 use super::{Result, Session};
 use crate::progress::Activity;
 use crate::tables::analysis::cache_keys;
+use framelake_analysis::messages::describe;
 use framelake_lake::gc::{self, Garbage, Policy};
 use framelake_lake::restore::{RestoreTarget, restore};
 use framelake_lake::verify::{self, Verification};
@@ -47,7 +48,7 @@ pub struct Collected {
 impl Session {
     /// The newest version, and up to `limit` of the manifests from it backwards.
     pub async fn history(&self, limit: usize) -> Result<(Arc<Snapshot>, Vec<Manifest>)> {
-        self.run(async {
+        self.cancellable(async {
             let snapshot = self.open().await?;
             snapshot.check_exists()?;
             let versions = (1..=snapshot.manifest.version).rev().take(limit);
@@ -59,7 +60,7 @@ impl Session {
 
     /// Commits a version without these videos, columns or models. Their files stay until garbage is collected.
     pub async fn remove(&self, removal: Removal) -> Result<Arc<Snapshot>> {
-        self.run(async {
+        self.cancellable(async {
             let snapshot = self.open_to_write(false).await?;
             match removal {
                 Removal::Videos(names) => remove::videos(&snapshot, &names).await,
@@ -76,7 +77,7 @@ impl Session {
 
     /// Brings back parts of an earlier version. It logs a warning if a column loses values, or would be relabelled.
     pub async fn restore(&self, version: i64, wanted: &RestoreTarget) -> Result<Restored> {
-        self.run(async {
+        self.cancellable(async {
             let before = self.open_to_write(false).await?;
             let after = restore(&before, version, wanted).await?;
             if after.manifest.version == before.manifest.version {
@@ -84,8 +85,10 @@ impl Session {
             }
             if let RestoreTarget::Labels { columns, .. } = wanted {
                 for column in columns {
-                    warn_of_newer_models(&after, column).await?;
-                    warn_of_lost_values(&before, &after, column).await?;
+                    // The version is committed, so a failure to check it must not read as a failure to restore.
+                    if let Err(error) = warn_of_surprises(&before, &after, column).await {
+                        tracing::warn!("the restored column '{column}' cannot be checked: {}", describe(&error));
+                    }
                 }
             }
             Ok(Restored::Committed(after))
@@ -95,7 +98,7 @@ impl Session {
 
     /// Checks files against their hashes: those of all kept versions, or only those of the newest.
     pub async fn verify(&self, only_newest: bool) -> Result<Verified> {
-        self.run(async {
+        self.cancellable(async {
             let snapshot = self.open().await?;
             let oldest = if only_newest { snapshot.manifest.version } else { snapshot.manifest.oldest_kept() };
             let progress = self.start_task(Activity::Verify);
@@ -111,17 +114,17 @@ impl Session {
 
     /// Brings back lost manifests from their copies, and gives their versions.
     pub async fn repair_manifests(&self) -> Result<Vec<i64>> {
-        self.run(async { versions::repair(&*self.store(false)?).await }).await
+        self.cancellable(async { versions::repair(&*self.store(false)?).await }).await
     }
 
     /// Drops the damaged values that a label can compute again, and says how many frames each column lost.
     pub async fn drop_damaged(&self, verified: &Verified) -> Result<BTreeMap<String, i64>> {
-        self.run(verify::repair(&verified.snapshot, &verified.verification)).await
+        self.cancellable(verify::drop_damaged(&verified.snapshot, &verified.verification)).await
     }
 
     /// Finds the files that no version of the last `keep` needs, and with `delete`, deletes them.
     pub async fn collect_garbage(&self, keep: Duration, delete: bool) -> Result<Collected> {
-        self.run(async {
+        self.cancellable(async {
             let snapshot = self.open_to_write(false).await?;
             let policy = Policy { keep, cache_keys: cache_keys(&snapshot).await? };
             let old_floor = snapshot.manifest.oldest_kept();
@@ -161,4 +164,10 @@ async fn warn_of_newer_models(snapshot: &Snapshot, column: &str) -> anyhow::Resu
         }
     }
     Ok(())
+}
+
+/// Logs what a user may not expect of a column that has just been restored.
+async fn warn_of_surprises(before: &Snapshot, after: &Snapshot, column: &str) -> anyhow::Result<()> {
+    warn_of_newer_models(after, column).await?;
+    warn_of_lost_values(before, after, column).await
 }

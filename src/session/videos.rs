@@ -55,7 +55,7 @@ impl Session {
         request: &IngestRequest,
         mut on_video: impl FnMut(Result<Ingested>),
     ) -> Result<Option<AppliedSheet>> {
-        self.run(async {
+        self.cancellable(async {
             let sheet = request.sheet.as_deref().map(read_sheet).transpose()?;
             let found = video::search(paths, request.grouping);
             found.failures.into_iter().for_each(|failure| on_video(Err(failure.into())));
@@ -103,7 +103,7 @@ impl Session {
                 is_manual: true,
             })
         };
-        self.run(async {
+        self.cancellable(async {
             let job = Job { ingest: locations.iter().map(step).collect::<anyhow::Result<_>>()?, ..Job::default() };
             job::run(&job, self.open_to_write(true).await?, &self.job_context(Mode::Real, None)).await
         })
@@ -118,7 +118,7 @@ impl Session {
             settings: settings.to_vec(),
             columns: [].into(),
         };
-        self.run(async {
+        self.cancellable(async {
             let snapshot = self.open_to_write(false).await?;
             let entries = match edit {
                 VideoEdit::Sheet(path) => read_sheet(path)?,

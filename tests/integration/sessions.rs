@@ -75,7 +75,7 @@ async fn of_two_sessions_in_one_process_one_is_cancelled_and_the_other_finishes(
 
     // The cancelled label has committed nothing, and a new session reuses what it had finished.
     let again = Session::new(lakes::settings(first_lake.path()));
-    assert!(again.status().await.unwrap().columns.is_empty());
+    assert!(again.status().await.unwrap().columns.unwrap().is_empty());
     let run = again.label(&SEGMENT).await.unwrap().run;
     assert_eq!(run.frames_computed + run.frames_reused, 100);
     assert!(run.frames_reused >= 5 && run.frames_computed >= 5, "{} frames were reused", run.frames_reused);

@@ -51,7 +51,7 @@ impl Removal {
         match self {
             Self::Videos(names) => {
                 let videos = index::read::<Video>(writer.store(), &next.videos).await?.into_values();
-                let removed = videos.filter(|video| names.contains(&video.video)).flat_map(Tombstone::of);
+                let removed = videos.filter(|video| names.contains(&video.video)).flat_map(Tombstone::all_for);
                 index_writer::append(writer, &mut next.removed, &removed.collect::<Vec<_>>()).await?;
                 index_writer::remove(writer, &mut next.videos, |row: &Video| names.contains(&row.video)).await?;
                 index_writer::remove(writer, &mut next.segments, |row: &Segment| names.contains(&row.video)).await?;

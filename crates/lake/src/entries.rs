@@ -74,13 +74,13 @@ pub struct Tombstone {
 
 impl Tombstone {
     /// The tombstone for `video` under one origin.
-    pub fn by(origin: &str, video: &Video) -> Self {
+    pub fn for_origin(origin: &str, video: &Video) -> Self {
         Self { origin: origin.into(), video: video.video.clone(), frames: video.frames }
     }
 
     /// The tombstones for all of a video's origins, and for its content.
-    pub fn of(video: Video) -> Vec<Self> {
-        video.origins.iter().chain([&video.content]).map(|origin| Self::by(origin, &video)).collect()
+    pub fn all_for(video: Video) -> Vec<Self> {
+        video.origins.iter().chain([&video.content]).map(|origin| Self::for_origin(origin, &video)).collect()
     }
 }
 

@@ -29,8 +29,8 @@ impl Lease {
     /// created the file, must return false the second time.
     pub async fn acquire(store: &Arc<Store>, name: &str) -> Result<Self> {
         let mut lease = Self { store: store.clone(), path: format!("{FOLDER}/{name}"), renewing: JoinSet::new() };
-        store.mark(&lease.path).await?;
-        if store.mark(&lease.path).await? {
+        store.create_marker(&lease.path).await?;
+        if store.create_marker(&lease.path).await? {
             lease.release().await;
             bail!(
                 "the store of the lake {} ignores create-if-absent (If-None-Match), so writers would overwrite each other's commits: use a store that honours it",

@@ -45,7 +45,7 @@ impl<'a> FrameReader<'a> {
                 }
             };
             self.cached.push((segment.key(), images.clone()));
-            image::shared(&images, (frame - segment.first_frame) as usize)?.context("no image")
+            image::encoded_bytes(&images, (frame - segment.first_frame) as usize)?.context("no image")
         };
         read.await.with_context(|| format!("video '{video}', frame {frame}"))
     }

@@ -219,7 +219,7 @@ impl Store {
 
     /// Creates a marker file, whose content is unimportant and which need not survive a power cut. Returns whether this
     /// very call created it.
-    pub async fn mark(&self, path: &str) -> Result<bool> {
+    pub async fn create_marker(&self, path: &str) -> Result<bool> {
         let key = Key::parse(path)?;
         let Some(folder) = &self.folder else {
             let token = Bytes::from(uuid::Uuid::new_v4().to_string());

@@ -23,7 +23,7 @@ pub struct Verification {
     pub problems: Vec<anyhow::Error>,
     /// How many of the missing or damaged files the newest version does not list.
     pub only_in_old_versions: usize,
-    /// The paths of the missing or damaged files, for [`repair`].
+    /// The paths of the missing or damaged files, for [`drop_damaged`].
     damaged: HashSet<String>,
 }
 
@@ -66,7 +66,7 @@ pub async fn verify(snapshot: &Snapshot, oldest: i64, mut on_progress: impl FnMu
 /// Commits a version without the damaged files of computed columns, so that the `label` command can compute them again.
 /// Nothing is recomputed here. Each such file is a sidecar: one column's values for one segment, which is a chunk of
 /// consecutive frames. Returns how many frames each column lost.
-pub async fn repair(snapshot: &Arc<Snapshot>, verification: &Verification) -> Result<BTreeMap<String, i64>> {
+pub async fn drop_damaged(snapshot: &Arc<Snapshot>, verification: &Verification) -> Result<BTreeMap<String, i64>> {
     let mut lost = BTreeMap::new();
     let draft = async |latest: &Snapshot| {
         lost.clear();

@@ -81,7 +81,7 @@ impl<'a> Drafter<'a> {
         let new = &staged.video;
         let twin = self.by_content.get(new.content.as_str()).copied();
         if let Some(left_out) = self.leave_out(staged).filter(|_| twin.is_none()) {
-            self.draft.removed.extend(new.origins.iter().map(|origin| Tombstone::by(origin, &left_out)));
+            self.draft.removed.extend(new.origins.iter().map(|origin| Tombstone::for_origin(origin, &left_out)));
             return Ok(Ingested { video: left_out, change: Change::LeftOut, notes: vec![] });
         }
         let mut name = new.video.as_str();

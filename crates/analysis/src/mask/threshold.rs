@@ -81,7 +81,7 @@ fn scan_block<T: Copy>(
 /// Thresholds a frame with no model. The mask has the pixels whose mean over the channels is above a limit, or below it
 /// if `above` is false. With a `background` image, the limit is `level` times that pixel's mean in the background.
 /// Without one, the limit is `level` itself, as an absolute pixel value.
-pub fn beyond(image: &Image, above: bool, level: f64, background: Option<&Image>) -> Result<Mask> {
+pub fn at_level(image: &Image, above: bool, level: f64, background: Option<&Image>) -> Result<Mask> {
     let shape = image.shape;
     ensure!(level.is_finite(), "the level is {level}");
     ensure!(

@@ -78,7 +78,7 @@ pub fn encoded(array: &dyn Array, row: usize) -> Result<Option<planes::Encoded<'
 
 /// A row's shape and compressed data, for a caller that outlives its borrow of `array`. The bytes are not copied, and
 /// keep the array alive. Returns `None` for a NULL row.
-pub fn shared(array: &ArrayRef, row: usize) -> Result<Option<(Shape, Bytes)>> {
+pub fn encoded_bytes(array: &ArrayRef, row: usize) -> Result<Option<(Shape, Bytes)>> {
     struct Cell(ArrayRef, usize);
     impl AsRef<[u8]> for Cell {
         fn as_ref(&self) -> &[u8] {
