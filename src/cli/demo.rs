@@ -41,6 +41,7 @@ pub struct Demo {
 
 impl Demo {
     pub fn run(self) -> Result<()> {
+        // A missing ONNX Runtime should show before anything is written.
         framelake_infer::library::library()?;
         let folder = self.folder.display();
         std::fs::create_dir_all(&self.folder).with_context(|| format!("cannot make {folder}"))?;

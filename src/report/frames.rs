@@ -31,12 +31,12 @@ const MAX_MARKS: usize = 3000;
 /// A video's position in the report, and a frame's number.
 type FramePosition = (usize, usize);
 
-/// Picks the most doubtful frames and their neighbours, at most `limit` in all. Returns their JSON in order, and the
-/// indices of the most doubtful ones in that list.
-pub async fn choose(snapshot: &Snapshot, entries: &[ShotData], limit: usize) -> Result<(Vec<Value>, Vec<usize>)> {
-    let doubt = |&(video, frame): &FramePosition| entries[video].doubts[frame].doubt;
+/// Picks the most doubtful frames of these videos and their neighbours: at most `limit`, and fewer if they would take
+/// over `BYTES_PER_FRAME` for each of those. Returns their JSON in order, and the indices of the most doubtful in it.
+pub async fn choose(snapshot: &Snapshot, videos: &[ShotData], limit: usize) -> Result<(Vec<Value>, Vec<usize>)> {
+    let doubt = |&(video, frame): &FramePosition| videos[video].doubts[frame].doubt;
     let all =
-        entries.iter().enumerate().flat_map(|(video, entry)| (0..entry.doubts.len()).map(move |frame| (video, frame)));
+        videos.iter().enumerate().flat_map(|(video, entry)| (0..entry.doubts.len()).map(move |frame| (video, frame)));
     let ranked = all.sorted_by(|a, b| doubt(b).total_cmp(&doubt(a))).collect_vec();
     let mut worst: Vec<FramePosition> = Vec::new();
     for &(video, frame) in ranked.iter().take_while(|place| doubt(place) > 0.0) {
@@ -56,7 +56,7 @@ pub async fn choose(snapshot: &Snapshot, entries: &[ShotData], limit: usize) -> 
     // The frames so far tell how many more will fit.
     while count > 0 && wanted.peek().is_some() {
         for (video, numbers) in wanted.by_ref().take(count).sorted().into_group_map() {
-            for (number, frame) in numbers.iter().zip(draw(snapshot, &entries[video], &numbers).await?) {
+            for (number, frame) in numbers.iter().zip(load_frames(snapshot, &videos[video], &numbers).await?) {
                 bytes += frame.to_string().len();
                 frames.insert((video, *number), frame);
             }
@@ -67,8 +67,8 @@ pub async fn choose(snapshot: &Snapshot, entries: &[ShotData], limit: usize) -> 
     Ok((frames.into_values().collect(), doubtful))
 }
 
-/// One video's frames with these sorted `numbers`, each as JSON with its JPEG, mask and marks.
-async fn draw(snapshot: &Snapshot, entry: &ShotData, numbers: &[usize]) -> Result<Vec<Value>> {
+/// One video's frames with these sorted `numbers`, each as the JSON that the page draws: JPEG, mask, marks and doubt.
+async fn load_frames(snapshot: &Snapshot, entry: &ShotData, numbers: &[usize]) -> Result<Vec<Value>> {
     let analysis = &entry.analysis;
     let store = &snapshot.store;
     let marks = {
@@ -114,7 +114,7 @@ async fn draw(snapshot: &Snapshot, entry: &ShotData, numbers: &[usize]) -> Resul
     Ok(frames)
 }
 
-/// Why a frame is doubtful, in words. A frame that is not measured has no reason.
+/// Why a frame is doubtful, in words. The text is empty for a frame that tracking did not use.
 fn reason(doubt: &Doubt) -> String {
     let unexplained = format!("{:.1}% of the mask is unexplained", 100.0 * doubt.unexplained);
     match doubt.missing {

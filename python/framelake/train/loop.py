@@ -27,8 +27,11 @@ log = logging.getLogger(__name__)
 
 
 def batches(task: Task[Any, Any], steps: list[Any], processes: int) -> Iterable[Any]:
-    """Makes the batch of each step in order, in so many worker processes, or in this one if `processes` is 0."""
-    # Workers must be forked, since the file of frames has no name by which they could open it.
+    """Loads a batch for each of `steps`, which are the task's descriptions of the samples of each optimiser step.
+
+    The batches come in order, from so many worker processes, or from this one if `processes` is 0.
+    """
+    # Workers must be forked, since the temporary file that holds the training frames has no name to open it by.
     options: dict[str, Any] = {"num_workers": processes, "multiprocessing_context": "fork" if processes else None}
     return DataLoader(cast(Dataset[Any], task), None, sampler=steps, collate_fn=lambda batch: batch, **options)
 
@@ -50,6 +53,7 @@ class Loop:
         self.device = device
         self.settings = run.config.train
         self.network = task.network.to(device)
+        # The companion is a module that training needs but does not export, such as a detector's teacher.
         self.companion = task.companion.to(device)
         for weights in [*self.network.parameters(), *self.companion.parameters()]:
             if weights.dim() == 4:
@@ -60,15 +64,17 @@ class Loop:
         self.is_mixed = self.settings.precision == "mixed" or (self.settings.precision == "auto" and on_gpu)
         # A GPU's half precision is float16, whose gradients need scaling. A CPU's is bfloat16.
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.is_mixed and on_gpu)
-        self.length = len(task.plan(np.random.default_rng(0)))
-        self.rounds = min(schedule.CLASSIFIER_ROUNDS, self.length) if isinstance(self.settings, ClassifyTrain) else 1
+        self.steps_per_epoch = len(task.plan(np.random.default_rng(0)))
+        self.rounds = (
+            min(schedule.CLASSIFIER_ROUNDS, self.steps_per_epoch) if isinstance(self.settings, ClassifyTrain) else 1
+        )
         self.history: list[Epoch] = []
         self.best: dict[str, Any] = {}
 
     def fit(self) -> Epoch:
         """Trains to the end. Leaves the best weights in the network, on the CPU, and returns their round's record."""
         self._load()
-        decision = self._decision()
+        decision = self._consult_schedule()
         while not decision.is_over:
             epoch, weights = self._round(len(self.history), decision.learning_rate)
             if not math.isfinite(epoch.training_loss + epoch.validation_loss):
@@ -78,7 +84,7 @@ class Loop:
                 log.warning(f"warning: {cause}. The run ends here, with its best epoch")
                 break
             self.history.append(epoch)
-            decision = self._decision()
+            decision = self._consult_schedule()
             is_best = decision.best == len(self.history)
             if is_best:
                 self.best = weights
@@ -95,7 +101,8 @@ class Loop:
             weights_of_layer.data = weights_of_layer.data.to(memory_format=torch.contiguous_format, copy=True)
         return self.history[decision.best - 1]
 
-    def _decision(self) -> schedule.Decision:
+    def _consult_schedule(self) -> schedule.Decision:
+        """Works out from the validation losses so far the next learning rate, the best round and whether to stop."""
         return schedule.decide([epoch.validation_loss for epoch in self.history], self.settings, self.rounds)
 
     def _round(self, number: int, full_rate: float) -> tuple[Epoch, dict[str, Any]]:
@@ -104,9 +111,9 @@ class Loop:
         epoch, part = divmod(number, self.rounds)
         random = np.random.default_rng([self.run.config.seed, epoch + 1])
         torch.manual_seed(int(random.integers(2**63)) + part)
-        first = self.length * part // self.rounds
-        end = self.length * (part + 1) // self.rounds
-        loss, rate = self._train(self.task.plan(random)[first:end], epoch * self.length + first, full_rate)
+        first = self.steps_per_epoch * part // self.rounds
+        end = self.steps_per_epoch * (part + 1) // self.rounds
+        loss, rate = self._train(self.task.plan(random)[first:end], epoch * self.steps_per_epoch + first, full_rate)
         own = weights = copy.deepcopy(self.network.state_dict())
         if self.average and epoch + 1 >= self.settings.average_from:
             self.average.update_parameters(self.network)
@@ -130,14 +137,16 @@ class Loop:
             if settings.freeze_norms and isinstance(layer, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d):
                 layer.eval()
         loader = batches(self.task, steps, loading_processes(self.device))
-        for step, batch in enumerate(tqdm(loader, f"epoch {done // self.length + 1}", leave=False, disable=None)):
+        for step, batch in enumerate(
+            tqdm(loader, f"epoch {done // self.steps_per_epoch + 1}", leave=False, disable=None)
+        ):
             accumulated = min(settings.accumulate, len(steps) - step + step % settings.accumulate)
             with torch.autocast(self.device.type, enabled=self.is_mixed):
                 loss = self.task.loss(batch, self.device)
             torch.autograd.backward(self.scaler.scale(loss / accumulated))
             losses.append(loss.detach())
             if step % settings.accumulate + 1 == accumulated:
-                rate = full_rate * schedule.rate_factor(settings, done + step, settings.epochs * self.length)
+                rate = full_rate * schedule.rate_factor(settings, done + step, settings.epochs * self.steps_per_epoch)
                 self._update(rate)
         # The mean leaves out batches that overflowed in float16, whose steps the scaler has skipped.
         return float(torch.stack(losses).nan_to_num(math.nan, math.nan).nanmean()), rate

@@ -1,8 +1,11 @@
 //! Admission control for a label's segments: a session has as many in flight as keep its cores busy, and no more.
 //!
-//! A segment is a file of consecutive frames of one video, which a label fetches, computes and stores as one unit of
-//! work. No fixed number would do. A fast model on a distant store needs many segments on their way, while a slow one
-//! would hoard segments that other executors could be labelling.
+//! A label computes a column, one segment at a time: a segment is a file of consecutive frames of one video. It passes
+//! through three nested phases. It is `InFlight` from start to finish, `InMemory` while it holds its pixels, and
+//! `Computing` while the cores work on them. A `Controller` limits the first two, from the times of recent segments.
+//!
+//! No fixed limit would do. A fast model on a distant store needs many segments on their way, while a slow one would
+//! hoard segments that a cluster's other executors could be labelling.
 
 mod controller;
 
@@ -66,7 +69,7 @@ impl Pacer {
         self.load.subscribe()
     }
 
-    /// How many tasks an executor should hold under this load. The number returns to `min_segments` as a job ends.
+    /// How many tasks, each of one segment, a cluster's executor should take. It falls to `min_segments` when idle.
     pub fn wanted_tasks(&self, load: &Load) -> usize {
         self.limit(load, Phase::InFlight).min(load.count(Phase::InFlight) + self.min_segments())
     }
@@ -85,11 +88,12 @@ impl Pacer {
         permit
     }
 
+    /// The most segments that may now be in a phase.
     fn limit(&self, load: &Load, phase: Phase) -> usize {
         load.controller.limit(phase, self.min_segments()..=self.max_segments)
     }
 
-    /// Changes the load, after adding the time since the last change to the profile.
+    /// Changes the load, after adding the time since the last change to the timers of `label --profile`.
     fn update(&self, change: impl FnOnce(&mut Load)) {
         self.load.send_modify(|load| {
             let passed = load.last_change.replace(Instant::now()).map(|then| then.elapsed()).unwrap_or_default();
@@ -103,7 +107,7 @@ impl Pacer {
     }
 }
 
-/// One segment's place in the phases. Dropping the permit frees the place, and gives the controller the times.
+/// One segment's place in the phases. Dropping the permit frees the place, and records how long each phase took.
 pub struct Permit<'a> {
     pacer: &'a Pacer,
     /// When the segment entered each phase that it is in.
@@ -114,7 +118,7 @@ pub struct Permit<'a> {
 }
 
 impl Permit<'_> {
-    /// Waits for room in the next phase.
+    /// Waits for room in `phase`, which must be the one just inside the segment's present phase.
     pub async fn enter(&mut self, phase: Phase) {
         let pacer = self.pacer;
         let arrived = Instant::now();
@@ -126,7 +130,7 @@ impl Permit<'_> {
         self.entered.push(Instant::now());
     }
 
-    /// Leaves this phase, and those within it.
+    /// Leaves `phase`, and the phases nested inside it.
     pub fn leave(&mut self, phase: Phase) {
         self.pacer.update(|load| self.release(load, phase));
     }

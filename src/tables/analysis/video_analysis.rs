@@ -21,7 +21,7 @@ pub struct VideoColumn {
     pub slices: Vec<Slice>,
 }
 
-/// The analysis of one video. It is a unit of work, so it travels in plans as JSON.
+/// The analysis of one video. It is serialised as JSON into a query's plan, so that any executor can compute it.
 #[async_trait]
 pub trait VideoAnalysis: Serialize + DeserializeOwned + Send + Sync {
     /// The user's settings, which are the same for all videos of a query.

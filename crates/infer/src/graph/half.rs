@@ -64,8 +64,8 @@ impl Node {
 }
 
 impl Graph {
-    /// Whether the graph has convolutions for [`Self::use_fp16`] to change, once [`Self::use_float32`] has been
-    /// applied.
+    /// Whether a GPU can run the graph's convolutions in fp16. A quantised graph cannot be converted, and nor can one
+    /// that was exported in fp16 and has subgraphs.
     pub fn can_use_fp16(&self) -> bool {
         let has_convolution = self.body.nodes.iter().any(|node| node.is_among(&CONVOLUTIONS));
         has_convolution && !self.is_quantised() && !(self.has_fp16() && self.has_subgraphs())
@@ -121,8 +121,8 @@ impl Graph {
         self.set_nodes(nodes.nodes);
     }
 
-    /// The values from which only simple operators lead to a convolution.
-    fn before_convolutions(&self) -> HashSet<String> {
+    /// The names of the tensors that feed a convolution, directly or through operators that may run in fp16 too.
+    fn tensors_feeding_convolutions(&self) -> HashSet<String> {
         let mut values = HashSet::new();
         for node in self.body.nodes.iter().rev() {
             if node.is_among(&CONVOLUTIONS) || node.outputs.iter().any(|output| values.contains(output)) {
@@ -135,14 +135,14 @@ impl Graph {
     /// Moves the convolutions, and the simple operators between them, to fp16. Each result is also cast back under its
     /// old name, and the casts that nothing reads are removed.
     pub fn use_fp16(&mut self) {
-        let before_convolutions = self.before_convolutions();
+        let tensors_feeding_convolutions = self.tensors_feeding_convolutions();
         let mut nodes = Builder::new("fp16");
         let mut converted = HashMap::<String, String>::new();
         let mut made_in_fp16 = HashSet::<String>::new();
         for mut node in std::mem::take(&mut self.body.nodes) {
             let data = node.fp16_inputs();
             let follows = node.inputs[..data].iter().any(|input| made_in_fp16.contains(input));
-            let precedes = node.outputs.iter().any(|output| before_convolutions.contains(output));
+            let precedes = node.outputs.iter().any(|output| tensors_feeding_convolutions.contains(output));
             if !(node.is_among(&CONVOLUTIONS) || (follows && precedes)) {
                 nodes.nodes.push(node);
                 continue;

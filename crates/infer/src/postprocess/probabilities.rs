@@ -62,7 +62,8 @@ impl Probabilities {
     }
 
     /// The mask if each pixel had to pass its threshold, and beat the other exclusive classes, by `margin` in logits.
-    /// A negative margin also admits the pixels that fall short by that much.
+    /// A negative margin also admits the pixels that fall short by that much. Checks of a GPU's results use the two
+    /// masks to excuse the pixels that rounding alone could flip.
     pub(crate) fn mask_with_margin(&self, card: &Card, margin: f64) -> Result<Mask> {
         let odds = margin.exp();
         let object_class = |object_class: usize| {

@@ -25,7 +25,7 @@ const MAX_GAP: i64 = 100;
 /// The most sightings that are scored in one frame.
 const MAX_CANDIDATES: usize = 128;
 
-/// Grows flights among a scene's sightings.
+/// Grows flights among the sightings of `scene`, which holds those of one video, indexed by frame and position.
 pub struct Follower<'a, F> {
     pub scene: &'a Scene<'a>,
     pub priors: &'a MotionPriors,
@@ -33,17 +33,18 @@ pub struct Follower<'a, F> {
     pub clutter: F,
 }
 
-/// The estimate of an object's motion and size during one pass.
+/// The estimate of an object's motion and size during one run of the filter, forwards or backwards in time.
 struct TrackState<'a> {
     filter: KalmanFilter,
     log_area: f64,
     /// How many sightings the running means `log_area` and `area` are taken over.
     area_samples: f64,
     area: f64,
+    /// The noise priors for objects of this size.
     class: &'a SizeClass,
 }
 
-/// A sighting as the next one of a flight.
+/// A candidate for extending a flight in the next frame: a sighting, by its index, and how well it fits.
 #[derive(Clone, Copy)]
 struct Association {
     sighting: usize,
