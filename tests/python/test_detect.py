@@ -218,7 +218,7 @@ def test_detr_resnet_50_on_real_thermal_images(lake, data):
     lake.run("model", "add", "m", detr.export(lake.folder))
     sure = 0
     for ours, name in zip(found(lake), names, strict=True):
-        boxes, classes, scores = detr.find(torch.from_numpy(lake.pictures("image", name)[0]))
+        boxes, classes, scores = detr.detect(torch.from_numpy(lake.pictures("image", name)[0]))
         # The two runtimes round differently, which moves the least certain boxes by up to a pixel.
         assert_same(ours, boxes, scores, torch.arange(len(classes)), classes, pixels=0.1, least_score=0.05)
         sure += int((scores > 0.5).sum())

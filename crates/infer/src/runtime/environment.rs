@@ -31,3 +31,16 @@ impl RequiredVariable {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_variable_that_is_unset_or_has_another_value_is_refused() {
+        let check = |name, value| RequiredVariable { name, value, consequence: "harm follows" }.check();
+        assert!(check("CARGO_PKG_NAME", "framelake-infer").is_ok());
+        assert_eq!(check("CARGO_PKG_NAME", "x").unwrap_err().to_string(), "set CARGO_PKG_NAME=x, or harm follows");
+        assert!(check("FRAMELAKE_NEVER_SET", "1").is_err());
+    }
+}
