@@ -4,7 +4,7 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 DEMO := $(TARGET)/demo
 FRAMELAKE := $(TARGET)/debug/framelake
 MODELS := $(TARGET)/models
-UNTRAINED := $(MODELS)/untrained/model.toml
+UNTRAINED := $(MODELS)/untrained/compact/model.toml
 GPU_VENV := $(TARGET)/gpu-venv
 DEVICE := cuda
 FRAMES := 100000
@@ -22,7 +22,7 @@ unexport FRAMELAKE_LAKE FRAMELAKE_CLUSTER
 
 .PHONY: build release wheel demo test-venv test test-rust test-python test-seeds test-queries lint format docs builtin-model
 .PHONY: bench bench-speed bench-files bench-masks bench-latency bench-growth bench-tracks bench-scale bench-faults
-.PHONY: bench-memory bench-archive bench-gpu bench-shortcuts bench-models $(addprefix bench-,$(STUDIES))
+.PHONY: bench-shots bench-memory bench-archive bench-gpu bench-shortcuts bench-models $(addprefix bench-,$(STUDIES))
 
 build:
 	cargo build --locked
@@ -78,7 +78,7 @@ bench:
 
 bench-speed: release $(UNTRAINED)
 	$(VENV)/bin/pip install --quiet daft
-	$(VENV)/bin/python benches/speed.py "$(TARGET)/release/framelake" "$(UNTRAINED)"
+	$(VENV)/bin/python benches/speed.py "$(TARGET)/release/framelake" "$(MODELS)/untrained"
 
 bench-files: release $(VENV)/test.done
 	$(VENV)/bin/python benches/files.py "$(TARGET)/release/framelake"
@@ -108,12 +108,15 @@ $(GPU_VENV)/done:
 	"$(GPU_VENV)/bin/pip" install --quiet "onnxruntime-gpu[cuda,cudnn]"
 	touch $@
 
-$(UNTRAINED): benches/unet.py | release $(VENV)/test.done
-	$(VENV)/bin/python benches/unet.py "$(TARGET)/release/framelake" "$(@D)"
+$(UNTRAINED): benches/untrained.py | release $(VENV)/test.done
+	$(VENV)/bin/python benches/untrained.py "$(TARGET)/release/framelake" "$(MODELS)/untrained"
 
 bench-tracks: release $(VENV)/test.done
 	$(VENV)/bin/pip install --quiet trackpy numba pandas
 	PYTHONPATH=tests/python $(VENV)/bin/python benches/tracks.py "$(TARGET)/release/framelake"
+
+bench-shots: release $(VENV)/test.done
+	$(VENV)/bin/python benches/shots.py "$(TARGET)/release/framelake"
 
 bench-scale: release $(VENV)/test.done
 	$(VENV)/bin/python benches/scale.py "$(TARGET)/release/framelake"
@@ -131,11 +134,10 @@ bench-shortcuts: $(MODELS)/unet.done
 $(addprefix bench-,$(STUDIES)): bench-%: release $(VENV)/test.done
 	$(TRAINING) python benches/$*.py "$(MODELS)/$*"
 
-builtin-model: $(MODELS)/shots.done | release
-	cd "$(MODELS)" && for stage in compact builtin; do \
-	    $(TRAINING) framelake-train "$(CURDIR)/jobs/train/$$stage.toml" --runs $$stage --device cpu || exit; \
-	    last=$$(ls -d $$stage/* | tail -n 1); cp $$last/best.pt $$stage.pt; \
-	done && cp $$last/model.* "$(CURDIR)/src/model/builtin/"
+builtin-model: $(VENV)/test.done
+	cargo build --locked --release --package framelake-analysis --example crops
+	$(TRAINING) python -m framelake.train.builtin "$(TARGET)/release/examples/crops" "$(MODELS)/builtin"
+	cp "$(MODELS)"/builtin/model.* src/model/builtin/
 
 $(MODELS)/shots.done: | release $(VENV)/test.done
 	$(TRAINING) python jobs/train/simulate_shots.py "$(MODELS)/lake"

@@ -8,11 +8,11 @@ import msgspec
 import torch
 from archive import BUILTIN
 from framelake.train import classify
-from framelake.train.compact import Compact
 from framelake.train.export import trace_detector, write_onnx
 from framelake.train.networks import Segmenter2d
 from framelake.train.rcnn import FasterRcnn
 from framelake.train.sections import Classifier, Detector, Network
+from framelake.train.silhouette import Silhouette
 from torch import nn
 
 TILE = 256
@@ -37,7 +37,7 @@ def network(case: str) -> nn.Module:
         return classify.Network(Classifier(pretrained=False), 1, 2)
     if case == "detector":
         return FasterRcnn(Detector(pretrained=False), 1, 1)
-    return Compact(1) if case == "builtin" else Segmenter2d(Network(pretrained=False), 1, 1)
+    return Silhouette() if case == "builtin" else Segmenter2d(Network(pretrained=False), 1, 1)
 
 
 def write(case: str, unet_run: Path, folder: Path) -> tuple[Path, Path]:

@@ -75,7 +75,7 @@ def measure(binary: str, lake: str) -> bool:
         report("its lead over any threshold", lead, "above 0", lead > 0, ""),
         under("dust's region / largest fragment", dust, 1, f"that fragment has {fragment} px"),
         at_most("its lead over the small model", gap, 0.02),
-        at_least("the small model's speed over it", slow / quick, 15, rates),
+        at_least("the small model's speed over it", slow / quick, 7.5, rates),
     ]
     return all(results)
 

@@ -1,6 +1,7 @@
 """Times framelake and its peers in turn, as they label the same frames with the same model on the same cores.
 
-Usage: speed.py FRAMELAKE UNET.toml [MODEL...]. It needs 17 GB of temporary space.
+Usage: speed.py FRAMELAKE UNTRAINED [MODEL...], with the folder that untrained.py writes.
+It needs 17 GB of temporary space.
 """
 
 import csv
@@ -15,7 +16,7 @@ import cv2
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from archive import BUILTIN, CORES, Lake, near_free_card, warm
+from archive import CORES, Lake, near_free_card, warm
 from timing import Run, at_least, at_most, run
 
 from cluster import Cluster
@@ -24,7 +25,7 @@ ROUNDS = 3
 # A segment of the lake holds this many full-size frames.
 SEGMENT_FRAMES = 21
 # Each model labels this many frames for every 2 cores, in whole segments.
-FRAMES = {"near-free": 192 * SEGMENT_FRAMES, "small": 48 * SEGMENT_FRAMES, "unet": 4 * SEGMENT_FRAMES}
+FRAMES = {"near-free": 192 * SEGMENT_FRAMES, "compact": 48 * SEGMENT_FRAMES, "unet": 4 * SEGMENT_FRAMES}
 WAYS = ["embedded", "Daft", "bare", "cluster", "script", "Daft, untuned"]
 EMBEDDED, DAFT, BARE, CLUSTER, SCRIPT, UNTUNED = WAYS
 SOURCES = {DAFT: "parquet", UNTUNED: "parquet", SCRIPT: "png"}
@@ -130,13 +131,13 @@ def measure(binary: str, model: str, card: Path, work: Path) -> bool:
     return all(results)
 
 
-def main(binary: str, unet: str, *models: str) -> bool:
+def main(binary: str, untrained: str, *models: str) -> bool:
     os.environ.update(DO_NOT_TRACK="1", DAFT_PROGRESS_BAR="0", PYTHONPATH=str(Path(__file__).parent))
     os.environ.update(ORT_DISABLE_TELEMETRY="1", FRAMELAKE_LOG="framelake=warn,framelake::cluster=info")
     results = []
     for model in models or FRAMES:
         with tempfile.TemporaryDirectory() as folder:
-            card = {"small": BUILTIN, "unet": Path(unet)}.get(model) or near_free_card(Path(folder))
+            card = near_free_card(Path(folder)) if model == "near-free" else Path(untrained, model, "model.toml")
             results.append(measure(binary, model, card, Path(folder)))
     return all(results)
 

@@ -60,6 +60,9 @@ def step(case: str, network: nn.Module) -> Callable[[Tensor], Any]:
             low = images.amin((2, 3), keepdim=True)
             high = images.amax((2, 3), keepdim=True)
             return ((images - low) / (high - low)).contiguous(memory_format=torch.channels_last)
+        if case == "builtin":
+            # The batch's first frame stands in for the background, so this peer is spared computing one.
+            images = torch.cat([images, images[:1].expand_as(images)], 1)
         return (images / 4095).contiguous(memory_format=torch.channels_last)
 
     if isinstance(network, FasterRcnn):

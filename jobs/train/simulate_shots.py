@@ -1,8 +1,7 @@
 """Fills a new lake with varied simulated shots, and their true masks as the column truth.
 
-The campaigns 'seen' and 'sparse' are for training. The second has fresh dust and few fragments, which the first never
-has together. 'unseen' has light and dust from outside their ranges, and 'dust' has the same with no fragments.
-Usage: simulate_shots.py LAKE
+The campaign 'seen' is for training. 'unseen' has light and dust from outside its ranges, and 'dust' has the same with
+no fragments. Usage: simulate_shots.py LAKE
 """
 
 import random
@@ -11,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-SHOTS = {"seen": 48, "sparse": 80, "unseen": 12, "dust": 4}
+SHOTS = {"seen": 48, "unseen": 12, "dust": 4}
 
 
 def options(campaign: str, number: int) -> list[str]:
@@ -30,23 +29,12 @@ def options(campaign: str, number: int) -> list[str]:
         "spread-deg": draw.uniform(10, 25),
         "front-light": draw.uniform(0.3, 0.45) if number % 2 else 0,
     }
-    if campaign in ("seen", "sparse"):
+    if campaign == "seen":
         values |= {"light": draw.uniform(1000, 3300), "unevenness": draw.uniform(0, 1.5)}
         values |= {"dust-density": draw.uniform(0.2, 0.6)} if draw.random() < 0.6 else {}
     else:
         light = draw.uniform(600, 900) if number % 4 < 2 else draw.uniform(3500, 3900)
         values |= {"light": light, "unevenness": draw.uniform(1.7, 2.5), "dust-density": draw.uniform(0.65, 0.8)}
-    if campaign == "sparse":
-        values |= {"width": draw.randrange(320, 1281), "height": draw.randrange(200, 400), "frames": 8}
-        values |= {
-            "fragments": draw.randrange(12),
-            "angle-deg": draw.uniform(-5, 5),
-            "speed-m-s": draw.uniform(80, 250),
-        }
-        values |= {"dust-density": draw.uniform(0.4, 0.6)}
-        # Clouds grow with the view, and the largest are the hardest to tell from a fragment.
-        if number >= 40:
-            values |= {"width": 1280, "height": 320, "speed-m-s": draw.uniform(180, 320)}
     flags = ["--dust"] * ("dust-density" in values) + ["--structure"] * (number % 3 > 0)
     return flags + [f"--{name}={round(value, 3)}" for name, value in values.items()]
 

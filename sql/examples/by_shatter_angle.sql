@@ -1,8 +1,9 @@
 -- Shots compared by a column of the sheet. Each shot counts once, however many fragments it has,
--- and the spread between shots is the uncertainty that matters.
+-- and the spread between shots is the uncertainty that matters. A bad shot has no figures.
 SELECT
     shatter_angle_deg,
     count(*) AS shots,
+    count(*) FILTER (WHERE quality <> 'good') AS doubtful_shots,
     round(avg(fragments)) AS fragments,
     round(avg(volume_d50_mm), 2) AS volume_d50_mm,
     round(stddev(volume_d50_mm), 2) AS volume_d50_spread_mm,

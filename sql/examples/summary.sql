@@ -7,6 +7,7 @@ SELECT
     round(mean_speed_m_s, 1) AS mean_speed_m_s,
     round(pellet_share, 2) AS pellet_share,
     unlabelled_frames,
-    round(untracked_share, 3) AS untracked_share
+    quality,
+    problems
 FROM shots
 ORDER BY video

@@ -1,2 +1,2 @@
 -- The tracks that count.
-SELECT * EXCEPT (status) FROM tracks WHERE status = 'fragment'
+SELECT * EXCEPT (status, left_out) FROM tracks WHERE status = 'fragment' AND NOT left_out

@@ -20,7 +20,7 @@ const FILES: [(&str, &str); 3] =
     [("shots.csv", SHEET), ("summary.sql", include_str!("../../sql/examples/summary.sql")), ("simulated.sql", TRUTH)];
 /// The arguments of each command that the demo runs.
 const STEPS: &[&[&str]] = &[
-    &["simulate", "shot.cine", "--fragments", "350", "--frames", "60", "--dust", "--structure"],
+    &["simulate", "shot.cine", "--fragments", "350", "--frames", "60", "--realistic", "--intact-pellet"],
     &["ingest", "shot.cine", "--sheet", "shots.csv"],
     &["label", "mask", "segment('builtin/fragments', image)"],
     &["import", "truth", "shot.masks.csv"],

@@ -8,7 +8,7 @@ use crate::session::Session;
 use crate::transfer::simulated;
 use anyhow::{Result, bail, ensure};
 use framelake_analysis::simulate::wall::{self, CELSIUS_PER_COUNT, Campaign};
-use framelake_analysis::simulate::{Settings, Shot};
+use framelake_analysis::simulate::{Realism, Settings, Shot};
 use framelake_formats::extension;
 use std::path::PathBuf;
 
@@ -80,6 +80,21 @@ struct Pellet {
     /// Add a dark structure at the lower right
     #[arg(long)]
     structure: bool,
+    /// Draw tumbling 3-D shards. The seed then also picks their clearness, the dirt on the window, shake and the sensor
+    #[arg(long)]
+    realistic: bool,
+    /// The standard deviation of a typical fragment's defocus
+    #[arg(long, default_value_t = 0.5, requires = "realistic")]
+    defocus_px: f64,
+    /// The share of the fragments that are round drops
+    #[arg(long, default_value_t = 0.0, requires = "realistic")]
+    drops: f64,
+    /// The share of the larger fragments that break up in view
+    #[arg(long, default_value_t = 0.0, requires = "realistic")]
+    break_up: f64,
+    /// Let the intact pellet cross the view first
+    #[arg(long, requires = "realistic")]
+    intact_pellet: bool,
 }
 
 impl Simulate {
@@ -138,6 +153,12 @@ impl Simulate {
             dust_density: if pellet.dust { pellet.dust_density } else { 0.0 },
             structure: pellet.structure,
             exposure_s: pellet.exposure_us / 1e6,
+            realism: pellet.realistic.then_some(Realism {
+                defocus_px: pellet.defocus_px,
+                drop_share: pellet.drops,
+                break_up: pellet.break_up,
+                has_intact_pellet: pellet.intact_pellet,
+            }),
         })?;
         let Pellet { fragments, mm_per_px, .. } = pellet;
         simulated::write(&shot, &film, &session.start_task(Activity::Simulate))?;

@@ -1,18 +1,26 @@
-//! Warns of what a query's result cannot show: that a label column (one computed from an expression) is outdated, or
-//! that tracks and events were made from a column that lacks frames.
+//! Warns of what a query's result cannot show: that a label column (one computed from an expression) is outdated, that
+//! tracks and events were made from a column that lacks frames, or that a bad shot was left out.
 
 use super::Engine;
-use crate::tables::analysis::{EventAnalysis, TrackAnalysis};
+use crate::functions::failure::to_datafusion;
+use crate::tables::analysis::{EventAnalysis, TrackAnalysis, VideoAnalysis};
 use crate::tables::frames::videos_passing;
 use crate::tables::{LakeTable, TableKind};
 use anyhow::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::expr_rewriter::unnormalize_cols;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use framelake_analysis::messages::listing;
 use framelake_lake::cells::mask;
+use futures::StreamExt;
 use std::collections::{BTreeMap, HashSet};
+use std::future::ready;
+
+/// This many shots are read from the cache at once.
+const CONCURRENT_READS: usize = 16;
 
 /// The videos in which a query reads one column.
 #[derive(Default)]
@@ -43,6 +51,33 @@ impl Engine {
             }
         }
         Ok(caveats)
+    }
+
+    /// Follows a cluster's rows with the warnings about shots that were left out, which only its executors have logged.
+    pub(super) async fn warn_of_left_out_shots(
+        &self,
+        plan: &LogicalPlan,
+        rows: SendableRecordBatchStream,
+    ) -> Result<SendableRecordBatchStream> {
+        let mut analyses = Vec::new();
+        for (name, VideosRead { measured, .. }) in self.videos_read(plan).await? {
+            if !measured.is_empty() && self.snapshot.column(&name)?.data_type()? == mask::data_type() {
+                analyses
+                    .extend(TrackAnalysis::list(&self.snapshot, &name, (), |video| measured.contains(video)).await?);
+            }
+        }
+        let store = self.snapshot.store.clone();
+        let read = move |analysis: TrackAnalysis| {
+            let store = store.clone();
+            async move { analysis.cached_warning(&store).await }
+        };
+        let log = |warning: Result<Option<String>>| {
+            warning.iter().flatten().for_each(|warning| tracing::warn!("{warning}"));
+            ready(warning.err().map(|error| Err(to_datafusion(error))))
+        };
+        let schema = rows.schema();
+        let errors = futures::stream::iter(analyses).map(read).buffered(CONCURRENT_READS).filter_map(log);
+        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, rows.chain(errors))))
     }
 
     /// The videos that the plan reads, by the name of each label column that it reads.

@@ -13,7 +13,7 @@ use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{Expr, Volatility};
+use datafusion::logical_expr::{Expr, ExprSchemable, Volatility, col};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
@@ -48,6 +48,7 @@ impl Expression {
         functions::register_all(&mut context, Some(inference))?;
         super::sql_limits::parse_expression(text)?;
         let parsed = context.parse_sql_expr(text, &DFSchema::try_from(frames.clone())?)?;
+        let parsed = with_backgrounds(parsed)?;
         let definition = define(text, &parsed, frames)?;
 
         let inputs = slice::project(frames, definition.inputs.iter().map(String::as_str))?;
@@ -112,6 +113,19 @@ impl Expression {
     }
 }
 
+/// Passes the column `background` to each model that takes one and is called on the frame's own image.
+fn with_backgrounds(expression: Expr) -> Result<Expr> {
+    let reads_image = |argument: &Expr| argument.column_refs().iter().any(|column| column.name == slice::IMAGE);
+    let complete = |node: Expr| match node {
+        Expr::ScalarFunction(mut call) if ModelCall::image_without_background(&call)?.is_some_and(reads_image) => {
+            call.args.push(col(slice::BACKGROUND));
+            Ok(Transformed::yes(Expr::ScalarFunction(call)))
+        }
+        other => Ok(Transformed::no(other)),
+    };
+    Ok(expression.transform_up(complete)?.data)
+}
+
 /// Whether the image is only ever a direct argument of our own functions. Those accept images that borrow from the
 /// segment's file, and none passes one on.
 fn only_our_functions_read_image(expression: &Expr) -> Result<bool> {
@@ -150,8 +164,10 @@ fn define(text: &str, parsed: &Expr, frames: &Schema) -> Result<Definition> {
                         .iter()
                         .skip(1)
                         .map(|argument| argument.try_as_col().map(|column| column.name.as_str()));
+                    let schema = DFSchema::try_from(frames.clone())?;
+                    let names_a_video = call.args.len() == 3 && call.args[1].get_type(&schema)?.is_string();
                     ensure!(
-                        call.args.len() < 3 || names.eq(slice::KEY_COLUMNS.map(Some)),
+                        !names_a_video || names.eq(slice::KEY_COLUMNS.map(Some)),
                         "in a label, a stack is that of the row's own frame: call {}('{}', video, frame)",
                         call.name(),
                         model.name

@@ -180,7 +180,10 @@ impl Engine {
         cluster.iter().try_for_each(|(cluster, _)| cluster.check(&optimised, &state))?;
         let frame = DataFrame::new(state, plan);
         match cluster {
-            Some((cluster, _)) => remote::run_with_resubmit(cluster.as_ref(), frame, remote::await_first_batch).await,
+            Some((cluster, _)) => {
+                let rows = remote::run_with_resubmit(cluster.as_ref(), frame, remote::await_first_batch).await?;
+                self.warn_of_left_out_shots(&optimised, rows).await
+            }
             None => {
                 let batches = frame.execute_stream().await?;
                 let schema = batches.schema();

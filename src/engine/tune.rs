@@ -35,11 +35,17 @@ impl Engine {
             let masks = slice.read(&snapshot.store, &column).await?;
             let labelled: Vec<_> =
                 slice.frames().enumerate().filter(|&(row, _)| masks.column(0).is_valid(row)).collect();
+            let background = self.background_for(model.pipeline().card(), video).await?;
             for chunk in labelled.chunks(rayon::current_num_threads()) {
                 let mut add = || {
                     let frame_ids: Vec<_> = chunk.iter().map(|&(_, frame)| Some((video, frame))).collect();
-                    let predictions =
-                        predict::for_frames(model, &mut reader, &frame_ids, PredictionKind::Probabilities)?;
+                    let predictions = predict::for_frames(
+                        model,
+                        &mut reader,
+                        &frame_ids,
+                        &background,
+                        PredictionKind::Probabilities,
+                    )?;
                     for (&(row, _), found) in chunk.iter().zip(predictions) {
                         let Some(probabilities) = found.and_then(|found| found.into_probabilities()) else { continue };
                         let truth = mask::get(masks.column(0), row)?.context("no mask")?;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
 use framelake_infer::device::Device;
-use framelake_infer::{Input, Pipeline, Plan, Prediction, PredictionKind, Runner, Task, Workload};
+use framelake_infer::{Background, Input, Pipeline, Plan, Prediction, PredictionKind, Runner, Task, Workload};
 use framelake_lake::cells::classification::Classification;
 use framelake_lake::cells::{boxes, image, mask};
 use framelake_lake::entries::Model;
@@ -92,17 +92,15 @@ impl Inference {
         self.runtime.cache.runners_of_job(&self.models.job_id).await
     }
 
-    /// Runs a model on each row. `arguments` are the images, or for a model that takes a stack, the videos and the
-    /// frames.
+    /// Runs a model on each row. `arguments` are the images with any backgrounds, or for a model that takes a stack, the
+    /// videos and the frames.
     pub(super) fn run(&self, model: &Model, arguments: &[ArrayRef]) -> Result<ArrayRef> {
         let runner = Handle::current().block_on(self.runner(model)).with_context(|| LoadFailure(model.name.clone()))?;
         let predictions = match arguments {
-            [videos, frames] => self.predict_stacks(&runner, videos, frames)?,
-            _ => {
-                let frame = |row: usize| anyhow::Ok(image::encoded_bytes(&arguments[0], row)?.map(Input::from));
-                let inputs = (0..arguments[0].len()).map(frame).try_collect()?;
-                predict::for_inputs(&runner, inputs, PredictionKind::Mask)?
+            [videos, frames] if runner.pipeline().card().stack.is_some() => {
+                self.predict_stacks(&runner, videos, frames)?
             }
+            _ => predict::for_inputs(&runner, inputs(&arguments[0], arguments.get(1))?, PredictionKind::Mask)?,
         };
         let predictions = predictions.into_iter();
         let card = runner.pipeline().card();
@@ -128,6 +126,22 @@ impl Inference {
             .iter()
             .zip(frames.as_primitive::<Int64Type>())
             .map(|(video, frame)| video.zip(frame));
-        predict::for_frames(runner, &mut FrameReader::new(snapshot), &frame_ids.collect_vec(), PredictionKind::Mask)
+        let reader = &mut FrameReader::new(snapshot);
+        predict::for_frames(runner, reader, &frame_ids.collect_vec(), &Background::default(), PredictionKind::Mask)
     }
+}
+
+/// An input for each image that is not NULL. Consecutive rows with one background share it.
+fn inputs(images: &ArrayRef, backgrounds: Option<&ArrayRef>) -> Result<Vec<Option<Input>>> {
+    let mut last_cell = None;
+    let mut background = Background::default();
+    let input = |row: usize| {
+        let cell = backgrounds.map_or(Ok(None), |backgrounds| image::encoded_bytes(backgrounds, row))?;
+        if cell != last_cell {
+            background = cell.clone().into();
+            last_cell = cell;
+        }
+        Ok(image::encoded_bytes(images, row)?.map(|frame| Input::from(frame).with_background(background.clone())))
+    };
+    (0..images.len()).map(input).collect()
 }

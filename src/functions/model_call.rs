@@ -5,8 +5,9 @@ use super::description::{Description, Kind};
 use super::failure::to_datafusion;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
-    ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
 };
 use framelake_analysis::messages::suggestion;
 use framelake_infer::{Card, Task};
@@ -19,11 +20,12 @@ use std::sync::{Arc, LazyLock};
 pub static SEGMENT: Description = Description {
     name: "segment",
     revision: 1,
-    parameters: &[("model", Kind::Text), ("image", Kind::Image)],
+    parameters: PARAMETERS,
     about: "The mask that the newest version of a model gives for the image. The name must be written in quotes.\n\n\
         `label` runs the model once for each frame. A query runs it once for each call written in it, so call it once,\n\
         in a CTE, and use the result by name. Put filters inside that CTE, to keep other frames from the model. `ORDER BY`\n\
         with `LIMIT` spares them only from a CTE before it. An embedded query reports how many frames it ran.\n\n\
+        A model that takes the [background](cards.md#the-background) gets that of the image's video, unless the call names one.\n\
         A model that takes a [stack](cards.md#stacks) is called as `segment(model, video, frame)`, and reads its own frames.",
     example: "WITH found AS (SELECT frame, segment('builtin/fragments', image) AS m FROM frames WHERE frame < 10)\n\
         SELECT frame, mask_area(m), mask_to_rle(m, 'rows') FROM found WHERE mask_area(m) > 0",
@@ -32,7 +34,7 @@ pub static SEGMENT: Description = Description {
 pub static DETECT: Description = Description {
     name: "detect",
     revision: 1,
-    parameters: &[("model", Kind::Text), ("image", Kind::Image)],
+    parameters: PARAMETERS,
     about: "The [boxes](detections.md#a-column-of-boxes) that the newest version of a detector gives for the image, in the image's\n\
         own pixels, with the highest score first. It is called as `segment` is.",
     example: "SELECT frame, cardinality(boxes_above(detect('wall', image), 0.5)) FROM frames WHERE frame < 10",
@@ -41,12 +43,14 @@ pub static DETECT: Description = Description {
 pub static CLASSIFY: Description = Description {
     name: "classify",
     revision: 1,
-    parameters: &[("model", Kind::Text), ("image", Kind::Image)],
+    parameters: PARAMETERS,
     about: "What the newest version of a [classifier](classifying.md) takes the image for: a struct of the likeliest `class`, its\n\
         `score`, and `scores`, a map with the probability of each class. It is called as `segment` is.",
     example: "SELECT frame, classify('dust', image)['scores']['dusty'] FROM frames WHERE frame < 10",
 };
 
+const PARAMETERS: &[(&str, Kind)] =
+    &[("model", Kind::Text), ("image", Kind::Image), ("background", Kind::Optional(&Kind::Image))];
 /// The parameters of a call to a model that takes a stack: several frames as one input.
 const STACK_PARAMETERS: &[(&str, Kind)] = &[("model", Kind::Text), ("video", Kind::Text), ("frame", Kind::Integer)];
 
@@ -65,7 +69,24 @@ fn description(task: Task) -> &'static Description {
     }
 }
 
+/// Whether a call's arguments have the form for a stack, with a video's name in place of an image.
+fn names_a_stack<'a>(mut types: impl ExactSizeIterator<Item = &'a DataType>) -> bool {
+    types.len() == STACK_PARAMETERS.len() && !matches!(types.nth(1), Some(DataType::Struct(_)))
+}
+
+fn card_of(model: &Model) -> Result<Card> {
+    serde_json::from_str(&model.card).map_err(|error| to_datafusion(error.into()))
+}
+
 impl ModelCall {
+    /// The image argument of `call`, if that calls a model which takes a background, and gives it none.
+    pub fn image_without_background(call: &ScalarFunction) -> Result<Option<&Expr>> {
+        let (Some(function), [name, image]) = (call.func.inner().downcast_ref::<Self>(), &call.args[..]) else {
+            return Ok(None);
+        };
+        Ok(card_of(function.model(name.as_literal())?)?.background.then_some(image))
+    }
+
     /// The function for each task.
     pub fn all(inference: &Inference) -> [Self; 3] {
         [Task::Segment, Task::Detect, Task::Classify].map(|task| Self { task, inference: inference.clone() })
@@ -116,7 +137,7 @@ impl ScalarUDFImpl for ModelCall {
 
     fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
         let mut description = *description(self.task);
-        if given.len() == STACK_PARAMETERS.len() {
+        if names_a_stack(given.iter()) {
             description.parameters = STACK_PARAMETERS;
         }
         description.coerce(given)
@@ -132,8 +153,7 @@ impl ScalarUDFImpl for ModelCall {
 
     fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
         let model = self.model(call.scalar_arguments.first().copied().flatten())?;
-        let Card { task, stack, .. } =
-            serde_json::from_str(&model.card).map_err(|error| to_datafusion(error.into()))?;
+        let Card { task, stack, background, .. } = card_of(model)?;
         if task != self.task {
             return plan_err!(
                 "the model '{}' is for {}, and not for {}",
@@ -142,7 +162,9 @@ impl ScalarUDFImpl for ModelCall {
                 self.name()
             );
         }
-        if stack.is_some() != (call.arg_fields.len() == STACK_PARAMETERS.len()) {
+        let has_stack = names_a_stack(call.arg_fields.iter().map(|field| field.data_type()));
+        let has_background = !has_stack && call.arg_fields.len() == PARAMETERS.len();
+        if stack.is_some() != has_stack || (has_background && !background) {
             let (takes, arguments) =
                 if stack.is_some() { ("a stack of frames", "video, frame") } else { ("one frame", "image") };
             return plan_err!(

@@ -5,7 +5,7 @@
 //! one 3D image.
 
 use anyhow::Result;
-use framelake_infer::{Input, Prediction, PredictionKind, Runner, Stacker};
+use framelake_infer::{Background, Input, Prediction, PredictionKind, Runner, Stacker};
 use framelake_lake::pixels::FrameReader;
 use itertools::Itertools;
 use tokio::runtime::Handle;
@@ -14,10 +14,12 @@ use tokio::runtime::Handle;
 const MAX_GATHERED_BYTES: usize = 256 << 20;
 
 /// The prediction for each video and frame. The call blocks, so it must not run on one of the runtime's own threads.
+/// `background` is that of all the frames.
 pub fn for_frames(
     runner: &Runner,
     reader: &mut FrameReader<'_>,
     frame_ids: &[Option<(&str, i64)>],
+    background: &Background,
     wanted: PredictionKind,
 ) -> Result<Vec<Option<Prediction>>> {
     let mut predictions = Vec::new();
@@ -28,7 +30,7 @@ pub fn for_frames(
         for &id in of_video {
             let input = id.map(|id| read_input(runner, reader, &mut stacker, id)).transpose()?.flatten();
             bytes += input.as_ref().map_or(0, Input::bytes);
-            inputs.push(input);
+            inputs.push(input.map(|input| input.with_background(background.clone())));
             if bytes >= MAX_GATHERED_BYTES {
                 predictions.extend(for_inputs(runner, std::mem::take(&mut inputs), wanted)?);
                 bytes = 0;

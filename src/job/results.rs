@@ -153,7 +153,9 @@ impl ResultSteps<'_> {
     async fn track(&self, column: &str) -> Result<StepOutcome> {
         let engine = self.context.engine(self.snapshot).await?;
         let has_boxes = self.snapshot.column(column)?.data_type()? == boxes::data_type();
-        let (problems, table) = if has_boxes { ("NULL", "to_annotate") } else { ("problems", "shots") };
+        // A shot with a verdict has been tracked, so its problems are for a check to raise.
+        let failure = "CASE WHEN quality IS NULL THEN problems END";
+        let (problems, table) = if has_boxes { ("NULL", "to_annotate") } else { (failure, "shots") };
         let column = column.replace('\'', "''");
         let query =
             format!("SELECT DISTINCT video, CAST({problems} AS VARCHAR) FROM {table}('{column}') ORDER BY video");

@@ -49,6 +49,11 @@ fn size(fragment: &Track) -> f64 {
     fragment.diameter_mm.unwrap_or(fragment.diameter_px)
 }
 
+/// A fragment's volume in mm³, or else that of its sphere in pixels.
+fn volume(fragment: &Track) -> f64 {
+    fragment.volume_mm3.unwrap_or(sphere(fragment.diameter_px))
+}
+
 /// A fragment's speed in m/s, or else in pixels a frame.
 fn speed(fragment: &Track) -> f64 {
     fragment.speed_m_s.or(fragment.speed_px_frame).unwrap_or(0.0)
@@ -65,6 +70,8 @@ impl Distribution {
         };
         let smallest = entries.iter().filter(|entry| !entry.fragments.is_empty()).map(smallest).fold(0.0, f64::max);
         let sizes = Histogram::new(&fragments, size);
+        let spheres: f64 = fragments.iter().map(|fragment| sphere(size(fragment))).sum();
+        let shape_factor = sizes.volume.iter().sum::<f64>() / spheres;
         let stride = fragments.len().div_ceil(MAX_CHART_POINTS.min(MAX_TOTAL_POINTS / charts).max(1)).max(1);
         Self {
             video,
@@ -73,7 +80,7 @@ impl Distribution {
             fragments: fragments.len(),
             speeds: Histogram::new(&fragments, speed),
             fit: parks::fit(fragments.iter().map(|fragment| size(fragment)), smallest)
-                .map(|fit| Fit::new(fit, &sizes.edges)),
+                .map(|fit| Fit::new(fit, &sizes.edges, shape_factor)),
             sizes,
             points: fragments
                 .iter()
@@ -94,8 +101,8 @@ impl Histogram {
         let min_width = ((high - low) / bins).max(high / 1000.0).max(1e-9);
         let decade = 10f64.powf(min_width.log10().floor());
         let width = [1.0, 2.0, 2.5, 5.0].into_iter().find(|step| step * decade >= min_width).unwrap_or(10.0) * decade;
-        let [count, volume] = [|_| 1.0, sphere]
-            .map(|weight| Sample::new(fragments.iter().map(|f| (value(f), weight(size(f))))).histogram(width));
+        let [count, volume] = [|_: &Track| 1.0, volume]
+            .map(|weight| Sample::new(fragments.iter().map(|f| (value(f), weight(f)))).histogram(width));
         let first = count[0].0;
         let last = count[count.len() - 1].0;
         let dense = |filled: &[(i64, f64)]| {
@@ -110,10 +117,11 @@ impl Histogram {
 }
 
 impl Fit {
-    fn new(fit: parks::Fit, edges: &[f64]) -> Self {
+    /// `shape_factor` is the fragments' volume over that of spheres of their diameters.
+    fn new(fit: parks::Fit, edges: &[f64], shape_factor: f64) -> Self {
         /// Each bin is integrated in this many steps.
         const STEPS: u32 = 8;
-        let expected = |weight: fn(f64) -> f64| {
+        let expected = |weight: &dyn Fn(f64) -> f64| {
             let bin = |(&low, &high): (&f64, &f64)| {
                 let bounds = (0..=STEPS).map(|i| low + (high - low) * f64::from(i) / f64::from(STEPS));
                 let steps = bounds.tuple_windows().map(|(from, to)| fit.expected(from, to) * weight((from + to) / 2.0));
@@ -121,6 +129,6 @@ impl Fit {
             };
             edges.iter().tuple_windows().map(bin).collect()
         };
-        Self { fit, count: expected(|_| 1.0), volume: expected(sphere) }
+        Self { fit, count: expected(&|_| 1.0), volume: expected(&|size| shape_factor * sphere(size)) }
     }
 }

@@ -80,7 +80,7 @@ async fn load_frames(snapshot: &Snapshot, entry: &ShotData, numbers: &[usize]) -
         slice::project(&*slice::schema(&snapshot.manifest)?, [slice::IMAGE, &analysis.input.column, "time_s"])?;
     let video = &analysis.input.video;
     let view = analysis.input.video.selection()?.view;
-    let roi = video.metadata_value(framelake_lake::metadata::ROI).map(|_| [view.x, view.y, view.width, view.height]);
+    let roi = video.metadata_value(framelake_lake::metadata::ROI).map(|_| view.corners);
     let mut frames = Vec::new();
     for slice in &analysis.input.slices {
         let here = numbers.iter().filter(|&&number| slice.frames().contains(&(number as i64))).collect_vec();

@@ -56,7 +56,7 @@ pub async fn page(engine: &Engine, request: &ReportRequest<'_>, progress: &Progr
         let store = &snapshot.store;
         let shot = analysis.shot(&snapshot.store).await?;
         let mut fragments = analysis.rows::<Track>(store).await?;
-        fragments.retain(|track| track.status == Status::Fragment);
+        fragments.retain(|track| track.status == Status::Fragment && !track.left_out);
         progress.advance(analysis.input.video.frames as u64);
         let doubts = analysis.rows(store).await?;
         anyhow::Ok(ShotData { shot, fragments, doubts, analysis })

@@ -19,11 +19,14 @@
 const FIGURES = [
   ["video", "Video", "", String, "The video's name"],
   ["campaign", "Campaign", "", String, "The campaign that it was ingested into"],
+  ["quality", "Quality", "", String, "The verdict: good, doubtful or bad"],
   ["fragments", "Fragments", "", whole, "Tracks with the status of a fragment"],
-  ["volume_mm3", "Volume", "mm³", figure, "The fragments' total volume, each taken as a sphere"],
+  ["volume_mm3", "Volume", "mm³", figure, "The fragments' total volume, as estimated from their shapes"],
+  ["mass_mg", "Mass", "mg", figure, "The fragments' total volume times the sheet's density"],
   ["pellet_share", "Share of pellet", "", percent, "The fragments' volume over the pellet's"],
   ["d50_mm", "Median size", "mm", figure, "Half of the fragments have a smaller diameter"],
   ["volume_d50_mm", "Median size by volume", "mm", figure, "Half of the volume is in fragments of smaller diameter"],
+  ["d32_mm", "D32", "mm", figure, "The Sauter mean diameter"],
   ["mean_speed_m_s", "Mean speed", "m/s", figure, "The fragments' mean speed in the plane of the image"],
   ["speed_spread_m_s", "Speed spread", "m/s", figure, "The standard deviation of the fragments' speeds"],
   ["mean_angle_deg", "Mean direction", "degrees", figure, "0 is to the right, and 90 is up"],
@@ -48,6 +51,7 @@ const FIGURES = [
   ["largest_share", "Largest fragment", "of volume", percent, "The largest fragment's share of the volume"],
   ["estimated_share", "Size estimated", "of volume", percent, "The share of volume in fragments never seen clean"],
   ["half_pixel_volume_change", "Half a pixel", "of volume", percent, "The change if every edge moved out by 0.5 px"],
+  ["problems", "Problems", "", String, "The reasons for the verdict"],
 ];
 
 /** The 95% intervals, as text, of the figures that have one. @type {Record<string, (shot: Shot) => ?string>} */

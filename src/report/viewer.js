@@ -20,7 +20,7 @@
  * @property {number} height
  * @property {string} jpeg In base64.
  * @property {?number[]} mask Lengths of background and foreground runs in turn, row by row.
- * @property {?[number, number, number, number]} roi
+ * @property {?[number, number][]} roi The corners of the region of interest.
  * @property {"used" | "unlabelled" | "excluded" | "outside_window"} state
  * @property {boolean} corrected
  * @property {?string} reason
@@ -30,10 +30,15 @@
 /** The names of the tracks' statuses, in the order of drawing, so that fragments do not hide what is doubtful. */
 const STATUSES = {
   fragment: "fragment",
+  pellet: "intact pellet",
+  parent: "breaks up",
+  small: "below the smallest size",
+  rejected: "rejected",
   still: "still",
   dust: "dust",
   merged: "merged",
   short: "short track",
+  noise: "noise",
   untracked: "on no track",
 };
 const STATES = { unlabelled: "unlabelled", excluded: "excluded", outside_window: "outside the window" };
@@ -121,8 +126,8 @@ class Picture {
     this.overlay.setAttribute("viewBox", `-0.5 -0.5 ${width} ${height}`);
     this.overlay.replaceChildren(...markLayers(marks));
     if (roi) {
-      const box = { x: roi[0] - 0.5, y: roi[1] - 0.5, width: roi[2], height: roi[3] };
-      this.overlay.append(svg("rect", { ...box, class: "halo" }), svg("rect", { ...box, class: "roi" }));
+      const points = roi.map(([x, y]) => `${x - 0.5},${y - 0.5}`).join(" ");
+      this.overlay.append(svg("polygon", { points, class: "halo" }), svg("polygon", { points, class: "roi" }));
     }
     this.element.setAttribute("aria-busy", "false");
   }

@@ -11,7 +11,7 @@ use anyhow::{Context, ensure};
 use framelake_formats::output::{OutputFile, OutputKind};
 use framelake_infer::comparison::{Comparison, compare};
 use framelake_infer::device::Device;
-use framelake_infer::{Input, Rewrite, Signature, Task, Training, calibrate};
+use framelake_infer::{Card, Input, Rewrite, Signature, Task, Training, calibrate};
 use framelake_lake::entries::Model;
 use std::path::Path;
 use tokio::task::block_in_place;
@@ -78,7 +78,7 @@ impl Session {
                 bundle.card.int8.is_none() && bundle.card.fp16 != Some(true),
                 "{card}: it has [int8] or `fp16`: remove that first"
             );
-            let sample = self.sample(request, CALIBRATION_SEED).await?;
+            let sample = self.sample(&bundle.card, request, CALIBRATION_SEED).await?;
             let ranges = block_in_place(|| calibrate(&bundle, signatures[0], &inputs(&sample)));
             let ranges = toml::to_string(&ranges.with_context(|| card.to_string())?)?;
             Ok(Int8Ranges { ranges, frames: sample.len() })
@@ -94,7 +94,7 @@ impl Session {
             ensure!(bundle.card.has_shortcuts(), "{card}: it has no `fp16`, [int8] or `skip_empty` to measure");
             let segments_frames = bundle.card.task == Task::Segment && bundle.card.stack.is_none();
             ensure!(segments_frames, "{card}: only a segmenter of single frames is compared");
-            let sample = self.sample(request, COMPARISON_SEED).await?;
+            let sample = self.sample(&bundle.card, request, COMPARISON_SEED).await?;
             let runtime = &self.resources.models;
             let device = runtime.start_device()?;
             let comparison = block_in_place(|| compare(&runtime.device, &bundle, &signatures, &inputs(&sample)));
@@ -120,9 +120,9 @@ impl Session {
         .await
     }
 
-    async fn sample(&self, request: &SampleRequest<'_>, seed: u64) -> anyhow::Result<Vec<SampledFrame>> {
+    async fn sample(&self, card: &Card, request: &SampleRequest<'_>, seed: u64) -> anyhow::Result<Vec<SampledFrame>> {
         let engine = self.embedded_engine(&self.open().await?).await?;
-        engine.sample(request.predicate, request.frames, seed).await
+        engine.sample(card, request.predicate, request.frames, seed).await
     }
 }
 

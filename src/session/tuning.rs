@@ -42,6 +42,7 @@ impl Session {
             let card = &bundle.card;
             let name = request.card.display();
             ensure!(card.task == Task::Segment, "{name}: only a segmenter is tuned");
+            ensure!(!card.instances, "{name}: a card with `instances` is not tuned, since true masks have no cores");
             ensure!(
                 !card.has_shortcuts(),
                 "{name}: tune it without `fp16`, [int8] or `skip_empty`, and add that afterwards"

@@ -4,11 +4,12 @@
 use anyhow::{Context, Result};
 use arrow::array::ArrayRef;
 use bytes::Bytes;
-use framelake_analysis::image::{Image, Shape, planes};
+use framelake_analysis::image::median::median;
+use framelake_analysis::image::planes;
+use framelake_infer::Frame;
 use framelake_lake::cells::image;
 use framelake_lake::entries::Segment;
 use framelake_lake::{FileRef, Store, cache, hash_of, parquet_file};
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 /// The revision is part of the cache key. Raise it whenever the computation changes.
@@ -66,6 +67,11 @@ impl Background {
         Ok(arrow::compute::take(one.column(0), &arrow::array::UInt32Array::from_value(0, rows), None)?)
     }
 
+    /// The background as one compressed frame, if the video has one.
+    pub async fn frame(&self, store: &Store) -> Result<Option<Frame>> {
+        image::encoded_bytes(&self.read(store, 1).await?, 0)
+    }
+
     /// Computes the background, as a Parquet file of one row.
     async fn compute(&self, store: &Store) -> Result<Bytes> {
         let total: i64 = self.sources.iter().map(|source| source.rows).sum();
@@ -80,7 +86,7 @@ impl Background {
             first += images.num_rows();
         }
         tokio::task::spawn_blocking(move || {
-            let median = median(frames[0].shape, &frames);
+            let median = median(&frames);
             let cell = image::to_array(median.shape, &[planes::compress(&planes::split(&median))?]);
             parquet_file::write(
                 &arrow::array::RecordBatch::try_from_iter([("image", cell)])?,
@@ -89,14 +95,4 @@ impl Background {
         })
         .await?
     }
-}
-
-/// Each pixel's median over `frames`. Of two middle values, the higher is taken.
-fn median(shape: Shape, frames: &[Image]) -> Image {
-    let middle = |at: usize| {
-        let mut values = [0; MAX_SAMPLED_FRAMES];
-        values.iter_mut().zip(frames).for_each(|(value, frame)| *value = frame.samples[at]);
-        *values[..frames.len()].select_nth_unstable(frames.len() / 2).1
-    };
-    Image { shape, samples: (0..shape.samples()).into_par_iter().map(middle).collect() }
 }

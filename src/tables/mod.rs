@@ -1,7 +1,7 @@
 //! The tables that SQL sees: `frames`, the listings of videos and models, and the views and analyses of a column.
 
 pub mod analysis;
-mod background;
+pub mod background;
 mod catalog;
 pub mod frames;
 mod listings;

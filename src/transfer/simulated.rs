@@ -55,7 +55,7 @@ pub fn write(shot: &Shot, path: &Path, progress: &Progress) -> Result<()> {
 
     let mut table = csv::WriterBuilder::new().has_headers(false).from_writer(fragments.file());
     table.write_record(FRAGMENTS_HEADER.split(','))?;
-    shot.truth().try_for_each(|truth| table.serialize(truth))?;
+    shot.truth().iter().try_for_each(|truth| table.serialize(truth))?;
     table.flush()?;
     drop(table);
     [masks, circles, fragments, cine].into_iter().try_for_each(OutputFile::finish)

@@ -20,3 +20,10 @@ def assert_regions(rows, label_images):
         # An axis has no sense, and a round region's is down to rounding.
         if p.axis_major_length - p.axis_minor_length > 1e-6:
             assert np.sin(row["orientation"] - p.orientation) == approx(0, abs=1e-6)
+
+
+def with_background(frames):
+    """Each frame beside the higher median of up to 27 frames, spread through the video."""
+    count = min(27, len(frames))
+    sampled = np.sort(frames[(2 * np.arange(count) + 1) * len(frames) // (2 * count)], 0)
+    return np.stack([frames, np.broadcast_to(sampled[count // 2], frames.shape)], 1)

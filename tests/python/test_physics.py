@@ -9,7 +9,7 @@ import segmentation_models_pytorch as smp
 import tifffile
 import torch
 from harness import BUILTIN, BUILTIN_CARD, Lake
-from oracles import assert_regions
+from oracles import assert_regions, with_background
 from pytest import approx
 from skimage.draw import disk
 from skimage.measure import label
@@ -25,7 +25,7 @@ def ingest_beads(lake, data):
 def test_real_beads_equal_onnxruntime_and_regionprops(lake, data):
     frames = ingest_beads(lake, data)
     lake.run("label", "mask", BUILTIN)
-    expected = graphs.infer(BUILTIN_CARD.with_suffix(".onnx"), (frames[:, None] / 65535).astype(np.float32)) > 0
+    expected = graphs.infer(BUILTIN_CARD.with_suffix(".onnx"), np.float32(with_background(frames) / 65535)) > 0
     assert np.array_equal(lake.masks("mask", "frames"), expected)
     assert_regions(lake.sql("SELECT * FROM regions"), [label(mask, connectivity=2) for mask in expected])
 
@@ -129,7 +129,7 @@ def test_a_simulated_shot_gives_its_truth_back(lake, angle):
     lake.run("label", "mask", BUILTIN)
     lake.run("import", "truth", "shot.masks.csv", "--format", "rle-csv")
     assert lake.value("SELECT avg(mask_iou(mask, truth)) FROM frames WHERE mask_area(truth) > 0") > 0.9
-    summary = """SELECT count(*), avg(speed_m_s), sum(volume_mm3), avg(sin(radians(angle_deg))),
+    summary = """SELECT count(*), avg(speed_m_s), sum(pow(diameter_mm, 3)), avg(sin(radians(angle_deg))),
         avg(cos(radians(angle_deg))) FROM {} WHERE diameter_mm > 0.3"""
     (truth,) = lake.rows(summary.format("'shot.fragments.csv'"))
     for table in ["fragments", "fragments('truth')"]:

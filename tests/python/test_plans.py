@@ -14,6 +14,7 @@ import pytest
 import steps
 import tifffile
 from harness import BUILTIN_CARD, noise
+from oracles import with_background
 from servers import Cluster
 
 LABEL = ("label", "mask", "segment('m', image)")
@@ -80,7 +81,7 @@ def test_real_videos_get_the_masks_of_pythons_onnxruntime_embedded_and_on_a_clus
     for video in ["frames", "cine_781"]:
         frames = lake.pictures("image", video)
         if model == "builtin":
-            expected = graphs.infer(lake.folder / "model.onnx", np.float32(frames[:, None] / 65535)) > 0
+            expected = graphs.infer(lake.folder / "model.onnx", np.float32(with_background(frames) / 65535)) > 0
         else:
             tensors = np.float32([steps.scaled(frame, dict(method="minmax")) for frame in frames])
             expected = graphs.infer(lake.folder / "model.onnx", tensors[..., None].repeat(3, 3)) > 0.5

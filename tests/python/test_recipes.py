@@ -1,6 +1,8 @@
 """The training recipes of the cloud, ink and classifier documents: their parts, against PyTorch and the manual."""
 
+import tempfile
 import typing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,8 +12,8 @@ from framelake.train.classify import scores
 from framelake.train.crops import augment, mix
 from framelake.train.loop import Loop
 from framelake.train.perturb import perturb
-from framelake.train.run import Origin, Run
-from framelake.train.sections import ClassifyTrain, Crops, Data, Loss, Perturbation, SegmentTrain
+from framelake.train.run import RunFolder
+from framelake.train.sections import ClassifyTrain, Crops, Loss, Perturbation, SegmentTrain
 from harness import PROJECT
 from pytest import approx
 from sklearn import metrics
@@ -86,9 +88,8 @@ class Line:
 
 def fitted(folder, train):
     task = Line(train.batch)
-    kind = config.ClassifyConfig if isinstance(train, ClassifyTrain) else config.SegmentConfig
-    origin = Origin("id", "", "", 1, "", "", "cpu", 1, {}, [])
-    loop = Loop(task, Run.create(folder, kind("m", Data("truth"), train=train), origin), torch.device("cpu"))
+    folder.mkdir(exist_ok=True)
+    loop = Loop(task, train, 0, RunFolder(Path(tempfile.mkdtemp(dir=folder))), torch.device("cpu"))
     loop.fit()
     return task, loop
 

@@ -10,6 +10,7 @@ from pytest import approx
 from scipy import integrate, optimize, special, stats
 
 SCALE, PELLET_DIAMETER, PELLET_LENGTH = 0.1, 4, 6
+DENSITY = 205.9
 
 
 @pytest.fixture
@@ -132,7 +133,7 @@ def plume(tmp_path_factory):
     # The true masks keep overlapping fragments apart. In these they merge.
     lake.run("label", "mask", "threshold(image, 'below', 0.75, background)")
     pellet = [f"pellet_diameter_mm={PELLET_DIAMETER}", f"pellet_length_mm={PELLET_LENGTH}"]
-    lake.run("set", "--video", "x", "roi=10,60,620,200", *pellet)
+    lake.run("set", "--video", "x", "roi=10,60,620,200", f"density_kg_m3={DENSITY}", *pellet)
     return lake
 
 
@@ -143,18 +144,27 @@ def test_every_figure_of_a_shot_follows_from_its_fragments(plume, column):
     seen = columns(plume, f"SELECT area, status FROM sightings('{column}') LEFT JOIN tracks('{column}') USING (track)")
     d, speeds, angles = fragments["diameter_mm"], fragments["speed_m_s"], fragments["angle_deg"]
     assert len(d) > 50
-    volumes, grown = np.pi / 6 * d**3, d + SCALE
-    assert fragments["volume_mm3"] == approx(volumes)
+    volumes, spheres, grown = fragments["volume_mm3"], np.pi / 6 * d**3, d + SCALE
+    grown_volumes = volumes * (grown / d) ** 3
+    assert fragments["sphere_volume_mm3"] == approx(spheres)
+    assert (0.35 * spheres < volumes).all() and (volumes < spheres).all()
     assert fragments["diameter_px"] == approx(d / SCALE)
     direction = stats.circmean(angles, 180, -180)
     volume_speed = np.average(speeds, weights=volumes)
     smallest = max(3 * SCALE, 1.25 * quantile(d, 0.02))
     fit = parks_fit(d, smallest)
     statuses = {"untracked": None, **{name: name for name in ["fragment", "still", "dust", "merged", "short"]}}
+    assert "still" not in seen["status"]
     expected = {
         "video": "x",
         "complete": True,
+        "quality": "good",
         "problems": None,
+        "left_out": False,
+        "sphere_volume_mm3": spheres.sum(),
+        "mass_mg": volumes.sum() * DENSITY / 1000,
+        "blur_px": np.median(fragments["blur_px"]),
+        **{name: np.nanmedian(fragments[name][d >= 4 * SCALE].astype(float)) for name in ["contrast", "sharpness"]},
         "fragments": len(d),
         "volume_mm3": volumes.sum(),
         "pellet_share": volumes.sum() / (np.pi * (PELLET_DIAMETER / 2) ** 2 * PELLET_LENGTH),
@@ -180,21 +190,30 @@ def test_every_figure_of_a_shot_follows_from_its_fragments(plume, column):
         "mid_view_starts": fragments["starts_mid_view"].sum(),
         "largest_share": volumes.max() / volumes.sum(),
         "estimated_share": np.average(fragments["size_from"] != "clean", weights=volumes),
-        "half_pixel_volume_change": (grown**3).sum() / (d**3).sum() - 1,
+        "half_pixel_volume_change": grown_volumes.sum() / volumes.sum() - 1,
         "half_pixel_d50_change": quantile(grown, 0.5) / quantile(d, 0.5) - 1,
-        "half_pixel_volume_d50_change": quantile(grown, 0.5, grown**3) / quantile(d, 0.5, volumes) - 1,
+        "half_pixel_volume_d50_change": quantile(grown, 0.5, grown_volumes) / quantile(d, 0.5, volumes) - 1,
     }
-    for name, values, statistic in [
-        ("volume_{}_mm3", volumes, np.sum),
-        ("d50_{}_mm", d, lambda d: quantile(d, 0.5)),
-        ("volume_d50_{}_mm", d, lambda d: quantile(d, 0.5, d**3)),
-        ("mean_speed_{}_m_s", speeds, np.mean),
+    sizing = SCALE * np.linalg.norm([0.1, 0.05 / shot["sharpness"], 0.02 * shot["blur_px"]])
+    volume_error = np.hypot(sizing / SCALE * (grown_volumes - volumes).sum(), 0.2 * (spheres - volumes).sum())
+    rows = np.arange(len(d))
+    for name, statistic, error in [
+        ("volume_{}_mm3", lambda i: volumes[i].sum(), volume_error),
+        ("d50_{}_mm", lambda i: quantile(d[i], 0.5), sizing),
+        ("volume_d50_{}_mm", lambda i: quantile(d[i], 0.5, volumes[i]), sizing),
+        ("mean_speed_{}_m_s", lambda i: speeds[i].mean(), 0),
     ]:
         options = dict(n_resamples=2000, method="percentile", vectorized=False, rng=0)
-        estimates = stats.bootstrap([values], statistic, **options).bootstrap_distribution
-        for end, shares in [("low", [0.005, 0.06]), ("high", [0.94, 0.995])]:
-            least, most = quantile(estimates, shares)
+        resampled = stats.bootstrap([rows], lambda i, of=statistic: of(i.astype(int)), **options)
+        value = statistic(rows)
+        for end, sign, shares in [("low", -1, [0.005, 0.06]), ("high", 1, [0.94, 0.995])]:
+            widths = np.hypot(quantile(resampled.bootstrap_distribution, shares) - value, 1.96 * error)
+            least, most = sorted(np.maximum(value + sign * widths, 0))
             assert least * (1 - 1e-9) <= shot.pop(name.format(end)) <= most * (1 + 1e-9), name.format(end)
+    # test_verdict.py checks the spray's figures, and the diagnostics by the verdicts that they give.
+    sprays = r"d32|dv\d|span|log_normal|rosin"
+    diagnostics = r"smallest_seen|(occluded|blob|stray|noise|missed|break_up|late)_share|signal_to_noise|dust_depth"
+    shot = {name: value for name, value in shot.items() if not re.match(f"{sprays}|{diagnostics}", name)}
     assert shot == {name: approx(value) if isinstance(value, float) else value for name, value in expected.items()}
 
 
@@ -215,7 +234,7 @@ def test_the_scale_enters_each_column_with_the_power_of_its_unit(plume, tmp_path
     lake = Lake(tmp_path)
     shutil.copytree(plume.path, lake.path)
     queries = ["SELECT * FROM shots", "SELECT * FROM tracks ORDER BY track", "SELECT * FROM sightings LIMIT 50"]
-    powers = {r"_per_mm$": -1, r"_mm3$|^pellet_share$": 3, r"_mm$|_m_s$": 1, "": 0}
+    powers = {r"_per_mm$": -1, r"_mm3$|_mg$|^pellet_share$": 3, r"_mm$|_m_s$": 1, "": 0}
     before = [row for query in queries for row in lake.sql(query)]
     assert [name for name, value in before[0].items() if value is None] == ["problems"]
     for scale in [3 * SCALE, ""]:

@@ -81,6 +81,14 @@ def test_the_authors_bead_tracks_are_recovered(lake, data):
     assert plumes.link_f1(rows) > 0.99
 
 
+def test_real_fish_that_swim_in_bursts_keep_their_tracks(lake, data):
+    table = np.genfromtxt(data / "more/zebrafish-backlit/tracking.txt", names=True)
+    rows = tracked(lake, np.c_[*(table[name] for name in ["imageNumber", "xBody", "yBody", "areaBody", "id"])])
+    tracks = len({track for _, track, _ in rows} - {None})
+    print(f"link F1 {plumes.link_f1(rows):.4f} in {tracks} tracks")
+    assert plumes.link_f1(rows) >= 0.98 and tracks <= 28
+
+
 def test_wandering_objects_are_not_cut_into_flights(lake):
     assert_scores(lake, plumes.walkers(), 0.999, 0)
 

@@ -15,7 +15,7 @@ from framelake.train.config import SegmentConfig
 from framelake.train.crops import Cropper
 from framelake.train.frames import Frames
 from framelake.train.loop import Loop, batches
-from framelake.train.run import Origin, Run
+from framelake.train.run import RunFolder
 from framelake.train.samples import Samples, decode_mask
 from framelake.train.schedule import decide
 from framelake.train.sections import Crops, Data, Loss, Network, SegmentTrain
@@ -215,8 +215,7 @@ def test_a_run_that_diverges_keeps_its_best_epoch(lake, source):
         return result
 
     made.validate = spoil_after_validating
-    origin = Origin("id", "", "", 1, "", "", "cpu", 1, {}, [])
-    assert Loop(made, Run.create(lake.folder, made.config, origin), torch.device("cpu")).fit().epoch == 1
+    assert Loop(made, made.config.train, 0, RunFolder(lake.folder), torch.device("cpu")).fit().epoch == 1
     assert torch.equal(made.network.stem[0].weight, weights[0]) and weights[1].isnan().all()
 
 

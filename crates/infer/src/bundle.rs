@@ -26,9 +26,12 @@ pub struct Bundle {
 
 impl Bundle {
     /// Reads a card and the files that it names. `embedded` is the name and the bytes of a graph that is built into the
-    /// program, which a card may name in place of a file.
+    /// program, which a card may name in place of a file. That graph takes the background, so such a card needs no key
+    /// for it.
     pub fn read(card_path: &Path, embedded: (&str, &Bytes)) -> Result<Self> {
-        let card = Card::parse(&std::fs::read_to_string(card_path)?)?;
+        let mut card = Card::parse(&std::fs::read_to_string(card_path)?)?;
+        let is_embedded = |(member, _): &(Card, f64)| member.onnx.as_deref() == Some(Path::new(embedded.0));
+        card.background |= card.stack.is_none() && card.member_cards().iter().any(is_embedded);
         let mut members = card.member_cards().into_iter().map(|(card, _)| Self::read_one(card, card_path, embedded));
         let mut bundle = Self { card, ..members.next().context("the card has no graph")?? };
         for (number, member) in (1..).zip(members) {

@@ -35,7 +35,7 @@ pub use graph::Rewrite;
 pub use pipeline::Pipeline;
 pub use plan::Plan;
 pub use postprocess::{Prediction, PredictionKind, Probabilities};
-pub use preprocess::input::{Frame, Input, Stacker};
+pub use preprocess::input::{Background, Frame, Input, Stacker};
 pub use runner::{PlanOutcome, Retraction, Runner, ValidationReport, Workload};
 pub use runtime::device::{self, DeviceFailure};
 pub use runtime::environment::REQUIRED_VARIABLES;

@@ -107,6 +107,11 @@ impl Model {
 }
 
 impl Member {
+    /// Whether the graph takes only the frame, in an ensemble whose other graphs also take the background.
+    pub fn ignores_background(&self) -> bool {
+        self.card.background && self.signature.channels != 2
+    }
+
     /// The graph's batch size, if it allows only one.
     pub fn fixed_batch(&self) -> Option<usize> {
         // A direct card was probed when it was added, and its signature holds the answer.

@@ -26,7 +26,12 @@ impl Signature {
             true => Self::probe_one(&member),
             false => Self::probe_one(&member).with_context(|| format!("member {number}")),
         };
-        (1..).zip(bundle.members()).map(probe).collect()
+        let signatures: Vec<Self> = (1..).zip(bundle.members()).map(probe).try_collect()?;
+        ensure!(
+            !bundle.card.background || signatures.iter().any(|signature| signature.channels == 2),
+            "`background = true` needs a graph with 2 channels: the frame, and then the background"
+        );
+        Ok(signatures)
     }
 
     /// Probes one graph, and refuses a card whose scaling, output, sizes or precision do not suit it.
@@ -206,6 +211,9 @@ impl Signature {
                     "the graph's input is {dtype}, but for a stack of {depth} frames must be [N, {depth}, H, W], [N, H, W, {depth}] or [N, 1, {depth}, H, W]"
                 ),
             },
+            [batch, Some(2), height, width] if card.background => (false, 2, batch, height, width),
+            [batch, height, width, Some(2)] if card.background => (true, 2, batch, height, width),
+            [batch, None, None, None] if card.background => (false, 2, batch, None, None),
             [batch, Some(channels @ (1 | 3)), height, width] => (false, channels, batch, height, width),
             [batch, height, width, Some(channels @ (1 | 3))] => (true, channels, batch, height, width),
             [batch, None, None, None] => (false, if task == Task::Segment { 1 } else { 3 }, batch, None, None),
@@ -213,7 +221,7 @@ impl Signature {
                 (false, channels.unwrap_or(3), Some(1), height, width)
             }
             _ => bail!(
-                "the graph's input is {dtype}, but must be NCHW or NHWC with 1 or 3 channels, unless the card has a `stack`"
+                "the graph's input is {dtype}, but must be NCHW or NHWC with 1 or 3 channels, unless the card has a `stack`, or `background = true` for 2"
             ),
         };
         Ok(Self { channels_last, channels, batch, height, width, multiple: 1, is_coarse: false })

@@ -4,7 +4,7 @@
 use super::entries::Video;
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::image::thermal::Calibration;
-use framelake_analysis::measure::{Roi, Selection, frame_ranges};
+use framelake_analysis::measure::{Anchor, Roi, Selection, ShotSettings, frame_ranges};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -18,6 +18,12 @@ pub const ROI: &str = "roi";
 pub const WINDOW_START: &str = "window_start";
 pub const WINDOW_END: &str = "window_end";
 pub const EXCLUDE: &str = "exclude_frames";
+pub const DENSITY: &str = "density_kg_m3";
+pub const MIN_DIAMETER: &str = "min_diameter_px";
+pub const REJECT_TRACKS: &str = "reject_tracks";
+pub const ACCEPT_SHOT: &str = "accept_shot";
+/// The entries for measuring that are columns of `videos` only once a video has them.
+pub const OPTIONAL: [&str; 4] = [DENSITY, MIN_DIAMETER, REJECT_TRACKS, ACCEPT_SHOT];
 /// The coefficients of a linear temperature calibration.
 pub const LINEAR: [&str; 2] = ["celsius_per_count", "celsius_at_zero"];
 /// The coefficients of a temperature calibration by Planck's law.
@@ -69,13 +75,23 @@ impl Video {
         )
     }
 
+    /// What turns the video's measurements into its figures.
+    pub fn shot_settings(&self) -> ShotSettings {
+        ShotSettings {
+            mm_per_px: self.mm_per_px,
+            pellet_mm3: self.pellet_mm3(),
+            density_kg_m3: self.metadata_value(DENSITY).and_then(as_number),
+            is_accepted: self.metadata_value(ACCEPT_SHOT) == Some("yes"),
+        }
+    }
+
     /// The pellet's volume as a cylinder, if its diameter and length are given.
-    pub fn pellet_mm3(&self) -> Option<f64> {
+    fn pellet_mm3(&self) -> Option<f64> {
         let [diameter, length] = [PELLET_DIAMETER, PELLET_LENGTH].map(|name| as_number(self.metadata_value(name)?));
         Some(std::f64::consts::FRAC_PI_4 * diameter?.powi(2) * length?)
     }
 
-    /// The region and the frames to measure, which by default are the whole video.
+    /// The region, the frames and the tracks to measure, which by default are the whole video.
     pub fn selection(&self) -> Result<Selection> {
         let width = self.width as u32;
         let height = self.height as u32;
@@ -92,13 +108,19 @@ impl Video {
         let window =
             self.parse_entry(WINDOW_START, frame)?.unwrap_or(0)..=self.parse_entry(WINDOW_END, frame)?.unwrap_or(last);
         ensure!(!window.is_empty(), "{WINDOW_START} is after {WINDOW_END}");
+        let anchors = |text: &str| {
+            let anchors = Anchor::parse_list(text)?;
+            for anchor in &anchors {
+                in_video(anchor.frame)?;
+                ensure!(anchor.x < width && anchor.y < height, "{anchor} is beyond the frame of {width}x{height}");
+            }
+            Ok(anchors)
+        };
+        let number = |text: &str| as_number(text).context("it is not a number");
         Ok(Selection {
-            view: self.parse_entry(ROI, |text| Roi::parse(text, width, height))?.unwrap_or(Roi {
-                x: 0,
-                y: 0,
-                width,
-                height,
-            }),
+            view: self.parse_entry(ROI, |text| Roi::parse(text, width, height))?.unwrap_or(Roi::whole(width, height)),
+            min_diameter: self.parse_entry(MIN_DIAMETER, number)?.unwrap_or_default(),
+            rejected: self.parse_entry(REJECT_TRACKS, anchors)?.unwrap_or_default(),
             window,
             excluded: self.parse_entry(EXCLUDE, ranges)?.unwrap_or_default(),
         })

@@ -10,14 +10,14 @@ from torch.nn import functional
 from .networks import Segmenter
 
 
-def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1, dilation: int = 1) -> nn.Module:
+def conv_block(inputs: int, outputs: int, size: int = 3, stride: int = 1, dilation: int = 1) -> nn.Module:
     """Makes a convolution that is followed by batch normalisation and a ReLU."""
     padding = dilation * ((size - 1) // 2)
     convolution = nn.Conv2d(inputs, outputs, size, stride, padding, dilation, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
 
 
-def _upsample(features: Tensor) -> Tensor:
+def upsample(features: Tensor) -> Tensor:
     upsampled: Tensor = functional.interpolate(features, scale_factor=2)
     return upsampled
 
@@ -72,12 +72,12 @@ class Compact(Segmenter):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.stem = _layer(channels, 16, size=6, stride=2)
+        self.stem = conv_block(channels, 16, size=6, stride=2)
         self.down = nn.ModuleList(
-            _layer(inputs, outputs, stride=2) for inputs, outputs in [(16, 16), (16, 32), (32, 32)]
+            conv_block(inputs, outputs, stride=2) for inputs, outputs in [(16, 16), (16, 32), (32, 32)]
         )
-        self.context = nn.Sequential(_layer(32, 32, dilation=2), _layer(32, 32, dilation=4))
-        self.up = nn.ModuleList([_layer(32, 16), _layer(16, 16), nn.Conv2d(16, 4 * self.FILTERS, 1)])
+        self.context = nn.Sequential(conv_block(32, 32, dilation=2), conv_block(32, 32, dilation=4))
+        self.up = nn.ModuleList([conv_block(32, 16), conv_block(16, 16), nn.Conv2d(16, 4 * self.FILTERS, 1)])
         self.detail = _Detail(channels, self.FILTERS)
         self.head = _Head(self.FILTERS)
 
@@ -92,5 +92,5 @@ class Compact(Segmenter):
         features = levels.pop()
         features = features + self.context(features)
         for layer in self.up:
-            features = layer(levels.pop() + _upsample(features))
+            features = layer(levels.pop() + upsample(features))
         return functional.relu(features + self.detail(contrast))

@@ -17,8 +17,8 @@ from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
 from . import UserError, schedule
-from .run import CHECKPOINT, HISTORY, Epoch, Run
-from .sections import ClassifyTrain
+from .run import CHECKPOINT, HISTORY, Epoch, RunFolder
+from .sections import ClassifyTrain, Optimisation
 from .task import Task
 
 MAX_LOADING_PROCESSES = 8
@@ -47,11 +47,14 @@ class Loop:
     A round is the training between two validations: an epoch, or for a classifier an eighth of one.
     """
 
-    def __init__(self, task: Task[Any, Any], run: Run, device: torch.device) -> None:
+    def __init__(
+        self, task: Task[Any, Any], settings: Optimisation, seed: int, run: RunFolder, device: torch.device
+    ) -> None:
         self.task = task
+        self.settings = settings
+        self.seed = seed
         self.run = run
         self.device = device
-        self.settings = run.config.train
         self.network = task.network.to(device)
         # The companion is a module that training needs but does not export, such as a detector's teacher.
         self.companion = task.companion.to(device)
@@ -109,7 +112,7 @@ class Loop:
         """Trains and validates round `number`, from 0. Returns its record and the weights that were validated."""
         started = time.monotonic()
         epoch, part = divmod(number, self.rounds)
-        random = np.random.default_rng([self.run.config.seed, epoch + 1])
+        random = np.random.default_rng([self.seed, epoch + 1])
         torch.manual_seed(int(random.integers(2**63)) + part)
         first = self.steps_per_epoch * part // self.rounds
         end = self.steps_per_epoch * (part + 1) // self.rounds
@@ -133,13 +136,13 @@ class Loop:
         losses = []
         rate = full_rate
         self.network.train()
+        epoch = done // self.steps_per_epoch + 1
+        is_frozen = settings.freeze_norms or 0 < settings.freeze_norms_from <= epoch
         for layer in self.network.modules():
-            if settings.freeze_norms and isinstance(layer, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d):
+            if is_frozen and isinstance(layer, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d):
                 layer.eval()
         loader = batches(self.task, steps, loading_processes(self.device))
-        for step, batch in enumerate(
-            tqdm(loader, f"epoch {done // self.steps_per_epoch + 1}", leave=False, disable=None)
-        ):
+        for step, batch in enumerate(tqdm(loader, f"epoch {epoch}", leave=False, disable=None)):
             accumulated = min(settings.accumulate, len(steps) - step + step % settings.accumulate)
             with torch.autocast(self.device.type, enabled=self.is_mixed):
                 loss = self.task.loss(batch, self.device)

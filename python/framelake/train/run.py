@@ -65,13 +65,26 @@ class Epoch(msgspec.Struct, frozen=True):
     seconds: float
 
 
-class Run:
+class RunFolder:
+    """A folder for a training's checkpoint and history, whose files are written atomically."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def write(self, name: str, content: bytes) -> None:
+        _write(self.folder / name, content)
+
+    def write_json(self, name: str, value: object) -> None:
+        self.write(name, _json(value))
+
+
+class Run(RunFolder):
     """An existing run's folder, with its config and origin read."""
 
     def __init__(self, folder: Path) -> None:
         if not (folder / ORIGIN).exists():
             raise UserError(f"{folder} is not a run's folder: it has no {ORIGIN}")
-        self.folder = folder
+        super().__init__(folder)
         self.config = config.read(folder / CONFIG)
         try:
             self.origin = msgspec.json.decode((folder / ORIGIN).read_bytes(), type=Origin)
@@ -96,12 +109,6 @@ class Run:
         _lock(folder)
         _write(folder / ORIGIN, _json(origin))
         return cls(folder)
-
-    def write(self, name: str, content: bytes) -> None:
-        _write(self.folder / name, content)
-
-    def write_json(self, name: str, value: object) -> None:
-        self.write(name, _json(value))
 
     def is_finished(self) -> bool:
         return (self.folder / FINISHED).exists()

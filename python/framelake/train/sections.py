@@ -128,6 +128,7 @@ class Optimisation(Section, frozen=True):
     drops: tuple[Share, ...] = (1 / 2, 2 / 3)
     average_from: Whole = 0
     freeze_norms: bool = False
+    freeze_norms_from: Whole = 0
     precision: Literal["auto", "float32", "mixed"] = "auto"
 
 

@@ -28,9 +28,6 @@ class Task(Protocol[Step, Batch]):
     def companion(self) -> nn.Module:
         """Further state that a checkpoint must hold and the optimiser leaves alone, such as a teacher."""
 
-    def fingerprint(self) -> str:
-        """Returns a hash of all the task's data."""
-
     def plan(self, random: np.random.Generator) -> list[Step]:
         """Returns one epoch's steps, which name frames and seeds. Every epoch has the same number of steps."""
 

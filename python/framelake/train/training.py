@@ -13,7 +13,6 @@ import uuid
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import torch
@@ -41,7 +40,6 @@ from .run import (
 )
 from .segment import Segmentation
 from .split import Video, split, unlabelled
-from .task import Task
 
 # The versions of these packages can change a result. A run's packages.txt lists all the others too.
 PACKAGES = ["numpy", "onnxscript", "segmentation-models-pytorch", "timm", "torch", "torchvision"]
@@ -49,7 +47,9 @@ PACKAGES = ["numpy", "onnxscript", "segmentation-models-pytorch", "timm", "torch
 log = logging.getLogger(__name__)
 
 
-def _task(config: Config, lake: Lake, videos: list[Video], folder: Path, processes: int) -> Task[Any, Any]:
+def _task(
+    config: Config, lake: Lake, videos: list[Video], folder: Path, processes: int
+) -> Detection | Classification | Segmentation:
     if isinstance(config, DetectConfig):
         return Detection(config, lake, videos, folder)
     if isinstance(config, ClassifyConfig):
@@ -111,7 +111,7 @@ class Training:
                 log.info(f"{role}: {sum(frames)} frames of {len(frames)} videos")
         log.info(f"{run.folder}: from version {original.lake_version} of the lake, on {self.device}")
         torch.set_num_threads(original.threads)
-        loop = Loop(self.task, run, self.device)
+        loop = Loop(self.task, run.config.train, run.config.seed, run, self.device)
         best = loop.fit()
         weights = io.BytesIO()
         torch.save(self.task.network.state_dict(), weights)

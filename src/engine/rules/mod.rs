@@ -1,5 +1,7 @@
 //! Our own analyzer and optimizer rules for DataFusion. The same logical ones apply in one process and on a cluster.
 
+mod backgrounds;
+mod editing;
 mod image_types;
 mod inlining;
 mod node_rule;
@@ -31,4 +33,5 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     builder
         .with_analyzer_rule(Arc::new(inlining::LimitInlining))
         .with_analyzer_rule(Arc::new(subqueries::CheckScalarSubqueries))
+        .with_analyzer_rule(Arc::new(backgrounds::PassBackgrounds))
 }

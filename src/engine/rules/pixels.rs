@@ -1,11 +1,11 @@
 //! Computes a function of an image below the joins, windows and sorts of a query, which would otherwise hold every
 //! image.
 
+use super::editing::{column_named, columns_of, replace_calls, with_input};
 use super::image_types::{has_pixels, holds_pixels};
 use crate::functions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, ExprSchema, Result};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection, SubqueryAlias};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use itertools::Itertools;
@@ -94,28 +94,6 @@ fn gains_below(node: &LogicalPlan, call: &Expr) -> bool {
     step_down(node, call).is_some_and(|(input, call)| holds_rows(node) || gains_below(node.inputs()[input], &call))
 }
 
-fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
-    plan.schema().columns().into_iter().map(Expr::Column).collect()
-}
-
-fn column_named(plan: &LogicalPlan, name: &str) -> Result<Expr> {
-    Ok(Expr::Column(plan.schema().qualified_field_with_unqualified_name(name)?.into()))
-}
-
-/// Applies `change` to the node's input at `position`.
-fn with_input(
-    node: LogicalPlan,
-    position: usize,
-    change: impl Fn(LogicalPlan) -> Result<LogicalPlan>,
-) -> Result<LogicalPlan> {
-    let mut positions = 0..;
-    let child = |input| match positions.next() == Some(position) {
-        true => change(input).map(Transformed::yes),
-        false => Ok(Transformed::no(input)),
-    };
-    Ok(node.map_children(child)?.data)
-}
-
 /// `node` with one more column, which is computed as far down as that helps.
 fn with_column(node: LogicalPlan, Reduction { call, name }: &Reduction) -> Result<LogicalPlan> {
     let Some((position, call)) = step_down(&node, call).filter(|_| gains_below(&node, call)) else {
@@ -181,21 +159,8 @@ impl OptimizerRule for ReducePixels {
         for (position, call) in calls {
             let reduction = Reduction { call, name: config.alias_generator().next("__reduced") };
             node = with_input(node, position, |input| with_column(input, &reduction))?;
-            results.push((column_named(node.inputs()[position], &reduction.name)?, reduction.call));
+            results.push((reduction.call, column_named(node.inputs()[position], &reduction.name)?));
         }
-        let names = NamePreserver::new(&node);
-        let replace = |expr: Expr| match results.iter().find(|(_, call)| *call == expr) {
-            Some((column, _)) => Ok(Transformed::yes(column.clone())),
-            None => Ok(Transformed::no(expr)),
-        };
-        let rewrite = |expr: Expr| {
-            let name = names.save(&expr);
-            Ok(expr.transform_down(replace)?.update_data(|expr| name.restore(expr)))
-        };
-        let node = node.map_expressions(rewrite)?.data.recompute_schema()?;
-        if columns_of(&node) == columns {
-            return Ok(Transformed::yes(node));
-        }
-        Projection::try_new(columns, Arc::new(node)).map(LogicalPlan::Projection).map(Transformed::yes)
+        replace_calls(node, &results, columns).map(Transformed::yes)
     }
 }

@@ -11,7 +11,7 @@ pub static GRAPH: Bytes = Bytes::from_static(include_bytes!("model.onnx"));
 /// load.
 pub const SIGNATURE: Signature = Signature {
     channels_last: false,
-    channels: 1,
+    channels: 2,
     batch: None,
     height: None,
     width: None,

@@ -4,12 +4,12 @@
 //! box in one frame, an event links hot spots over time, and advice lists the frames that are most worth annotating.
 
 use super::events::EventAnalysis;
-use super::tracks::TrackAnalysis;
+use super::tracks::{TrackAnalysis, warning_about};
 use super::video_analysis::VideoAnalysis;
 use crate::tables::frames::videos_passing;
 use crate::tables::units::{UnitExec, UnitTask};
 use anyhow::Result;
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{Fields, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::Session;
@@ -84,16 +84,21 @@ impl AnalysisTable {
 }
 
 impl TrackTable {
-    /// One video's rows. A video that could not be tracked is logged, since its missing rows would not show.
+    /// One video's rows. A video that could not be tracked, or is left out, is logged, since that would not show.
     async fn read(self, analysis: &TrackAnalysis, store: &Store) -> Result<RecordBatch> {
         let batch = match self {
             Self::Sightings => rows::to_table(&analysis.rows::<Sighting>(store).await?)?,
             Self::Tracks => rows::to_table(&analysis.rows::<Track>(store).await?)?,
             Self::Shots => rows::to_table(&analysis.rows::<Shot>(store).await?)?,
         };
-        let may_have_failed = if self == Self::Shots { batch["problems"].is_valid(0) } else { batch.num_rows() == 0 };
-        if may_have_failed && let Shot { video, problems: Some(problems), .. } = analysis.shot(store).await? {
-            tracing::warn!("the video '{video}' has no tracks, since {problems}");
+        let may_lack_results = match self {
+            _ if batch.num_rows() == 0 => true,
+            Self::Sightings => false,
+            Self::Tracks => batch["left_out"].as_boolean().value(0),
+            Self::Shots => batch["fragments"].is_null(0) && batch["problems"].is_valid(0),
+        };
+        if may_lack_results && let Some(warning) = warning_about(&analysis.shot(store).await?) {
+            tracing::warn!("{warning}");
         }
         Ok(batch)
     }

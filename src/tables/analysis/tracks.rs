@@ -3,19 +3,21 @@
 //! A sighting is one region in one frame, and a shot is one video's summary. The video is read by slices, each of which
 //! is one segment (a file of consecutive frames) with its sidecars (the files of a column's values).
 
-use super::cache::CacheFile;
+use super::cache::{self, CacheFile};
 use super::video_analysis::{ResultRow, VideoAnalysis, VideoColumn};
 use crate::tables::slice::Slice;
 use anyhow::{Context, Result, ensure};
 use arrow::datatypes::DataType;
 use async_trait::async_trait;
-use framelake_analysis::measure::{self, Doubt, Frame, Measured, Shot, Sighting, Track};
-use framelake_lake::cells::mask;
+use framelake_analysis::measure::{self, Doubt, Frame, Measured, Measuring, Shot, Sighting, Track};
+use framelake_lake::cells::{image, mask};
 use framelake_lake::entries::Video;
+use framelake_lake::metadata::ACCEPT_SHOT;
 use framelake_lake::{Entry, FileRef, Snapshot, Store, hash_of, segment};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
+use tokio::task::spawn_blocking;
 
 /// The most regions in one video. Tracking holds them all in memory.
 const MAX_REGIONS: usize = 4_000_000;
@@ -49,7 +51,7 @@ impl VideoAnalysis for TrackAnalysis {
         &self.input
     }
 
-    /// The cache key. The scale and the pellet's size are no part of it, since they are applied as rows are read.
+    /// The cache key. The scale, the pellet and the user's acceptance are no part of it, since they are applied as rows are read.
     fn key(&self) -> Result<String> {
         let VideoColumn { video, column, slices } = &self.input;
         let identity = |file: &FileRef| (file.hash.clone(), file.first_row, file.rows);
@@ -61,6 +63,7 @@ impl VideoAnalysis for TrackAnalysis {
         Ok(hash_of(&(
             revisions,
             &video.video,
+            &video.content,
             &video.timing,
             video.selection()?,
             slices.iter().map(files).collect_vec(),
@@ -69,15 +72,34 @@ impl VideoAnalysis for TrackAnalysis {
 
     async fn compute(&self, store: &Store) -> Result<Measured> {
         let name = self.input.video.video.clone();
-        let view = self.input.video.selection()?.view;
-        let Observations { mut frames, sightings, problems } = self.observe(store).await?;
-        let track = move || {
-            let mut measured = measure::measure(&name, &mut frames, sightings, view);
-            measured.shot.problems = problems;
+        let selection = self.input.video.selection()?;
+        let Observations { frames, sightings, problems } = self.observe(store).await?;
+        let mut measuring = spawn_blocking(move || Measuring::new(frames, sightings, &selection)).await?;
+        let wanted = measuring.wanted_frames();
+        for slice in &self.input.slices {
+            let numbers =
+                wanted.iter().copied().filter(|&number| slice.frames().contains(&(number as i64))).collect_vec();
+            if numbers.is_empty() {
+                continue;
+            }
+            let first = slice.segment.first_frame as usize;
+            let pixels = store.fetch(&slice.segment.pixels).await?;
+            let inspect = move || {
+                let images = segment::images(&pixels)?;
+                for number in numbers {
+                    measuring.inspect(number, &image::get(&images, number - first)?.context("no image")?);
+                }
+                anyhow::Ok(measuring)
+            };
+            measuring = spawn_blocking(inspect).await?.with_context(|| format!("video '{name}'"))?;
+        }
+        let finish = move || {
+            let mut measured = measuring.finish(&name);
+            measured.shot.problems = problems.or(measured.shot.problems);
             tracing::debug!("tracked '{name}'");
             measured
         };
-        Ok(tokio::task::spawn_blocking(track).await?)
+        Ok(spawn_blocking(finish).await?)
     }
 
     fn encode(Measured { sightings, tracks, doubts, shot }: &Measured) -> Result<Vec<CacheFile>> {
@@ -86,7 +108,28 @@ impl VideoAnalysis for TrackAnalysis {
     }
 }
 
+/// Says why a shot gives no figures and no fragments, if it has a problem that withholds them.
+pub(super) fn warning_about(shot: &Shot) -> Option<String> {
+    let video = &shot.video;
+    let problems = shot.problems.as_ref()?;
+    match shot.quality {
+        None => Some(format!("the video '{video}' has no tracks, since {problems}")),
+        Some(_) if shot.left_out => Some(format!(
+            "the shot '{video}' is bad, so it is left out of fragments and has no figures ({problems}). To count it, set {ACCEPT_SHOT}=yes"
+        )),
+        Some(_) => None,
+    }
+}
+
 impl TrackAnalysis {
+    /// The warning about the video's shot, if the cache has the shot. It is for a client whose cluster did the tracking.
+    pub async fn cached_warning(&self, store: &Store) -> Result<Option<String>> {
+        let cached = cache::read::<Shot>(store, &self.key()?, Shot::TABLE).await?;
+        let Some(mut shot) = cached.and_then(|mut shots| shots.pop()) else { return Ok(None) };
+        shot.calibrate(self.input.video.shot_settings());
+        Ok(warning_about(&shot))
+    }
+
     /// The video's row of `shots`.
     pub async fn shot(&self, store: &Store) -> Result<Shot> {
         self.rows(store).await?.pop().context("a video has no summary")
@@ -179,7 +222,7 @@ impl ResultRow<TrackAnalysis> for Track {
     }
 
     fn calibrate(&mut self, video: &Video) {
-        Self::calibrate(self, video.mm_per_px);
+        Self::calibrate(self, video.shot_settings());
     }
 }
 
@@ -191,6 +234,6 @@ impl ResultRow<TrackAnalysis> for Shot {
     }
 
     fn calibrate(&mut self, video: &Video) {
-        Self::calibrate(self, video.mm_per_px, video.pellet_mm3());
+        Self::calibrate(self, video.shot_settings());
     }
 }

@@ -62,7 +62,9 @@ impl Setting {
             ensure!(!is_setting(&name), "the {name} is the error {text}: mend its formula, or empty the cell");
             return Ok(Self { name, value: None });
         }
-        if text.is_empty() || [metadata::ROI, metadata::EXCLUDE, CAMPAIGN].contains(&name.as_str()) {
+        if text.is_empty()
+            || [metadata::ROI, metadata::EXCLUDE, metadata::REJECT_TRACKS, CAMPAIGN].contains(&name.as_str())
+        {
             return Ok(Self { name, value: Some(text.into()).filter(|_| !text.is_empty()) });
         }
         // Whatever the rest of the sheet says, a rate of 30,000 is too likely to be taken for 30.
@@ -77,13 +79,23 @@ impl Setting {
         let text = if as_number(&joined).is_some() { &joined } else { text };
         let number = ungrouped(&plain).parse::<f64>().ok();
         let value = match name.as_str() {
-            SCALE | FPS | metadata::PELLET_DIAMETER | metadata::PELLET_LENGTH => {
+            SCALE
+            | FPS
+            | metadata::PELLET_DIAMETER
+            | metadata::PELLET_LENGTH
+            | metadata::DENSITY
+            | metadata::MIN_DIAMETER => {
                 let number = number.filter(|number| number.is_normal() && *number > 0.0);
                 number.with_context(|| format!("the {name} '{text}' is not a number above 0"))?.to_string()
             }
             metadata::WINDOW_START | metadata::WINDOW_END => {
                 number.map_or_else(|| text.into(), |frame| frame.to_string())
             }
+            metadata::ACCEPT_SHOT => match text.to_lowercase().as_str() {
+                "yes" | "y" | "true" | "1" => "yes".into(),
+                "no" | "n" | "false" | "0" => "no".into(),
+                _ => bail!("the {name} '{text}' is not yes or no"),
+            },
             _ => text.into(),
         };
         Ok(Self { name, value: Some(value) })
@@ -163,7 +175,9 @@ pub fn read_sheet(path: &Path) -> Result<Vec<VideoSettings>> {
         // Semicolons suggest decimal commas, unless a number shows a decimal point.
         let has_point = |text: &str| text.contains('.') && as_number(text).is_some() && !could_be_grouped(text, '.');
         let all_have_commas = semicolons && !cells().any(|(_, text)| has_point(text));
-        let is_list = |name: &String| canonical(name).is_ok_and(|name| name == metadata::EXCLUDE);
+        let is_list = |name: &String| {
+            canonical(name).is_ok_and(|name| [metadata::EXCLUDE, metadata::REJECT_TRACKS].contains(&name.as_str()))
+        };
         let elsewhere = if with_commas.iter().all(is_list) { DecimalCommas::None } else { DecimalCommas::Elsewhere };
         let commas =
             |name: &String| if all_have_commas || with_commas.contains(name) { DecimalCommas::Here } else { elsewhere };

@@ -15,7 +15,8 @@ pub const CAMPAIGN: &str = "campaign";
 const SCALE_UNITS: [&str; 6] = ["mm_per_px", "mm_px", "mm_per_pixel", "mm_pixel", "mm_pix", "mmperpx"];
 
 /// Other names of settings, which `PHRASES` does not cover.
-const ALIASES: [(&str, &[&str]); 2] = [
+const ALIASES: [(&str, &[&str]); 3] = [
+    (metadata::DENSITY, &["density_kg_m³", "density_kg_m_3", "density_kg_per_m3", "density_in_kg_m3"]),
     (SCALE, &["pixel_size_mm"]),
     (FPS, &["frame_rate", "framerate", "frame_rate_hz", "frame_rate_1_s", "frames_per_second", "frames_s"]),
 ];
@@ -86,7 +87,12 @@ const UNITS: [&str; 28] = [
 /// The names of all settings.
 fn settings() -> impl Iterator<Item = &'static str> {
     let built_in = metadata::BUILT_IN.map(|(name, _)| name);
-    [SCALE, FPS, CAMPAIGN].into_iter().chain(built_in).chain(metadata::LINEAR).chain(metadata::PLANCK)
+    [SCALE, FPS, CAMPAIGN]
+        .into_iter()
+        .chain(built_in)
+        .chain(metadata::OPTIONAL)
+        .chain(metadata::LINEAR)
+        .chain(metadata::PLANCK)
 }
 
 pub fn is_setting(name: &str) -> bool {

@@ -2,6 +2,7 @@
 
 mod buffer;
 mod counts;
+pub mod median;
 pub mod planes;
 pub mod resize;
 pub mod scale;

@@ -3,6 +3,7 @@
 pub mod circle_fit;
 pub mod circles;
 pub mod dialect;
+pub mod hull;
 pub mod inside;
 pub mod matches;
 mod parts;
@@ -10,6 +11,7 @@ pub mod polygon;
 pub mod regions;
 mod runs;
 pub mod threshold;
+pub mod watershed;
 
 pub use parts::{Mask, Part, pixel_count};
 pub use runs::Runs;

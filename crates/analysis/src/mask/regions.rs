@@ -120,7 +120,7 @@ fn root(parents: &mut [usize], mut i: usize) -> usize {
 
 impl Region {
     /// Measures the pixels `runs` of a mask. Returns `None` if there are none.
-    fn of(number: i32, runs: &Runs, mask: &Mask) -> Option<Self> {
+    pub(crate) fn of(number: i32, runs: &Runs, mask: &Mask) -> Option<Self> {
         // Integer sums keep the moments exact, so a symmetric shape has no stray orientation.
         let [mut n, mut sx, mut sy, mut sxx, mut syy, mut sxy] = [0i128; 6];
         let mut left = u32::MAX;

@@ -35,16 +35,22 @@ impl Runs {
         self.0.iter().map(|run| run.end - run.start).sum()
     }
 
-    /// The area of the intersection. The time grows with the runs of `few`, and only logarithmically with those of
-    /// `self`.
+    /// The pixels in both sets. The time grows with the runs of `few`, and only logarithmically with those of `self`.
+    pub fn intersection(&self, few: &Self) -> Self {
+        self.overlaps(few).collect()
+    }
+
+    /// The area of the [`Self::intersection`].
     pub fn shared_area(&self, few: &Self) -> u32 {
-        let shared = |run: Range<u32>| {
-            let near = self.0[self.0.partition_point(|own| own.end <= run.start)..]
-                .iter()
-                .take_while(|own| own.start < run.end);
-            near.map(|own| own.end.min(run.end) - own.start.max(run.start)).sum::<u32>()
-        };
-        few.iter().map(shared).sum()
+        self.overlaps(few).map(|run| run.end - run.start).sum()
+    }
+
+    fn overlaps<'a>(&'a self, few: &'a Self) -> impl Iterator<Item = Range<u32>> + 'a {
+        few.iter().flat_map(|run| {
+            let later = &self.0[self.0.partition_point(|own| own.end <= run.start)..];
+            let near = later.iter().take_while(move |own| own.start < run.end);
+            near.map(move |own| own.start.max(run.start)..own.end.min(run.end))
+        })
     }
 
     /// Reads alternating lengths of background and foreground, which must cover all `pixels`.

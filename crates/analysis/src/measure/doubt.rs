@@ -17,7 +17,7 @@ pub struct Doubt {
     pub state: State,
     /// Whether a user has corrected the frame's mask.
     pub corrected: bool,
-    /// The share of the mask that no fragment or still object accounts for.
+    /// The share of the mask that no object accounts for.
     pub unexplained: f64,
     /// The number of fragments that were seen before and after this frame, but not in it.
     pub missing: i64,
@@ -35,9 +35,9 @@ pub(super) fn doubts(
     let mut areas = vec![0.0; frames.len()];
     let mut unexplained = vec![0.0; frames.len()];
     for sighting in sightings {
-        let status = sighting.track.map(|number| tracks[number as usize - 1].status);
+        let status = sighting.track_index().map(|track| tracks[track].status);
         areas[sighting.frame as usize] += sighting.area as f64;
-        if !matches!(status, Some(Status::Fragment | Status::Still)) {
+        if status.is_none_or(|status| matches!(status, Status::Dust | Status::Merged | Status::Short | Status::Noise)) {
             unexplained[sighting.frame as usize] += (sighting.area as f64 - sighting.hidden_area).max(0.0);
         }
     }

@@ -3,7 +3,8 @@
 
 use super::selection::Selection;
 use super::sighting::Sighting;
-use crate::mask::{Mask, regions};
+use super::silhouettes;
+use crate::mask::Mask;
 use crate::stats::median;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -36,7 +37,7 @@ pub struct Frame {
     pub(super) area_outside_roi: f64,
     width: u32,
     /// The pixel runs of all regions, sorted, each with the index of its sighting.
-    runs: Vec<(Range<u32>, usize)>,
+    pub(super) runs: Vec<(Range<u32>, usize)>,
 }
 
 impl Frame {
@@ -59,16 +60,13 @@ impl Frame {
         // An object in two classes would otherwise count twice.
         let joined = whole.classes().next().map(|_| whole.clone().with_class(None));
         let whole = joined.as_ref().unwrap_or(whole);
-        let view = selection.view;
         let mask = selection.view.crop(whole);
         let area = |mask: &Mask| mask.parts.iter().map(|part| f64::from(part.runs.area())).sum::<f64>();
         self.state = State::Used;
         self.width = mask.width;
         self.area_outside_roi = area(whole) - area(&mask);
-        for (region, runs) in regions::split(&mask) {
+        for (region, runs) in silhouettes::split(&mask, &selection.view) {
             self.runs.extend(runs.iter().map(|run| (run, sightings.len())));
-            let [left, top, width, height] =
-                [region.box_x, region.box_y, region.box_width, region.box_height].map(|v| v as u32);
             sightings.push(Sighting {
                 video: video.into(),
                 frame: self.frame,
@@ -82,14 +80,12 @@ impl Frame {
                 major_axis: region.major_axis,
                 minor_axis: region.minor_axis,
                 orientation: region.orientation,
-                raggedness: runs.by_row(mask.width).count() as f64 / f64::from(height),
-                touches_border: left == view.x
-                    || top == view.y
-                    || left + width == view.x + view.width
-                    || top + height == view.y + view.height,
+                raggedness: runs.by_row(mask.width).count() as f64 / f64::from(region.box_height),
+                touches_border: region.touches_border || selection.view.cuts(&runs),
                 track: None,
                 hidden_area: 0.0,
                 own_area: region.area as f64,
+                joined_area: 0.0,
                 clean: false,
             });
         }

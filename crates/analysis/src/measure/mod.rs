@@ -5,30 +5,50 @@
 //!
 //! A shot is one video of a pellet that shatters into fragments. A sighting is one region of one frame's mask.
 
+mod appearance;
+mod blur;
+mod breakup;
+mod diagnostics;
 mod doubt;
 mod dust;
+mod figures;
 mod frames;
+mod glimpses;
+mod inspection;
 mod motion;
+mod noise;
 mod occlusion;
+mod pellet;
+mod roi;
+mod scenery;
 mod selection;
 mod shot;
 mod sighting;
+mod silhouettes;
+mod splits;
 mod status;
+mod tracking;
 mod tracks;
+mod verdict;
+mod volume;
 
 pub use doubt::Doubt;
+pub use figures::smallest_fitted;
 pub use frames::{Frame, State};
-pub use selection::{Roi, Selection, frame_ranges};
-pub use shot::{Shot, smallest_fitted};
+pub use roi::Roi;
+pub use selection::{Anchor, Selection, frame_ranges};
+pub use shot::{Quality, Shot};
 pub use sighting::Sighting;
 pub use status::Status;
-pub use tracks::{Track, sphere};
+pub use tracks::{ShotSettings, Track};
+pub use volume::sphere;
 
-use crate::track;
-use itertools::Itertools;
+use crate::image::Image;
+use inspection::Inspection;
+use tracking::Tracking;
 
 /// Part of the key of cached results. Raise it whenever a result, or a field of one, changes.
-pub const REVISION: u32 = 1;
+pub const REVISION: u32 = 2;
 
 /// All that is measured in one video.
 pub struct Measured {
@@ -39,36 +59,47 @@ pub struct Measured {
     pub shot: Shot,
 }
 
-/// Tracks and measures one video. `frames` are all of its frames, in order, `sightings` are what [`Frame::observe`]
-/// found in them, and `view` is the region of interest.
-pub fn measure(video: &str, frames: &mut [Frame], mut sightings: Vec<Sighting>, view: Roi) -> Measured {
-    frames::count_periods(frames);
-    sightings.iter_mut().for_each(|sighting| sighting.tick = frames[sighting.frame as usize].tick);
-    let members = link(&mut sightings);
-    let plume_speed = motion::plume_speed(&sightings, &members);
-    let occlusions = occlusion::resolve(frames, &mut sightings, &members, view, plume_speed);
-    let tracks = tracks::describe(frames, &sightings, &members, &occlusions, plume_speed);
-    let doubts = doubt::doubts(frames, &sightings, &tracks, &occlusions);
-    let shot = Shot::new(video, frames, &sightings, &tracks);
-    Measured { sightings, tracks, doubts, shot }
+/// A video that has been tracked, and waits for the pixels of a few frames.
+pub struct Measuring {
+    tracking: Tracking,
+    inspection: Inspection,
 }
 
-/// Tracks all sightings but the speckle around dust, and sets their `track`. Returns the indices of each track's
-/// sightings.
-fn link(sightings: &mut [Sighting]) -> Vec<Vec<usize>> {
-    let tracked = dust::speckle(sightings).into_iter().positions(|speckle| !speckle).collect_vec();
-    let point = |s: &Sighting| track::Sighting { frame: s.tick, x: s.x, y: s.y, area: s.area as f64 };
-    let points = tracked.iter().map(|&i| point(&sightings[i])).collect_vec();
-    let numbers = track::link(&points);
-    let mut members: Vec<Vec<usize>> = Vec::new();
-    for (i, number) in tracked.into_iter().zip(numbers) {
-        sightings[i].track = number;
-        if let Some(number) = number {
-            members.resize(members.len().max(number as usize), vec![]);
-            members[number as usize - 1].push(i);
-        }
+impl Measuring {
+    /// Tracks one video. `frames` are all of its frames, in order, and `sightings` are what [`Frame::observe`] found in
+    /// them.
+    pub fn new(frames: Vec<Frame>, sightings: Vec<Sighting>, selection: &Selection) -> Self {
+        let tracking = Tracking::new(frames, sightings, selection);
+        Self { inspection: Inspection::plan(&tracking), tracking }
     }
-    members
+
+    /// The numbers of the frames to give to [`Self::inspect`], in order.
+    pub fn wanted_frames(&self) -> Vec<usize> {
+        self.inspection.frames()
+    }
+
+    pub fn inspect(&mut self, frame: usize, image: &Image) {
+        self.inspection.look(&self.tracking, frame, image);
+    }
+
+    /// Sums the video up, and gives its verdict.
+    pub fn finish(self, video: &str) -> Measured {
+        let mut shot = diagnostics::of(video, &self.tracking, &self.inspection);
+        // Under three frames can show no fragment, which is not the same as there being none.
+        if shot.complete && shot.used_frames >= 3 {
+            shot = figures::add(shot, &self.tracking);
+            verdict::give(&mut shot, self.tracking.sightings.len());
+        }
+        let Tracking { frames, sightings, mut tracks, occlusions, .. } = self.tracking;
+        for (track, appearance) in tracks.iter_mut().zip(self.inspection.appearances) {
+            track.contrast = appearance.map(|appearance| appearance.contrast);
+            track.sharpness = appearance.map(|appearance| appearance.sharpness);
+            track.complete = shot.complete;
+            track.left_out = shot.left_out;
+        }
+        let doubts = doubt::doubts(&frames, &sightings, &tracks, &occlusions);
+        Measured { sightings, tracks, doubts, shot }
+    }
 }
 
 #[cfg(test)]

@@ -47,6 +47,8 @@ pub struct Travel {
     pub speed: f64,
     /// The length of the line from the first sighting to the last, in pixels.
     pub distance: f64,
+    /// Whether the line is well determined.
+    pub is_straight: bool,
     /// Whether the line is well determined, and the object gets clear of where it was.
     is_clearly_moving: bool,
 }
@@ -59,7 +61,7 @@ impl Travel {
         let distance = speed * (sightings[sightings.len() - 1].tick - sightings[0].tick) as f64;
         let is_straight =
             sightings.len() >= 5 && line.and_then(|line| line.error).is_some_and(|error| error < 0.1 * speed);
-        Self { speed, distance, is_clearly_moving: is_straight && distance >= (2.0 * diameter).max(10.0) }
+        Self { speed, distance, is_straight, is_clearly_moving: is_straight && distance >= (2.0 * diameter).max(10.0) }
     }
 }
 

@@ -8,7 +8,7 @@
 use super::dust;
 use super::frames::{Frame, State};
 use super::motion::LinearMotion;
-use super::selection::Roi;
+use super::roi::Roi;
 use super::sighting::{Sighting, most_reliable};
 use crate::stats::{Sample, median};
 use crate::track;
@@ -37,6 +37,8 @@ pub enum SizeFrom {
     Blobs,
     /// The largest part of the object that the border let show.
     Border,
+    /// The few sightings of an object that a crowd hides for the rest of the view.
+    Glimpse,
 }
 
 /// What occlusion handling has found out about one track.
@@ -57,8 +59,14 @@ pub struct Occlusion {
     pub starts_mid_view: bool,
     /// Whether the track ends where nothing could have hidden it afterwards.
     pub ends_mid_view: bool,
-    /// The sightings that hide the track.
-    occluders: Vec<usize>,
+    /// Whether the track's path runs through plain view before its beginning, and after its end, with nothing seen.
+    /// Unlike `starts_mid_view`, these also hold if a larger object occludes it next to that end.
+    pub is_born: bool,
+    pub vanishes: bool,
+    /// The sightings that hide the track before its beginning, from the latest to the earliest.
+    pub earlier_occluders: Vec<usize>,
+    /// All the sightings that hide the track.
+    pub occluders: Vec<usize>,
 }
 
 /// Where a track is predicted to be in a frame that has no sighting of it.
@@ -76,10 +84,13 @@ pub fn resolve(
     frames: &[Frame],
     sightings: &mut [Sighting],
     tracks: &[Vec<usize>],
-    view: Roi,
+    view: &Roi,
     plume_speed: Option<f64>,
 ) -> Vec<Occlusion> {
-    sightings.iter_mut().for_each(|sighting| sighting.clean = !sighting.touches_border);
+    for sighting in &mut *sightings {
+        sighting.clean = !sighting.touches_border;
+        sighting.own_area = sighting.area as f64;
+    }
     let mut occlusions = Vec::new();
     // Each round takes its sizes and paths from the sightings that the last left clean.
     for _ in 0..3 {
@@ -125,7 +136,7 @@ pub fn resolve(
 /// same size that lies on another's path, and is not seen beside it, is the same object.
 fn mark_duplicates(occlusions: &mut [Occlusion], sightings: &[Sighting], tracks: &[Vec<usize>]) {
     let areas = occlusions.iter().map(|occlusion| occlusion.area).collect_vec();
-    let holder = |occluder: usize| sightings[occluder].track.map(|number| number as usize - 1);
+    let holder = |occluder: usize| sightings[occluder].track_index();
     let coexist = |a: usize, b: usize| {
         let in_frame_of =
             |i: usize| tracks[b].binary_search_by_key(&sightings[i].frame, |&j| sightings[j].frame).is_ok();
@@ -144,12 +155,12 @@ fn mark_duplicates(occlusions: &mut [Occlusion], sightings: &[Sighting], tracks:
 }
 
 /// Estimates an object's area from the best kind of sighting that its track has, and returns the area with that kind.
-fn estimate_area(sightings: &[Sighting], members: &[usize]) -> (f64, SizeFrom) {
+pub fn estimate_area(sightings: &[Sighting], members: &[usize]) -> (f64, SizeFrom) {
     let own = || members.iter().map(|&i| &sightings[i]);
     let left = |s: &Sighting| s.own_area.max((1.0 - ACCOUNTED_SHARE) * s.area as f64);
     // Objects on no track only ever add to a blob, so the estimate is taken from the smaller ones.
     let from_blobs = || Sample::unweighted(own().filter(|s| !s.touches_border).map(left)).quantile(0.25);
-    median(own().filter(|s| s.clean).map(|s| s.area as f64))
+    median(own().filter(|s| s.clean).map(|s| s.area as f64 + s.joined_area))
         .map(|area| (area, SizeFrom::Clean))
         .or_else(|| Some((from_blobs()?, SizeFrom::Blobs)))
         .unwrap_or_else(|| (own().map(left).fold(0.0, f64::max), SizeFrom::Border))
@@ -160,7 +171,7 @@ fn trace(
     frames: &[Frame],
     sightings: &[Sighting],
     members: &[usize],
-    view: Roi,
+    view: &Roi,
     plume_speed: Option<f64>,
 ) -> Occlusion {
     let (area, size_from) = estimate_area(sightings, members);
@@ -206,26 +217,30 @@ fn trace(
         .take(MAX_EXTRAPOLATED_FRAMES)
         .filter(used)
         .collect_vec();
-    // Records the occluders beyond one end, and returns whether the track vanishes there in mid-view.
-    let mut extrapolate = |beyond: Vec<&Frame>| {
-        let first_new = occlusion.occluders.len();
+    // Returns the occluders beyond one end, and whether the path then runs on through plain view.
+    let extrapolate = |beyond: Vec<&Frame>| {
+        let mut occluders = Vec::new();
         let mut unoccluded = 0;
         for frame in beyond {
             match predict(frame) {
                 Prediction::Occluded(occluder) => {
-                    occlusion.occluders.push(occluder);
+                    occluders.push(occluder);
                     unoccluded = 0;
                 }
                 Prediction::Visible => unoccluded += 1,
                 Prediction::OutOfView => break,
             }
             if unoccluded == MAX_UNOCCLUDED_FRAMES {
-                return occlusion.occluders[first_new..].iter().all(|&i| (sightings[i].area as f64) < 1.5 * area);
+                return (occluders, true);
             }
         }
-        false
+        (occluders, false)
     };
-    occlusion.starts_mid_view = extrapolate(before);
-    occlusion.ends_mid_view = extrapolate(after);
-    occlusion
+    let are_no_larger = |occluders: &[usize]| occluders.iter().all(|&i| (sightings[i].area as f64) < 1.5 * area);
+    let (earlier_occluders, is_born) = extrapolate(before);
+    let (later_occluders, vanishes) = extrapolate(after);
+    occlusion.starts_mid_view = is_born && are_no_larger(&earlier_occluders);
+    occlusion.ends_mid_view = vanishes && are_no_larger(&later_occluders);
+    occlusion.occluders.extend(earlier_occluders.iter().chain(&later_occluders));
+    Occlusion { is_born, vanishes, earlier_occluders, ..occlusion }
 }

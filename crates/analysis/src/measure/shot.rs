@@ -1,29 +1,32 @@
-//! Summarises a shot, which is one video of a shattered pellet: the fragments' sizes and speeds, and figures that say
-//! how far to trust them.
+//! The summary of a shot, which is one video of a shattered pellet: the fragments' sizes and speeds, the diagnostics that
+//! say how far to trust them, and the verdict.
 
-use super::frames::{Frame, State};
-use super::sighting::Sighting;
-use super::status::Status;
-use super::tracks::{Track, sphere};
-use crate::stats::{Sample, mean_angle, parks};
-use itertools::Itertools;
+use super::tracks::ShotSettings;
 use serde::{Deserialize, Serialize};
 
 /// A row of the `shots` table, whose columns `docs/physics.md` defines. Until [`Self::calibrate`] is called, a pixel
 /// counts as a millimetre.
 ///
 /// `d20`, `d50` and `d80` are percentiles of diameter, by number or with `volume_` by volume. `low` and `high` bound a
-/// 95% bootstrap interval. The `half_pixel` fields are the relative changes if every edge were half a pixel further
+/// 95% interval. The `half_pixel` fields are the relative changes if every edge were half a pixel further
 /// out.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Shot {
     pub video: String,
     /// False if a selected frame has no mask. The fragments' figures are then `None`.
     pub complete: bool,
+    /// The verdict, which a shot with no figures lacks.
+    pub quality: Option<Quality>,
+    /// The reasons for the verdict, or why the video could not be measured.
+    pub problems: Option<String>,
+    /// Whether the shot is bad, and the user has not accepted it. Its figures are then `None`.
+    pub left_out: bool,
     pub fragments: Option<i64>,
     pub volume_mm3: Option<f64>,
     pub volume_low_mm3: Option<f64>,
     pub volume_high_mm3: Option<f64>,
+    pub sphere_volume_mm3: Option<f64>,
+    pub mass_mg: Option<f64>,
     pub pellet_share: Option<f64>,
     pub d20_mm: Option<f64>,
     pub d50_mm: Option<f64>,
@@ -35,6 +38,15 @@ pub struct Shot {
     pub volume_d80_mm: Option<f64>,
     pub volume_d50_low_mm: Option<f64>,
     pub volume_d50_high_mm: Option<f64>,
+    pub d32_mm: Option<f64>,
+    pub dv10_mm: Option<f64>,
+    pub dv50_mm: Option<f64>,
+    pub dv90_mm: Option<f64>,
+    pub span: Option<f64>,
+    pub log_normal_median_mm: Option<f64>,
+    pub log_normal_gsd: Option<f64>,
+    pub rosin_rammler_size_mm: Option<f64>,
+    pub rosin_rammler_n: Option<f64>,
     pub mean_speed_m_s: Option<f64>,
     pub mean_speed_low_m_s: Option<f64>,
     pub mean_speed_high_m_s: Option<f64>,
@@ -68,127 +80,61 @@ pub struct Shot {
     pub half_pixel_volume_change: Option<f64>,
     pub half_pixel_d50_change: Option<f64>,
     pub half_pixel_volume_d50_change: Option<f64>,
-    /// Why the video could not be measured.
-    #[serde(default)]
-    pub problems: Option<String>,
+    pub smallest_seen_px: Option<f64>,
+    pub smallest_seen_mm: Option<f64>,
+    pub occluded_share: Option<f64>,
+    pub blob_share: Option<f64>,
+    pub stray_share: Option<f64>,
+    pub noise_share: Option<f64>,
+    pub missed_share: Option<f64>,
+    pub break_up_share: Option<f64>,
+    pub late_share: Option<f64>,
+    pub blur_px: Option<f64>,
+    pub contrast: Option<f64>,
+    pub sharpness: Option<f64>,
+    pub signal_to_noise: Option<f64>,
+    pub dust_depth: Option<f64>,
 }
 
-/// The smallest diameter, in pixels, to which Parks' distribution of fragment sizes is fitted, since from there on
-/// every fragment is taken to be seen. It is 3, or more if the masks hold hardly any fragment that small.
-pub fn smallest_fitted(diameters: impl IntoIterator<Item = f64>) -> f64 {
-    Sample::unweighted(diameters).quantile(0.02).map_or(0.0, |low| 1.25 * low).max(3.0)
+/// How far a shot's figures can be trusted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Quality {
+    Good,
+    Doubtful,
+    Bad,
 }
 
 /// `part / whole`, or `None` if there is no whole.
-fn share(part: f64, whole: f64) -> Option<f64> {
+pub(super) fn share(part: f64, whole: f64) -> Option<f64> {
     (whole > 0.0).then(|| part / whole)
 }
 
 impl Shot {
-    /// Summarises a video from its frames, its sightings (each one region in one frame) and its tracks.
-    pub(super) fn new(video: &str, frames: &[Frame], sightings: &[Sighting], tracks: &[Track]) -> Self {
-        let count = |state: State| frames.iter().filter(|frame| frame.state == state).count() as i64;
-        let area = sightings.iter().map(|sighting| sighting.area).sum::<i64>() as f64;
-        let area_of = |status: Option<Status>| {
-            let own = sightings.iter().filter(|s| s.track.map(|number| tracks[number as usize - 1].status) == status);
-            share(own.map(|sighting| sighting.area).sum::<i64>() as f64, area)
-        };
-        let outside = frames.iter().fold(0.0, |sum, frame| sum + frame.area_outside_roi);
-        let complete = count(State::Unlabelled) == 0;
-        let fragments = tracks.iter().filter(|track| track.status == Status::Fragment).collect_vec();
-        Self {
-            video: video.into(),
-            complete,
-            used_frames: count(State::Used),
-            unlabelled_frames: count(State::Unlabelled),
-            excluded_frames: count(State::Excluded),
-            outside_window_frames: count(State::OutsideWindow),
-            corrected_frames: frames.iter().filter(|frame| frame.corrected && frame.state == State::Used).count()
-                as i64,
-            outside_roi_share: share(outside, outside + area),
-            untracked_share: area_of(None),
-            fragment_share: area_of(Some(Status::Fragment)),
-            still_share: area_of(Some(Status::Still)),
-            dust_share: area_of(Some(Status::Dust)),
-            merged_share: area_of(Some(Status::Merged)),
-            short_share: area_of(Some(Status::Short)),
-            // Under three frames can show no fragment, which is not the same as there being none.
-            ..if complete && count(State::Used) >= 3 { Self::of_fragments(&fragments) } else { Self::default() }
-        }
-    }
-
-    /// Computes the figures that depend only on the fragments, and leaves the others at their defaults.
-    fn of_fragments(fragments: &[&Track]) -> Self {
-        let diameters = || fragments.iter().map(|fragment| fragment.diameter_px);
-        let volume_of = |fragment: &&Track| sphere(fragment.diameter_px);
-        let by_number = Sample::unweighted(diameters());
-        let by_volume = Sample::new(diameters().map(|d| (d, sphere(d))));
-        // Half a pixel on every edge is one pixel of diameter.
-        let grown = Sample::new(diameters().map(|d| (d + 1.0, sphere(d + 1.0))));
-        let speeds = Sample::unweighted(fragments.iter().filter_map(|fragment| fragment.speed_m_s));
-        let volume_speeds = Sample::new(fragments.iter().filter_map(|f| Some((f.speed_m_s?, volume_of(f)))));
-        let angles = fragments.iter().filter_map(|fragment| fragment.angle_deg).collect_vec();
-        let mean_angle_deg = mean_angle(&angles);
-        let deviations = angles.iter().map(|angle| (angle - mean_angle_deg.unwrap_or(0.0) + 180.0).rem_euclid(360.0));
-        let deviations = Sample::unweighted(deviations);
-        let fit = parks::fit(diameters(), smallest_fitted(diameters()));
-        let volume = by_volume.total();
-        let d50 = by_number.quantile(0.5);
-        let volume_d50 = by_volume.quantile(0.5);
-        let [volume_low_mm3, volume_high_mm3] = by_volume.interval(|sample| Some(sample.total()));
-        let [d50_low_mm, d50_high_mm] = by_number.interval(|sample| sample.quantile(0.5));
-        let [volume_d50_low_mm, volume_d50_high_mm] = by_volume.interval(|sample| sample.quantile(0.5));
-        let [mean_speed_low_m_s, mean_speed_high_m_s] = speeds.interval(Sample::mean);
-        let estimated = fragments.iter().filter(|fragment| fragment.size_is_estimated());
-        Self {
-            fragments: Some(fragments.len() as i64),
-            volume_mm3: Some(volume),
-            volume_low_mm3,
-            volume_high_mm3,
-            d20_mm: by_number.quantile(0.2),
-            d50_mm: d50,
-            d80_mm: by_number.quantile(0.8),
-            d50_low_mm,
-            d50_high_mm,
-            volume_d20_mm: by_volume.quantile(0.2),
-            volume_d50_mm: volume_d50,
-            volume_d80_mm: by_volume.quantile(0.8),
-            volume_d50_low_mm,
-            volume_d50_high_mm,
-            mean_speed_m_s: speeds.mean(),
-            mean_speed_low_m_s,
-            mean_speed_high_m_s,
-            speed_spread_m_s: speeds.spread(),
-            volume_mean_speed_m_s: volume_speeds.mean(),
-            volume_speed_spread_m_s: volume_speeds.spread(),
-            mean_angle_deg,
-            spray_angle_deg: deviations.quantile(0.95).zip(deviations.quantile(0.05)).map(|(high, low)| high - low),
-            parks_beta_per_mm: fit.map(|fit| fit.beta),
-            parks_beta_error_per_mm: fit.map(|fit| fit.beta_error),
-            parks_smallest_mm: fit.map(|fit| fit.smallest),
-            parks_p_value: fit.and_then(|fit| fit.p_value),
-            d50_px: d50,
-            volume_d50_px: volume_d50,
-            mean_speed_px_frame: Sample::unweighted(fragments.iter().filter_map(|f| f.speed_px_frame)).mean(),
-            mid_view_starts: Some(fragments.iter().filter(|fragment| fragment.starts_mid_view).count() as i64),
-            largest_share: share(fragments.iter().map(volume_of).fold(0.0, f64::max), volume),
-            estimated_share: share(estimated.fold(0.0, |sum, fragment| sum + volume_of(fragment)), volume),
-            half_pixel_volume_change: share(grown.total() - volume, volume),
-            half_pixel_d50_change: d50.map(f64::recip),
-            half_pixel_volume_d50_change: grown.quantile(0.5).zip(volume_d50).map(|(grown, now)| grown / now - 1.0),
-            ..Self::default()
-        }
-    }
-
     /// Converts from pixels to millimetres, and must be called only once. Without a scale, the figures that need one
-    /// become `None`. `pellet_mm3` is the volume of the unbroken pellet.
-    pub fn calibrate(&mut self, mm_per_px: Option<f64>, pellet_mm3: Option<f64>) {
+    /// become `None`. So do all figures of a bad shot that the user has not accepted.
+    pub fn calibrate(&mut self, settings: ShotSettings) {
+        let ShotSettings { mm_per_px, pellet_mm3, .. } = settings;
+        self.left_out &= !settings.is_accepted;
+        if self.left_out {
+            *self = self.without_figures();
+        }
         let scale = |power: i32, figures: &mut [&mut Option<f64>]| {
             for figure in figures {
                 **figure = figure.zip(mm_per_px).map(|(figure, scale)| figure * scale.powi(power));
             }
         };
-        scale(3, &mut [&mut self.volume_mm3, &mut self.volume_low_mm3, &mut self.volume_high_mm3]);
+        scale(
+            3,
+            &mut [
+                &mut self.volume_mm3,
+                &mut self.volume_low_mm3,
+                &mut self.volume_high_mm3,
+                &mut self.sphere_volume_mm3,
+            ],
+        );
+        scale(1, &mut [&mut self.d32_mm, &mut self.dv10_mm, &mut self.dv50_mm, &mut self.dv90_mm]);
+        scale(1, &mut [&mut self.log_normal_median_mm, &mut self.rosin_rammler_size_mm, &mut self.smallest_seen_mm]);
         scale(
             1,
             &mut [&mut self.d20_mm, &mut self.d50_mm, &mut self.d80_mm, &mut self.d50_low_mm, &mut self.d50_high_mm],
@@ -199,5 +145,45 @@ impl Shot {
         scale(1, &mut [&mut self.speed_spread_m_s, &mut self.volume_mean_speed_m_s, &mut self.volume_speed_spread_m_s]);
         scale(-1, &mut [&mut self.parks_beta_per_mm, &mut self.parks_beta_error_per_mm]);
         self.pellet_share = self.volume_mm3.zip(pellet_mm3).and_then(|(volume, pellet)| share(volume, pellet));
+        self.mass_mg = settings.mass_mg(self.volume_mm3);
+    }
+
+    /// A copy with only the verdict and the diagnostics.
+    fn without_figures(&self) -> Self {
+        Self {
+            video: self.video.clone(),
+            problems: self.problems.clone(),
+            complete: self.complete,
+            quality: self.quality,
+            left_out: self.left_out,
+            used_frames: self.used_frames,
+            unlabelled_frames: self.unlabelled_frames,
+            excluded_frames: self.excluded_frames,
+            outside_window_frames: self.outside_window_frames,
+            corrected_frames: self.corrected_frames,
+            outside_roi_share: self.outside_roi_share,
+            untracked_share: self.untracked_share,
+            fragment_share: self.fragment_share,
+            still_share: self.still_share,
+            dust_share: self.dust_share,
+            merged_share: self.merged_share,
+            short_share: self.short_share,
+            mid_view_starts: self.mid_view_starts,
+            estimated_share: self.estimated_share,
+            smallest_seen_px: self.smallest_seen_px,
+            occluded_share: self.occluded_share,
+            blob_share: self.blob_share,
+            stray_share: self.stray_share,
+            noise_share: self.noise_share,
+            missed_share: self.missed_share,
+            break_up_share: self.break_up_share,
+            late_share: self.late_share,
+            blur_px: self.blur_px,
+            contrast: self.contrast,
+            sharpness: self.sharpness,
+            signal_to_noise: self.signal_to_noise,
+            dust_depth: self.dust_depth,
+            ..Self::default()
+        }
     }
 }

@@ -28,6 +28,8 @@ pub struct Sighting {
     pub hidden_area: f64,
     /// The region's area without what the occluded tracks are expected to add to it.
     pub own_area: f64,
+    /// The total area of other regions of this frame that are pieces of the same object.
+    pub joined_area: f64,
     /// Whether the region is one whole object: not merged, and not cut by the border.
     pub clean: bool,
 }
@@ -36,6 +38,31 @@ impl Sighting {
     /// The region's centroid.
     pub fn place(&self) -> [f64; 2] {
         [self.x, self.y]
+    }
+
+    /// The region's area over that of the ellipse with its moments: 1 for an ellipse, 0.95 for a rectangle and 0.83 for
+    /// a triangle. Each pixel counts as a square, so that a speck too has an ellipse.
+    pub(super) fn ellipse_fill(&self) -> f64 {
+        let [major, minor] = self.axes();
+        self.area as f64 / (std::f64::consts::FRAC_PI_4 * major * minor)
+    }
+
+    /// The axes of the region's ellipse, with each pixel taken as a square and not as a point.
+    fn axes(&self) -> [f64; 2] {
+        [self.major_axis, self.minor_axis].map(|axis| (axis * axis + 16.0 / 12.0).sqrt())
+    }
+
+    /// The squares of the ellipse's extents along a direction of travel and across it, and their covariance.
+    pub(super) fn moments_along(&self, angle_deg: f64) -> [f64; 3] {
+        let [major, minor] = self.axes().map(|axis| axis * axis);
+        // The orientation counts from the y axis, which points down, and the direction from the x axis.
+        let (sin, cos) = (self.orientation - std::f64::consts::FRAC_PI_2 - angle_deg.to_radians()).sin_cos();
+        [major * cos * cos + minor * sin * sin, major * sin * sin + minor * cos * cos, (major - minor) * sin * cos]
+    }
+
+    /// The index of the sighting's track.
+    pub(super) fn track_index(&self) -> Option<usize> {
+        self.track.map(|number| number as usize - 1)
     }
 
     /// Accounts for an object of `area` that is hidden in this region. Of a disc of radius r that touches one of radius

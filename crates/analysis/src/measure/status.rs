@@ -25,6 +25,16 @@ pub enum Status {
     Merged,
     /// A track with too few sightings to be believed.
     Short,
+    /// Specks of random noise that line up by chance.
+    Noise,
+    /// The intact pellet.
+    Pellet,
+    /// An object that breaks up in view. Its pieces count instead.
+    Parent,
+    /// An object below the user's smallest size.
+    Small,
+    /// A track that the user has rejected.
+    Rejected,
 }
 
 impl Status {

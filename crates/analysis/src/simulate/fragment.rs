@@ -3,9 +3,9 @@
 
 use super::settings::{PlumeAxis, Settings};
 use crate::mask::Runs;
+use crate::stats::parks;
 use itertools::Itertools;
 use rand::Rng;
-use rand_distr::Exp1;
 use std::f64::consts::{PI, TAU};
 
 /// The optics spread an edge over this many pixels.
@@ -20,7 +20,7 @@ pub struct Fragment {
     pub angle_deg: f64,
     origin: [f64; 2],
     /// The velocity, in pixels a frame.
-    velocity: [f64; 2],
+    pub velocity: [f64; 2],
     /// The time at which the fragment passes `origin`.
     release: f64,
     /// The outline, in pixels from the centroid.
@@ -37,10 +37,7 @@ pub struct Fragment {
 impl Fragment {
     /// Draws a random fragment, with a size from Parks' distribution.
     pub fn new(settings: &Settings, rng: &mut impl Rng) -> Self {
-        // Parks' density, x K0(x), is that of twice the geometric mean of two exponential
-        // variables. Its mean is pi / 2.
-        let parks = 2.0 * (rng.sample::<f64, _>(Exp1) * rng.sample::<f64, _>(Exp1)).sqrt();
-        let diameter_mm = settings.mean_diameter_mm * parks / (PI / 2.0);
+        let diameter_mm = settings.mean_diameter_mm * parks::sample(rng);
         let speed_m_s = settings.speed_m_s * (1.0 + settings.speed_spread * rng.random_range(-1.0..1.0));
         let angle = (settings.angle_deg + settings.spread_deg * rng.random_range(-1.0..1.0)).to_radians();
         let speed = settings.pixels_per_frame(speed_m_s);
@@ -69,7 +66,7 @@ impl Fragment {
         }
     }
 
-    fn centre(&self, time: f64) -> [f64; 2] {
+    pub fn centre(&self, time: f64) -> [f64; 2] {
         [0, 1].map(|axis| self.origin[axis] + self.velocity[axis] * (time - self.release))
     }
 

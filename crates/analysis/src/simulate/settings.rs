@@ -29,6 +29,20 @@ pub struct Settings {
     pub dust_density: f64,
     /// Whether a dark structure fills the lower right corner.
     pub structure: bool,
+    /// If this is set, fragments are 3-D solids, and the seed also picks their material, the window and the sensor.
+    pub realism: Option<Realism>,
+}
+
+/// The settings that only a realistic video has.
+#[derive(Debug, Clone, Copy)]
+pub struct Realism {
+    /// The standard deviation of a typical fragment's defocus.
+    pub defocus_px: f64,
+    /// The shares of the fragments that are round drops, and of the larger ones that break up in view.
+    pub drop_share: f64,
+    pub break_up: f64,
+    /// Whether the intact pellet crosses the view ahead of the fragments.
+    pub has_intact_pellet: bool,
 }
 
 /// The part of the plume's axis that is in view, in pixels. The axis passes through the frame's centre.

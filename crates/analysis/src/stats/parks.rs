@@ -2,6 +2,8 @@
 
 use itertools::Itertools;
 use puruspe::{Kn, gammq};
+use rand::Rng;
+use rand_distr::Exp1;
 use serde::{Deserialize, Serialize};
 
 /// The fewest sizes that are fitted.
@@ -33,6 +35,12 @@ pub fn survival(x: f64) -> f64 {
         MAX_BESSEL_ARGUMENT.. => 0.0,
         _ => x * Kn(1, x),
     }
+}
+
+/// Draws a size from the distribution that has a mean of 1.
+pub fn sample(rng: &mut impl Rng) -> f64 {
+    // The density x K0(x) is that of twice the geometric mean of two exponential variables. Its mean is pi / 2.
+    2.0 * (rng.sample::<f64, _>(Exp1) * rng.sample::<f64, _>(Exp1)).sqrt() / std::f64::consts::FRAC_PI_2
 }
 
 /// The ratio of the modified Bessel functions K1 and K0, with its asymptote where they underflow.

@@ -22,7 +22,7 @@ use itertools::Itertools;
 use sighting::owners;
 
 /// Part of the key of cached results. Raise it whenever [`link`] gives other tracks.
-pub const REVISION: u32 = 2;
+pub const REVISION: u32 = 3;
 
 /// Returns the track of each sighting, numbered from 1 by first appearance, or `None` for a sighting on no track. The
 /// order of the input does not matter.
@@ -52,10 +52,13 @@ fn find_tracks(sightings: &[Sighting]) -> Vec<Vec<usize>> {
         tracklets.into_iter().partition(|tracklet| tracklets::is_stationary(sightings, tracklet));
     let candidates = track_remaining(sightings, &resting, flight::find);
     let flights = diffusive::drop_false_flights(sightings, candidates, &moving);
-    let mut rest = track_remaining(sightings, &flights, stepwise::find);
-    // A plume leaves mostly merged blobs and specks, which line up by chance.
+    let mut rest;
     if flights.len() >= MIN_PLUME_FLIGHTS {
+        // A plume leaves mostly merged blobs and specks, which line up by chance.
+        rest = track_remaining(sightings, &flights, stepwise::find);
         rest.retain(|track| track.len() >= 5 || (track.len() >= 3 && tracklets::is_stationary(sightings, track)));
+    } else {
+        rest = track_remaining(sightings, &flights, stepwise::find_and_close_gaps);
     }
     [flights, rest].concat()
 }

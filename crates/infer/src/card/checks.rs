@@ -13,6 +13,8 @@ impl Card {
         ensure!(self.members.is_empty() || self.onnx.is_none(), "a card has `onnx` or `members`, not both");
         self.check_keys_of_task()?;
         self.check_shortcuts()?;
+        ensure!(!self.instances || self.classes.is_empty(), "a card has `instances` or `classes`, not both");
+        ensure!(!self.background || self.stack.is_none(), "a card has `background` or `stack`, not both");
         self.check_classes()?;
         ensure!(self.bit_depth.is_none_or(|bits| (1..=16).contains(&bits)), "`bit_depth` must be from 1 to 16");
         ensure!(self.nms_iou.is_none_or(|iou| (0.0..=1.0).contains(&iou)), "`nms_iou` must be from 0 to 1");
@@ -84,7 +86,8 @@ impl Card {
     /// Refuses a key that does not apply to the card's task.
     fn check_keys_of_task(&self) -> Result<()> {
         use Task::{Classify, Detect, Segment};
-        let keys: [(&str, bool, &[Task]); 10] = [
+        let keys: [(&str, bool, &[Task]); 11] = [
+            ("instances", self.instances, &[Segment]),
             ("min_area", self.min_area.is_some(), &[Segment]),
             ("exclusive", self.exclusive, &[Segment]),
             ("tiles", self.member_cards().iter().any(|(card, _)| card.tiles.is_some()), &[Segment]),

@@ -77,6 +77,12 @@ pub struct Card {
     pub tiles: Option<Tiles>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stack: Option<Stack>,
+    /// Whether a graph with two channels gets the frame and its video's background.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub background: bool,
+    /// Whether a segmenter's second output channel marks objects' cores, by which touching objects are split.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub instances: bool,
 }
 
 fn is_background(class: &str) -> bool {
@@ -118,7 +124,7 @@ impl Card {
     pub fn is_direct(&self) -> bool {
         let has_steps =
             self.flips || self.rotations || self.resize.is_some() || self.tiles.is_some() || self.stack.is_some();
-        let is_single = self.members.is_empty() && self.classes.is_empty();
+        let is_single = self.members.is_empty() && self.classes.is_empty() && !self.instances;
         self.task == Task::Segment && is_single && !has_steps && matches!(self.threshold_of(0), Threshold::Fixed(_))
     }
 
@@ -129,7 +135,7 @@ impl Card {
 
     /// The number of channels in a segmenter's output.
     pub fn output_channels(&self) -> usize {
-        self.classes.len().max(1)
+        self.classes.len().max(1) + usize::from(self.instances)
     }
 
     pub fn antialiases(&self) -> bool {
@@ -141,9 +147,10 @@ impl Card {
         self.resize.and_then(|resize| resize.fill).unwrap_or((DEFAULT_FILL * self.scale.to.unwrap_or(1.0)) as f32)
     }
 
-    /// The number of object classes in a segmenter's masks, which is 1 if the card names none.
+    /// The number of object classes in a segmenter's masks, which is 1 if the card names none. With `instances`, the
+    /// cores count as a second one, since they too have a threshold and a least area.
     pub fn object_classes(&self) -> usize {
-        (self.classes.len() - self.backgrounds()).max(1)
+        self.output_channels() - self.backgrounds()
     }
 
     /// An object class's threshold. By default, a detector keeps every box that counts towards its average precision,

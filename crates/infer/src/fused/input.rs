@@ -37,7 +37,8 @@ impl Fused {
         let counts = nodes.cast(COUNTS, element::INT32);
         let mut outputs = Vec::new();
         for (member, layout) in self.model.members.iter().zip(&self.layouts) {
-            let scaled = self.scale(&mut nodes, &counts, member);
+            let seen = if member.ignores_background() { nodes.slice(&counts, 1, 0..1) } else { counts.clone() };
+            let scaled = self.scale(&mut nodes, &seen, member);
             let canvas = resize_onto_canvas(&mut nodes, &scaled, member, layout);
             let tiles = self.pad_and_tile(&mut nodes, &canvas, member, layout);
             for branch in self.branches.iter().filter(|branch| branch.member == member.number) {

@@ -156,9 +156,10 @@ impl Fused {
         frame_size(self.shape).iter().product()
     }
 
-    /// The number of colour channels or slices in an input.
+    /// The number of colour channels or slices in an input. The background is a second slice.
     fn planes(&self) -> usize {
-        self.model.card.stack.map_or(self.shape.channels.into(), |stack| stack.depth())
+        let card = &self.model.card;
+        card.stack.map_or(if card.background { 2 } else { self.shape.channels.into() }, |stack| stack.depth())
     }
 
     /// The number of scaling tables for an input: one for each channel of each member.

@@ -4,7 +4,7 @@
 
 use super::volume::{Slice, Volume};
 use crate::model::Model;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use bytes::Bytes;
 use framelake_analysis::image::{Image, Shape, planes};
 use std::collections::{BTreeSet, HashMap};
@@ -20,8 +20,36 @@ pub type Frame = (Shape, Bytes);
 #[derive(Clone)]
 pub struct Input {
     source: Source,
+    background: Background,
     /// Present on the copies that [`Self::observed`] makes.
     observation: Option<Arc<Observation>>,
+}
+
+/// A video's background, for a model that takes it. Inputs that share one decode it once. The default is none, for which
+/// the model gets counts of 0.
+#[derive(Clone, Default)]
+pub struct Background(Option<Arc<(Frame, OnceLock<Arc<Slice>>)>>);
+
+impl From<Option<Frame>> for Background {
+    fn from(frame: Option<Frame>) -> Self {
+        Self(frame.map(|frame| Arc::new((frame, OnceLock::new()))))
+    }
+}
+
+impl Background {
+    /// Decodes the background of frames of this shape.
+    fn open(&self, model: &Model, shape: Shape) -> Result<Arc<Slice>> {
+        let Some(((own_shape, data), opened)) = self.0.as_deref() else {
+            let black = Image { shape, samples: vec![shape.zero(); shape.samples()] };
+            return Ok(Slice::open(model, (shape, &planes::compress(&planes::split(&black))?))?.into());
+        };
+        ensure!(*own_shape == shape, "the background has another size or bit depth than the frame");
+        if let Some(slice) = opened.get() {
+            return Ok(slice.clone());
+        }
+        let slice = Slice::open(model, (shape, data))?;
+        Ok(opened.get_or_init(|| slice.into()).clone())
+    }
 }
 
 /// Statistics of an input's counts, by which the runner picks the frames that are worth validating.
@@ -51,17 +79,21 @@ enum Source {
 
 impl From<Frame> for Input {
     fn from(frame: Frame) -> Self {
-        Self { source: Source::Stored(frame), observation: None }
+        Self { source: Source::Stored(frame), background: Background::default(), observation: None }
     }
 }
 
 impl From<Volume> for Input {
     fn from(volume: Volume) -> Self {
-        Self { source: Source::Opened(volume), observation: None }
+        Self { source: Source::Opened(volume), background: Background::default(), observation: None }
     }
 }
 
 impl Input {
+    pub fn with_background(self, background: Background) -> Self {
+        Self { background, ..self }
+    }
+
     pub fn shape(&self) -> Shape {
         match &self.source {
             Source::Stored((shape, _)) => *shape,
@@ -86,6 +118,9 @@ impl Input {
     /// Decodes the input for a model, and records its statistics if it is observed.
     pub(crate) fn open(&self, model: &Model) -> Result<Volume> {
         let volume = match &self.source {
+            Source::Stored((shape, data)) if model.card.background => {
+                Slice::open(model, (*shape, data))?.with_background(self.background.open(model, *shape)?)
+            }
             Source::Stored((shape, data)) => Volume { slices: vec![Slice::open(model, (*shape, data))?.into()] },
             Source::Opened(volume) => volume.clone(),
         };
@@ -99,7 +134,7 @@ impl Input {
     /// A copy that records its statistics when it is opened, and the GPUs that it runs on.
     pub(crate) fn observed(&self, measures_activity: bool) -> Self {
         let observation = Observation { measures_activity, input_stats: OnceLock::new(), gpus: Mutex::default() };
-        Self { source: self.source.clone(), observation: Some(observation.into()) }
+        Self { observation: Some(observation.into()), ..self.clone() }
     }
 
     /// Records that a GPU has run part of an observed input.

@@ -38,7 +38,7 @@ enum Storage {
     Spilled(File),
 }
 
-/// A decoded input: one slice for a frame, or several for a stack.
+/// A decoded input: one slice for a frame, two for a frame and its background, or several for a stack.
 #[derive(Clone)]
 pub struct Volume {
     pub slices: Vec<Arc<Slice>>,
@@ -77,6 +77,15 @@ impl Slice {
         let scalings = model.members.iter().map(|member| fit(&member.card.scale)).collect_vec();
         let peak = scalings.iter().flatten().next().map_or_else(OnceLock::new, |fitted| fitted.max.into());
         Ok(Self { shape: planes.shape, scalings, peak, storage: Storage::InMemory(decoded) })
+    }
+
+    /// The volume of this frame and its video's background, which is scaled by the frame's statistics.
+    pub fn with_background(mut self, background: Arc<Self>) -> Volume {
+        for fitted in self.scalings.iter_mut().flatten() {
+            fitted.min = 0;
+            fitted.max = fitted.max.max(background.peak());
+        }
+        Volume { slices: vec![self.into(), background] }
     }
 
     /// Moves the counts to a temporary file, from which each tile reads its own rows.
@@ -121,7 +130,7 @@ impl Volume {
 
     /// The look-up table of a member's scaling, for one input channel of its graph.
     pub fn table(&self, member: &Member, channel: usize) -> Arc<LookupTable> {
-        let slice = &self.slices[channel % self.slices.len()];
+        let slice = &self.slices[if member.card.background { 0 } else { channel % self.slices.len() }];
         match &slice.scalings[member.number] {
             Some(fitted) => fitted.table(channel).into(),
             None => member.fixed_table(slice.shape, channel),
@@ -130,7 +139,8 @@ impl Volume {
 
     /// Each input channel of a member's graph. A grey frame is repeated for all channels.
     pub fn scaled(&self, member: &Member) -> impl Iterator<Item = ScaledPlane> {
-        let planes = self.planes().cycle().take(member.signature.channels).enumerate();
+        let seen = self.planes().take(if member.ignores_background() { 1 } else { usize::MAX });
+        let planes = seen.cycle().take(member.signature.channels).enumerate();
         planes.map(move |(channel, plane)| ScaledPlane { plane, table: self.table(member, channel) })
     }
 
@@ -142,7 +152,8 @@ impl Volume {
     /// The sum of the squared contrasts of the middle slice's blocks. It grows with each object, and is 0 for a flat
     /// frame.
     pub fn activity(&self) -> f64 {
-        let Some(planes) = self.slices[..=self.slices.len() / 2].iter().rev().find_map(|slice| slice.planes()) else {
+        let Some(planes) = self.slices[..self.slices.len().div_ceil(2)].iter().rev().find_map(|slice| slice.planes())
+        else {
             return f64::MAX;
         };
         let blocks = |length: u32| {

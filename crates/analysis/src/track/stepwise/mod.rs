@@ -6,20 +6,32 @@
 
 mod cost;
 mod extend;
+mod gaps;
 mod pool;
 mod seed;
 
 use super::sighting::Sighting;
+use itertools::Itertools;
 use pool::{Pool, Track};
 
-/// Returns the indices of each track's sightings, in no order. `sightings` are sorted by frame.
+/// Returns the indices of each track's sightings, in order. `sightings` are sorted by frame.
 pub fn find(sightings: &[Sighting]) -> Vec<Vec<usize>> {
+    link(&mut Pool::new(sightings.to_vec()))
+}
+
+/// The same as [`find`], with gap closing if the objects wander.
+pub fn find_and_close_gaps(sightings: &[Sighting]) -> Vec<Vec<usize>> {
     let mut pool = Pool::new(sightings.to_vec());
-    pool.diffusion_sd = cost::estimate_diffusion(&pool);
-    let mut tracks = forwards(&mut pool);
-    backwards(&mut pool, &mut tracks);
-    tracks.extend(seed::pairs(&mut pool));
-    tracks.into_iter().map(|track| track.members).collect()
+    let tracks = link(&mut pool);
+    gaps::close(&pool, tracks)
+}
+
+fn link(pool: &mut Pool) -> Vec<Vec<usize>> {
+    pool.diffusion_sd = cost::estimate_diffusion(pool);
+    let mut tracks = forwards(pool);
+    backwards(pool, &mut tracks);
+    tracks.extend(seed::pairs(pool));
+    tracks.into_iter().map(|track| track.members.into_iter().sorted_unstable().collect()).collect()
 }
 
 /// Frame by frame, extends the open tracks and starts new ones from what they leave.
