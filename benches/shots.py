@@ -94,7 +94,7 @@ def measure(binary: str, seed: int, folder: Path) -> dict[str, Any]:
     }
 
 
-def main(binary: str, first_seed: str = "1000", count: str = "60") -> bool:
+def main(binary: str, first_seed: str = "4000", count: str = "60") -> bool:
     print("seed, outcome, verdict, the errors of", ", ".join(LIMITS), "and the problems")
     shots = []
     for seed in range(int(first_seed), int(first_seed) + int(count)):

@@ -196,7 +196,9 @@ def test_a_partly_labelled_video_never_passes_for_a_whole_one(lake, remedy):
     lake.run("import", "part", pngs(lake, "part", a=dict(enumerate(MASKS[:10])), b=dict(enumerate(MASKS))))
     (row,) = lake.sql("SELECT * FROM shots('part') WHERE video = 'a'")
     assert (row["complete"], row["used_frames"], row["unlabelled_frames"]) == (False, 10, 2)
-    figures = [name for name in row if re.search(r"^fragments$|_mm3?$|_m_s$|_deg$|_px|^parks|^pellet", name)]
+    figures = [
+        name for name in row if re.search(r"^fragments$|_mm3?$|_m_s$|_deg$|d50_px|_px_frame|^parks|^pellet", name)
+    ]
     assert len(figures) > 25 and all(row[name] is None for name in figures)
     query = "SELECT DISTINCT video, complete FROM fragments('part') ORDER BY video"
     assert lake.rows(query) == [("a", False), ("b", True)]

@@ -194,7 +194,7 @@ def test_every_figure_of_a_shot_follows_from_its_fragments(plume, column):
         "half_pixel_d50_change": quantile(grown, 0.5) / quantile(d, 0.5) - 1,
         "half_pixel_volume_d50_change": quantile(grown, 0.5, grown_volumes) / quantile(d, 0.5, volumes) - 1,
     }
-    sizing = SCALE * np.linalg.norm([0.1, 0.05 / shot["sharpness"], 0.02 * shot["blur_px"]])
+    sizing = SCALE * np.linalg.norm([0.1, 0.08 / shot["sharpness"], 0.02 * shot["blur_px"]])
     volume_error = np.hypot(sizing / SCALE * (grown_volumes - volumes).sum(), 0.2 * (spheres - volumes).sum())
     rows = np.arange(len(d))
     for name, statistic, error in [

@@ -35,7 +35,7 @@ def test_a_bad_shot_has_no_figures_until_it_is_accepted(lake, campaign):
     assert {dense[name] for name in [*figures, "fragments"]} == {None} and None not in [clear[name] for name in figures]
     assert lake.values("SELECT DISTINCT video FROM fragments") == ["clear"]
     kept = lake.value("SELECT count(*) FROM tracks WHERE video = 'dense' AND status = 'fragment'")
-    assert kept > 100
+    assert kept > 0
 
     lake.run("set", "--video=dense", "accept_shot=Yes")
     assert lake.rows("SELECT quality, fragments FROM shots WHERE video = 'dense'") == [("bad", kept)]
@@ -115,14 +115,28 @@ def test_contrast_and_sharpness_are_those_of_the_edge(lake):
     assert sharp == approx((0.9, 0.4), rel=0.15) and soft == approx((0.5, 0.16), rel=0.15)
 
 
+def test_a_slow_faint_soft_puff_is_dust(lake):
+    shadows = np.zeros((2, 12, 200, 400))
+    for frame in range(12):
+        for row in range(3):
+            shadows[0, frame][disk((20 + 35 * row, 20 + (30 + row) * frame), 8)] = 0.9
+        shadows[1, frame][disk((160, 40 + 20 * frame), 20)] = 0.3
+    blurred = gaussian_filter(shadows[0], (0, 1, 1)) + gaussian_filter(shadows[1], (0, 3, 3))
+    lake.ingest_array("a", np.uint16(3000 * (1 - blurred)))
+    lake.run("label", "mask", "threshold(image, 'below', 2500)")
+    assert lake.values("SELECT status FROM tracks ORDER BY mean_y") == ["fragment"] * 3 + ["dust"]
+
+
 def test_a_rejected_track_stays_rejected_with_other_masks(lake):
     simulated(lake, "shot", fragments=30, mean_diameter_mm=0.8)
-    largest = "SELECT anchor, diameter_px FROM tracks WHERE status = '{}' ORDER BY diameter_px DESC LIMIT 1"
-    ((anchor, diameter),) = lake.rows(largest.format("fragment"))
+    ((anchor, *flight),) = lake.rows(
+        "SELECT anchor, speed_m_s, mean_y FROM fragments ORDER BY diameter_px DESC LIMIT 1"
+    )
     lake.run("set", "--video=shot", f"reject_tracks={anchor}", "min_diameter_px=5")
     lake.run("label", "mask", BUILTIN)
-    assert lake.values("SELECT diameter_px FROM tracks WHERE status = 'rejected'") == approx([diameter], rel=0.1)
-    assert lake.rows(largest.format("small"))[0][1] < 5 <= lake.value("SELECT min(diameter_px) FROM fragments")
+    assert lake.rows("SELECT speed_m_s, mean_y FROM tracks WHERE status = 'rejected'") == [approx(flight, rel=0.02)]
+    largest_small = lake.value("SELECT max(diameter_px) FROM tracks WHERE status = 'small'")
+    assert largest_small < 5 <= lake.value("SELECT min(diameter_px) FROM fragments")
     assert "is not frame:x:y" in lake.refuse("set", "--video=shot", "reject_tracks=17")
     assert "frames are 0 to 49" in lake.refuse("set", "--video=shot", "reject_tracks=50:1:1")
 

@@ -84,9 +84,12 @@ impl Model {
     pub fn check_depth(&self, shape: Shape, decode: impl FnOnce() -> Option<Image>) -> Result<()> {
         self.card.check_bit_depth(shape)?;
         let ignores_brightness = |member: &Member| {
-            *member
-                .ignores_brightness
-                .get_or_init(|| member.signature.ignores_brightness(&member.card, &member.network))
+            let probe = |network: &Network| member.signature.ignores_brightness(&member.card, network);
+            // The rounding of int8 would pass for a response to brightness, so that graph is probed as it was given.
+            *member.ignores_brightness.get_or_init(|| match member.card.int8 {
+                Some(_) => Network::load(&member.bundle, 0).is_ok_and(|network| probe(&network)),
+                None => probe(&member.network),
+            })
         };
         // A frame that fills little of the range is only dark, which a graph that normalises its input makes up for.
         self.card

@@ -24,7 +24,7 @@ pub fn smallest_fitted(diameters: impl IntoIterator<Item = f64>) -> f64 {
 /// The standard error, in pixels, that all of a shot's diameters share, since a mask can only guess where a soft or
 /// smeared edge is.
 fn sizing_error(shot: &Shot) -> f64 {
-    let softness = shot.sharpness.map_or(0.0, |sharpness| 0.05 / sharpness);
+    let softness = shot.sharpness.map_or(0.0, |sharpness| 0.08 / sharpness);
     0.1f64.hypot(softness).hypot(0.02 * shot.blur_px.unwrap_or(0.0))
 }
 

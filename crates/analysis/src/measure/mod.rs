@@ -19,6 +19,7 @@ mod motion;
 mod noise;
 mod occlusion;
 mod pellet;
+mod puffs;
 mod roi;
 mod scenery;
 mod selection;
@@ -83,7 +84,8 @@ impl Measuring {
     }
 
     /// Sums the video up, and gives its verdict.
-    pub fn finish(self, video: &str) -> Measured {
+    pub fn finish(mut self, video: &str) -> Measured {
+        puffs::mark(&mut self.tracking, &self.inspection.appearances);
         let mut shot = diagnostics::of(video, &self.tracking, &self.inspection);
         // Under three frames can show no fragment, which is not the same as there being none.
         if shot.complete && shot.used_frames >= 3 {

@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 
 /// An object with less than this share of the plume's speed is no part of the plume.
 const MIN_RELATIVE_SPEED: f64 = 0.05;
+/// A wisp of dust has less than this share of the plume's speed.
+const MAX_WISP_SPEED: f64 = 0.5;
 
 /// What a track is taken to be. Only fragments count towards a video's figures.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,7 +21,7 @@ pub enum Status {
     Fragment,
     /// An object that hardly moves, such as a blemish on the window, or specks that flicker in place.
     Still,
-    /// A cloud of dust.
+    /// A cloud or a wisp of dust.
     Dust,
     /// A blob of other tracks, or a second track of one object.
     Merged,
@@ -67,6 +69,8 @@ impl Status {
             () if members.len() == 3 && occlusion.starts_mid_view && occlusion.ends_mid_view => Self::Short,
             () if occlusion.is_merged => Self::Merged,
             () if occlusion.is_cloud => Self::Dust,
+            // A wisp lags behind the plume and fades in plain view. A slow fragment flies on.
+            () if occlusion.vanishes && relative_speed.is_some_and(|share| share < MAX_WISP_SPEED) => Self::Dust,
             () => Self::Fragment,
         }
     }

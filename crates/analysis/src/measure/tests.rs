@@ -259,6 +259,14 @@ fn a_ring_with_a_speck_in_it_is_one_whole_object() {
 }
 
 #[test]
+fn a_slow_speck_that_fades_is_dust_and_one_that_flies_on_is_a_fragment() {
+    let lasting = square(4, [100, 10], [6, 0]);
+    let fading = Block { life: 0..10, ..square(4, [100, 30], [6, 0]) };
+    let measured = measure_blocks(24, &[plume(2), vec![lasting, fading]].concat());
+    assert_eq!(statuses(&measured)[..2], [Status::Fragment, Status::Dust]);
+}
+
+#[test]
 fn the_intact_pellet_is_the_large_object_that_comes_first() {
     let with_large_from = |x| measure_blocks(30, &[plume(6), vec![square(40, [x, 5], [30, 0])]].concat());
     let first = with_large_from(-30);
@@ -297,7 +305,8 @@ fn a_fragment_that_shows_only_once_is_found_by_its_hidden_path() {
 fn blur_that_stretches_all_fragments_is_taken_off() {
     // Each flies 30 pixels in a frame, and so 3 in an exposure.
     let with_length = |length| {
-        let blocks = (0..24).map(|i| Block { size: [length, 6], ..square(0, [-20 - 3 * i, 4 + 8 * i], [30, 0]) });
+        let blocks =
+            (0..24).map(|i| Block { size: [length, 6], ..square(0, [-20 - 7 * i * i % 61, 4 + 8 * i], [30, 0]) });
         measure_blocks(20, &blocks.collect_vec()).shot.d50_px.unwrap()
     };
     assert_close(with_length(6), diameter(6.0));

@@ -11,6 +11,7 @@ use super::sighting::Sighting;
 use super::status::Status;
 use super::tracks::{self, Track};
 use super::{blur, breakup, dust, motion, noise, pellet, scenery, splits};
+use crate::stats::median;
 use crate::track;
 use itertools::{Itertools, izip};
 use std::collections::HashMap;
@@ -50,6 +51,11 @@ impl Tracking {
             occlusion.is_merged |= is_piece;
             occlusion.flickers |= scenery::flickers(&sightings, members, &scenery);
             (occlusion.area, occlusion.size_from) = occlusion::estimate_area(&sightings, members);
+        }
+        // A parent's pieces seem to be hidden in it, but they are its own area.
+        for &parent in parents.iter().flatten() {
+            let whole = members[parent].iter().map(|&i| &sightings[i]).filter(|s| !s.touches_border);
+            occlusions[parent].area = median(whole.map(|s| s.area as f64)).unwrap_or(occlusions[parent].area);
         }
         let describe =
             |(members, occlusion): (&Vec<usize>, _)| Track::new(&frames, &sightings, members, occlusion, plume_speed);

@@ -23,7 +23,7 @@ fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }
 
-const CHECKS: [Check; 12] = [
+const CHECKS: [Check; 13] = [
     Check {
         cause: "crowding",
         value: |shot| shot.occluded_share,
@@ -83,6 +83,12 @@ const CHECKS: [Check; 12] = [
         value: |shot| shot.signal_to_noise.map(f64::recip),
         limits: [1.0 / 6.0, NEVER],
         describe: |inverse| format!("fragments stand out by only {:.1} times the noise", inverse.recip()),
+    },
+    Check {
+        cause: "light",
+        value: |shot| shot.contrast.map(f64::recip),
+        limits: [3.0, NEVER],
+        describe: |inverse| format!("fragments are faint, with a contrast of {}", percent(inverse.recip())),
     },
     Check {
         cause: "break-up",
