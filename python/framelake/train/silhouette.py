@@ -55,8 +55,8 @@ class Silhouette(Segmenter):
         levels: list[Tensor] = [self.stem(self.contrasts(image))]
         for layer in self.down:
             levels.append(layer(levels[-1]))
-        features: Tensor = levels.pop()
-        features = features + self.context(features)
+        bottom = levels.pop()
+        features: Tensor = bottom + self.context(bottom)
         for lateral, layer in zip(self.lateral, self.up, strict=True):
             features = layer(levels.pop() + upsample(lateral(features)))
         return features
