@@ -92,8 +92,8 @@ impl Inference {
         self.runtime.cache.runners_of_job(&self.models.job_id).await
     }
 
-    /// Runs a model on each row. `arguments` are the images with any backgrounds, or for a model that takes a stack, the
-    /// videos and the frames.
+    /// Runs a model on each row. `arguments` are the images with any backgrounds, or for a model that takes a stack,
+    /// the videos and the frames.
     pub(super) fn run(&self, model: &Model, arguments: &[ArrayRef]) -> Result<ArrayRef> {
         let runner = Handle::current().block_on(self.runner(model)).with_context(|| LoadFailure(model.name.clone()))?;
         let predictions = match arguments {

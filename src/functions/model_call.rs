@@ -25,7 +25,8 @@ pub static SEGMENT: Description = Description {
         `label` runs the model once for each frame. A query runs it once for each call written in it, so call it once,\n\
         in a CTE, and use the result by name. Put filters inside that CTE, to keep other frames from the model. `ORDER BY`\n\
         with `LIMIT` spares them only from a CTE before it. An embedded query reports how many frames it ran.\n\n\
-        A model that takes the [background](cards.md#the-background) gets that of the image's video, unless the call names one.\n\
+        A model that takes the [background](cards.md#the-background) gets that of the image's video, unless\n\
+        the call names one.\n\
         A model that takes a [stack](cards.md#stacks) is called as `segment(model, video, frame)`, and reads its own frames.",
     example: "WITH found AS (SELECT frame, segment('builtin/fragments', image) AS m FROM frames WHERE frame < 10)\n\
         SELECT frame, mask_area(m), mask_to_rle(m, 'rows') FROM found WHERE mask_area(m) > 0",

@@ -16,7 +16,8 @@ use framelake_lake::entries::Model;
 use std::path::Path;
 use tokio::task::block_in_place;
 
-/// Calibrating and comparing draw different frames, so that in a large lake int8 meets frames that it was not fitted to.
+/// Calibrating and comparing draw different frames, so that in a large lake int8 meets frames that it was not fitted
+/// to.
 const CALIBRATION_SEED: u64 = 0;
 const COMPARISON_SEED: u64 = 1;
 

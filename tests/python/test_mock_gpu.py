@@ -210,7 +210,8 @@ def test_wrong_boxes_and_classes_are_refused_too(lake, kind):
     assert ("boxes differ" if kind == "detector" else "probability differs") in lake.refuse("label", "found", call)
 
 
-@pytest.mark.parametrize(("mib", "remedy"), [(128, "batches are halved"), (1, "cannot start")])
+# One lane alone must exceed the memory, since timing decides whether the second gets any work.
+@pytest.mark.parametrize(("mib", "remedy"), [(48, "batches are halved"), (1, "cannot start")])
 def test_cudas_own_lack_of_memory(lake, mib, remedy):
     ingest_blanks(lake, 2, 5)
     steps.write(lake.folder, dict(onnx=network(lake.folder, "a.onnx"), flips=True, fp16=True))

@@ -51,7 +51,8 @@ impl VideoAnalysis for TrackAnalysis {
         &self.input
     }
 
-    /// The cache key. The scale, the pellet and the user's acceptance are no part of it, since they are applied as rows are read.
+    /// The cache key. The scale, the pellet and the user's acceptance are no part of it, since they are applied as rows
+    /// are read.
     fn key(&self) -> Result<String> {
         let VideoColumn { video, column, slices } = &self.input;
         let identity = |file: &FileRef| (file.hash.clone(), file.first_row, file.rows);
@@ -122,7 +123,8 @@ pub(super) fn warning_about(shot: &Shot) -> Option<String> {
 }
 
 impl TrackAnalysis {
-    /// The warning about the video's shot, if the cache has the shot. It is for a client whose cluster did the tracking.
+    /// The warning about the video's shot, if the cache has the shot. It is for a client whose cluster did the
+    /// tracking.
     pub async fn cached_warning(&self, store: &Store) -> Result<Option<String>> {
         let cached = cache::read::<Shot>(store, &self.key()?, Shot::TABLE).await?;
         let Some(mut shot) = cached.and_then(|mut shots| shots.pop()) else { return Ok(None) };

@@ -1,4 +1,5 @@
-//! Measures how objects look in a frame's pixels: their contrast, the sharpness of their edges, and the dust around them.
+//! Measures how objects look in a frame's pixels: their contrast, the sharpness of their edges, and the dust around
+//! them.
 //!
 //! A sighting is one region of one frame's mask. Counts are raw pixel values.
 
@@ -9,7 +10,8 @@ use crate::stats::median;
 use itertools::Itertools;
 use std::f64::consts::TAU;
 
-/// An edge's profile is the mean over this many rays from the centroid, from this many pixels inside to as many outside.
+/// An edge's profile is the mean over this many rays from the centroid, from this many pixels inside to as many
+/// outside.
 const RAYS: u8 = 12;
 const REACH: usize = 8;
 /// The light is sampled on a grid with this spacing, in pixels.
@@ -92,8 +94,8 @@ impl LightMap {
         Self { columns: centres(image.shape.width).count(), levels }
     }
 
-    /// The optical depth of dust at some places in each of `maps`. It compares the light there with that of the clearest
-    /// frame at the same place, after allowing for a lamp that flickers.
+    /// The optical depth of dust at some places in each of `maps`. It compares the light there with that of the
+    /// clearest frame at the same place, after allowing for a lamp that flickers.
     pub fn dust_depths(maps: &[(Self, Vec<[f64; 2]>)]) -> Vec<f64> {
         let Some((first, _)) = maps.first() else { return vec![] };
         let lamp = |(map, _): &(Self, _)| {

@@ -26,8 +26,8 @@ pub fn separate(sightings: &[Sighting], tracks: &mut Vec<Vec<usize>>, occlusions
     let mut parents = vec![None; tracks.len()];
     for (parent, pieces) in by_parent.into_iter().sorted() {
         let broken_at = pieces.iter().map(|&(frame, _)| frame).min().expect("a parent has a piece");
-        let parted_at =
-            pieces.iter().map(|&(_, piece)| sightings[tracks[piece][0]].frame).min().expect("a parent has a piece");
+        let first_frames = pieces.iter().map(|&(_, piece)| sightings[tracks[piece][0]].frame);
+        let parted_at = first_frames.min().expect("a parent has a piece");
         let volume_of = |area: f64| area.powf(1.5);
         let volume_within = |frames: std::ops::Range<i64>| {
             let own = tracks[parent]
@@ -66,10 +66,7 @@ fn birth(
     if !occlusion.is_born || occlusion.is_merged || occlusion.area < MIN_PIECE_AREA {
         return None;
     }
-    let velocity_of = |track: usize| {
-        let points = most_reliable(sightings, &tracks[track]).iter().map(|s| (s.tick as f64, s.place())).collect_vec();
-        Some(LinearMotion::fit(&points)?.velocity)
-    };
+    let velocity_of = |track: usize| Some(LinearMotion::through(&most_reliable(sightings, &tracks[track]))?.velocity);
     let [x, y] = velocity_of(piece)?;
     let as_parent = |&occluder: &usize| {
         let parent = sightings[occluder].track_index()?;

@@ -35,7 +35,8 @@ const MAX_STRAY_SHARE: f64 = 0.2;
 pub struct Glimpse {
     /// Its sightings, in order.
     pub members: Vec<usize>,
-    /// The velocity of its path in pixels a frame, and the spread of its neighbours' speeds, which is that path's error.
+    /// The velocity of its path in pixels a frame, and the spread of its neighbours' speeds, which is that path's
+    /// error.
     pub velocity: [f64; 2],
     pub speed_error: f64,
 }
@@ -76,8 +77,8 @@ pub fn find(
     }
     let mut known = vec![vec![]; frames.len()];
     for &track in plume {
-        let points = most_reliable(sightings, &tracks[track]).iter().map(|s| (s.tick as f64, s.place())).collect_vec();
-        for (line, &i) in iproduct!(LinearMotion::fit(&points), &tracks[track]) {
+        let line = LinearMotion::through(&most_reliable(sightings, &tracks[track]));
+        for (line, &i) in iproduct!(line, &tracks[track]) {
             known[sightings[i].frame as usize].push(GeomWithData::new(sightings[i].place(), line.velocity));
         }
     }
@@ -123,7 +124,8 @@ impl Search<'_> {
         Some(Glimpse { members, velocity: best.velocity, speed_error: spread[0].hypot(spread[1]) })
     }
 
-    /// Follows a straight path for `reach` frames either way. Returns `None` if it is bare in more than `allowed` frames.
+    /// Follows a straight path for `reach` frames either way. Returns `None` if it is bare in more than `allowed`
+    /// frames.
     fn follow(&self, stray: usize, velocity: [f64; 2], reach: usize, mut allowed: usize) -> Option<Path> {
         let origin = &self.sightings[stray];
         let radius = origin.equivalent_diameter / 2.0;

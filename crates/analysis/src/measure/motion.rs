@@ -31,6 +31,11 @@ impl LinearMotion {
         Some(Self { error: (count > 2.0).then(|| (squared_residuals / (2.0 * count - 4.0) / span).sqrt()), ..line })
     }
 
+    /// Fits sightings' centroids against their ticks, so that the velocity is in pixels a frame.
+    pub fn through(sightings: &[&Sighting]) -> Option<Self> {
+        Self::fit(&sightings.iter().map(|s| (s.tick as f64, s.place())).collect::<Vec<_>>())
+    }
+
     /// The position at a time.
     pub fn at(&self, time: f64) -> [f64; 2] {
         [0, 1].map(|axis| self.position[axis] + self.velocity[axis] * (time - self.time))
@@ -56,7 +61,7 @@ pub struct Travel {
 impl Travel {
     /// Measures the sightings of one object of this diameter. They are in order of time, and not empty.
     pub fn of(sightings: &[&Sighting], diameter: f64) -> Self {
-        let line = LinearMotion::fit(&sightings.iter().map(|s| (s.tick as f64, s.place())).collect::<Vec<_>>());
+        let line = LinearMotion::through(sightings);
         let speed = line.map_or(0.0, |line| line.speed());
         let distance = speed * (sightings[sightings.len() - 1].tick - sightings[0].tick) as f64;
         let is_straight =

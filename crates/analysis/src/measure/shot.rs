@@ -1,5 +1,5 @@
-//! The summary of a shot, which is one video of a shattered pellet: the fragments' sizes and speeds, the diagnostics that
-//! say how far to trust them, and the verdict.
+//! The summary of a shot, which is one video of a shattered pellet: the fragments' sizes and speeds, the diagnostics
+//! that say how far to trust them, and the verdict.
 
 use super::tracks::ShotSettings;
 use serde::{Deserialize, Serialize};

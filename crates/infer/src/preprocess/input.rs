@@ -25,8 +25,8 @@ pub struct Input {
     observation: Option<Arc<Observation>>,
 }
 
-/// A video's background, for a model that takes it. Inputs that share one decode it once. The default is none, for which
-/// the model gets counts of 0.
+/// A video's background, for a model that takes it. Inputs that share one decode it once. The default is none, for
+/// which the model gets counts of 0.
 #[derive(Clone, Default)]
 pub struct Background(Option<Arc<(Frame, OnceLock<Arc<Slice>>)>>);
 

@@ -1,5 +1,6 @@
-//! Gap closing for objects that wander, as animals and Brownian particles do. A sudden burst or a long merge breaks such
-//! a track, since no prediction follows it. This joins each end to a nearby later start, by a minimum-cost assignment.
+//! Gap closing for objects that wander, as animals and Brownian particles do. A sudden burst or a long merge breaks
+//! such a track, since no prediction follows it. This joins each end to a nearby later start, by a minimum-cost
+//! assignment.
 //!
 //! The pool holds all the video's sightings (detections, each a centroid and an area).
 
