@@ -116,10 +116,9 @@ impl Video {
             }
             Ok(anchors)
         };
-        let number = |text: &str| as_number(text).context("it is not a number");
         Ok(Selection {
             view: self.parse_entry(ROI, |text| Roi::parse(text, width, height))?.unwrap_or(Roi::whole(width, height)),
-            min_diameter: self.parse_entry(MIN_DIAMETER, number)?.unwrap_or_default(),
+            min_diameter: self.number_entry(MIN_DIAMETER)?.unwrap_or_default(),
             rejected: self.parse_entry(REJECT_TRACKS, anchors)?.unwrap_or_default(),
             window,
             excluded: self.parse_entry(EXCLUDE, ranges)?.unwrap_or_default(),
@@ -138,10 +137,14 @@ impl Video {
 
     /// The numbers under all of `names`, or `None` if none is set. Fails if only some are.
     fn all_or_none<const N: usize>(&self, names: [&str; N]) -> Result<Option<[f64; N]>> {
-        let number = |name: &&str| self.parse_entry(name, |text| as_number(text).context("it is not a number"));
-        let numbers: Vec<f64> = names.iter().map(number).flatten_ok().try_collect()?;
+        let numbers: Vec<f64> = names.iter().map(|name| self.number_entry(name)).flatten_ok().try_collect()?;
         ensure!([0, N].contains(&numbers.len()), "a calibration needs all of {}", names.join(", "));
         Ok(numbers.try_into().ok())
+    }
+
+    /// An entry's number, if it is set.
+    fn number_entry(&self, name: &str) -> Result<Option<f64>> {
+        self.parse_entry(name, |text| as_number(text).context("it is not a number"))
     }
 
     /// Parses an entry if it is set, and names it in any error.
