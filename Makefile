@@ -21,6 +21,7 @@ export ORT_DISABLE_TELEMETRY := 1
 unexport FRAMELAKE_LAKE FRAMELAKE_CLUSTER
 
 .PHONY: build release wheel demo test-venv test test-rust test-python test-seeds test-queries lint format docs builtin-model
+.PHONY: images test-containers
 .PHONY: bench bench-speed bench-files bench-masks bench-latency bench-growth bench-tracks bench-scale bench-faults
 .PHONY: bench-shots bench-memory bench-archive bench-gpu bench-shortcuts bench-models $(addprefix bench-,$(STUDIES))
 
@@ -56,6 +57,13 @@ test-seeds:
 # 5,000 generated queries on both engines, where `make test` has 300.
 test-queries: release $(VENV)/test.done
 	FRAMELAKE_QUERIES=5000 FRAMELAKE_BINARY="$(TARGET)/release/framelake" $(VENV)/bin/pytest tests/python/test_cluster.py -k generated
+
+# These two need root, podman, runc and mmdebstrap. The second also needs kubectl and MinIO, which .ci/run installs.
+images: release $(VENV)/demo.done
+	$(VENV)/bin/python benches/images.py "$(TARGET)/release/framelake"
+
+test-containers: images test-venv
+	PATH="$(TARGET)/tools/bin:$$PATH" PYTHONPATH=tests/python $(VENV)/bin/python benches/containers.py $(FRAMES)
 
 lint: $(VENV)/test.done
 	cargo fmt --all --check

@@ -10,6 +10,7 @@ resources:
   - ../jobs
 components:
   # - keda
+  # - no-gpu
   - common
 configMapGenerator:
   - name: nightly

@@ -63,9 +63,7 @@ def scheduler(kube, site):
 @pytest.fixture(scope="module")
 def scaling(kube, tmp_path_factory):
     """KEDA's object, from a copy of k8s/ with its line switched on."""
-    folder = shutil.copytree(K8S, tmp_path_factory.mktemp("keda") / "k8s")
-    shutil.copytree(PROJECT / "jobs", folder.with_name("jobs"))
-    (folder / "kustomization.yaml").write_text((K8S / "kustomization.yaml").read_text().replace("# - keda", "- keda"))
+    folder = with_component("keda", tmp_path_factory.mktemp("keda"))
     base = build(kube, K8S)
     (scaling,) = [item for item in build(kube, folder) if item not in base]
     return scaling
@@ -90,6 +88,15 @@ def prometheus(kube, site, tmp_path):
 
     with daemon(tmp_path, "prometheus", f"--web.listen-address={server}"):
         yield query
+
+
+def with_component(name, parent):
+    """Copies k8s/ into `parent`, with a component's line switched on."""
+    folder = shutil.copytree(K8S, parent / "k8s")
+    shutil.copytree(PROJECT / "jobs", parent / "jobs")
+    text = (K8S / "kustomization.yaml").read_text()
+    (folder / "kustomization.yaml").write_text(text.replace(f"# - {name}", f"- {name}"))
+    return folder
 
 
 def build(kube, folder):
@@ -173,6 +180,23 @@ def test_every_pod_is_confined_and_may_reach_every_port(kube):
             assert selector["matchLabels"].items() <= pod["metadata"]["labels"].items()
         ports |= {port["containerPort"] for port in container.get("ports", [])}
     assert ports == {port["port"] for port in rule["ports"]}
+
+
+def test_with_no_gpu_only_the_executor_changes_and_it_takes_the_schedulers_image(kube, tmp_path):
+    folder = with_component("no-gpu", tmp_path)
+    common = folder / "common/kustomization.yaml"
+    common.write_text(common.read_text().replace("newName: ", "newName: registry.example/"))
+    items = {(item["kind"], item["metadata"]["name"]): item for item in build(kube, folder)}
+    scheduler, executor = (items["Deployment", name] for name in ["scheduler", "executor"])
+    images = [item["spec"]["template"]["spec"]["containers"][0]["image"] for item in [scheduler, executor]]
+    assert images[0] == images[1] and images[0].startswith("registry.example/framelake-cpu:")
+    text = json.dumps(executor)
+    assert "--device=cpu" in text and "cuda" not in text and "gpu" not in text
+    kube.run("apply", "--dry-run=server", "--validate=strict", "--kustomize", folder)
+
+    common.write_text((K8S / "common/kustomization.yaml").read_text())
+    base = build(kube, K8S)
+    assert [item["metadata"]["name"] for item in build(kube, folder) if item not in base] == ["executor"]
 
 
 def test_keda_scales_the_executors(kube, scaling):
