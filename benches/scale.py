@@ -18,10 +18,14 @@ from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 import tifffile
-from archive import near_free_card
-from timing import Run, run, under
+from archive import Lake, near_free_card
+from timing import Run, at_most, run, under
+
+from cluster import Cluster
 
 ROUNDS = 5
+# This many of the videos are labelled both embedded and on a cluster.
+COMPARED_VIDEOS = 5000
 FRAMES = 77
 HEIGHT = 16
 WIDTH = 48
@@ -115,6 +119,18 @@ def build(binary: str, work: Path, videos: int) -> Run:
     return run(binary, "--lake", work / "lake", "--device", "cpu", "run", work / "job.toml")
 
 
+def label_times(binary: str, work: Path) -> list[tuple[float, float]]:
+    """Labels some of the videos in the lake in `work`. Returns each round's seconds, embedded and on a cluster."""
+    lake = Lake(binary, work)
+    some = f"--where=video < '{COMPARED_VIDEOS:05}'"
+    os.environ["FRAMELAKE_LOG"] = "framelake=warn,framelake::cluster=info"
+    with Cluster(lake.command, work) as cluster:
+        cluster.start_on_all_cores()
+        return [
+            (lake.label("plume", some).seconds, lake.label("plume", some, *cluster.options).seconds) for _ in range(3)
+        ]
+
+
 def measure(binary: str, videos: int, work: Path) -> bool:
     """Prints each figure beside its target, and tells whether all are met."""
     small = work / "small"
@@ -145,7 +161,12 @@ def measure(binary: str, videos: int, work: Path) -> bool:
     video_file = lake.with_name("incoming") / f"{videos:05}.tif"
     here = metadata_of_one_more(binary, lake, video_file)
     in_small = metadata_of_one_more(binary, small / "lake", video_file)
-    next_night = run(binary, "--lake", lake, "--device", "cpu", "run", job)
+    next_nights = []
+    for number in range(videos + 1, videos + 1 + ROUNDS):
+        write_videos(lake.with_name("incoming"), range(number, number + 1))
+        next_nights.append(run(binary, "--lake", lake, "--device", "cpu", "run", job))
+    next_night = sorted(next_nights, key=lambda one: one.seconds)[ROUNDS // 2]
+    embedded, on_cluster = map(statistics.median, zip(*label_times(binary, lake.parent), strict=True))
 
     print(f"\n{videos} videos, {videos * FRAMES} frames of {WIDTH}x{HEIGHT}, on {len(os.sched_getaffinity(0))} cores.")
     print(f"Warm file cache, median of {ROUNDS} whole commands.")
@@ -156,9 +177,12 @@ def measure(binary: str, videos: int, work: Path) -> bool:
         ("a query of one video, seconds", one_video, 1, ""),
         ("requests for all masks / videos", requests / videos, 1, f"{requests} requests"),
         ("a night with nothing new, seconds", idle, 5, ""),
+        ("a night with one new video, seconds", next_night.seconds, 3, ""),
         ("a video's metadata / in 10 videos", here / in_small, 2, f"{here} and {in_small} bytes"),
     ]
-    return all([under(*row) for row in rows])
+    results = [under(*row) for row in rows]
+    detail = f"{on_cluster:.1f} and {embedded:.1f} s"
+    return all([*results, at_most("a cluster's label / embedded", on_cluster / embedded, 1.5, detail)])
 
 
 if __name__ == "__main__":

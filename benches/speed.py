@@ -1,7 +1,7 @@
 """Times framelake and its peers in turn, as they label the same frames with the same model on the same cores.
 
 Usage: speed.py FRAMELAKE UNTRAINED [MODEL...], with the folder that untrained.py writes.
-It needs 17 GB of temporary space.
+It needs 20 GB of temporary space.
 """
 
 import csv
@@ -26,20 +26,25 @@ ROUNDS = 3
 SEGMENT_FRAMES = 21
 # Each model labels this many frames for every 2 cores, in whole segments.
 FRAMES = {"near-free": 192 * SEGMENT_FRAMES, "compact": 48 * SEGMENT_FRAMES, "unet": 4 * SEGMENT_FRAMES}
-WAYS = ["embedded", "Daft", "bare", "cluster", "script", "Daft, untuned"]
-EMBEDDED, DAFT, BARE, CLUSTER, SCRIPT, UNTUNED = WAYS
-SOURCES = {DAFT: "parquet", UNTUNED: "parquet", SCRIPT: "png"}
+WAYS = ["embedded", "Daft, planes", "Daft, interleaved", "bare", "cluster", "script"]
+EMBEDDED, PLANES, INTERLEAVED, BARE, CLUSTER, SCRIPT = WAYS
+SOURCES = {PLANES: "planes", INTERLEAVED: "interleaved", SCRIPT: "png"}
+INTERLEAVED_ROW_GROUP = 8
 
 
 def write_copies(work: Path, files: list[Path]) -> None:
-    """Writes the peers' inputs: these PNG files as OpenCV saves them, and their frames as one Parquet file."""
+    """Writes the peers' inputs: these PNG files as OpenCV saves them, and their frames in each Daft's Parquet."""
     images = [np.asarray(cv2.imread(str(file), cv2.IMREAD_UNCHANGED)) for file in files]
     for file, image in zip(files, images, strict=True):
         cv2.imwrite(str(file), image)
-    planes = [image.view(np.uint8).reshape(-1, 2).T.tobytes() for image in images]
-    table = pa.table({"frame": [int(file.stem) for file in files], "planes": pa.array(planes, pa.large_binary())})
     options = dict(compression_level=1, use_dictionary=False, write_statistics=False, write_batch_size=1)
-    pq.write_table(table, work / f"parquet/{files[0].stem}.parquet", compression="zstd", **options)
+    for way, row_group in [(PLANES, len(files)), (INTERLEAVED, INTERLEAVED_ROW_GROUP)]:
+        pixels = [(image.view(np.uint8).reshape(-1, 2).T if way == PLANES else image).tobytes() for image in images]
+        table = pa.table({"frame": [int(file.stem) for file in files], "pixels": pa.array(pixels, pa.large_binary())})
+        (work / SOURCES[way]).mkdir(exist_ok=True)
+        pq.write_table(
+            table, work / SOURCES[way] / f"{files[0].stem}.parquet", row_group, compression="zstd", **options
+        )
 
 
 def prepare(lake: Lake, card: Path, frames: int) -> None:
@@ -52,7 +57,6 @@ def prepare(lake: Lake, card: Path, frames: int) -> None:
     lake("export", "image", work / "png", "--format=png")
     files = sorted(work.glob("png/shot/*.png"))
     np.save(work / "frame.npy", np.asarray(cv2.imread(str(files[frames // 2]), cv2.IMREAD_UNCHANGED)))
-    (work / "parquet").mkdir()
     with ThreadPoolExecutor(CORES) as pool:
         list(
             pool.map(
@@ -75,11 +79,11 @@ def label(way: str, lake: Lake, card: Path, frames: int) -> tuple[Run, list[list
             done = lake.label("model", *cluster.options)
             done.peak_bytes += cluster.peak_bytes()
         return done, lake.masks()
-    if way in (DAFT, UNTUNED):
-        tuning = "tuned" if way == DAFT else "untuned"
-        done = run(sys.executable, "-m", "peers.daft_udf", card, work / "parquet", work / "daft", tuning)
+    if way in (PLANES, INTERLEAVED):
+        done = run(sys.executable, "-m", "peers.daft_udf", card, work / SOURCES[way], work / "daft", SOURCES[way])
+        done.seconds = float(done.output.split()[-1])
         rows = pq.read_table(work / "daft").sort_by("frame").to_pylist()
-        return done, [[str(row["frame"]), row["runs"]] for row in rows]
+        return done, [[str(row["frame"]), " ".join(map(str, row["runs"]))] for row in rows]
     if way == SCRIPT:
         done = run(sys.executable, "-m", "peers.script", card, work / "png/shot", work / "masks.csv")
         return done, list(csv.reader((work / "masks.csv").read_text().splitlines()))
@@ -94,7 +98,7 @@ def measure(binary: str, model: str, card: Path, work: Path) -> bool:
     frames = FRAMES[model] * max(1, CORES // 2)
     prepare(lake, card, frames)
     # The way that the embedded run is compared with comes soon after it, since the machine's speed drifts.
-    ways = WAYS if model == "near-free" else [EMBEDDED, BARE, CLUSTER, DAFT, SCRIPT]
+    ways = WAYS if model == "near-free" else [EMBEDDED, BARE, CLUSTER, PLANES, SCRIPT]
     runs: dict[str, list[Run]] = {way: [] for way in ways}
     expected = None
     for way in ways * ROUNDS:
@@ -109,7 +113,7 @@ def measure(binary: str, model: str, card: Path, work: Path) -> bool:
     for way in ways:
         rates = [frames / one.seconds for one in runs[way]]
         each = ", ".join(f"{rate:.4g}" for rate in rates)
-        print(f"{way:<15}{statistics.median(rates):>10.2f} frames/s{memory[way]:>7.0f} MiB   ({each})")
+        print(f"{way:<20}{statistics.median(rates):>10.2f} frames/s{memory[way]:>7.0f} MiB   ({each})")
     print(f"\nbare ran {runs[BARE][-1].output.split(maxsplit=1)[1]}")
     print(sorted(runs[EMBEDDED], key=lambda one: one.seconds)[ROUNDS // 2].output)
 
@@ -118,10 +122,11 @@ def measure(binary: str, model: str, card: Path, work: Path) -> bool:
         return statistics.median(b.seconds / a.seconds for a, b in zip(runs[way], runs[other], strict=True))
 
     if model == "near-free":
+        daft = min([PLANES, INTERLEAVED], key=lambda way: speed(EMBEDDED, way))
         results = [
-            at_least("speed / Daft's", speed(EMBEDDED, DAFT), 2),
-            at_least("speed / the script's", speed(EMBEDDED, SCRIPT), 8),
-            at_most("memory / Daft's", memory[EMBEDDED] / memory[DAFT], 1 / 3),
+            at_least("speed / the faster Daft's", speed(EMBEDDED, daft), 2.5, daft),
+            at_least("speed / the script's", speed(EMBEDDED, SCRIPT), 12),
+            at_most("memory / that Daft's", memory[EMBEDDED] / memory[daft], 0.5),
         ]
     else:
         results = [

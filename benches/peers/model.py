@@ -30,13 +30,13 @@ class Model:
         image /= self.white
         return image.reshape(1, 1, HEIGHT, WIDTH)
 
-    def runs(self, counts: NDArray[np.uint16]) -> str:
+    def runs(self, counts: NDArray[np.uint16]) -> NDArray[np.uint32]:
         """Segments one frame, and returns its mask as the start and length of each run."""
         (logit,) = self.session.run(None, {self.input: self.tensor(counts)})
         mask = np.concatenate([[False], logit.ravel() > 0, [False]])
         runs = np.flatnonzero(mask[1:] != mask[:-1])
         runs[1::2] -= runs[::2]
-        return " ".join(map(str, runs.tolist()))
+        return runs.astype(np.uint32)
 
 
 @functools.cache

@@ -18,7 +18,8 @@ from peers.model import load
 def label(card: str, file: Path) -> str:
     """Returns the CSV line of one frame, with its number and its run-length mask."""
     counts = np.asarray(cv2.imread(str(file), cv2.IMREAD_UNCHANGED), np.uint16)
-    return f"{int(file.stem)},{load(card).runs(counts)}\n"
+    runs = " ".join(map(str, load(card).runs(counts).tolist()))
+    return f"{int(file.stem)},{runs}\n"
 
 
 def main(card: str, folder: str, out: str) -> None:

@@ -13,6 +13,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from . import images
+
 __all__ = ["Error", "array", "sql"]
 
 
@@ -58,13 +60,9 @@ def array(cell: Any, numbers: Literal["class", "instance"] | None = None) -> NDA
 
 
 def _image(cell: dict[str, Any]) -> NDArray[Any]:
-    """Decodes an image cell, whose data are zstd-compressed byte planes with the low byte first."""
-    kind = np.dtype(cell["sample_type"])
-    size = [int(cell[key]) for key in ["height", "width", "channels"]]
-    data = pa.decompress(cell["data"], kind.itemsize * int(np.prod(size)), "zstd")
-    planes = np.frombuffer(data, np.uint8).reshape(kind.itemsize, *size)
-    pixels: NDArray[Any] = np.stack(list(planes), -1).view(kind.newbyteorder("<"))[..., 0]
-    return pixels[..., 0] if size[2] == 1 else pixels
+    """Decodes an image cell. A grey one has no axis of channels."""
+    pixels = images.decode(cell)
+    return pixels[..., 0] if pixels.shape[2] == 1 else pixels
 
 
 def _mask(cell: dict[str, Any], numbers: str | None) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 //! A Ballista executor, which polls the scheduler for tasks and serves their results on one port.
 //!
-//! A label's task is one segment: a file of consecutive frames of one video. To drain is to finish the tasks in hand
-//! and take no more.
+//! A label's task is one segment, which is a file of consecutive frames of one video, or several small ones. To drain
+//! is to finish the tasks in hand and take no more.
 
 use super::monitor::{self, Metric};
 use super::{MAX_MESSAGE_BYTES, Member, client, listen, results, server_state};
@@ -160,7 +160,7 @@ impl Worker<'_> {
 
 /// Withholds the task slots that the executor has no use for, so that it asks for no more tasks than it needs.
 ///
-/// Only the slot of a segment that has just ended is taken back. Any other may have been promised
+/// Only the slot of a task that has just ended is taken back. Any other may have been promised
 /// to the scheduler, and while Ballista waits for one it sends no sign of life.
 async fn withhold_spare_slots(
     pacer: &Pacer,

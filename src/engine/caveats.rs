@@ -3,7 +3,7 @@
 
 use super::Engine;
 use crate::functions::failure::to_datafusion;
-use crate::tables::analysis::{EventAnalysis, TrackAnalysis, VideoAnalysis};
+use crate::tables::analysis::{EventAnalysis, Group, TrackAnalysis, VideoAnalysis, warning_about};
 use crate::tables::frames::videos_passing;
 use crate::tables::{LakeTable, TableKind};
 use anyhow::Result;
@@ -13,11 +13,15 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::expr_rewriter::unnormalize_cols;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use framelake_analysis::measure::Shot;
 use framelake_analysis::messages::listing;
+use framelake_lake::Store;
 use framelake_lake::cells::mask;
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
 use std::collections::{BTreeMap, HashSet};
 use std::future::ready;
+use std::sync::Arc;
 
 /// This many shots are read from the cache at once.
 const CONCURRENT_READS: usize = 16;
@@ -59,25 +63,17 @@ impl Engine {
         plan: &LogicalPlan,
         rows: SendableRecordBatchStream,
     ) -> Result<SendableRecordBatchStream> {
-        let mut analyses = Vec::new();
+        let mut columns = Vec::new();
         for (name, VideosRead { measured, .. }) in self.videos_read(plan).await? {
             if !measured.is_empty() && self.snapshot.column(&name)?.data_type()? == mask::data_type() {
-                analyses
-                    .extend(TrackAnalysis::list(&self.snapshot, &name, (), |video| measured.contains(video)).await?);
+                columns.push(TrackAnalysis::list(&self.snapshot, &name, (), |video| measured.contains(video)).await?);
             }
         }
         let store = self.snapshot.store.clone();
-        let read = move |analysis: TrackAnalysis| {
-            let store = store.clone();
-            async move { analysis.cached_warning(&store).await }
-        };
-        let log = |warning: Result<Option<String>>| {
-            warning.iter().flatten().for_each(|warning| tracing::warn!("{warning}"));
-            ready(warning.err().map(|error| Err(to_datafusion(error))))
-        };
+        let warn = move |analyses| warn_of_cached_shots(store.clone(), analyses);
+        let errors = futures::stream::iter(columns).then(warn).filter_map(|outcome| ready(outcome.err()));
         let schema = rows.schema();
-        let errors = futures::stream::iter(analyses).map(read).buffered(CONCURRENT_READS).filter_map(log);
-        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, rows.chain(errors))))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, rows.chain(errors.map(|error| Err(to_datafusion(error)))))))
     }
 
     /// The videos that the plan reads, by the name of each label column that it reads.
@@ -110,4 +106,20 @@ impl Engine {
         }
         Ok(videos_read)
     }
+}
+
+/// Logs the warning about each of these videos' shots that the cache has.
+async fn warn_of_cached_shots(store: Arc<Store>, analyses: Vec<TrackAnalysis>) -> Result<()> {
+    for group in Group::split(&analyses)? {
+        let shots = match group.cached_rows::<Shot>(&store).await? {
+            Some(shots) => shots.concat(),
+            None => {
+                let reads = group.members.iter().map(|member| member.cached_shot(&store)).collect_vec();
+                let shots: Vec<_> = futures::stream::iter(reads).buffered(CONCURRENT_READS).try_collect().await?;
+                shots.into_iter().flatten().collect()
+            }
+        };
+        shots.iter().filter_map(warning_about).for_each(|warning| tracing::warn!("{warning}"));
+    }
+    Ok(())
 }

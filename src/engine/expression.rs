@@ -52,7 +52,8 @@ impl Expression {
         let definition = define(text, &parsed, frames)?;
 
         let inputs = slice::project(frames, definition.inputs.iter().map(String::as_str))?;
-        let borrows = only_our_functions_read_image(&parsed)?;
+        let borrows_image = only_our_functions_read(slice::IMAGE, &parsed)?;
+        let borrows_background = only_our_functions_read(slice::BACKGROUND, &parsed)?;
         let schema = Arc::new(DFSchema::try_from(inputs.clone())?);
         let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_schema(schema.clone()).build());
         let coerced = simplifier.coerce(parsed, &schema)?;
@@ -61,9 +62,14 @@ impl Expression {
         let data_type = body.data_type(&inputs)?;
         ensure!(!data_type.is_null(), "the expression is always NULL, so the column would have no type");
         let (shared_calls, body) = share_calls(body, inputs.fields().len())?;
-        let borrowed = |field: &FieldRef| match field.name().as_str() {
-            slice::IMAGE if borrows => Arc::new(field.as_ref().clone().with_data_type(image::borrowed_type())),
-            _ => field.clone(),
+        let borrowed = |field: &FieldRef| {
+            let name = field.name().as_str();
+            let borrows = (name == slice::IMAGE && borrows_image) || (name == slice::BACKGROUND && borrows_background);
+            if borrows {
+                Arc::new(field.as_ref().clone().with_data_type(image::borrowed_type()))
+            } else {
+                field.clone()
+            }
         };
         let inputs = Arc::new(Schema::new(inputs.fields().iter().map(borrowed).collect_vec()));
         Ok(Self { definition, inputs, data_type, shared_calls, body })
@@ -126,10 +132,10 @@ fn with_backgrounds(expression: Expr) -> Result<Expr> {
     Ok(expression.transform_up(complete)?.data)
 }
 
-/// Whether the image is only ever a direct argument of our own functions. Those accept images that borrow from the
-/// segment's file, and none passes one on.
-fn only_our_functions_read_image(expression: &Expr) -> Result<bool> {
-    let is_image = |node: &Expr| node.try_as_col().is_some_and(|column| column.name == slice::IMAGE);
+/// Whether a column of images is only ever a direct argument of our own functions. Those accept images that borrow
+/// their bytes, and none passes one on.
+fn only_our_functions_read(name: &str, expression: &Expr) -> Result<bool> {
+    let is_image = |node: &Expr| node.try_as_col().is_some_and(|column| column.name == name);
     let mut reads = 0;
     let mut ours = 0;
     expression.apply(|node| {

@@ -97,7 +97,10 @@ impl LabelPlan {
                 }
                 None => None,
             };
-            plan.units.push(Unit { slice, key, earlier, was_abandoned: false });
+            let video = snapshot.video(&slice.segment.video).await?;
+            let samples = i64::from(video.width) * i64::from(video.height) * i64::from(video.channels);
+            let decoded_bytes = (samples * slice.segment.frames()) as usize * size_of::<u16>();
+            plan.units.push(Unit { slice, decoded_bytes, key, earlier, was_abandoned: false });
         }
         Ok(plan)
     }

@@ -35,6 +35,8 @@ pub(super) fn sidecar_folder(run_folder: &str) -> String {
 pub struct Unit {
     /// The segment, with the files of the columns that the expression reads.
     pub slice: Slice,
+    /// The memory that the segment's pixels take once they are decoded, at two bytes a sample.
+    pub decoded_bytes: usize,
     /// The hash of all that the values depend on, which names the sidecar.
     pub key: String,
     /// A sidecar with the same key, whose good frames need not be computed again.
@@ -91,7 +93,7 @@ pub struct LabelJob {
 /// Runs a job's units in this process.
 #[derive(Debug)]
 pub struct LabelTask {
-    resources: Arc<Resources>,
+    pub(super) resources: Arc<Resources>,
     store: Arc<Store>,
     pub job: LabelJob,
     inference: Inference,

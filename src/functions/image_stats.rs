@@ -5,7 +5,6 @@ use super::scalar::Scalar;
 use anyhow::Result;
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
-use framelake_analysis::image::Counts;
 use framelake_lake::cells::image;
 use framelake_lake::rows;
 use rayon::prelude::*;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
 use framelake_infer::device::Device;
-use framelake_infer::{Background, Input, Pipeline, Plan, Prediction, PredictionKind, Runner, Task, Workload};
+use framelake_infer::{Background, Frame, Input, Pipeline, Plan, Prediction, PredictionKind, Runner, Task, Workload};
 use framelake_lake::cells::classification::Classification;
 use framelake_lake::cells::{boxes, image, mask};
 use framelake_lake::entries::Model;
@@ -137,7 +137,9 @@ fn inputs(images: &ArrayRef, backgrounds: Option<&ArrayRef>) -> Result<Vec<Optio
     let mut background = Background::default();
     let input = |row: usize| {
         let cell = backgrounds.map_or(Ok(None), |backgrounds| image::encoded_bytes(backgrounds, row))?;
-        if cell != last_cell {
+        // Borrowed cells of one background have the same address, which spares comparing their bytes.
+        let address = |cell: &Option<Frame>| cell.as_ref().map(|(_, bytes)| bytes.as_ptr_range());
+        if address(&cell) != address(&last_cell) && cell != last_cell {
             background = cell.clone().into();
             last_cell = cell;
         }

@@ -8,6 +8,7 @@ use super::summary::{Step, StepKind, StepOutcome, Summary};
 use crate::engine::Engine;
 use crate::progress::Activity;
 use crate::report;
+use crate::tables::analysis::join_cached;
 use crate::transfer::table::{self, Format};
 use anyhow::Result;
 use arrow::array::{AsArray, RecordBatch};
@@ -150,16 +151,18 @@ impl ResultSteps<'_> {
     }
 
     /// Analyses a column to fill the cache, on the cluster if there is one, so that the other steps only read it.
+    /// The results are then joined by groups of videos.
     async fn track(&self, column: &str) -> Result<StepOutcome> {
         let engine = self.context.engine(self.snapshot).await?;
         let has_boxes = self.snapshot.column(column)?.data_type()? == boxes::data_type();
         // A shot with a verdict has been tracked, so its problems are for a check to raise.
         let failure = "CASE WHEN quality IS NULL THEN problems END";
         let (problems, table) = if has_boxes { ("NULL", "to_annotate") } else { (failure, "shots") };
-        let column = column.replace('\'', "''");
+        let quoted = column.replace('\'', "''");
         let query =
-            format!("SELECT DISTINCT video, CAST({problems} AS VARCHAR) FROM {table}('{column}') ORDER BY video");
+            format!("SELECT DISTINCT video, CAST({problems} AS VARCHAR) FROM {table}('{quoted}') ORDER BY video");
         let batches: Vec<RecordBatch> = engine.execute(Engine::parse(&query)?.remove(0)).await?.try_collect().await?;
+        join_cached(self.snapshot, column).await?;
         let rows = batches
             .iter()
             .flat_map(|batch| batch.column(0).as_string::<i32>().iter().zip(batch.column(1).as_string::<i32>()));

@@ -5,7 +5,7 @@
 
 use super::document::{Page, ReportRequest, assemble, provenance};
 use crate::progress::Progress;
-use crate::tables::analysis::{EventAnalysis, VideoAnalysis, labelled_frames};
+use crate::tables::analysis::{EventAnalysis, Group, VideoAnalysis, labelled_frames};
 use crate::tables::shift::{self, NoReference};
 use crate::tables::slice;
 use anyhow::{Context, Result};
@@ -16,7 +16,6 @@ use framelake_analysis::messages::listing;
 use framelake_formats::picture;
 use framelake_lake::Snapshot;
 use framelake_lake::cells::{boxes, image};
-use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use std::collections::HashSet;
@@ -41,10 +40,11 @@ pub async fn page(
     })
     .await?;
     progress.set_total(analyses.iter().map(|analysis| analysis.input.video.frames as u64).sum());
-    let events = async |analysis: &EventAnalysis| {
-        analysis.rows::<Event>(&snapshot.store).await.inspect(|_| progress.advance(analysis.input.video.frames as u64))
-    };
-    let mut events: Vec<Event> = futures::stream::iter(&analyses).map(events).buffered(2).try_concat().await?;
+    let advance = |analysis: &EventAnalysis| progress.advance(analysis.input.video.frames as u64);
+    let mut events = Vec::new();
+    for group in Group::split(&analyses)? {
+        events.extend(group.rows::<Event>(&snapshot.store, advance).await?.into_iter().flatten());
+    }
     let heat = |event: &Event| (event.peak_c.is_some(), event.peak_c, event.peak);
     events.sort_by(|a, b| heat(b).partial_cmp(&heat(a)).unwrap_or(std::cmp::Ordering::Equal));
 

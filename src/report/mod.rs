@@ -14,15 +14,14 @@ pub use document::{DEFAULT_FRAMES, MAX_FRAMES, Page, ReportRequest};
 
 use crate::engine::Engine;
 use crate::progress::Progress;
-use crate::tables::analysis::{TrackAnalysis, VideoAnalysis};
+use crate::tables::analysis::{Group, TrackAnalysis, VideoAnalysis};
 use anyhow::Result;
 use distribution::Distribution;
 use document::{assemble, provenance};
-use framelake_analysis::measure::{Status, Track};
+use framelake_analysis::measure::{Doubt, Shot, Status, Track};
 use framelake_lake::Snapshot;
 use framelake_lake::cells::boxes;
 use framelake_lake::metadata::{MetadataType, as_number};
-use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 use shot_data::ShotData;
@@ -52,17 +51,20 @@ pub async fn page(engine: &Engine, request: &ReportRequest<'_>, progress: &Progr
     }
     let analyses = TrackAnalysis::list(snapshot, request.column, (), |video| videos.contains(video)).await?;
     progress.set_total(analyses.iter().map(|analysis| analysis.input.video.frames as u64).sum());
-    let entry = async |analysis: TrackAnalysis| {
-        let store = &snapshot.store;
-        let shot = analysis.shot(&snapshot.store).await?;
-        let mut fragments = analysis.rows::<Track>(store).await?;
+    let store = &snapshot.store;
+    let advance = |analysis: &TrackAnalysis| progress.advance(analysis.input.video.frames as u64);
+    let mut results = Vec::new();
+    for group in Group::split(&analyses)? {
+        let shots = group.rows::<Shot>(store, advance).await?;
+        let tracks = group.rows::<Track>(store, |_| ()).await?;
+        let doubts = group.rows::<Doubt>(store, |_| ()).await?;
+        results.extend(itertools::izip!(shots.into_iter().flatten(), tracks, doubts));
+    }
+    let entry = |(analysis, (shot, mut fragments, doubts)): (_, (_, Vec<Track>, _))| {
         fragments.retain(|track| track.status == Status::Fragment && !track.left_out);
-        progress.advance(analysis.input.video.frames as u64);
-        let doubts = analysis.rows(store).await?;
-        anyhow::Ok(ShotData { shot, fragments, doubts, analysis })
+        ShotData { analysis, shot, fragments, doubts }
     };
-    let entries = futures::stream::iter(analyses).map(entry).buffered(rayon::current_num_threads());
-    let entries: Vec<ShotData> = entries.try_collect().await?;
+    let entries = analyses.into_iter().zip(results).map(entry).collect_vec();
     let (frames, doubtful) = frames::choose(snapshot, &entries, request.frames.into()).await?;
     let data = json!({
         "title": if let [only] = &entries[..] { only.shot.video.clone() } else { format!("{} shots", entries.len()) },

@@ -2,14 +2,16 @@
 //! few segments (files of consecutive frames), and cached.
 
 use anyhow::{Context, Result};
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, RecordBatch};
 use bytes::Bytes;
 use framelake_analysis::image::median::median;
-use framelake_analysis::image::planes;
+use framelake_analysis::image::{Image, encoding};
 use framelake_infer::Frame;
 use framelake_lake::cells::image;
 use framelake_lake::entries::Segment;
-use framelake_lake::{FileRef, Store, cache, hash_of, parquet_file};
+use framelake_lake::{FileRef, Store, cache, hash_of, parquet_file, segment};
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 /// The revision is part of the cache key. Raise it whenever the computation changes.
@@ -18,6 +20,8 @@ const REVISION: u32 = 1;
 const MAX_SAMPLED_SEGMENTS: usize = 9;
 /// The most frames that the median is taken over.
 const MAX_SAMPLED_FRAMES: usize = 27;
+/// This many of the sampled segments are in memory at once.
+const CONCURRENT_READS: usize = 3;
 /// A shorter video has no background, since the median of so few frames would still show their objects.
 const MIN_FRAMES: i64 = 3;
 
@@ -49,12 +53,19 @@ impl Background {
         }
     }
 
-    /// Reads the background from the cache or computes it, and repeats it `rows` times. A video that is too short gives
-    /// NULL.
+    /// Repeats the background `rows` times, as cells of [`image::borrowed_type`] that share their bytes. A video that
+    /// is too short gives NULL.
     pub async fn read(&self, store: &Store, rows: usize) -> Result<ArrayRef> {
         if self.sources.is_empty() {
-            return Ok(arrow::array::new_null_array(&image::data_type(), rows));
+            return Ok(arrow::array::new_null_array(&image::borrowed_type(), rows));
         }
+        let one = store.backgrounds.get_or_insert_async(&self.key, self.load(store)).await?;
+        let borrowed = arrow::compute::cast(one.column(0), &image::borrowed_type())?;
+        Ok(arrow::compute::take(&borrowed, &arrow::array::UInt32Array::from_value(0, rows), None)?)
+    }
+
+    /// Reads the background's one row from the lake's cache, or computes it.
+    async fn load(&self, store: &Store) -> Result<RecordBatch> {
         let file = match cache::get(store, &self.key, "background").await {
             Some(file) => file,
             None => {
@@ -63,8 +74,7 @@ impl Background {
                 file
             }
         };
-        let one = parquet_file::parse_all(file)?.context("the background is empty")?;
-        Ok(arrow::compute::take(one.column(0), &arrow::array::UInt32Array::from_value(0, rows), None)?)
+        parquet_file::parse_all(file)?.context("the background is empty")
     }
 
     /// The background as one compressed frame, if the video has one.
@@ -76,23 +86,30 @@ impl Background {
     async fn compute(&self, store: &Store) -> Result<Bytes> {
         let total: i64 = self.sources.iter().map(|source| source.rows).sum();
         let mut wanted = spread(total as usize, MAX_SAMPLED_FRAMES).peekable();
-        let mut frames = Vec::new();
         let mut first = 0;
+        let mut reads = Vec::new();
         for source in &self.sources {
-            let images = parquet_file::read(store, source).await?;
-            while let Some(row) = wanted.next_if(|&row| row < first + images.num_rows()) {
-                frames.push(image::get(images.column(0), row - first)?.context("no image")?);
-            }
-            first += images.num_rows();
+            let end = first + source.rows as usize;
+            let rows = wanted.peeking_take_while(|&row| row < end).map(|row| row - first).collect_vec();
+            reads.push(read_frames(store, source, rows));
+            first = end;
         }
+        let frames: Vec<Image> = futures::stream::iter(reads).buffered(CONCURRENT_READS).try_concat().await?;
         tokio::task::spawn_blocking(move || {
             let median = median(&frames);
-            let cell = image::to_array(median.shape, &[planes::compress(&planes::split(&median))?]);
-            parquet_file::write(
-                &arrow::array::RecordBatch::try_from_iter([("image", cell)])?,
-                parquet_file::properties(),
-            )
+            let cell = image::to_array(median.shape, &[encoding::encode(&median)?]);
+            parquet_file::write(&RecordBatch::try_from_iter([("image", cell)])?, parquet_file::properties())
         })
         .await?
     }
+}
+
+/// Decodes some rows of a segment's file.
+async fn read_frames(store: &Store, source: &FileRef, rows: Vec<usize>) -> Result<Vec<Image>> {
+    let fetched = store.fetch(source).await?;
+    tokio::task::spawn_blocking(move || {
+        let images = segment::images(&fetched)?;
+        rows.into_iter().map(|row| image::get(&images, row)?.context("no image")).collect()
+    })
+    .await?
 }

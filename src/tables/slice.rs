@@ -201,7 +201,10 @@ impl Slice {
                 "video" => Arc::new(StringArray::new_repeated(&self.segment.video, count)) as ArrayRef,
                 "frame" => Arc::new(Int64Array::from_iter_values(self.frames())),
                 IMAGE => return store.fetch(&self.segment.pixels).await.map(FetchedColumn::Pixels),
-                BACKGROUND => self.background.as_ref().context("no background was planned")?.read(store, count).await?,
+                BACKGROUND => {
+                    let background = self.background.as_ref().context("no background was planned")?;
+                    arrow::compute::cast(&background.read(store, count).await?, field.data_type())?
+                }
                 CALIBRATION => calibration::repeated(self.calibration, count),
                 name if STAMPS.contains(&name) => self
                     .stamp_column(name, stamps.get_or_try_init(|| segment::read_stamps(store, &self.segment)).await?)?,

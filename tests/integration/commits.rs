@@ -95,10 +95,10 @@ async fn with_successor(change: fn(&mut serde_json::Value)) -> (Arc<Store>, Arc<
 
 #[tokio::test]
 async fn a_newer_format_is_refused_as_far_as_it_says() {
-    let (store, _) = with_successor(|manifest| manifest["min_reader"] = 2.into()).await;
+    let (store, _) = with_successor(|manifest| manifest["min_reader"] = 3.into()).await;
     assert!(format!("{:#}", Snapshot::latest(store).await.unwrap_err()).contains("upgrade framelake"));
 
-    let (store, first) = with_successor(|manifest| manifest["min_writer"] = 2.into()).await;
+    let (store, first) = with_successor(|manifest| manifest["min_writer"] = 3.into()).await;
     assert_eq!(names(&store).await, ["first"]);
     assert!(commit_from(first, "late").await.unwrap_err().to_string().contains("upgrade framelake"));
 }

@@ -1,10 +1,14 @@
 """Other programs read the lake as docs/format.md says, and stored lakes keep opening."""
 
+import json
 import re
 import shutil
 
+import framelake
 import graphs
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from harness import PROJECT, noise
 
@@ -36,6 +40,64 @@ def test_the_recipe_reads_frames_and_masks(lake, monkeypatch, reader):
     for video, frame, mask in masks:
         counts = films[video][frame]
         assert np.array_equal(mask, (counts - counts.min()) / np.ptp(counts) > 0.03001)
+
+
+def stored_images(lake):
+    lake.run("sql", "SELECT video, image FROM frames ORDER BY video, frame", "--output=images.parquet")
+    return pq.read_table(lake.folder / "images.parquet").to_pylist()
+
+
+def lit_frames(kind, shape, step=1):
+    """A frame of noise on a slope, with one edge that spans the type's range, and then a flat frame."""
+    limits = np.iinfo(kind)
+    slope = np.linspace(limits.min // step, limits.max // step - 4, shape[1]).reshape(-1, *[1] * (len(shape) - 2))
+    noisy = (slope.astype(int) + np.random.default_rng(0).integers(0, 4, shape)) * step
+    noisy[5:7, 3] = np.reshape([limits.min, limits.max // step * step], (2, *[1] * (len(shape) - 2)))
+    return np.stack([noisy, np.full(shape, 7)]).astype(kind)
+
+
+def test_python_and_the_recipe_read_both_encodings_of_every_sample_type(lake, monkeypatch):
+    videos = {kind: lit_frames(kind, (40, 95)) for kind in ["uint8", "int8", "uint16", "int16"]}
+    videos |= {"shifted": lit_frames("uint16", (40, 64), 16), "rgb": lit_frames("uint16", (40, 21, 3))}
+    for name, frames in videos.items():
+        lake.ingest_array(name, frames)
+    rows = stored_images(lake)
+    assert [row["image"]["encoding"] for row in rows] == ["row-deltas", "zstd-planes"] * len(videos)
+    expected = [frame for _, frames in sorted(videos.items()) for frame in frames]
+    by_recipe = [image.squeeze() for _, _, image in recipe(lake, monkeypatch)["images"]()]
+    for decoded in [by_recipe, [framelake.array(row["image"]) for row in rows]]:
+        for found, frame in zip(decoded, expected, strict=True):
+            assert found.dtype == frame.dtype and np.array_equal(found, frame)
+    assert lake.values("SELECT image_stats(image)['sum'] FROM frames ORDER BY video, frame") == [
+        frame.sum(dtype=int) for frame in expected
+    ]
+
+
+def test_real_videos_take_little_more_space_than_zstd_would(lake, data):
+    files = [*data.glob("**/cine/*.cine"), data / "mraw/ball_12bit.cihx", *data.glob("more/mraw/*.cih*")]
+    lake.run("ingest", *files)
+    sizes = {}
+    for row in stored_images(lake):
+        counts = framelake.array(row["image"])
+        planes = np.moveaxis(counts[..., None].view(np.uint8), -1, 0).tobytes()
+        own = [len(row["image"]["data"]), pa.Codec("zstd", 1).compress(planes).size]
+        sizes[row["video"]] = np.add(sizes.get(row["video"], 0), own)
+    ratios = [ours / zstd for ours, zstd in sizes.values()]
+    assert len(ratios) == len(files) and max(ratios) <= 1.05 and np.median(ratios) < 0.97
+
+
+def test_a_lake_of_format_1_mixes_with_new_segments_and_then_needs_format_2(lake, monkeypatch):
+    shutil.copytree(PROJECT / "tests/lakes/format-1", lake.path)
+    old = lake.pictures("image", "shot")
+    frames = lit_frames("uint16", (40, 95))
+    lake.ingest_array("new", frames)
+    first, *_, before, newest = (json.loads(file.read_text()) for file in sorted(lake.path.glob("manifests/*")))
+    assert [(own["min_reader"], own["min_writer"]) for own in [first, before, newest]] == [(1, 1), (1, 1), (2, 2)]
+    assert {len(file.stem) for file in lake.path.glob("data/*/segments/*")} == {32, 64}
+    assert "0 problem(s)" in lake.run("verify").stdout
+    read = list(recipe(lake, monkeypatch)["images"]())
+    for name, expected in [("shot", old), ("new", frames)]:
+        assert np.array_equal([image.squeeze() for video, _, image in read if video == name], expected)
 
 
 def test_a_lake_of_format_1_opens_whole_and_takes_more(lake):

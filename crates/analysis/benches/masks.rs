@@ -5,7 +5,7 @@
 
 use framelake_analysis::image::scale::{Method, Scale};
 use framelake_analysis::image::simd::{vectorised, with_each_width};
-use framelake_analysis::image::{Counts, Image, Shape};
+use framelake_analysis::image::{Image, Shape};
 use framelake_analysis::mask::Runs;
 use framelake_analysis::mask::threshold::runs_above;
 use itertools::{Itertools, iproduct};
@@ -45,11 +45,11 @@ fn check_scaling(random: &mut impl Rng) {
     let image = Image::new(Shape::new(samples.len() as u32, 1, 1, 16).unwrap(), samples).unwrap();
     let scale = Scale::new(Method::Range, Some(900.0), Some(60_000.0));
     with_each_width(|| {
-        assert_eq!(Some(image.min_max()), image.counts().minmax().into_option());
+        assert_eq!(Some(image.min_max()), image.samples.iter().copied().minmax().into_option());
         let table = scale.fit(&image).table(0);
         let mut values = vec![0.0; image.samples.len()];
-        table.apply(image.counts(), &mut values);
-        assert!(image.counts().map(|count| table.values[usize::from(count - table.first)]).eq(values));
+        table.apply(image.samples.iter().copied(), &mut values);
+        assert!(image.samples.iter().copied().map(|count| table.values[usize::from(count - table.first)]).eq(values));
     });
 }
 

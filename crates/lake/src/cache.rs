@@ -22,6 +22,11 @@ pub async fn get(store: &Store, key: &str, name: &str) -> Option<Bytes> {
     }
 }
 
+/// Whether there is a result under this key and name. It may yet prove damaged.
+pub async fn has(store: &Store, key: &str, name: &str) -> bool {
+    store.exists(&path(key, name)).await.unwrap_or(false)
+}
+
 /// Stores a result. A failure is ignored, so that a query needs no write access.
 pub async fn put(store: &Store, key: &str, name: &str, body: &[u8]) {
     let file = [blake3::hash(body).as_bytes(), body].concat();

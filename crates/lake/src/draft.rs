@@ -4,7 +4,7 @@
 //! a chunk of consecutive frames of one video. A sidecar is the file with one column's values for one segment.
 
 use super::entries::{Entry, Model, Run, Segment, SegmentKey, Sidecar, Tombstone, Video};
-use super::manifest::{Column, Manifest};
+use super::manifest::{Column, FORMAT, Manifest};
 use super::metadata::MetadataType;
 use super::writer::Writer;
 use super::{index, index_writer};
@@ -92,6 +92,8 @@ impl Draft {
     /// Writes the draft's index parts, and returns the manifest of the version after `before`.
     pub(super) async fn apply(self, writer: &Writer, before: &Manifest) -> Result<Manifest> {
         let mut next = Manifest {
+            min_reader: FORMAT,
+            min_writer: FORMAT,
             version: before.version + 1,
             floor: self.floor.unwrap_or(before.floor),
             run_id: writer.run_id().into(),

@@ -2,6 +2,7 @@
 //!
 //! Open a [`Store`], read a version of it through a [`Snapshot`], and commit a [`Draft`] through a [`Writer`].
 
+mod batch_cache;
 pub mod bucket;
 pub mod cache;
 pub mod cells;
@@ -19,7 +20,6 @@ mod local_fs;
 mod manifest;
 pub mod metadata;
 pub mod pack;
-mod pack_cache;
 pub mod parquet_file;
 pub mod pixels;
 pub mod remove;

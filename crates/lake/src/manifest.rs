@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The format that this build reads and writes.
-const FORMAT: u32 = 1;
+pub(super) const FORMAT: u32 = 2;
 
 /// The content of a manifest file. Each `Vec<FileRef>` lists the parts of one index table, oldest first.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

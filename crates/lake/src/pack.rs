@@ -1,8 +1,8 @@
 //! Small-file compaction: joins many small sidecars, which each hold one column's values for one segment (a chunk of
 //! consecutive frames), into larger Parquet files called packs. A query over a whole column then takes few requests.
 
+use super::batch_cache::MAX_DECODED_BYTES;
 use super::entries::Sidecar;
-use super::pack_cache::MAX_DECODED_BYTES;
 use super::sidecar::{PACK_EXTENSION, SidecarValues};
 use super::store::FileRef;
 use super::writer::Writer;

@@ -10,13 +10,13 @@ use anyhow::Result;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, Schema};
 use bytes::Bytes;
-use framelake_analysis::image::Shape;
+use framelake_analysis::image::{Image, Shape, planes};
 use framelake_formats::video::Stamp;
 use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::basic::Compression;
 
 /// The most decoded bytes in a segment, which is the unit of work and of memory.
-const MAX_BYTES: usize = 32 << 20;
+pub const MAX_BYTES: usize = 32 << 20;
 const MAX_FRAMES: usize = 1024;
 
 /// How many frames of this shape fill a segment.
@@ -25,10 +25,11 @@ pub fn frames_per_segment(shape: Shape) -> usize {
 }
 
 /// The hash of one frame's shape and uncompressed pixels, which are laid out as byte planes.
-pub fn frame_hash(shape: Shape, planes: &[u8]) -> blake3::Hash {
+pub fn frame_hash(image: &Image) -> blake3::Hash {
+    let shape = image.shape;
     let bits = u32::from(shape.bit_depth) | u32::from(shape.signed) << 8;
     let numbers = [shape.width, shape.height, shape.channels.into(), bits];
-    blake3::Hasher::new().update(&numbers.map(u32::to_le_bytes).concat()).update(planes).finalize()
+    blake3::Hasher::new().update(&numbers.map(u32::to_le_bytes).concat()).update(&planes::split(image)).finalize()
 }
 
 /// A segment's two files, ready to be stored.
@@ -37,11 +38,12 @@ pub struct Encoded {
     frames: usize,
     id: String,
     pixels: Bytes,
+    pixels_hash: String,
     stamps: Bytes,
 }
 
 impl Encoded {
-    /// Encodes a segment from each frame's compressed planes, its [`frame_hash`] and its stamp.
+    /// Encodes a segment from each frame's stored bytes, its [`frame_hash`] and its stamp.
     pub fn new(
         first_frame: i64,
         shape: Shape,
@@ -52,11 +54,13 @@ impl Encoded {
         let images = RecordBatch::try_from_iter_with_nullable([("image", image::to_array(shape, frames), true)])?;
         // Frames are compressed already. Small pages let other readers take a few at a time.
         let properties = parquet_file::properties().set_compression(Compression::UNCOMPRESSED).set_write_batch_size(1);
+        let pixels = parquet_file::write(&images, properties)?;
         Ok(Self {
             first_frame,
             frames: frames.len(),
             id: hashing::hash(&hashes.iter().flat_map(|hash| *hash.as_bytes()).collect::<Vec<u8>>()),
-            pixels: parquet_file::write(&images, properties)?,
+            pixels_hash: hashing::fast_hash(&pixels),
+            pixels,
             stamps: parquet_file::write(&rows::to_batch(stamps)?, parquet_file::properties())?,
         })
     }
@@ -64,7 +68,7 @@ impl Encoded {
     /// Stores both files in the writer's folder, and returns the segment's row for the index.
     pub async fn store(self, writer: &Writer, video: &str) -> Result<Segment> {
         let (pixels, stamps) = futures::try_join!(
-            writer.put("segments", ".parquet", self.pixels, self.frames),
+            writer.put_hashed("segments", ".parquet", self.pixels, self.frames, self.pixels_hash),
             writer.put("stamps", ".parquet", self.stamps, self.frames)
         )?;
         Ok(Segment { video: video.into(), first_frame: self.first_frame, id: self.id, pixels, stamps })

@@ -1,8 +1,8 @@
 //! File access to a lake, in a local folder or an S3 bucket. What a version lists is only ever created, whole, and
 //! never replaced.
 
+use super::batch_cache::{self, BatchCache};
 use super::local_fs::{create_folder_synced, create_synced, replace_synced};
-use super::pack_cache::{self, PackCache};
 use super::{bucket, hashing};
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
@@ -51,8 +51,8 @@ pub struct Fetched {
 impl Fetched {
     /// The file's bytes, if they match its hash.
     pub fn checked(&self) -> Result<Bytes> {
-        let hash = timed(Stage::Checking, || hashing::hash(&self.bytes));
-        ensure!(hash == self.file.hash, "{} is damaged: it does not match its hash", self.file.path);
+        let is_whole = timed(Stage::Checking, || hashing::matches(&self.bytes, &self.file.hash));
+        ensure!(is_whole, "{} is damaged: it does not match its hash", self.file.path);
         Ok(self.bytes.clone())
     }
 }
@@ -77,7 +77,9 @@ pub struct Store {
     patience: Duration,
     /// The lake's id, once a manifest has been read.
     pub(super) lake_id: OnceCell<String>,
-    pub(super) packs: PackCache,
+    pub(super) packs: BatchCache,
+    /// The videos' median images, by their keys in `cache/`.
+    pub backgrounds: BatchCache,
 }
 
 impl Store {
@@ -116,8 +118,17 @@ impl Store {
     }
 
     fn new(location: &str, objects: Arc<dyn ObjectStore>, folder: Option<PathBuf>, patience: Duration) -> Arc<Self> {
-        let packs = pack_cache::new();
-        Arc::new(Self { location: location.into(), objects, folder, patience, lake_id: OnceCell::new(), packs })
+        let packs = batch_cache::new(batch_cache::PACK_BYTES);
+        let backgrounds = batch_cache::new(batch_cache::BACKGROUND_BYTES);
+        Arc::new(Self {
+            location: location.into(),
+            objects,
+            folder,
+            patience,
+            lake_id: OnceCell::new(),
+            packs,
+            backgrounds,
+        })
     }
 
     pub fn location(&self) -> &str {
@@ -160,6 +171,12 @@ impl Store {
         self.request("read", path, || async { bucket::if_present(&self.objects, key, get().await).await }).await
     }
 
+    pub(super) async fn exists(&self, path: &str) -> Result<bool> {
+        let key = &Key::parse(path)?;
+        let head = || async { bucket::if_present(&self.objects, key, self.objects.head(key).await).await };
+        Ok(self.request("read", path, head).await?.is_some())
+    }
+
     /// The whole file, checked against its hash.
     pub async fn read(&self, file: &FileRef) -> Result<Bytes> {
         let fetched = self.fetch(file).await?;
@@ -186,8 +203,7 @@ impl Store {
             if self.put_if_absent(key, &bytes).await? {
                 return Ok(true);
             }
-            let head = || async { bucket::if_present(&self.objects, key, self.objects.head(key).await).await };
-            if self.request("read", path, head).await?.is_some() {
+            if self.exists(path).await? {
                 return Ok(false);
             }
             sleep(bucket::backoff(attempt)).await;

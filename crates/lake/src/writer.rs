@@ -2,6 +2,7 @@
 //! commits.
 
 use super::entries::Sidecar;
+use super::hashing;
 use super::lease::Lease;
 use super::run_name;
 use super::snapshot::Snapshot;
@@ -79,8 +80,21 @@ impl Writer {
 
     /// Stores a file in the run's subfolder `kind` under its own hash, so writing it twice is harmless.
     pub async fn put(&self, kind: &str, extension: &str, bytes: Bytes, rows: usize) -> Result<FileRef> {
-        let mut file = FileRef::new(String::new(), &bytes, rows);
-        file.path = format!("{}/{kind}/{}{extension}", self.folder(), file.hash);
+        let hash = hashing::hash(&bytes);
+        self.put_hashed(kind, extension, bytes, rows, hash).await
+    }
+
+    /// As [`Self::put`], for a file whose hash is known.
+    pub(super) async fn put_hashed(
+        &self,
+        kind: &str,
+        extension: &str,
+        bytes: Bytes,
+        rows: usize,
+        hash: String,
+    ) -> Result<FileRef> {
+        let path = format!("{}/{kind}/{hash}{extension}", self.folder());
+        let file = FileRef { path, size: bytes.len() as i64, hash, first_row: 0, rows: rows as i64 };
         self.store.create(&file.path, bytes).await?;
         Ok(file)
     }

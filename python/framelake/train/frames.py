@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from .. import images
 from . import UserError
 from .lake import Lake, sql_literal
 
@@ -34,10 +35,10 @@ class Frames:
         self.frame_ids: list[tuple[str, int]] = [frame_id for frame_id, _ in ordered]
         self._rows = [row for _, row in ordered]
 
-        images = [self._cell("image", index) for index in range(len(ordered))]
-        self.bit_depths: set[int] = {image["bit_depth"].as_py() for image in images}
-        self.sizes: list[tuple[int, int]] = [(image["height"].as_py(), image["width"].as_py()) for image in images]
-        self.channels: int = max(len(self._tables(0)), *(image["channels"].as_py() for image in images))
+        cells = [self._cell("image", index) for index in range(len(ordered))]
+        self.bit_depths: set[int] = {image["bit_depth"].as_py() for image in cells}
+        self.sizes: list[tuple[int, int]] = [(image["height"].as_py(), image["width"].as_py()) for image in cells]
+        self.channels: int = max(len(self._tables(0)), *(image["channels"].as_py() for image in cells))
 
     def _cell(self, column: str, index: int) -> Any:
         return self._table[column][self._rows[index]]
@@ -51,12 +52,7 @@ class Frames:
 
     def counts(self, index: int) -> tuple[NDArray[np.uint16], list[NDArray[np.float32]]]:
         """Returns a frame's counts minus its tables' first count, by row, column and colour, and those tables."""
-        image = self._cell("image", index)
-        height, width, channels, sample = (image[key].as_py() for key in ["height", "width", "channels", "sample_type"])
-        shape = np.dtype(sample).itemsize, height, width, channels
-        planes = np.frombuffer(pa.decompress(image["data"].as_buffer(), np.prod(shape), "zstd"), np.uint8)
-        low, *high = planes.reshape(shape)
-        counts = (low | high[0].astype(np.uint16) << 8 if high else low).view(sample)
+        counts = images.decode(self._cell("image", index).as_py())
         # Signed counts may be further apart than their own type holds, and then wrap back.
         above = (counts - self._cell("scaled", index)["first"].as_py()).view(f"u{counts.itemsize}")
         return above.astype(np.uint16, copy=False), self._tables(index)

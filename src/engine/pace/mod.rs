@@ -37,7 +37,7 @@ pub struct Load {
     controller: Controller,
     /// The number of segments in each phase.
     segments: [usize; 3],
-    /// The number of segments that have ended since the session began.
+    /// The number of tasks that have ended since the session began.
     pub finished: usize,
     last_change: Option<Instant>,
 }
@@ -69,7 +69,12 @@ impl Pacer {
         self.load.subscribe()
     }
 
-    /// How many tasks, each of one segment, a cluster's executor should take. It falls to `min_segments` when idle.
+    /// Notes that all segments of a task have ended.
+    pub fn finish_task(&self) {
+        self.update(|load| load.finished += 1);
+    }
+
+    /// How many tasks, each of at most one full segment, a cluster's executor should take. It falls to `min_segments` when idle.
     pub fn wanted_tasks(&self, load: &Load) -> usize {
         self.limit(load, Phase::InFlight).min(load.count(Phase::InFlight) + self.min_segments())
     }
@@ -148,7 +153,6 @@ impl Permit<'_> {
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
         self.pacer.update(|load| {
-            load.finished += usize::from(!self.entered.is_empty());
             self.release(load, Phase::InFlight);
             let [in_flight, in_memory, computing] = self.spent;
             let times = [in_flight.saturating_sub(self.queued), in_memory, computing];

@@ -1,11 +1,15 @@
-//! Lists the cache entries that garbage collection must keep. A background is a video's median image.
+//! The upkeep of the cache: joining videos' files into their groups', and listing the entries that garbage collection
+//! must keep. A background is a video's median image.
 
 use super::events::EventAnalysis;
+use super::group::Group;
 use super::tracks::TrackAnalysis;
 use super::video_analysis::VideoAnalysis;
 use crate::tables::background::Background;
 use anyhow::Result;
 use framelake_analysis::boxes::DEFAULT_MIN_SCORE;
+use framelake_analysis::events::{Advice, Event};
+use framelake_analysis::measure::{Doubt, Shot, Track};
 use framelake_lake::Snapshot;
 use itertools::Itertools;
 use std::collections::HashSet;
@@ -25,10 +29,29 @@ async fn keys_of<A: VideoAnalysis>(snapshot: &Snapshot, parameters: A::Parameter
     let mut keys = Vec::new();
     for (name, column) in &snapshot.manifest.columns {
         if column.data_type()? == A::CELL_TYPE() {
-            for analysis in A::list(snapshot, name, parameters, |_| true).await? {
+            let analyses = A::list(snapshot, name, parameters, |_| true).await?;
+            keys.extend(Group::split(&analyses)?.into_iter().filter_map(|group| group.key));
+            for analysis in analyses {
                 keys.push(analysis.key()?);
             }
         }
     }
     Ok(keys)
+}
+
+/// Joins the cached results of a column's analysis by groups of videos, for the tables that have few rows in a video.
+pub async fn join_cached(snapshot: &Snapshot, column: &str) -> Result<()> {
+    let store = &*snapshot.store;
+    if snapshot.column(column)?.data_type()? == EventAnalysis::CELL_TYPE() {
+        let analyses = EventAnalysis::list(snapshot, column, DEFAULT_MIN_SCORE, |_| true).await?;
+        for group in Group::split(&analyses)? {
+            futures::try_join!(group.join::<Event>(store), group.join::<Advice>(store))?;
+        }
+        return Ok(());
+    }
+    let analyses = TrackAnalysis::list(snapshot, column, (), |_| true).await?;
+    for group in Group::split(&analyses)? {
+        futures::try_join!(group.join::<Shot>(store), group.join::<Track>(store), group.join::<Doubt>(store))?;
+    }
+    Ok(())
 }

@@ -2,12 +2,14 @@
 
 mod cache;
 mod events;
+mod group;
 mod keys;
 pub mod scan;
 mod tracks;
 mod video_analysis;
 
 pub use events::{EventAnalysis, labelled_frames};
-pub use keys::cache_keys;
-pub use tracks::TrackAnalysis;
+pub use group::Group;
+pub use keys::{cache_keys, join_cached};
+pub use tracks::{TrackAnalysis, warning_about};
 pub use video_analysis::{VideoAnalysis, VideoColumn};

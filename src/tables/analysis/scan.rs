@@ -1,15 +1,17 @@
-//! The scan of `tracks`, `events` and the other analysis tables, in which each video is one unit of work.
+//! The scan of `tracks`, `events` and the other analysis tables, whose unit of work is a video, or a cached
+//! group of videos.
 //!
 //! A sighting is one region of a mask in one frame, and a row of `shots` sums up one video. A hot spot is a confident
 //! box in one frame, an event links hot spots over time, and advice lists the frames that are most worth annotating.
 
 use super::events::EventAnalysis;
+use super::group::Source;
 use super::tracks::{TrackAnalysis, warning_about};
-use super::video_analysis::VideoAnalysis;
+use super::video_analysis::{ResultRow, VideoAnalysis};
 use crate::tables::frames::videos_passing;
 use crate::tables::units::{UnitExec, UnitTask};
 use anyhow::Result;
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{Fields, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::Session;
@@ -73,44 +75,72 @@ impl AnalysisTable {
         let task = Arc::new(AnalysisTask { store: snapshot.store.clone(), request });
         let partitions = session.config().target_partitions();
         match self {
-            Self::Tracking(_) => {
-                UnitExec::over(task, &TrackAnalysis::list(snapshot, column, (), is_wanted).await?, partitions)
+            Self::Tracking(table) => {
+                let analyses = TrackAnalysis::list(snapshot, column, (), is_wanted).await?;
+                UnitExec::over(task, &Source::plan(snapshot, analyses, (), table.cached_name()).await?, partitions)
             }
-            Self::Thermal(_, min_score) => {
-                UnitExec::over(task, &EventAnalysis::list(snapshot, column, min_score, is_wanted).await?, partitions)
+            Self::Thermal(table, min_score) => {
+                let analyses = EventAnalysis::list(snapshot, column, min_score, is_wanted).await?;
+                let sources = Source::plan(snapshot, analyses, min_score, table.cached_name()).await?;
+                UnitExec::over(task, &sources, partitions)
             }
         }
     }
 }
 
 impl TrackTable {
-    /// One video's rows. A video that could not be tracked, or is left out, is logged, since that would not show.
-    async fn read(self, analysis: &TrackAnalysis, store: &Store) -> Result<RecordBatch> {
-        let batch = match self {
-            Self::Sightings => rows::to_table(&analysis.rows::<Sighting>(store).await?)?,
-            Self::Tracks => rows::to_table(&analysis.rows::<Track>(store).await?)?,
-            Self::Shots => rows::to_table(&analysis.rows::<Shot>(store).await?)?,
-        };
-        let may_lack_results = match self {
-            _ if batch.num_rows() == 0 => true,
-            Self::Sightings => false,
-            Self::Tracks => batch["left_out"].as_boolean().value(0),
-            Self::Shots => batch["fragments"].is_null(0) && batch["problems"].is_valid(0),
-        };
-        if may_lack_results && let Some(warning) = warning_about(&analysis.shot(store).await?) {
-            tracing::warn!("{warning}");
+    fn cached_name(self) -> &'static str {
+        match self {
+            Self::Sightings => Sighting::TABLE,
+            Self::Tracks => Track::TABLE,
+            Self::Shots => Shot::TABLE,
         }
-        Ok(batch)
+    }
+
+    /// One unit's rows.
+    async fn read(self, source: &Source<TrackAnalysis>, store: &Arc<Store>) -> Result<RecordBatch> {
+        match self {
+            Self::Sightings => read_and_warn::<Sighting>(source, store, |_| false).await,
+            Self::Tracks => read_and_warn::<Track>(source, store, |track| track.left_out).await,
+            Self::Shots => {
+                read_and_warn::<Shot>(source, store, |shot| shot.fragments.is_none() && shot.problems.is_some()).await
+            }
+        }
     }
 }
 
+/// One unit's rows of a table of tracking. A video that could not be tracked, or is left out, is logged, since that
+/// would not show. It has no rows, or its first is `suspect`.
+async fn read_and_warn<Row: ResultRow<TrackAnalysis>>(
+    source: &Source<TrackAnalysis>,
+    store: &Arc<Store>,
+    suspect: fn(&Row) -> bool,
+) -> Result<RecordBatch> {
+    let by_video = source.rows::<Row>(store).await?;
+    let may_lack_results = |rows: &Vec<Row>| rows.first().is_none_or(suspect);
+    if by_video.iter().any(may_lack_results) {
+        let shots = source.rows::<Shot>(store).await?;
+        let lacking = shots.iter().flatten().zip(&by_video).filter(|(_, rows)| may_lack_results(rows));
+        lacking.filter_map(|(shot, _)| warning_about(shot)).for_each(|warning| tracing::warn!("{warning}"));
+    }
+    rows::to_table(&itertools::concat(by_video))
+}
+
 impl EventTable {
-    /// One video's rows.
-    async fn read(self, analysis: &EventAnalysis, store: &Store) -> Result<RecordBatch> {
+    fn cached_name(self) -> &'static str {
         match self {
-            Self::HotSpots => rows::to_batch(&analysis.rows::<HotSpot>(store).await?),
-            Self::Events => rows::to_batch(&analysis.rows::<Event>(store).await?),
-            Self::Advice => rows::to_batch(&analysis.rows::<Advice>(store).await?),
+            Self::HotSpots => HotSpot::TABLE,
+            Self::Events => Event::TABLE,
+            Self::Advice => Advice::TABLE,
+        }
+    }
+
+    /// One unit's rows.
+    async fn read(self, source: &Source<EventAnalysis>, store: &Arc<Store>) -> Result<RecordBatch> {
+        match self {
+            Self::HotSpots => rows::to_batch(&itertools::concat(source.rows::<HotSpot>(store).await?)),
+            Self::Events => rows::to_batch(&itertools::concat(source.rows::<Event>(store).await?)),
+            Self::Advice => rows::to_batch(&itertools::concat(source.rows::<Advice>(store).await?)),
         }
     }
 }
@@ -123,7 +153,7 @@ pub struct AnalysisRequest {
     projection: Vec<usize>,
 }
 
-/// Turns each unit, which is one video's analysis as JSON, into its rows.
+/// Turns each unit, which is a `Source` as JSON, into its rows.
 #[derive(Debug)]
 pub struct AnalysisTask {
     pub store: Arc<Store>,

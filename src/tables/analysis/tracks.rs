@@ -9,9 +9,8 @@ use crate::tables::slice::Slice;
 use anyhow::{Context, Result, ensure};
 use arrow::datatypes::DataType;
 use async_trait::async_trait;
-use framelake_analysis::measure::{self, Doubt, Frame, Measured, Measuring, Shot, Sighting, Track};
+use framelake_analysis::measure::{self, Doubt, Frame, Measured, Measuring, Shot, ShotSettings, Sighting, Track};
 use framelake_lake::cells::{image, mask};
-use framelake_lake::entries::Video;
 use framelake_lake::metadata::ACCEPT_SHOT;
 use framelake_lake::{Entry, FileRef, Snapshot, Store, hash_of, segment};
 use itertools::Itertools;
@@ -110,7 +109,7 @@ impl VideoAnalysis for TrackAnalysis {
 }
 
 /// Says why a shot gives no figures and no fragments, if it has a problem that withholds them.
-pub(super) fn warning_about(shot: &Shot) -> Option<String> {
+pub fn warning_about(shot: &Shot) -> Option<String> {
     let video = &shot.video;
     let problems = shot.problems.as_ref()?;
     match shot.quality {
@@ -123,13 +122,12 @@ pub(super) fn warning_about(shot: &Shot) -> Option<String> {
 }
 
 impl TrackAnalysis {
-    /// The warning about the video's shot, if the cache has the shot. It is for a client whose cluster did the
-    /// tracking.
-    pub async fn cached_warning(&self, store: &Store) -> Result<Option<String>> {
+    /// The video's shot, if the cache has it. It is for a client whose cluster did the tracking.
+    pub async fn cached_shot(&self, store: &Store) -> Result<Option<Shot>> {
         let cached = cache::read::<Shot>(store, &self.key()?, Shot::TABLE).await?;
         let Some(mut shot) = cached.and_then(|mut shots| shots.pop()) else { return Ok(None) };
         shot.calibrate(self.input.video.shot_settings());
-        Ok(warning_about(&shot))
+        Ok(Some(shot))
     }
 
     /// The video's row of `shots`.
@@ -223,8 +221,8 @@ impl ResultRow<TrackAnalysis> for Track {
         results.tracks
     }
 
-    fn calibrate(&mut self, video: &Video) {
-        Self::calibrate(self, video.shot_settings());
+    fn calibrate(&mut self, settings: ShotSettings) {
+        Self::calibrate(self, settings);
     }
 }
 
@@ -235,7 +233,7 @@ impl ResultRow<TrackAnalysis> for Shot {
         vec![results.shot]
     }
 
-    fn calibrate(&mut self, video: &Video) {
-        Self::calibrate(self, video.shot_settings());
+    fn calibrate(&mut self, settings: ShotSettings) {
+        Self::calibrate(self, settings);
     }
 }

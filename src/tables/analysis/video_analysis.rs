@@ -8,6 +8,7 @@ use crate::tables::slice::{self, Slice};
 use anyhow::Result;
 use arrow::datatypes::{DataType, SchemaRef};
 use async_trait::async_trait;
+use framelake_analysis::measure::ShotSettings;
 use framelake_lake::entries::Video;
 use framelake_lake::{Snapshot, Store};
 use serde::de::DeserializeOwned;
@@ -25,7 +26,7 @@ pub struct VideoColumn {
 #[async_trait]
 pub trait VideoAnalysis: Serialize + DeserializeOwned + Send + Sync {
     /// The user's settings, which are the same for all videos of a query.
-    type Parameters: Copy + Send + Sync;
+    type Parameters: Copy + Serialize + DeserializeOwned + Send + Sync;
     /// The rows of all its tables.
     type Results: Send + 'static;
     /// The type of the column that it reads.
@@ -81,13 +82,14 @@ pub trait VideoAnalysis: Serialize + DeserializeOwned + Send + Sync {
                 Row::take(results)
             }
         };
-        rows.iter_mut().for_each(|row| row.calibrate(&self.input().video));
+        let settings = self.input().video.shot_settings();
+        rows.iter_mut().for_each(|row| row.calibrate(settings));
         Ok(rows)
     }
 }
 
 /// A row of one of the tables that the analysis `A` makes.
-pub trait ResultRow<A: VideoAnalysis>: Serialize + DeserializeOwned + Send {
+pub trait ResultRow<A: VideoAnalysis>: Serialize + DeserializeOwned + Send + Sync {
     /// The table's name in the cache.
     const TABLE: &str;
 
@@ -95,7 +97,7 @@ pub trait ResultRow<A: VideoAnalysis>: Serialize + DeserializeOwned + Send {
     fn take(results: A::Results) -> Vec<Self>;
 
     /// Fills in physical units as a row is read, so that a new scale needs no new analysis.
-    fn calibrate(&mut self, _: &Video) {}
+    fn calibrate(&mut self, _: ShotSettings) {}
 
     fn to_file(rows: &[Self]) -> Result<CacheFile> {
         CacheFile::encode(Self::TABLE, rows)

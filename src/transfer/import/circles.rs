@@ -4,7 +4,7 @@
 use super::label::Label;
 use crate::transfer::matching::{FrameId, FrameIndex, by_frame};
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use framelake_analysis::image::planes;
+use framelake_analysis::image::encoding;
 use framelake_analysis::mask::circle_fit::better_factor;
 use framelake_analysis::mask::circles::Circle;
 use framelake_formats::circle_csv::{self, Row, Scale};
@@ -82,7 +82,7 @@ pub async fn check_scale(snapshot: &Snapshot, found: &BTreeMap<FrameId, Circles>
         let mut images = Vec::new();
         for ((_, frame), _) in fullest {
             let (shape, data) = reader.frame(name, *frame).await?;
-            images.push(planes::decode(shape, &data)?);
+            images.push(encoding::decode(shape, &data)?);
         }
         let circles = images
             .iter()

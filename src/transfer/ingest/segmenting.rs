@@ -3,7 +3,7 @@
 
 use crate::progress::Progress;
 use anyhow::{Context, Result, ensure};
-use framelake_analysis::image::{Image, Shape, planes};
+use framelake_analysis::image::{Image, Shape, encoding};
 use framelake_formats::video::{Frame, Source, Stamp, Timing, check_length};
 use framelake_lake::segment::{self, Encoded};
 use std::collections::BTreeMap;
@@ -121,6 +121,5 @@ pub fn split_into_segments(source: &Source, upload: Option<Upload>, progress: &P
 
 /// A frame's hash, and its stored form if it is to be kept.
 fn encode(image: &Image, keep: bool) -> Result<(blake3::Hash, Vec<u8>)> {
-    let planes = planes::split(image);
-    Ok((segment::frame_hash(image.shape, &planes), if keep { planes::compress(&planes)? } else { vec![] }))
+    Ok((segment::frame_hash(image), if keep { encoding::encode(image)? } else { vec![] }))
 }

@@ -1,31 +1,15 @@
-//! A decoded frame in memory, with its flips and its transposition.
+//! A decoded frame in memory, with its extremes, its flips and its transposition.
 
-use super::counts::Counts;
 use super::shape::Shape;
+use super::simd::vectorised;
 use anyhow::{Result, ensure};
-
-/// One channel of interleaved RGB values, if the three channels are equal everywhere.
-pub(super) fn grey<T: Copy + Eq>(values: &[T]) -> Option<Vec<T>> {
-    let pixels = values.as_chunks::<3>().0.iter();
-    pixels.clone().all(|[r, g, b]| r == g && g == b).then(|| pixels.map(|pixel| pixel[0]).collect())
-}
+use std::ops::Range;
 
 /// A frame's samples as the camera stored them: rows from the top, channels interleaved.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Image {
     pub shape: Shape,
     pub samples: Vec<u16>,
-}
-
-impl Counts for Image {
-    fn shape(&self) -> Shape {
-        self.shape
-    }
-
-    #[inline(always)]
-    fn counts(&self) -> impl Iterator<Item = u16> {
-        self.samples.iter().copied()
-    }
 }
 
 impl Image {
@@ -41,8 +25,27 @@ impl Image {
 
     /// The single channel of an RGB frame whose channels are equal.
     pub fn to_grey(&self) -> Option<Self> {
-        let samples = (self.shape.channels == 3).then(|| grey(&self.samples))??;
-        Some(Self { shape: Shape { channels: 1, ..self.shape }, samples })
+        let pixels = self.samples.as_chunks::<3>().0.iter();
+        let is_grey = self.shape.channels == 3 && pixels.clone().all(|[r, g, b]| r == g && g == b);
+        let shape = Shape { channels: 1, ..self.shape };
+        is_grey.then(|| Self { shape, samples: pixels.map(|pixel| pixel[0]).collect() })
+    }
+
+    pub fn min_max(&self) -> (u16, u16) {
+        extremes([&self.samples[..]].into_iter())
+    }
+
+    /// The highest sample less the lowest, within a rectangle.
+    pub fn contrast(&self, rows: Range<usize>, columns: Range<usize>) -> u16 {
+        let channels = usize::from(self.shape.channels);
+        let row =
+            |y: usize| &self.samples[y * self.shape.row_samples()..][columns.start * channels..columns.end * channels];
+        let (min, max) = extremes(rows.map(row));
+        max.saturating_sub(min)
+    }
+
+    pub fn sum(&self) -> u64 {
+        self.samples.iter().copied().map(u64::from).sum()
     }
 
     pub fn flip_vertically(&mut self) {
@@ -76,6 +79,46 @@ impl Image {
     pub fn reverse_channels(&mut self) {
         for pixel in self.samples.chunks_exact_mut(self.shape.channels.into()) {
             pixel.reverse();
+        }
+    }
+}
+
+/// The lowest and the highest sample in some rows.
+fn extremes<'a>(rows: impl Iterator<Item = &'a [u16]>) -> (u16, u16) {
+    vectorised(
+        #[inline(always)]
+        move || {
+            let mut min = u16::MAX;
+            let mut max = 0;
+            for row in rows {
+                for &sample in row {
+                    min = min.min(sample);
+                    max = max.max(sample);
+                }
+            }
+            (min, max)
+        },
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::image::simd::with_each_width;
+    use crate::testing::seeded;
+    use itertools::Itertools;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn every_width_finds_the_extremes(samples in prop::collection::vec(any::<u16>(), 1..300)) {
+            let (min, max) = samples.iter().copied().minmax().into_option().unwrap();
+            let image = Image::new(Shape::new(samples.len() as u32, 1, 1, 16).unwrap(), samples).unwrap();
+            for (_, found) in with_each_width(|| (image.min_max(), image.contrast(0..1, 0..image.samples.len()))) {
+                prop_assert_eq!(found, ((min, max), max - min));
+            }
         }
     }
 }

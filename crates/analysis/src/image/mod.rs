@@ -1,7 +1,9 @@
 //! Frames as plain integers, their stored encoding, and their scaling for a model.
 
+mod bit_planes;
 mod buffer;
-mod counts;
+mod deltas;
+pub mod encoding;
 pub mod median;
 pub mod planes;
 pub mod resize;
@@ -12,5 +14,4 @@ pub mod texture;
 pub mod thermal;
 
 pub use buffer::Image;
-pub use counts::Counts;
 pub use shape::{MAX_SAMPLES, Shape};

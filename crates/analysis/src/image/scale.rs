@@ -4,7 +4,7 @@
 //! worked out in double precision for each count the frame holds, and applied as a look-up, or
 //! by arithmetic where that gives the same bits.
 
-use super::counts::Counts;
+use super::buffer::Image;
 use super::shape::Shape;
 use super::simd::vectorised;
 use anyhow::{Result, bail, ensure};
@@ -153,11 +153,11 @@ impl Scale {
     }
 
     /// Takes the statistics that the method needs from one frame.
-    pub fn fit(&self, image: &impl Counts) -> Fitted {
+    pub fn fit(&self, image: &Image) -> Fitted {
         let (min, max) = image.min_max();
         let between = |low: f64, high: f64| (low, high - low);
         let (offset, width) = match self.method {
-            Method::Range => self.range(image.shape()),
+            Method::Range => self.range(image.shape),
             Method::Minmax => between(min.into(), max.into()),
             Method::Percentile => {
                 let below = cumulative_counts(image, max);
@@ -232,9 +232,9 @@ pub fn table_length(shape: Shape) -> usize {
 }
 
 /// The cumulative histogram: entry `c` is the number of samples that are at most `c`.
-fn cumulative_counts(image: &impl Counts, max: u16) -> Vec<u32> {
+fn cumulative_counts(image: &Image, max: u16) -> Vec<u32> {
     let mut counts = vec![0u32; usize::from(max) + 1];
-    for sample in image.counts() {
+    for &sample in &image.samples {
         counts[usize::from(sample)] += 1;
     }
     for i in 1..counts.len() {
@@ -252,10 +252,10 @@ fn percentile(cumulative: &[u32], percent: f64) -> f64 {
     below + (above - below) * rank.fract()
 }
 
-fn mean_and_deviation(image: &impl Counts) -> (f64, f64) {
-    let n = image.counts().count() as u128;
+fn mean_and_deviation(image: &Image) -> (f64, f64) {
+    let n = image.samples.len() as u128;
     let sum = u128::from(image.sum());
-    let squares: u64 = image.counts().map(|v| u64::from(v) * u64::from(v)).sum();
+    let squares: u64 = image.samples.iter().map(|&v| u64::from(v) * u64::from(v)).sum();
     let spread = n * u128::from(squares) - sum * sum;
     (sum as f64 / n as f64, (spread as f64).sqrt() / n as f64)
 }
@@ -264,7 +264,6 @@ fn mean_and_deviation(image: &impl Counts) -> (f64, f64) {
 mod tests {
     use super::*;
     use crate::image::simd::with_each_width;
-    use crate::image::{Image, Shape};
     use crate::testing::seeded;
     use proptest::prelude::*;
 
@@ -289,7 +288,7 @@ mod tests {
             prop_assert!(table.ramp.is_some());
             let apply = || {
                 let mut values = vec![f32::NAN; samples.len()];
-                table.apply(image.counts(), &mut values);
+                table.apply(samples.iter().copied(), &mut values);
                 values
             };
             for (_, values) in with_each_width(apply) {

@@ -34,6 +34,11 @@ fn widest() -> Width {
     Width::Baseline
 }
 
+/// The widest set that this thread may use.
+pub fn width() -> Width {
+    WIDTH.get()
+}
+
 /// Runs `work`, compiled for this thread's width. `work` must be marked `#[inline(always)]`, or it is compiled only for
 /// the baseline.
 #[inline(always)]
@@ -49,7 +54,7 @@ pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
         // SAFETY: the processor has the features of this width.
-        match WIDTH.get() {
+        match width() {
             Width::Avx512 => return unsafe { with_avx512(work) },
             Width::Avx2 => return unsafe { with_avx2(work) },
             Width::Baseline => {}

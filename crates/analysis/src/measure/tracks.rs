@@ -66,7 +66,7 @@ pub struct Track {
 }
 
 /// What a user has said about a video, which is applied as its rows are read.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct ShotSettings {
     pub mm_per_px: Option<f64>,
     /// The volume of the unbroken pellet.

@@ -77,9 +77,9 @@ impl Pipeline {
     ) -> Result<Prediction> {
         let _room = self.backend.reserve_frame_memory(input.bytes()).await?;
         let volume = input.open(&self.model)?;
-        let planes = volume.slices[0].planes().context("a single frame is in memory")?;
+        let image = volume.slices[0].image().context("a single frame is in memory")?;
         let whole = Window::whole(layout.frame, layout.padded);
-        let mut search = timed(Stage::Scaling, || skip.search(&planes, whole));
+        let mut search = timed(Stage::Scaling, || skip.search(image, whole));
         let canvas = self.canvas(0, &volume, layout)?;
         let opened = Opened { input, volume, canvas, layout };
         let mut plane = (wanted == PredictionKind::Probabilities).then(|| vec![0.0; layout.frame[0] * layout.frame[1]]);

@@ -6,7 +6,7 @@ use super::volume::{Slice, Volume};
 use crate::model::Model;
 use anyhow::{Result, ensure};
 use bytes::Bytes;
-use framelake_analysis::image::{Image, Shape, planes};
+use framelake_analysis::image::{Image, Shape, encoding};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -41,7 +41,7 @@ impl Background {
     fn open(&self, model: &Model, shape: Shape) -> Result<Arc<Slice>> {
         let Some(((own_shape, data), opened)) = self.0.as_deref() else {
             let black = Image { shape, samples: vec![shape.zero(); shape.samples()] };
-            return Ok(Slice::open(model, (shape, &planes::compress(&planes::split(&black))?))?.into());
+            return Ok(Slice::new(model, black)?.into());
         };
         ensure!(*own_shape == shape, "the background has another size or bit depth than the frame");
         if let Some(slice) = opened.get() {
@@ -104,7 +104,7 @@ impl Input {
     /// The decoded frame. A stack gives `None`, and so does a damaged frame, which fails when it is used.
     pub fn decode(&self) -> Option<Image> {
         let Source::Stored((shape, data)) = &self.source else { return None };
-        planes::decode(*shape, data).ok()
+        encoding::decode(*shape, data).ok()
     }
 
     /// The size of the input's counts once they are decoded.

@@ -6,7 +6,7 @@ use crate::Signature;
 use crate::card::Skip;
 use crate::graph::Graph;
 use anyhow::{Result, bail, ensure};
-use framelake_analysis::image::planes::Planes;
+use framelake_analysis::image::Image;
 use framelake_analysis::mask::Runs;
 use itertools::{Itertools, iproduct};
 use std::collections::BTreeSet;
@@ -43,14 +43,14 @@ impl Skip {
     }
 
     /// Starts the search of a frame, with the tiles that have enough contrast as its first round.
-    pub fn search(&self, planes: &Planes<'_>, whole: Window) -> TileSearch {
+    pub fn search(&self, image: &Image, whole: Window) -> TileSearch {
         let rows = self.spans(&whole.rows);
         let columns = self.spans(&whole.columns);
         let around = |span: &Span, whole: &Span| {
             span.kept.start.saturating_sub(CONTRAST_MARGIN)..(span.kept.end + CONTRAST_MARGIN).min(whole.kept.end)
         };
         let has_contrast = |&(i, j): &(usize, usize)| {
-            planes.contrast(around(&rows[i], &whole.rows), around(&columns[j], &whole.columns)) >= self.contrast
+            image.contrast(around(&rows[i], &whole.rows), around(&columns[j], &whole.columns)) >= self.contrast
         };
         let pending = iproduct!(0..rows.len(), 0..columns.len()).filter(has_contrast).collect_vec();
         TileSearch { visited: pending.iter().copied().collect(), pending, rows, columns, whole, found: Vec::new() }
@@ -149,11 +149,11 @@ mod tests {
             let dark = iproduct!(window.rows.kept.clone(), window.columns.kept.clone()).filter(is_dark);
             dark.map(|(y, x)| (y * SIDE + x) as u32).map(|at| at..at + 1).collect()
         };
-        let low = iproduct!(0..SIDE, 0..SIDE).map(|pixel| if is_dark(&pixel) { 0 } else { 200 }).collect_vec();
+        let samples = iproduct!(0..SIDE, 0..SIDE).map(|pixel| if is_dark(&pixel) { 0 } else { 200 }).collect_vec();
         let shape = Shape::new(SIDE as u32, SIDE as u32, 1, 16).unwrap();
-        let planes = Planes { shape, low: &low, high: &vec![0; low.len()] };
+        let image = Image { shape, samples };
         let whole = Window::whole([SIDE; 2], [SIDE; 2]);
-        let mut search = Skip { contrast: 20, size: 32, stride: 16 }.search(&planes, whole.clone());
+        let mut search = Skip { contrast: 20, size: 32, stride: 16 }.search(&image, whole.clone());
         let mut all = Vec::new();
         while let windows = search.windows()
             && !windows.is_empty()

@@ -6,10 +6,10 @@
 use super::window::RowSource;
 use crate::model::{Member, Model};
 use anyhow::{Context, Result};
-use framelake_analysis::image::planes::{self, Decoded, Encoded, Planes};
+use framelake_analysis::image::encoding::{self, Decoded, Encoded};
 use framelake_analysis::image::scale::{Fitted, LookupTable, Scale};
 use framelake_analysis::image::simd::vectorised;
-use framelake_analysis::image::{Counts, Shape};
+use framelake_analysis::image::{Image, Shape};
 use framelake_analysis::profile::{Stage, timed};
 use itertools::{Itertools, iproduct};
 use std::fs::File;
@@ -34,7 +34,7 @@ pub struct Slice {
 /// Where a slice's counts are.
 enum Storage {
     InMemory(Decoded),
-    /// A temporary file with all the low bytes, and then all the high ones.
+    /// A temporary file with the counts as they were in memory.
     Spilled(File),
 }
 
@@ -65,18 +65,21 @@ trait Conversion<T> {
 struct Unscaled;
 
 impl Slice {
-    /// Decodes a stored frame, and fits each member's scaling to it.
-    pub fn open(model: &Model, frame: Encoded<'_>) -> Result<Self> {
-        model.card.check_bit_depth(frame.0)?;
-        let mut decoded = Decoded::new(frame)?;
-        if frame.0.channels == 3 && !model.takes_colour() {
-            decoded = decoded.to_grey().context("the frame is in colour, but the graph takes one channel")?;
+    /// Decodes a stored frame for a model.
+    pub fn open(model: &Model, (shape, data): Encoded<'_>) -> Result<Self> {
+        model.card.check_bit_depth(shape)?;
+        Self::new(model, encoding::decode(shape, data)?)
+    }
+
+    /// Fits each member's scaling to a frame.
+    pub fn new(model: &Model, mut image: Image) -> Result<Self> {
+        if image.shape.channels == 3 && !model.takes_colour() {
+            image = image.to_grey().context("the frame is in colour, but the graph takes one channel")?;
         }
-        let planes = decoded.planes();
-        let fit = |scale: &Scale| (!scale.is_fixed()).then(|| timed(Stage::Scaling, || scale.fit(&planes)));
+        let fit = |scale: &Scale| (!scale.is_fixed()).then(|| timed(Stage::Scaling, || scale.fit(&image)));
         let scalings = model.members.iter().map(|member| fit(&member.card.scale)).collect_vec();
         let peak = scalings.iter().flatten().next().map_or_else(OnceLock::new, |fitted| fitted.max.into());
-        Ok(Self { shape: planes.shape, scalings, peak, storage: Storage::InMemory(decoded) })
+        Ok(Self { shape: image.shape, scalings, peak, storage: Storage::InMemory(image.into()) })
     }
 
     /// The volume of this frame and its video's background, which is scaled by the frame's statistics.
@@ -90,25 +93,25 @@ impl Slice {
 
     /// Moves the counts to a temporary file, from which each tile reads its own rows.
     pub fn spilled(self) -> Result<Self> {
-        let Some(Planes { low, high, .. }) = self.planes() else { return Ok(self) };
+        let Some(image) = self.image() else { return Ok(self) };
         let spill = || {
             let mut file = tempfile::tempfile()?;
-            file.write_all(low).and_then(|()| file.write_all(high)).map(|()| file)
+            file.write_all(bytemuck::cast_slice(&image.samples)).map(|()| file)
         };
         let file = spill().context("a large stack needs room for its slices in the temporary folder: set TMPDIR")?;
         Ok(Self { storage: Storage::Spilled(file), peak: self.peak().into(), ..self })
     }
 
-    /// The counts as byte planes, unless they have been spilled.
-    pub fn planes(&self) -> Option<Planes<'_>> {
+    /// The counts, unless they have been spilled.
+    pub fn image(&self) -> Option<&Image> {
         match &self.storage {
-            Storage::InMemory(decoded) => Some(decoded.planes()),
+            Storage::InMemory(decoded) => Some(decoded),
             Storage::Spilled(_) => None,
         }
     }
 
     fn peak(&self) -> u16 {
-        *self.peak.get_or_init(|| self.planes().map_or(0, |planes| planes.min_max().1))
+        *self.peak.get_or_init(|| self.image().map_or(0, |image| image.min_max().1))
     }
 
     /// The size of the counts, in memory or in a file.
@@ -152,7 +155,7 @@ impl Volume {
     /// The sum of the squared contrasts of the middle slice's blocks. It grows with each object, and is 0 for a flat
     /// frame.
     pub fn activity(&self) -> f64 {
-        let Some(planes) = self.slices[..self.slices.len().div_ceil(2)].iter().rev().find_map(|slice| slice.planes())
+        let Some(image) = self.slices[..self.slices.len().div_ceil(2)].iter().rev().find_map(|slice| slice.image())
         else {
             return f64::MAX;
         };
@@ -161,8 +164,8 @@ impl Volume {
             // Blocks overlap by a pixel, so that an edge between two counts too.
             (0..length).step_by(ACTIVITY_BLOCK).map(move |start| start..length.min(start + ACTIVITY_BLOCK + 1))
         };
-        let blocks = iproduct!(blocks(planes.shape.height), blocks(planes.shape.width));
-        blocks.map(|(rows, columns)| f64::from(planes.contrast(rows, columns)).powi(2)).sum()
+        let blocks = iproduct!(blocks(image.shape.height), blocks(image.shape.width));
+        blocks.map(|(rows, columns)| f64::from(image.contrast(rows, columns)).powi(2)).sum()
     }
 }
 
@@ -174,19 +177,17 @@ impl Plane {
         let start = y * shape.row_samples() + x * colours;
         let samples = start..start + values.len() * colours;
         let mut spilled;
-        let (low, high) = match &self.slice.storage {
-            Storage::InMemory(decoded) => (&decoded.planes().low[samples.clone()], &decoded.planes().high[samples]),
+        let counts = match &self.slice.storage {
+            Storage::InMemory(decoded) => &decoded.samples[samples],
             Storage::Spilled(file) => {
-                spilled = vec![0; 2 * samples.len()];
-                let (low, high) = spilled.split_at_mut(samples.len());
-                file.read_exact_at(low, start as u64)?;
-                file.read_exact_at(high, (shape.samples() + start) as u64)?;
-                (&*low, &*high)
+                spilled = vec![0u16; samples.len()];
+                file.read_exact_at(bytemuck::cast_slice_mut(&mut spilled), (start * size_of::<u16>()) as u64)?;
+                &spilled
             }
         };
         match colours {
-            1 => conversion.convert(planes::join(low, high), values),
-            _ => conversion.convert(planes::join(low, high).skip(self.colour).step_by(colours), values),
+            1 => conversion.convert(counts.iter().copied(), values),
+            _ => conversion.convert(counts.iter().copied().skip(self.colour).step_by(colours), values),
         }
         Ok(())
     }
@@ -239,11 +240,9 @@ pub fn frame_size(shape: Shape) -> [usize; 2] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use framelake_analysis::image::Image;
 
     fn slice(shape: Shape, samples: Vec<u16>) -> Slice {
-        let data = planes::compress(&planes::split(&Image::new(shape, samples).unwrap())).unwrap();
-        let storage = Storage::InMemory(Decoded::new((shape, &data)).unwrap());
+        let storage = Storage::InMemory(Image::new(shape, samples).unwrap().into());
         Slice { shape, storage, scalings: vec![], peak: OnceLock::new() }
     }
 

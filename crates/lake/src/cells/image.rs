@@ -5,7 +5,8 @@ use anyhow::{Result, ensure};
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, LargeBinaryBuilder, StringArray, StructArray};
 use arrow::datatypes::{DataType, Field, Fields, Int32Type};
 use bytes::Bytes;
-use framelake_analysis::image::{Image, Shape, planes};
+use framelake_analysis::image::encoding::{self, Encoded, Encoding};
+use framelake_analysis::image::{Image, Shape};
 use std::sync::{Arc, LazyLock};
 
 /// The fields of [`data_type`].
@@ -39,10 +40,9 @@ fn sample_type(shape: Shape) -> &'static str {
     }
 }
 
-/// Builds a column from frames of one shape, each compressed by [`planes::compress`].
+/// Builds a column from frames of one shape, each the result of [`encoding::encode`].
 pub fn to_array(shape: Shape, frames: &[Vec<u8>]) -> ArrayRef {
     let number = |value: u32| Arc::new(Int32Array::from_value(value as i32, frames.len())) as ArrayRef;
-    let text = |value: &str| Arc::new(StringArray::new_repeated(value, frames.len())) as ArrayRef;
     let mut data = LargeBinaryBuilder::with_capacity(frames.len(), frames.iter().map(Vec::len).sum());
     data.extend(frames.iter().map(Some));
     let columns = vec![
@@ -50,15 +50,15 @@ pub fn to_array(shape: Shape, frames: &[Vec<u8>]) -> ArrayRef {
         number(shape.height),
         number(shape.channels.into()),
         number(shape.bit_depth.into()),
-        text(sample_type(shape)),
-        text(planes::ENCODING),
+        Arc::new(StringArray::new_repeated(sample_type(shape), frames.len())),
+        Arc::new(StringArray::from_iter_values(frames.iter().map(|frame| Encoding::of(frame).name()))),
         Arc::new(data.finish()),
     ];
     Arc::new(StructArray::new(FIELDS.clone(), columns, None))
 }
 
 /// A row's shape and compressed data. `array` must have one of this module's types.
-pub fn encoded(array: &dyn Array, row: usize) -> Result<Option<planes::Encoded<'_>>> {
+pub fn encoded(array: &dyn Array, row: usize) -> Result<Option<Encoded<'_>>> {
     if array.is_null(row) {
         return Ok(None);
     }
@@ -67,13 +67,14 @@ pub fn encoded(array: &dyn Array, row: usize) -> Result<Option<planes::Encoded<'
     let text = |column: usize| columns[column].as_string::<i32>().value(row);
     let shape = Shape::new(number(0).try_into()?, number(1).try_into()?, number(2).try_into()?, number(3).try_into()?)?;
     let shape = Shape { signed: text(4).starts_with("int"), ..shape };
+    let data = data(array, row);
     ensure!(
-        (text(4), text(5)) == (sample_type(shape), planes::ENCODING),
+        (text(4), text(5)) == (sample_type(shape), Encoding::of(data).name()),
         "images of {} in the encoding {} need a newer framelake",
         text(4),
         text(5)
     );
-    Ok(Some((shape, data(array, row))))
+    Ok(Some((shape, data)))
 }
 
 /// A row's shape and compressed data, for a caller that outlives its borrow of `array`. The bytes are not copied, and
@@ -96,5 +97,5 @@ fn data(array: &dyn Array, row: usize) -> &[u8] {
 
 /// Decodes a row's image.
 pub fn get(array: &dyn Array, row: usize) -> Result<Option<Image>> {
-    encoded(array, row)?.map(|(shape, data)| planes::decode(shape, data)).transpose()
+    encoded(array, row)?.map(|(shape, data)| encoding::decode(shape, data)).transpose()
 }
