@@ -1,4 +1,4 @@
-"""Runs the pods of k8s/ in the images that images.py has built, checks their work, and prints their peak memory.
+"""Runs the pods of k8s/ in the images that images.py has built, checks their work, and prints what they used.
 
 Usage: containers.py FRAMES
 """
@@ -24,6 +24,7 @@ SMALL_VIDEO_FRAMES = 1000
 SMALL_VIDEO = ["--width=128", "--height=64", "--fragments=100", "--speed-m-s=20", "--mean-diameter-mm=0.5"]
 FULL_SIZE_VIDEOS = 6
 FULL_SIZE_VIDEO_FRAMES = 120
+MP4_FRAMES = 10
 BLANK_FRAMES = 40
 MASKS = "SELECT video, frame, mask_to_rle(mask, 'rows') AS runs FROM frames ORDER BY video, frame"
 AREA = "SELECT sum(mask_area(mask)) AS area FROM frames"
@@ -49,11 +50,11 @@ def stop(*servers: Pod) -> None:
         assert all("level" in line for line in log_lines(server))
 
 
-def print_memory(pods: dict[str, Pod]) -> None:
+def print_usage(pods: dict[str, Pod]) -> None:
     for name, pod in pods.items():
         resources = pod.spec["resources"]
         bounds = f"request {resources['requests']['memory']}, limit {resources['limits']['memory']}"
-        print(f"  {name:<20}peak {pod.peak_bytes / 2**20:>5.0f} MiB   {bounds}", flush=True)
+        print(f"  {name:<20}{pod.cpu_seconds:>6.1f} s of CPU{pod.peak_bytes / 2**20:>7.0f} MiB   {bounds}", flush=True)
 
 
 def add_model(site: Deployment, threshold: float, *options: str) -> None:
@@ -104,11 +105,13 @@ def check_full_size(site: Deployment) -> None:
     for seed, video in enumerate(videos):
         site.framelake("simulate", f"{video}.cine", f"--seed={seed}", f"--frames={FULL_SIZE_VIDEO_FRAMES}")
     # One video is an MP4, which takes the image's ffmpeg to read.
-    site.workstation.run("ffmpeg", "-f", "lavfi", "-i", "color=gray:size=64x48:duration=1:rate=10", "empty.mp4")
+    site.workstation.run(
+        "ffmpeg", "-f", "lavfi", "-i", "color=gray:size=64x48", "-frames", str(MP4_FRAMES), "empty.mp4"
+    )
     for file in [*(f"{video}.cine" for video in videos), "empty.mp4"]:
         site.s3(f"incoming/{file}", "--upload-file", file)
-    rows = "".join(f"{video},0.1\n" for video in [*videos, "empty"])
-    (site.folder / "shots.csv").write_text(f"video,mm_per_px\n{rows}")
+    rows = "".join(f"{video},0.1,30000\n" for video in [*videos, "empty"])
+    (site.folder / "shots.csv").write_text(f"video,mm_per_px,fps\n{rows}")
     site.s3("sheets/shots.csv", "--upload-file", "shots.csv")
     add_model(site, 0.5)
 
@@ -124,16 +127,16 @@ def check_full_size(site: Deployment) -> None:
     executor = site.start_executor(all_threads("Deployment", "executor"))
     night = site.start("CronJob", "nightly", all_threads("CronJob", "nightly"))
     summary = finish(night)
-    assert summary["labels"][0]["frames_computed"] == frames + 10, summary
+    assert summary["labels"][0]["frames_computed"] == frames + MP4_FRAMES, summary
     assert "<html" in site.s3("results/report.html")
 
     add_model(site, 0.6)
     relabel = site.start("Job", "relabel", all_threads("Job", "relabel"))
-    assert finish(relabel)["labels"][0]["frames_computed"] == frames + 10
+    assert finish(relabel)["labels"][0]["frames_computed"] == frames + MP4_FRAMES
     stop(executor, site.scheduler)
     print(f"A night and a relabel of {frames} frames of {WIDTH}x{HEIGHT}:")
     jobs = {"nightly, to ingest": preempted, "nightly, the rest": night, "relabel": relabel}
-    print_memory({"scheduler": site.scheduler, "executor": executor} | jobs)
+    print_usage({"scheduler": site.scheduler, "executor": executor} | jobs)
 
 
 def check_relabel(site: Deployment, frames: int) -> None:
@@ -175,7 +178,7 @@ def check_relabel(site: Deployment, frames: int) -> None:
 
     print(f"A relabel of {frames} small frames took {seconds:.0f} s, and its masks and shots equal an embedded run's.")
     print(f"One executor was killed. The other labelled {shares[0]} frames, and the added one {shares[1]}.")
-    print_memory({"scheduler": site.scheduler, "executor": survivor, "relabel": job})
+    print_usage({"scheduler": site.scheduler, "executor": survivor, "relabel": job})
 
 
 if __name__ == "__main__":

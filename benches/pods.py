@@ -1,5 +1,6 @@
 """Stands in for the kubelet: runs a pod of the manifests as a container, from the pod's own spec."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -109,13 +110,18 @@ class Pod(Container):
         settings += confinement(pod, self.spec)
         super().__init__(network, address, local(self.spec["image"]), command, *settings, *options)
         self.peak_bytes = 0
-        threading.Thread(target=self.watch_memory, daemon=True).start()
+        self.cpu_seconds = 0.0
+        threading.Thread(target=self.watch, daemon=True).start()
 
-    def watch_memory(self) -> None:
-        """Keeps `peak_bytes`, the peak resident memory, up to date until the container ends."""
-        while found := peaks(self.pid):
-            self.peak_bytes = max(self.peak_bytes, sum(found.values()))
-            time.sleep(0.05)
+    def watch(self) -> None:
+        """Keeps `peak_bytes`, the peak resident memory, and `cpu_seconds` up to date until the container ends."""
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            while found := peaks(self.pid):
+                self.peak_bytes = max(self.peak_bytes, sum(found.values()))
+                # These fields are utime and stime, in clock ticks.
+                ticks = Path(f"/proc/{self.pid}/stat").read_text().split()[13:15]
+                self.cpu_seconds = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+                time.sleep(0.05)
 
     def passes(self, probe: str) -> bool:
         """Runs a probe of the spec, such as `readinessProbe`, in the container."""

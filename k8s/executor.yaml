@@ -45,6 +45,7 @@ spec:
           readinessProbe:
             exec: {command: [framelake, probe, "127.0.0.1:50051", --ready]}
             timeoutSeconds: 10
+          # These are estimates, since no real GPU has run this pod.
           resources:
             requests: {cpu: "3", memory: 8Gi, ephemeral-storage: 10Gi}
             limits: {cpu: "4", memory: 12Gi, nvidia.com/gpu: 1}

@@ -36,5 +36,5 @@ spec:
             exec: {command: [framelake, probe, "127.0.0.1:50050", --ready]}
             timeoutSeconds: 10
           resources:
-            requests: {cpu: 500m, memory: 1Gi}
-            limits: {cpu: "2", memory: 4Gi}
+            requests: {cpu: 250m, memory: 256Mi}
+            limits: {cpu: "2", memory: 2Gi}

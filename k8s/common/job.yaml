@@ -26,5 +26,5 @@ spec:
             - {name: job, mountPath: /etc/framelake/job, readOnly: true}
           # Ingest, checks, tables and the report run in this pod.
           resources:
-            requests: {cpu: "2", memory: 4Gi, ephemeral-storage: 20Gi}
-            limits: {cpu: "4", memory: 8Gi}
+            requests: {cpu: "1", memory: 1Gi, ephemeral-storage: 20Gi}
+            limits: {cpu: "4", memory: 4Gi}

@@ -35,6 +35,6 @@ spec:
       volumes:
         - name: credentials
           secret: {secretName: credentials, defaultMode: 0440}
-        # Shuffle files, unpacked models and fetched films.
+        # Shuffle files, unpacked models and fetched camera files.
         - name: scratch
           emptyDir: {sizeLimit: 50Gi}

@@ -5,5 +5,5 @@
 - op: replace
   path: /spec/template/spec/containers/0/resources
   value:
-    requests: {cpu: "4", memory: 2Gi, ephemeral-storage: 10Gi}
+    requests: {cpu: "3", memory: 3Gi, ephemeral-storage: 10Gi}
     limits: {cpu: "4", memory: 6Gi}
