@@ -37,4 +37,4 @@ spec:
             timeoutSeconds: 10
           resources:
             requests: {cpu: 250m, memory: 256Mi}
-            limits: {cpu: "2", memory: 2Gi}
+            limits: {cpu: "2", memory: 4Gi}

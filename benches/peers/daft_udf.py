@@ -30,6 +30,8 @@ def join_planes(planes: memoryview) -> NDArray[np.uint16]:
 
 
 def main(card: str, folder: str, out: str, storage: str) -> None:
+    # The first Arrow array makes pyarrow import pandas, if that is installed.
+    pa.array([0])
     started = time.perf_counter()
 
     def counts(pixels: memoryview) -> NDArray[np.uint16]:
@@ -45,7 +47,9 @@ def main(card: str, folder: str, out: str, storage: str) -> None:
     daft.set_execution_config(scantask_max_parallel=cores, default_morsel_size=BATCH, maintain_order=False)
     frames = daft.read_parquet(f"{folder}/*.parquet")
     frames.select("frame", udf(frames["pixels"]).alias("runs")).write_parquet(out, write_mode="overwrite")
-    print(time.perf_counter() - started)
+    print(time.perf_counter() - started, flush=True)
+    # Daft's threads may free Arrow buffers while Python shuts down, which crashes it.
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -27,4 +27,4 @@ spec:
           # Ingest, checks, tables and the report run in this pod.
           resources:
             requests: {cpu: "1", memory: 1Gi, ephemeral-storage: 20Gi}
-            limits: {cpu: "4", memory: 4Gi}
+            limits: {cpu: "4", memory: 8Gi}

@@ -4,6 +4,7 @@
 
 mod batch_cache;
 pub mod bucket;
+mod buffers;
 pub mod cache;
 pub mod cells;
 mod checksum;

@@ -2,6 +2,7 @@
 //! never replaced.
 
 use super::batch_cache::{self, BatchCache};
+use super::buffers::BufferPool;
 use super::local_fs::{create_folder_synced, create_synced, replace_synced};
 use super::{bucket, hashing};
 use anyhow::{Context, Result, bail, ensure};
@@ -77,6 +78,7 @@ pub struct Store {
     patience: Duration,
     /// The lake's id, once a manifest has been read.
     pub(super) lake_id: OnceCell<String>,
+    buffers: BufferPool,
     pub(super) packs: BatchCache,
     /// The videos' median images, by their keys in `cache/`.
     pub backgrounds: BatchCache,
@@ -126,6 +128,7 @@ impl Store {
             folder,
             patience,
             lake_id: OnceCell::new(),
+            buffers: BufferPool::default(),
             packs,
             backgrounds,
         })
@@ -167,7 +170,7 @@ impl Store {
     /// The bytes at `path`, unchecked, or `None` if there is no such file.
     pub async fn get(&self, path: &str) -> Result<Option<Bytes>> {
         let key = &Key::parse(path)?;
-        let get = || async { self.objects.get(key).await?.bytes().await };
+        let get = || async { self.buffers.read(self.objects.get(key).await?).await };
         self.request("read", path, || async { bucket::if_present(&self.objects, key, get().await).await }).await
     }
 

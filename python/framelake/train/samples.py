@@ -18,6 +18,7 @@ from . import UserError
 from .config import SegmentConfig
 from .frames import Frames
 from .lake import Lake, identifier
+from .shared_cache import SharedCounts
 from .split import exact_frames
 
 # A reader of an input takes rows and columns, and returns every channel's scaled values there.
@@ -55,6 +56,7 @@ class Samples:
         self.config = config
         # A mask's union with itself merges the instances of each class.
         self.frames = Frames(lake, f"mask_union({labels}, {labels})", condition, config.scale, folder)
+        self.counts = SharedCounts(self.frames)
         self.frame_ids = self.frames.frame_ids
         self.channels = self.frames.channels
         self.sizes = [config.resize or size for size in self.frames.sizes]
@@ -76,11 +78,18 @@ class Samples:
         return self.frames.fingerprint() + (self.stacks.fingerprint if self.stacks else "")
 
     def pixels(self, index: int) -> Pixels:
-        """Returns a reader of a sample's input. A stack is scaled only where it is read, since it may be huge."""
-        if self.stacks and not self.config.resize:
-            return self.stacks.pixels(index)
-        image = self.stacks.pixels(index)(ALL, ALL) if self.stacks else self.frames.image(index)
-        image = resized(image, self.config.resize) if self.config.resize else image
+        """Returns a reader of a sample's input. Unless it is resized, it is scaled only where it is read."""
+        if self.stacks:
+            read = self.stacks.pixels(index)
+        else:
+            counts = self.counts[index]
+
+            def read(rows: slice, columns: slice) -> NDArray[np.float32]:
+                return self.frames.scaled(index, counts[rows, columns])
+
+        if not self.config.resize:
+            return read
+        image = resized(read(ALL, ALL), self.config.resize)
         return lambda rows, columns: image[:, rows, columns]
 
     def masks(self, index: int) -> NDArray[np.bool_]:
@@ -122,7 +131,8 @@ class Stacks:
             store = np.memmap(file, np.uint16, "w+", shape=int(ends[-1]))
         self.planes: dict[tuple[str, int], tuple[NDArray[np.uint16], NDArray[np.float32]]] = {}
         for index, (frame_id, plane) in enumerate(zip(frames.frame_ids, np.split(store, ends[:-1]), strict=True)):
-            counts, (table,) = frames.counts(index)
+            counts = frames.counts(index)
+            (table,) = frames.tables(index)
             plane[:] = counts.ravel()
             self.planes[frame_id] = plane.reshape(counts.shape[:2]), table.copy()
 

@@ -24,6 +24,11 @@ pub fn runs_above<'a>(
     runs.map_err(|score| anyhow!("the model gave the score {score}, which the card's `output` does not allow"))
 }
 
+/// Refuses scores of which any is outside `valid`, or is NaN.
+pub fn check_scores(scores: &[f32], valid: RangeInclusive<f32>) -> Result<()> {
+    runs_above([(0, scores)].into_iter(), *valid.end(), valid).map(drop)
+}
+
 /// Run-length encodes a mask that an ONNX graph has already thresholded to one byte, or code, for each pixel: 0 for
 /// background and 1 for foreground. Each item of `rows` is the row-major offset of a row's first pixel in the frame,
 /// and that row's codes. A higher code is an error: it marks a score that was NaN, or outside the range that the

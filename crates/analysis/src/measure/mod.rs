@@ -49,7 +49,7 @@ use inspection::Inspection;
 use tracking::Tracking;
 
 /// Part of the key of cached results. Raise it whenever a result, or a field of one, changes.
-pub const REVISION: u32 = 2;
+pub const REVISION: u32 = 3;
 
 /// All that is measured in one video.
 pub struct Measured {

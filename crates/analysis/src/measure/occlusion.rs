@@ -10,7 +10,7 @@ use super::frames::{Frame, State};
 use super::motion::LinearMotion;
 use super::roi::Roi;
 use super::sighting::{Sighting, most_reliable};
-use crate::stats::{Sample, median};
+use crate::stats::median;
 use crate::track;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -158,8 +158,8 @@ fn mark_duplicates(occlusions: &mut [Occlusion], sightings: &[Sighting], tracks:
 pub fn estimate_area(sightings: &[Sighting], members: &[usize]) -> (f64, SizeFrom) {
     let own = || members.iter().map(|&i| &sightings[i]);
     let left = |s: &Sighting| s.own_area.max((1.0 - ACCOUNTED_SHARE) * s.area as f64);
-    // Objects on no track only ever add to a blob, so the estimate is taken from the smaller ones.
-    let from_blobs = || Sample::unweighted(own().filter(|s| !s.touches_border).map(left)).quantile(0.25);
+    // Objects on no track only ever add to a blob, so the estimate is taken from the smallest.
+    let from_blobs = || own().filter(|s| !s.touches_border).map(left).reduce(f64::min);
     median(own().filter(|s| s.clean).map(|s| s.area as f64 + s.joined_area))
         .map(|area| (area, SizeFrom::Clean))
         .or_else(|| Some((from_blobs()?, SizeFrom::Blobs)))

@@ -19,7 +19,9 @@ pub fn add(sum: &mut Planes, planes: Planes, weight: f32) {
     }
     *sum = planes;
     if weight != 1.0 {
-        sum.iter_mut().flatten().for_each(|value| *value *= weight);
+        for plane in sum {
+            plane.iter_mut().for_each(|value| *value *= weight);
+        }
     }
 }
 

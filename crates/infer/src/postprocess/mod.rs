@@ -1,5 +1,6 @@
 //! From a graph's outputs to masks, boxes or classes.
 
+mod activation;
 pub mod blend;
 pub mod detections;
 pub mod heads;

@@ -2,12 +2,14 @@
 //!
 //! A card is the TOML file that describes a model's preprocessing and postprocessing.
 
+use super::activation;
 use crate::card::Output;
 use crate::preprocess::tta::TtaTransform;
 use crate::runtime::session;
 use crate::{Card, Task};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use framelake_analysis::image::resize::resize;
+use framelake_analysis::mask::threshold::check_scores;
 use itertools::Itertools;
 
 /// The largest factor by which an output may be smaller than the input.
@@ -90,24 +92,14 @@ pub fn of_classes(card: &Card, output: &session::Output, frames: usize, row: usi
 
 /// Applies the sigmoid or the softmax that the card's `output` calls for.
 fn activate(card: &Card, mut planes: Planes) -> Result<Planes> {
-    let valid = card.valid_scores();
-    if let Some(score) = planes.iter().flatten().find(|score| !valid.contains(score)) {
-        bail!("the model gave the score {score}, which the card's `output` does not allow");
-    }
+    planes.iter().try_for_each(|plane| check_scores(plane, card.valid_scores()))?;
     if card.output == Output::Probability {
         return Ok(planes);
     }
     if planes.len() == 1 || !(card.exclusive || card.task == Task::Classify) {
-        planes.iter_mut().flatten().for_each(|score| *score = 1.0 / (1.0 + (-*score).exp()));
-        return Ok(planes);
-    }
-    // An infinite logit less itself would be NaN.
-    planes.iter_mut().flatten().for_each(|logit| *logit = logit.clamp(f32::MIN, f32::MAX));
-    for at in 0..planes[0].len() {
-        let highest = planes.iter().map(|plane| plane[at]).fold(f32::MIN, f32::max);
-        planes.iter_mut().for_each(|plane| plane[at] = (plane[at] - highest).exp());
-        let total: f32 = planes.iter().map(|plane| plane[at]).sum();
-        planes.iter_mut().for_each(|plane| plane[at] /= total);
+        planes.iter_mut().for_each(|plane| activation::sigmoid(plane));
+    } else {
+        activation::softmax(&mut planes);
     }
     Ok(planes)
 }

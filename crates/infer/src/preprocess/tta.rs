@@ -42,12 +42,14 @@ impl TtaTransform {
         if self == Self::default() {
             return transformed;
         }
-        let mut original = vec![0.0; transformed.len()];
-        for (y, row) in original.chunks_exact_mut(size[1]).enumerate() {
-            let (start, step) = self.locate_row(y, size);
-            row.iter_mut().zip(transformed[start..].iter().step_by(step)).for_each(|(value, &source)| *value = source);
+        let mut original = Vec::with_capacity(transformed.len());
+        for y in 0..size[0] {
+            match self.locate_row(y, size) {
+                (start, 1) => original.extend_from_slice(&transformed[start..][..size[1]]),
+                (start, step) => original.extend(transformed[start..].iter().step_by(step).take(size[1])),
+            }
             if self.reversed[1] {
-                row.reverse();
+                original[y * size[1]..].reverse();
             }
         }
         original

@@ -112,9 +112,10 @@ pub fn ratio(text: &str) -> Option<f64> {
 }
 
 impl Probe {
-    /// Runs ffprobe, which decodes the whole file.
+    /// Runs ffprobe, which decodes the whole file, and would by default use one thread for that.
     pub fn of(path: &Path) -> Result<Self> {
         let output = input_command("ffprobe", path)
+            .args(["-threads", "auto"])
             .args(["-select_streams", "V:0", "-show_pixel_formats", "-show_entries", ENTRIES, "-of", "json"])
             .output()
             .context("ordinary video needs the programs ffmpeg and ffprobe on the PATH")?;

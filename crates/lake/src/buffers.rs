@@ -1,0 +1,113 @@
+//! Reads large files into buffers that are used again. A new buffer costs as much in page faults as decoding its frames
+//! does, and the allocator would keep many more of them resident.
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use object_store::{GetResult, GetResultPayload};
+use std::fmt;
+use std::io::{self, Read};
+use std::sync::{Arc, Mutex, Weak};
+
+/// The allocator is as good for a smaller file.
+const MIN_BYTES: usize = 4 << 20;
+/// A pool keeps at most this many buffers that are not in use.
+const MAX_IDLE: usize = 4;
+
+type Idle = Mutex<Vec<Vec<u8>>>;
+
+/// A store's buffers that are not in use, with the most recently used last.
+#[derive(Default)]
+pub struct BufferPool(Arc<Idle>);
+
+/// A buffer that goes back to its pool when it is dropped.
+struct Lent {
+    bytes: Vec<u8>,
+    pool: Weak<Idle>,
+}
+
+impl BufferPool {
+    /// Reads the body of a reply to a request for a whole file.
+    pub async fn read(&self, reply: GetResult) -> object_store::Result<Bytes> {
+        let length = reply.meta.size as usize;
+        if length < MIN_BYTES {
+            return reply.bytes().await;
+        }
+        let mut buffer = self.lend(length);
+        match reply.payload {
+            GetResultPayload::File(mut file, _) => {
+                let read = move || file.read_to_end(&mut buffer.bytes).map(|_| Bytes::from_owner(buffer));
+                let failure = |error: io::Error| object_store::Error::Generic { store: "folder", source: error.into() };
+                tokio::task::spawn_blocking(read).await?.map_err(failure)
+            }
+            GetResultPayload::Stream(mut chunks) => {
+                while let Some(chunk) = chunks.try_next().await? {
+                    buffer.bytes.extend_from_slice(&chunk);
+                }
+                Ok(Bytes::from_owner(buffer))
+            }
+        }
+    }
+
+    /// An empty buffer with room for this many bytes.
+    fn lend(&self, length: usize) -> Lent {
+        let idle = self.0.lock().expect("nothing panics under this lock").pop();
+        // The next file may be a little longer, and memory that is never written is not resident.
+        let new = || Vec::with_capacity(length + length / 4);
+        let mut bytes = idle.filter(|idle| idle.capacity() >= length).unwrap_or_else(new);
+        bytes.clear();
+        Lent { bytes, pool: Arc::downgrade(&self.0) }
+    }
+}
+
+impl fmt::Debug for BufferPool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BufferPool").finish_non_exhaustive()
+    }
+}
+
+impl AsRef<[u8]> for Lent {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        let Some(pool) = self.pool.upgrade() else { return };
+        let mut idle = pool.lock().expect("nothing panics under this lock");
+        if idle.len() < MAX_IDLE && self.bytes.capacity() <= 2 * crate::segment::MAX_BYTES {
+            idle.push(std::mem::take(&mut self.bytes));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use object_store::local::LocalFileSystem;
+    use object_store::memory::InMemory;
+    use object_store::{ObjectStore, ObjectStoreExt};
+
+    #[tokio::test]
+    async fn a_buffer_is_used_again_only_once_its_bytes_are_dropped() {
+        let folder = tempfile::tempdir().unwrap();
+        let local = LocalFileSystem::new_with_prefix(folder.path()).unwrap();
+        for objects in [&local as &dyn ObjectStore, &InMemory::new()] {
+            let pool = BufferPool::default();
+            let read = async |byte: u8, length: usize| {
+                objects.put(&"file".into(), vec![byte; length].into()).await.unwrap();
+                let bytes = pool.read(objects.get(&"file".into()).await.unwrap()).await.unwrap();
+                assert!(bytes == vec![byte; length]);
+                bytes
+            };
+            let first = read(1, MIN_BYTES + 9).await;
+            let address = first.as_ptr();
+            let second = read(2, MIN_BYTES).await;
+            assert_ne!(second.as_ptr(), address);
+            drop(first);
+            assert_eq!(read(3, MIN_BYTES + 1).await.as_ptr(), address);
+            read(4, 2 * MIN_BYTES).await;
+            assert!(second == vec![2; MIN_BYTES]);
+        }
+    }
+}
