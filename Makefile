@@ -23,7 +23,7 @@ unexport FRAMELAKE_LAKE FRAMELAKE_CLUSTER
 .PHONY: build release wheel demo test-venv test test-rust test-python test-seeds test-queries lint format docs builtin-model
 .PHONY: images test-containers
 .PHONY: bench bench-speed bench-files bench-masks bench-latency bench-growth bench-tracks bench-scale bench-faults
-.PHONY: bench-shots bench-memory bench-archive bench-gpu bench-shortcuts bench-models $(addprefix bench-,$(STUDIES))
+.PHONY: bench-features bench-shots bench-memory bench-archive bench-gpu bench-shortcuts bench-models $(addprefix bench-,$(STUDIES))
 
 build:
 	cargo build --locked
@@ -82,7 +82,7 @@ docs: build
 
 # One at a time, and all of them, whichever miss their targets.
 bench:
-	$(MAKE) --keep-going --jobs=1 $(addprefix bench-,speed files masks latency growth memory tracks scale faults)
+	$(MAKE) --keep-going --jobs=1 $(addprefix bench-,speed features files masks latency growth memory tracks scale faults)
 
 bench-speed: release $(UNTRAINED)
 	$(VENV)/bin/pip install --quiet daft
@@ -90,6 +90,9 @@ bench-speed: release $(UNTRAINED)
 
 bench-files: release $(VENV)/test.done
 	$(VENV)/bin/python benches/files.py "$(TARGET)/release/framelake"
+
+bench-features: release $(VENV)/test.done
+	$(VENV)/bin/python benches/features.py "$(TARGET)/release/framelake"
 
 bench-masks:
 	cargo bench --locked --package framelake-analysis --bench masks

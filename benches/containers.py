@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-import mock_cuda  # type: ignore[import-not-found]
+import mock_cuda
 import numpy as np
 import tifffile
 from archive import BUILTIN, HEIGHT, WIDTH

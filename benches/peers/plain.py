@@ -85,7 +85,7 @@ def label(name: str, graph: Path, frames: Array) -> list[Any]:
             scores = cv2.resize(infer(cv2.resize(image, cards.RESIZED[::-1]))[0], image.shape[::-1])
         else:
             scores = infer(image)
-        return runs_of(scores > 0)
+        return runs_of(np.greater(scores, 0))
 
     return on_all_cores(one, range(len(frames)))
 

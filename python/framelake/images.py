@@ -1,5 +1,6 @@
 """Decodes the lake's two encodings of a frame, which `docs/format.md` specifies."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ def _deltas(data: bytes, kind: np.dtype[Any], height: int, row: int) -> NDArray[
     codes[wide] |= np.left_shift(byte(8, wide), 8, dtype=np.uint16)
     deltas = ((codes >> 1) ^ -(codes & 1)).reshape(height, -1) << data[0]
     # NumPy's cumsum is far slower down columns than a loop over rows.
-    for above, below in zip(deltas, deltas[1:], strict=False):
+    for above, below in itertools.pairwise(deltas):
         below += above
     counts: NDArray[Any] = deltas[:, :row].astype(kind)
     return counts

@@ -25,7 +25,7 @@ use framelake_lake::{Column, Manifest, Snapshot, Store};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 /// The prefix that tells our JSON from Ballista's protobuf, in which no message begins with a zero.
 const MAGIC: &[u8] = b"\0FL1";
@@ -37,6 +37,8 @@ pub struct Codec {
     store: Arc<Store>,
     logical: BallistaLogicalExtensionCodec,
     physical: BallistaPhysicalExtensionCodec,
+    /// The label that was decoded last. Its tasks share it, so that its expression is compiled once.
+    last_label: Mutex<Option<Arc<LabelTask>>>,
 }
 
 /// The wire form of a table provider.
@@ -77,7 +79,15 @@ impl Codec {
             store,
             logical: BallistaLogicalExtensionCodec::default(),
             physical: BallistaPhysicalExtensionCodec::default(),
+            last_label: Mutex::default(),
         }
+    }
+
+    /// The task that runs a job's units here. A run has one job, so its id tells jobs apart.
+    fn label_task(&self, job: LabelJob) -> Arc<LabelTask> {
+        let mut last = self.last_label.lock().expect("nothing panics under this lock");
+        let same = last.take().filter(|task| task.job.run_id == job.run_id);
+        last.insert(same.unwrap_or_else(|| LabelTask::new(self.resources.clone(), self.store.clone(), job))).clone()
     }
 
     /// Encodes a model call with its models. Any other function is found by its name, and needs no bytes.
@@ -159,7 +169,7 @@ impl PhysicalExtensionCodec for Codec {
         };
         let store = self.store.clone();
         let task: Arc<dyn UnitTask> = match read_json(buffer)? {
-            EncodedTask::Label(job) => LabelTask::new(self.resources.clone(), store, *job),
+            EncodedTask::Label(job) => self.label_task(*job),
             EncodedTask::Analysis(request) => Arc::new(AnalysisTask { store, request }),
             EncodedTask::Scan { lake_id, columns } => match columns.data_type().map_err(to_datafusion)? {
                 DataType::Struct(fields) => {

@@ -72,15 +72,19 @@ def check_sizes(lake, count, *options):
     assert [size for _, size in found] == pytest.approx(expected)
 
 
+def report_text(lake):
+    lake.run("report", "--output=report.html")
+    return (lake.folder / "report.html").read_text()
+
+
 def test_groups_give_what_the_videos_own_files_give(lake):
     assert 0 < len(group_files(lake)) < 30
     grouped = [lake.rows(query) for query in QUERIES]
-    report = lake.run("report", "--output=report.html") and (lake.folder / "report.html").read_text()
+    page = report_text(lake)
     for file in group_files(lake):
         file.unlink()
     assert [lake.rows(query) for query in QUERIES] == grouped
-    lake.run("report", "--output=report.html")
-    assert len((lake.folder / "report.html").read_text()) == pytest.approx(len(report), abs=20)
+    assert report_text(lake) == page
 
 
 def test_a_query_needs_only_the_groups_files_and_survives_their_damage(lake):

@@ -1,6 +1,7 @@
 """The parts of the training package, against the paper, segmentation-models-pytorch and the binary."""
 
 import json
+import multiprocessing
 from pathlib import Path
 
 import graphs
@@ -10,7 +11,7 @@ import onnx
 import pytest
 import segmentation_models_pytorch as smp
 import torch
-from framelake.train import UserError, losses, split
+from framelake.train import UserError, losses, shared_cache, split
 from framelake.train.config import SegmentConfig
 from framelake.train.crops import Cropper
 from framelake.train.frames import Frames
@@ -228,3 +229,19 @@ def test_a_graph_that_differs_from_the_network_is_caught(lake, source):
         onnx.save(graphs.brighter_than(0), lake.folder / "model.onnx")
         with pytest.raises(UserError, match="framelake and PyTorch differ in"):
             made.check(card)
+
+
+def test_a_frame_that_a_loading_process_decoded_is_not_decoded_again(lake, source, monkeypatch):
+    videos = noise((3, 6, 7))
+    lake.ingest_array("a", videos)
+    frames = Frames(source, "0", "true", {"method": "range", "low": 0, "high": 4095}, lake.folder)
+    monkeypatch.setattr(shared_cache, "MAX_BYTES", videos[:2].nbytes)
+    cache = shared_cache.SharedCounts(frames)
+    loader = multiprocessing.get_context("fork").Process(target=lambda: [cache[index] for index in (1, 2)])
+    loader.start()
+    loader.join()
+    decoded = []
+    decode = frames.counts
+    monkeypatch.setattr(frames, "counts", lambda index: decoded.append(index) or decode(index))
+    assert np.array_equal([cache[index][..., 0] for index in (0, 1, 2, 0)], videos[[0, 1, 2, 0]])
+    assert decoded == [0, 2]

@@ -4,25 +4,27 @@
 use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::{GetResult, GetResultPayload};
-use std::fmt;
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex, Weak};
 
 /// The allocator is as good for a smaller file.
 const MIN_BYTES: usize = 4 << 20;
+/// A larger buffer is not kept, since few segments need one.
+const MAX_BYTES: usize = 64 << 20;
 /// A pool keeps at most this many buffers that are not in use.
 const MAX_IDLE: usize = 4;
 
+/// The buffers that are not in use, with the most recently used last.
 type Idle = Mutex<Vec<Vec<u8>>>;
 
-/// A store's buffers that are not in use, with the most recently used last.
-#[derive(Default)]
-pub struct BufferPool(Arc<Idle>);
+/// A store's buffers. Those in use own the idle ones, so a store that is not being read holds none.
+#[derive(Debug, Default)]
+pub struct BufferPool(Mutex<Weak<Idle>>);
 
 /// A buffer that goes back to its pool when it is dropped.
 struct Lent {
     bytes: Vec<u8>,
-    pool: Weak<Idle>,
+    idle: Arc<Idle>,
 }
 
 impl BufferPool {
@@ -50,18 +52,15 @@ impl BufferPool {
 
     /// An empty buffer with room for this many bytes.
     fn lend(&self, length: usize) -> Lent {
-        let idle = self.0.lock().expect("nothing panics under this lock").pop();
+        let mut shared = self.0.lock().expect("nothing panics under this lock");
+        let idle = shared.upgrade().unwrap_or_default();
+        *shared = Arc::downgrade(&idle);
+        let last = idle.lock().expect("nothing panics under this lock").pop();
         // The next file may be a little longer, and memory that is never written is not resident.
         let new = || Vec::with_capacity(length + length / 4);
-        let mut bytes = idle.filter(|idle| idle.capacity() >= length).unwrap_or_else(new);
+        let mut bytes = last.filter(|last| last.capacity() >= length).unwrap_or_else(new);
         bytes.clear();
-        Lent { bytes, pool: Arc::downgrade(&self.0) }
-    }
-}
-
-impl fmt::Debug for BufferPool {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("BufferPool").finish_non_exhaustive()
+        Lent { bytes, idle }
     }
 }
 
@@ -73,9 +72,8 @@ impl AsRef<[u8]> for Lent {
 
 impl Drop for Lent {
     fn drop(&mut self) {
-        let Some(pool) = self.pool.upgrade() else { return };
-        let mut idle = pool.lock().expect("nothing panics under this lock");
-        if idle.len() < MAX_IDLE && self.bytes.capacity() <= 2 * crate::segment::MAX_BYTES {
+        let mut idle = self.idle.lock().expect("nothing panics under this lock");
+        if idle.len() < MAX_IDLE && self.bytes.capacity() <= MAX_BYTES {
             idle.push(std::mem::take(&mut self.bytes));
         }
     }
@@ -108,6 +106,8 @@ mod tests {
             assert_eq!(read(3, MIN_BYTES + 1).await.as_ptr(), address);
             read(4, 2 * MIN_BYTES).await;
             assert!(second == vec![2; MIN_BYTES]);
+            drop(second);
+            assert!(pool.0.lock().unwrap().upgrade().is_none());
         }
     }
 }

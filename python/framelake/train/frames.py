@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from .. import images
@@ -55,7 +54,7 @@ class Frames:
         """Returns a frame's counts minus its tables' first count, by row, column and colour."""
         counts = images.decode(self._cell("image", index).as_py())
         # Signed counts may be further apart than their own type holds, and then wrap back.
-        above = (counts - self._cell("scaled", index)["first"].as_py()).view(f"u{counts.itemsize}")
+        above: NDArray[Any] = (counts - self._cell("scaled", index)["first"].as_py()).view(f"u{counts.itemsize}")
         return above.astype(np.uint16, copy=False)
 
     def scaled(self, index: int, counts: NDArray[np.uint16]) -> NDArray[np.float32]:
