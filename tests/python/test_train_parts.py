@@ -243,5 +243,6 @@ def test_a_frame_that_a_loading_process_decoded_is_not_decoded_again(lake, sourc
     decoded = []
     decode = frames.counts
     monkeypatch.setattr(frames, "counts", lambda index: decoded.append(index) or decode(index))
-    assert np.array_equal([cache[index][..., 0] for index in (0, 1, 2, 0)], videos[[0, 1, 2, 0]])
+    for index in (0, 1, 2, 0):
+        assert np.array_equal(cache[index][..., 0], videos[index] - videos[index].min())
     assert decoded == [0, 2]
