@@ -1,5 +1,6 @@
 //! A frame as the lake stores it, in whichever of two lossless encodings suits it.
 
+use super::bit_planes::BLOCK;
 use super::buffer::Image;
 use super::shape::Shape;
 use super::{deltas, planes};
@@ -49,6 +50,10 @@ impl Encoding {
 
 /// Encodes a frame for the lake. Row deltas suit sensor noise, and zstd a clean or saturated frame.
 pub fn encode(image: &Image) -> Result<Vec<u8>> {
+    // A narrower frame would be mostly padding, at many times its own size.
+    if image.shape.row_samples() < BLOCK {
+        return planes::encode(image);
+    }
     let deltas = deltas::encode(image);
     let is_small = |zstd_bytes: f64| deltas.len() as f64 <= MAX_SIZE_RATIO * zstd_bytes;
     let stride = (image.shape.samples() / MIN_SAMPLES).clamp(1, ROW_STRIDE);
