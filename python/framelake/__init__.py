@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from . import images
+from .train import images
 
 __all__ = ["Error", "array", "sql"]
 

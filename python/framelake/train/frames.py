@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import images
-from . import UserError
+from . import UserError, images
 from .lake import Lake, sql_literal
 
 

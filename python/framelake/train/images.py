@@ -1,4 +1,7 @@
-"""Decodes the lake's two encodings of a frame, which `docs/format.md` specifies."""
+"""Decodes the lake's two encodings of a frame, which `docs/format.md` specifies.
+
+`framelake.array` uses this too. It is in this package since a run's copy of the training code must work on its own.
+"""
 
 import itertools
 from typing import Any
