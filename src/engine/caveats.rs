@@ -17,14 +17,10 @@ use framelake_analysis::measure::Shot;
 use framelake_analysis::messages::listing;
 use framelake_lake::Store;
 use framelake_lake::cells::mask;
-use futures::{StreamExt, TryStreamExt};
-use itertools::Itertools;
+use futures::StreamExt;
 use std::collections::{BTreeMap, HashSet};
 use std::future::ready;
 use std::sync::Arc;
-
-/// This many shots are read from the cache at once.
-const CONCURRENT_READS: usize = 16;
 
 /// The videos in which a query reads one column.
 #[derive(Default)]
@@ -111,14 +107,7 @@ impl Engine {
 /// Logs the warning about each of these videos' shots that the cache has.
 async fn warn_of_cached_shots(store: Arc<Store>, analyses: Vec<TrackAnalysis>) -> Result<()> {
     for group in Group::split(&analyses)? {
-        let shots = match group.cached_rows::<Shot>(&store).await? {
-            Some(shots) => shots.concat(),
-            None => {
-                let reads = group.members.iter().map(|member| member.cached_shot(&store)).collect_vec();
-                let shots: Vec<_> = futures::stream::iter(reads).buffered(CONCURRENT_READS).try_collect().await?;
-                shots.into_iter().flatten().collect()
-            }
-        };
+        let shots = group.cached_rows::<Shot>(&store).await?;
         shots.iter().filter_map(warning_about).for_each(|warning| tracing::warn!("{warning}"));
     }
     Ok(())

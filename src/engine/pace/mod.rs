@@ -74,7 +74,8 @@ impl Pacer {
         self.update(|load| load.finished += 1);
     }
 
-    /// How many tasks, each of at most one full segment, a cluster's executor should take. It falls to `min_segments` when idle.
+    /// How many tasks, each of at most one full segment, a cluster's executor should take. It falls to
+    /// `min_segments` when idle.
     pub fn wanted_tasks(&self, load: &Load) -> usize {
         self.limit(load, Phase::InFlight).min(load.count(Phase::InFlight) + self.min_segments())
     }

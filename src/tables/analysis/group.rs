@@ -25,7 +25,7 @@ const CONCURRENT_READS: usize = 16;
 
 /// The analyses of consecutive videos.
 pub struct Group<'a, A> {
-    pub members: &'a [A],
+    members: &'a [A],
     /// The hash of the members' keys, unless they are too few.
     pub key: Option<String>,
 }
@@ -74,15 +74,33 @@ impl<'a, A: VideoAnalysis> Group<'a, A> {
     }
 
     /// Each member's rows, if the cache has the group's file.
-    pub async fn cached_rows<Row: ResultRow<A>>(&self, store: &Store) -> Result<Option<Vec<Vec<Row>>>> {
+    async fn joined_rows<Row: ResultRow<A>>(&self, store: &Store) -> Result<Option<Vec<Vec<Row>>>> {
         let Some(key) = &self.key else { return Ok(None) };
         let settings = self.members.iter().map(|member| member.input().video.shot_settings());
         read::<A, Row>(store, key, settings.collect()).await
     }
 
+    /// Each member's rows as its own file has them, or `None` if the cache lacks that file.
+    fn own_files<Row: ResultRow<A>>(&self, store: &Store) -> impl Stream<Item = Result<Option<Vec<Row>>>> {
+        in_order(self.members.iter().map(|member| async { cache::read(store, &member.key()?, Row::TABLE).await }))
+    }
+
+    /// The rows of all members that the cache has. Nothing is computed.
+    pub async fn cached_rows<Row: ResultRow<A>>(&self, store: &Store) -> Result<Vec<Row>> {
+        if let Some(rows) = self.joined_rows(store).await? {
+            return Ok(itertools::concat(rows));
+        }
+        let files: Vec<_> = self.own_files::<Row>(store).try_collect().await?;
+        let mut rows = Vec::new();
+        for (member, own) in self.members.iter().zip(files) {
+            rows.extend(member.calibrated(own.unwrap_or_default()));
+        }
+        Ok(rows)
+    }
+
     /// Each member's rows, from the group's file or else one by one. `on_video` hears of each that is done.
     pub async fn rows<Row: ResultRow<A>>(&self, store: &Store, on_video: impl Fn(&A)) -> Result<Vec<Vec<Row>>> {
-        if let Some(rows) = self.cached_rows(store).await? {
+        if let Some(rows) = self.joined_rows(store).await? {
             self.members.iter().for_each(on_video);
             return Ok(rows);
         }
@@ -96,9 +114,7 @@ impl<'a, A: VideoAnalysis> Group<'a, A> {
         if self.cached_key(store, Row::TABLE).await.is_some() {
             return Ok(());
         }
-        let reads =
-            self.members.iter().map(|member| async { cache::read::<Row>(store, &member.key()?, Row::TABLE).await });
-        let mut reads = in_order(reads).enumerate();
+        let mut reads = self.own_files::<Row>(store).enumerate();
         let mut rows = Vec::new();
         while let Some((member, own)) = reads.next().await {
             let Some(own) = own?.filter(|own| rows.len() + own.len() <= MAX_ROWS) else { return Ok(()) };

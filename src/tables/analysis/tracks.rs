@@ -3,7 +3,7 @@
 //! A sighting is one region in one frame, and a shot is one video's summary. The video is read by slices, each of which
 //! is one segment (a file of consecutive frames) with its sidecars (the files of a column's values).
 
-use super::cache::{self, CacheFile};
+use super::cache::CacheFile;
 use super::video_analysis::{ResultRow, VideoAnalysis, VideoColumn};
 use crate::tables::slice::Slice;
 use anyhow::{Context, Result, ensure};
@@ -122,14 +122,6 @@ pub fn warning_about(shot: &Shot) -> Option<String> {
 }
 
 impl TrackAnalysis {
-    /// The video's shot, if the cache has it. It is for a client whose cluster did the tracking.
-    pub async fn cached_shot(&self, store: &Store) -> Result<Option<Shot>> {
-        let cached = cache::read::<Shot>(store, &self.key()?, Shot::TABLE).await?;
-        let Some(mut shot) = cached.and_then(|mut shots| shots.pop()) else { return Ok(None) };
-        shot.calibrate(self.input.video.shot_settings());
-        Ok(Some(shot))
-    }
-
     /// The video's row of `shots`.
     pub async fn shot(&self, store: &Store) -> Result<Shot> {
         self.rows(store).await?.pop().context("a video has no summary")

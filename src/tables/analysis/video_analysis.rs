@@ -71,7 +71,7 @@ pub trait VideoAnalysis: Serialize + DeserializeOwned + Send + Sync {
     /// The rows of one table, from the cache. On a miss, all tables are computed and cached.
     async fn rows<Row: ResultRow<Self>>(&self, store: &Store) -> Result<Vec<Row>> {
         let key = self.key()?;
-        let mut rows = match cache::read(store, &key, Row::TABLE).await? {
+        let rows = match cache::read(store, &key, Row::TABLE).await? {
             Some(rows) => rows,
             None => {
                 let results = self.compute(store).await?;
@@ -82,9 +82,14 @@ pub trait VideoAnalysis: Serialize + DeserializeOwned + Send + Sync {
                 Row::take(results)
             }
         };
+        Ok(self.calibrated(rows))
+    }
+
+    /// Applies the video's settings to rows as they are cached.
+    fn calibrated<Row: ResultRow<Self>>(&self, mut rows: Vec<Row>) -> Vec<Row> {
         let settings = self.input().video.shot_settings();
         rows.iter_mut().for_each(|row| row.calibrate(settings));
-        Ok(rows)
+        rows
     }
 }
 
