@@ -14,6 +14,7 @@ COPY tests/integration/main.rs tests/integration/
 COPY crates crates
 COPY sql sql
 COPY src src
+COPY web web
 RUN cargo build --release --locked
 
 FROM scratch AS binary

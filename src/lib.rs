@@ -5,12 +5,16 @@
 
 pub mod cli;
 
+pub mod viewer;
+
 pub mod session;
 
 pub mod job;
 
 pub mod cluster;
 pub mod report;
+
+pub mod display;
 
 pub mod engine;
 pub mod transfer;

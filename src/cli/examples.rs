@@ -5,6 +5,7 @@ pub const FIRST_STEPS: &str = "Try `framelake demo` first. With your own films:
   framelake ingest shots/*.cine --sheet shots.csv
   framelake label mask \"segment('builtin/fragments', image)\"
   framelake sql \"SELECT video, count(*), avg(speed_m_s) FROM fragments GROUP BY video\"
+  framelake view
   framelake report --output report.html";
 
 /// The arguments of the examples, by command.
@@ -15,7 +16,8 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("tune", &["unet.toml --output tuned.toml --where \"campaign = 'validation'\""]),
     ("label", &["mask \"segment('plume', image)\"", "area \"mask_area(mask)\" --where \"campaign = '2026'\""]),
     ("sql", &["\"SELECT * FROM shots\"", "-f sizes.sql --output sizes.parquet"]),
-    ("report", &["--output report.html --where \"video = '1314'\""]),
+    ("view", &["--lake s3://bucket/spi", "--port 8080 --no-open"]),
+    ("report", &["--output report.html --where \"video = '1314'\"", "--output angles.html --by shatter_angle_deg"]),
     ("export", &["mask masks/ --format png", "mask 1314.mp4 --format overlay --where \"video = '1314'\""]),
     ("import", &["truth masks/", "truth train.csv --dialect kaggle", "boxes annotations.json"]),
     ("correct", &["mask edited/", "mask --undo"]),

@@ -36,6 +36,7 @@ mod sql;
 mod status;
 mod tune;
 mod verify;
+mod view;
 
 use crate::cluster::Credentials;
 use crate::functions;
@@ -58,7 +59,7 @@ struct Cli {
 // The subcommands. Their doc comments are the help text.
 #[derive(Subcommand)]
 enum Command {
-    /// Simulate a shot, label it and write its report
+    /// Simulate a small campaign, label it and write its report
     Demo(demo::Demo),
     /// Store camera files as videos, and create the lake if need be
     Ingest(ingest::Ingest),
@@ -73,6 +74,8 @@ enum Command {
     Label(label::Label),
     /// Run a query, or open a shell
     Sql(sql::Sql),
+    /// Look at shots, frames and distributions in a browser, and decide what counts
+    View(view::View),
     /// Write an HTML page with the shots' distributions, masks and tracks, or with training curves
     Report(report::Report),
     /// Show the videos, the models, and how complete and current each column is
@@ -143,10 +146,13 @@ pub fn main() -> ! {
 
 /// Sets up the thread pools, and runs the command in a new session.
 fn start(command: Command, global: &Global) -> Result<()> {
-    let only_reads = matches!(command, Command::Sql(_) | Command::Status | Command::Export(_) | Command::Report(_));
+    let only_reads = matches!(
+        command,
+        Command::Sql(_) | Command::Status | Command::Export(_) | Command::Report(_) | Command::View(_)
+    );
     ensure!(
         only_reads || global.at.is_none(),
-        "--at goes with sql, status, export and report. To go back, use `framelake restore`"
+        "--at goes with sql, status, export, report and view. To go back, use `framelake restore`"
     );
     rayon::ThreadPoolBuilder::new().num_threads(global.threads.map_or(0, usize::from)).build_global()?;
     // Planning recurses over the query, with large frames in a development build.
@@ -185,6 +191,7 @@ impl Command {
             Self::Set(command) => command.run(session).await,
             Self::Correct(command) => command.run(session).await,
             Self::Report(command) => command.run(session).await,
+            Self::View(command) => command.run(session).await,
             Self::Model(command) => command.run(session).await,
             Self::Tune(command) => command.run(session).await,
             Self::Label(command) => command.run(session).await,

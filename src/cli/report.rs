@@ -14,7 +14,7 @@ pub struct Report {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     /// Plot training runs against each other instead. --where is then a condition on the `trainings` table
-    #[arg(long, conflicts_with_all = ["column", "frames"])]
+    #[arg(long, conflicts_with_all = ["column", "frames", "by"])]
     trainings: bool,
     /// The column of masks, or of boxes
     #[arg(long, default_value = "mask")]
@@ -22,7 +22,10 @@ pub struct Report {
     /// Report only on the videos for which this condition on the `videos` table holds
     #[arg(long = "where", value_name = "PREDICATE")]
     predicate: Option<String>,
-    /// The most frames to include: the most doubtful ones and those around them, or the peaks of the hottest events
+    /// Compare the shots by this column of the `videos` table, such as shatter_angle_deg
+    #[arg(long, value_name = "COLUMN")]
+    by: Option<String>,
+    /// The most frames to include: the most doubtful ones, some of each shot and those around them, or the peaks of the hottest events
     #[arg(long, default_value_t = report::DEFAULT_FRAMES, value_parser = clap::value_parser!(u16).range(..=i64::from(report::MAX_FRAMES)))]
     frames: u16,
 }
@@ -33,7 +36,8 @@ impl Report {
         let WrittenReport { entries, bytes } = if self.trainings {
             session.report_trainings(predicate, &self.output).await?
         } else {
-            let request = report::ReportRequest { column: &self.column, predicate, frames: self.frames };
+            let request =
+                report::ReportRequest { column: &self.column, predicate, by: self.by.as_deref(), frames: self.frames };
             session.report(&request, &self.output).await?
         };
         let noun = if self.trainings { "training run(s)" } else { "shot(s)" };

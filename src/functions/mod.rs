@@ -24,6 +24,7 @@ mod samples;
 mod scalar;
 mod scale_table;
 mod scores;
+mod size_fits;
 mod track;
 mod unnest;
 mod unreversed;
@@ -69,10 +70,12 @@ const SCALARS: [&Scalar; 23] = [
     &parks::CDF,
 ];
 
-const AGGREGATES: [&Aggregate; 7] = [
+const AGGREGATES: [&Aggregate; 9] = [
     &scores::PIXELS,
     &scores::OBJECTS,
     &parks::FIT,
+    &size_fits::LOG_NORMAL,
+    &size_fits::ROSIN_RAMMLER,
     &weighted::QUANTILE,
     &weighted::HISTOGRAM,
     &coco_eval::COCO_EVAL,

@@ -55,7 +55,7 @@ struct Bin {
 }
 
 /// Gathers rows of a value and a weight, and refuses a negative weight.
-fn weighted_sample(rows: &[&[f64]]) -> Result<Sample> {
+pub(super) fn weighted_sample(rows: &[&[f64]]) -> Result<Sample> {
     ensure!(rows.iter().all(|row| row[1] >= 0.0), "a weight is negative");
     Ok(Sample::new(rows.iter().map(|row| (row[0], row[1]))))
 }

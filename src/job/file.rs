@@ -93,6 +93,7 @@ pub struct Report {
     pub column: String,
     #[serde(rename = "where")]
     pub predicate: Option<String>,
+    pub by: Option<String>,
     pub frames: u16,
 }
 
@@ -102,6 +103,7 @@ impl Default for Report {
             name: "report.html".into(),
             column: "mask".into(),
             predicate: None,
+            by: None,
             frames: crate::report::DEFAULT_FRAMES,
         }
     }

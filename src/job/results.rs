@@ -140,8 +140,13 @@ impl ResultSteps<'_> {
                 table::write(counted, query.format()?, File::create(&path)?).await?;
                 rows.load(Ordering::Relaxed)
             }
-            StepDefinition::Report(Report { column, predicate, frames, .. }) => {
-                let request = report::ReportRequest { column, predicate: predicate.as_deref(), frames: *frames };
+            StepDefinition::Report(Report { column, predicate, by, frames, .. }) => {
+                let request = report::ReportRequest {
+                    column,
+                    predicate: predicate.as_deref(),
+                    by: by.as_deref(),
+                    frames: *frames,
+                };
                 let page = report::page(engine, &request, &self.context.progress.start(Activity::Report)).await?;
                 std::fs::write(&path, page.html)?;
                 page.shots

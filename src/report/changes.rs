@@ -1,8 +1,8 @@
 //! The report's section on what the column's last change of model or expression did to the figures of each shot (one
 //! video of a shattered pellet).
 
-use super::document::provenance;
 use super::shot_data::ShotData;
+use crate::display::page::provenance;
 use anyhow::Result;
 use framelake_analysis::measure::Shot;
 use framelake_lake::cells::mask;
@@ -99,5 +99,5 @@ pub async fn since_last_definition(snapshot: &Snapshot, column: &str, entries: &
     let changes = futures::stream::iter(entries).map(change).buffered(rayon::current_num_threads());
     let changes: Vec<Option<ShotChange>> = changes.try_collect().await?;
     let shots = changes.into_iter().flatten().sorted_by(|a, b| b.size().total_cmp(&a.size())).collect_vec();
-    Ok(Some(json!({ "before": provenance(&then, column, framelake_analysis::track::REVISION)?, "shots": shots })))
+    Ok(Some(json!({ "before": provenance(&then, column)?, "shots": shots })))
 }

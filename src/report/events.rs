@@ -3,36 +3,36 @@
 //!
 //! An event is a hot spot that is followed over time, and a campaign is a named group of videos.
 
-use super::document::{Page, ReportRequest, assemble, provenance};
+use super::request::ReportRequest;
+use crate::display::overlay::drawn_box;
+use crate::display::{Reader, json, tables};
 use crate::progress::Progress;
-use crate::tables::analysis::{EventAnalysis, Group, VideoAnalysis, labelled_frames};
+use crate::tables::analysis::{EventAnalysis, VideoAnalysis, labelled_frames};
 use crate::tables::shift::{self, NoReference};
-use crate::tables::slice;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use framelake_analysis::boxes::DEFAULT_MIN_SCORE;
-use framelake_analysis::events::{self, Event};
+use framelake_analysis::events::Event;
 use framelake_analysis::messages::listing;
-use framelake_formats::picture;
+use framelake_formats::preview;
 use framelake_lake::Snapshot;
-use framelake_lake::cells::{boxes, image};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use std::collections::HashSet;
 
-const SCRIPT: &str =
-    concat!(include_str!("dom.js"), include_str!("header.js"), include_str!("sorting.js"), include_str!("events.js"));
 /// The page lists at most this many events, the hottest first.
 const MAX_LISTED_EVENTS: usize = 1000;
+/// The frames are read in order, so only the last file or two need stay in memory.
+const READER_MIB: u64 = 64;
 
-/// Builds the page for those of `videos` that have labels. `outdated` is a warning about the column, if it needs one.
-pub async fn page(
+/// Adds the events of those of `videos` that have labels to the page's data, and returns the number of those videos.
+pub async fn add(
+    data: &mut Value,
     snapshot: &Snapshot,
     request: &ReportRequest<'_>,
     videos: &HashSet<String>,
-    outdated: Option<String>,
     progress: &Progress,
-) -> Result<Page> {
+) -> Result<usize> {
     let column = request.column;
     let labelled = labelled_frames(snapshot, request.column).await?;
     let analyses = EventAnalysis::list(snapshot, column, DEFAULT_MIN_SCORE, |video| {
@@ -41,12 +41,7 @@ pub async fn page(
     .await?;
     progress.set_total(analyses.iter().map(|analysis| analysis.input.video.frames as u64).sum());
     let advance = |analysis: &EventAnalysis| progress.advance(analysis.input.video.frames as u64);
-    let mut events = Vec::new();
-    for group in Group::split(&analyses)? {
-        events.extend(group.rows::<Event>(&snapshot.store, advance).await?.into_iter().flatten());
-    }
-    let heat = |event: &Event| (event.peak_c.is_some(), event.peak_c, event.peak);
-    events.sort_by(|a, b| heat(b).partial_cmp(&heat(a)).unwrap_or(std::cmp::Ordering::Equal));
+    let tables::EventTables { by_video, events } = tables::events(snapshot, column, &analyses, advance).await?;
 
     let shift = match shift::rows(snapshot, column, None).await {
         Err(error) if error.is::<NoReference>() => {
@@ -75,53 +70,32 @@ pub async fn page(
         json!({ "class": class, "events": events.len(), "hot_spots": spots, "ufos": ufos, "peak_c": events[0].peak_c })
     };
     let peaks = events.iter().filter_map(|event| Some((event.video.as_str(), event.peak_frame?))).unique();
-    let data = json!({
-        "title": if let [only] = &analyses[..] { only.input.video.video.clone() } else { format!("{} films", analyses.len()) },
-        "made": provenance(snapshot, column, events::REVISION)?,
-        "warnings": outdated.into_iter().chain(warnings).collect_vec(),
-        "least_score": DEFAULT_MIN_SCORE,
-        "classes": events.iter().into_group_map_by(|event| &event.class).into_iter().sorted_by_key(|group| group.0).map(class).collect_vec(),
-        "events": &events[..events.len().min(MAX_LISTED_EVENTS)],
-        "shift": shift,
-        "frames": draw(snapshot, column, &analyses, &peaks.take(request.frames.into()).collect_vec()).await?,
-    });
-    Ok(Page { html: assemble(include_str!("events.html"), SCRIPT, &data), shots: analyses.len() })
+    let by_class = events.iter().into_group_map_by(|event| &event.class);
+    data["warnings"] = warnings.collect();
+    data["least_score"] = DEFAULT_MIN_SCORE.into();
+    data["classes"] = by_class.into_iter().sorted_by_key(|group| group.0).map(class).collect();
+    data["shots"] = by_video;
+    data["events"] = json::table(events.iter().take(MAX_LISTED_EVENTS))?;
+    data["shift"] = shift;
+    data["frames"] = draw(snapshot, column, &peaks.take(request.frames.into()).collect_vec()).await?.into();
+    Ok(analyses.len())
 }
 
 /// Each frame in `wanted`, in that order, as JSON with its JPEG and its boxes.
-async fn draw(
-    snapshot: &Snapshot,
-    column: &str,
-    analyses: &[EventAnalysis],
-    wanted: &[(&str, i64)],
-) -> Result<Vec<Value>> {
-    let columns = slice::project(&*slice::schema(&snapshot.manifest)?, [slice::IMAGE, column])?;
+async fn draw(snapshot: &Snapshot, column: &str, wanted: &[(&str, i64)]) -> Result<Vec<Value>> {
+    let reader = Reader::new(READER_MIB);
     let mut frames = vec![Value::Null; wanted.len()];
-    for slice in analyses.iter().flat_map(|analysis| &analysis.input.slices) {
-        let here =
-            wanted.iter().positions(|(video, frame)| slice.frames().contains(frame) && *video == slice.segment.video);
-        let here = here.collect_vec();
-        if here.is_empty() {
-            continue;
-        }
-        let batch = slice.read(&snapshot.store, &columns).await?;
-        for i in here {
-            let (video, frame) = wanted[i];
-            let row = (frame - slice.segment.first_frame) as usize;
-            let image = image::get(batch.column(0), row)?.context("no image")?;
-            let boxes = boxes::get(batch.column(1), row)?;
-            let boxes = boxes.into_iter().flatten().map(|found| {
-                json!({ "class": found.class, "score": found.score, "edges": found.rect.edges().map(|at| (10.0 * at).round() / 10.0) })
-            });
-            frames[i] = json!({
-                "video": video,
-                "frame": frame,
-                "width": image.shape.width,
-                "height": image.shape.height,
-                "jpeg": BASE64_STANDARD.encode(picture::jpeg(&image)?),
-                "boxes": boxes.collect_vec(),
-            });
-        }
+    for (index, &(video, frame)) in wanted.iter().enumerate().sorted_by_key(|(_, place)| *place) {
+        let image = reader.image(snapshot, video, frame).await?;
+        let boxes = reader.boxes(snapshot, column, video, frame).await?;
+        frames[index] = json!({
+            "video": video,
+            "frame": frame,
+            "width": image.shape.width,
+            "height": image.shape.height,
+            "jpeg": BASE64_STANDARD.encode(preview::jpeg(&image)?),
+            "boxes": boxes.iter().flatten().map(|found| drawn_box(found, None)).collect_vec(),
+        });
     }
     Ok(frames)
 }

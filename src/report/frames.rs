@@ -1,154 +1,114 @@
-//! Chooses the frames that a report on masks shows, and makes their data. A frame's doubt is how badly the tracks
-//! explain its mask. A sighting is one region of a mask, and a mark is what the page draws for it.
+//! Chooses the frames that a report on masks holds, and makes their data. A frame's doubt is how badly the tracks
+//! explain its mask.
 
-use super::shot_data::ShotData;
-use crate::tables::analysis::VideoAnalysis;
-use crate::tables::slice;
-use anyhow::{Context, Result};
-use arrow::array::{Array, AsArray};
-use arrow::datatypes::Float64Type;
+use super::shot_data::{ShotData, worst_first};
+use crate::display::Reader;
+use crate::display::objects::{MAX_DOUBTFUL_FRAMES, doubtful_frames};
+use crate::display::overlay::Overlay;
+use crate::tables::analysis::VideoColumn;
+use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use framelake_analysis::measure::{Doubt, Sighting, State, Track};
-use framelake_formats::picture;
+use framelake_formats::preview;
 use framelake_lake::Snapshot;
-use framelake_lake::cells::{image, mask};
+use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
-use rayon::prelude::*;
 use serde_json::{Value, json};
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-/// How many of the most doubtful frames are singled out.
-const MAX_DOUBTFUL_FRAMES: usize = 6;
-/// Doubtful frames of one video are at least this far apart, since neighbours share their faults.
-const MIN_FRAME_GAP: usize = 3;
-
-/// A frame that takes more bytes of the page than this, as one of noise does, counts as several.
-const BYTES_PER_FRAME: usize = 250_000;
 /// In a frame with more regions than this, only the largest are marked.
 const MAX_MARKS: usize = 3000;
+/// Frames are loaded this many at a time, in the order of their files.
+const BATCH_FRAMES: usize = 32;
 
-/// A video's position in the report, and a frame's number.
+/// A shot's position in the report, and a frame's number.
 type FramePosition = (usize, usize);
 
-/// Picks the most doubtful frames of these videos and their neighbours: at most `limit`, and fewer if they would take
-/// over `BYTES_PER_FRAME` for each of those. Returns their JSON in order, and the indices of the most doubtful in it.
-pub async fn choose(snapshot: &Snapshot, videos: &[ShotData], limit: usize) -> Result<(Vec<Value>, Vec<usize>)> {
-    let doubt = |&(video, frame): &FramePosition| videos[video].doubts[frame].doubt;
-    let all =
-        videos.iter().enumerate().flat_map(|(video, entry)| (0..entry.doubts.len()).map(move |frame| (video, frame)));
-    let ranked = all.sorted_by(|a, b| doubt(b).total_cmp(&doubt(a))).collect_vec();
-    let mut worst: Vec<FramePosition> = Vec::new();
-    for &(video, frame) in ranked.iter().take_while(|place| doubt(place) > 0.0) {
-        if worst.len() < MAX_DOUBTFUL_FRAMES.min(limit)
-            && worst.iter().all(|other| other.0 != video || other.1.abs_diff(frame) >= MIN_FRAME_GAP)
-        {
-            worst.push((video, frame));
-        }
-    }
-    let distance = |&(video, frame): &FramePosition| {
-        worst.iter().filter(|other| other.0 == video).map(|other| other.1.abs_diff(frame)).min().unwrap_or(usize::MAX)
-    };
-    let mut wanted = ranked.into_iter().sorted_by_key(distance).take(limit).peekable();
+/// What the frames may take of the page.
+pub struct Room {
+    pub frames: usize,
+    pub bytes: usize,
+}
+
+/// A frame as the front end's `HeldFrame`, and the details of its tracks by their numbers.
+struct LoadedFrame {
+    frame: Value,
+    tracks: Vec<(i64, Value)>,
+}
+
+/// Adds as many frames to the page's data as there is room for, with their tracks. The first goes in even if it is too
+/// large.
+pub async fn add(data: &mut Value, reader: &Reader, snapshot: &Snapshot, shots: &[ShotData], room: Room) -> Result<()> {
+    let doubtful = most_doubtful(shots);
+    let wanted = by_priority(shots, &doubtful, room.frames);
     let mut frames = BTreeMap::new();
+    let mut tracks = BTreeMap::new();
     let mut bytes = 0;
-    let mut count = MAX_DOUBTFUL_FRAMES;
-    // The frames so far tell how many more will fit.
-    while count > 0 && wanted.peek().is_some() {
-        for (video, numbers) in wanted.by_ref().take(count).sorted().into_group_map() {
-            for (number, frame) in numbers.iter().zip(load_frames(snapshot, &videos[video], &numbers).await?) {
-                bytes += frame.to_string().len();
-                frames.insert((video, *number), frame);
-            }
-        }
-        count = (limit * BYTES_PER_FRAME).saturating_sub(bytes) * frames.len() / bytes;
-    }
-    let doubtful = worst.iter().map(|place| frames.range(..place).count()).collect();
-    Ok((frames.into_values().collect(), doubtful))
-}
-
-/// One video's frames with these sorted `numbers`, each as the JSON that the page draws: JPEG, mask, marks and doubt.
-async fn load_frames(snapshot: &Snapshot, entry: &ShotData, numbers: &[usize]) -> Result<Vec<Value>> {
-    let analysis = &entry.analysis;
-    let store = &snapshot.store;
-    let marks = {
-        let sightings = analysis.rows(store).await?;
-        let tracks = analysis.rows(store).await?;
-        marks(&sightings, &tracks, numbers)
-    };
-    let columns =
-        slice::project(&*slice::schema(&snapshot.manifest)?, [slice::IMAGE, &analysis.input.column, "time_s"])?;
-    let video = &analysis.input.video;
-    let view = analysis.input.video.selection()?.view;
-    let roi = video.metadata_value(framelake_lake::metadata::ROI).map(|_| view.corners);
-    let mut frames = Vec::new();
-    for slice in &analysis.input.slices {
-        let here = numbers.iter().filter(|&&number| slice.frames().contains(&(number as i64))).collect_vec();
-        if here.is_empty() {
-            continue;
-        }
-        let batch = slice.read(store, &columns).await?;
-        let frame = |&number: &usize| {
-            let row = number - slice.segment.first_frame as usize;
-            let doubt = &entry.doubts[number];
-            let jpeg = picture::jpeg(&image::get(batch.column(0), row)?.context("no image")?)?;
-            let times = batch.column(2).as_primitive::<Float64Type>();
-            Ok(json!({
-                "video": video.video,
-                "frame": number,
-                "time_s": times.is_valid(row).then(|| times.value(row)),
-                "width": video.width,
-                "height": video.height,
-                "jpeg": BASE64_STANDARD.encode(jpeg),
-                "mask": mask::get(batch.column(1), row)?.map(|mask| mask.foreground().counts(mask.pixels()).collect_vec()),
-                "roi": roi,
-                "state": doubt.state,
-                "corrected": doubt.corrected,
-                "doubt": doubt.doubt,
-                "reason": reason(doubt),
-                "marks": marks.get(&number).map_or(&[][..], Vec::as_slice),
-            }))
+    'full: for batch in wanted.chunks(BATCH_FRAMES) {
+        let load = async |&position: &FramePosition| {
+            anyhow::Ok((position, load(reader, snapshot, &shots[position.0], position.1 as i64).await?))
         };
-        frames.extend(here.into_par_iter().map(frame).collect::<Result<Vec<_>>>()?);
+        let loads = futures::stream::iter(batch.iter().sorted()).map(load).buffered(rayon::current_num_threads());
+        let mut loaded: HashMap<_, _> = loads.try_collect().await?;
+        for (position, mut own) in batch.iter().filter_map(|position| loaded.remove_entry(position)) {
+            own.tracks.retain(|(number, _)| !tracks.contains_key(&(position.0, *number)));
+            let parts = own.tracks.iter().map(|(_, detail)| detail).chain([&own.frame]);
+            bytes += parts.map(|part| part.to_string().len() + 10).sum::<usize>();
+            if bytes > room.bytes && !frames.is_empty() {
+                break 'full;
+            }
+            frames.insert(position, own.frame);
+            tracks.extend(own.tracks.into_iter().map(|(number, detail)| ((position.0, number), detail)));
+        }
     }
-    Ok(frames)
+    let held = doubtful.iter().filter(|position| frames.contains_key(position));
+    data["doubtful"] = held.map(|position| frames.range(..position).count()).collect();
+    data["frames"] = frames.into_values().collect();
+    data["tracks"] = tracks.into_iter().map(|((shot, _), detail)| Value::Array(vec![shot.into(), detail])).collect();
+    Ok(())
 }
 
-/// Why a frame is doubtful, in words. The text is empty for a frame that tracking did not use.
-fn reason(doubt: &Doubt) -> String {
-    let unexplained = format!("{:.1}% of the mask is unexplained", 100.0 * doubt.unexplained);
-    match doubt.missing {
-        _ if doubt.state != State::Used => String::new(),
-        0 => unexplained,
-        1 => format!("{unexplained}; 1 fragment is missing"),
-        missing => format!("{unexplained}; {missing} fragments are missing"),
-    }
+/// The most doubtful frames of all shots, the worst first.
+fn most_doubtful(shots: &[ShotData]) -> Vec<FramePosition> {
+    let doubt = |&(shot, frame): &FramePosition| shots[shot].doubts[frame].doubt;
+    let own = |(index, shot): (usize, &ShotData)| doubtful_frames(&shot.doubts).into_iter().map(move |at| (index, at));
+    let all = shots.iter().enumerate().flat_map(own);
+    all.sorted_by(|a, b| doubt(b).total_cmp(&doubt(a))).take(MAX_DOUBTFUL_FRAMES).collect()
 }
 
-/// The marks of each of the sorted `frames`, each with its track's previous and next position.
-fn marks(sightings: &[Sighting], tracks: &[Track], frames: &[usize]) -> HashMap<usize, Vec<Value>> {
-    let tenths = |value: f64| (10.0 * value).round() / 10.0;
-    let by_track = sightings.iter().into_group_map_by(|sighting| sighting.track);
-    let mark = |sighting: &Sighting| {
-        let own = &by_track[&sighting.track];
-        let at = own.partition_point(|other| other.frame < sighting.frame);
-        let place =
-            |at: usize| own.get(at).filter(|other| other.track.is_some()).map(|other| other.place().map(tenths));
-        json!({
-            "x": tenths(sighting.x),
-            "y": tenths(sighting.y),
-            "diameter": tenths(sighting.equivalent_diameter),
-            "track": sighting.track,
-            "status": sighting.track.map(|number| tracks[number as usize - 1].status),
-            "clean": sighting.clean,
-            "before": at.checked_sub(1).and_then(place),
-            "after": place(at + 1),
-        })
+/// Up to `limit` frames: the doubtful ones, each shot's busiest, and then the neighbours of both, from the nearest on.
+/// The busiest come first if there would otherwise be no room for a frame of each shot.
+fn by_priority(shots: &[ShotData], doubtful: &[FramePosition], limit: usize) -> Vec<FramePosition> {
+    let busiest = worst_first(shots).map(|index| (index, shots[index].fragments.busiest_frame as usize));
+    let spare = if shots.len() <= limit { limit - shots.len() } else { limit };
+    let (early, late) = doubtful.split_at(spare.clamp(1, MAX_DOUBTFUL_FRAMES).min(doubtful.len()));
+    let is_unseen = |&(shot, _): &FramePosition| early.iter().all(|other| other.0 != shot);
+    let (unseen, seen): (Vec<_>, Vec<_>) = busiest.partition(is_unseen);
+    let centres = [early, &unseen, late, &seen].concat();
+    let at_distance = |distance: usize| {
+        let sides = move |&(shot, frame): &FramePosition| {
+            let both = [Some(frame + distance), frame.checked_sub(distance)].into_iter().flatten();
+            both.filter(move |&at| at < shots[shot].doubts.len()).map(move |at| (shot, at))
+        };
+        centres.iter().flat_map(sides)
     };
-    let shown = sightings.iter().filter(|sighting| frames.binary_search(&(sighting.frame as usize)).is_ok());
-    let largest = |(frame, own): (usize, Vec<&Sighting>)| {
-        let kept = own.into_iter().sorted_by_key(|sighting| Reverse(sighting.area)).take(MAX_MARKS);
-        (frame, kept.sorted_by_key(|sighting| sighting.region).map(mark).collect())
-    };
-    shown.into_group_map_by(|sighting| sighting.frame as usize).into_iter().map(largest).collect()
+    (0..limit).flat_map(at_distance).unique().take(limit).collect()
+}
+
+async fn load(reader: &Reader, snapshot: &Snapshot, shot: &ShotData, number: i64) -> Result<LoadedFrame> {
+    let VideoColumn { video, column, .. } = &shot.analysis.input;
+    let name = &video.video;
+    let image = reader.image(snapshot, name, number).await?;
+    let jpeg = tokio::task::spawn_blocking(move || preview::jpeg(&image));
+    let overlay = Overlay::tracked(reader, snapshot, column, name, number, MAX_MARKS).await?;
+    let all_tracks = reader.tracks(snapshot, column, name).await?;
+    let detail = |track: i64| anyhow::Ok((track, all_tracks.detail(track)?));
+    let tracks = overlay.track_numbers().unique().map(detail).try_collect()?;
+    let frame = json!({
+        "video": name,
+        "frame": number,
+        "time_s": reader.time_s(snapshot, name, number).await?,
+        "jpeg": BASE64_STANDARD.encode(jpeg.await??),
+        "overlay": overlay,
+    });
+    Ok(LoadedFrame { frame, tracks })
 }

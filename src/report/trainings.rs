@@ -1,6 +1,6 @@
 //! The report page that plots the training runs of the lake's models against each other.
 
-use super::document::assemble;
+use crate::display::page::PageKind;
 use crate::engine::Engine;
 use crate::tables::trainings::{self, TrainedModel};
 use anyhow::{Result, ensure};
@@ -8,9 +8,6 @@ use framelake_lake::rows;
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::json;
-
-const SCRIPT: &str =
-    concat!(include_str!("dom.js"), include_str!("plot.js"), include_str!("sorting.js"), include_str!("trainings.js"));
 
 /// Identifies a row of the table `trainings`.
 #[derive(Deserialize)]
@@ -37,5 +34,5 @@ pub async fn page(engine: &Engine, predicate: Option<&str>) -> Result<(String, u
         "predicate": predicate,
         "runs": all.iter().map(run).collect::<Result<Vec<_>>>()?,
     });
-    Ok((assemble(include_str!("trainings.html"), SCRIPT, &data), all.len()))
+    Ok((PageKind::TrainingReport.html(&data), all.len()))
 }

@@ -2,6 +2,7 @@
 
 use crate::engine::NoVideoMatches;
 use crate::functions::failure::{FailureSource, failure_source};
+use crate::transfer::decisions::Conflict;
 use datafusion::error::DataFusionError;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -23,6 +24,9 @@ pub enum Error {
     /// A predicate over `videos` holds for no video.
     #[error(transparent)]
     NoVideoMatches(anyhow::Error),
+    /// A decision would overwrite a change that was committed after the version it was made on.
+    #[error(transparent)]
+    Conflict(anyhow::Error),
     /// Anything else, such as bad input. A cluster's failures are all of this kind, since they arrive as text.
     #[error(transparent)]
     Other(anyhow::Error),
@@ -34,6 +38,7 @@ impl From<anyhow::Error> for Error {
             Some(FailureSource::Store) => Self::Store(error),
             Some(FailureSource::ModelRuntime) => Self::ModelRuntime(error),
             None if error.is::<NoVideoMatches>() => Self::NoVideoMatches(error),
+            None if error.is::<Conflict>() => Self::Conflict(error),
             None => Self::Other(error),
         }
     }

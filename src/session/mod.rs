@@ -67,6 +67,11 @@ impl Session {
         self.cancellation.cancel();
     }
 
+    /// Waits until the session is cancelled.
+    pub async fn cancelled(&self) {
+        self.cancellation.cancelled().await;
+    }
+
     /// The version of the lake that the settings name, which by default is the newest.
     pub async fn snapshot(&self) -> Result<Arc<Snapshot>> {
         self.cancellable(self.open()).await

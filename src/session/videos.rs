@@ -6,14 +6,17 @@ use crate::job::{self, Job, Mode, Summary};
 use crate::progress::Activity;
 use crate::tables::slice;
 use crate::transfer::annotate::{Annotated, Author, annotate};
+use crate::transfer::decisions;
 use crate::transfer::ingest::{IngestOptions, Ingested, VideoSource, ingest};
 use crate::transfer::settings::{Setting, VideoSettings, read_sheet};
 use anyhow::{Context, ensure};
 use framelake_analysis::messages::listing;
 use framelake_formats::video::{self, Grouping, SkippedFiles};
+use framelake_lake::Snapshot;
 use framelake_lake::entries::Video;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// The columns of `frames` that follow from a video's metadata, so that an ingest or an edit may change them.
@@ -134,6 +137,18 @@ impl Session {
             Ok(outcome)
         })
         .await
+    }
+
+    /// Commits a decision on what to measure in a video, made while looking at the version `seen`. It merges with what
+    /// others have committed since, or fails with [`Error::Conflict`]. Returns `None` if it changes nothing.
+    pub async fn decide(&self, seen: i64, video: &str, settings: &[Setting]) -> Result<Option<Arc<Snapshot>>> {
+        self.cancellable(async { decisions::decide(&self.open_to_write(false).await?, seen, video, settings).await })
+            .await
+    }
+
+    /// Commits the reverse of the decision that made this version, as [`Self::decide`] would.
+    pub async fn undo_decision(&self, version: i64) -> Result<Option<Arc<Snapshot>>> {
+        self.cancellable(async { decisions::undo(&self.open_to_write(false).await?, version).await }).await
     }
 
     /// Applies a sheet's rows to the videos with these names alone.

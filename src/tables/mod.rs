@@ -4,7 +4,7 @@ pub mod analysis;
 pub mod background;
 mod catalog;
 pub mod frames;
-mod listings;
+pub mod listings;
 mod provider;
 pub mod shift;
 pub mod slice;

@@ -148,7 +148,7 @@ pub async fn preview(
 }
 
 /// Drafts the commit against the version `latest`. A retry calls it again, so it resets `outcome`.
-async fn draft(
+pub(super) async fn draft(
     latest: &Snapshot,
     entries: &[VideoSettings],
     author: Author<'_>,

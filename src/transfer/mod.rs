@@ -1,6 +1,7 @@
 //! Moves videos, labels and spreadsheets of metadata between a user's files and the lake.
 
 pub mod annotate;
+pub mod decisions;
 pub mod export;
 pub mod import;
 pub mod ingest;

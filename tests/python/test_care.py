@@ -278,7 +278,7 @@ def test_at_only_reads_and_only_versions_that_exist(filled):
         ["gc", "--keep", "0s", "--delete"],
         ["run", PROJECT / "jobs/relabel.toml", "--dry-run"],
     ]:
-        assert "--at goes with sql, status, export and report" in filled.refuse(*command, "--at", 4)
+        assert "--at goes with sql, status, export, report and view" in filled.refuse(*command, "--at", 4)
     for version in [0, filled.version() + 1]:
         assert f"there is no version {version}" in filled.refuse("sql", SHOTS, "--at", version)
     assert contents(filled.path) == before

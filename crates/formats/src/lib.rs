@@ -14,6 +14,7 @@ pub mod movie;
 pub mod output;
 pub mod overlay;
 pub mod picture;
+pub mod preview;
 pub mod rle_csv;
 pub mod sheet;
 pub mod spreadsheet;

@@ -1,4 +1,4 @@
-//! Encodes frames and masks as PNG or JPEG files, for export and for reports.
+//! Encodes frames and masks as PNG files, for export.
 
 use super::classes::MAX_PNG_CLASS;
 use anyhow::{Context, Result};
@@ -77,18 +77,4 @@ pub fn class_image(mask: &Mask) -> Result<Image> {
 pub(super) fn stretched(image: &Image) -> Vec<u8> {
     let table = Scale { to: Some(255.0), ..Scale::new(Method::Minmax, None, None) }.fit(image).table(0);
     image.samples.iter().map(|&sample| (table.values[usize::from(sample - table.first)] + 0.5) as u8).collect()
-}
-
-/// Encodes a contrast-stretched JPEG preview, which is to look at and not to measure.
-pub fn jpeg(image: &Image) -> Result<Vec<u8>> {
-    let Shape { width, height, channels, .. } = image.shape;
-    let mut file = Vec::new();
-    let colour = if channels == 1 { ::image::ExtendedColorType::L8 } else { ::image::ExtendedColorType::Rgb8 };
-    ::image::codecs::jpeg::JpegEncoder::new_with_quality(&mut file, 75).encode(
-        &stretched(image),
-        width,
-        height,
-        colour,
-    )?;
-    Ok(file)
 }

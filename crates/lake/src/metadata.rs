@@ -81,7 +81,7 @@ impl Video {
             mm_per_px: self.mm_per_px,
             pellet_mm3: self.pellet_mm3(),
             density_kg_m3: self.metadata_value(DENSITY).and_then(as_number),
-            is_accepted: self.metadata_value(ACCEPT_SHOT) == Some("yes"),
+            accepted: self.metadata_value(ACCEPT_SHOT).map(|answer| answer == "yes"),
         }
     }
 

@@ -26,9 +26,13 @@ impl CacheFile {
 }
 
 /// The rows of a table, or None if the cache does not have it.
-pub async fn read<T: Serialize + DeserializeOwned>(store: &Store, key: &str, table: &str) -> Result<Option<Vec<T>>> {
+pub async fn read<T>(store: &Store, key: &str, table: &str) -> Result<Option<Vec<T>>>
+where
+    T: DeserializeOwned + Send + 'static,
+{
     let Some(file) = cache::get(store, key, table).await else { return Ok(None) };
-    parquet_file::parse_all(file)?.as_ref().map_or(Ok(vec![]), rows::from_batch).map(Some)
+    let parse = || parquet_file::parse_all(file)?.as_ref().map_or(Ok(vec![]), rows::from_batch);
+    tokio::task::spawn_blocking(parse).await?.map(Some)
 }
 
 pub async fn write(store: &Store, key: &str, files: &[CacheFile]) {

@@ -25,7 +25,7 @@ const CONCURRENT_READS: usize = 16;
 
 /// The analyses of consecutive videos.
 pub struct Group<'a, A> {
-    members: &'a [A],
+    pub members: &'a [A],
     /// The hash of the members' keys, unless they are too few.
     pub key: Option<String>,
 }
@@ -98,30 +98,56 @@ impl<'a, A: VideoAnalysis> Group<'a, A> {
         Ok(rows)
     }
 
-    /// Each member's rows, from the group's file or else one by one. `on_video` hears of each that is done.
+    /// Each member's rows, from the group's file. Without that, they are read or computed one by one, and then joined
+    /// into it. `on_video` hears of each video that is done.
     pub async fn rows<Row: ResultRow<A>>(&self, store: &Store, on_video: impl Fn(&A)) -> Result<Vec<Vec<Row>>> {
         if let Some(rows) = self.joined_rows(store).await? {
             self.members.iter().for_each(on_video);
             return Ok(rows);
         }
-        let own = async |member: &A| member.rows(store).await.inspect(|_| on_video(member));
-        stream::iter(self.members).map(own).buffered(rayon::current_num_threads()).try_collect().await
+        let cached: Vec<_> = self.own_files::<Row>(store).try_collect().await?;
+        let own = async |(member, cached): (&A, Option<Vec<Row>>)| {
+            let rows = match cached {
+                Some(rows) => rows,
+                None => member.compute_and_cache(store).await?,
+            };
+            on_video(member);
+            anyhow::Ok(rows)
+        };
+        let reads = stream::iter(self.members.iter().zip(cached)).map(own);
+        let rows = self.write(store, reads.buffered(rayon::current_num_threads()).try_collect().await?).await?;
+        Ok(self.members.iter().zip(rows).map(|(member, own)| member.calibrated(own)).collect())
     }
 
     /// Joins the members' cached files of a table into the group's, unless it exists, one is missing or they are large.
     pub async fn join<Row: ResultRow<A>>(&self, store: &Store) -> Result<()> {
-        let Some(key) = &self.key else { return Ok(()) };
-        if self.cached_key(store, Row::TABLE).await.is_some() {
+        if self.key.is_none() || self.cached_key(store, Row::TABLE).await.is_some() {
             return Ok(());
         }
-        let mut reads = self.own_files::<Row>(store).enumerate();
+        let mut reads = self.own_files::<Row>(store);
         let mut rows = Vec::new();
-        while let Some((member, own)) = reads.next().await {
-            let Some(own) = own?.filter(|own| rows.len() + own.len() <= MAX_ROWS) else { return Ok(()) };
-            rows.extend(own.into_iter().map(|row| Numbered { member: member as u32, row }));
+        let mut count = 0;
+        while let Some(own) = reads.try_next().await? {
+            let Some(own) = own.filter(|own| count + own.len() <= MAX_ROWS) else { return Ok(()) };
+            count += own.len();
+            rows.push(own);
         }
-        cache::write(store, key, &[CacheFile::encode(Row::TABLE, &rows)?]).await;
-        Ok(())
+        self.write(store, rows).await.map(drop)
+    }
+
+    /// Writes each member's uncalibrated rows as the group's file, unless they are too many, and gives them back.
+    async fn write<Row: ResultRow<A>>(&self, store: &Store, mut rows: Vec<Vec<Row>>) -> Result<Vec<Vec<Row>>> {
+        let is_small = rows.iter().map(Vec::len).sum::<usize>() <= MAX_ROWS;
+        let Some(key) = self.key.as_ref().filter(|_| is_small) else { return Ok(rows) };
+        let mut numbered = Vec::new();
+        for (member, own) in (0..).zip(&mut rows) {
+            numbered.extend(own.drain(..).map(|row| Numbered { member, row }));
+        }
+        cache::write(store, key, &[CacheFile::encode(Row::TABLE, &numbered)?]).await;
+        for Numbered { member, row } in numbered {
+            rows[member as usize].push(row);
+        }
+        Ok(rows)
     }
 }
 

@@ -102,9 +102,7 @@ impl TrackTable {
         match self {
             Self::Sightings => read_and_warn::<Sighting>(source, store, |_| false).await,
             Self::Tracks => read_and_warn::<Track>(source, store, |track| track.left_out).await,
-            Self::Shots => {
-                read_and_warn::<Shot>(source, store, |shot| shot.fragments.is_none() && shot.problems.is_some()).await
-            }
+            Self::Shots => read_and_warn::<Shot>(source, store, |shot| warning_about(shot).is_some()).await,
         }
     }
 }

@@ -108,9 +108,12 @@ impl VideoAnalysis for TrackAnalysis {
     }
 }
 
-/// Says why a shot gives no figures and no fragments, if it has a problem that withholds them.
+/// Says why a shot gives no figures and no fragments, if a problem or its user withholds them.
 pub fn warning_about(shot: &Shot) -> Option<String> {
     let video = &shot.video;
+    if shot.accepted == Some(false) {
+        return Some(format!("the shot '{video}' is left out of fragments and has no figures, since {ACCEPT_SHOT}=no"));
+    }
     let problems = shot.problems.as_ref()?;
     match shot.quality {
         None => Some(format!("the video '{video}' has no tracks, since {problems}")),

@@ -70,19 +70,21 @@ pub trait VideoAnalysis: Serialize + DeserializeOwned + Send + Sync {
 
     /// The rows of one table, from the cache. On a miss, all tables are computed and cached.
     async fn rows<Row: ResultRow<Self>>(&self, store: &Store) -> Result<Vec<Row>> {
-        let key = self.key()?;
-        let rows = match cache::read(store, &key, Row::TABLE).await? {
+        let rows = match cache::read(store, &self.key()?, Row::TABLE).await? {
             Some(rows) => rows,
-            None => {
-                let results = self.compute(store).await?;
-                let encode = Self::encode as fn(&Self::Results) -> Result<Vec<CacheFile>>;
-                let (files, results) = tokio::task::spawn_blocking(move || (encode(&results), results)).await?;
-                let files: Vec<CacheFile> = files?;
-                cache::write(store, &key, &files).await;
-                Row::take(results)
-            }
+            None => self.compute_and_cache(store).await?,
         };
         Ok(self.calibrated(rows))
+    }
+
+    /// Computes and caches all tables, and gives the rows of one, which are not yet calibrated.
+    async fn compute_and_cache<Row: ResultRow<Self>>(&self, store: &Store) -> Result<Vec<Row>> {
+        let results = self.compute(store).await?;
+        let encode = Self::encode as fn(&Self::Results) -> Result<Vec<CacheFile>>;
+        let (files, results) = tokio::task::spawn_blocking(move || (encode(&results), results)).await?;
+        let files: Vec<CacheFile> = files?;
+        cache::write(store, &self.key()?, &files).await;
+        Ok(Row::take(results))
     }
 
     /// Applies the video's settings to rows as they are cached.
@@ -94,7 +96,7 @@ pub trait VideoAnalysis: Serialize + DeserializeOwned + Send + Sync {
 }
 
 /// A row of one of the tables that the analysis `A` makes.
-pub trait ResultRow<A: VideoAnalysis>: Serialize + DeserializeOwned + Send + Sync {
+pub trait ResultRow<A: VideoAnalysis>: Serialize + DeserializeOwned + Send + Sync + 'static {
     /// The table's name in the cache.
     const TABLE: &str;
 

@@ -44,6 +44,16 @@ impl Image {
         max.saturating_sub(min)
     }
 
+    /// The part of the frame within these rows and columns, which must lie in it.
+    pub fn cropped(&self, rows: Range<u32>, columns: Range<u32>) -> Result<Self> {
+        ensure!(rows.end <= self.shape.height && columns.end <= self.shape.width, "the crop reaches beyond the frame");
+        let channels = usize::from(self.shape.channels);
+        let size = Shape::new(columns.len() as u32, rows.len() as u32, self.shape.channels, self.shape.bit_depth)?;
+        let kept = self.samples.chunks_exact(self.shape.row_samples()).skip(rows.start as usize).take(rows.len());
+        let samples = kept.flat_map(|row| &row[columns.start as usize * channels..columns.end as usize * channels]);
+        Self::new(Shape { signed: self.shape.signed, ..size }, samples.copied().collect())
+    }
+
     pub fn sum(&self) -> u64 {
         self.samples.iter().copied().map(u64::from).sum()
     }

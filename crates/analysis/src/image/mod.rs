@@ -4,6 +4,7 @@ mod bit_planes;
 mod buffer;
 mod deltas;
 pub mod encoding;
+mod levels;
 pub mod median;
 pub mod planes;
 pub mod resize;
@@ -14,4 +15,5 @@ pub mod texture;
 pub mod thermal;
 
 pub use buffer::Image;
+pub use levels::display_levels;
 pub use shape::{MAX_SAMPLES, Shape};

@@ -13,7 +13,7 @@ const Z_95: f64 = 1.96;
 /// below 1.
 const SHAPE_ERROR: f64 = 0.2;
 /// Distributions are fitted to at least this many fragments.
-const MIN_FITTED: usize = 10;
+pub const MIN_FITTED: usize = 10;
 
 /// The smallest diameter, in pixels, to which Parks' distribution of fragment sizes is fitted, since from there on
 /// every fragment is taken to be seen. It is 3, or more if the masks hold hardly any fragment that small.

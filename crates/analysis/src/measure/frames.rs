@@ -92,6 +92,25 @@ impl Frame {
         self.runs.sort_unstable_by_key(|(run, sighting)| (run.start, *sighting));
     }
 
+    /// Cuts the foreground of the mask that this frame has observed into runs, each with the index of its sighting.
+    /// Pixels that are not measured have none.
+    pub fn attribute(&self, mask: &Mask) -> Vec<(Range<u32>, Option<usize>)> {
+        let mut owners = vec![0u32; mask.pixels() as usize];
+        for (run, sighting) in &self.runs {
+            owners[run.start as usize..run.end as usize].fill(*sighting as u32 + 1);
+        }
+        let mut pieces = Vec::new();
+        for run in mask.foreground().iter() {
+            let mut start = run.start;
+            for piece in owners[run.start as usize..run.end as usize].chunk_by(u32::eq) {
+                let end = start + piece.len() as u32;
+                pieces.push((start..end, (piece[0] as usize).checked_sub(1)));
+                start = end;
+            }
+        }
+        pieces
+    }
+
     /// The index of the sighting that covers a position in this frame.
     pub(super) fn sighting_at(&self, [x, y]: [f64; 2]) -> Option<usize> {
         let offset = y.round() as u32 * self.width + x.round() as u32;

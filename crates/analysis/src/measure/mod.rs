@@ -34,8 +34,9 @@ mod verdict;
 mod volume;
 
 pub use doubt::Doubt;
-pub use figures::smallest_fitted;
+pub use figures::{MIN_FITTED, smallest_fitted};
 pub use frames::{Frame, State};
+pub use occlusion::SizeFrom;
 pub use roi::Roi;
 pub use selection::{Anchor, Selection, frame_ranges};
 pub use shot::{Quality, Shot};
@@ -49,7 +50,7 @@ use inspection::Inspection;
 use tracking::Tracking;
 
 /// Part of the key of cached results. Raise it whenever a result, or a field of one, changes.
-pub const REVISION: u32 = 3;
+pub const REVISION: u32 = 4;
 
 /// All that is measured in one video.
 pub struct Measured {

@@ -19,8 +19,10 @@ pub struct Shot {
     pub quality: Option<Quality>,
     /// The reasons for the verdict, or why the video could not be measured.
     pub problems: Option<String>,
-    /// Whether the shot is bad, and the user has not accepted it. Its figures are then `None`.
+    /// Whether the shot is left out, by a bad verdict or by the user. Its figures are then `None`.
     pub left_out: bool,
+    /// The user's decision to count the shot or to leave it out, if there is one.
+    pub accepted: Option<bool>,
     pub fragments: Option<i64>,
     pub volume_mm3: Option<f64>,
     pub volume_low_mm3: Option<f64>,
@@ -112,13 +114,14 @@ pub(super) fn share(part: f64, whole: f64) -> Option<f64> {
 
 impl Shot {
     /// Converts from pixels to millimetres, and must be called only once. Without a scale, the figures that need one
-    /// become `None`. So do all figures of a bad shot that the user has not accepted.
+    /// become `None`. So do all figures of a shot that is left out.
     pub fn calibrate(&mut self, settings: ShotSettings) {
         let ShotSettings { mm_per_px, pellet_mm3, .. } = settings;
-        self.left_out &= !settings.is_accepted;
+        self.left_out = settings.leaves_out(self.left_out);
         if self.left_out {
             *self = self.without_figures();
         }
+        self.accepted = settings.accepted;
         let scale = |power: i32, figures: &mut [&mut Option<f64>]| {
             for figure in figures {
                 **figure = figure.zip(mm_per_px).map(|(figure, scale)| figure * scale.powi(power));

@@ -61,7 +61,7 @@ pub struct Track {
     pub parent: Option<i64>,
     /// A frame and a pixel of the object, by which a user can reject the track.
     pub anchor: String,
-    /// Whether the track's shot is bad, and the user has not accepted it.
+    /// Whether the track's shot is left out, by its verdict or by the user.
     pub left_out: bool,
 }
 
@@ -72,11 +72,16 @@ pub struct ShotSettings {
     /// The volume of the unbroken pellet.
     pub pellet_mm3: Option<f64>,
     pub density_kg_m3: Option<f64>,
-    /// Whether the shot's figures count even if it is bad.
-    pub is_accepted: bool,
+    /// The user's decision to count the shot or to leave it out, which overrules the verdict.
+    pub accepted: Option<bool>,
 }
 
 impl ShotSettings {
+    /// Whether the shot stays out of all figures, given whether its verdict is bad.
+    pub(super) fn leaves_out(&self, is_bad: bool) -> bool {
+        !self.accepted.unwrap_or(!is_bad)
+    }
+
     /// The mass of a volume in mg, if the density is known.
     pub(super) fn mass_mg(&self, volume_mm3: Option<f64>) -> Option<f64> {
         Some(volume_mm3? * self.density_kg_m3? / 1000.0)
@@ -96,7 +101,7 @@ impl Track {
         self.volume_mm3 = self.volume_mm3.zip(mm_per_px).map(|(volume, scale)| volume * scale.powi(3));
         self.sphere_volume_mm3 = self.diameter_mm.map(sphere);
         self.mass_mg = settings.mass_mg(self.volume_mm3);
-        self.left_out &= !settings.is_accepted;
+        self.left_out = settings.leaves_out(self.left_out);
     }
 
     /// Whether the size had to be taken from sightings that are merged or cut by the border.

@@ -1,5 +1,6 @@
 //! Descriptive statistics of weighted samples, with bootstrap intervals.
 
+use super::bins::bin_number;
 use itertools::Itertools;
 use rand::{Rng, SeedableRng};
 
@@ -53,8 +54,7 @@ impl Sample {
 
     /// The weight in each bin that has any, in order. Bin `n` is from `n * width` to below `(n + 1) * width`.
     pub fn histogram(&self, width: f64) -> Vec<(i64, f64)> {
-        // 0.3 / 0.1 is just below 3.
-        let bins = self.0.iter().map(|&(value, weight)| ((value / width + 1e-9).floor() as i64, weight));
+        let bins = self.0.iter().map(|&(value, weight)| (bin_number(value, width), weight));
         bins.coalesce(|a, b| if a.0 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) }).collect()
     }
 

@@ -34,3 +34,14 @@ pub fn rosin_rammler(sizes: &Sample) -> Option<[f64; 2]> {
     }
     None
 }
+
+/// The share that a result of [`log_normal`] puts below a size.
+pub fn log_normal_cdf([median, spread]: [f64; 2], size: f64) -> f64 {
+    let deviations = (size / median).ln() / spread.ln();
+    0.5 * puruspe::erfc(-deviations.clamp(-20.0, 20.0) / std::f64::consts::SQRT_2)
+}
+
+/// The share that a result of [`rosin_rammler`] puts below a size.
+pub fn rosin_rammler_cdf([scale, exponent]: [f64; 2], size: f64) -> f64 {
+    1.0 - (-(size / scale).powf(exponent)).exp()
+}
