@@ -23,6 +23,7 @@ unexport FRAMELAKE_LAKE FRAMELAKE_CLUSTER
 .PHONY: build release wheel demo test-venv test test-rust test-python test-seeds test-queries lint format docs builtin-model
 .PHONY: images test-containers
 .PHONY: bench bench-speed bench-files bench-masks bench-latency bench-growth bench-tracks bench-scale bench-faults
+.PHONY: bench-viewer
 .PHONY: bench-features bench-shots bench-memory bench-archive bench-gpu bench-shortcuts bench-models $(addprefix bench-,$(STUDIES))
 
 build:
@@ -82,7 +83,7 @@ docs: build
 
 # One at a time, and all of them, whichever miss their targets.
 bench:
-	$(MAKE) --keep-going --jobs=1 $(addprefix bench-,speed features files masks latency growth memory tracks scale faults)
+	$(MAKE) --keep-going --jobs=1 $(addprefix bench-,speed features files masks latency growth memory tracks viewer scale faults)
 
 bench-speed: release $(UNTRAINED)
 	$(VENV)/bin/pip install --quiet daft
@@ -128,6 +129,10 @@ bench-tracks: release $(VENV)/test.done
 
 bench-shots: release $(VENV)/test.done
 	$(VENV)/bin/python benches/shots.py "$(TARGET)/release/framelake"
+
+# This one needs Chromium and its driver.
+bench-viewer: release $(VENV)/test.done
+	PYTHONPATH=tests/python $(VENV)/bin/python benches/viewer.py "$(TARGET)/release/framelake"
 
 bench-scale: release $(VENV)/test.done
 	$(VENV)/bin/python benches/scale.py "$(TARGET)/release/framelake"

@@ -1,17 +1,21 @@
-"""Headless Chromium for pages on disk. It downloads nothing and reports to nobody."""
+"""Headless Chromium for reports on disk and for the viewer. It downloads nothing and reports to nobody."""
 
 import base64
 import contextlib
 import io
 import json
 import os
+import tempfile
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 from harness import wait_for
 from PIL import Image
 from selenium import webdriver
+from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
+from selenium.webdriver.support.select import Select
 
 FLAGS = [
     "--headless",
@@ -21,7 +25,7 @@ FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
-    "--window-size=1280,1400",
+    "--window-size=1366,768",
 ]
 
 
@@ -39,20 +43,25 @@ def chromium(profile, browser, its_driver):
 
 
 class Page:
-    """An open file. Elements are named by CSS selectors."""
+    """An open page. Elements are named by CSS selectors."""
 
-    def __init__(self, driver, path):
+    def __init__(self, driver, url):
         self.driver = driver
-        self.url = path.as_uri()
+        self.url = url.partition("#")[0]
         # Reading a log empties it of what earlier pages did.
         driver.get("about:blank")
         self.complaints()
         self.requests()
-        driver.get(self.url)
+        driver.get(url)
         self.settle()
 
     def settle(self):
         wait_for(lambda: not self.all("[aria-busy=true]"))
+
+    def reload(self):
+        wait_for(lambda: self.driver.execute_script("return location.hash.slice(1) === view.link({}).slice(1)"))
+        self.driver.refresh()
+        self.settle()
 
     def one(self, selector):
         return self.driver.find_element(By.CSS_SELECTOR, selector)
@@ -79,6 +88,38 @@ class Page:
         self.one(selector).send_keys(key)
         self.settle()
 
+    def type(self, *keys):
+        """Presses keys wherever the focus is. A modifier is held from its place on."""
+        for key in keys:
+            self.driver.switch_to.active_element.send_keys(key)
+            self.settle()
+
+    def fill(self, selector, text):
+        """Replaces a field's text, and confirms it."""
+        self.press(selector, f"{Keys.CONTROL}a{Keys.NULL}{text or Keys.DELETE}{Keys.ENTER}")
+
+    def choose(self, selector, value):
+        Select(self.one(selector)).select_by_value(value)
+        self.settle()
+
+    def point(self, selector, x, y):
+        """Actions that begin with the pointer at a place in an element, from its top left corner."""
+        script = """arguments[0].scrollIntoView({block: 'nearest'});
+            const {left, top} = arguments[0].getBoundingClientRect(); return [left, top]"""
+        left, top = self.driver.execute_script(script, self.one(selector))
+        actions = ActionChains(self.driver, duration=0)
+        actions.w3c_actions.pointer_action.move_to_location(round(left + x), round(top + y))
+        actions.w3c_actions.key_action.pause()
+        return actions
+
+    def download(self, selector):
+        """The name and the content of the file that a click saves."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.driver.execute_cdp_cmd("Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": folder})
+            self.click(selector)
+            (file,) = wait_for(lambda: [file for file in Path(folder).glob("*-v*") if file.suffix != ".crdownload"])
+            return file.name, wait_for(file.read_bytes)
+
     def pixels(self, selector):
         """A canvas as rows of RGB."""
         url = self.driver.execute_script("return arguments[0].toDataURL()", self.one(selector))
@@ -89,8 +130,9 @@ class Page:
         return [entry["message"] for entry in self.driver.get_log("browser")]
 
     def requests(self):
-        """The addresses that the page asked for, other than its own and inline data."""
+        """The addresses that the page asked for, other than its own, its server's and inline data."""
         events = [json.loads(entry["message"])["message"] for entry in self.driver.get_log("performance")]
         sent = [event["params"] for event in events if event["method"] == "Network.requestWillBeSent"]
-        urls = [request["request"]["url"] for request in sent if request["documentURL"] == self.url]
-        return [url for url in urls if url != self.url and not url.startswith("data:")]
+        urls = [request["request"]["url"] for request in sent if request["documentURL"].startswith(self.url)]
+        own = (self.url, "data:", "blob:", f"{self.url.partition('/?')[0]}/api/")
+        return [url for url in urls if not url.startswith(own)]

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import sys
@@ -7,6 +8,7 @@ import pytest
 from browser import Page, chromium
 from framelake.train.lake import Lake as Source
 from harness import BINARY, Lake
+from servers import Viewer
 from trap import Trap
 
 # Test processes run side by side, and PyTorch's threads spin while they wait for a core. It reads this at import.
@@ -14,6 +16,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 
 # The files that take longest, in descending order. They start first, so that all workers finish at about one time.
 SLOW_FILES = ["faults", "cluster", "train", "train_kinds", "mock_gpu", "plans", "adapt", "report", "optimiser"]
+SLOW_FILES += ["viewer_shots", "viewer_frames", "viewer_decisions"]
 SLOW_FILES += ["physics", "docs", "tracking", "kubernetes", "jobs", "train_parts", "video"]
 
 
@@ -102,10 +105,30 @@ def report(driver):
     def open_report(lake, *arguments):
         path = lake.folder / "report.html"
         assert len(lake.run("report", "--output", path, *arguments).stdout.splitlines()) == 1
-        pages.append(Page(driver, path))
+        pages.append(Page(driver, path.as_uri()))
         return pages[-1]
 
     yield open_report
     for page in pages:
         assert page.complaints() == []
         assert page.requests() == []
+
+
+@pytest.fixture
+def view(driver):
+    """Starts a lake's viewer, and opens it with these choices in the address. The page must have no fault of its own,
+    and must ask no other server."""
+    pages = []
+    with contextlib.ExitStack() as servers:
+
+        def open_viewer(lake, *arguments, **choices):
+            viewer = servers.enter_context(Viewer(lake, *arguments))
+            pages.append(Page(driver, viewer.address(**choices)))
+            pages[-1].viewer = viewer
+            return pages[-1]
+
+        yield open_viewer
+        for page in pages:
+            assert [text for text in page.complaints() if "Failed to load resource" not in text] == []
+            assert page.requests() == []
+        driver.get("about:blank")

@@ -2,10 +2,12 @@
 
 import contextlib
 import http.client
+import json
 import re
 import socket
 import ssl
 import subprocess
+from urllib.parse import urlencode, urlsplit
 
 import boto3
 from harness import wait_for
@@ -171,3 +173,29 @@ class Cluster(contextlib.ExitStack):
     def metrics(self, server=0):
         page = metrics_page(self.ports[server], tls(self.credentials, self.credentials))
         return {name: int(value) for name, value in re.findall(r"^framelake_(\w+) (\d+)$", page, re.MULTILINE)}
+
+
+class Viewer(contextlib.ExitStack):
+    """`framelake view` on a lake."""
+
+    def __init__(self, lake, *arguments):
+        super().__init__()
+        self.process = self.enter_context(running(lake.start("view", "--no-open", *arguments, stdout=subprocess.PIPE)))
+        self.url = self.process.stdout.readline().strip()
+        self.port = urlsplit(self.url).port
+        self.query = urlsplit(self.url).query
+
+    def address(self, **choices):
+        return f"{self.url}#{urlencode({name.replace('_', '-'): value for name, value in choices.items()})}"
+
+    def request(self, method, path, body=None, **headers):
+        """The status, the headers and the body of the reply."""
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
+            connection.request(method, path, body, headers)
+            reply = connection.getresponse()
+            return reply.status, reply.headers, reply.read()
+
+    def call(self, name, **arguments):
+        """The status and the body of the reply to a call that the page could make."""
+        status, _, body = self.request("POST", f"/api/{name}?{self.query}", json.dumps(arguments))
+        return status, body

@@ -36,6 +36,7 @@ def demo(tmp_path_factory):
     outside = Lake(tmp_path_factory.mktemp("docs"), FRAMELAKE_LAKE="mine")
     said = outside.run("demo").stdout
     assert "learned from simulated shots" in said and "mean_speed_m_s" in said
+    assert "| 15.0 " in said and "| 25.0 " in said and "view --lake framelake-demo/lake" in said
     assert "is not empty" in outside.refuse("demo") and not (outside.folder / "mine").exists()
     return Lake(outside.folder / "framelake-demo")
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from cocos import import_boxes
 from harness import Lake, noise
+from pages import saved_rows, table_card
 from pytest import approx
 from scipy import stats
 from selenium.webdriver import Keys
@@ -198,5 +199,7 @@ def test_the_report_of_boxes(lake, report):
         "30",
         "40",
     ]
+    for table in ["classes", "events", "shots"]:
+        saved_rows(page, lake, table_card(table))
     page.press("#least-score", Keys.HOME)
     assert len(page.all("#gallery rect")) == 2

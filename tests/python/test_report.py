@@ -1,6 +1,6 @@
 """The report as a browser shows it, against SQL and the simulator's truth."""
 
-import csv
+import base64
 import re
 import shutil
 
@@ -8,37 +8,37 @@ import discs
 import numpy as np
 import pytest
 from harness import BUILTIN_CARD, Lake
+from pages import (
+    FRAMES,
+    HEIGHT,
+    MARKUP,
+    WIDTH,
+    add_shot,
+    assert_shows,
+    bar_counts,
+    beside_the_scale_bar,
+    click_pixel,
+    column,
+    drawn,
+    drawn_mask,
+    first_twenty_frames,
+    keys,
+    pointer_at,
+    saved_rows,
+    shown_frame,
+    table_card,
+)
 from pytest import approx
-from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver import Keys
 
-WIDTH, HEIGHT, FRAMES = 640, 304, 30
 SPOILT_FRAME = 17
-MARKUP = ["<script>", "<img src=x onerror=alert(1)>", "=1+1"]
 BLURS = {MARKUP[0]: 1, MARKUP[1]: 3, "sharp": 1e-9, MARKUP[2]: 2}
-CHARTS = ["size-by-number", "size-by-volume", "speed", "size-against-speed"]
-
-
-def add_shot(lake, name, *, fragments=60, scale=("--mm-per-px", 0.1), edit=list):
-    """Ingests a simulated film with its true masks, after `edit` has had their rows."""
-    size = [f"--width={WIDTH}", f"--height={HEIGHT}", f"--frames={FRAMES}"]
-    lake.run("simulate", f"{name}.cine", *size, f"--fragments={fragments}")
-    lake.run("ingest", f"{name}.cine", "--duplicates", *scale)
-    path = lake.folder / f"{name}.masks.csv"
-    rows = edit(list(csv.DictReader(path.read_text().splitlines())))
-    with open(path, "w", newline="") as file:
-        table = csv.DictWriter(file, list(rows[0]))
-        table.writeheader()
-        table.writerows(rows)
-    lake.run("import", "mask", path, "--format", "rle-csv")
+CHARTS = ["size-by-number", "size-by-volume", "speed-by-number", "speed-by-volume", "size-against-speed"]
 
 
 def with_false_blob(rows):
     runs = " ".join(f"{y * WIDTH + 10} 240" for y in range(5, 65))
     return [*rows, rows[0] | dict(frame=SPOILT_FRAME, instance=9999, rle=runs)]
-
-
-def first_twenty_frames(rows):
-    return [row for row in rows if int(row["frame"]) < 20]
 
 
 @pytest.fixture(scope="module")
@@ -78,40 +78,14 @@ def relabelled(lake, relabelled_lake):
     return lake
 
 
-def assert_shows(text, value):
-    """The text is the value, rounded to the digits that it has."""
-    if value is None:
-        assert text == "\N{EN DASH}"
-    elif isinstance(value, str):
-        assert text == value
-    elif text.startswith("<"):
-        assert 0 <= value < 0.001
-    else:
-        digits = text.replace(",", "").removesuffix("%")
-        half_a_step = 0.501 * 10 ** -len(digits.partition(".")[2])
-        assert float(digits) == approx(value * (100 if text.endswith("%") else 1), abs=half_a_step)
-
-
-def keys(page, selector):
-    return [element.get_attribute("data-key") for element in page.all(selector)]
-
-
-def column(page, key):
-    return page.texts(f'#shots tbody [data-key="{key}"] > span:first-child')
-
-
 def headline(page, key):
     return page.text(f'#headline [data-key="{key}"] .value > :first-child')
 
 
-def shown_frame(page):
-    return int(page.text("#caption strong").removeprefix("Frame "))
-
-
-def drawn_mask(page, canvas="#stage canvas"):
-    """The frames are grey, so whatever is green is the mask."""
-    pixels = page.pixels(canvas).astype(int)
-    return pixels[..., 1] - pixels[..., 0] > 30
+def with_filled_masks(page):
+    page.choose("#show-masks", "fill")
+    page.click("#show-tracks")
+    return page
 
 
 def test_the_figures_are_those_of_sql(report, shot):
@@ -154,11 +128,9 @@ def test_the_charts_hold_every_fragment_and_the_fit(report, shot):
     page = report(shot)
     ((fragments, beta),) = shot.rows("SELECT fragments, parks_beta_per_mm FROM shots")
     assert [figure.get_attribute("id") for figure in page.all("#charts figure:has(svg)")] == CHARTS
-    for chart in ["size-by-number", "speed"]:
-        assert sum(int(tip.split()[-1]) for tip in page.texts(f"#{chart} .bar title")) == fragments
-    shares = [float(tip.split()[-1]) for tip in page.texts("#size-by-volume .bar title")]
-    assert sum(shares) == approx(100, abs=0.5)
-    assert len(page.all("#size-against-speed circle")) == fragments
+    for chart in CHARTS[:4]:
+        assert sum(bar_counts(page, chart)) == fragments
+    assert len(page.all("#size-against-speed .point")) == fragments
     assert page.texts("#size-against-speed .label") == ["Diameter (mm)", "Speed (m/s)"]
     for chart in ["size-by-number", "size-by-volume"]:
         assert page.one(f"#{chart} .fit").size["width"] > 100
@@ -179,19 +151,19 @@ def test_the_most_doubtful_frame_comes_first(report, shot, limit):
     page = report(shot, *limit)
     assert page.texts("#thumbnails strong")[0] == f"Frame {SPOILT_FRAME}"
     assert "%" in page.texts("#thumbnails small")[0]
-    assert drawn_mask(page, "#thumbnails canvas")[5:65, 10:250].all()
+    assert (np.ptp(page.pixels("#thumbnails canvas")[5:39, 8:154], axis=2) > 10).all()
     assert shown_frame(page) == SPOILT_FRAME
     page.click("#thumbnails > :last-child")
     assert f"Frame {shown_frame(page)}" == page.texts("#thumbnails strong")[-1]
 
 
 def test_stepping_draws_each_frames_own_mask(report, shot):
-    page = report(shot)
-    truth = shot.masks("mask", "shot")
+    page = with_filled_masks(report(shot))
+    truth = beside_the_scale_bar(shot.masks("mask", "shot"))
 
     def assert_at(frame):
         assert shown_frame(page) == frame
-        assert np.array_equal(drawn_mask(page), truth[frame])
+        assert np.array_equal(beside_the_scale_bar(drawn_mask(page)), truth[frame])
 
     assert_at(SPOILT_FRAME)
     page.click("#next")
@@ -205,33 +177,32 @@ def test_stepping_draws_each_frames_own_mask(report, shot):
     page.press("#slider", Keys.END)
     page.press("body", Keys.ARROW_RIGHT)
     assert_at(FRAMES - 1)
-    assert not page.one("#next").is_enabled()
+    assert page.one("#next").get_attribute("aria-disabled") == "true"
 
 
 def test_masks_and_tracks_can_be_hidden(report, shot):
     page = report(shot)
-    truth = shot.masks("mask", "shot")
-    assert page.all("#stage .fragment")
+    page.choose("#show-masks", "none")
+    assert drawn_mask(page).any()
     page.click("#show-tracks")
-    assert not page.all("#stage .fragment")
-    page.click("#show-masks")
     page.click("#next")
     assert not drawn_mask(page).any()
-    grey, mask = page.pixels("#stage canvas")[..., 0], truth[shown_frame(page)]
+    grey = drawn(page, (HEIGHT, WIDTH))[..., 0]
+    mask = shot.masks("mask", "shot")[shown_frame(page)]
     assert grey[mask].mean() < 0.7 * grey[~mask].mean()
 
 
-def test_pointing_at_a_fragment_names_its_track(report, shot):
+def test_a_fragment_shows_its_track_its_size_and_its_speed(report, shot):
     page = report(shot)
     page.click("#next")
-    ((x, y, track),) = shot.rows(f"""SELECT x, y, track FROM sightings JOIN fragments USING (video, track)
-        WHERE frame = {shown_frame(page)} AND NOT touches_border ORDER BY diameter_px DESC LIMIT 1""")
-    canvas = page.one("#stage canvas")
-    page.driver.execute_script("arguments[0].scrollIntoView()", canvas)
-    zoom = canvas.size["width"] / WIDTH
-    from_centre = (x + 0.5 - WIDTH / 2) * zoom, (y + 0.5 - HEIGHT / 2) * zoom
-    ActionChains(page.driver).move_to_element_with_offset(canvas, *map(round, from_centre)).perform()
-    assert page.one("#tooltip").text.startswith(f"track {track} · fragment")
+    (row,) = shot.sql(f"""SELECT * FROM sightings JOIN fragments USING (video, track)
+        WHERE frame = {shown_frame(page)} AND clean ORDER BY diameter_px DESC LIMIT 1""")
+    pointer_at(page, row["x"], row["y"]).perform()
+    assert page.text("#readout").startswith(f"track {row['track']} · fragment")
+    click_pixel(page, row["x"], row["y"])
+    for key in ["diameter_mm", "speed_m_s", "sightings"]:
+        assert_shows(page.text(f'#inspector [data-key="{key}"] > span'), row[key])
+    assert len(page.all("#strip canvas")) == min(row["sightings"], 8)
 
 
 def test_the_table_sorts_numbers_as_numbers_with_nulls_last(report, campaign):
@@ -252,20 +223,20 @@ def test_a_campaign_adds_up_its_complete_shots(report, campaign):
     counts = dict(campaign.rows("SELECT video, fragments FROM shots WHERE complete"))
     assert page.text("h1") == "4 shots"
     assert_shows(headline(page, "fragments"), sum(counts.values()))
-    assert len(page.all("#size-against-speed circle")) == sum(counts.values())
+    assert len(page.all("#size-against-speed .point")) == sum(counts.values())
     together, *videos = page.texts("#shot option")
-    assert together == "All complete shots" and sorted(videos) == sorted(MARKUP)
-    for position, video in enumerate(videos, 2):
-        page.click(f"#shot :nth-child({position})")
-        assert len(page.all("#size-against-speed circle")) == counts[video]
+    assert together == "All" and sorted(videos) == sorted([*MARKUP, "partial"])
+    for video in MARKUP:
+        page.choose("#shot", video)
+        assert len(page.all("#size-against-speed .point")) == counts[video]
 
 
 def test_names_and_sheet_cells_stay_text(report, campaign):
     page = report(campaign)
     assert sorted(column(page, "video")) == sorted([*MARKUP, "partial"])
     assert "<b>x</script><!--{{script}}{{style}}{{data}}" in column(page, "facts.note")
-    assert set(page.texts("#video option")) & set(MARKUP)
-    assert not page.all("img, b") and len(page.all("script")) == 2
+    assert set(page.texts("#video option")) > set(MARKUP)
+    assert not page.all("img:not([alt]), b") and len(page.all("script")) == 2
 
 
 @pytest.mark.parametrize("name", MARKUP)
@@ -278,19 +249,84 @@ def test_a_name_stays_text_in_the_title(report, campaign, name):
 
 def test_a_partly_labelled_video_is_marked_in_a_campaign(report, campaign):
     page = report(campaign)
-    assert "partial" in page.one("#warnings").text
-    assert page.texts("#shots tr.partial th > span") == ["partial", "partly labelled"]
-    assert_shows(page.text('#shots tr.partial [data-key="volume_mm3"]'), None)
-    assert_shows(page.text('#shots tr.partial [data-key="unlabelled_frames"]'), FRAMES - 20)
+    assert "no verdictpartialonly partly labelled; 10 frames without a mask" in page.texts("#verdict-list li")
+    assert page.texts("#shots tr.withheld th") == ["partial"]
+    assert page.texts("#omitted li") == ["partial: only partly labelled."]
+    assert_shows(page.text('#shots tr.withheld [data-key="volume_mm3"]'), None)
+    assert_shows(page.text('#shots tr.withheld [data-key="unlabelled_frames"]'), FRAMES - 20)
 
 
 def test_a_partly_labelled_video_has_no_figures_of_its_own(report, campaign):
     page = report(campaign, "--where", "video = 'partial'")
-    assert page.text("h1 .badge") == "partly labelled"
     assert_shows(headline(page, "volume_mm3"), None)
-    assert not page.all("#charts svg")
+    assert page.text("#charts").endswith("this shot has no figures: only partly labelled.")
     page.press("#slider", Keys.END)
     assert page.texts("#caption .badge") == ["unlabelled"]
+
+
+def test_a_shot_with_two_usable_frames_says_so(report, lake):
+    add_shot(lake, "shot")
+    lake.run("set", "--video=shot", "window_start=10", "window_end=11")
+    assert report(lake).text("#charts").endswith("only 2 usable frames, where tracking needs 3.")
+
+
+def test_it_leads_with_the_verdicts_and_names_each_shot_that_is_not_good(report, lake):
+    for seed in range(12):
+        add_shot(lake, f"late{seed:02}", f"--seed={seed}", fragments=40)
+    lake.run("set", "--where", "video <> 'late00'", "window_end=8")
+    page = report(lake, "--frames", 12)
+    others = dict(lake.rows("SELECT video, problems FROM shots WHERE quality <> 'good'"))
+    assert len(others) > 10 and page.all("main > section")[0].get_attribute("id") == "verdicts"
+    assert (
+        dict(zip(page.texts("#verdict-list strong"), page.texts("#verdict-list li > :last-child"), strict=True))
+        == others
+    )
+    assert len(page.all("#video option")) == len(page.all("#contact-sheet img")) == 12
+
+
+def test_it_says_which_shots_it_has_no_frames_of(report, campaign):
+    page = report(campaign, "--frames", 2)
+    held = set(page.texts("#video option"))
+    assert set(page.text("#frames details p").split(", ")) == {*MARKUP, "partial"} - held and len(held) == 2
+    assert len(page.all("#contact-sheet img")) == 4
+    bare = report(campaign, "--frames", 0)
+    assert not bare.all("#contact-sheet img, canvas") and "holds no frames" in bare.text("#frames")
+
+
+def test_it_compares_by_a_column_and_saves_what_its_sql_gives(report, campaign):
+    page = report(campaign, "--by", "tilt", "--where", "tilt <> 100")
+    assert page.texts("#size-by-number .key text") == ["tilt = 5", "tilt = 25", "Parks fit"]
+    rows = saved_rows(page, campaign, "#size-by-volume", extra=["parks_fit_share"])
+    assert {row["group"] for row in rows} == {5, 25}
+    for card in ["#size-against-speed", "#trend", table_card("groups"), table_card("shots")]:
+        saved_rows(page, campaign, card)
+    page.one("#size-by-number svg").send_keys(Keys.ARROW_RIGHT, Keys.ENTER)
+    page.settle()
+    assert len(saved_rows(page, campaign, table_card("fragments"))) == bar_counts(page, "size-by-number")[0]
+    assert "did you mean 'tilt'" in campaign.refuse("report", "--output=other.html", "--by=tlit").lower()
+
+
+def test_a_jobs_report_has_the_same_comparison(report, campaign):
+    (campaign.folder / "job.toml").write_text('output = "results"\n[report]\nby = "tilt"\n')
+    campaign.run("run", "job.toml")
+    report(campaign, "--by", "tilt")
+    assert (campaign.folder / "results/report.html").read_text() == (campaign.folder / "report.html").read_text()
+
+
+def test_every_cell_of_its_tables_is_on_the_printed_page(report, campaign):
+    page = report(campaign)
+    devtools = page.driver.execute_cdp_cmd
+    assert base64.b64decode(devtools("Page.printToPDF", {})["data"]).startswith(b"%PDF")
+    # An A4 page with its margins is 718 pixels wide.
+    devtools("Emulation.setDeviceMetricsOverride", dict(width=718, height=1000, deviceScaleFactor=1, mobile=False))
+    devtools("Emulation.setEmulatedMedia", {"media": "print"})
+    try:
+        script = "return [...document.querySelectorAll('td')].map(cell => cell.getBoundingClientRect().right)"
+        edges = page.driver.execute_script(script)
+    finally:
+        devtools("Emulation.setEmulatedMedia", {"media": ""})
+        devtools("Emulation.clearDeviceMetricsOverride", {})
+    assert len(edges) > 150 and min(edges) > 0 and max(edges) <= 718
 
 
 def test_a_film_with_no_fragments(report, lake):
@@ -322,7 +358,7 @@ def test_a_new_model_shows_what_it_did_to_each_shot_largest_change_first(report,
     page = report(relabelled)
     rows = changes(page)
     assert list(rows) == sorted(BLURS, key=BLURS.get, reverse=True)
-    assert not page.all("img") and len(page.all("script")) == 2
+    assert not page.all("img:not([alt])") and len(page.all("script")) == 2
     for video, cells in rows.items():
         largest, shares = cells.pop("largest"), []
         assert set(cells) == {"fragments", "volume_mm3", "d50_mm", "volume_d50_mm", "mean_speed_m_s"}
@@ -340,6 +376,9 @@ def test_a_new_model_shows_what_it_did_to_each_shot_largest_change_first(report,
             assert_shows_share(largest, max(shares, key=abs))
         else:
             assert largest == "no change"
+    earlier = [f"{key}_before" for key in cells]
+    for row in saved_rows(page, relabelled, table_card("changed-shots"), extra=earlier):
+        assert row["volume_mm3_before"] == approx(before[row["video"].removeprefix("'")]["volume_mm3"])
     note = page.text("#changes-note")
     assert re.search(rf"[Ll]ake version {version}\b", note)
     assert relabelled.value("SELECT model_hash FROM runs ORDER BY version LIMIT 1")[:12] in note

@@ -161,6 +161,7 @@ def test_every_figure_of_a_shot_follows_from_its_fragments(plume, column):
         "quality": "good",
         "problems": None,
         "left_out": False,
+        "accepted": None,
         "sphere_volume_mm3": spheres.sum(),
         "mass_mg": volumes.sum() * DENSITY / 1000,
         "blur_px": np.median(fragments["blur_px"]),

@@ -15,6 +15,7 @@ import timm
 import torch
 from conftest import missing
 from harness import BUILTIN, BUILTIN_CARD, PROJECT, Lake
+from pages import saved_rows
 from pytest import approx
 from trainer import start, train, train_by_command, wait_for_an_epoch
 
@@ -160,6 +161,7 @@ def test_runs_are_compared_in_sql_and_in_the_report(copy, report):
         xs, ys = np.array([point.split(",") for point in points.split()], float).T
         epochs, values = np.transpose(copy.rows(f"SELECT epoch, {drawn} FROM training_epochs ORDER BY version, epoch"))
         assert [np.corrcoef(xs, epochs)[0, 1], np.corrcoef(ys, values)[0, 1]] == approx([1, -1])
+    saved_rows(page, copy, "#score")
     page.click("#runs tbody input")
     assert [curve.get_attribute("data-run") for curve in page.all("#charts .curve")] == ["tiny v2"] * 4
 

@@ -56,7 +56,10 @@ def test_queries_jobs_and_the_report_name_the_shots_that_they_leave_out(lake, ca
     (lake.folder / "job.toml").write_text('output = "results"\n' + nightly[nightly.index("[[track]]") :])
     job = lake.attempt("run", "job.toml")
     assert job.returncode != 0 and "no shot is bad" in job.stdout + job.stderr
-    assert "Bad, so left out of the figures (the table has the problems): dense." in report(lake).text("body")
+    assert report(lake).text("#verdict-list").startswith("baddensebad, so left out of the figures; crowding: ")
+
+    lake.run("set", "--video=dense", "accept_shot=no")
+    lake.run("run", "job.toml")
 
 
 def test_the_pellet_and_what_breaks_up_are_not_counted(lake):

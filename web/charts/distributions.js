@@ -46,14 +46,23 @@ class Distributions {
       labelled("Cumulative", view.bind("cumulative", checkbox("cumulative"))),
       labelled("Log x", view.bind("log-size", checkbox("log-size"))),
       labelled("Log y", view.bind("log-share", checkbox("log-share"))),
-      labelled("95% intervals", view.bind("intervals", checkbox("intervals"), () => "1")),
-      labelled("Fit", view.bind("fit", menu("fit", fits), () => "parks")),
+      labelled(
+        "95% intervals",
+        view.bind("intervals", checkbox("intervals"), () => "1"),
+      ),
+      labelled(
+        "Fit",
+        view.bind("fit", menu("fit", fits), () => "parks"),
+      ),
     );
     const controls = html(
       "div",
       { class: "controls" },
       labelled("Shots", view.bind("shot", this.shotMenu)),
-      labelled("Group by", view.bind("by", this.byMenu, () => lake.by ?? "")),
+      labelled(
+        "Group by",
+        view.bind("by", this.byMenu, () => lake.by ?? ""),
+      ),
       this.shapeControls,
       this.note,
     );
@@ -107,7 +116,9 @@ class Distributions {
     const all = this.#filtered();
     const focused = document.activeElement;
     const trend = () => all.shots.length > 1 && this.trend.draw(all.shots, all.videos);
-    const scope = all.videos ? ` The filter keeps ${whole(all.shots.length)} of ${counted(lake.shots.length, "shot")}.` : "";
+    const scope = all.videos
+      ? ` The filter keeps ${whole(all.shots.length)} of ${counted(lake.shots.length, "shot")}.`
+      : "";
     if (lake.made.holds_boxes) {
       const { videos } = this.#chosen();
       const names = new Set(videos);
@@ -135,7 +146,11 @@ class Distributions {
     if (!shots.length) return [emptyNote("No shot passes the filter.")];
     if (!groups.length) {
       const reasons = [...new Set(shots.map(withheld))].join("; ");
-      return [emptyNote(`There is no distribution, since ${shots.length > 1 ? "no shot has" : "this shot has no"} figures: ${reasons}.`)];
+      return [
+        emptyNote(
+          `There is no distribution, since ${shots.length > 1 ? "no shot has" : "this shot has no"} figures: ${reasons}.`,
+        ),
+      ];
     }
     if (!groups.some((group) => group.fragments)) return [emptyNote("No fragments were found.")];
     const style = {

@@ -62,7 +62,10 @@ function eventScatterCard(events, videos) {
   const style = (name) => ({ fill: lineStyle(classes.indexOf(name)).stroke, "fill-opacity": 0.75 });
   const plot = new Plot(
     linearAxis(inSeconds ? "Duration (s)" : "Hot spots", [0, ...points.map((event) => event[duration])]),
-    linearAxis(inCelsius ? "Peak (°C)" : "Peak (counts)", points.map((event) => event[peak])),
+    linearAxis(
+      inCelsius ? "Peak (°C)" : "Peak (counts)",
+      points.map((event) => event[peak]),
+    ),
     classes.slice(0, COLOURS.length).map((name) => [pointKey(style(name)), name]),
   );
   for (const event of points.toSorted((a, b) => a[duration] - b[duration])) {
@@ -72,7 +75,8 @@ function eventScatterCard(events, videos) {
     plot.addTarget(svg("circle", { class: "point", ...place, ...style(event.class) }), label, open);
   }
   const names = ["video", "event", "class", duration, peak];
-  const note = points.length < events.length ? `The hottest ${whole(points.length)} that have a peak` : "One point per event";
+  const note =
+    points.length < events.length ? `The hottest ${whole(points.length)} that have a peak` : "One point per event";
   return chartCard({ ...card, note, plot, table: () => tableOf(names, events), sql: () => eventSql(names, videos) });
 }
 
@@ -86,9 +90,19 @@ function temperatureCard({ video, event, spots }) {
   const known = all.filter((spot) => fields.every((field) => spot[field] != null));
   if (!known.length) return chartCard({ ...card, plot: null });
   const plot = new Plot(
-    linearAxis(time === "frame" ? "Frame" : "Time (s)", known.map((spot) => spot[time]), time === "frame" ? 1 : 0),
-    linearAxis(inCelsius ? "Temperature (°C)" : "Counts", known.flatMap((spot) => fields.map((field) => spot[field]))),
-    [[lineKey(lineStyle(1)), "peak"], [lineKey(lineStyle(0)), "mean"]],
+    linearAxis(
+      time === "frame" ? "Frame" : "Time (s)",
+      known.map((spot) => spot[time]),
+      time === "frame" ? 1 : 0,
+    ),
+    linearAxis(
+      inCelsius ? "Temperature (°C)" : "Counts",
+      known.flatMap((spot) => fields.map((field) => spot[field])),
+    ),
+    [
+      [lineKey(lineStyle(1)), "peak"],
+      [lineKey(lineStyle(0)), "mean"],
+    ],
   );
   fields.forEach((field, i) => {
     const points = plot.points(known.map((spot) => [spot[time], spot[field]]));

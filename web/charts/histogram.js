@@ -110,7 +110,10 @@ ORDER BY "group", bin`;
 function outline(rows, field, isCumulative) {
   const percentage = (row) => 100 * row[field];
   if (isCumulative) return [[rows[0].low, 0], ...rows.map((row) => [row.high, percentage(row)])];
-  return rows.flatMap((row) => [[row.low, percentage(row)], [row.high, percentage(row)]]);
+  return rows.flatMap((row) => [
+    [row.low, percentage(row)],
+    [row.high, percentage(row)],
+  ]);
 }
 
 /**
@@ -121,7 +124,8 @@ function outline(rows, field, isCumulative) {
 function drawSeries(plot, rows, index, asBars, style, target) {
   const { isCumulative, isLogAcross, hasIntervals } = style;
   const line = lineStyle(index);
-  const at = (row) => (isCumulative ? row.high : isLogAcross ? Math.sqrt(row.low * row.high) : (row.low + row.high) / 2);
+  const at = (row) =>
+    isCumulative ? row.high : isLogAcross ? Math.sqrt(row.low * row.high) : (row.low + row.high) / 2;
   const trace = (field) => outline(rows, field, isCumulative);
   if (!asBars && hasIntervals) {
     const points = plot.points([...trace("share_high"), ...trace("share_low").reverse()]);
@@ -143,7 +147,8 @@ function drawSeries(plot, rows, index, asBars, style, target) {
     plot.root.append(svg("path", { class: "interval", d: rows.map(whisker).join(""), stroke: "#0b4a6f" }));
   }
   const fitted = rows.filter((row) => row.fit_share != null).map((row) => [at(row), 100 * row.fit_share]);
-  if (fitted.length) plot.root.append(svg("polyline", { class: "fit", points: plot.points(fitted), ...fitStyle(index, asBars) }));
+  if (fitted.length)
+    plot.root.append(svg("polyline", { class: "fit", points: plot.points(fitted), ...fitStyle(index, asBars) }));
 }
 
 /** The attributes of a fit's line. @param {number} index @param {boolean} overBars */
@@ -175,8 +180,14 @@ function histogramCard(grouping, kind, byVolume, style, showFragments) {
   const hasFit = all.some((row) => row.fit_share != null);
   if (hasFit) keys.push([lineKey(fitStyle(groups.length > 1 ? 6 : 0, asBars)), `${FITS[style.fit]} fit`]);
   const plot = new Plot(
-    (isLogAcross ? logAxis : linearAxis)(acrossLabel, all.flatMap((row) => [row.low, row.high])),
-    (isLogUp ? logAxis : linearAxis)(upLabel, heights.map((share) => Number((100 * share).toPrecision(9)))),
+    (isLogAcross ? logAxis : linearAxis)(
+      acrossLabel,
+      all.flatMap((row) => [row.low, row.high]),
+    ),
+    (isLogUp ? logAxis : linearAxis)(
+      upLabel,
+      heights.map((share) => Number((100 * share).toPrecision(9))),
+    ),
     keys,
   );
   series.forEach((rows, index) => {

@@ -3,7 +3,14 @@
 /** The fragments that a group's sample of points has, as rows. @param {Comparison} comparison */
 function sampledFragments({ size, speed }, { points, videos }) {
   return points.map(([index, track, frame, ownSize, ownSpeed, estimated]) => {
-    return { video: videos[index], track, frame, [size]: ownSize, [speed]: ownSpeed, size_is_estimated: estimated === 1 };
+    return {
+      video: videos[index],
+      track,
+      frame,
+      [size]: ownSize,
+      [speed]: ownSpeed,
+      size_is_estimated: estimated === 1,
+    };
   });
 }
 
@@ -44,7 +51,10 @@ function scatterCard(grouping, { isLogAcross }) {
   if (points.some((point) => point.size_is_estimated)) keys.push([pointKey(pointStyle(6, true)), "size estimated"]);
   const plot = new Plot(
     (isLogAcross ? logAxis : linearAxis)(`Diameter (${UNITS[size]})`, [0, ...points.map((point) => point[size])]),
-    linearAxis(`Speed (${UNITS[speed]})`, points.map((point) => point[speed])),
+    linearAxis(
+      `Speed (${UNITS[speed]})`,
+      points.map((point) => point[speed]),
+    ),
     keys,
   );
   for (const point of points) {
@@ -56,7 +66,8 @@ function scatterCard(grouping, { isLogAcross }) {
   }
   const total = sum(groups.map((group) => group.fragments));
   const saved = hasOnlySample(groups) ? "The SQL gives all." : "The CSV has all.";
-  const note = sample.length < total ? `${whole(sample.length)} of ${whole(total)} fragments. ${saved}` : "One point per fragment";
+  const note =
+    sample.length < total ? `${whole(sample.length)} of ${whole(total)} fragments. ${saved}` : "One point per fragment";
   const table = async () => fragmentTable(grouping, await lake.source.fragments(comparison, groups, null));
   return chartCard({ ...card, note, plot, table, sql: () => fragmentSql(grouping, []) });
 }

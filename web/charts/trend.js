@@ -22,15 +22,23 @@ class TrendCard {
     const wanted = [view.get("figure"), "volume_d50_mm", "volume_d50_px", "peak_c", "peak"];
     const column = wanted.map((key) => figures.find((own) => own.key === key)).find(Boolean) ?? figures[0];
     const across = factNames().includes(view.get("across")) ? view.get("across") : defaultAcross();
-    setOptions(this.figureMenu, figures.map((own) => [own.key, labelOf(own)])).value = column?.key;
-    setOptions(this.acrossMenu, factNames().map((name) => [name, name])).value = across;
+    setOptions(
+      this.figureMenu,
+      figures.map((own) => [own.key, labelOf(own)]),
+    ).value = column?.key;
+    setOptions(
+      this.acrossMenu,
+      factNames().map((name) => [name, name]),
+    ).value = across;
     return { column, across };
   }
 
   /** @param {Shot[]} shots @param {?string[]} videos Their names, or null if they are all of the page's. */
   draw(shots, videos) {
     const { column, across } = this.#choose();
-    const controls = [html("div", { class: "controls" }, labelled("Plot", this.figureMenu), labelled("against", this.acrossMenu))];
+    const controls = [
+      html("div", { class: "controls" }, labelled("Plot", this.figureMenu), labelled("against", this.acrossMenu)),
+    ];
     const card = { id: "trend", title: "Shots", controls };
     const drawn = shots.filter((shot) => column && shot[column.key] != null && shot.facts[across] != null);
     const lacking = shots.length - drawn.length;
@@ -64,17 +72,22 @@ function trendPlot(shots, column, across, by) {
     return { stroke, "stroke-width": 1.4, fill: isHollow ? "white" : stroke };
   };
   const isHollow = (shot) => shot.quality != null && shot.quality !== "good";
-  const keys = by === across ? [] : groups.map((value, i) => [pointKey(pointStyle(i, false)), `${by} = ${plain(value)}`]);
+  const keys =
+    by === across ? [] : groups.map((value, i) => [pointKey(pointStyle(i, false)), `${by} = ${plain(value)}`]);
   if (shots.some(isHollow)) keys.push([pointKey(pointStyle(6, true)), "not good"]);
   const bounds = (shot) => (INTERVALS[column.key] ?? []).map((key) => shot[key]).filter((bound) => bound != null);
-  if (shots.some((shot) => bounds(shot).length)) keys.push([svg("path", { d: "M8 -5v10", stroke: INK }), "95% interval"]);
+  if (shots.some((shot) => bounds(shot).length))
+    keys.push([svg("path", { d: "M8 -5v10", stroke: INK }), "95% interval"]);
 
   // A margin keeps the outer points off the frame.
   const margin = isNumeric ? 0.05 * (values.at(-1) - values[0]) : 0;
   const ends = [values[0] > 0 ? Math.max(values[0] - margin, 0) : values[0] - margin, values.at(-1) + margin];
   const plot = new Plot(
     isNumeric ? linearAxis(across, ends) : categoryAxis(across, values),
-    linearAxis(labelOf(column), shots.flatMap((shot) => [shot[column.key], ...bounds(shot)])),
+    linearAxis(
+      labelOf(column),
+      shots.flatMap((shot) => [shot[column.key], ...bounds(shot)]),
+    ),
     keys,
   );
   for (const shot of shots.toSorted((a, b) => position(a) - position(b))) {
@@ -85,7 +98,13 @@ function trendPlot(shots, column, across, by) {
       const d = `M${cx} ${plot.y(low)}V${plot.y(high)}`;
       plot.root.append(svg("path", { class: "interval", d, stroke: style.stroke, "stroke-opacity": 0.5 }));
     }
-    const mark = svg("circle", { class: "point", cx, cy: plot.y(shot[column.key]), r: shots.length > 200 ? 2 : 3.5, ...style });
+    const mark = svg("circle", {
+      class: "point",
+      cx,
+      cy: plot.y(shot[column.key]),
+      r: shots.length > 200 ? 2 : 3.5,
+      ...style,
+    });
     const label = `${shot.video}: ${column.format(shot[column.key])} at ${shot.facts[across]}`;
     plot.addTarget(mark, label, lake.source && (() => openVideo(shot.video)));
   }

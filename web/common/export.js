@@ -64,7 +64,12 @@ function showSql(name, query) {
     "dialog",
     { id: "sql", "aria-label": "SQL" },
     html("pre", { tabindex: 0 }, query),
-    html("div", { class: "controls" }, button("Save", save), button("Close", () => dialog.close())),
+    html(
+      "div",
+      { class: "controls" },
+      button("Save", save),
+      button("Close", () => dialog.close()),
+    ),
   );
   dialog.addEventListener("close", () => dialog.remove());
   document.body.append(dialog);
@@ -86,7 +91,10 @@ function exportBar({ name, title, table, sql, drawing }) {
   const picture = () => standaloneSvg(drawing, title, datedSql(sql()));
   const saver = (extension, makeBlob) => {
     const save = () => load(async () => download(name, extension, await makeBlob()));
-    return button(extension.toUpperCase(), save, { "data-save": extension, title: `Save as ${extension.toUpperCase()}` });
+    return button(extension.toUpperCase(), save, {
+      "data-save": extension,
+      title: `Save as ${extension.toUpperCase()}`,
+    });
   };
   return fill(bar, {}, [
     html("small", {}, `Lake version ${lake.version}`),

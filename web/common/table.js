@@ -102,7 +102,8 @@ function dataTable({ id, title, columns, items, rowClass, saved }) {
   sort();
   roveThroughLinks(body);
   body.addEventListener("click", ({ target }) => {
-    if (!target.closest("a, label, button") && getSelection().isCollapsed) target.closest("tr")?.querySelector("a")?.click();
+    if (!target.closest("a, label, button") && getSelection().isCollapsed)
+      target.closest("tr")?.querySelector("a")?.click();
   });
 
   const head = html("thead", {}, html("tr", {}, ...headings));

@@ -54,7 +54,12 @@ class Pen {
   text(text, [x, y], colour) {
     const { context } = this;
     context.setLineDash([]);
-    Object.assign(context, { font: "12px system-ui, sans-serif", strokeStyle: "black", lineWidth: 3, fillStyle: colour });
+    Object.assign(context, {
+      font: "12px system-ui, sans-serif",
+      strokeStyle: "black",
+      lineWidth: 3,
+      fillStyle: colour,
+    });
     context.lineJoin = "round";
     context.strokeText(text, x, y);
     context.fillText(text, x, y);
@@ -87,7 +92,13 @@ function drawBoxes(pen, boxes, colourOf, isDashed) {
   const inSight = boxes.filter(({ edges }) => pen.isInSight(edges) || pen.isInSight(edges.slice(2)));
   for (const box of boxes) {
     const [left, top, right, bottom] = box.edges;
-    const path = pen.line([[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]);
+    const path = pen.line([
+      [left, top],
+      [right, top],
+      [right, bottom],
+      [left, bottom],
+      [left, top],
+    ]);
     pen.stroke(path, colourOf(box), isDashed(box) ? { width: 1, dashes: [3, 3] } : {});
     const [x, y] = pen.onScreen([left, top]);
     if (inSight.length <= MAX_CAPTIONS && !isDashed(box)) pen.text(boxCaption(box), [x, y - 4], colourOf(box));

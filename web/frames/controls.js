@@ -12,13 +12,19 @@ const KEYS = [
   ["Escape", "Pick nothing"],
   ["M, T", "Change the masks' style, and show or hide tracks"],
 ];
-const MASK_STYLES = [["outline", "outlines"], ["fill", "fills"], ["none", "hidden"]];
+const MASK_STYLES = [
+  ["outline", "outlines"],
+  ["fill", "fills"],
+  ["none", "hidden"],
+];
 const PAN_PIXELS = 40;
 const PAN_KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 /** The grey for each sample of a picture: between the user's levels if they are held, and else between its own. */
 function greysFor({ levels, zero }) {
-  const [black, white] = ["black", "white"].map((name, i) => (view.number(name) == null ? levels[i] : view.number(name) + zero));
+  const [black, white] = ["black", "white"].map((name, i) =>
+    view.number(name) == null ? levels[i] : view.number(name) + zero,
+  );
   return greyTable(black, white, clamp(view.number("gamma") ?? 1, 0.1, 10));
 }
 
@@ -26,7 +32,11 @@ function showKeys() {
   const rows = [...KEYS, ...(lake.source.isLive ? DECISION_KEYS : [])].map(([keys, action]) => {
     return html("div", {}, html("dt", {}, keys), html("dd", {}, action));
   });
-  const close = html("div", { class: "controls" }, button("Close", () => dialog.close()));
+  const close = html(
+    "div",
+    { class: "controls" },
+    button("Close", () => dialog.close()),
+  );
   const dialog = html("dialog", { id: "keys", "aria-label": "Keys" }, html("dl", { class: "figures" }, ...rows), close);
   dialog.addEventListener("close", () => dialog.remove());
   document.body.append(dialog);
@@ -35,7 +45,8 @@ function showKeys() {
 
 /** Whether a key belongs to the control that has the focus. @param {KeyboardEvent} event */
 function isTaken({ target, key, defaultPrevented }) {
-  if (defaultPrevented || target.closest("dialog, select, textarea, input:not([type=checkbox], [type=range])")) return true;
+  if (defaultPrevented || target.closest("dialog, select, textarea, input:not([type=checkbox], [type=range])"))
+    return true;
   const moves = /^(Arrow|Page|Home|End)/.test(key);
   if (moves && target.closest("[type=range], .scroller, svg")) return true;
   return (key === " " || key === "Enter") && Boolean(target.closest("button, a, input, svg"));
@@ -61,27 +72,48 @@ class PlayerControls {
     this.previous = button("←", () => player.step(-1), { id: "previous", "aria-label": "Previous frame" });
     this.next = button("→", () => player.step(1), { id: "next", "aria-label": "Next frame" });
     this.play = button("Play", () => player.togglePlaying(), { id: "play" });
-    this.frameField = numberField("frame", (frame) => view.set({ frame: Math.round(frame) }), { min: 0, "aria-label": "Frame's number" });
+    this.frameField = numberField("frame", (frame) => view.set({ frame: Math.round(frame) }), {
+      min: 0,
+      "aria-label": "Frame's number",
+    });
     const hold = () => view.set({ black: this.black.value, white: this.white.value });
-    this.black = numberField("black", hold, { "aria-label": "The count shown as black", title: "The count shown as black" });
-    this.white = numberField("white", hold, { "aria-label": "The count shown as white", title: "The count shown as white" });
+    this.black = numberField("black", hold, {
+      "aria-label": "The count shown as black",
+      title: "The count shown as black",
+    });
+    this.white = numberField("white", hold, {
+      "aria-label": "The count shown as white",
+      title: "The count shown as white",
+    });
     this.auto.addEventListener("change", () => (this.auto.checked ? view.set({ black: null, white: null }) : hold()));
     this.slider.addEventListener("input", () => view.set({ frame: player.frameAt(this.slider.valueAsNumber) }));
     this.videoMenu.addEventListener("change", () => view.go(openingAt(this.videoMenu.value)));
     view.watch(["lake"], () => this.#fillMenus());
     const gamma = html("input", { id: "gamma", type: "range", min: 0.4, max: 4, step: 0.1, autocomplete: "off" });
-    const rates = menu("rate", [2, 5, 15, 30].map((rate) => [String(rate), `${rate}/s`]));
+    const rates = menu(
+      "rate",
+      [2, 5, 15, 30].map((rate) => [String(rate), `${rate}/s`]),
+    );
     rates.ariaLabel = "Frames played a second";
     this.levels = html("span", { class: "controls" }, labelled("Auto levels", this.auto), this.black, this.white);
     this.top = html(
       "div",
       { class: "controls" },
       labelled("Video", this.videoMenu),
-      labelled("Labels", view.bind("masks", menu("show-masks", MASK_STYLES), () => "outline")),
-      labelled("Tracks", view.bind("tracks", checkbox("show-tracks"), () => "1")),
+      labelled(
+        "Labels",
+        view.bind("masks", menu("show-masks", MASK_STYLES), () => "outline"),
+      ),
+      labelled(
+        "Tracks",
+        view.bind("tracks", checkbox("show-tracks"), () => "1"),
+      ),
       labelled("Compare", view.bind("against", this.againstMenu)),
       this.levels,
-      labelled("Gamma", view.bind("gamma", gamma, () => "1")),
+      labelled(
+        "Gamma",
+        view.bind("gamma", gamma, () => "1"),
+      ),
     );
     this.bottom = html(
       "div",
@@ -98,7 +130,10 @@ class PlayerControls {
   #fillMenus() {
     const { source, shots } = lake;
     const shown = shots.filter(({ video }) => source.heldFrames(video)?.length !== 0);
-    setOptions(this.videoMenu, shown.map(({ video }) => [video, video]));
+    setOptions(
+      this.videoMenu,
+      shown.map(({ video }) => [video, video]),
+    );
     const others = source.isLive && lake.made ? source.comparable() : [];
     setOptions(this.againstMenu, [["", "with nothing"], ...others]);
     this.againstMenu.parentElement.hidden = !others.length;
@@ -106,11 +141,10 @@ class PlayerControls {
   }
 
   /** Shows which frame is on the stage, and its levels. @param {Scene} scene */
-  update({ video, frame, picture }) {
+  update({ frame, picture }) {
     const { player } = this;
     const position = player.positionOf(frame);
     const last = player.frameCount() - 1;
-    this.videoMenu.value = video;
     Object.assign(this.slider, { max: last, ariaValueText: `frame ${frame}` });
     this.slider.value = player.positionOf(view.number("frame") ?? frame);
     this.previous.ariaDisabled = position === 0;

@@ -33,7 +33,8 @@ function statusReason({ status, path, pieces, parent, size_from, left_out }) {
 
 /** An object's sightings. @param {TrackDetail | EventDetail} detail @returns {PathStep[]} */
 function pathOf({ path, spots }) {
-  if (path) return path.map(([frame, x, y, length, isClean]) => ({ frame, place: fromCorner([x, y]), length, isClean }));
+  if (path)
+    return path.map(([frame, x, y, length, isClean]) => ({ frame, place: fromCorner([x, y]), length, isClean }));
   return rowsOf(spots).map(({ frame, x, y, box_width, box_height }) => {
     return { frame, place: [x, y], length: Math.max(box_width, box_height), isClean: true };
   });
@@ -63,7 +64,12 @@ function trackSummary(track, steps) {
       ["angle_deg", "Direction", figure(track.angle_deg), "degrees"],
       ["diameter_px", "Diameter", figure(track.diameter_px), "px"],
       ["speed_px_frame", "Speed", figure(track.speed_m_s == null ? track.speed_px_frame : null), "px/frame"],
-      ["sightings", "Sightings", whole(steps.length), `in frames ${steps[0].frame}–${steps.at(-1).frame}, ${clean} clean`],
+      [
+        "sightings",
+        "Sightings",
+        whole(steps.length),
+        `in frames ${steps[0].frame}–${steps.at(-1).frame}, ${clean} clean`,
+      ],
     ]),
   ];
 }
@@ -72,7 +78,13 @@ function trackSummary(track, steps) {
 function eventSummary(event) {
   const style = `--colour: ${classColour(event.class)}`;
   return [
-    html("h3", {}, `Event ${event.event}`, html("span", { class: "status", style }, event.class), event.is_ufo && badge("UFO")),
+    html(
+      "h3",
+      {},
+      `Event ${event.event}`,
+      html("span", { class: "status", style }, event.class),
+      event.is_ufo && badge("UFO"),
+    ),
     figureList([
       ["peak_c", "Peak", figure(event.peak_c), "°C"],
       ["peak", "Peak", whole(event.peak), "counts"],
@@ -91,22 +103,42 @@ async function strip(video, steps) {
   const held = lake.source.heldFrames(video);
   const available = steps.filter((step) => !held || held.includes(step.frame));
   const count = Math.min(available.length, STRIP_SIGHTINGS);
-  const chosen = Array.from({ length: count }, (_, i) => available[Math.round((i * (available.length - 1)) / (count - 1 || 1))]);
+  const chosen = Array.from(
+    { length: count },
+    (_, i) => available[Math.round((i * (available.length - 1)) / (count - 1 || 1))],
+  );
   const lengths = steps.map((step) => step.length).sort((a, b) => a - b);
   const side = Math.max(Math.ceil(2 * lengths[lengths.length >> 1]), 16);
   const crop = async ({ frame, place, isClean }) => {
     const [left, top] = place.map((at) => Math.round(at - side / 2));
-    const edges = [clamp(left, 0, width - 1), clamp(top, 0, height - 1), clamp(left + side, 1, width), clamp(top + side, 1, height)];
+    const edges = [
+      clamp(left, 0, width - 1),
+      clamp(top, 0, height - 1),
+      clamp(left + side, 1, width),
+      clamp(top + side, 1, height),
+    ];
     const picture = await lake.source.picture(video, frame, edges);
     const pixels = new ImageData(STRIP_PIXELS, STRIP_PIXELS);
-    paint(pixels, picture, greysFor(picture), null, { left: left - edges[0], top: top - edges[1], step: side / STRIP_PIXELS });
+    paint(pixels, picture, greysFor(picture), null, {
+      left: left - edges[0],
+      top: top - edges[1],
+      step: side / STRIP_PIXELS,
+    });
     const canvas = html("canvas", { width: STRIP_PIXELS, height: STRIP_PIXELS });
     canvas.getContext("2d").putImageData(pixels, 0, 0);
     const title = `Frame ${frame}${isClean ? "" : ", merged or cut by the border"}`;
     const attributes = { value: frame, title, "aria-label": title, class: isClean ? null : "unclean" };
-    return fill(button("", () => view.set({ frame }), attributes), {}, [canvas, html("small", {}, String(frame))]);
+    return fill(
+      button("", () => view.set({ frame }), attributes),
+      {},
+      [canvas, html("small", {}, String(frame))],
+    );
   };
-  return html("div", { id: "strip", role: "group", "aria-label": "Sightings" }, ...(await Promise.all(chosen.map(crop))));
+  return html(
+    "div",
+    { id: "strip", role: "group", "aria-label": "Sightings" },
+    ...(await Promise.all(chosen.map(crop))),
+  );
 }
 
 /** What to look at in a video. @param {string} video @param {Landmarks} landmarks */
@@ -160,9 +192,19 @@ class Inspector {
       this.steps = pathOf(detail);
       this.onPath();
       const [heading, ...summary] = detail.path ? trackSummary(detail, this.steps) : eventSummary(detail);
-      const close = button("×", () => view.set({ object: null }), { id: "unpick", "aria-label": "Pick nothing", title: "Escape" });
+      const close = button("×", () => view.set({ object: null }), {
+        id: "unpick",
+        "aria-label": "Pick nothing",
+        title: "Escape",
+      });
       const place = html("div", { id: "strip" });
-      refill(this.element, html("div", { class: "heading" }, heading, close), ...summary, place, ...(detail.path ? this.actions(detail) : []));
+      refill(
+        this.element,
+        html("div", { class: "heading" }, heading, close),
+        ...summary,
+        place,
+        ...(detail.path ? this.actions(detail) : []),
+      );
       const crops = await strip(video, this.steps);
       if (isStale()) return;
       place.replaceWith(crops);

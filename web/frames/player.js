@@ -33,11 +33,19 @@ class Player {
     this.controls = new PlayerControls(this);
     this.side = html("aside", { "aria-label": "Details" }, this.inspector.element);
     const status = html("div", { class: "status-line" }, this.caption, this.readout);
-    const main = html("div", { class: "screen" }, this.controls.top, this.stage.element, this.controls.bottom, status, this.legend);
+    const main = html(
+      "div",
+      { class: "screen" },
+      this.controls.top,
+      this.stage.element,
+      this.controls.bottom,
+      status,
+      this.legend,
+    );
     this.element = html("div", { id: "player", class: "card" }, main, this.side);
     this.awaitLabels = loader(this.legend);
     container.append(this.element);
-    document.addEventListener("keydown", (event) => this.isShown() && this.scene && this.controls.onKey(event));
+    document.addEventListener("keydown", (event) => this.isShown() && this.controls.onKey(event));
     view.watch(["video", "screen"], () => this.isPlaying && this.togglePlaying());
     view.watch(["lake", "screen", "video", "frame", "against"], () => this.#reload());
     view.watch(["lake", "screen", "video", "object"], () => this.#inspect());
@@ -69,7 +77,7 @@ class Player {
 
   /** Moves by this many frames, within the video. @param {number} by */
   step(by) {
-    view.set({ frame: this.frameAt(this.positionOf(view.number("frame") ?? this.scene.frame) + by) });
+    view.set({ frame: this.frameAt(this.positionOf(view.number("frame") ?? 0) + by) });
   }
 
   /** Plays every frame, more slowly if they cannot be loaded in time. */
@@ -96,12 +104,13 @@ class Player {
 
   /** Picks the next object of this frame by size. @param {number} by */
   pickNext(by) {
-    const numbers = this.scene.objects().map((object) => object.number).filter((number) => number != null);
+    const numbers = (this.scene?.objects() ?? []).map((object) => object.number).filter((number) => number != null);
     const at = numbers.indexOf(view.number("object"));
     view.set({ object: at < 0 ? numbers.at(by > 0 ? 0 : -1) : numbers.at((at + by) % numbers.length) });
   }
 
   save() {
+    if (!this.scene) return;
     const { video, frame } = this.scene;
     this.stage.canvas.toBlob((blob) => download(`${video}-frame-${frame}`, "png", blob));
   }
@@ -113,6 +122,7 @@ class Player {
   /** Loads the chosen frame. Choices that come during a load are joined into one more, so a held key skips frames. */
   #reload() {
     if (!this.isShown() || this.video() == null) return;
+    this.controls.videoMenu.value = this.video();
     this.#isDirty = true;
     this.#loading ??= this.#loadUntilCurrent();
   }
@@ -142,7 +152,12 @@ class Player {
   /** The frame to show: the chosen one, or else the video's busiest, or its middle one if that takes long to find. */
   async #chosenFrame(video) {
     if (view.number("frame") != null) return this.frameAt(this.positionOf(view.number("frame")));
-    const opening = lake.made && lake.source.landmarks(video).then((found) => found.opening, () => null);
+    const opening =
+      lake.made &&
+      lake.source.landmarks(video).then(
+        (found) => found.opening,
+        () => null,
+      );
     const middle = this.frameAt(this.frameCount() >> 1);
     return (await Promise.race([opening, delay(lake.isMeasured ? 5000 : LABEL_PATIENCE_MS)])) ?? middle;
   }
@@ -208,7 +223,6 @@ class Player {
     this.legend.replaceChildren(...entries.map(([colour, text]) => html("li", { style: `--colour: ${colour}` }, text)));
     this.inspector.markFrame(frame);
     this.#follow();
-    view.announce("scene");
   }
 
   /** Draws the frame, after panning to the picked object if it is out of sight. */

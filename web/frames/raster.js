@@ -1,5 +1,5 @@
 // Turns a frame's samples and masks into the screen's pixels. Each screen pixel looks up its own sample, so an outline is
-// one screen pixel wide and true to the mask at any zoom.
+// thin, and true to the mask at any zoom.
 
 /** What each status of a track is called, and the colour of its mask. */
 const STATUSES = {
@@ -96,13 +96,25 @@ function sourceIndices(count, start, step, size, margin) {
  * @param {boolean} [how.fills] Whether masks are filled, and not only outlined.
  * @param {number} [how.line] An outline's width in the target's pixels.
  */
-function paint(target, { width, height, channels, samples }, greys, layer, { left, top, step, fills = false, line = 1 }) {
+function paint(
+  target,
+  { width, height, channels, samples },
+  greys,
+  layer,
+  { left, top, step, fills = false, line = 1 },
+) {
   const out = new Uint32Array(target.data.buffer).fill(0);
   const across = target.width;
   const columns = sourceIndices(across, left, step, width, line);
   const rows = sourceIndices(target.height, top, step, height, line);
-  const first = Math.max(columns.findIndex((column) => column >= 0), line);
-  const last = Math.min(columns.findLastIndex((column) => column >= 0), across + line - 1);
+  const first = Math.max(
+    columns.findIndex((column) => column >= 0),
+    line,
+  );
+  const last = Math.min(
+    columns.findLastIndex((column) => column >= 0),
+    across + line - 1,
+  );
   const labels = layer?.labels;
   for (let y = 0; y < target.height; y++) {
     if (rows[y + line] < 0) continue;
@@ -113,7 +125,8 @@ function paint(target, { width, height, channels, samples }, greys, layer, { lef
     } else {
       for (let i = first; i <= last; i++) {
         const at = (row + columns[i]) * channels;
-        out[start + i] = 0xff000000 | (greys[samples[at + 2]] << 16) | (greys[samples[at + 1]] << 8) | greys[samples[at]];
+        out[start + i] =
+          0xff000000 | (greys[samples[at + 2]] << 16) | (greys[samples[at + 1]] << 8) | greys[samples[at]];
       }
     }
     if (!labels) continue;

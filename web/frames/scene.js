@@ -53,7 +53,8 @@ class Scene {
       const radius = Math.max(right - left, bottom - top) / 2;
       return { number: box.event, place: [(left + right) / 2, (top + bottom) / 2], radius, text };
     };
-    const make = () => this.overlay.boxes?.map(ofBox).sort((a, b) => b.radius - a.radius) ?? this.overlay.marks.map(ofMark);
+    const make = () =>
+      this.overlay.boxes?.map(ofBox).sort((a, b) => b.radius - a.radius) ?? this.overlay.marks.map(ofMark);
     return this.overlay ? (this.allObjects ??= make()) : [];
   }
 
@@ -73,7 +74,13 @@ class Scene {
     if (showsTrails && overlay && !other) drawTrails(pen, overlay.marks);
     if (!showsLabels) return;
     const colourOf = (box) => (other ? COMPARED.own : classColour(box.class));
-    if (other?.boxes) drawBoxes(pen, other.boxes, () => COMPARED.other, (box) => (box.score ?? 1) < 0.5);
+    if (other?.boxes)
+      drawBoxes(
+        pen,
+        other.boxes,
+        () => COMPARED.other,
+        (box) => (box.score ?? 1) < 0.5,
+      );
     if (overlay?.boxes) drawBoxes(pen, overlay.boxes, colourOf, (box) => box.event == null);
   }
 
@@ -101,7 +108,10 @@ class Scene {
     }
     const byStatus = Map.groupBy(overlay.marks, statusOf);
     const present = Object.entries(STATUSES).filter(([status]) => byStatus.has(status));
-    const entries = present.map(([status, [name, colour]]) => [colour, `${name}: ${whole(byStatus.get(status).length)}`]);
+    const entries = present.map(([status, [name, colour]]) => [
+      colour,
+      `${name}: ${whole(byStatus.get(status).length)}`,
+    ]);
     if (overlay.runs?.some((value, i) => i % 3 === 2 && value === 0)) entries.push(STATUSES.unmeasured.toReversed());
     return [...entries, ...ofOther];
   }

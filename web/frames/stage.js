@@ -50,7 +50,11 @@ class Stage {
       const moved = [event.clientX - press.x, event.clientY - press.y];
       press.isDrag ||= Math.hypot(...moved) > DRAG_PIXELS;
       const { zoom } = this.camera();
-      if (press.isDrag) this.moveTo(press.centre.map((at, axis) => at - moved[axis] / zoom), zoom);
+      if (press.isDrag)
+        this.moveTo(
+          press.centre.map((at, axis) => at - moved[axis] / zoom),
+          zoom,
+        );
     });
     this.element.addEventListener("pointerup", (event) => {
       if (press && !press.isDrag) onClick(this.#placeOf(event));
@@ -92,13 +96,19 @@ class Stage {
     const old = this.camera().zoom;
     const zoom = Math.min(old * factor, Math.max(MAX_ZOOM, old));
     if (factor < 1 && zoom <= 1.001 * this.#fittingZoom()) return this.fit();
-    this.moveTo(this.centre().map((at, axis) => place[axis] + ((at - place[axis]) * old) / zoom), zoom);
+    this.moveTo(
+      this.centre().map((at, axis) => place[axis] + ((at - place[axis]) * old) / zoom),
+      zoom,
+    );
   }
 
   /** Moves the view by this many of the screen's pixels. @param {number[]} by */
   pan(by) {
     const { zoom } = this.camera();
-    this.moveTo(this.centre().map((at, axis) => at + by[axis] / zoom), zoom);
+    this.moveTo(
+      this.centre().map((at, axis) => at + by[axis] / zoom),
+      zoom,
+    );
   }
 
   #placeOf({ clientX, clientY }) {
@@ -132,7 +142,7 @@ class Stage {
     }
     const { left, top } = camera;
     const step = 1 / (camera.zoom * density);
-    paint(this.#imageData, picture, greys, layer, { left, top, step, fills, line: Math.round(devicePixelRatio) || 1 });
+    paint(this.#imageData, picture, greys, layer, { left, top, step, fills, line: Math.ceil(density - 0.1) });
     const context = this.canvas.getContext("2d");
     context.putImageData(this.#imageData, 0, 0);
     context.setTransform(density, 0, 0, density, 0, 0);

@@ -34,7 +34,12 @@ function changeColumn({ key, heading, unit, meaning, format }) {
 
 /** The query for each side's figures. A script cannot mix versions, so the earlier side is a second run. */
 function changeSql(keys, { before, shots }) {
-  const query = shotSql(["video"], keys, [], shots.map((shot) => shot.video));
+  const query = shotSql(
+    ["video"],
+    keys,
+    [],
+    shots.map((shot) => shot.video),
+  );
   return `${query}\n-- This gives the figures after. With --at ${before.lake_version} it gives those before, but with that version's settings.`;
 }
 
@@ -51,7 +56,8 @@ function showChanges(changes, shotCount) {
     ".",
   );
   const columns = COLUMNS.filter(({ key }) => shots.some(({ figures }) => figures.some((one) => one.key === key)));
-  const largest = (shot) => (shot.largest == null ? (shot.figures[0].after ? "newly found" : "all lost") : signed(shot.largest));
+  const largest = (shot) =>
+    shot.largest == null ? (shot.figures[0].after ? "newly found" : "all lost") : signed(shot.largest);
   const keys = columns.map((column) => column.key);
   const sides = (shot, key) => [changeOf(shot, key).before, changeOf(shot, key).after];
   const table = (rows) => ({

@@ -17,16 +17,22 @@
  */
 function boxedPicture({ video, frame, width, height, jpeg, boxes }, minScore) {
   const letter = Math.max(width, height) / 36;
-  const shapes = boxes.filter(({ score }) => (score ?? 1) >= minScore).map((box) => {
-    const [x, y, right, bottom] = box.edges;
-    const place = x > width * 0.6 ? { x: right, "text-anchor": "end" } : { x };
-    return svg(
-      "g",
-      { style: `--colour: ${classColour(box.class)}` },
-      svg("rect", { x, y, width: right - x, height: bottom - y }),
-      svg("text", { ...place, y: y > 1.3 * letter ? y - 0.3 * letter : bottom + letter, "font-size": letter }, boxCaption(box)),
-    );
-  });
+  const shapes = boxes
+    .filter(({ score }) => (score ?? 1) >= minScore)
+    .map((box) => {
+      const [x, y, right, bottom] = box.edges;
+      const place = x > width * 0.6 ? { x: right, "text-anchor": "end" } : { x };
+      return svg(
+        "g",
+        { style: `--colour: ${classColour(box.class)}` },
+        svg("rect", { x, y, width: right - x, height: bottom - y }),
+        svg(
+          "text",
+          { ...place, y: y > 1.3 * letter ? y - 0.3 * letter : bottom + letter, "font-size": letter },
+          boxCaption(box),
+        ),
+      );
+    });
   const image = svg("image", { href: `data:image/jpeg;base64,${jpeg}`, width, height });
   const picture = svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img" }, image, ...shapes);
   return html("figure", { class: "card" }, picture, html("figcaption", {}, `${video}, frame ${frame}`));
@@ -63,13 +69,19 @@ const SHIFT_COLUMNS = [
 
 /** Adds a table to a section, unless it has no rows. @param {Column[]} columns @param {() => string} sql */
 function showRows(id, title, columns, items, sql) {
-  const table = (rows) => tableOf(columns.map((column) => column.key), rows);
+  const table = (rows) =>
+    tableOf(
+      columns.map((column) => column.key),
+      rows,
+    );
   const rowClass = (row) => (row.moved ? "withheld" : null);
-  if (items.length) byId(`${id}-section`).append(dataTable({ id, title, columns, items, rowClass, saved: { table, sql } }));
+  if (items.length)
+    byId(`${id}-section`).append(dataTable({ id, title, columns, items, rowClass, saved: { table, sql } }));
 }
 
 function classSql() {
-  const fields = "count(*) AS events, sum(hot_spots) AS hot_spots, count(*) FILTER (WHERE is_ufo) AS ufos, max(peak_c) AS peak_c";
+  const fields =
+    "count(*) AS events, sum(hot_spots) AS hot_spots, count(*) FILTER (WHERE is_ufo) AS ufos, max(peak_c) AS peak_c";
   return `SELECT class, ${fields}\nFROM ${viewOf("events")}${whereSql(scopeSql("video", null))}\nGROUP BY class\nORDER BY class`;
 }
 
@@ -88,8 +100,13 @@ function showEventReport(report) {
   const title = lake.shots.length === 1 ? lake.shots[0].video : counted(lake.shots.length, "film");
   const total = (key) => whole(sum(classes.map((row) => row[key])));
   const [hottest] = lake.events;
-  const moved = new Set(shift.rows.filter((row) => row.moved).map((row) => row.campaign ?? "the videos with no campaign"));
-  const warnings = [...report.warnings, ...(moved.size ? [`Unlike what the model learned from: ${[...moved].join(", ")}.`] : [])];
+  const moved = new Set(
+    shift.rows.filter((row) => row.moved).map((row) => row.campaign ?? "the videos with no campaign"),
+  );
+  const warnings = [
+    ...report.warnings,
+    ...(moved.size ? [`Unlike what the model learned from: ${[...moved].join(", ")}.`] : []),
+  ];
 
   document.title = `${title} · framelake report`;
   byId("title").textContent = title;
@@ -97,7 +114,13 @@ function showEventReport(report) {
     tile("events", "Events", total("events"), "", `of boxes that score ${least_score} or more`),
     tile("hot_spots", "Hot spots", total("hot_spots"), "", null),
     tile("ufos", "UFOs", total("ufos"), "", null),
-    tile("peak", "Hottest", figure(hottest?.peak_c ?? hottest?.peak), hottest?.peak_c == null ? "counts" : "°C", hottest?.video),
+    tile(
+      "peak",
+      "Hottest",
+      figure(hottest?.peak_c ?? hottest?.peak),
+      hottest?.peak_c == null ? "counts" : "°C",
+      hottest?.video,
+    ),
   );
   byId("provenance").append(...provenance(made));
   byId("warnings").append(...shotWarnings(report.outdated), ...warnings.map((warning) => html("li", {}, warning)));

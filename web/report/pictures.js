@@ -6,7 +6,11 @@ const DOUBTFUL_PIXELS = 400;
 function doubtfulButton({ video, frame, overlay }) {
   const canvas = html("canvas");
   const name = html("strong", {}, lake.shots.length > 1 ? `${video}, frame ${frame}` : `Frame ${frame}`);
-  const element = fill(button("", () => openVideo(video, frame), { class: "card" }), {}, [canvas, name, html("small", {}, overlay.reason)]);
+  const element = fill(
+    button("", () => openVideo(video, frame), { class: "card" }),
+    {},
+    [canvas, name, html("small", {}, overlay.reason)],
+  );
   loader(element)(async () => {
     const picture = await lake.source.picture(video, frame);
     const step = Math.max(picture.width, picture.height) / DOUBTFUL_PIXELS;
@@ -22,8 +26,19 @@ function doubtfulButton({ video, frame, overlay }) {
 /** @param {Thumbnail} thumbnail */
 function shotFigure({ video, frame, jpeg }) {
   const { width, height } = lake.byName.get(video).facts;
-  const image = html("img", { loading: "lazy", width, height, alt: `Frame ${frame}`, src: `data:image/jpeg;base64,${jpeg}` });
-  const caption = html("figcaption", {}, html("span", {}, videoLink(video, video, frame)), verdictBadge(lake.byName.get(video)));
+  const image = html("img", {
+    loading: "lazy",
+    width,
+    height,
+    alt: `Frame ${frame}`,
+    src: `data:image/jpeg;base64,${jpeg}`,
+  });
+  const caption = html(
+    "figcaption",
+    {},
+    html("span", {}, videoLink(video, video, frame)),
+    verdictBadge(lake.byName.get(video)),
+  );
   image.addEventListener("click", () => openVideo(video, frame));
   return html("figure", { class: "card" }, image, caption);
 }
@@ -42,7 +57,12 @@ function showPictures({ frames, doubtful, thumbnails }) {
   byId("every-shot").hidden = !thumbnails.length;
   byId("contact-sheet").append(...thumbnails.map(shotFigure));
   const pictured = new Set(thumbnails.map((thumbnail) => thumbnail.video));
-  fill(byId("every-shot"), {}, [lackingNote("picture", lake.shots.filter((shot) => !pictured.has(shot.video)))]);
+  fill(byId("every-shot"), {}, [
+    lackingNote(
+      "picture",
+      lake.shots.filter((shot) => !pictured.has(shot.video)),
+    ),
+  ]);
   if (!frames.length) return byId("frames").append(emptyNote("This report holds no frames."));
   lake.firstVideo = frames[doubtful[0] ?? 0].video;
   new Player(byId("frames"));

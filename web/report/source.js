@@ -66,12 +66,15 @@ class ReportSource {
 
   async object(video, number) {
     const found = this.tracks.get(video)?.find(([, detail]) => detail.track === number);
-    if (!found) throw new Refusal(`Track ${number} is in none of the frames that this report holds. \`framelake view\` has all.`);
+    if (!found)
+      throw new Refusal(`Track ${number} is in none of the frames that this report holds. \`framelake view\` has all.`);
     return found[1];
   }
 
   async landmarks(video) {
-    const doubtful = this.report.doubtful.map((index) => this.report.frames[index]).filter((held) => held.video === video);
+    const doubtful = this.report.doubtful
+      .map((index) => this.report.frames[index])
+      .filter((held) => held.video === video);
     const fullest = this.frames.get(video).reduce((a, b) => (b.overlay.marks.length > a.overlay.marks.length ? b : a));
     return { opening: (doubtful[0] ?? fullest).frame, doubtful: doubtful.map((held) => held.frame) };
   }

@@ -21,7 +21,10 @@ function curves(runs, key, title, isLogarithmic) {
   if (!epochs.length) return chartCard({ id: key, title, plot: null });
   const plot = new Plot(
     linearAxis("Epoch", [0, ...epochs.map(({ epoch }) => epoch)], 1),
-    (isLogarithmic ? logAxis : linearAxis)(title, epochs.map((epoch) => epoch[key])),
+    (isLogarithmic ? logAxis : linearAxis)(
+      title,
+      epochs.map((epoch) => epoch[key]),
+    ),
     runs.map(({ style, name }) => [lineKey(style), name]),
   );
   for (const { epochs, row, name, style } of runs) {
@@ -32,8 +35,13 @@ function curves(runs, key, title, isLogarithmic) {
     plot.addTarget(svg("g", { class: "curve", "data-run": name }, line, dot), label, null);
   }
   const names = ["model", "version", "epoch", key];
-  const table = () => tableOf(names, runs.flatMap(({ row, epochs }) => epochs.map((epoch) => ({ ...row, ...epoch }))));
-  const sql = () => `SELECT ${names.join(", ")}\nFROM training_epochs${runsWhere(runs)}\nORDER BY model, version, epoch`;
+  const table = () =>
+    tableOf(
+      names,
+      runs.flatMap(({ row, epochs }) => epochs.map((epoch) => ({ ...row, ...epoch }))),
+    );
+  const sql = () =>
+    `SELECT ${names.join(", ")}\nFROM training_epochs${runsWhere(runs)}\nORDER BY model, version, epoch`;
   return chartCard({ id: key, title, plot, table, sql });
 }
 
@@ -77,9 +85,15 @@ function showRuns(runs) {
   const sample = (run) => svg("svg", { width: 16, height: 10, viewBox: "0 -5 16 10" }, lineKey(run.style));
   const model = { key: "name", heading: "Model", content: (run) => html("label", {}, run.tick, sample(run), run.name) };
   const all = [column("model"), column("version"), ...shown];
-  const table = (rows) => ({ names: all.map(({ key }) => key), rows: rows.map((run) => all.map(({ value }) => value(run))) });
-  const sql = () => `SELECT ${all.map(({ key, sql }) => `${sql} AS ${quoted(key)}`).join(", ")}\nFROM trainings${runsWhere(runs)}`;
-  byId("run-table").append(dataTable({ id: "runs", title: "Runs", columns: [model, ...shown], items: runs, saved: { table, sql } }));
+  const table = (rows) => ({
+    names: all.map(({ key }) => key),
+    rows: rows.map((run) => all.map(({ value }) => value(run))),
+  });
+  const sql = () =>
+    `SELECT ${all.map(({ key, sql }) => `${sql} AS ${quoted(key)}`).join(", ")}\nFROM trainings${runsWhere(runs)}`;
+  byId("run-table").append(
+    dataTable({ id: "runs", title: "Runs", columns: [model, ...shown], items: runs, saved: { table, sql } }),
+  );
 }
 
 const data = JSON.parse(byId("data").textContent);

@@ -52,9 +52,28 @@ const INTERVALS = {
 };
 
 /** The columns of `videos` that describe the file, and not the experiment. */
-const FILE_FACTS = ["video", "frames", "width", "height", "channels", "bit_depth", "fps", "fps_source", "mm_per_px", "source"];
+const FILE_FACTS = [
+  "video",
+  "frames",
+  "width",
+  "height",
+  "channels",
+  "bit_depth",
+  "fps",
+  "fps_source",
+  "mm_per_px",
+  "source",
+];
 /** The columns of `videos` that say what to measure. */
-const DECISION_FACTS = ["roi", "window_start", "window_end", "exclude_frames", "min_diameter_px", "reject_tracks", "accept_shot"];
+const DECISION_FACTS = [
+  "roi",
+  "window_start",
+  "window_end",
+  "exclude_frames",
+  "min_diameter_px",
+  "reject_tracks",
+  "accept_shot",
+];
 
 /** A figure's 95% interval as text, if it has one. @param {Shot} shot @param {string} key */
 const intervalOf = (shot, key) => INTERVALS[key] && interval(...INTERVALS[key].map((bound) => shot[bound]));
@@ -73,13 +92,21 @@ const figureNames = () => Object.keys(lake.shots[0] ?? {}).filter((key) => key !
 
 /** The named figures, and then each other number of `shots` under its name in SQL. @returns {Column[]} */
 function figureColumns() {
-  const isOther = (key) => !COLUMNS.some((column) => column.key === key) && lake.shots.some((shot) => typeof shot[key] === "number");
-  return [...COLUMNS, ...figureNames().filter(isOther).map((key) => ({ key, heading: key, format: figure }))];
+  const isOther = (key) =>
+    !COLUMNS.some((column) => column.key === key) && lake.shots.some((shot) => typeof shot[key] === "number");
+  return [
+    ...COLUMNS,
+    ...figureNames()
+      .filter(isOther)
+      .map((key) => ({ key, heading: key, format: figure })),
+  ];
 }
 
 /** The columns of `videos` that any video has a value in, with the sheet's first. */
 function factNames() {
-  const names = Object.keys(lake.shots[0]?.facts ?? {}).filter((name) => lake.shots.some((shot) => shot.facts[name] != null));
+  const names = Object.keys(lake.shots[0]?.facts ?? {}).filter((name) =>
+    lake.shots.some((shot) => shot.facts[name] != null),
+  );
   const rank = (name) => (FILE_FACTS.includes(name) ? 1 : DECISION_FACTS.includes(name) ? 2 : 0);
   return names.sort((a, b) => rank(a) - rank(b));
 }

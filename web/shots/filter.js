@@ -35,7 +35,8 @@ function conditionTest(name, operator, text) {
 function wordTest(word) {
   const names = ["video", ...sheetNames()];
   const texts = (shot) => [shot.quality, shot.problems, ...names.map((name) => shot.facts[name])];
-  return (shot) => texts(shot).some((text) => typeof text === "string" && text.toLowerCase().includes(word.toLowerCase()));
+  return (shot) =>
+    texts(shot).some((text) => typeof text === "string" && text.toLowerCase().includes(word.toLowerCase()));
 }
 
 /** The shots that pass the filter and have the chosen verdict. A filter that cannot be read is refused. */

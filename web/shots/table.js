@@ -13,7 +13,13 @@ const MAIN_FIGURES = [
 function factColumn(name) {
   const isNumeric = lake.shots.some((shot) => typeof shot.facts[name] === "number");
   const value = (shot) => shot.facts[name];
-  return { key: `facts.${name}`, heading: name, meaning: "A column of videos", format: isNumeric ? String : undefined, value };
+  return {
+    key: `facts.${name}`,
+    heading: name,
+    meaning: "A column of videos",
+    format: isNumeric ? String : undefined,
+    value,
+  };
 }
 
 /** @param {boolean} showsAll @returns {Column[]} */
@@ -55,7 +61,11 @@ class ShotTable {
     const verdicts = menu("verdict", [["", "any"], ...VERDICTS.map((verdict) => [verdict, verdict])]);
     this.allColumns = view.bind("all-columns", checkbox("all-columns"), () => (showsAllAtFirst ? "1" : ""));
     this.verdictChooser = labelled("Verdict", view.bind("verdict", verdicts));
-    const controls = [labelled("Filter", view.bind("filter", filter)), this.verdictChooser, labelled("All columns", this.allColumns)];
+    const controls = [
+      labelled("Filter", view.bind("filter", filter)),
+      this.verdictChooser,
+      labelled("All columns", this.allColumns),
+    ];
     container.append(html("div", { class: "controls" }, ...controls, this.count), this.body);
     const load = contentLoader(this.body);
     view.watch(["lake", "filter", "verdict", "all-columns"], () => load(async () => this.#draw()));
@@ -78,6 +88,8 @@ class ShotTable {
     const sql = () => shotSql(facts, figures, [], isFiltered ? items.map((shot) => shot.video) : null);
     const columns = shotColumns(this.allColumns.checked);
     const rowClass = (shot) => (hasVerdicts && withheld(shot) ? "withheld" : null);
-    this.body.replaceChildren(dataTable({ id: "shots", title: "Shots", columns, items, rowClass, saved: { table, sql } }));
+    this.body.replaceChildren(
+      dataTable({ id: "shots", title: "Shots", columns, items, rowClass, saved: { table, sql } }),
+    );
   }
 }

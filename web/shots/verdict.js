@@ -24,7 +24,8 @@ function verdictBadge(shot) {
 
 /** The reasons for a shot's verdict, or for its having none. @param {Shot} shot */
 function reasonsOf(shot) {
-  const missing = !shot.complete && !shot.problems ? `${counted(shot.unlabelled_frames, "frame")} without a mask` : null;
+  const missing =
+    !shot.complete && !shot.problems ? `${counted(shot.unlabelled_frames, "frame")} without a mask` : null;
   return [withheld(shot), missing, shot.problems].filter(Boolean).join("; ") || null;
 }
 
@@ -46,6 +47,9 @@ function shotWarnings(outdated) {
     warning((shot) => shot.facts.mm_per_px == null, "No scale, so sizes are in pixels and are not pooled"),
     warning((shot) => shot.facts.fps == null, "No frame rate, so speeds are in pixels a frame and are not pooled"),
   ];
-  const all = [outdated && `The column '${lake.made.column}' is outdated: ${outdated}.`, ...(lake.made.holds_boxes ? [] : ofMasks)];
+  const all = [
+    outdated && `The column '${lake.made.column}' is outdated: ${outdated}.`,
+    ...(lake.made.holds_boxes ? [] : ofMasks),
+  ];
   return all.filter(Boolean).map((text) => html("li", {}, text));
 }

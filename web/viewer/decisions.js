@@ -79,7 +79,15 @@ class Decisions {
     };
     const draw = (pen) => {
       const [[x, y] = [], [otherX, otherY] = []] = corners;
-      const outline = corners.length === 2 ? [[x, y], [otherX, y], [otherX, otherY], [x, otherY]] : corners;
+      const outline =
+        corners.length === 2
+          ? [
+              [x, y],
+              [otherX, y],
+              [otherX, otherY],
+              [x, otherY],
+            ]
+          : corners;
       const path = pen.line([...outline, ...outline.slice(0, 1)]);
       for (const corner of corners) pen.circle(corner, 3, path);
       pen.stroke(path, "#f0e442");
@@ -123,11 +131,16 @@ class Decisions {
 
   /** A field that shows a setting, and saves it when it is changed. An empty one clears it. */
   #field(name, label, placeholder, size) {
-    const field = html("input", { id: name, type: "text", size, placeholder, autocomplete: "off", "aria-label": label });
-    field.value = this.#shot.facts[name] ?? "";
-    field.addEventListener("change", async () => {
-      if (!(await this.#decide({ [name]: field.value }, name === "min_diameter_px"))) field.ariaInvalid = "true";
+    const field = html("input", {
+      id: name,
+      type: "text",
+      size,
+      placeholder,
+      autocomplete: "off",
+      "aria-label": label,
     });
+    field.value = this.#shot.facts[name] ?? "";
+    field.addEventListener("change", () => this.#decide({ [name]: field.value }, name === "min_diameter_px"));
     return field;
   }
 
@@ -139,9 +152,19 @@ class Decisions {
       return button(text, () => this.#decide({ accept_shot: value }, true), { id, "aria-pressed": isChosen });
     };
     const counts = shot.fragments == null ? "" : counted(shot.fragments, "fragment");
-    const choices = [choice("by-verdict", "By its verdict", ""), choice("accept", "Accept", "yes"), choice("leave-out", "Leave out", "no")];
+    const choices = [
+      choice("by-verdict", "By its verdict", ""),
+      choice("accept", "Accept", "yes"),
+      choice("leave-out", "Leave out", "no"),
+    ];
     return [
-      html("div", { class: "heading" }, html("h3", {}, "This shot"), verdictBadge(shot), html("p", { id: "shot-fragments" }, counts)),
+      html(
+        "div",
+        { class: "heading" },
+        html("h3", {}, "This shot"),
+        verdictBadge(shot),
+        html("p", { id: "shot-fragments" }, counts),
+      ),
       html("p", { id: "shot-reasons", class: "hint" }, reasonsOf(shot)),
       html("div", { class: "controls", role: "group", "aria-label": "Whether the shot counts" }, ...choices),
     ];
@@ -154,9 +177,17 @@ class Decisions {
       const [frame, x, y] = anchor.split(":");
       const restore = () => this.#reject(anchors.filter((other) => other !== anchor));
       const show = button(anchor, () => view.set({ frame, x, y, zoom: 6 }), { title: "Show this place" });
-      return html("span", { class: "chip" }, show, button("×", restore, { "aria-label": `Restore the track at ${anchor}` }));
+      return html(
+        "span",
+        { class: "chip" },
+        show,
+        button("×", restore, { "aria-label": `Restore the track at ${anchor}` }),
+      );
     };
-    return anchors.length > 0 && html("div", { id: "rejected", class: "controls" }, html("b", {}, "Rejected"), ...anchors.map(item));
+    return (
+      anchors.length > 0 &&
+      html("div", { id: "rejected", class: "controls" }, html("b", {}, "Rejected"), ...anchors.map(item))
+    );
   }
 
   #draw() {
@@ -164,9 +195,12 @@ class Decisions {
     if (!shot) return;
     const row = (heading, ...children) => html("div", { class: "controls" }, html("b", {}, heading), ...children);
     const frame = () => String(this.player.scene.frame);
-    const here = (id, text, name) => button(text, () => this.#decide({ [name]: frame() }), { id, title: "At this frame" });
-    const exclude = () => this.#decide({ exclude_frames: [shot.facts.exclude_frames, frame()].filter(Boolean).join(",") });
-    const drawing = this.#corners && html("p", { class: "hint" }, "Click two corners of a rectangle, or those of a polygon.");
+    const here = (id, text, name) =>
+      button(text, () => this.#decide({ [name]: frame() }), { id, title: "At this frame" });
+    const exclude = () =>
+      this.#decide({ exclude_frames: [shot.facts.exclude_frames, frame()].filter(Boolean).join(",") });
+    const drawing =
+      this.#corners && html("p", { class: "hint" }, "Click two corners of a rectangle, or those of a polygon.");
     const fields = html(
       "fieldset",
       { disabled: this.journal.canDecide ? null : "" },
@@ -176,14 +210,21 @@ class Decisions {
         ...[here("start-here", "From", "window_start"), this.#field("window_start", "First frame", "0", 3)],
         ...[here("end-here", "To", "window_end"), this.#field("window_end", "Last frame", shot.facts.frames - 1, 3)],
       ),
-      row("Exclude", button("This frame", exclude, { id: "exclude-here" }), this.#field("exclude_frames", "Excluded frames", "none", 12)),
+      row(
+        "Exclude",
+        button("This frame", exclude, { id: "exclude-here" }),
+        this.#field("exclude_frames", "Excluded frames", "none", 12),
+      ),
       row(
         "Region",
         button(this.#corners ? "Save" : "Draw", () => this.#drawOrSave(), { id: "draw-roi" }),
-        this.#corners ? button("Cancel", () => this.#setCorners(null)) : this.#field("roi", "Region of interest", "whole frame", 17),
+        this.#corners
+          ? button("Cancel", () => this.#setCorners(null))
+          : this.#field("roi", "Region of interest", "whole frame", 17),
       ),
       drawing,
-      !lake.made?.holds_boxes && row("Smallest", this.#field("min_diameter_px", "Smallest diameter", "any", 3), "px across"),
+      !lake.made?.holds_boxes &&
+        row("Smallest", this.#field("min_diameter_px", "Smallest diameter", "any", 3), "px across"),
       this.#rejectedRow(shot),
     );
     const locked = !this.journal.canDecide && html("p", { class: "hint" }, "Decisions are made on the newest version.");

@@ -3,7 +3,7 @@
 class Journal {
   /** Whether the page shows a version on which decisions can be made. */
   canDecide = false;
-  /** Decisions are sent one after another, each from the version that the last has led to. */
+  /** Decisions are sent one after another, in the order in which they were made. */
   #queue = Promise.resolve();
   #load = loader(byId("screens"));
 
@@ -70,7 +70,8 @@ class Journal {
 
 /** Fills the screen of versions. @param {Element} container @param {Journal} journal @param {object[]} items */
 function showHistory(container, journal, items) {
-  const show = (row, text) => html("a", { href: view.link({ version: row.version, screen: null, object: null }) }, text);
+  const show = (row, text) =>
+    html("a", { href: view.link({ version: row.version, screen: null, object: null }) }, text);
   const undo = ({ can_undo, version }) => {
     const attributes = { id: `undo-${version}`, "aria-label": `Undo version ${version}` };
     return can_undo && journal.canDecide ? button("Undo", () => journal.undo(version), attributes) : "";
@@ -83,5 +84,9 @@ function showHistory(container, journal, items) {
   ];
   const saved = { table: (rows) => tableOf(["version", "time", "change"], rows) };
   const note = "The latest versions. A click shows the lake as it was. Undoing a decision keeps all later ones.";
-  refill(container, html("p", { class: "notes" }, note), dataTable({ id: "history", title: "History", columns, items, saved }));
+  refill(
+    container,
+    html("p", { class: "notes" }, note),
+    dataTable({ id: "history", title: "History", columns, items, saved }),
+  );
 }

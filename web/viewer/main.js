@@ -33,7 +33,8 @@ async function poll() {
     const status = await ask("status").catch(() => null);
     if (!status) continue;
     showVersion(status.newest);
-    if (isMeasuring && !lake.isMeasured) byId("progress").textContent = `Measuring: ${counted(status.videos_left, "video")} to go`;
+    if (isMeasuring && !lake.isMeasured)
+      byId("progress").textContent = `Measuring: ${counted(status.videos_left, "video")} to go`;
   }
 }
 
@@ -45,9 +46,10 @@ function chosenColumn(columns) {
 
 const loadLake = loader(byId("app"));
 
-/** Loads the chosen version, or the newest, and shows it on all screens. */
+/** Loads the chosen version, or the newest. It returns once that is shown, which may be before its shots are measured. */
 function openLake() {
-  return loadLake(async (isStale) => {
+  const shown = Promise.withResolvers();
+  const loaded = loadLake(async (isStale) => {
     const history = ask("history");
     history.catch(() => {});
     const { newest } = await ask("status");
@@ -68,23 +70,30 @@ function openLake() {
     };
     journal.canDecide = !contents.is_read_only && view.number("version") == null;
     document.title = `${contents.location.split("/").findLast(Boolean)} · framelake`;
-    setOptions(byId("column"), contents.columns.map(({ column }) => [column, column])).value = made?.column;
+    setOptions(
+      byId("column"),
+      contents.columns.map(({ column }) => [column, column]),
+    ).value = made?.column;
     byId("column").parentElement.hidden = !made;
     show(early);
     showVersion(newest);
     showHistory(byId("screen-history"), journal, source.history);
+    shown.resolve();
     if (!made) return;
     const measured = await measuring.finally(() => (byId("progress").textContent = ""));
     if (!early && !isStale()) show(measured);
     const outdated = new Map(await ask("outdated", { version }));
     if (!isStale()) byId("warnings").replaceChildren(...shotWarnings(outdated.get(made.column)));
   });
+  return Promise.race([shown.promise, loaded]);
 }
 
 for (const [screen, text] of Object.entries(SCREENS)) {
   byId("screens").append(button(text, () => view.go({ screen }), { id: `go-${screen}` }));
 }
-byId("column").addEventListener("change", ({ target }) => view.go({ column: target.value, object: null, against: null }));
+byId("column").addEventListener("change", ({ target }) =>
+  view.go({ column: target.value, object: null, against: null }),
+);
 view.watch(["screen"], showScreen);
 view.watch(["version", "column"], openLake);
 showScreen();

@@ -59,7 +59,11 @@ class LiveSource {
 
   /** The temperature for each sample, or an empty list without a calibration. @param {number} zero */
   temperatures(video, zero) {
-    return this.#cached("temperatures", { video, lowest: -zero }, async (response) => new Float32Array(await response.arrayBuffer()));
+    return this.#cached(
+      "temperatures",
+      { video, lowest: -zero },
+      async (response) => new Float32Array(await response.arrayBuffer()),
+    );
   }
 
   async overlay(video, frame) {
@@ -69,7 +73,9 @@ class LiveSource {
   /** What the labels can be compared with: each other column, and this column in each other version. */
   comparable() {
     const { version, column } = this.subject;
-    const columns = this.columns.filter((made) => made.column !== column).map((made) => [`column:${made.column}`, made.column]);
+    const columns = this.columns
+      .filter((made) => made.column !== column)
+      .map((made) => [`column:${made.column}`, made.column]);
     const others = this.history.filter((row) => row.version !== version && row.columns.includes(column));
     return [...columns, ...others.map((row) => [`version:${row.version}`, `version ${row.version}`, row.change])];
   }
