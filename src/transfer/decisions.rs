@@ -83,6 +83,10 @@ fn merge(base: &Video, wanted: &Video, current: &Video) -> Result<Vec<Setting>> 
         if new == old || new == now {
             continue;
         }
+        ensure!(
+            current.from_sheet.iter().all(|origin| origin.name != name),
+            "a job's sheet gives the {name} of '{video}', and the job's next run would overwrite this: change the sheet"
+        );
         let value = if name == REJECT_TRACKS {
             merge_anchors(&anchors(old)?, &anchors(new)?, anchors(now)?)
         } else {

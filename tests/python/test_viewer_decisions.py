@@ -175,6 +175,22 @@ def test_decisions_from_many_clients_at_once_all_land(shots):
     assert sorted(setting(shots, "reject_tracks").split()) == sorted(anchors) and len(rejected(shots)) == 8
 
 
+def test_a_decision_that_a_jobs_sheet_would_overwrite_is_refused(shots):
+    (shots.folder / "incoming").mkdir()
+    (shots.folder / "sheet.csv").write_text("video,window_end\nshot,20\n")
+    (shots.folder / "job.toml").write_text('[[ingest]]\nfrom = "incoming"\nsheet = "sheet.csv"\ncampaign = "a"\n')
+    shots.run("set", "--video=shot", "campaign=a")
+    shots.run("run", "job.toml")
+    with Viewer(shots) as viewer:
+        replies = [
+            viewer.call("decide", version=shots.version(), video="shot", settings={name: "9"})
+            for name in ["window_end", "window_start"]
+        ]
+    shots.run("run", "job.toml")
+    assert b"change the sheet" in replies[0][1] and replies[1][0] == 200
+    assert [setting(shots, name) for name in ["window_start", "window_end"]] == [9, 20]
+
+
 def test_a_newer_version_is_offered_and_an_earlier_one_is_read_only(view, shots):
     version = shots.version()
     page = view(shots)
