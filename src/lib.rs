@@ -9,6 +9,7 @@ pub mod viewer;
 
 pub mod session;
 
+pub mod finetune;
 pub mod job;
 
 pub mod cluster;

@@ -3,12 +3,13 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-/// What a task is doing. `Verify` counts bytes, and the others count frames.
+/// What a task is doing. `Verify` counts bytes, `Finetune` epochs, and the others count frames.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Activity {
     Ingest,
     Label,
     Tune,
+    Finetune,
     Export,
     Report,
     Simulate,

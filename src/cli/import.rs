@@ -77,7 +77,7 @@ impl Import {
 
 impl Files {
     /// Checks that the options suit the format, imports the files, and prints the counts.
-    pub async fn import(self, session: &Session, column: &str, path: &Path, target: ImportTarget) -> Result<()> {
+    pub async fn import(self, session: &Session, column: &str, path: &Path, target: ImportTarget<'_>) -> Result<()> {
         let format = self.format.unwrap_or(match extension(path).as_str() {
             "csv" | "xlsx" => Format::RleCsv,
             "json" => Format::Coco,

@@ -11,6 +11,7 @@ mod doctor;
 mod examples;
 mod executor;
 mod export;
+mod finetune;
 mod gc;
 mod global;
 mod history;
@@ -70,6 +71,8 @@ enum Command {
     Model(model::Model),
     /// Find a segmenter's best thresholds and minimum areas on frames with true masks, and write a new card
     Tune(tune::Tune),
+    /// Adapt a fast model to a few labelled frames, or distil a slow one, and add it to the lake
+    Finetune(finetune::Finetune),
     /// Compute a column of frames from a SQL expression
     Label(label::Label),
     /// Run a query, or open a shell
@@ -84,7 +87,7 @@ enum Command {
     Export(export::Export),
     /// Read labels into a column: masks from PNG files or run-length text, boxes from COCO, or circles
     Import(import::Import),
-    /// Replace single masks of a column, in a way that outlasts labelling it again
+    /// Replace single masks or boxes of a column, in a way that outlasts labelling it again
     Correct(correct::Correct),
     /// Write a simulated film of a shattered pellet or of a wall in infrared, with its true labels
     Simulate(simulate::Simulate),
@@ -148,7 +151,12 @@ pub fn main() -> ! {
 fn start(command: Command, global: &Global) -> Result<()> {
     let only_reads = matches!(
         command,
-        Command::Sql(_) | Command::Status | Command::Export(_) | Command::Report(_) | Command::View(_)
+        Command::Sql(_)
+            | Command::Status
+            | Command::Export(_)
+            | Command::Report(_)
+            | Command::View(_)
+            | Command::Model(model::Model::Graph { .. })
     );
     ensure!(
         only_reads || global.at.is_none(),
@@ -178,7 +186,7 @@ impl Command {
     async fn run(self, session: &Session) -> Result<()> {
         // These long commands end at once on a signal. `_scratch` is the folder of their temporary files, which is
         // deleted on that signal or when the command returns.
-        let _scratch = matches!(self, Self::Ingest(_) | Self::Label(_) | Self::Run(_))
+        let _scratch = matches!(self, Self::Ingest(_) | Self::Label(_) | Self::Run(_) | Self::Finetune(_))
             .then(signals::exit_on_signal)
             .transpose()?;
         match self {
@@ -193,6 +201,7 @@ impl Command {
             Self::Report(command) => command.run(session).await,
             Self::View(command) => command.run(session).await,
             Self::Model(command) => command.run(session).await,
+            Self::Finetune(command) => command.run(session).await,
             Self::Tune(command) => command.run(session).await,
             Self::Label(command) => command.run(session).await,
             Self::Sql(command) => command.run(session).await,

@@ -12,6 +12,7 @@ use clap::ValueEnum;
 use framelake_infer::Rewrite;
 use framelake_infer::comparison::{Comparison, ModelTotals, SAME_OBJECT_IOU};
 use itertools::Itertools;
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -31,6 +32,9 @@ pub enum Model {
     Calibrate(Trial),
     /// Measure a card's speed-ups (fp16, int8 or skip_empty) against the plain model, on the lake's frames
     Compare(Trial),
+    /// For finetune: print a model's ONNX graph
+    #[command(hide = true)]
+    Graph { name: String },
     /// For tests: write a card's graph with the rewrites of a GPU's fp16 plans, but in float32, and count them
     #[command(hide = true)]
     Optimise(Optimise),
@@ -76,6 +80,7 @@ impl Model {
             }
             Self::Calibrate(trial) => trial.calibrate(session).await,
             Self::Compare(trial) => trial.compare(session).await,
+            Self::Graph { name } => Ok(console::Results.write_all(&session.model_graph(&name).await?)?),
             Self::Optimise(command) => command.run(session).await,
         }
     }

@@ -29,6 +29,7 @@ pub fn listener() -> ProgressListener {
 fn new_bar(activity: Activity) -> ProgressBar {
     let (unit, template) = match activity {
         Activity::Verify => ("bytes", "{wide_bar} {decimal_bytes}/{decimal_total_bytes}, {eta} left"),
+        Activity::Finetune => ("epochs", "{wide_bar} {pos}/{len} epochs, {eta} left"),
         Activity::Ingest => ("frames", "{spinner} {pos} frames, {rate} frames/s"),
         _ => ("frames", "{wide_bar} {pos}/{len} frames, {rate} frames/s, {eta} left"),
     };

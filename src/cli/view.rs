@@ -1,5 +1,6 @@
 //! `framelake view`, which serves the viewer until a signal stops it.
 
+use super::finetune::Trainer;
 use super::{console, signals};
 use crate::session::Session;
 use crate::viewer::Viewer;
@@ -15,15 +16,17 @@ pub struct View {
     /// Only print the address, and open no browser
     #[arg(long)]
     no_open: bool,
+    #[command(flatten)]
+    trainer: Trainer,
 }
 
 impl View {
     pub async fn run(self, session: &Session) -> Result<()> {
         signals::cancel_on_signal(session)?;
-        let viewer = Viewer::bind(session, self.port.unwrap_or(0)).await?;
+        let viewer = Viewer::bind(session, self.port.unwrap_or(0), self.trainer.runs, self.trainer.python).await?;
         let address = viewer.address()?;
         console::print(&address)?;
-        tracing::info!("the viewer runs until Ctrl-C. Whoever has this address can read the lake and make decisions");
+        tracing::info!("the viewer runs until Ctrl-C. Whoever has this address can read the lake and change it");
         // The browser reads the file some time after it starts, so the file stays until the viewer ends.
         let _redirect = if self.no_open { None } else { Some(open_browser(&address)?) };
         viewer.serve().await

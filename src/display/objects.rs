@@ -70,10 +70,19 @@ impl VideoTracks {
         ])
     }
 
+    /// The frames in which the track with this number is seen.
+    pub fn frames_of(&self, number: i64) -> Result<Vec<i64>> {
+        Ok(self.members[self.index_of(number)?].iter().map(|&member| self.sightings[member].frame).dedup().collect())
+    }
+
+    fn index_of(&self, number: i64) -> Result<usize> {
+        let index = usize::try_from(number.saturating_sub(1)).ok().filter(|&index| index < self.tracks.len());
+        index.with_context(|| format!("the video has no track {number}"))
+    }
+
     /// The track with this number, as the front end's `TrackDetail`.
     pub fn detail(&self, number: i64) -> Result<Value> {
-        let index = usize::try_from(number - 1).ok().filter(|&index| index < self.tracks.len());
-        let index = index.with_context(|| format!("the video has no track {number}"))?;
+        let index = self.index_of(number)?;
         let track = &self.tracks[index];
         let step = |&member: &usize| {
             let Sighting { frame, x, y, major_axis, clean, .. } = self.sightings[member];

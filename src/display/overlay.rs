@@ -42,7 +42,11 @@ impl Overlay {
             return Ok(Self { boxes, ..Self::default() });
         }
         let mask = checked_mask(reader, snapshot, column, snapshot.video(video).await?, frame).await?;
-        Ok(Self { runs: mask.map(|mask| encode(mask.foreground().iter().map(|run| (run, 0)))), ..Self::default() })
+        Ok(Self::of_mask(mask.as_ref()))
+    }
+
+    pub fn of_mask(mask: Option<&Mask>) -> Self {
+        Self { runs: mask.map(|mask| encode(mask.foreground().iter().map(|run| (run, 0)))), ..Self::default() }
     }
 
     /// The labels with their tracks or events. Only the `max_marks` largest regions get a mark.

@@ -42,6 +42,20 @@ const SHOTS: &str = web!(
     "frames/controls.js",
     "frames/player.js",
 );
+/// The viewer's own scripts, which end with its entry point.
+const VIEWER: &str = web!(
+    "editor/pixels.js",
+    "editor/wand.js",
+    "editor/masks.js",
+    "editor/boxes.js",
+    "editor/drafts.js",
+    "editor/editor.js",
+    "editor/training.js",
+    "viewer/source.js",
+    "viewer/decisions.js",
+    "viewer/history.js",
+    "viewer/main.js",
+);
 const STYLE: &str = web!(
     "style/base.css",
     "style/charts.css",
@@ -70,10 +84,7 @@ impl PageKind {
             ),
             Self::EventReport => (web!("report/events.html"), [SHOTS, web!("report/events.js")]),
             Self::TrainingReport => (web!("report/trainings.html"), ["", web!("report/trainings.js")]),
-            Self::Viewer => (
-                web!("viewer/viewer.html"),
-                [SHOTS, web!("viewer/source.js", "viewer/decisions.js", "viewer/history.js", "viewer/main.js")],
-            ),
+            Self::Viewer => (web!("viewer/viewer.html"), [SHOTS, VIEWER]),
         }
     }
 

@@ -81,15 +81,16 @@ impl Engine {
                 && let Some(LakeTable { kind, .. }) = table.downcast_ref()
             {
                 let names = match kind {
-                    TableKind::Analysis(_, column) | TableKind::Shift(column, _) => vec![column],
-                    TableKind::Frames => scan.projected_schema.fields().iter().map(|field| field.name()).collect(),
+                    TableKind::Analysis(_, column) | TableKind::Shift(column, _) | TableKind::ToAnnotate(column) => {
+                        vec![column]
+                    }
+                    TableKind::Frames(_) => scan.projected_schema.fields().iter().map(|field| field.name()).collect(),
                     _ => vec![],
                 };
                 let labels = names.into_iter().filter(|name| self.snapshot.manifest.columns.contains_key(*name));
-                scans
-                    .extend(labels.map(|name| {
-                        (name.clone(), *kind != TableKind::Frames, unnormalize_cols(scan.filters.clone()))
-                    }));
+                scans.extend(labels.map(|name| {
+                    (name.clone(), !matches!(kind, TableKind::Frames(_)), unnormalize_cols(scan.filters.clone()))
+                }));
             }
             Ok(TreeNodeRecursion::Continue)
         })?;

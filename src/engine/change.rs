@@ -2,12 +2,11 @@
 //! have committed meanwhile.
 //!
 //! A label computes a column from a definition: an expression and its models. The values of each segment (a file of
-//! consecutive frames of one video) lie in a sidecar file, whose key hashes all their inputs. Corrections are masks
+//! consecutive frames of one video) lie in a sidecar file, whose key hashes all their inputs. Corrections are labels
 //! that a user has put in place of computed ones.
 
 use super::plan;
 use anyhow::{Context, Result, bail, ensure};
-use framelake_lake::cells::mask;
 use framelake_lake::entries::Sidecar;
 use framelake_lake::{Column, Definition, Entry, Manifest, Snapshot};
 use std::collections::HashMap;
@@ -38,8 +37,8 @@ pub fn continue_column(started: &Manifest, latest: &Manifest, name: &str, ours: 
         Some(now) if now.definition_hash() == ours.definition_hash() => {
             Ok(Column { sidecars: now.sidecars.clone(), corrections, ..ours.clone() })
         }
-        _ if !corrections.is_empty() && ours.data_type()? != mask::data_type() => {
-            bail!("the column '{name}' has corrected masks, which would be lost: name a new column")
+        Some(now) if !corrections.is_empty() && ours.data_type()? != now.data_type()? => {
+            bail!("the column '{name}' has corrections, which would be lost: name a new column")
         }
         _ if now.map(Column::definition_hash) == before.map(Column::definition_hash) => {
             Ok(Column { corrections, ..ours.clone() })

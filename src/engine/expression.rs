@@ -85,14 +85,15 @@ impl Expression {
                 let rows: Vec<SidecarValues> =
                     (0..batch.num_rows()).map(|row| self.evaluate(&batch.slice(row, 1))).try_collect()?;
                 let values = concat(&rows.iter().map(|row| row.values.as_ref()).collect_vec())?;
-                Ok(SidecarValues { values, errors: rows.iter().flat_map(|row| &row.errors).collect() })
+                Ok(SidecarValues { values, errors: rows.iter().flat_map(|row| &row.errors).collect(), checked: None })
             }
         }
     }
 
     /// Values for `rows` frames that have all failed for one reason.
     pub fn all_failed(&self, rows: usize, reason: &str) -> SidecarValues {
-        SidecarValues { values: new_null_array(&self.data_type, rows), errors: StringArray::new_repeated(reason, rows) }
+        let values = new_null_array(&self.data_type, rows);
+        SidecarValues { values, errors: StringArray::new_repeated(reason, rows), checked: None }
     }
 
     /// Evaluates the whole batch at once, and fails if any row does.

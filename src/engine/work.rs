@@ -317,5 +317,5 @@ fn merge(due: &BooleanArray, fresh: SidecarValues, earlier: &SidecarValues) -> R
         .iter()
         .map(|&(side, row)| (side == 0 && fresh.errors.is_valid(row)).then(|| fresh.errors.value(row)))
         .collect();
-    Ok(SidecarValues { values: interleave(&[&fresh.values, &earlier.values], &picks)?, errors })
+    Ok(SidecarValues { values: interleave(&[&fresh.values, &earlier.values], &picks)?, errors, checked: None })
 }

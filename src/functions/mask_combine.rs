@@ -43,6 +43,18 @@ pub const DIFFERENCE: Scalar = Scalar {
     call: |arrays| combine(arrays, |a, b| a && !b),
 };
 
+pub const WITHIN: Scalar = Scalar {
+    description: Description {
+        name: "mask_within",
+        revision: 1,
+        parameters: TWO_MASKS,
+        about: "The objects of `a` that have at least half of their pixels in `b`, each whole and with its instance and class.",
+        example: "SELECT object_scores(mask_within(truth, checked), mask_within(mask, checked)) FROM frames('truth')",
+    },
+    returns: mask::data_type,
+    call: |arrays| Ok(mask::to_array(&map_masks(arrays, |[a, b], _| a.within(&b))?)),
+};
+
 /// Makes each row's mask of the pixels for which `keep` holds, given whether each of the two masks has the pixel.
 fn combine(arrays: &[ArrayRef], keep: fn(bool, bool) -> bool) -> Result<ArrayRef> {
     Ok(mask::to_array(&map_masks(arrays, |[a, b], _| a.combine(&b, keep))?))

@@ -44,7 +44,7 @@ use itertools::Itertools;
 use scalar::Scalar;
 use std::sync::Arc;
 
-const SCALARS: [&Scalar; 23] = [
+const SCALARS: [&Scalar; 24] = [
     &image_stats::IMAGE_STATS,
     &pixel_stats::MASK_STATS,
     &pixel_stats::BOX_STATS,
@@ -61,6 +61,7 @@ const SCALARS: [&Scalar; 23] = [
     &mask_combine::UNION,
     &mask_combine::INTERSECTION,
     &mask_combine::DIFFERENCE,
+    &mask_combine::WITHIN,
     &mask_rle::TO_RLE,
     &mask_rle::FROM_RLE,
     &boxes::ABOVE,

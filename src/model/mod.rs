@@ -61,12 +61,27 @@ pub fn built_in() -> Result<Model> {
     Ok(Model { added_at: String::new(), ..new.entry(graph, vec![], None)? })
 }
 
-/// Stores the next version of a model.
-pub async fn add(snapshot: Arc<Snapshot>, new: &NewModel<'_>) -> Result<Model> {
+/// The newest version of the model with this name, which may be the built-in one.
+pub async fn current(snapshot: &Snapshot, name: &str) -> Result<Model> {
+    if name == builtin::NAME {
+        return built_in();
+    }
+    let found = snapshot.current_models().await?.remove(name);
+    found.with_context(|| format!("the lake has no model '{name}': `framelake status` lists its models"))
+}
+
+/// Refuses a name that a new model cannot have.
+pub fn check_name(name: &str) -> Result<()> {
     ensure!(
-        !new.name.trim().is_empty() && !new.name.starts_with("builtin/"),
+        !name.trim().is_empty() && !name.starts_with("builtin/"),
         "a model's name cannot be empty or begin with builtin/"
     );
+    Ok(())
+}
+
+/// Stores the next version of a model.
+pub async fn add(snapshot: Arc<Snapshot>, new: &NewModel<'_>) -> Result<Model> {
+    check_name(new.name)?;
     Writer::run(&snapshot, "model", async |writer| store(writer, snapshot.clone(), new).await).await
 }
 

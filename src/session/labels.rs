@@ -1,14 +1,18 @@
 //! The session's methods that compute, import, correct and export columns of the `frames` table. A correction is a
-//! user's mask that shows in place of a column's own.
+//! user's label that shows in place of a column's own.
 
 use super::{Result, Session};
 use crate::engine::label::{LabelOutcome, LabelRequest};
 use crate::progress::Activity;
+use crate::transfer::FrameId;
+use crate::transfer::corrections::{self, Edit};
 use crate::transfer::export::{self, Exported};
 use crate::transfer::import::{self, FrameMask, ImportTarget, Imported};
 use framelake_formats::classes::Classes;
-use framelake_lake::remove;
+use framelake_lake::{Snapshot, remove};
+use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 pub struct ExportRequest<'a> {
     pub column: &'a str,
@@ -41,7 +45,7 @@ impl Session {
         path: &Path,
         format: import::Format,
         classes: Option<Classes>,
-        target: ImportTarget,
+        target: ImportTarget<'_>,
     ) -> Result<Imported> {
         self.cancellable(async {
             import::import(self.open_to_write(false).await?, column, path, format, classes, target).await
@@ -50,8 +54,25 @@ impl Session {
     }
 
     /// Stores masks from memory, as a column or as its corrections. If one does not fit its frame, none is stored.
-    pub async fn import_masks(&self, column: &str, masks: Vec<FrameMask>, target: ImportTarget) -> Result<Imported> {
+    pub async fn import_masks(
+        &self,
+        column: &str,
+        masks: Vec<FrameMask>,
+        target: ImportTarget<'_>,
+    ) -> Result<Imported> {
         self.cancellable(async { import::import_masks(&self.open_to_write(false).await?, column, masks, target).await })
+            .await
+    }
+
+    /// Commits edits of single frames, which their user made while looking at the version `seen`. Returns the new
+    /// version, or `None` if they change nothing.
+    pub async fn edit(
+        &self,
+        seen: i64,
+        column: &str,
+        edits: &BTreeMap<FrameId, Edit>,
+    ) -> Result<Option<Arc<Snapshot>>> {
+        self.cancellable(async { corrections::edit(&self.open_to_write(false).await?, seen, column, edits).await })
             .await
     }
 

@@ -30,7 +30,7 @@ use crate::cluster::client::Client;
 use crate::cluster::{Credentials, Member};
 use crate::engine::{Cluster, Engine, Resources};
 use crate::model::ModelRuntime;
-use crate::progress::{Activity, Progress};
+use crate::progress::{Activity, Progress, ProgressListener};
 use framelake_infer::DeviceContext;
 use framelake_infer::device::Device;
 use framelake_lake::{Snapshot, Store};
@@ -42,6 +42,7 @@ use tokio_util::sync::CancellationToken;
 pub struct Session {
     settings: Arc<Settings>,
     resources: Arc<Resources>,
+    progress: ProgressListener,
     cancellation: CancellationToken,
 }
 
@@ -52,7 +53,13 @@ impl Session {
         let models = ModelRuntime::new(device, settings.first_plan);
         let resources =
             Resources::new(models, settings.memory_bytes, settings.max_segments, settings.isolation.clone());
-        Self { settings: Arc::new(settings), resources, cancellation: CancellationToken::new() }
+        let progress = settings.progress.clone();
+        Self { settings: Arc::new(settings), resources, progress, cancellation: CancellationToken::new() }
+    }
+
+    /// A session for one task, which has a listener of its own and can be cancelled alone. It shares all else.
+    pub fn child(&self, progress: ProgressListener) -> Self {
+        Self { progress, cancellation: self.cancellation.child_token(), ..self.clone() }
     }
 
     pub fn settings(&self) -> &Settings {
@@ -89,7 +96,7 @@ impl Session {
 
     /// Announces a task to the session's listener.
     pub fn start_task(&self, activity: Activity) -> Progress {
-        self.settings.progress.start(activity)
+        self.progress.start(activity)
     }
 
     /// Awaits `work` until the session is cancelled or a segment hangs, and gives its error a type.

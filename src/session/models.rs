@@ -6,8 +6,12 @@
 
 use super::{Result, Session};
 use crate::engine::sample::SampledFrame;
+use crate::finetune::{self, FinetuneRequest, Finetuned};
 use crate::model;
+use crate::progress::Activity;
+use crate::tables::slice;
 use anyhow::{Context, ensure};
+use bytes::Bytes;
 use framelake_formats::output::{OutputFile, OutputKind};
 use framelake_infer::comparison::{Comparison, compare};
 use framelake_infer::device::Device;
@@ -62,6 +66,29 @@ impl Session {
             let new = model::NewModel { name, bundle, signatures, training };
             let model = model::add(self.open_to_write(true).await?, &new).await?;
             Ok(AddedModel { model, signatures: new.signatures })
+        })
+        .await
+    }
+
+    /// Adapts a model to a column's masks in a Python process, and adds it to the lake.
+    pub async fn finetune(&self, request: &FinetuneRequest<'_>) -> Result<Finetuned> {
+        self.cancellable(async {
+            let snapshot = self.open_to_write(false).await?;
+            model::check_name(request.name)?;
+            slice::check_masks(&snapshot, request.labels, "finetune")?;
+            model::current(&snapshot, request.from).await?;
+            let progress = self.start_task(Activity::Finetune);
+            finetune::run(request, &snapshot, &self.settings.lake, self.settings.device, &progress).await
+        })
+        .await
+    }
+
+    /// The ONNX graph of a model's newest version.
+    pub async fn model_graph(&self, name: &str) -> Result<Bytes> {
+        self.cancellable(async {
+            let snapshot = self.open().await?;
+            let (bundle, _) = model::fetch(&snapshot.store, &model::current(&snapshot, name).await?).await?;
+            Ok(bundle.graph)
         })
         .await
     }

@@ -6,9 +6,9 @@ use crate::job::{self, Job, Mode, Summary};
 use crate::progress::Activity;
 use crate::tables::slice;
 use crate::transfer::annotate::{Annotated, Author, annotate};
-use crate::transfer::decisions;
 use crate::transfer::ingest::{IngestOptions, Ingested, VideoSource, ingest};
 use crate::transfer::settings::{Setting, VideoSettings, read_sheet};
+use crate::transfer::{corrections, decisions};
 use anyhow::{Context, ensure};
 use framelake_analysis::messages::listing;
 use framelake_formats::video::{self, Grouping, SkippedFiles};
@@ -146,9 +146,16 @@ impl Session {
             .await
     }
 
-    /// Commits the reverse of the decision that made this version, as [`Self::decide`] would.
+    /// Commits the reverse of the decision or the edit that made this version.
     pub async fn undo_decision(&self, version: i64) -> Result<Option<Arc<Snapshot>>> {
-        self.cancellable(async { decisions::undo(&self.open_to_write(false).await?, version).await }).await
+        self.cancellable(async {
+            let latest = self.open_to_write(false).await?;
+            match corrections::is_edit(&latest.at(version).await?.manifest) {
+                true => corrections::undo(&latest, version).await,
+                false => decisions::undo(&latest, version).await,
+            }
+        })
+        .await
     }
 
     /// Applies a sheet's rows to the videos with these names alone.

@@ -3,7 +3,7 @@
 
 use super::LakeTable;
 use super::provider::STORED_TABLES;
-use super::views::{VIEWS, View};
+use super::views::{REVIEWED_FRAMES, VIEWS, View};
 use crate::functions::failure::to_datafusion;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -20,7 +20,7 @@ pub fn register_all(context: &SessionContext, snapshot: &Arc<Snapshot>) -> Resul
         .catalog("datafusion")
         .context("the session has no catalogue")?
         .register_schema("public", Arc::new(tables))?;
-    for definition in &VIEWS {
+    for definition in VIEWS.iter().chain([&REVIEWED_FRAMES]) {
         context.register_udtf(definition.name, Arc::new(View { definition, snapshot: snapshot.clone() }));
     }
     Ok(())
@@ -42,7 +42,7 @@ impl LakeSchema {
             return Ok(Some(Arc::new(LakeTable::new(kind, self.snapshot.clone())?)));
         }
         let Some(definition) = VIEWS.iter().find(|view| view.name == name) else { return Ok(None) };
-        let column = definition.default_column();
+        let column = definition.default_column(&self.snapshot);
         // The planner also asks for the table `regions` when a query has `regions('truth')`, so this must not fail.
         if definition.check(&self.snapshot, &column).is_err() {
             return Ok(None);
@@ -55,7 +55,7 @@ impl LakeSchema {
 pub fn explain_absence(snapshot: &Snapshot, error: DataFusionError) -> anyhow::Error {
     let text = error.to_string();
     let view = VIEWS.iter().find(|view| text.contains(&format!("table 'datafusion.public.{}' not found", view.name)));
-    view.and_then(|view| view.check(snapshot, &view.default_column()).err()).unwrap_or(error.into())
+    view.and_then(|view| view.check(snapshot, &view.default_column(snapshot)).err()).unwrap_or(error.into())
 }
 
 /// Whether `name` is a stored table or a view, and so cannot name a table of the user's.
@@ -66,7 +66,8 @@ pub fn is_built_in(name: &str) -> bool {
 #[async_trait]
 impl SchemaProvider for LakeSchema {
     fn table_names(&self) -> Vec<String> {
-        let views = VIEWS.iter().filter(|view| view.check(&self.snapshot, &view.default_column()).is_ok());
+        let views =
+            VIEWS.iter().filter(|view| view.check(&self.snapshot, &view.default_column(&self.snapshot)).is_ok());
         let stored = STORED_TABLES.into_iter().map(|table| table.0).filter(|_| self.snapshot.check_exists().is_ok());
         stored.chain(views.map(|view| view.name)).map(String::from).chain(self.user_tables.table_names()).collect()
     }

@@ -1,7 +1,7 @@
 //! The scan of the table `frames`. Its unit of work is a slice: the rows of one segment, which is a file of one video's
 //! consecutive frames. The scan opens no segment that a filter on `video` or `frame` rules out.
 
-use super::slice::{self, Slice};
+use super::slice::{self, Review, Slice};
 use super::units::{UnitExec, UnitTask};
 use anyhow::Result;
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
@@ -14,7 +14,7 @@ use datafusion::logical_expr::utils::conjunction;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
 use framelake_lake::cells::mask;
-use framelake_lake::{Snapshot, Store};
+use framelake_lake::{Entry, Snapshot, Store};
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -93,11 +93,13 @@ pub async fn videos_passing<'a>(
     Ok(names.into_iter().zip(results).filter_map(|(name, passes)| passes.then_some(name)).collect())
 }
 
-/// Plans the reading of `columns` from the slices that may pass `filters`.
+/// Plans the reading of `columns` from the slices that may pass `filters`. `reviewed` is the argument of
+/// `frames('COLUMN')`.
 pub(super) async fn scan(
     snapshot: &Snapshot,
     session: &dyn Session,
     columns: SchemaRef,
+    reviewed: Option<&str>,
     filters: &[Expr],
     limit: Option<usize>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
@@ -115,6 +117,15 @@ pub(super) async fn scan(
         {
             rows += slice.frames().count();
             slices.push(slice);
+        }
+    }
+    if let Some(column) = reviewed {
+        let (own, corrections) = futures::try_join!(snapshot.sidecars(column), snapshot.corrections(column))?;
+        for slice in &mut slices {
+            let key = slice.segment.key();
+            let video = snapshot.video(&slice.segment.video).await?;
+            let [own, corrections] = [own, corrections].map(|table| Some(table.get(&key)?.file.clone()));
+            slice.review = Some(Review { own, corrections, width: video.width as u32, height: video.height as u32 });
         }
     }
     let task = ScanTask { store: snapshot.store.clone(), lake_id: snapshot.manifest.lake_id.clone(), columns };

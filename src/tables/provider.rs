@@ -2,7 +2,7 @@
 
 use super::analysis::scan::AnalysisTable;
 use super::listings::{self, ErrorRow, ModelRow};
-use super::{frames, shift, slice, trainings};
+use super::{frames, shift, slice, to_annotate, trainings};
 use crate::functions::failure::to_datafusion;
 use anyhow::Result;
 use arrow::datatypes::{Schema, SchemaRef};
@@ -20,7 +20,8 @@ use std::sync::Arc;
 /// Which table a `LakeTable` is. It is serialised in the plans that go to a cluster.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum TableKind {
-    Frames,
+    /// With a column's name, the table also says which frames of that column are corrected or checked.
+    Frames(Option<String>),
     Videos,
     Models,
     /// The record of each execution of `label`.
@@ -29,14 +30,16 @@ pub enum TableKind {
     Trainings(trainings::TrainingTable),
     /// A table of tracks or events, made from the masks or boxes in the named column.
     Analysis(AnalysisTable, String),
-    /// The distribution shift of the boxes in the named column, against a campaign or else their model's training
+    /// The frames of the named column of masks that are most worth annotating.
+    ToAnnotate(String),
+    /// The distribution shift of the labels in the named column, against a campaign or else their model's training
     /// videos.
     Shift(String, Option<String>),
 }
 
 /// The tables that take no column as an argument, by their names in SQL.
 pub(super) const STORED_TABLES: [(&str, TableKind); 8] = [
-    ("frames", TableKind::Frames),
+    ("frames", TableKind::Frames(None)),
     ("videos", TableKind::Videos),
     ("models", TableKind::Models),
     ("runs", TableKind::Runs),
@@ -57,7 +60,9 @@ pub struct LakeTable {
 impl LakeTable {
     pub fn new(kind: TableKind, snapshot: Arc<Snapshot>) -> Result<Self> {
         let fields = match &kind {
-            TableKind::Frames => slice::schema(&snapshot.manifest)?.fields().clone(),
+            TableKind::Frames(None) => slice::schema(&snapshot.manifest)?.fields().clone(),
+            TableKind::Frames(Some(_)) => slice::reviewed_fields(&snapshot.manifest)?,
+            TableKind::ToAnnotate(_) => rows::fields::<to_annotate::Pick>(),
             TableKind::Videos => listings::video_fields(&snapshot.manifest),
             TableKind::Models => rows::fields::<ModelRow>(),
             TableKind::Runs => rows::fields::<Run>(),
@@ -83,10 +88,11 @@ impl LakeTable {
             TableKind::Analysis(table, column) => {
                 return table.scan(snapshot, session, column, projection, filters).await;
             }
-            TableKind::Frames => {
-                return frames::scan(snapshot, session, Arc::new(self.schema.project(&projection)?), filters, limit)
-                    .await;
+            TableKind::Frames(reviewed) => {
+                let columns = Arc::new(self.schema.project(&projection)?);
+                return frames::scan(snapshot, session, columns, reviewed.as_deref(), filters, limit).await;
             }
+            TableKind::ToAnnotate(column) => rows::to_batch(&to_annotate::rows(snapshot, column).await?),
             TableKind::Shift(column, campaign) => {
                 let shifts = shift::rows(snapshot, column, campaign.as_deref()).await?;
                 rows::to_batch(&shifts)
@@ -117,7 +123,7 @@ impl TableProvider for LakeTable {
         filters: &[&Expr],
     ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
         let prunes = |filter| match self.kind {
-            TableKind::Frames => frames::reads_only(filter, &slice::KEY_COLUMNS),
+            TableKind::Frames(_) => frames::reads_only(filter, &slice::KEY_COLUMNS),
             TableKind::Analysis(..) => frames::reads_only(filter, &["video"]),
             _ => false,
         };

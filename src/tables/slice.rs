@@ -6,12 +6,14 @@
 
 use super::background::Background;
 use anyhow::{Context, Result};
-use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, RecordBatchOptions, StringArray, new_null_array};
-use arrow::compute::{is_not_null, kernels::zip::zip};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use arrow::array::{
+    ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, RecordBatchOptions, StringArray, new_null_array,
+};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use framelake_analysis::image::thermal::Calibration;
 use framelake_formats::video::{Stamp, Timing};
-use framelake_lake::cells::{calibration, image, mask, type_name};
+use framelake_lake::cells::{boxes, calibration, image, mask, type_name};
+use framelake_lake::corrections::{self, Corrected};
 use framelake_lake::entries::Segment;
 use framelake_lake::sidecar::SidecarValues;
 use framelake_lake::{Entry, Fetched, FileRef, Manifest, Snapshot, Store, rows, segment};
@@ -24,6 +26,9 @@ use std::sync::Arc;
 pub const IMAGE: &str = "image";
 pub const BACKGROUND: &str = "background";
 pub const CALIBRATION: &str = "calibration";
+/// The two columns that `frames('COLUMN')` adds.
+pub const CORRECTED: &str = "corrected";
+pub const CHECKED: &str = "checked";
 /// The columns that identify a frame. They come from the lake's index, so no file is read for them.
 pub const KEY_COLUMNS: [&str; 2] = ["video", "frame"];
 /// The columns that come from a segment's stamps.
@@ -40,6 +45,14 @@ pub fn schema(manifest: &Manifest) -> Result<SchemaRef> {
         fields.push(Field::new(name, column.data_type()?, true));
     }
     Ok(Arc::new(Schema::new(fields)))
+}
+
+/// The schema of `frames('COLUMN')`, whose two further columns hide any label columns of their names.
+pub fn reviewed_fields(manifest: &Manifest) -> Result<Fields> {
+    let added = [Field::new(CORRECTED, DataType::Boolean, true), Field::new(CHECKED, mask::data_type(), true)];
+    let all = schema(manifest)?;
+    let kept = all.fields().iter().filter(|field| ![CORRECTED, CHECKED].contains(&field.name().as_str()));
+    Ok(kept.cloned().chain(added.map(Arc::new)).collect())
 }
 
 /// The names of the columns that every lake has, in the schema's order.
@@ -66,6 +79,17 @@ pub fn check_column_name(manifest: &Manifest, name: &str) -> Result<()> {
 /// Refuses a column that does not hold masks. `purpose` begins the error's message.
 pub fn check_masks(snapshot: &Snapshot, column: &str, purpose: &str) -> Result<()> {
     check_cells(snapshot, column, &mask::data_type(), purpose)
+}
+
+/// Refuses a column that holds neither masks nor boxes, and otherwise gives its type.
+pub fn check_masks_or_boxes(snapshot: &Snapshot, column: &str, purpose: &str) -> Result<DataType> {
+    snapshot.check_exists()?;
+    let data_type = snapshot.column(column)?.data_type()?;
+    anyhow::ensure!(
+        [mask::data_type(), boxes::data_type()].contains(&data_type),
+        "{purpose} needs a column of masks or boxes, and '{column}' is not one"
+    );
+    Ok(data_type)
 }
 
 /// Refuses a column whose type is not `wanted`. `purpose` begins the error's message.
@@ -99,12 +123,48 @@ pub struct Slice {
     pub content: String,
     /// The sidecar of each wanted column that has values in this segment.
     pub sidecars: BTreeMap<String, FileRef>,
-    /// The file of corrections (a user's replacement masks) of each wanted column that has any in this segment.
+    /// The file of corrections (a user's replacement labels) of each wanted column that has any in this segment.
     pub corrections: BTreeMap<String, FileRef>,
     /// The video's background, if that column is wanted.
     pub background: Option<Background>,
     /// The video's temperature calibration, if it has one and that column is wanted.
     pub calibration: Option<Calibration>,
+    /// What the columns `corrected` and `checked` are read from, in a scan of `frames('COLUMN')`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review: Option<Review>,
+}
+
+/// One label column's files for a segment, from which to tell what users have corrected and checked.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Review {
+    pub own: Option<FileRef>,
+    pub corrections: Option<FileRef>,
+    pub width: u32,
+    pub height: u32,
+}
+
+impl Review {
+    /// The column `corrected` or `checked`, for a segment of this many frames.
+    async fn read(&self, store: &Store, name: &str, frames: usize) -> Result<ArrayRef> {
+        let corrections = match &self.corrections {
+            Some(file) => corrections::read(store, file).await?,
+            None => vec![Corrected::none(&mask::data_type()); frames],
+        };
+        if name == CHECKED {
+            let areas = corrections.iter().map(|corrected| corrected.checked(self.width, self.height));
+            return Ok(mask::to_array(&areas.collect::<Result<Vec<_>>>()?));
+        }
+        let own = match self.own.as_ref().filter(|_| self.corrections.is_some()) {
+            Some(file) => Some(SidecarValues::read(store, file).await?.values),
+            None => None,
+        };
+        let is_changed = |(row, corrected): (usize, &Corrected)| match &own {
+            Some(own) => corrected.changes(own.slice(row, 1)),
+            None => Ok(corrected.is_some()),
+        };
+        let changed: Vec<bool> = corrections.iter().enumerate().map(is_changed).try_collect()?;
+        Ok(Arc::new(BooleanArray::from(changed)))
+    }
 }
 
 /// A slice's columns as fetched from the store, with the pixels not yet checked or parsed.
@@ -175,6 +235,7 @@ impl Slice {
                     corrections,
                     background: background.clone(),
                     calibration,
+                    review: None,
                 }
             }));
         }
@@ -208,6 +269,9 @@ impl Slice {
                 CALIBRATION => calibration::repeated(self.calibration, count),
                 name if STAMPS.contains(&name) => self
                     .stamp_column(name, stamps.get_or_try_init(|| segment::read_stamps(store, &self.segment)).await?)?,
+                name @ (CORRECTED | CHECKED) if let Some(review) = &self.review => {
+                    review.read(store, name, count).await?
+                }
                 _ => self.read_label(store, field).await?,
             }))
         };
@@ -229,13 +293,13 @@ impl Slice {
             None => new_null_array(field.data_type(), self.segment.frames() as usize),
         };
         let Some(corrections) = self.read_corrections(store, field.name()).await? else { return Ok(own) };
-        Ok(zip(&is_not_null(&corrections)?, &corrections, &own)?)
+        corrections::overlay(&corrections, &own)
     }
 
-    /// A column's corrections, with NULL for uncorrected frames, or None if the segment has none.
-    pub async fn read_corrections(&self, store: &Store, column: &str) -> Result<Option<ArrayRef>> {
+    /// A column's correction for each frame, or None if the segment has none.
+    pub async fn read_corrections(&self, store: &Store, column: &str) -> Result<Option<Vec<Corrected>>> {
         let Some(file) = self.corrections.get(column) else { return Ok(None) };
-        Ok(Some(SidecarValues::read(store, file).await?.values))
+        Ok(Some(corrections::read(store, file).await?))
     }
 
     /// One of the columns in `STAMPS`.

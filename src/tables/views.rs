@@ -19,13 +19,21 @@ use std::sync::Arc;
 
 /// Defines a view over a column of masks.
 const fn of_masks(name: &'static str, source: ViewSource) -> ViewDefinition {
-    ViewDefinition { name, cells: mask::data_type, source }
+    ViewDefinition { name, cells: &[mask::data_type], source }
 }
 
 /// Defines a view over a column of boxes.
 const fn of_boxes(name: &'static str, source: ViewSource) -> ViewDefinition {
-    ViewDefinition { name, cells: boxes::data_type, source }
+    ViewDefinition { name, cells: &[boxes::data_type], source }
 }
+
+/// Defines a view over a column of boxes or of masks.
+const fn of_either(name: &'static str, source: ViewSource) -> ViewDefinition {
+    ViewDefinition { name, cells: &[boxes::data_type, mask::data_type], source }
+}
+
+/// The table function `frames`. Without an argument, that name is the stored table.
+pub static REVIEWED_FRAMES: ViewDefinition = of_either("frames", ViewSource::Frames);
 
 /// Every view, with the type of column that it reads and where its rows come from.
 pub static VIEWS: [ViewDefinition; 10] = [
@@ -37,16 +45,16 @@ pub static VIEWS: [ViewDefinition; 10] = [
     of_boxes("detections", ViewSource::Query(include_str!("../../sql/views/detections.sql"))),
     of_boxes("hot_spots", ViewSource::Thermal(EventTable::HotSpots)),
     of_boxes("events", ViewSource::Thermal(EventTable::Events)),
-    of_boxes("to_annotate", ViewSource::Analysis(AnalysisTable::Thermal(EventTable::Advice, DEFAULT_MIN_SCORE))),
-    of_boxes("shift", ViewSource::Shift),
+    of_either("to_annotate", ViewSource::ToAnnotate),
+    of_either("shift", ViewSource::Shift),
 ];
 
 /// A view, before it is bound to a lake version and a column.
 #[derive(Debug)]
 pub struct ViewDefinition {
     pub name: &'static str,
-    /// The type of the column that the view reads.
-    cells: fn() -> DataType,
+    /// The types of column that the view reads.
+    cells: &'static [fn() -> DataType],
     source: ViewSource,
 }
 
@@ -57,6 +65,10 @@ enum ViewSource {
     Analysis(AnalysisTable),
     /// A table of thermal events, which may take the minimum score of a hot spot.
     Thermal(EventTable),
+    /// The table `frames`, with what is corrected and checked in the column.
+    Frames,
+    /// The frames that are most worth annotating.
+    ToAnnotate,
     /// The table of distribution shift, which may take the campaign to compare with.
     Shift,
     /// SQL that may read `tracks` and `cells`, which is `frames` with the chosen column as `cell`.
@@ -71,14 +83,19 @@ pub struct View {
 }
 
 impl ViewDefinition {
-    /// The column that the view reads when none is named. It is called after its type: `mask` or `boxes`.
-    pub fn default_column(&self) -> String {
-        type_name(&(self.cells)())
+    /// The column that the view reads when none is named. It is called after its type: `mask` or `boxes`. A view of
+    /// either type takes the first that the lake has.
+    pub fn default_column(&self, snapshot: &Snapshot) -> String {
+        let mut names = self.cells.iter().map(|cells| type_name(&cells()));
+        names.find(|name| snapshot.manifest.columns.contains_key(name)).unwrap_or_else(|| type_name(&self.cells[0]()))
     }
 
     /// Refuses a column that is missing or of another type than the view reads.
     pub fn check(&self, snapshot: &Snapshot, column: &str) -> Result<()> {
-        slice::check_cells(snapshot, column, &(self.cells)(), self.name)
+        match self.cells {
+            [cells] => slice::check_cells(snapshot, column, &cells(), self.name),
+            _ => slice::check_masks_or_boxes(snapshot, column, self.name).map(drop),
+        }
     }
 
     /// The error message for a call with wrong arguments.
@@ -111,13 +128,20 @@ impl View {
                 let campaign = setting.map(|value| value.try_as_str().flatten().with_context(usage)).transpose()?;
                 return Ok(table(TableKind::Shift(column.into(), campaign.map(String::from)))?);
             }
+            (ViewSource::Frames, None) => return Ok(table(TableKind::Frames(Some(column.into())))?),
+            (ViewSource::ToAnnotate, None) if self.snapshot.column(column)?.data_type()? == mask::data_type() => {
+                return Ok(table(TableKind::ToAnnotate(column.into()))?);
+            }
+            (ViewSource::ToAnnotate, None) => {
+                return Ok(analysis_table(AnalysisTable::Thermal(EventTable::Advice, DEFAULT_MIN_SCORE))?);
+            }
             (ViewSource::Query(query), None) => query,
             _ => anyhow::bail!(usage()),
         };
         // A context of its own keeps the user's tables and views from standing in for these.
         let mut context = SessionContext::new();
         functions::register_all(&mut context, None)?;
-        context.register_table("frames", table(TableKind::Frames)?)?;
+        context.register_table("frames", table(TableKind::Frames(None))?)?;
         context.register_table("tracks", analysis_table(AnalysisTable::Tracking(TrackTable::Tracks))?)?;
         let cells = [col("video"), col("frame"), col("tick"), col("time_s"), ident(column).alias("cell")];
         context.register_table("cells", context.table("frames").await?.select(cells)?.into_view())?;
@@ -132,7 +156,7 @@ fn fraction(value: &ScalarValue) -> Option<f64> {
 
 impl TableFunctionImpl for View {
     fn call_with_args(&self, call: TableFunctionArgs) -> datafusion::error::Result<Arc<dyn TableProvider>> {
-        let default_column = self.definition.default_column();
+        let default_column = self.definition.default_column(&self.snapshot);
         let arguments = match call.exprs().iter().map(Expr::as_literal).collect::<Option<Vec<_>>>().as_deref() {
             Some([]) => Some((default_column.as_str(), None)),
             Some(&[column]) => column.try_as_str().flatten().zip(Some(None)),

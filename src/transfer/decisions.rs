@@ -21,7 +21,7 @@ const RUN_KIND: &str = "decision";
 /// The error of a decision that would overwrite a change which its maker has not seen.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}, so nothing was saved")]
-pub struct Conflict(String);
+pub struct Conflict(pub(super) String);
 
 /// Whether a version was made by [`decide`] or [`undo`].
 pub fn is_decision(manifest: &Manifest) -> bool {

@@ -1,6 +1,7 @@
 //! Moves videos, labels and spreadsheets of metadata between a user's files and the lake.
 
 pub mod annotate;
+pub mod corrections;
 pub mod decisions;
 pub mod export;
 pub mod import;
@@ -9,3 +10,5 @@ mod matching;
 pub mod settings;
 pub mod simulated;
 pub mod table;
+
+pub use matching::FrameId;

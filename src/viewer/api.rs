@@ -2,7 +2,7 @@
 //! can reach anything but the lake.
 
 use super::state::ViewerState;
-use super::{frames, lake, shots};
+use super::{editing, frames, lake, models, shots};
 use crate::display::page::PageKind;
 use crate::session;
 use anyhow::{Result, bail};
@@ -12,7 +12,7 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
 use framelake_analysis::messages::describe;
-use serde_json::{Value, from_slice};
+use serde_json::{Value, from_slice, json};
 use std::sync::Arc;
 
 pub async fn page() -> Html<String> {
@@ -38,6 +38,7 @@ async fn answer(state: &ViewerState, name: &str, body: &[u8]) -> Result<Response
         "pixels" => return frames::pixels(state, from_slice(body)?).await,
         "temperatures" => return frames::temperatures(state, from_slice(body)?).await,
         "overlay" => return Ok(Json(frames::overlay(state, from_slice(body)?).await?).into_response()),
+        "preview" => return Ok(Json(models::preview(state, from_slice(body)?).await?).into_response()),
         "landmarks" => frames::landmarks(state, from_slice(body)?).await?,
         "object" => frames::object(state, from_slice(body)?).await?,
         "status" => lake::status(state).await?,
@@ -46,6 +47,17 @@ async fn answer(state: &ViewerState, name: &str, body: &[u8]) -> Result<Response
         "history" => lake::history(state).await?,
         "decide" => lake::decide(state, from_slice(body)?).await?,
         "undo" => lake::undo(state, from_slice(body)?).await?,
+        "editable" => editing::editable(state, from_slice(body)?).await?,
+        "correct" => editing::correct(state, from_slice(body)?).await?,
+        "delete_track" => editing::delete_track(state, from_slice(body)?).await?,
+        "to_annotate" => editing::picks(state, from_slice(body)?).await?,
+        "finetune" => models::finetune(state, from_slice(body)?)?,
+        "relabel" => models::relabel(state, from_slice(body)?).await?,
+        "task" => json!(state.task.latest()),
+        "stop" => {
+            state.task.stop();
+            Value::Null
+        }
         "shots" => shots::table(state, from_slice(body)?).await?,
         "comparison" => shots::comparison(state, from_slice(body)?).await?,
         "fragments" => shots::fragments(state, from_slice(body)?).await?,

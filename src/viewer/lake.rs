@@ -3,10 +3,14 @@
 use super::state::ViewerState;
 use crate::display::page::provenance;
 use crate::display::{json, tables};
+use crate::model::builtin;
+use crate::transfer::corrections::is_edit;
 use crate::transfer::decisions::is_decision;
 use crate::transfer::settings::Setting;
 use anyhow::Result;
+use framelake_infer::{Card, Task};
 use framelake_lake::cells::{boxes, mask};
+use framelake_lake::entries::Model;
 use framelake_lake::{Manifest, Snapshot};
 use itertools::Itertools;
 use serde::Deserialize;
@@ -38,7 +42,7 @@ pub async fn status(state: &ViewerState) -> Result<Value> {
     Ok(json!({ "newest": newest, "videos_left": state.videos_left.load(Ordering::Relaxed) }))
 }
 
-/// A version's videos, and its columns of masks and of boxes.
+/// A version's videos, its columns of masks and of boxes, and its segmenters of single frames.
 pub async fn contents(state: &ViewerState, request: VersionRequest) -> Result<Value> {
     let snapshot = state.snapshot(request.version).await?;
     let mut columns = Vec::new();
@@ -47,7 +51,18 @@ pub async fn contents(state: &ViewerState, request: VersionRequest) -> Result<Va
             columns.push(provenance(&snapshot, name)?);
         }
     }
+    let mut checked = BTreeMap::new();
+    for name in snapshot.manifest.columns.keys() {
+        checked.insert(name, snapshot.corrections(name).await?.values().map(|sidecar| sidecar.labelled).sum::<i64>());
+    }
+    let is_segmenter = |model: &Model| {
+        serde_json::from_str::<Card>(&model.card).is_ok_and(|card| card.task == Task::Segment && card.stack.is_none())
+    };
+    let segmenters = snapshot.current_models().await?.into_values().filter(is_segmenter);
     let mut contents = json!({
+        "id": snapshot.manifest.lake_id,
+        "checked_frames": checked,
+        "models": segmenters.map(|model| model.name).chain([builtin::NAME.into()]).collect_vec(),
         "location": snapshot.store.location(),
         "is_read_only": state.session.settings().version.is_some(),
         "columns": columns,
@@ -72,7 +87,7 @@ pub async fn history(state: &ViewerState) -> Result<Value> {
             "time": manifest.time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true),
             "change": manifest.change,
             "columns": manifest.columns.keys().collect_vec(),
-            "can_undo": is_decision(manifest) && manifest.version > oldest,
+            "can_undo": (is_decision(manifest) || is_edit(manifest)) && manifest.version > oldest,
         })
     };
     Ok(manifests.iter().filter(|manifest| manifest.version >= oldest).map(row).collect())
@@ -88,7 +103,7 @@ pub async fn undo(state: &ViewerState, request: VersionRequest) -> Result<Value>
     Ok(receipt(state.session.undo_decision(request.version).await?))
 }
 
-/// The version that a decision has made and what it says, or null if the decision changed nothing.
-fn receipt(committed: Option<Arc<Snapshot>>) -> Value {
+/// The version that a decision or an edit has made and what it says, or null if it changed nothing.
+pub fn receipt(committed: Option<Arc<Snapshot>>) -> Value {
     json!(committed.map(|new| json!({ "version": new.manifest.version, "change": new.manifest.change })))
 }

@@ -2,20 +2,27 @@
 
 mod access;
 mod api;
+mod editing;
 mod frames;
 mod lake;
+mod models;
 mod shots;
 mod state;
+mod task;
 
 use crate::session::Session;
 use access::Token;
 use anyhow::{Context, Result};
 use axum::Router;
+use axum::extract::DefaultBodyLimit;
 use axum::routing::{get, post};
 use state::ViewerState;
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use tokio::net::TcpListener;
+
+const MAX_REQUEST_BYTES: usize = 16 << 20;
 
 /// A viewer that has its port, and does not answer yet.
 pub struct Viewer {
@@ -25,9 +32,10 @@ pub struct Viewer {
 }
 
 impl Viewer {
-    /// Opens the session's lake, and takes a port on loopback. The port 0 stands for any free one.
-    pub async fn bind(session: &Session, port: u16) -> Result<Self> {
-        let state = Arc::new(ViewerState::open(session).await?);
+    /// Opens the session's lake, and takes a port on loopback. The port 0 stands for any free one. `runs` and
+    /// `python` are those of a fine-tuning.
+    pub async fn bind(session: &Session, port: u16, runs: PathBuf, python: Option<PathBuf>) -> Result<Self> {
+        let state = Arc::new(ViewerState::open(session, runs, python).await?);
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
         let listener = listener.with_context(|| format!("cannot listen on port {port}: choose another with --port"))?;
         Ok(Self { listener, token: Token::new(), state })
@@ -44,6 +52,7 @@ impl Viewer {
         let routes = Router::new()
             .route("/", get(api::page))
             .route("/api/{name}", post(api::call))
+            .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
             .with_state(self.state)
             .layer(axum::middleware::from_fn_with_state(self.token, access::guard));
         let listener = axum::serve::ListenerExt::tap_io(self.listener, |stream| {

@@ -1,10 +1,12 @@
 //! What the viewer's requests share: the lake's versions, what was read from them, and how far measuring has come.
 
+use super::task::TaskSlot;
 use crate::display::Reader;
 use crate::session::Session;
 use anyhow::Result;
 use framelake_lake::{Snapshot, Store};
 use quick_cache::sync::Cache;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
@@ -19,12 +21,16 @@ pub struct ViewerState {
     pub measuring: tokio::sync::Mutex<()>,
     /// How many videos the request whose turn it is has yet to measure.
     pub videos_left: AtomicUsize,
+    pub task: TaskSlot,
+    /// These two are those of a fine-tuning. No request can name them.
+    pub runs: PathBuf,
+    pub python: Option<PathBuf>,
     store: Arc<Store>,
     snapshots: Cache<i64, Arc<Snapshot>>,
 }
 
 impl ViewerState {
-    pub async fn open(session: &Session) -> Result<Self> {
+    pub async fn open(session: &Session, runs: PathBuf, python: Option<PathBuf>) -> Result<Self> {
         let snapshot = session.snapshot().await?;
         snapshot.check_exists()?;
         Ok(Self {
@@ -32,6 +38,9 @@ impl ViewerState {
             reader: Reader::new(READER_MIB),
             measuring: tokio::sync::Mutex::default(),
             videos_left: AtomicUsize::new(0),
+            task: TaskSlot::default(),
+            runs,
+            python,
             store: snapshot.store.clone(),
             snapshots: Cache::new(MAX_SNAPSHOTS),
         })

@@ -19,6 +19,10 @@ const lake = {
   firstVideo: null,
   /** The rows of `events`, the hottest first. @type {object[]} */
   events: [],
+  /** In the viewer: the lake's id, its segmenters' names, and each column's number of checked frames. */
+  id: null,
+  models: [],
+  checkedFrames: {},
   /** Whether `shots` has the figures yet, or only the rows of `videos`. */
   isMeasured: false,
 
@@ -83,7 +87,7 @@ class View {
     return `#${this.#with(changes)}`;
   }
 
-  /** Calls `listener` when any of these choices changes. The name "lake" stands for the data. */
+  /** Calls `listener` when any of these choices changes. "lake" stands for the data, and "scene" for the shown frame. */
   watch(names, listener) {
     this.#watchers.push({ names, listener });
   }

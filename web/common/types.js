@@ -105,3 +105,39 @@
  * @property {(video: string, number: number) => Promise<TrackDetail | EventDetail>} object
  * @property {(video: string) => Promise<Landmarks>} landmarks
  */
+
+/**
+ * @typedef {object} Editable A frame's labels for the editor. A span is a run of pixels in row order: its first and its end.
+ * @property {{class: ?number, spans: number[][]}[]} [objects]
+ * @property {boolean} [has_classes]
+ * @property {{class: string, edges: number[], source: ?number}[]} [boxes]
+ * @property {number[][]} checked
+ *
+ * @typedef {object} Draft A frame's labels with unsaved changes: a `MaskDraft` or a `BoxDraft`.
+ * @property {Editable} editable
+ * @property {() => ?object} change
+ * @property {(change: ?object) => void} restore
+ * @property {() => ?MaskLayer} layer
+ * @property {(pen: Pen) => void} draw
+ * @property {() => void} checkAll
+ * @property {(options: object) => Tool[]} tools
+ *
+ * @typedef {object} Tool It has one of `click`, `stroke` and `between`.
+ * @property {string} id
+ * @property {string} key
+ * @property {string} name
+ * @property {string} hint
+ * @property {(place: number[]) => void} [click]
+ * @property {(start: number[]) => (from: number[], to: number[]) => void} [stroke]
+ * @property {(from: number[], to: number[]) => void} [between]
+ * @property {"line" | "rectangle"} [shape]
+ * @property {() => void} [after]
+ *
+ * @typedef {object} Task The viewer's fine-tuning or relabel. While it runs, it has no outcome and no error.
+ * @property {"finetune" | "relabel"} kind
+ * @property {string} model
+ * @property {number} done
+ * @property {?number} total
+ * @property {?Record<string, any>} outcome
+ * @property {?string} error
+ */

@@ -29,7 +29,7 @@ function greysFor({ levels, zero }) {
 }
 
 function showKeys() {
-  const rows = [...KEYS, ...(lake.source.isLive ? DECISION_KEYS : [])].map(([keys, action]) => {
+  const rows = [...KEYS, ...(lake.source.isLive ? [...DECISION_KEYS, ...EDITOR_KEYS] : [])].map(([keys, action]) => {
     return html("div", {}, html("dt", {}, keys), html("dd", {}, action));
   });
   const close = html(

@@ -9,7 +9,10 @@ const PREFETCHED_FRAMES = 2;
 class Player {
   /** @type {?Scene} */
   scene = null;
-  /** While a tool is set, it gets the clicks and draws over the frame. @type {?{click: Function, draw: Function}} */
+  /**
+   * While a tool is set, it gets the clicks and draws over the frame. It may take drags, and show a draft's labels.
+   * @type {?{click: Function, draw: Function, press?: Function, hover?: Function, labels?: () => ?Draft}}
+   */
   tool = null;
   isPlaying = false;
   caption = html("p", { id: "caption" });
@@ -27,7 +30,11 @@ class Player {
     this.stage = new Stage({
       onResize: () => this.draw(),
       onClick: (place) => this.click(place),
-      onHover: (place) => this.#readOut((this.#pointer = place)),
+      onPress: (place) => this.tool?.press?.(place),
+      onHover: (place) => {
+        this.#readOut((this.#pointer = place));
+        this.tool?.hover?.(place);
+      },
     });
     this.inspector = new Inspector(() => this.#follow());
     this.controls = new PlayerControls(this);
@@ -146,6 +153,7 @@ class Player {
     this.stage.clear();
     this.legend.replaceChildren();
     this.caption.replaceChildren(error.message);
+    view.announce("scene");
     complain(error);
   }
 
@@ -215,13 +223,14 @@ class Player {
       picture.time_s != null && ` at ${Number((1000 * picture.time_s).toFixed(4))} ms`,
       isWaiting && badge("tracking…"),
       FRAME_STATES[overlay?.state] && badge(FRAME_STATES[overlay.state], "This frame is in none of the figures"),
-      overlay?.corrected && badge("corrected", "A user replaced this frame's mask"),
+      overlay?.corrected && badge("corrected", "A user has corrected or checked this frame, or a part of it"),
       overlay?.reason && html("span", { class: "reason" }, overlay.reason),
       held && html("span", { class: "reason" }, `The report holds ${counted(held.length, "frame")} of this video.`),
     );
     const entries = scene.legend(this.controls.againstMenu.selectedOptions[0]?.text);
     this.legend.replaceChildren(...entries.map(([colour, text]) => html("li", { style: `--colour: ${colour}` }, text)));
     this.inspector.markFrame(frame);
+    view.announce("scene");
     this.#follow();
   }
 
@@ -238,11 +247,15 @@ class Player {
     const { scene } = this;
     if (!scene || !lake.byName.has(scene.video)) return;
     const style = view.get("masks", "outline");
-    const layer = style === "none" ? null : (scene.compared ?? scene.layer);
+    // A comparison shows until the frame is drawn on.
+    const offered = this.tool?.labels?.();
+    const draft = scene.other && !offered?.change() ? null : offered;
+    const layer = style === "none" ? null : draft ? draft.layer() : (scene.compared ?? scene.layer);
     const pen = this.stage.paint(scene.picture, greysFor(scene.picture), layer, style === "fill");
     if (!pen) return;
     const steps = scene.video === this.video() ? this.inspector.steps : [];
-    scene.annotate(pen, style !== "none", view.get("tracks") !== "0" && !steps.length);
+    scene.annotate(pen, style !== "none" && !draft, view.get("tracks") !== "0" && !steps.length && !draft);
+    if (style !== "none") draft?.draw(pen);
     drawPicked(pen, steps, scene.frame);
     this.tool?.draw(pen);
     this.stage.canvas.dataset.scaleBar = drawScaleBar(pen, lake.byName.get(scene.video).facts.mm_per_px);

@@ -34,8 +34,9 @@ class Stage {
    * @param {() => void} listeners.onResize
    * @param {(place: number[]) => void} listeners.onClick Places are in the frame's pixels from its top left corner.
    * @param {(place: ?number[]) => void} listeners.onHover
+   * @param {(place: number[]) => ?{move: Function, end: Function}} listeners.onPress A drag pans, unless this takes it.
    */
-  constructor({ onResize, onClick, onHover }) {
+  constructor({ onResize, onClick, onHover, onPress }) {
     new ResizeObserver(onResize).observe(this.element);
     this.element.addEventListener("wheel", (event) => this.#onWheel(event), { passive: false });
     this.element.addEventListener("pointerleave", () => onHover(null));
@@ -43,6 +44,7 @@ class Stage {
     this.element.addEventListener("pointerdown", (event) => {
       if (event.button !== 0) return;
       press = { x: event.clientX, y: event.clientY, centre: this.centre(), isDrag: false };
+      press.taker = event.shiftKey ? null : onPress(this.#placeOf(event));
       this.element.setPointerCapture(event.pointerId);
     });
     this.element.addEventListener("pointermove", (event) => {
@@ -50,17 +52,19 @@ class Stage {
       const moved = [event.clientX - press.x, event.clientY - press.y];
       press.isDrag ||= Math.hypot(...moved) > DRAG_PIXELS;
       const { zoom } = this.camera();
-      if (press.isDrag)
-        this.moveTo(
-          press.centre.map((at, axis) => at - moved[axis] / zoom),
-          zoom,
-        );
+      const panned = press.centre.map((at, axis) => at - moved[axis] / zoom);
+      if (press.isDrag && press.taker) press.taker.move(this.#placeOf(event));
+      else if (press.isDrag) this.moveTo(panned, zoom);
     });
     this.element.addEventListener("pointerup", (event) => {
-      if (press && !press.isDrag) onClick(this.#placeOf(event));
+      if (press?.isDrag) press.taker?.end();
+      else if (press) onClick(this.#placeOf(event));
       press = null;
     });
-    this.element.addEventListener("pointercancel", () => (press = null));
+    this.element.addEventListener("pointercancel", () => {
+      if (press?.isDrag) press.taker?.end();
+      press = null;
+    });
   }
 
   #fittingZoom() {

@@ -42,7 +42,7 @@ class Decisions {
     this.journal = journal;
     player.side.append(this.element);
     player.inspector.actions = (track) => [this.#trackButton(track)];
-    view.watch(["video", "screen"], () => this.#corners && this.#setCorners(null));
+    view.watch(["video", "screen", "edit"], () => this.#corners && this.#setCorners(null));
     view.watch(["lake", "video", "screen"], () => this.#draw());
     document.addEventListener("keydown", (event) => this.#onKey(event), { capture: true });
   }
@@ -113,7 +113,7 @@ class Decisions {
 
   /** @param {KeyboardEvent} event */
   #onKey(event) {
-    if (!this.player.isShown() || !this.player.scene || !this.journal.canDecide) return;
+    if (!this.player.isShown() || !this.player.scene || !this.journal.canDecide || view.get("edit")) return;
     if (event.ctrlKey || event.metaKey || event.repeat || isTaken(event)) return;
     const actions = {
       r: () => byId("reject")?.click(),

@@ -1,4 +1,4 @@
-// Saving and undoing decisions, and the screen that lists the lake's versions.
+// Saving and undoing decisions and edits, and the screen that lists the lake's versions.
 
 class Journal {
   /** Whether the page shows a version on which decisions can be made. */
@@ -12,7 +12,12 @@ class Journal {
     this.refresh = refresh;
     document.addEventListener("keydown", (event) => {
       const isUndo = (event.ctrlKey || event.metaKey) && !event.shiftKey && event.key.toLowerCase() === "z";
-      if (!isUndo || event.target.closest("input[type=text], input[type=search], input[type=number]")) return;
+      if (
+        !isUndo ||
+        event.defaultPrevented ||
+        event.target.closest("input[type=text], input[type=search], input[type=number]")
+      )
+        return;
       event.preventDefault();
       if (this.#own.length) this.undo(this.#own.at(-1));
       else notify(false, "This tab has no decision to undo. The history has those of others.");
@@ -31,10 +36,21 @@ class Journal {
   /** Saves a video's settings, and tells whether they were saved. @param {Record<string, string>} settings */
   decide(video, settings, keepsNumbers) {
     const request = { version: lake.version, video, settings };
-    return this.#commit("decide", request, keepsNumbers, ({ version }) => {
-      this.#own = [...this.#own, version];
-      return button("Undo", () => this.undo(version), { id: "undo" });
+    return this.#commit("decide", request, keepsNumbers, (receipt) => this.#offerUndo(receipt));
+  }
+
+  /** Saves an edit of the shown column's labels. `onSaved` is called before the new version is shown. */
+  edit(name, request, onSaved = () => {}) {
+    return this.#commit(name, { ...lake.source.subject, ...request }, false, (receipt) => {
+      onSaved();
+      return this.#offerUndo(receipt);
     });
+  }
+
+  #offerUndo(receipt) {
+    if (!receipt) return null;
+    this.#own = [...this.#own, receipt.version];
+    return button("Undo", () => this.undo(receipt.version), { id: "undo" });
   }
 
   /** @param {number} version */
@@ -51,7 +67,9 @@ class Journal {
       try {
         const receipt = await ask(name, request);
         isSaved = true;
-        if (receipt) notify(false, `Saved as version ${receipt.version}: ${receipt.change}. `, onSaved(receipt));
+        const offer = onSaved(receipt);
+        const kept = receipt?.merged ? `It stays in ${counted(receipt.merged, "frame")}, merged with others. ` : "";
+        if (receipt) notify(false, `Saved as version ${receipt.version}: ${receipt.change}. ${kept}`, offer);
         else notify(false, "The lake has that already, so nothing has changed.");
       } catch (error) {
         complain(error);

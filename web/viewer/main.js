@@ -63,6 +63,7 @@ function openLake() {
 
     const show = (measured) => {
       Object.assign(lake, { version, made, source, events: measured?.events ? rowsOf(measured.events) : [] });
+      Object.assign(lake, { id: contents.id, models: contents.models, checkedFrames: contents.checked_frames });
       lake.setShots(contents.videos, measured?.shots);
       byId("progress").textContent = "";
       byId("warnings").replaceChildren(...(made ? shotWarnings(null) : []));
@@ -102,6 +103,7 @@ const journal = new Journal(openLake);
 const isReady = (screen) => () => currentScreen() === screen && lake.source != null;
 const player = new Player(byId("screen-frames"), isReady("frames"));
 new Decisions(player, journal);
+new TrainingPanel(new Editor(player, journal), openLake);
 new ShotTable(byId("screen-shots"), false);
 new Distributions(byId("screen-distributions"), isReady("distributions"));
 openLake();

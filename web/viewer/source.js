@@ -8,7 +8,9 @@ async function call(name, request = {}) {
   const options = { method: "POST", body: JSON.stringify(request) };
   // The query of the page's own address has the token.
   const response = await fetch(`/api/${name}${location.search}`, options).catch(() => {
-    throw new Refusal("The viewer has stopped. Run `framelake view` again, and open the address that it prints.");
+    // The browser keeps unsaved drawings for one port.
+    const command = `framelake view --port ${location.port}`;
+    throw new Refusal(`The viewer has stopped. Run \`${command}\`, and open the address that it prints.`);
   });
   if (!response.ok) throw new Refusal(await response.text());
   return response;
@@ -70,25 +72,40 @@ class LiveSource {
     return this.subject.column == null ? null : this.#cached("overlay", { video, frame });
   }
 
-  /** What the labels can be compared with: each other column, and this column in each other version. */
+  /** What the labels can be compared with: each other column, each model, and this column in each other version. */
   comparable() {
     const { version, column } = this.subject;
     const columns = this.columns
       .filter((made) => made.column !== column)
       .map((made) => [`column:${made.column}`, made.column]);
     const others = this.history.filter((row) => row.version !== version && row.columns.includes(column));
-    return [...columns, ...others.map((row) => [`version:${row.version}`, `version ${row.version}`, row.change])];
+    const models = lake.made.holds_boxes ? [] : lake.models.map((name) => [`model:${name}`, `model ${name}`]);
+    return [
+      ...columns,
+      ...models,
+      ...others.map((row) => [`version:${row.version}`, `version ${row.version}`, row.change]),
+    ];
   }
 
   /** The labels of one of `comparable`. @param {string} against */
   otherOverlay(video, frame, against) {
     const [, kind, name] = against.match(/^(\w+):(.*)$/s);
+    if (kind === "model") return this.#cached("preview", { video, frame, model: name });
     const other = kind === "column" ? { column: name } : { version: Number(name) };
     return this.#cached("overlay", { video, frame, compared_on: this.subject.version, ...other });
   }
 
   object(video, number) {
     return this.#cached("object", { video, number });
+  }
+
+  /** @returns {Promise<Editable>} */
+  editable(video, frame) {
+    return this.#cached("editable", { video, frame });
+  }
+
+  async toAnnotate() {
+    return rowsOf(await this.#cached("to_annotate", {}));
   }
 
   landmarks(video) {

@@ -9,6 +9,7 @@ pub mod cache;
 pub mod cells;
 mod checksum;
 mod commit;
+pub mod corrections;
 mod draft;
 pub mod entries;
 pub mod gc;

@@ -25,6 +25,10 @@ pub async fn compact(writer: &Writer, sidecars: &mut [Sidecar]) -> Result<()> {
     let mut bytes = 0;
     while let Some((values, file)) = reads.next().await {
         let values = values?;
+        // A pack holds values alone.
+        if values.checked.is_some() {
+            continue;
+        }
         let size = values.values.to_data().get_slice_memory_size()?;
         if bytes + size > MAX_DECODED_BYTES {
             write(writer, std::mem::take(&mut members)).await?;

@@ -1,19 +1,17 @@
 //! Brings columns, models and videos back from an earlier version, as a new version. A restore removes nothing else.
 //!
 //! A segment is a chunk of consecutive frames of one video. A sidecar is the file with one column's values for one
-//! segment. Corrections are users' masks that replace computed ones. `then` is the version that is restored from, and
+//! segment. Corrections are users' labels that replace computed ones. `then` is the version that is restored from, and
 //! `latest` the newest.
 
-use super::cells::mask;
+use super::corrections;
 use super::draft::Draft;
 use super::entries::{self, Entry, Model, Sidecar};
 use super::manifest::Column;
 use super::metadata;
-use super::sidecar::SidecarValues;
 use super::snapshot::Snapshot;
 use super::writer::Writer;
 use anyhow::{Context, Result, ensure};
-use arrow::compute::{is_not_null, kernels::zip::zip};
 use framelake_analysis::messages::listing;
 use itertools::{Itertools, chain};
 use std::collections::BTreeSet;
@@ -74,8 +72,8 @@ async fn restore_column(
     let old = then.manifest.columns.get(name).with_context(absent)?;
     let corrections = latest.manifest.columns.get(name).map(|now| now.corrections.clone()).unwrap_or_default();
     ensure!(
-        corrections.is_empty() || old.data_type()? == mask::data_type(),
-        "the column '{name}' has corrected masks, which would be lost: `framelake correct --undo` removes them"
+        corrections.is_empty() || old.data_type()? == latest.column(name)?.data_type()?,
+        "the column '{name}' has corrections, which would be lost: `framelake correct --undo` removes them"
     );
     let merged = all_corrections(writer, then, latest, name).await?;
     draft.corrections.push((name.into(), merged));
@@ -103,16 +101,14 @@ async fn all_corrections(writer: &Writer, then: &Snapshot, latest: &Snapshot, na
 
 /// Merges two sidecars of corrections for one segment. `below` fills only the frames that `above` leaves NULL.
 async fn merge_corrections(writer: &Writer, above: Sidecar, below: &Sidecar) -> Result<Sidecar> {
-    let upper = SidecarValues::read(writer.store(), &above.file).await?.values;
-    let lower = SidecarValues::read(writer.store(), &below.file).await?.values;
-    let values = zip(&is_not_null(&upper)?, &upper, &lower)?;
-    let rows = values.len();
-    let labelled = (rows - values.null_count()) as i64;
-    if labelled == above.labelled {
+    let upper = corrections::read(writer.store(), &above.file).await?;
+    let lower = corrections::read(writer.store(), &below.file).await?;
+    let both = upper.iter().zip(lower).map(|(upper, lower)| if upper.is_some() { upper.clone() } else { lower });
+    let both: Vec<_> = both.collect();
+    if both == upper {
         return Ok(above);
     }
-    let file = writer.put("sidecars", ".parquet", SidecarValues::without_errors(values).to_bytes()?, rows).await?;
-    Ok(Sidecar { labelled, file, run_id: writer.run_id().into(), ..above })
+    corrections::write(writer, &above.video, above.first_frame, &both).await
 }
 
 /// The model `name` from `then` as its next version, or `None` if that model is the newest already.
@@ -142,7 +138,7 @@ async fn restore_videos(then: &Snapshot, latest: &Snapshot, names: &BTreeSet<Str
             draft.columns.push((name.clone(), now.clone(), sidecars));
         }
         let corrections = then.corrections(name).await?.values().filter(is_theirs).collect_vec();
-        if !corrections.is_empty() && now.data_type()? == mask::data_type() {
+        if !corrections.is_empty() && now.data_type()? == then.column(name)?.data_type()? {
             let all = latest.corrections(name).await?.values().chain(corrections);
             draft.corrections.push((name.clone(), all.cloned().collect()));
         }

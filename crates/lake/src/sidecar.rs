@@ -33,11 +33,13 @@ pub struct SidecarValues {
     pub values: ArrayRef,
     /// Each frame's error, which is NULL where the frame did not fail.
     pub errors: StringArray,
+    /// Only a file of corrections can have this: a mask of the area that each covers, or NULL for the whole frame.
+    pub checked: Option<ArrayRef>,
 }
 
 impl SidecarValues {
     pub fn without_errors(values: ArrayRef) -> Self {
-        Self { errors: StringArray::new_null(values.len()), values }
+        Self { errors: StringArray::new_null(values.len()), values, checked: None }
     }
 
     /// The number of frames that failed.
@@ -47,10 +49,10 @@ impl SidecarValues {
 
     /// Encodes the sidecar as a Parquet file with an embedded checksum.
     pub fn to_bytes(&self) -> Result<Bytes> {
-        let batch = RecordBatch::try_from_iter_with_nullable([
-            ("value", self.values.clone(), true),
-            ("error", Arc::new(self.errors.clone()), true),
-        ])?;
+        let columns = [("value", self.values.clone(), true), ("error", Arc::new(self.errors.clone()), true)];
+        let checked = self.checked.iter().filter(|areas| areas.null_count() < areas.len());
+        let checked = checked.map(|areas| ("checked", areas.clone(), true));
+        let batch = RecordBatch::try_from_iter_with_nullable(columns.into_iter().chain(checked))?;
         // Counts are mostly small, so their bytes compress far better by position than in order.
         let counts = ColumnPath::new(["value"].into_iter().chain(mask::COUNTS_PATH).map(String::from).collect());
         let properties = parquet_file::properties().set_column_encoding(counts, Encoding::BYTE_STREAM_SPLIT);
@@ -83,7 +85,8 @@ impl SidecarValues {
     fn from_batch(batch: &RecordBatch) -> Result<Self> {
         let errors = batch.column_by_name("error").and_then(|errors| errors.as_string_opt());
         let (values, errors) = batch.column_by_name("value").zip(errors).context("the file is not a sidecar")?;
-        Ok(Self { values: with_nulls_in_fields(values)?, errors: errors.clone() })
+        let checked = batch.column_by_name("checked").map(with_nulls_in_fields).transpose()?;
+        Ok(Self { values: with_nulls_in_fields(values)?, errors: errors.clone(), checked })
     }
 }
 

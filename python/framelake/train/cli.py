@@ -12,6 +12,7 @@ import signal
 import sys
 import tomllib
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -19,6 +20,9 @@ from msgspec.structs import replace
 from . import UserError, config
 from .lake import Lake
 from .run import Run, newest
+
+if TYPE_CHECKING:
+    import torch
 
 
 def parse() -> argparse.Namespace:
@@ -70,10 +74,7 @@ def train(arguments: argparse.Namespace) -> str:
 
     from . import training
 
-    has_gpu = torch.cuda.is_available()
-    if arguments.device == "cuda" and not has_gpu:
-        raise UserError("--device cuda: PyTorch finds no GPU that it can use")
-    device = torch.device("cuda" if has_gpu and arguments.device != "cpu" else "cpu")
+    device = choose_device(arguments.device)
     try:
         if isinstance(source, Run):
             version = source.origin.lake_version if arguments.at is None else arguments.at
@@ -87,6 +88,21 @@ def train(arguments: argparse.Namespace) -> str:
         ) from error
 
 
+def choose_device(wanted: str) -> "torch.device":
+    """Returns the device for `auto`, `cpu` or `cuda`."""
+    import torch
+
+    has_gpu = torch.cuda.is_available()
+    if wanted == "cuda" and not has_gpu:
+        raise UserError("--device cuda: PyTorch finds no GPU that it can use")
+    return torch.device("cuda" if has_gpu and wanted != "cpu" else "cpu")
+
+
+def silence_telemetry() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+
 def absolute(location: str) -> str:
     """Makes a lake's path absolute, and leaves a URL as it is."""
     return location if "://" in location else os.path.abspath(location)
@@ -97,8 +113,7 @@ def main() -> None:
     log = logging.getLogger(__package__)
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    silence_telemetry()
     # The first process of a container ignores a signal that it does not handle.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

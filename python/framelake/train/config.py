@@ -1,7 +1,7 @@
 """Reads and validates a training config. Each task has its own type, made of the tables in `sections`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType, field
@@ -15,6 +15,7 @@ from .sections import (
     Data,
     Detector,
     DetectTrain,
+    FinetuneTrain,
     Loss,
     Network,
     Optimisation,
@@ -23,6 +24,7 @@ from .sections import (
     SegmentTrain,
     Side,
     Stack,
+    Start,
     Teacher,
     TestTimeAugmentation,
     Text,
@@ -153,7 +155,29 @@ class ClassifyConfig(Common, frozen=True, tag_field="task", tag="classify"):
             raise ValueError("the perturbation rotation_90 needs a square `resize`")
 
 
-Config = SegmentConfig | DetectConfig | ClassifyConfig
+class FinetuneConfig(Common, frozen=True, tag_field="task", tag="finetune"):
+    """The config that `framelake finetune` writes."""
+
+    # It learns from all labelled frames, from their checked areas alone, or from a model's masks, which is distillation.
+    source: Literal["labelled", "checked", "model"] = "labelled"
+    network: Start = Start()
+    train: FinetuneTrain = FinetuneTrain()
+
+    def __post_init__(self) -> None:
+        if self.scale not in ({}, COUNTS) or self.data != Data(self.data.labels):
+            raise ValueError("a fine-tuning takes no [scale], and of [data] only `labels`")
+        self.scale.update(COUNTS)
+        super().__post_init__()
+        _check(self.train, ())
+
+    @property
+    def distils(self) -> bool:
+        return self.source == "model"
+
+
+# These configs may name an earlier run's weights.
+WeightedConfig = SegmentConfig | DetectConfig | ClassifyConfig
+Config = WeightedConfig | FinetuneConfig
 
 
 def read(path: Path) -> Config:

@@ -30,19 +30,27 @@ class Cropper:
         self.decoded = functools.lru_cache(CACHE_BYTES // processes // frame_bytes)(self._decode)
 
     def _decode(self, index: int) -> tuple[Pixels, NDArray[np.bool_], NDArray[np.intp]]:
-        """Returns a frame's pixels, masks and flat foreground indices, mirrored out to at least a crop's size."""
+        """Returns a frame's pixels, masks and the flat indices to crop around, mirrored out to at least a crop's size.
+
+        If any frame is partly checked, the last plane of each frame's masks has its trusted pixels.
+        """
         pixels = self.samples.pixels(index)
         masks = self.samples.masks(index)
+        anchors = masks[int(self.samples.config.network.exclusive) :].any(0)
+        if self.samples.is_partial:
+            trusted = self.samples.trusted(index)
+            masks = np.concatenate([masks, trusted])
+            anchors = anchors if trusted.all() else trusted[0]
         padding = [
             (0, 0),
             *((0, max(wanted - size, 0)) for wanted, size in zip(self.size, masks.shape[1:], strict=True)),
         ]
-        objects = slice(int(self.samples.config.network.exclusive), None)
         if not any(after for _, after in padding):
-            return pixels, masks, np.flatnonzero(masks[objects].any(0))
+            return pixels, masks, np.flatnonzero(anchors)
         image = np.pad(pixels(ALL, ALL), padding, "symmetric")
         masks = np.pad(masks, padding, "symmetric")
-        return lambda rows, columns: image[:, rows, columns], masks, np.flatnonzero(masks[objects].any(0))
+        anchors = np.pad(anchors, padding[1:], "symmetric")
+        return lambda rows, columns: image[:, rows, columns], masks, np.flatnonzero(anchors)
 
     def crop(self, index: int, seed: int) -> tuple[Tensor, Tensor]:
         """Returns one augmented crop of a frame, and its masks."""

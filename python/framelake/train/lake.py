@@ -35,7 +35,9 @@ def bracketed(expression: str) -> str:
 def framelake(*arguments: str | Path, stdin: str = "", stdout: IO[bytes] | int = subprocess.PIPE) -> str:
     """Runs the program on the CPU and with no cluster. Returns its stdout, and passes its warnings on."""
     # The wheel installs the program in this Python environment, which need not be on the PATH.
-    program = shutil.which("framelake") or shutil.which("framelake", path=sysconfig.get_path("scripts"))
+    installed = shutil.which("framelake") or shutil.which("framelake", path=sysconfig.get_path("scripts"))
+    # `framelake finetune` names itself here.
+    program = os.environ.get("FRAMELAKE_PROGRAM", installed)
     if program is None:
         raise UserError(
             "the program framelake is not on the PATH: install its wheel, or add target/release after `make release`"
@@ -83,6 +85,13 @@ class Lake:
         with tempfile.TemporaryFile(dir=folder) as file:
             self.run("sql", "--format=arrow", stdin=query, stdout=file)
             return pa.ipc.open_file(pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))).read_all()
+
+    def graph(self, model: str) -> bytes:
+        """Returns the ONNX graph of a model."""
+        with tempfile.TemporaryFile() as file:
+            self.run("model", "graph", "--", model, stdout=file)
+            file.seek(0)
+            return file.read()
 
     def check(self, key: str, expression: str, table: str) -> None:
         """Plans a config's expression by itself, so that an error in it can name its `key`."""

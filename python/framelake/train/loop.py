@@ -96,13 +96,23 @@ class Loop:
             log.info(
                 f"epoch {epoch.epoch:g}: rate {epoch.learning_rate:.2g}, loss {epoch.training_loss:.4f}, validation "
                 f"loss {epoch.validation_loss:.4f}, {self.task.metric} {epoch.score:.4f}, {epoch.seconds:.0f} s"
-                + (", the best so far" if is_best else "")
+                + (", the best so far" if is_best else ""),
+                extra={"progress": [len(self.history), self.settings.epochs * self.rounds]},
             )
         self.run.write_json(HISTORY, self.history)
         self.network.load_state_dict(self.best)
         for weights_of_layer in self.network.to("cpu").eval().parameters():
             weights_of_layer.data = weights_of_layer.data.to(memory_format=torch.contiguous_format, copy=True)
         return self.history[decision.best - 1]
+
+    def time_a_round(self) -> tuple[float, float]:
+        """Trains one round, and returns the seconds that its steps took, and those of its validation."""
+        started = time.monotonic()
+        self._train(self.task.plan(np.random.default_rng(0)), 0, self.settings.learning_rate)
+        trained = time.monotonic()
+        with torch.no_grad():
+            self.task.validate(self.device)
+        return trained - started, time.monotonic() - trained
 
     def _consult_schedule(self) -> schedule.Decision:
         """Works out from the validation losses so far the next learning rate, the best round and whether to stop."""

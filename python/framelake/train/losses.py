@@ -46,8 +46,13 @@ def _weights(target: Tensor, speck_weight: float) -> Tensor:
     return weights * torch.where(target * neighbours == 1, speck_weight, 1.0)
 
 
-def sums(logits: Tensor, target: Tensor, settings: Loss, exclusive: bool = False) -> Sums:
-    """Returns the sums for a batch. Exclusive classes have the background first. Only cross entropy is smoothed."""
+def sums(
+    logits: Tensor, target: Tensor, settings: Loss, exclusive: bool = False, trusted: Tensor | None = None
+) -> Sums:
+    """Returns the sums for a batch. Exclusive classes have the background first. Only cross entropy is smoothed.
+
+    `trusted` is one plane that is 0 for the pixels to ignore.
+    """
     if exclusive:
         entropy = functional.cross_entropy(logits, target, reduction="none", label_smoothing=settings.smoothing)
         probability = logits.softmax(1)
@@ -61,9 +66,14 @@ def sums(logits: Tensor, target: Tensor, settings: Loss, exclusive: bool = False
         smooth = target * (1 - settings.smoothing) + settings.smoothing / 2
         entropy = weights * functional.binary_cross_entropy_with_logits(logits, smooth, reduction="none")
         error = target - probability
+    pixels = logits.new_tensor(entropy.numel())
+    if trusted is not None:
+        entropy = entropy * (trusted[:, 0] if exclusive else trusted)
+        weights = weights * trusted
+        pixels = (pixels * trusted.mean()).clamp(min=1)
     weighted = weights * probability
     return Sums(
-        pixels=logits.new_tensor(entropy.numel()),
+        pixels=pixels,
         bce=entropy.sum(),
         focal=(error.abs() ** settings.gamma * entropy).sum(),
         predicted=weighted.sum(),

@@ -26,6 +26,8 @@ CARD = "model.toml"
 # Only the last fold of an ensemble has this card.
 ENSEMBLE = "ensemble.toml"
 RECORD = "training.json"
+# A fine-tuning keeps its scores on the held-out labels here.
+SCORES = "scores.json"
 # This file is written last, and says what became of the model.
 FINISHED = "finished.txt"
 
@@ -109,6 +111,11 @@ class Run(RunFolder):
         _lock(folder)
         _write(folder / ORIGIN, _json(origin))
         return cls(folder)
+
+    def close(self, outcome: str) -> None:
+        """Marks the run as finished, with a line that says what became of its model."""
+        self.write(FINISHED, f"{outcome}\n".encode())
+        (self.folder / CHECKPOINT).unlink(missing_ok=True)
 
     def is_finished(self) -> bool:
         return (self.folder / FINISHED).exists()

@@ -4,6 +4,7 @@ A stack is several frames as one input: a window in time, or the slices of a vol
 framelake how to run a model.
 """
 
+import hashlib
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +18,7 @@ from torch.nn import functional
 from . import UserError
 from .config import SegmentConfig
 from .frames import Frames
-from .lake import Lake, identifier
+from .lake import Lake, identifier, sql_literal
 from .shared_cache import SharedCounts
 from .split import exact_frames
 
@@ -48,6 +49,17 @@ def resized(planes: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.fl
     return functional.interpolate(torch.from_numpy(planes)[None], size, mode="bilinear", antialias=True)[0].numpy()
 
 
+def _partly_checked(
+    lake: Lake, labels: str, frame_ids: list[tuple[str, int]], folder: Path
+) -> dict[tuple[str, int], Any]:
+    """Returns the checked area of each of these frames of which a user has checked only a part."""
+    is_part = "mask_area(checked) < checked['width'] * checked['height']"
+    table = lake.table(f"SELECT video, frame, checked FROM frames({sql_literal(labels)}) WHERE {is_part}", folder)
+    wanted = set(frame_ids)
+    areas = (((video.as_py(), frame.as_py()), area) for video, frame, area in zip(*table.columns, strict=True))
+    return {frame_id: area for frame_id, area in areas if frame_id in wanted}
+
+
 class Samples:
     """The inputs and target masks of the frames that meet `condition`, indexed in the order of video and frame."""
 
@@ -73,9 +85,21 @@ class Samples:
         self.stacks = Stacks(config, lake, self.frames, folder) if config.stack else None
         if self.stacks:
             self.channels = len(self.stacks.members[0])
+        self._checked = _partly_checked(lake, config.data.labels, self.frame_ids, folder)
+        self.is_partial = bool(self._checked)
 
     def fingerprint(self) -> str:
-        return self.frames.fingerprint() + (self.stacks.fingerprint if self.stacks else "")
+        areas = "".join(f"{frame_id}{area}" for frame_id, area in sorted(self._checked.items()))
+        digest = hashlib.sha256(areas.encode()).hexdigest() if areas else ""
+        return self.frames.fingerprint() + (self.stacks.fingerprint if self.stacks else "") + digest
+
+    def trusted(self, index: int) -> NDArray[np.bool_]:
+        """Returns the one plane of the pixels to learn from: those that a user has checked, or else all."""
+        area = self._checked.get(self.frame_ids[index])
+        if area is None:
+            return np.ones((1, *self.sizes[index]), bool)
+        plane = decode_mask(area)[None]
+        return resized(plane.astype(np.float32), self.config.resize) > 0.5 if self.config.resize else plane
 
     def pixels(self, index: int) -> Pixels:
         """Returns a reader of a sample's input. Unless it is resized, it is scaled only where it is read."""

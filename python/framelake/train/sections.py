@@ -171,6 +171,25 @@ class ClassifyTrain(Optimisation, frozen=True):
     patience: Whole = 5
 
 
+class FinetuneTrain(Optimisation, frozen=True):
+    """`[train]` of a fine-tuning, whose epoch is a fixed number of `steps`."""
+
+    epochs: Whole = 20
+    steps: Count = 100
+    optimiser: Optimiser = "adamw"
+    learning_rate: Annotated[float, Meta(ge=0)] = 2e-3
+    weight_decay: Annotated[float, Meta(ge=0)] = 0.02
+    clip: Annotated[float, Meta(ge=0)] = 1
+    schedule: Schedule = "cosine"
+    warm_up: Whole = 30
+
+
+class Start(Section, frozen=True):
+    """`[network]` of a fine-tuning names the lake's model that it starts from."""
+
+    model: Text = "builtin/fragments"
+
+
 class Detector(Section, frozen=True):
     """`[network]` of a detector."""
 

@@ -92,7 +92,10 @@ class Segmentation:
         return self.cropper.batch(step)
 
     def _sums(self, logits: Tensor, masks: Tensor) -> losses.Sums:
-        return losses.sums(logits, masks, self.config.loss, self.config.network.exclusive)
+        """`masks` has a plane for each of the logits', and may have a last one of trusted pixels."""
+        outputs = logits.shape[1]
+        trusted = masks[:, outputs:] if masks.shape[1] > outputs else None
+        return losses.sums(logits, masks[:, :outputs], self.config.loss, self.config.network.exclusive, trusted)
 
     def loss(self, batch: tuple[Tensor, Tensor], device: torch.device) -> Tensor:
         images = batch[0].to(device, memory_format=torch.channels_last)
@@ -134,9 +137,11 @@ class Segmentation:
         for index in self.indices["validation"]:
             logits = self.logits(index, device)
             truth = torch.from_numpy(self.samples.masks(index))[None].to(device)
-            total += torch.stack(self._sums(logits, truth.float())).cpu()
-            found = self._margins(self._probabilities(logits)) > 0
-            truth = truth[:, int(self.config.network.exclusive) :]
+            trusted = torch.from_numpy(self.samples.trusted(index))[None].to(device)
+            masks = torch.cat([truth, trusted], 1) if self.samples.is_partial else truth
+            total += torch.stack(self._sums(logits, masks.float())).cpu()
+            found = trusted & (self._margins(self._probabilities(logits)) > 0)
+            truth = trusted & truth[:, int(self.config.network.exclusive) :]
             intersection += int((truth & found).sum())
             marked += int(truth.sum() + found.sum())
         return float(losses.loss(losses.Sums(*total), self.config.loss)), 2 * intersection / max(marked, 1)

@@ -18,20 +18,20 @@ import msgspec
 import torch
 from msgspec.structs import replace
 
-from . import UserError, warm_start
+from . import UserError, annotations, comparison, warm_start
+from .adapt import Adaptation
 from .classify import Classification
-from .config import ClassifyConfig, Config, DetectConfig
+from .config import ClassifyConfig, Config, DetectConfig, FinetuneConfig
 from .detect import Detection
 from .export import write_card
 from .lake import Lake, framelake, sql_literal
 from .loop import Loop, loading_processes
 from .run import (
     CARD,
-    CHECKPOINT,
     CODE_COPY,
     ENSEMBLE,
-    FINISHED,
     RECORD,
+    SCORES,
     WEIGHTS,
     Origin,
     Run,
@@ -49,7 +49,9 @@ log = logging.getLogger(__name__)
 
 def _task(
     config: Config, lake: Lake, videos: list[Video], folder: Path, processes: int
-) -> Detection | Classification | Segmentation:
+) -> Adaptation | Detection | Classification | Segmentation:
+    if isinstance(config, FinetuneConfig):
+        return Adaptation(config, lake, videos, folder)
     if isinstance(config, DetectConfig):
         return Detection(config, lake, videos, folder)
     if isinstance(config, ClassifyConfig):
@@ -62,7 +64,8 @@ class Training:
 
     def __init__(self, config: Config, lake: Lake, videos: list[Video], parent: Path, device: torch.device) -> None:
         assert lake.version is not None
-        warm_start.check_file(config)
+        if not isinstance(config, FinetuneConfig):
+            warm_start.check_file(config)
         parent.mkdir(parents=True, exist_ok=True)
         self.config = config
         self.lake = lake
@@ -70,7 +73,7 @@ class Training:
         self.device = device
         torch.manual_seed(config.seed)
         self.task = _task(config, lake, videos, parent, loading_processes(device))
-        if config.network.weights:
+        if not isinstance(config, FinetuneConfig) and config.network.weights:
             warm_start.load(self.task.network, config.network.weights)
         weights = hashlib.sha256()
         for tensor in self.task.network.state_dict().values():
@@ -88,6 +91,11 @@ class Training:
             packages=versions | {name: metadata.version(name) for name in PACKAGES},
             videos=videos,
         )
+
+    def configure(self, config: FinetuneConfig) -> None:
+        """Replaces a fine-tuning's config by one that differs only in `[train]`."""
+        assert isinstance(self.task, Adaptation)
+        self.config = self.task.config = config
 
     def open_run(self, origin: Origin) -> Run:
         """Claims an interrupted run with the same config and origin, or else creates a new run.
@@ -132,16 +140,35 @@ class Training:
 
         if original.repeats:
             outcome = _compare(run, Path(original.repeats))
+        elif isinstance(self.task, Adaptation):
+            return _conclude_finetuning(self.task, run)
         elif best.score > 0:
             outcome = _register(run, Lake(self.lake.location))
         else:
             outcome = "the model finds nothing, and is not registered"
-        run.write(FINISHED, f"{outcome}\n".encode())
-        (run.folder / CHECKPOINT).unlink(missing_ok=True)
+        run.close(outcome)
         summary = f"{run.folder}: validation {self.task.metric} {best.score:.4f} in epoch {best.epoch:g}\n{outcome}"
         if best.score == 0:
             raise UserError(summary)
         return summary
+
+
+def _conclude_finetuning(task: Adaptation, run: Run) -> str:
+    """Scores the new model against the old, registers it unless it would replace a model for no gain, and says so."""
+    lake = Lake(task.lake.location)
+    scores = comparison.score(task, run.folder / CARD)
+    lines = [f"{run.folder}: {comparison.describe_data(task)}", scores.describe(run.config.name)]
+    is_taken = bool(lake.rows(f"SELECT name FROM models WHERE name = {sql_literal(run.config.name)}"))
+    is_added = scores.is_better() or (not is_taken and scores.finds_anything())
+    if is_added:
+        outcome = _register(run, lake)
+    else:
+        reason = "it would replace a model for no gain" if is_taken else "it finds nothing"
+        outcome = f"the model is not added, since {reason}. Its card is {run.folder / CARD}"
+    run.write_json(SCORES, {"is_better": scores.is_better(), "old": scores.old, "new": scores.new})
+    run.close(outcome)
+    lines += comparison.compare_with_teacher(task, lake) if is_added and task.config.distils else []
+    return "\n".join([*lines, outcome])
 
 
 def _register(run: Run, lake: Lake) -> str:
@@ -170,7 +197,10 @@ def _compare(run: Run, first: Path) -> str:
 
 def _run(config: Config, known: list[Video], lake: Lake, parent: Path, device: torch.device) -> tuple[Run, str]:
     """Splits the videos and trains one model. `known` has the videos of the runs that made the first weights."""
-    videos = split(lake, config.data, config.seed, known)
+    if isinstance(config, FinetuneConfig):
+        videos = annotations.roles(config, annotations.pick_frames(lake, config))
+    else:
+        videos = split(lake, config.data, config.seed, known)
     if isinstance(config, DetectConfig) and config.teacher:
         videos += unlabelled(lake, config.data, config.teacher, videos, config.seed)
     training = Training(config, lake, videos, parent, device)
@@ -182,6 +212,8 @@ def _run(config: Config, known: list[Video], lake: Lake, parent: Path, device: t
 
 def start(config: Config, lake: Lake, parent: Path, device: torch.device) -> str:
     """Trains a config, with a run for each fold. An interrupted run with the same config, code and data resumes."""
+    if isinstance(config, FinetuneConfig):
+        return _run(config, [], lake.pinned(), parent, device)[1]
     config = warm_start.resolve_weights(config, parent)
     if ancestors := warm_start.ancestors(config):
         warm_start.check_compatible(config, ancestors[0])

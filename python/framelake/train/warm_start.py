@@ -10,14 +10,14 @@ import torch
 from msgspec.structs import replace
 
 from . import UserError
-from .config import Config, SegmentConfig
+from .config import FinetuneConfig, SegmentConfig, WeightedConfig
 from .run import ORIGIN, WEIGHTS, Run, newest
 
 # Weights would still load if one of these keys changed, but they would then mean something else.
 FIXED_KEYS = ("scale.", "network.anchors", "network.ratios", "network.exclusive")
 
 
-def resolve_weights(config: Config, parent: Path) -> Config:
+def resolve_weights(config: WeightedConfig, parent: Path) -> WeightedConfig:
     """Returns the config with a model's name in `network.weights` replaced by its last run's weights in `parent`."""
     name = config.network.weights
     if not name or name.endswith(".pt"):
@@ -28,22 +28,24 @@ def resolve_weights(config: Config, parent: Path) -> Config:
     return replace(config, network=replace(config.network, weights=str(run.folder / WEIGHTS)))
 
 
-def ancestors(config: Config) -> list[Run]:
+def ancestors(config: WeightedConfig) -> list[Run]:
     """Lists the runs that a config's first weights descend from, nearest first, while their folders exist."""
     folder = Path(config.network.weights).parent
     if not config.network.weights or not (folder / ORIGIN).exists():
         return []
     run = Run(folder)
+    if isinstance(run.config, FinetuneConfig):
+        raise UserError(f"network.weights: {folder} is a run of `framelake finetune`, whose --from continues it")
     return [run, *(ancestors(run.config) if Path(run.config.network.weights).parent != folder else [])]
 
 
-def check_file(config: Config) -> None:
+def check_file(config: WeightedConfig) -> None:
     """Checks that the file in `network.weights` exists, if one is named."""
     if (file := config.network.weights) and not Path(file).is_file():
         raise UserError(f"network.weights: there is no file {file}. The path is taken from the working folder")
 
 
-def check_compatible(config: Config, run: Run) -> None:
+def check_compatible(config: WeightedConfig, run: Run) -> None:
     """Checks that the config keeps the settings of `run` on which the meaning of its weights depends."""
     ours = config.flat()
     theirs = run.config.flat()

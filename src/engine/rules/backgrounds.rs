@@ -127,7 +127,7 @@ fn with_background_of(expr: &Expr, plan: LogicalPlan, name: &str) -> Result<Logi
 fn reads_frames(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::TableScan(scan) => source_as_provider(&scan.source)
-            .is_ok_and(|table| matches!(table.downcast_ref(), Some(LakeTable { kind: TableKind::Frames, .. }))),
+            .is_ok_and(|table| matches!(table.downcast_ref(), Some(LakeTable { kind: TableKind::Frames(_), .. }))),
         _ => plan.inputs().into_iter().any(reads_frames),
     }
 }

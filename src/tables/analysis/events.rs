@@ -17,7 +17,7 @@ use framelake_analysis::events::{self, Advice, Event, FieldOfView, FrameTime, Ho
 use framelake_analysis::image::texture;
 use framelake_lake::cells::{boxes, image};
 use framelake_lake::entries::Video;
-use framelake_lake::{Snapshot, Store, hash_of, segment};
+use framelake_lake::{FileRef, Snapshot, Store, hash_of, segment};
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -73,9 +73,9 @@ impl VideoAnalysis for EventAnalysis {
     /// The cache key. The calibration is part of it, since a mean temperature needs each pixel.
     fn key(&self) -> Result<String> {
         let VideoColumn { video, column, slices } = &self.input;
-        let file =
-            |slice: &Slice| slice.sidecars.get(column).map(|file| (file.hash.clone(), file.first_row, file.rows));
-        let files = slices.iter().map(file).collect_vec();
+        let identity = |file: &FileRef| (file.hash.clone(), file.first_row, file.rows);
+        let files = |slice: &Slice| [&slice.sidecars, &slice.corrections].map(|files| files.get(column).map(identity));
+        let files = slices.iter().map(files).collect_vec();
         let metadata = (&video.video, &video.content, &video.timing, video.selection()?, video.calibration()?);
         Ok(hash_of(&(events::REVISION, self.min_score, metadata, files)))
     }
@@ -89,7 +89,7 @@ impl VideoAnalysis for EventAnalysis {
             HotSpot::to_file(hot_spots)?,
             Event::to_file(events)?,
             Advice::to_file(advice)?,
-            Appearance::to_file(appearance)?,
+            <Appearance as ResultRow<Self>>::to_file(appearance)?,
         ])
     }
 }
@@ -114,10 +114,13 @@ impl EventAnalysis {
         let mut hot_spots = Vec::new();
         let mut textures = Vec::new();
         let mut doubts = Vec::new();
+        let mut checked = Vec::new();
         let mut view = FieldOfView { width: video.width.into(), height: video.height.into(), excluded: vec![] };
         for slice in &self.input.slices {
             let (stamps, cells) =
                 futures::try_join!(segment::read_stamps(store, &slice.segment), slice.read(store, &box_schema))?;
+            let corrections = slice.read_corrections(store, &self.input.column).await?.unwrap_or_default();
+            checked.extend(slice.frames().zip(corrections).filter(|(_, own)| own.is_some()).map(|(frame, _)| frame));
             let mut frames = Vec::new();
             for (row, (frame, stamp)) in slice.frames().zip(&stamps).enumerate() {
                 let cell = boxes::get(cells.column(0), row)?.filter(|_| selection.uses(frame));
@@ -147,7 +150,7 @@ impl EventAnalysis {
         }
         let link = move || {
             let events = events::find(&mut hot_spots, &view);
-            let advice = events::advise(&video.video, &doubts);
+            let advice = events::advise(&video.video, &doubts, &checked);
             let appearance = shift::appearance(&textures, &hot_spots, &doubts);
             EventResults { hot_spots, events, advice, appearance }
         };

@@ -3,6 +3,7 @@
 
 use super::events::EventAnalysis;
 use super::group::Group;
+use super::texture::TextureAnalysis;
 use super::tracks::TrackAnalysis;
 use super::video_analysis::VideoAnalysis;
 use crate::tables::background::Background;
@@ -20,6 +21,7 @@ pub async fn cache_keys(snapshot: &Snapshot) -> Result<HashSet<String>> {
     let videos = segments.chunk_by(|a, b| a.video == b.video);
     let mut keys: HashSet<_> = videos.map(|segments| Background::of(segments).key).collect();
     keys.extend(keys_of::<TrackAnalysis>(snapshot, ()).await?);
+    keys.extend(keys_of::<TextureAnalysis>(snapshot, ()).await?);
     keys.extend(keys_of::<EventAnalysis>(snapshot, DEFAULT_MIN_SCORE).await?);
     Ok(keys)
 }

@@ -5,11 +5,13 @@ mod events;
 mod group;
 mod keys;
 pub mod scan;
+mod texture;
 mod tracks;
 mod video_analysis;
 
 pub use events::{EventAnalysis, labelled_frames};
 pub use group::Group;
 pub use keys::{cache_keys, join_cached};
+pub use texture::TextureAnalysis;
 pub use tracks::{TrackAnalysis, warning_about};
 pub use video_analysis::{VideoAnalysis, VideoColumn};

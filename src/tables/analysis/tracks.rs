@@ -166,7 +166,7 @@ impl TrackAnalysis {
             for (row, (number, stamp)) in slice.frames().zip(&stamps).enumerate() {
                 let mut frame =
                     Frame::new(number, stamp.tick, slice.timing.time_s(stamp), stamp.exposure_s, &selection);
-                frame.corrected = corrected.as_ref().is_some_and(|masks| masks.is_valid(row));
+                frame.corrected = corrected.as_ref().is_some_and(|rows| rows[row].is_some());
                 if problems.is_none()
                     && let Some(mask) = mask::get(masks.column(0), row)?
                 {

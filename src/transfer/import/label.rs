@@ -7,11 +7,13 @@ use std::collections::BTreeSet;
 
 /// Where imported labels are stored.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ImportTarget {
+pub enum ImportTarget<'a> {
     /// The column's own values.
     Column,
-    /// Masks that show in place of the column's own, however often it is labelled again.
+    /// Labels that show in place of the column's own, however often it is labelled again.
     Corrections,
+    /// Corrections of masks in this area alone, which is written as a video's `roi` is.
+    Area(&'a str),
 }
 
 /// The counts and failures of a finished import.

@@ -1,8 +1,8 @@
-//! Imports masks that a caller holds in memory, such as those drawn in a viewer.
+//! Imports masks that a caller holds in memory.
 
 use super::label::{ImportTarget, Imported, Label};
 use super::masks::check_size;
-use super::store::store_all;
+use super::partial::store_masks;
 use crate::tables::slice;
 use crate::transfer::matching::FrameIndex;
 use anyhow::{Result, ensure};
@@ -24,7 +24,7 @@ pub async fn import_masks(
     snapshot: &Arc<Snapshot>,
     column: &str,
     masks: Vec<FrameMask>,
-    target: ImportTarget,
+    target: ImportTarget<'_>,
 ) -> Result<Imported> {
     snapshot.check_exists()?;
     slice::check_column_name(&snapshot.manifest, column)?;
@@ -37,7 +37,7 @@ pub async fn import_masks(
         ensure!(is_inside, "the mask for frame {frame} of '{video}' has runs past its last pixel");
         ensure!(by_frame.insert(id, mask).is_none(), "frame {frame} of '{video}' is given two masks");
     }
-    store_all(snapshot, column, target, by_frame, vec![]).await
+    store_masks(snapshot, column, target, by_frame, vec![]).await
 }
 
 impl Label for Mask {

@@ -7,6 +7,7 @@ mod coco;
 mod label;
 mod masks;
 mod memory;
+mod partial;
 mod store;
 
 pub use super::matching::Naming;
@@ -14,6 +15,7 @@ pub use circles::Conventions;
 pub use coco::Options as CocoOptions;
 pub use label::{ImportTarget, Imported};
 pub use memory::{FrameMask, import_masks};
+pub use store::is_classified;
 
 use super::matching::FrameIndex;
 use crate::tables::slice;
@@ -22,6 +24,7 @@ use framelake_analysis::mask::dialect::Dialect;
 use framelake_formats::classes::Classes;
 use framelake_formats::mask_png::Values;
 use framelake_lake::Snapshot;
+use partial::store_masks;
 use std::path::Path;
 use std::sync::Arc;
 use store::store_all;
@@ -43,7 +46,7 @@ pub async fn import(
     path: &Path,
     format: Format,
     classes: Option<Classes>,
-    target: ImportTarget,
+    target: ImportTarget<'_>,
 ) -> Result<Imported> {
     snapshot.check_exists()?;
     slice::check_column_name(&snapshot.manifest, name)?;
@@ -67,14 +70,16 @@ pub async fn import(
         }
         Format::Coco(options) => {
             let dataset = coco::read(path, &options)?;
-            let as_masks =
-                options.as_masks || classes.is_some() || dataset.holds_masks || target == ImportTarget::Corrections;
+            let as_masks = match target {
+                ImportTarget::Column => options.as_masks || classes.is_some() || dataset.holds_masks,
+                _ => snapshot.column(name)?.data_type()? != framelake_lake::cells::boxes::data_type(),
+            };
             let boxes = coco::find(path, dataset, &frames, options.naming, &mut failures)?;
             if !as_masks {
                 return store_all(&snapshot, name, target, boxes, failures).await;
             }
             let masks = boxes.into_iter().map(|(frame, boxes)| (frame, coco::AsMask(boxes, classes.clone()))).collect();
-            return store_all(&snapshot, name, target, masks, failures).await;
+            return store_masks(&snapshot, name, target, masks, failures).await;
         }
     };
     let masks = masks.with_context(file)?;
@@ -83,5 +88,5 @@ pub async fn import(
         "{}: it holds no masks in that format. Without --format, only PNG, .csv and .json are looked for",
         file()
     );
-    store_all(&snapshot, name, target, masks, failures).await
+    store_masks(&snapshot, name, target, masks, failures).await
 }

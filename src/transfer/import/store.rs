@@ -20,7 +20,7 @@ use std::sync::Arc;
 pub(super) async fn store_all<L: Label>(
     snapshot: &Arc<Snapshot>,
     name: &str,
-    target: ImportTarget,
+    target: ImportTarget<'_>,
     labels: BTreeMap<FrameId, L>,
     failures: Vec<anyhow::Error>,
 ) -> Result<Imported> {
@@ -28,9 +28,10 @@ pub(super) async fn store_all<L: Label>(
     let data_type = L::Cell::DATA_TYPE();
     let old = match (target, before) {
         (ImportTarget::Corrections, _) => {
-            slice::check_masks(snapshot, name, "a correction")?;
+            slice::check_masks_or_boxes(snapshot, name, "a correction")?;
             snapshot.corrections(name).await?
         }
+        (ImportTarget::Area(_), _) => bail!("only masks can be corrected in an area"),
         (ImportTarget::Column, None) => &BTreeMap::new(),
         (ImportTarget::Column, Some(column)) => {
             ensure!(
@@ -86,7 +87,7 @@ pub(super) async fn store_all<L: Label>(
 }
 
 /// Whether the column's first non-empty mask has classes. Scores would go wrong in a column with both kinds of mask.
-async fn is_classified(snapshot: &Snapshot, name: &str) -> Result<Option<bool>> {
+pub async fn is_classified(snapshot: &Snapshot, name: &str) -> Result<Option<bool>> {
     for sidecar in snapshot.sidecars(name).await?.values() {
         let values = SidecarValues::read(&snapshot.store, &sidecar.file).await?.values;
         for row in 0..values.len() {
@@ -104,7 +105,7 @@ async fn commit(
     writer: &Writer,
     started: &Arc<Snapshot>,
     name: &str,
-    target: ImportTarget,
+    target: ImportTarget<'_>,
     data_type: &DataType,
     mut sidecars: Vec<Sidecar>,
 ) -> Result<()> {
@@ -146,14 +147,21 @@ async fn write_sidecar<C: Cell>(
     imported: &mut Imported,
 ) -> Result<Option<Sidecar>> {
     let mut cells = vec![None; segment.frames() as usize];
+    // These are the areas of the corrections that cover only a part of their frames.
+    let mut areas = vec![None; cells.len()];
     if let Some(old) = old {
-        let values = SidecarValues::read(writer.store(), &old.file).await?.values;
+        let SidecarValues { values, checked, .. } = SidecarValues::read(writer.store(), &old.file).await?;
         cells = (0..values.len()).map(|row| C::GET(&values, row)).try_collect()?;
+        if let Some(checked) = checked {
+            areas = (0..checked.len()).map(|row| mask::get(&checked, row)).try_collect()?;
+        }
     }
     imported.videos.insert(segment.video.clone());
     let mut changed = false;
     for (frame, label) in new {
-        let cell = &mut cells[(frame - segment.first_frame) as usize];
+        let row = (frame - segment.first_frame) as usize;
+        let cell = &mut cells[row];
+        changed |= areas[row].take().is_some();
         imported.frames += 1;
         imported.with_instances += usize::from(label.has_instances());
         if cell.as_ref() != Some(&label) {
@@ -164,9 +172,9 @@ async fn write_sidecar<C: Cell>(
     if !changed {
         return Ok(None);
     }
-    let file = writer
-        .put("sidecars", ".parquet", SidecarValues::without_errors(C::to_array(&cells)?).to_bytes()?, cells.len())
-        .await?;
+    let checked = Some(mask::to_array(&areas));
+    let values = SidecarValues { checked, ..SidecarValues::without_errors(C::to_array(&cells)?) };
+    let file = writer.put("sidecars", ".parquet", values.to_bytes()?, cells.len()).await?;
     let labelled = cells.iter().flatten().count() as i64;
     Ok(Some(Sidecar {
         video: segment.video.clone(),

@@ -26,20 +26,24 @@ pub fn doubt(boxes: &[Detection]) -> f64 {
 }
 
 /// Picks frames greedily. `doubts` has each frame's number and doubt, in order. With no doubt anywhere, the picks are
-/// spread evenly.
-pub fn advise(video: &str, doubts: &[(i64, f64)]) -> Vec<Advice> {
+/// spread evenly. The frames in `checked` count as picked already.
+pub fn advise(video: &str, doubts: &[(i64, f64)], checked: &[i64]) -> Vec<Advice> {
     let mut picks = Vec::new();
     let mut distance_to_pick = vec![i64::MAX; doubts.len()];
-    for rank in 1..=MAX_PICKS.min(doubts.len() as i64) {
+    let cover = |distances: &mut [i64], frame: i64| {
+        for (distance, other) in distances.iter_mut().zip(doubts) {
+            *distance = (*distance).min((other.0 - frame).abs());
+        }
+    };
+    checked.iter().for_each(|&frame| cover(&mut distance_to_pick, frame));
+    let unchecked = distance_to_pick.iter().filter(|&&distance| distance > 0).count();
+    for rank in 1..=MAX_PICKS.min(unchecked as i64) {
         // Further than an even share of the video, distance gains nothing.
-        let enough = ((doubts[doubts.len() - 1].0 - doubts[0].0) / rank).max(1);
+        let enough = ((doubts[doubts.len() - 1].0 - doubts[0].0) / (rank + checked.len() as i64)).max(1);
         let worth = |&i: &usize| (0.1 + doubts[i].1) * distance_to_pick[i].min(enough) as f64;
         let Some(best) = (0..doubts.len()).rev().max_by(|a, b| worth(a).total_cmp(&worth(b))) else { break };
         let (frame, doubt) = doubts[best];
-        distance_to_pick
-            .iter_mut()
-            .zip(doubts)
-            .for_each(|(distance_to_pick, other)| *distance_to_pick = (*distance_to_pick).min((other.0 - frame).abs()));
+        cover(&mut distance_to_pick, frame);
         picks.push(Advice { video: video.into(), frame, rank, doubt });
     }
     picks

@@ -26,9 +26,9 @@ struct Statistic {
     min_spread: f64,
 }
 
-/// The statistics of the images, and then those of the detections. A model is surer of the videos that it learned
-/// from, so the detections' statistics are allowed more spread.
-const STATISTICS: [Statistic; 8] = [
+/// The statistics of the images, and then those of boxes and of masks. A model is surer of the videos that it learned
+/// from, so the labels' statistics are allowed more spread.
+const STATISTICS: [Statistic; 10] = [
     Statistic { name: texture::NAMES[0], floor: 1.0, min_spread: 0.02 },
     Statistic { name: texture::NAMES[1], floor: 1.0, min_spread: 0.02 },
     Statistic { name: texture::NAMES[2], floor: 0.1, min_spread: 0.02 },
@@ -36,8 +36,16 @@ const STATISTICS: [Statistic; 8] = [
     Statistic { name: texture::NAMES[4], floor: 0.01, min_spread: 0.02 },
     Statistic { name: "hot_spots", floor: 0.1, min_spread: 0.1 },
     Statistic { name: "hot_spot_size", floor: 1.0, min_spread: 0.1 },
+    Statistic { name: "objects", floor: 0.1, min_spread: 0.1 },
+    Statistic { name: "object_size", floor: 1.0, min_spread: 0.1 },
     Statistic { name: "doubt", floor: 0.1, min_spread: 0.2 },
 ];
+/// A video has this many of the statistics, since its labels are either boxes or masks.
+const TESTS: f64 = 8.0;
+/// Videos that differ by more than this many spreads are equally new to a model.
+const MAX_NOVELTY: f64 = 3.0;
+/// This many videos are ordered by variety, which takes a pass over all videos for each. The rest follow by doubt.
+const MAX_VARIED: usize = 200;
 
 /// One video's value of one statistic.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -76,16 +84,76 @@ pub fn appearance(
     doubts: &[(i64, f64)],
 ) -> Vec<Appearance> {
     let per_frame = |total: f64| (!doubts.is_empty()).then(|| total / doubts.len() as f64);
-    let of_images = (0..texture::NAMES.len()).map(|i| median(textures.iter().map(|texture| texture[i])));
     let of_boxes = [
-        per_frame(spots.len() as f64),
-        median(spots.iter().map(|spot| spot.area.sqrt())),
-        per_frame(doubts.iter().map(|frame| frame.1).sum()),
+        ("hot_spots", per_frame(spots.len() as f64)),
+        ("hot_spot_size", median(spots.iter().map(|spot| spot.area.sqrt()))),
+        ("doubt", per_frame(doubts.iter().map(|frame| frame.1).sum())),
     ];
-    let named = STATISTICS.iter().zip(of_images.chain(of_boxes));
-    named
-        .filter_map(|(statistic, value)| Some(Appearance { statistic: statistic.name.into(), value: value? }))
-        .collect()
+    [of_images(textures), named(of_boxes)].concat()
+}
+
+/// One video's statistics of its images, from those of some frames.
+pub fn of_images(textures: &[[f64; texture::NAMES.len()]]) -> Vec<Appearance> {
+    let of_frames = |(i, name)| (name, median(textures.iter().map(|texture| texture[i])));
+    named(texture::NAMES.into_iter().enumerate().map(of_frames))
+}
+
+/// One video's statistics of its masks. `tracks` has each track's number of sightings and its diameter in pixels.
+pub fn of_masks(tracks: &[(i64, f64)], doubts: &[(i64, f64)]) -> Vec<Appearance> {
+    let per_frame = |total: f64| (!doubts.is_empty()).then(|| total / doubts.len() as f64);
+    named([
+        ("objects", per_frame(tracks.iter().map(|track| track.0 as f64).sum())),
+        ("object_size", median(tracks.iter().map(|track| track.1))),
+        ("doubt", per_frame(doubts.iter().map(|frame| frame.1).sum())),
+    ])
+}
+
+fn named(values: impl IntoIterator<Item = (&'static str, Option<f64>)>) -> Vec<Appearance> {
+    let row = |(name, value): (&str, Option<f64>)| Some(Appearance { statistic: name.into(), value: value? });
+    values.into_iter().filter_map(row).collect()
+}
+
+/// A video as a candidate for annotation.
+pub struct Candidate<'a> {
+    pub appearance: &'a [Appearance],
+    /// The doubt of its most doubtful frame.
+    pub doubt: f64,
+    pub is_annotated: bool,
+}
+
+/// Orders videos by farthest-point sampling, weighted by doubt: next comes a doubtful video that looks unlike all
+/// earlier and all annotated ones. Returns their indices.
+pub fn by_variety(videos: &[Candidate]) -> Vec<usize> {
+    let features = STATISTICS.iter().map(|statistic| standardised(videos, statistic)).collect_vec();
+    let distance = |a: usize, b: usize| features.iter().map(|logs| (logs[a] - logs[b]).powi(2)).sum::<f64>().sqrt();
+    let mut novelty = vec![MAX_NOVELTY; videos.len()];
+    let cover = |novelty: &mut [f64], picked: usize| {
+        for (other, own) in novelty.iter_mut().enumerate() {
+            *own = own.min(distance(other, picked));
+        }
+    };
+    videos.iter().positions(|video| video.is_annotated).take(MAX_VARIED).for_each(|index| cover(&mut novelty, index));
+    let mut order = (0..videos.len()).sorted_by(|&a, &b| videos[b].doubt.total_cmp(&videos[a].doubt)).collect_vec();
+    for done in 0..order.len().min(MAX_VARIED) {
+        let worth = |&at: &usize| (0.1 + videos[order[at]].doubt) * (0.1 + novelty[order[at]]);
+        let best = (done..order.len()).rev().max_by(|a, b| worth(a).total_cmp(&worth(b))).unwrap_or(done);
+        order[done..=best].rotate_right(1);
+        cover(&mut novelty, order[done]);
+    }
+    order
+}
+
+/// Each video's logarithm of a statistic, in spreads from the mean. A video that lacks it is at the mean.
+fn standardised(videos: &[Candidate], statistic: &Statistic) -> Vec<f64> {
+    let log = |video: &Candidate| {
+        let row = video.appearance.iter().find(|row| row.statistic == statistic.name)?;
+        Some((row.value + statistic.floor).ln())
+    };
+    let logs = videos.iter().map(log).collect_vec();
+    let count = logs.iter().flatten().count().max(1) as f64;
+    let mean = logs.iter().flatten().sum::<f64>() / count;
+    let spread = (logs.iter().flatten().map(|log| (log - mean).powi(2)).sum::<f64>() / count).sqrt();
+    logs.iter().map(|log| log.map_or(0.0, |log| (log - mean) / spread.max(statistic.min_spread))).collect()
 }
 
 /// Tests each statistic of `new` against the reference that it is most like, since a model that has seen two campaigns
@@ -125,7 +193,7 @@ fn t_test(new: &Group, reference: &Group, Statistic { name, floor, min_spread }:
     Some(Shift {
         campaign: new.campaign.clone(),
         statistic: name.into(),
-        moved: p_value < FALSE_ALARM_RATE / STATISTICS.len() as f64 && distance.abs() > MIN_DISTANCE,
+        moved: p_value < FALSE_ALARM_RATE / TESTS && distance.abs() > MIN_DISTANCE,
         value: (mean.exp() - floor).max(0.0),
         reference_value: (reference_mean.exp() - floor).max(0.0),
         distance,

@@ -94,7 +94,7 @@ fn advice_takes_the_most_doubtful_frame_and_then_a_distant_one() {
         80 => 1.0,
         _ => 0.0,
     };
-    let advice = advise("video", &(0..=100).map(|frame| (frame, doubt(frame))).collect_vec());
+    let advice = advise("video", &(0..=100).map(|frame| (frame, doubt(frame))).collect_vec(), &[]);
     assert_eq!(advice[..2].iter().map(|pick| (pick.rank, pick.frame)).collect_vec(), [(1, 30), (2, 80)]);
 }
 
@@ -139,7 +139,7 @@ proptest! {
 
     #[test]
     fn advice_names_twenty_different_frames_or_all(doubts in prop::collection::vec(0.0..5.0, 0..60)) {
-        let advice = advise("video", &(0..).zip(doubts.iter().copied()).collect_vec());
+        let advice = advise("video", &(0..).zip(doubts.iter().copied()).collect_vec(), &[]);
         prop_assert_eq!(advice.len(), doubts.len().min(20));
         prop_assert!(advice.iter().map(|pick| pick.frame).all_unique());
     }

@@ -2,6 +2,7 @@
 
 pub mod circle_fit;
 pub mod circles;
+pub mod correction;
 pub mod dialect;
 pub mod hull;
 pub mod inside;

@@ -69,6 +69,11 @@ impl Mask {
         self.width * self.height
     }
 
+    /// The mask that covers a whole frame of this size.
+    pub fn full(width: u32, height: u32) -> Self {
+        Self::plain(width, height, std::iter::once(0..width * height).collect())
+    }
+
     pub fn has_instances(&self) -> bool {
         self.parts.iter().any(|part| part.instance.is_some())
     }

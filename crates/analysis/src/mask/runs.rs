@@ -14,7 +14,7 @@ pub(super) fn check_count(runs: u64) -> Result<()> {
 }
 
 /// A set of pixels. The ranges are sorted and never empty or touching, so equal sets compare equal.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Runs(Vec<Range<u32>>);
 
 impl Runs {

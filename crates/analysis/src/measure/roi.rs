@@ -52,6 +52,11 @@ impl Roi {
         Ok(Self { corners, pixels: Some([inside, interior]) })
     }
 
+    /// The pixels inside, or `None` for a whole frame.
+    pub fn inside(&self) -> Option<&Runs> {
+        self.pixels.as_ref().map(|[inside, _]| inside)
+    }
+
     /// Whether a position is at least `margin` pixels inside. The centre of the frame's first pixel is (0, 0).
     pub fn contains(&self, position: [f64; 2], margin: f64) -> bool {
         let [x, y] = position.map(|at| at + 0.5);

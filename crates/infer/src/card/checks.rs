@@ -14,6 +14,10 @@ impl Card {
         self.check_keys_of_task()?;
         self.check_shortcuts()?;
         ensure!(!self.instances || self.classes.is_empty(), "a card has `instances` or `classes`, not both");
+        ensure!(
+            self.min_score.is_none_or(|score| self.instances && 0.0 < score && score < 1.0),
+            "`min_score` needs `instances`, and must lie between 0 and 1"
+        );
         ensure!(!self.background || self.stack.is_none(), "a card has `background` or `stack`, not both");
         self.check_classes()?;
         ensure!(self.bit_depth.is_none_or(|bits| (1..=16).contains(&bits)), "`bit_depth` must be from 1 to 16");

@@ -83,6 +83,9 @@ pub struct Card {
     /// Whether a segmenter's second output channel marks objects' cores, by which touching objects are split.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub instances: bool,
+    /// An instance is dropped unless its core's probability rises above this somewhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_score: Option<f64>,
 }
 
 fn is_background(class: &str) -> bool {
@@ -151,6 +154,13 @@ impl Card {
     /// cores count as a second one, since they too have a threshold and a least area.
     pub fn object_classes(&self) -> usize {
         self.output_channels() - self.backgrounds()
+    }
+
+    /// The output channel and the threshold of each set of pixels that a mask is made from: one for each object class,
+    /// and with `min_score` the cores once more.
+    pub fn thresholded_channels(&self) -> Vec<(usize, Threshold)> {
+        let classes = (0..self.object_classes()).map(|class| (self.backgrounds() + class, self.threshold_of(class)));
+        classes.chain(self.min_score.map(|score| (1, Threshold::Fixed(score)))).collect()
     }
 
     /// An object class's threshold. By default, a detector keeps every box that counts towards its average precision,

@@ -106,7 +106,7 @@ impl Fused {
         let card = &self.model.card;
         let tables = if self.has_fixed_scaling { 0 } else { self.tables() };
         let result = match card.task {
-            Task::Segment if self.thresholds_in_graph() => card.object_classes() * self.pixels(),
+            Task::Segment if self.thresholds_in_graph() => card.thresholded_channels().len() * self.pixels(),
             Task::Segment => card.output_channels() * self.pixels() * size_of::<f32>(),
             Task::Detect | Task::Classify => 0,
         };

@@ -26,7 +26,8 @@ impl Fused {
     /// The NCHW dimensions of the graph's result.
     pub(super) fn result_dims(&self) -> [usize; 4] {
         let card = &self.model.card;
-        let planes = if self.thresholds_in_graph() { card.object_classes() } else { card.output_channels() };
+        let planes =
+            if self.thresholds_in_graph() { card.thresholded_channels().len() } else { card.output_channels() };
         [self.slots.count, planes, self.shape.height as usize, self.shape.width as usize]
     }
 
@@ -180,17 +181,23 @@ fn sum(nodes: &mut Builder, terms: Vec<String>) -> String {
 /// The codes for each object class, from the probabilities of all classes.
 fn threshold(nodes: &mut Builder, probabilities: &str, card: &Card) -> String {
     let object_classes = card.backgrounds()..card.output_channels();
-    let level = |object_class: usize| match card.threshold_of(object_class) {
+    let level = |(_, threshold)| match threshold {
         Threshold::Fixed(level) => level as f32,
         Threshold::Percentile { .. } => f32::NAN,
     };
-    let levels = nodes.constant(&(0..object_classes.len()).map(level).collect_vec(), &[object_classes.len(), 1, 1]);
+    let levels = card.thresholded_channels().into_iter().map(level).collect_vec();
+    let levels = nodes.constant(&levels, &[levels.len(), 1, 1]);
     let wins = card.exclusive.then(|| {
         let winner = argmax(nodes, probabilities, card.output_channels());
         let classes = nodes
             .constant(&object_classes.clone().map(|class| class as i32).collect_vec(), &[object_classes.len(), 1, 1]);
         nodes.op("Equal", &[&winner, &classes])
     });
+    if card.min_score.is_some() {
+        let cores = nodes.slice(probabilities, 1, 1..2);
+        let with_cores_again = nodes.concat(&[probabilities.into(), cores], 1);
+        return codes(nodes, &with_cores_again, &levels, None);
+    }
     let of_object_classes =
         if object_classes.start == 0 { probabilities.into() } else { nodes.slice(probabilities, 1, object_classes) };
     codes(nodes, &of_object_classes, &levels, wins.as_deref())

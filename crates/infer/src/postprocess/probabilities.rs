@@ -47,10 +47,8 @@ impl Probabilities {
 
     /// The mask under the card's thresholds and minimum areas.
     pub fn mask(&self, card: &Card) -> Result<Mask> {
-        let object_classes = (0..card.object_classes())
-            .map(|object_class| self.above(object_class, card.threshold_of(object_class)))
-            .try_collect()?;
-        Ok(mask_of(card, self.size, object_classes))
+        let above = |(channel, threshold)| self.above(channel - self.backgrounds, threshold);
+        Ok(mask_of(card, self.size, card.thresholded_channels().into_iter().map(above).try_collect()?))
     }
 
     /// The pixels of an object class that are above `threshold`, and that no exclusive class beats. Object classes
@@ -66,9 +64,8 @@ impl Probabilities {
     /// masks to excuse the pixels that rounding alone could flip.
     pub(crate) fn mask_with_margin(&self, card: &Card, margin: f64) -> Result<Mask> {
         let odds = margin.exp();
-        let object_class = |object_class: usize| {
-            let class = self.backgrounds + object_class;
-            let level = f64::from(self.level(class, card.threshold_of(object_class))).clamp(0.0, 1.0);
+        let object_class = |(class, threshold): (usize, Threshold)| {
+            let level = f64::from(self.level(class, threshold)).clamp(0.0, 1.0);
             let level = (level * odds / (level * odds + 1.0 - level)) as f32;
             // Near 0 and 1, a float may be too coarse for the margin.
             let runs = self.above_level(class, if margin > 0.0 { level.next_up() } else { level.next_down() })?;
@@ -79,7 +76,7 @@ impl Probabilities {
             let wins = |&at: &u32| (0..self.planes.len()).all(|other| other == class || beats(at as usize, other));
             Ok(runs.iter().flatten().filter(wins).map(|at| at..at + 1).collect())
         };
-        Ok(mask_of(card, self.size, (0..card.object_classes()).map(object_class).try_collect()?))
+        Ok(mask_of(card, self.size, card.thresholded_channels().into_iter().map(object_class).try_collect()?))
     }
 
     /// The probability that `threshold` stands for in one plane.
@@ -134,6 +131,13 @@ mod tests {
         let planes: [&[f32]; 3] = [&[0.4, 0.2, 0.1, 0.1], &[0.4, 0.4, 0.8, 0.2], &[0.2, 0.4, 0.1, 0.7]];
         assert_eq!(parts(keys, &planes), [(Some(1), vec![1, 2]), (Some(2), vec![3])]);
         assert_eq!(parts(&format!("{keys}\nthreshold = 0.5"), &planes), [(Some(1), vec![2]), (Some(2), vec![3])]);
+    }
+
+    #[test]
+    fn an_instance_stays_whole_if_its_core_passes_the_minimum_score_anywhere() {
+        let planes: [&[f32]; 2] = [&[0.9, 0.9, 0.9, 0.9, 0.9, 0.1, 0.9], &[0.6, 0.95, 0.1, 0.1, 0.8, 0.1, 0.1]];
+        assert_eq!(parts("instances = true", &planes).len(), 3);
+        assert_eq!(parts("instances = true\nmin_score = 0.9", &planes), [(None, vec![0, 1, 2])]);
     }
 
     #[test]

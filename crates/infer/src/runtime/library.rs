@@ -98,18 +98,20 @@ fn locate() -> PathBuf {
         // Given a relative path, `ort` would look beside the program first.
         return Path::new(&path).canonicalize().unwrap_or(path.into());
     }
+    let system = || format!("libonnxruntime{}", std::env::consts::DLL_SUFFIX).into();
+    python_environments().find_map(|environment| in_wheel(&environment)).unwrap_or_else(system)
+}
+
+/// The Python environments that may have what this program needs: the one that it is installed in, the active one, and
+/// the checkout's.
+pub fn python_environments() -> impl Iterator<Item = PathBuf> {
     let program = std::env::current_exe().unwrap_or_default();
     let installed = program.ancestors().nth(2).map(PathBuf::from);
     let active = std::env::var_os("VIRTUAL_ENV").map(PathBuf::from);
     let checkout =
         program.ancestors().nth(3).filter(|root| root.join("Cargo.toml").exists()).map(|root| root.join(".venv"));
     let built_in = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../.venv");
-    let system = || format!("libonnxruntime{}", std::env::consts::DLL_SUFFIX).into();
-    [installed, active, checkout, Some(built_in)]
-        .into_iter()
-        .flatten()
-        .find_map(|environment| in_wheel(&environment))
-        .unwrap_or_else(system)
+    [installed, active, checkout, Some(built_in)].into_iter().flatten()
 }
 
 /// The paths in a folder, or none if it cannot be read.
