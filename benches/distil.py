@@ -46,7 +46,9 @@ def label_test_shots(workspace: Workspace, model: str) -> tuple[float, list[dict
     column = f"{model}{version}"
     workspace.run("label", column, f"segment('{model}', image)", "--where=campaign = 'test'")
     (run,) = workspace.rows("SELECT frames_computed / seconds AS rate FROM runs ORDER BY version DESC LIMIT 1")
-    shots = workspace.rows(f"SELECT {', '.join(FIGURES)} FROM shots('{column}') WHERE video LIKE 'test%' ORDER BY video")
+    shots = workspace.rows(
+        f"SELECT {', '.join(FIGURES)} FROM shots('{column}') WHERE video LIKE 'test%' ORDER BY video"
+    )
     return run["rate"], shots
 
 

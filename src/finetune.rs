@@ -8,13 +8,13 @@ use framelake_lake::Snapshot;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::io::Seek;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
 pub const DEFAULT_MINUTES: f64 = 3.0;
-pub const DEFAULT_RUNS: &str = "runs";
 const MIN_MINUTES: f64 = 0.5;
 const MAX_MINUTES: f64 = 24.0 * 60.0;
 const MODULE: &str = "framelake.train.finetune";
@@ -37,10 +37,21 @@ pub struct FinetuneRequest<'a> {
     pub minutes: f64,
     /// Whether to distil all of the column's masks, even if some of its frames are checked, or it was imported.
     pub distils: bool,
-    /// The folder in which the run gets its own.
-    pub runs: &'a Path,
-    /// The interpreter, if it is not to be searched for.
-    pub python: Option<&'a Path>,
+    pub trainer: &'a Trainer,
+}
+
+// The options that `finetune` and `view` share. A doc comment here would become help text.
+#[derive(Clone, clap::Args)]
+pub struct Trainer {
+    /// Where a fine-tuning's folder goes
+    #[arg(long, value_name = "FOLDER", default_value = "runs")]
+    pub runs: PathBuf,
+    /// The Python that has PyTorch [default: framelake's own, the active environment's, or the PATH's]
+    #[arg(long, env = "FRAMELAKE_PYTHON", value_name = "PROGRAM")]
+    pub python: Option<PathBuf>,
+    /// Fine-tune for this many steps, however long that takes [default: as many as fit the minutes]
+    #[arg(long, value_name = "N")]
+    pub steps: Option<NonZeroU32>,
 }
 
 /// How a fine-tuning ended.
@@ -90,7 +101,7 @@ pub async fn run(
     device: Device,
     progress: &Progress,
 ) -> Result<Finetuned> {
-    let FinetuneRequest { name, labels, from, minutes, runs, python, .. } = *request;
+    let FinetuneRequest { name, labels, from, minutes, trainer, .. } = *request;
     ensure!((MIN_MINUTES..=MAX_MINUTES).contains(&minutes), "the minutes must be from {MIN_MINUTES} to {MAX_MINUTES}");
     let device = match device {
         Device::Auto => "auto",
@@ -98,13 +109,14 @@ pub async fn run(
         _ => "cuda",
     };
     let mut stderr = tempfile::tempfile()?;
-    let mut child = python_command(&find_python(python).await?)
+    let mut child = python_command(&find_python(trainer.python.as_deref()).await?)
         .args(["-m", MODULE, &format!("--labels={labels}"), &format!("--from={from}"), &format!("--lake={location}")])
         .args([format!("--minutes={minutes}"), format!("--device={device}")])
         .arg(format!("--threads={}", rayon::current_num_threads()))
         .arg(format!("--source={}", source(snapshot, request).await?))
+        .args(trainer.steps.map(|steps| format!("--steps={steps}")))
         .arg("--runs")
-        .arg(std::path::absolute(runs)?)
+        .arg(std::path::absolute(&trainer.runs)?)
         .args(["--", name])
         .env("FRAMELAKE_PROGRAM", std::env::current_exe()?)
         .stdin(Stdio::piped())

@@ -1,11 +1,10 @@
 //! `framelake finetune`, which adapts a small model to a few labelled frames, or distils a large one into it.
 
 use super::console;
-use crate::finetune::{DEFAULT_MINUTES, DEFAULT_RUNS, FinetuneRequest};
+use crate::finetune::{DEFAULT_MINUTES, FinetuneRequest, Trainer};
 use crate::model::builtin;
 use crate::session::Session;
 use anyhow::{Result, ensure};
-use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Finetune {
@@ -27,17 +26,6 @@ pub struct Finetune {
     trainer: Trainer,
 }
 
-// The options that `view` shares, for its button. A doc comment here would become help text.
-#[derive(clap::Args)]
-pub struct Trainer {
-    /// Where a fine-tuning's folder goes
-    #[arg(long, value_name = "FOLDER", default_value = DEFAULT_RUNS)]
-    pub runs: PathBuf,
-    /// The Python that has PyTorch [default: framelake's own, the active environment's, or the PATH's]
-    #[arg(long, env = "FRAMELAKE_PYTHON", value_name = "PROGRAM")]
-    pub python: Option<PathBuf>,
-}
-
 impl Finetune {
     pub async fn run(self, session: &Session) -> Result<()> {
         let request = FinetuneRequest {
@@ -46,8 +34,7 @@ impl Finetune {
             from: &self.from,
             minutes: self.minutes,
             distils: self.distil,
-            runs: &self.trainer.runs,
-            python: self.trainer.python.as_deref(),
+            trainer: &self.trainer,
         };
         let outcome = session.finetune(&request).await?;
         console::print(outcome.summary)?;

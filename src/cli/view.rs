@@ -1,7 +1,7 @@
 //! `framelake view`, which serves the viewer until a signal stops it.
 
-use super::finetune::Trainer;
 use super::{console, signals};
+use crate::finetune::Trainer;
 use crate::session::Session;
 use crate::viewer::Viewer;
 use anyhow::Result;
@@ -23,7 +23,7 @@ pub struct View {
 impl View {
     pub async fn run(self, session: &Session) -> Result<()> {
         signals::cancel_on_signal(session)?;
-        let viewer = Viewer::bind(session, self.port.unwrap_or(0), self.trainer.runs, self.trainer.python).await?;
+        let viewer = Viewer::bind(session, self.port.unwrap_or(0), self.trainer).await?;
         let address = viewer.address()?;
         console::print(&address)?;
         tracing::info!("the viewer runs until Ctrl-C. Whoever has this address can read the lake and change it");

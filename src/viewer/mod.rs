@@ -10,6 +10,7 @@ mod shots;
 mod state;
 mod task;
 
+use crate::finetune::Trainer;
 use crate::session::Session;
 use access::Token;
 use anyhow::{Context, Result};
@@ -18,7 +19,6 @@ use axum::extract::DefaultBodyLimit;
 use axum::routing::{get, post};
 use state::ViewerState;
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use tokio::net::TcpListener;
 
@@ -32,10 +32,9 @@ pub struct Viewer {
 }
 
 impl Viewer {
-    /// Opens the session's lake, and takes a port on loopback. The port 0 stands for any free one. `runs` and
-    /// `python` are those of a fine-tuning.
-    pub async fn bind(session: &Session, port: u16, runs: PathBuf, python: Option<PathBuf>) -> Result<Self> {
-        let state = Arc::new(ViewerState::open(session, runs, python).await?);
+    /// Opens the session's lake, and takes a port on loopback. The port 0 stands for any free one.
+    pub async fn bind(session: &Session, port: u16, trainer: Trainer) -> Result<Self> {
+        let state = Arc::new(ViewerState::open(session, trainer).await?);
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
         let listener = listener.with_context(|| format!("cannot listen on port {port}: choose another with --port"))?;
         Ok(Self { listener, token: Token::new(), state })

@@ -34,13 +34,11 @@ pub struct Preview {
 }
 
 pub fn finetune(state: &ViewerState, request: Finetuning) -> Result<Value> {
-    let runs = state.runs.clone();
-    let python = state.python.clone();
+    let trainer = state.trainer.clone();
     let name = request.name.clone();
     state.task.start(&state.session, "finetune", &name, async move |session: Session| {
         let Finetuning { name, labels, from, minutes } = &request;
-        let python = python.as_deref();
-        let request = FinetuneRequest { name, labels, from, minutes: *minutes, distils: false, runs: &runs, python };
+        let request = FinetuneRequest { name, labels, from, minutes: *minutes, distils: false, trainer: &trainer };
         Ok(json!(session.finetune(&request).await?))
     })?;
     Ok(json!(state.task.latest()))

@@ -2,11 +2,11 @@
 
 use super::task::TaskSlot;
 use crate::display::Reader;
+use crate::finetune::Trainer;
 use crate::session::Session;
 use anyhow::Result;
 use framelake_lake::{Snapshot, Store};
 use quick_cache::sync::Cache;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
@@ -22,15 +22,14 @@ pub struct ViewerState {
     /// How many videos the request whose turn it is has yet to measure.
     pub videos_left: AtomicUsize,
     pub task: TaskSlot,
-    /// These two are those of a fine-tuning. No request can name them.
-    pub runs: PathBuf,
-    pub python: Option<PathBuf>,
+    /// No request can change how a fine-tuning is started.
+    pub trainer: Trainer,
     store: Arc<Store>,
     snapshots: Cache<i64, Arc<Snapshot>>,
 }
 
 impl ViewerState {
-    pub async fn open(session: &Session, runs: PathBuf, python: Option<PathBuf>) -> Result<Self> {
+    pub async fn open(session: &Session, trainer: Trainer) -> Result<Self> {
         let snapshot = session.snapshot().await?;
         snapshot.check_exists()?;
         Ok(Self {
@@ -39,8 +38,7 @@ impl ViewerState {
             measuring: tokio::sync::Mutex::default(),
             videos_left: AtomicUsize::new(0),
             task: TaskSlot::default(),
-            runs,
-            python,
+            trainer,
             store: snapshot.store.clone(),
             snapshots: Cache::new(MAX_SNAPSHOTS),
         })

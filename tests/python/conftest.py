@@ -16,7 +16,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 
 # The files that take longest, in descending order. They start first, so that all workers finish at about one time.
 SLOW_FILES = ["faults", "cluster", "train", "train_kinds", "mock_gpu", "plans", "adapt", "report", "optimiser"]
-SLOW_FILES += ["viewer_shots", "viewer_frames", "viewer_decisions"]
+SLOW_FILES += ["finetune", "viewer_editing", "viewer_shots", "viewer_frames", "viewer_decisions"]
 SLOW_FILES += ["physics", "docs", "tracking", "kubernetes", "jobs", "train_parts", "video"]
 
 

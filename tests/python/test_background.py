@@ -134,3 +134,10 @@ def test_cores_split_touching_discs(lake):
     assert sum(area for area, _ in found) == (frame > 0).sum()
     assert [x for _, x in found] == pytest.approx([15, 33, 65], abs=0.5)
     assert found[0][0] == pytest.approx(left, abs=9)
+
+    # The third disc has no core, and the others' cores have the probability 0.556.
+    for score, kept in [(0.55, [area for area, _ in found[:2]]), (0.56, [])]:
+        card = f'output = "logit"\ninstances = true\nmin_score = {score}'
+        lake.run("model", "add", "m", graphs.save(lake.folder, model, card=card))
+        lake.run("label", "mask", CALL)
+        assert lake.values("SELECT area FROM regions ORDER BY x") == kept

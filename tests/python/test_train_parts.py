@@ -22,6 +22,7 @@ from framelake.train.schedule import decide
 from framelake.train.sections import Crops, Data, Loss, Network, SegmentTrain
 from framelake.train.segment import Segmentation, make_network
 from harness import noise
+from PIL import Image
 from pytest import approx
 
 COMPACT = Network(architecture="compact")
@@ -170,6 +171,26 @@ def test_batches_do_not_depend_on_the_number_of_processes(lake, source):
         torch.cat([images for images, _ in batches(made, made.plan(np.random.default_rng(1)), n)]) for n in (0, 2)
     )
     assert len(alone) == 2 * 2 * 4 and torch.equal(alone, shared)
+
+
+def test_only_the_checked_part_of_a_frame_is_learned_and_validated(lake, source):
+    stills(lake, 2)
+    for video in ["0-top", "0-side"]:
+        for frame in range(2):
+            Image.fromarray(np.zeros((70, 90), bool)).save(lake.folder / f"{video}__{frame:06}.png")
+            lake.run(
+                "correct", "truth", f"{video}__{frame:06}.png", "--within=0,0,90,70" if frame else "--within=0,0,3,70"
+            )
+    made = task(lake, source)
+    for index, (_, frame) in enumerate(made.samples.frame_ids):
+        assert not made.samples.trusted(index)[0, :, 3:].any() if frame == 0 else made.samples.trusted(index).all()
+    _, masks = made[made.plan(np.random.default_rng(0))[0]]
+    logits = torch.zeros_like(masks[:, :1], requires_grad=True)
+    losses.loss(made._sums(logits, masks), made.config.loss).backward()
+    assert masks[:, 0].any() and torch.equal(logits.grad[:, 0] != 0, masks[:, 1] > 0)
+    # No checked pixel is foreground, so a network that marks everything has nothing right.
+    made.logits = lambda index, device: torch.ones(1, 1, 70, 90)
+    assert made.validate(torch.device("cpu"))[1] == 0
 
 
 def test_useless_labels_are_refused(lake, source):

@@ -86,7 +86,20 @@ function growRegion(seed, valueOf, isFree, size) {
   const below = [...region].slice(0, best.count).filter((pixel) => valueOf(pixel) <= best.level);
   const filled = below.length ? [...below, ...holesOf(below, size).filter(isFree)] : [];
   const pixels = componentsOf(filled, size).find((component) => component.includes(seed));
-  return pixels ? { pixels, score: best.score } : null;
+  const score = pixels ? outlineContrast(pixels, valueOf, isFree, size) : 0;
+  return score > 0 ? { pixels, score } : null;
+}
+
+/** The mean step in value across a region's outline. A flood of the background has none, once its holes are filled. */
+function outlineContrast(pixels, valueOf, isFree, size) {
+  const inside = new Set(pixels);
+  const isOutside = (next) => !inside.has(next) && isFree(next);
+  const stepsFrom = (pixel) =>
+    neighboursOf(pixel, size)
+      .filter(isOutside)
+      .map((next) => valueOf(next) - valueOf(pixel));
+  const steps = pixels.flatMap(stepsFrom);
+  return steps.reduce((sum, step) => sum + step, 0) / (steps.length + WAND_SHORT_OUTLINE);
 }
 
 /** The pixels of the object at `seed`, or null if it has no edge. A clear object's dark rim wins over its bright middle. */

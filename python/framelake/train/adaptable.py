@@ -54,11 +54,13 @@ class Adaptable(Silhouette):
         stored = {tensor.name: tensor for tensor in model.graph.initializer}
         nodes = [node for node in model.graph.node if node.op_type == "Conv"]
         layers = self.convolutions()
-        shapes = [tuple(stored[node.input[1]].dims) for node in nodes if len(node.input) == 3 and node.input[1] in stored]
+        shapes = [
+            tuple(stored[node.input[1]].dims) for node in nodes if len(node.input) == 3 and node.input[1] in stored
+        ]
         if len(nodes) != len(layers) or shapes[1:-1] != [layer.weight.shape for layer in layers[1:-1]]:
             raise UserError(
-                f"finetune starts from the built-in model or one that it made, and '{name}' is another network. To keep "
-                f"what '{name}' knows, label a column with it, distil that with finetune, and start from the result"
+                f"finetune starts from the built-in model or one that it made, and '{name}' is another network. To "
+                f"keep what '{name}' knows, label a column with it, distil that with finetune, and start from that"
             )
         for layer, node in zip(layers, nodes, strict=True):
             weight, bias = (torch.tensor(onnx.numpy_helper.to_array(stored[key])) for key in node.input[1:])

@@ -67,9 +67,13 @@ def _key(seed: int, video: str) -> bytes:
 def pick_frames(lake: Lake, config: FinetuneConfig) -> dict[str, list[int]]:
     """Returns the numbers of the frames to use, by video. Past the limits, they are spread over videos and time."""
     labels = identifier(config.data.labels)
-    videos = sorted(lake.rows("SELECT video, width * height AS pixels FROM videos"), key=lambda row: _key(0, row["video"]))
+    videos = sorted(
+        lake.rows("SELECT video, width * height AS pixels FROM videos"), key=lambda row: _key(0, row["video"])
+    )
     condition = "checked IS NOT NULL" if config.source == "checked" else f"{labels} IS NOT NULL"
-    query = f"SELECT video, array_agg(frame ORDER BY frame) AS frames FROM {_table(config)} WHERE {condition} GROUP BY 1"
+    query = (
+        f"SELECT video, array_agg(frame ORDER BY frame) AS frames FROM {_table(config)} WHERE {condition} GROUP BY 1"
+    )
     found = {row["video"]: row["frames"] for row in lake.rows(query)}
     videos = [row for row in videos if row["video"] in found][: MAX_VIDEOS if config.distils else None]
     if not videos:
@@ -130,18 +134,22 @@ def cores(labels: NDArray[np.int32]) -> NDArray[np.bool_]:
 
 
 def _touches_another(labels: NDArray[np.int32]) -> NDArray[np.bool_]:
-    touches: NDArray[np.bool_] = np.logical_or.reduce([(own != labels) & (own > 0) for own in _neighbours(labels, True)])
+    touches: NDArray[np.bool_] = np.logical_or.reduce(
+        [(own != labels) & (own > 0) for own in _neighbours(labels, True)]
+    )
     return touches & (labels > 0)
 
 
 def held_out_strip(labels: NDArray[np.int32], trusted: NDArray[np.bool_], key: bytes) -> NDArray[np.bool_]:
-    """Returns the strip of the trusted area that has the share HELD_OUT of its objects, at the edge that `key` picks."""
+    """Returns the strip of the trusted area with the share HELD_OUT of its objects, at the edge that `key` picks."""
     rows, columns = np.indices(labels.shape, np.int32, sparse=True)
     position = np.broadcast_to((-1) ** (key[0] % 2) * [rows, columns][key[1] % 2], labels.shape)
     inside = trusted & (labels > 0)
     areas = np.bincount(labels[inside])
     centres = np.bincount(labels[inside], position[inside])[areas > 0] / areas[areas > 0]
-    strip: NDArray[np.bool_] = trusted & (position < np.quantile(centres if len(centres) > 1 else position[trusted], HELD_OUT))
+    strip: NDArray[np.bool_] = trusted & (
+        position < np.quantile(centres if len(centres) > 1 else position[trusted], HELD_OUT)
+    )
     return strip
 
 
@@ -150,7 +158,9 @@ def _planes(cell: Any) -> list[NDArray[np.uint16]]:
     return list(np.moveaxis(images.decode(cell.as_py()).clip(0).astype(np.uint16), 2, 0))
 
 
-def _annotate(row: dict[str, Any], counts: list[NDArray[np.uint16]], own_roles: set[Role], config: FinetuneConfig) -> Annotation:
+def _annotate(
+    row: dict[str, Any], counts: list[NDArray[np.uint16]], own_roles: set[Role], config: FinetuneConfig
+) -> Annotation:
     video = row["video"].as_py()
     labels = label_image(row["objects"])
     if labels.shape != counts[0].shape:
@@ -165,7 +175,9 @@ def _annotate(row: dict[str, Any], counts: list[NDArray[np.uint16]], own_roles: 
     has_touching_objects = bool(_touches_another(labels).any())
     # A model's masks have no cores worth learning unless that model splits objects.
     core = cores(labels) if has_touching_objects or not config.distils else labels > 0
-    flags = sum(plane * np.uint8(bit) for plane, bit in [(labels > 0, OBJECT), (core, CORE), (learned, LEARNED), (held, HELD)])
+    flags = sum(
+        plane * np.uint8(bit) for plane, bit in [(labels > 0, OBJECT), (core, CORE), (learned, LEARNED), (held, HELD)]
+    )
 
     random = np.random.default_rng(0)
     anywhere = np.flatnonzero(learned)
@@ -201,11 +213,15 @@ def load(lake: Lake, config: FinetuneConfig, videos: list[Video], folder: Path) 
     backgrounds = {}
     if not is_colour:
         found = lake.table(f"SELECT video, background FROM frames WHERE {among} AND frame = 0", folder)
-        backgrounds = {video.as_py(): _planes(cell) for video, cell in zip(*found.columns, strict=True) if cell.is_valid}
+        backgrounds = {
+            video.as_py(): _planes(cell) for video, cell in zip(*found.columns, strict=True) if cell.is_valid
+        }
     # A box for each region, turned back, makes each object an instance.
     objects = f"mask_from_boxes(image, boxes_from_mask({identifier(config.data.labels)}, ''))"
     picked = exact_frames((video, frame) for video, own in frames.items() for frame in own)
-    query = f"SELECT video, frame, image, checked, {objects} AS objects FROM {_table(config)} WHERE {among} AND {picked}"
+    query = (
+        f"SELECT video, frame, image, checked, {objects} AS objects FROM {_table(config)} WHERE {among} AND {picked}"
+    )
     table = lake.table(query, folder)
     annotations = []
     for index in range(len(table)):

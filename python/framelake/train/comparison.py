@@ -34,7 +34,6 @@ FEW_OBJECTS = 30
 FIGURES = {"fragments": "count", "median_diameter_px": "median size", "mean_speed_px_frame": "mean speed"}
 
 
-
 class Score(msgspec.Struct):
     f1: float
     iou: float
@@ -95,7 +94,9 @@ def _save_held_out(task: Adaptation, path: Path) -> None:
     # Every class is one to the new model, so the labels lose theirs.
     truth = f"mask_from_boxes(image, boxes_from_mask({identifier(task.config.data.labels)}, '')) AS truth"
     condition = f"video IN ({videos}) AND {exact_frames(by_id)}"
-    table = task.lake.table(f"SELECT video, frame, image, background, {truth} FROM frames WHERE {condition}", path.parent)
+    table = task.lake.table(
+        f"SELECT video, frame, image, background, {truth} FROM frames WHERE {condition}", path.parent
+    )
     frame_ids = zip(table["video"].to_pylist(), table["frame"].to_pylist(), strict=True)
     held = pa.array([_mask_cell(by_id[frame_id].plane(HELD)) for frame_id in frame_ids], table["truth"].type)
     pyarrow.parquet.write_table(table.append_column("held", held), path, compression="none")

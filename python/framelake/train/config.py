@@ -158,7 +158,7 @@ class ClassifyConfig(Common, frozen=True, tag_field="task", tag="classify"):
 class FinetuneConfig(Common, frozen=True, tag_field="task", tag="finetune"):
     """The config that `framelake finetune` writes."""
 
-    # It learns from all labelled frames, from their checked areas alone, or from a model's masks, which is distillation.
+    # It learns from all labelled frames, from their checked areas alone, or by distillation from a model's masks.
     source: Literal["labelled", "checked", "model"] = "labelled"
     network: Start = Start()
     train: FinetuneTrain = FinetuneTrain()

@@ -40,6 +40,7 @@ SAFETY = 0.9
 STEP_RATIO = 2**0.25
 # No more steps than this are taken for each minute that is allowed, however fast the machine is.
 MAX_STEPS_PER_MINUTE = 4000
+FEW_STEPS = 200
 
 
 def emit(kind: str, content: Any) -> None:
@@ -65,6 +66,7 @@ def parse() -> argparse.Namespace:
         parser.add_argument(f"--{option}", type=kind, required=True)
     parser.add_argument("--from", dest="start", required=True)
     parser.add_argument("--threads", type=int, required=True)
+    parser.add_argument("--steps", type=int)
     parser.add_argument("--runs", type=Path, required=True)
     return parser.parse_args()
 
@@ -84,6 +86,19 @@ def seconds_per_step(training: "Training", config: FinetuneConfig) -> tuple[floa
     return stepping / TRIAL_STEPS, validating
 
 
+def steps_that_fit(training: "Training", config: FinetuneConfig, minutes: float, started: float) -> int:
+    """Returns the number of steps, over all epochs, with which the command that `started` ends within its minutes."""
+    epochs = config.train.epochs
+    step, validation = seconds_per_step(training, config)
+    start_up = time.monotonic() - started
+    left = SAFETY * (60 * minutes - 2 * start_up - CLOSING_SECONDS) - epochs * validation
+    each = min(left / step, MAX_STEPS_PER_MINUTE * minutes) / epochs
+    total = epochs * round(STEP_RATIO ** math.floor(math.log(max(each, 1), STEP_RATIO)))
+    if total < FEW_STEPS:
+        emit("warning", f"this machine takes only {total} steps in that time, which teach little: give it more minutes")
+    return total
+
+
 def finetune(arguments: argparse.Namespace, started: float) -> dict[str, Any]:
     """Trains and scores the model, and returns the last event's content."""
     import torch
@@ -101,12 +116,8 @@ def finetune(arguments: argparse.Namespace, started: float) -> dict[str, Any]:
     videos = annotations.roles(config, annotations.pick_frames(lake, config))
     training = Training(config, lake, videos, arguments.runs, device)
 
-    step, validation = seconds_per_step(training, config)
-    start_up = time.monotonic() - started
-    left = SAFETY * (60 * arguments.minutes - 2 * start_up - CLOSING_SECONDS) - train.epochs * validation
-    steps = min(left / step, MAX_STEPS_PER_MINUTE * arguments.minutes) / train.epochs
-    steps = round(STEP_RATIO ** math.floor(math.log(max(steps, 1), STEP_RATIO)))
-    training.configure(replace(config, train=replace(train, steps=steps)))
+    total = arguments.steps or steps_that_fit(training, config, arguments.minutes, started)
+    training.configure(replace(config, train=replace(train, steps=math.ceil(total / train.epochs))))
     run = training.open_run(training.origin)
     summary = training.finish(run)
     is_better = json.loads((run.folder / SCORES).read_bytes())["is_better"]

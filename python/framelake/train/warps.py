@@ -62,7 +62,9 @@ def _crop(annotation: Annotation, side: int, strength: Strength, random: np.rand
     anywhere, on_objects = annotation.anchors
     anchors = on_objects if len(on_objects) and random.random() < ON_OBJECT else anywhere
     size = np.array(annotation.flags.shape)
-    place = np.array(np.unravel_index(random.choice(anchors), annotation.flags.shape)) + random.integers(-side // 3, side // 3, 2)
+    place = np.array(np.unravel_index(random.choice(anchors), annotation.flags.shape)) + random.integers(
+        -side // 3, side // 3, 2
+    )
     # Most of a crop stays within the frame.
     margin = np.minimum(3 * side // 8, size // 2)
     y, x = np.clip(place, margin, size - margin).tolist()

@@ -98,7 +98,8 @@ impl Correction {
     /// The correction after an edit of the mask `shown`, of which the area `checked` was checked before.
     pub fn after(edit: &MaskEdit, shown: &Mask, checked: &Runs) -> Self {
         let edited = shown.patched(&edit.replaced, &edit.objects);
-        let touched = dilated(&union(&edit.replaced, &edit.objects.foreground()), shown);
+        // A marked area gets no margin, since its user has said where it ends.
+        let touched = dilated(&difference(&union(&edit.replaced, &edit.objects.foreground()), &edit.checked), shown);
         let area = union(&union(checked, &edit.checked), &touched);
         let [within, beyond] = edited.partition(&area);
         // An object that only reaches into the area stays the model's, so the user vouches for none of its pixels.
