@@ -21,9 +21,9 @@ export ORT_DISABLE_TELEMETRY := 1
 unexport FRAMELAKE_LAKE FRAMELAKE_CLUSTER
 
 .PHONY: build release wheel demo test-venv test test-rust test-python test-seeds test-queries lint format docs builtin-model
-.PHONY: images test-containers
+.PHONY: images test-containers test-wheel
 .PHONY: bench bench-speed bench-files bench-masks bench-latency bench-growth bench-tracks bench-scale bench-faults
-.PHONY: bench-viewer
+.PHONY: bench-viewer bench-python
 .PHONY: bench-features bench-shots bench-memory bench-archive bench-gpu bench-shortcuts bench-models $(addprefix bench-,$(STUDIES))
 
 build:
@@ -50,6 +50,12 @@ test-rust: build $(VENV)/demo.done
 
 test-python: build test-venv
 	FRAMELAKE_BINARY="$(FRAMELAKE)" $(VENV)/bin/pytest --numprocesses=$(WORKERS)
+
+# The example notebook, in an environment that has the wheel and no other framelake.
+test-wheel: wheel build $(VENV)/test.done
+	$(PYTHON) -m venv --clear "$(TARGET)/wheel-venv"
+	"$(TARGET)/wheel-venv/bin/pip" install --quiet "$$(ls -t "$(TARGET)"/wheels/*.whl | head -n 1)" h5py ipykernel matplotlib nbclient pandas
+	FRAMELAKE_WHEEL_PYTHON="$(TARGET)/wheel-venv/bin/python" $(VENV)/bin/pytest tests/python/test_notebook.py -k hdf5
 
 # The faulty store with 10,000 seeds, where `make test` has 200.
 test-seeds:
@@ -83,7 +89,7 @@ docs: build
 
 # One at a time, and all of them, whichever miss their targets.
 bench:
-	$(MAKE) --keep-going --jobs=1 $(addprefix bench-,speed features files masks latency growth memory tracks viewer scale faults)
+	$(MAKE) --keep-going --jobs=1 $(addprefix bench-,speed features files python masks latency growth memory tracks viewer scale faults)
 
 bench-speed: release $(UNTRAINED)
 	$(VENV)/bin/pip install --quiet daft
@@ -91,6 +97,9 @@ bench-speed: release $(UNTRAINED)
 
 bench-files: release $(VENV)/test.done
 	$(VENV)/bin/python benches/files.py "$(TARGET)/release/framelake"
+
+bench-python: release $(VENV)/test.done
+	$(VENV)/bin/python benches/arrays.py "$(TARGET)/release/framelake"
 
 bench-features: release $(VENV)/test.done
 	$(VENV)/bin/python benches/features.py "$(TARGET)/release/framelake"

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 import torch
 from archive import BUILTIN
+from framelake.onnx_export import EXPORTED_SIZE, trace_detector, write_onnx
 from framelake.train import classify
-from framelake.train.export import trace_detector, write_onnx
 from framelake.train.networks import Segmenter2d
 from framelake.train.rcnn import FasterRcnn
 from framelake.train.sections import Classifier, Detector, Network
@@ -63,7 +63,7 @@ def write(case: str, unet_run: Path, folder: Path) -> tuple[Path, Path]:
         resize = {"method": "stretch", "size": CLASSIFIER_SIZE, "antialias": True}
         keys |= {"output": "logit", "classes": ["clear", "dusty"], "resize": resize}
     else:
-        trace_detector(own, 1, folder / keys["onnx"])
+        trace_detector(own, torch.zeros(1, 1, *EXPORTED_SIZE), folder / keys["onnx"])
         keys |= {"output": "torchvision", "classes": ["background", "fragment"], "pad_multiple": FasterRcnn.multiple}
     card.write_bytes(msgspec.toml.encode(keys))
     return card, weights

@@ -11,8 +11,8 @@ from pathlib import Path
 import cv2
 import torch
 from archive import CARD, Lake
+from framelake.onnx_export import write_onnx
 from framelake.train.compact import Compact
-from framelake.train.export import write_onnx
 from framelake.train.networks import Segmenter2d
 from framelake.train.sections import Network
 

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-/// What a task is doing. `Verify` counts bytes, `Finetune` epochs, and the others count frames.
+/// What a task is doing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Activity {
     Ingest,
@@ -14,6 +14,17 @@ pub enum Activity {
     Report,
     Simulate,
     Verify,
+}
+
+impl Activity {
+    /// What its progress counts.
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::Verify => "bytes",
+            Self::Finetune => "epochs",
+            _ => "frames",
+        }
+    }
 }
 
 /// The state of one task, sent as it starts, after each change, and as it ends.

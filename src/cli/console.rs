@@ -1,5 +1,6 @@
 //! The terminal: results on stdout, and logs and errors on stderr, all of which must not tear a progress bar.
 
+use crate::session::Error;
 use framelake_analysis::messages::describe;
 use indicatif::MultiProgress;
 use std::io::{ErrorKind, Write};
@@ -55,12 +56,23 @@ pub fn report(error: &anyhow::Error) {
     let message = describe(error);
     let now = framelake_lake::entries::now();
     let line = if LOGS_ARE_JSON.load(Ordering::Relaxed) {
-        serde_json::json!({ "timestamp": now, "level": "ERROR", "message": message, "target": "framelake" }).to_string()
+        serde_json::json!({ "timestamp": now, "level": "ERROR", "message": message, "kind": kind(error), "target": "framelake" }).to_string()
     } else {
         format!("error: {message}")
     };
     // With stderr gone there is no one left to tell.
     let _ = AboveBars.write_all(format!("{line}\n").as_bytes());
+}
+
+/// The name of an error's type, for programs that read the logs.
+fn kind(error: &anyhow::Error) -> &'static str {
+    match error.downcast_ref() {
+        Some(Error::Store(_)) => "store",
+        Some(Error::ModelRuntime(_) | Error::Hung(_)) => "device",
+        Some(Error::NoVideoMatches(_)) => "no video",
+        Some(Error::Conflict(_)) => "conflict",
+        _ => "other",
+    }
 }
 
 /// A writer for stdout. When its reader has seen enough, as `head` does, the rest is dropped quietly, and the exit
@@ -86,7 +98,9 @@ impl Write for Results {
     }
 
     fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
+        std::io::stdout()
+            .flush()
+            .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
     }
 }
 

@@ -9,6 +9,13 @@ use std::process::Command;
 
 /// The CSV table of metadata that gives each simulated video its scale and its shatter angle.
 const SHEET: &str = "video,mm_per_px,shatter_angle_deg\nshot,0.1,25\nshot2,0.1,25\nshot3,0.1,15\nshot4,0.1,15\n";
+/// The card that adds the built-in model under the name that the stock jobs use.
+const CARD: &str = "task = \"segment\"
+onnx = \"builtin/fragments\"
+output = \"logit\"
+pad_multiple = 16
+scale = { method = \"range\", low = 0, high = 65535 }
+";
 /// The query for the first shot's true figures, to set beside the measured ones.
 const TRUTH: &str = "-- The same figures from what was simulated for the first shot.
 SELECT count(*) AS fragments, round(sum(volume_mm3), 1) AS volume_mm3,
@@ -16,8 +23,9 @@ SELECT count(*) AS fragments, round(sum(volume_mm3), 1) AS volume_mm3,
 FROM 'shot.fragments.csv'
 ";
 /// The files that the demo's commands read, by name.
-const FILES: [(&str, &str); 4] = [
+const FILES: [(&str, &str); 5] = [
     ("shots.csv", SHEET),
+    ("plume.toml", CARD),
     ("summary.sql", include_str!("../../sql/examples/summary.sql")),
     ("simulated.sql", TRUTH),
     ("by_shatter_angle.sql", include_str!("../../sql/examples/by_shatter_angle.sql")),
@@ -33,6 +41,7 @@ const SIMULATIONS: [&str; 4] = [
 const STEPS: &[&[&str]] = &[
     &["ingest", "shot.cine", "shot2.cine", "shot3.cine", "shot4.cine", "--sheet", "shots.csv"],
     &["label", "mask", "segment('builtin/fragments', image)"],
+    &["model", "add", "plume", "plume.toml"],
     &["import", "truth", "shot.masks.csv"],
     &["import", "circles", "shot.circles.csv", "--format", "circles"],
     &["status"],

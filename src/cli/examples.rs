@@ -12,7 +12,7 @@ pub const FIRST_STEPS: &str = "Try `framelake demo` first. With your own films:
 const EXAMPLES: &[(&str, &[&str])] = &[
     ("ingest", &["shots/*.cine --sheet shots.csv", "archive/ --campaign 2026 --fps 30000 --mm-per-px 0.1"]),
     ("set", &["--sheet shots.csv"]),
-    ("model", &["add plume unet.toml"]),
+    ("model", &["add plume unet.toml", "add plume unet.onnx --truth truth", "compare plume --with \"fp16 = true\""]),
     ("tune", &["unet.toml --output tuned.toml --where \"campaign = 'validation'\""]),
     ("finetune", &["beads --labels mask", "fast --labels unet_masks --minutes 10"]),
     ("label", &["mask \"segment('plume', image)\"", "area \"mask_area(mask)\" --where \"campaign = '2026'\""]),

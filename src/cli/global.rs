@@ -3,7 +3,7 @@
 //! The lake holds videos, labels and models. A segment is a file of consecutive frames of one video, and the unit of
 //! work in labelling. A plan is one way to run a model on a GPU, such as in half precision.
 
-use super::{console, progress_bars};
+use super::{console, events, progress_bars};
 use crate::engine::guard::Isolation;
 use crate::session::{Session, Settings};
 use clap::Args;
@@ -49,6 +49,9 @@ pub struct Global {
     /// The format of the logs and errors on stderr
     #[arg(long, global = true, env = "FRAMELAKE_LOG_FORMAT", value_enum, default_value = "text")]
     pub log_format: console::Style,
+    /// For the Python package: send progress and results to stderr as JSON, and end when that pipe closes
+    #[arg(long, global = true, hide = true)]
+    pub events: bool,
     /// For tests: the CPU stands in for this many GPUs
     #[arg(long, global = true, hide = true, env = "FRAMELAKE_CPU_AS_GPUS", default_value_t = 0)]
     pub cpu_as_gpus: usize,
@@ -70,7 +73,7 @@ impl Global {
             memory_bytes: self.memory_mib.map(|mib| u64::from(mib) << 20),
             wait: self.wait,
             isolation: Some(self.isolation()),
-            progress: progress_bars::listener(),
+            progress: if self.events { events::listener() } else { progress_bars::listener() },
             cpu_as_gpus: self.cpu_as_gpus,
             first_plan: self.first_plan,
         })

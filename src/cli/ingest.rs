@@ -1,13 +1,14 @@
 //! `framelake ingest`, which stores camera files from folders or buckets as videos.
 
 use super::parsers::positive;
-use super::{console, status};
+use super::{console, events, status};
 use crate::job::Status;
 use crate::session::{self, AppliedSheet, IngestRequest, SETTABLE_COLUMNS, Session};
 use crate::transfer::ingest::{Change, IngestOptions, Ingested};
 use anyhow::{Result, ensure};
-use framelake_formats::video::{Dash, Grouping, Numbers};
+use framelake_formats::video::{Dash, Grouping, Numbers, Quantisation, Unit};
 use framelake_lake::entries::Video;
+use serde_json::json;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -24,6 +25,19 @@ pub struct Ingest {
     /// What numbers such as 0, 40, 80 in names are, if they leave that open
     #[arg(long, value_enum)]
     numbers: Option<Numbers>,
+    /// Join the stacks of a folder whose names differ only in a last number, as the parts of one recording
+    #[arg(long)]
+    parts: bool,
+    #[command(flatten)]
+    options: VideoOptions,
+    /// A CSV or xlsx file with a row for each video: its scale, frame rate, pellet and anything else
+    #[arg(long, value_name = "FILE")]
+    sheet: Option<PathBuf>,
+}
+
+// The options that apply to each video, whatever its source. A doc comment here would become help text.
+#[derive(clap::Args)]
+pub struct VideoOptions {
     /// Add a film even if the lake has it under another name
     #[arg(long)]
     duplicates: bool,
@@ -36,22 +50,30 @@ pub struct Ingest {
     /// The size of a pixel in the scene
     #[arg(long, value_parser = positive)]
     mm_per_px: Option<f64>,
-    /// A CSV or xlsx file with a row for each video: its scale, frame rate, pellet and anything else
-    #[arg(long, value_name = "FILE")]
-    sheet: Option<PathBuf>,
+    /// For floats and 32-bit samples: round them to this step, of which 65,536 can be stored
+    #[arg(long)]
+    step: Option<f64>,
+    /// With --step: the value of the count 0 [default: 0]
+    #[arg(long, allow_negative_numbers = true)]
+    offset: Option<f64>,
+    /// With --step: the samples are temperatures in this unit, so the video gets that calibration
+    #[arg(long, value_enum)]
+    unit: Option<Unit>,
+}
+
+impl VideoOptions {
+    pub fn checked(self) -> Result<IngestOptions> {
+        let Self { duplicates, campaign, fps, mm_per_px, step, offset, unit } = self;
+        let quantisation = Quantisation::new(step, offset, unit)?;
+        Ok(IngestOptions { campaign, fps, mm_per_px, from_job: false, duplicates, quantisation })
+    }
 }
 
 impl Ingest {
     pub async fn run(self, session: &Session) -> Result<()> {
         let request = IngestRequest {
-            grouping: Grouping { stills: self.stills, dash: self.dash, numbers: self.numbers },
-            options: IngestOptions {
-                campaign: self.campaign,
-                fps: self.fps,
-                mm_per_px: self.mm_per_px,
-                duplicates: self.duplicates,
-                ..IngestOptions::default()
-            },
+            grouping: Grouping { stills: self.stills, dash: self.dash, numbers: self.numbers, parts: self.parts },
+            options: self.options.checked()?,
             sheet: self.sheet,
         };
         let (buckets, files): (Vec<_>, Vec<_>) = self.paths.into_iter().partition(|path| path.starts_with("s3:"));
@@ -72,7 +94,7 @@ async fn ingest_files(session: &Session, paths: &[PathBuf], request: &IngestRequ
     let mut failed = 0;
     let on_video = |outcome: session::Result<Ingested>| {
         total += 1;
-        if let Err(error) = outcome.map_err(Into::into).and_then(print) {
+        if let Err(error) = outcome.map_err(Into::into).and_then(|ingested| print(ingested, request.sheet.is_none())) {
             console::report(&error);
             failed += 1;
         }
@@ -91,12 +113,15 @@ async fn ingest_files(session: &Session, paths: &[PathBuf], request: &IngestRequ
 async fn ingest_buckets(session: &Session, locations: &[PathBuf], request: &IngestRequest) -> Result<()> {
     let summary = session.ingest_buckets(locations, request).await?;
     console::print(&summary)?;
+    for video in summary.ingest.iter().flat_map(|step| &step.new) {
+        events::result(json!({ "video": video }));
+    }
     ensure!(summary.status == Status::Ok, summary.error.unwrap_or("not all could be ingested".into()));
     Ok(())
 }
 
-/// Prints what happened to one video.
-fn print(Ingested { video, change, notes }: Ingested) -> Result<()> {
+/// Prints what happened to one video, with its rate and scale if those are `settled`, since no sheet follows.
+pub fn print(Ingested { video, change, notes }: Ingested, settled: bool) -> Result<()> {
     let verb = match change {
         Change::Added => "added",
         Change::Unchanged => "unchanged",
@@ -107,15 +132,16 @@ fn print(Ingested { video, change, notes }: Ingested) -> Result<()> {
     for note in notes {
         tracing::warn!("{}: {note}", video.video);
     }
+    events::result(json!({ "video": video.video }));
     console::print(format!(
-        "{verb} {}: {} frame(s), {}x{}, {}-bit{}, {}",
+        "{verb} {}: {} frame(s), {}x{}, {}-bit{}{}",
         video.video,
         video.frames,
         video.width,
         video.height,
         video.bit_depth,
         if video.channels == 3 { " RGB" } else { "" },
-        calibration(&video)
+        if settled { format!(", {}", calibration(&video)) } else { String::new() }
     ))
 }
 

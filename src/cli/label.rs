@@ -2,7 +2,7 @@
 //!
 //! A model on a GPU runs under a plan, such as half precision, whose agreement with the plain model is printed too.
 
-use super::{console, profile, status};
+use super::{console, events, profile, status};
 use crate::engine::label::{LabelOutcome, LabelRequest};
 use crate::session::Session;
 use anyhow::{Result, bail};
@@ -27,6 +27,7 @@ impl Label {
         let request =
             LabelRequest { column: &self.column, expression: &self.expression, predicate: self.predicate.as_deref() };
         let LabelOutcome { run, first_error, snapshot, profile } = session.label(&request).await?;
+        events::result(serde_json::to_value(&run)?);
         let on_device = run.device.map(|device| format!(" on {device}")).unwrap_or_default();
         console::print(format!(
             "{}: {} frames computed{on_device}, {} reused, {} failed, in {:.1} s ({:.0} frames/s)",

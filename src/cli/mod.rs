@@ -4,10 +4,12 @@
 //! The lake is the folder or bucket that holds videos, labels and models. A shot is one video of a shattered pellet,
 //! and a card is the TOML file that describes a model.
 
+mod arrays;
 mod console;
 mod correct;
 mod demo;
 mod doctor;
+mod events;
 mod examples;
 mod executor;
 mod export;
@@ -127,6 +129,9 @@ enum Command {
     Functions,
     /// Print the script that completes commands and options in a shell
     Completions { shell: clap_complete::Shell },
+    /// For the Python package: exchange frames, masks and tensors as Arrow streams
+    #[command(subcommand, hide = true)]
+    Arrays(arrays::Arrays),
     /// Label one segment (a file of frames) as a child process, so that a crash spares the parent
     #[command(hide = true)]
     IsolatedSegment,
@@ -137,6 +142,9 @@ pub fn main() -> ! {
     let parsed = Cli::from_arg_matches(&examples::add_to(Cli::command()).get_matches());
     let Cli { command, global } = parsed.unwrap_or_else(|error| error.exit());
     console::start_logging(global.log_format);
+    if global.events {
+        events::start();
+    }
     let Err(error) = start(command, &global) else { signals::exit(0) };
     match error.downcast_ref() {
         Some(hang @ session::Error::Hung(_)) => {
@@ -157,6 +165,7 @@ fn start(command: Command, global: &Global) -> Result<()> {
             | Command::Report(_)
             | Command::View(_)
             | Command::Model(model::Model::Graph { .. })
+            | Command::Arrays(arrays::Arrays::Frames { .. })
     );
     ensure!(
         only_reads || global.at.is_none(),
@@ -220,6 +229,7 @@ impl Command {
                 console::print(format!("wrote ca.crt, tls.crt and tls.key to {}", folder.display()))
             }
             Self::Probe { address, ready } => Ok(session.probe(&address, ready).await?),
+            Self::Arrays(command) => command.run(session).await,
             Self::IsolatedSegment => isolated::run(session).await,
             Self::Scheduler(command) => command.run(session).await,
             Self::Executor(command) => command.run(session).await,

@@ -5,29 +5,26 @@
 //! graph's nodes with a faster equivalent. A card may also ask for int8 quantisation, or for `skip_empty`, which runs
 //! the model only on tiles that have contrast.
 
-use super::{console, output};
-use crate::session::{AddedModel, Int8Ranges, ModelComparison, SampleRequest, Session};
+use super::{console, events, output};
+use crate::session::{AddedModel, DraftRequest, DraftedModel, Int8Ranges, ModelComparison, SampleRequest, Session};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use framelake_formats::extension;
 use framelake_infer::Rewrite;
 use framelake_infer::comparison::{Comparison, ModelTotals, SAME_OBJECT_IOU};
 use itertools::Itertools;
+use serde_json::json;
 use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use toml::Table;
+
+const SHOWN_TRIALS: usize = 5;
 
 #[derive(clap::Subcommand)]
 pub enum Model {
-    /// Check a card against its graph, and copy both into the lake as the model's next version
-    Add {
-        /// What `segment`, `detect` or `classify` will call it
-        name: String,
-        /// A TOML file that names the ONNX graph and says how to feed it
-        card: PathBuf,
-        /// The training.json of its training run, for the `trainings` table. framelake-train passes this
-        #[arg(long, value_name = "FILE")]
-        training: Option<PathBuf>,
-    },
+    /// Copy a card and its graph into the lake as the model's next version, or draft the card for a bare graph
+    Add(Add),
     /// Print the [int8] table to append to a card: each layer's range of values on the lake's frames
     Calibrate(Trial),
     /// Measure a card's speed-ups (fp16, int8 or skip_empty) against the plain model, on the lake's frames
@@ -38,6 +35,49 @@ pub enum Model {
     /// For tests: write a card's graph with the rewrites of a GPU's fp16 plans, but in float32, and count them
     #[command(hide = true)]
     Optimise(Optimise),
+}
+
+#[derive(clap::Args)]
+pub struct Add {
+    /// What `segment`, `detect` or `classify` will call it
+    name: String,
+    /// A TOML file that names the ONNX graph and says how to feed it, or an .onnx file
+    card: PathBuf,
+    #[command(flatten)]
+    keys: CardKeys,
+    /// For an .onnx file: the column of true masks by which its scaling is chosen [default: truth, if there is one]
+    #[arg(long, value_name = "COLUMN")]
+    truth: Option<String>,
+    /// For an .onnx file: take true masks only from the videos for which this condition on the `videos` table holds
+    #[arg(long = "where", value_name = "PREDICATE")]
+    predicate: Option<String>,
+    /// The training.json of its training run, for the `trainings` table. framelake-train passes this
+    #[arg(long, value_name = "FILE")]
+    training: Option<PathBuf>,
+}
+
+// The options that give or replace keys of a card. A doc comment here would become help text.
+#[derive(clap::Args)]
+pub struct CardKeys {
+    /// The card's [scale], as in "method = 'range', low = 0, high = 4095"
+    #[arg(long, value_name = "KEYS")]
+    scale: Option<String>,
+    /// The names of the graph's classes, in order
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    classes: Vec<String>,
+    /// Any other line of the card, as in "min_area = 4". It may be given several times
+    #[arg(long, value_name = "LINE")]
+    with: Vec<String>,
+}
+
+impl CardKeys {
+    fn table(&self) -> Result<Table> {
+        let scale = self.scale.iter().map(|keys| format!("scale = {{ {} }}", keys.trim_matches([' ', '{', '}'])));
+        let mut keys: Table =
+            scale.chain(self.with.clone()).join("\n").parse().context("--scale and --with take TOML")?;
+        keys.extend((!self.classes.is_empty()).then(|| ("classes".into(), self.classes.clone().into())));
+        Ok(keys)
+    }
 }
 
 // The arguments of the hidden command `model optimise`. Tests run the graph that it writes, to check that the rewrites
@@ -58,7 +98,10 @@ pub struct Optimise {
 // The arguments of `calibrate` and `compare`: a card, and the sample of frames to run it on.
 #[derive(clap::Args)]
 pub struct Trial {
+    /// A card, or the name of a model
     card: PathBuf,
+    #[command(flatten)]
+    keys: CardKeys,
     /// How many frames to draw at random
     #[arg(long, default_value = "64")]
     frames: NonZeroUsize,
@@ -70,19 +113,37 @@ pub struct Trial {
 impl Model {
     pub async fn run(self, session: &Session) -> Result<()> {
         match self {
-            Self::Add { name, card, training } => {
-                let AddedModel { model, signatures } = session.add_model(&name, &card, training.as_deref()).await?;
-                let signatures = signatures.iter().join("; ");
-                console::print(format!(
-                    "added the model {name}, version {} ({:.12}): {signatures}",
-                    model.version, model.hash
-                ))
-            }
+            Self::Add(command) => command.run(session).await,
             Self::Calibrate(trial) => trial.calibrate(session).await,
             Self::Compare(trial) => trial.compare(session).await,
             Self::Graph { name } => Ok(console::Results.write_all(&session.model_graph(&name).await?)?),
             Self::Optimise(command) => command.run(session).await,
         }
+    }
+}
+
+impl Add {
+    async fn run(self, session: &Session) -> Result<()> {
+        let keys = &self.keys.table()?;
+        let AddedModel { model, signatures } = if extension(&self.card) == "onnx" {
+            ensure!(self.training.is_none(), "--training goes with a card");
+            let truth = self.truth.as_deref();
+            let request = DraftRequest { graph: &self.card, keys, truth, predicate: self.predicate.as_deref() };
+            let DraftedModel { added, card, trials } = session.add_graph(&self.name, &request).await?;
+            let rows = trials.into_iter().take(SHOWN_TRIALS).map(|(keys, dice)| [format!("{dice:.3}"), keys]);
+            output::print_table(["Dice", "the best that were tried"], rows.collect())?;
+            console::print(format!("the card:\n{card}"))?;
+            added
+        } else {
+            ensure!(self.truth.is_none() && self.predicate.is_none(), "--truth and --where go with an .onnx file");
+            session.add_model(&self.name, &self.card, keys, self.training.as_deref()).await?
+        };
+        events::result(json!({ "version": model.version, "card": model.card }));
+        let signatures = signatures.iter().join("; ");
+        console::print(format!(
+            "added the model {}, version {} ({:.12}): {signatures}",
+            model.name, model.version, model.hash
+        ))
     }
 }
 
@@ -97,20 +158,21 @@ impl Optimise {
 }
 
 impl Trial {
-    fn request(&self) -> SampleRequest<'_> {
-        SampleRequest { card: &self.card, frames: self.frames.get(), predicate: self.predicate.as_deref() }
+    fn request<'a>(&'a self, keys: &'a Table) -> SampleRequest<'a> {
+        SampleRequest { card: &self.card, keys, frames: self.frames.get(), predicate: self.predicate.as_deref() }
     }
 
     /// Prints the card's `[int8]` table: the lowest and highest value at each layer, which quantisation needs.
     async fn calibrate(&self, session: &Session) -> Result<()> {
-        let Int8Ranges { ranges, frames } = session.calibrate_model(&self.request()).await?;
+        let Int8Ranges { ranges, frames } = session.calibrate_model(&self.request(&self.keys.table()?)).await?;
         let legend = format!("# The lowest and highest of each layer's input and result, in {frames} frames.");
         console::print(format!("\n[int8]\n{legend}\n{}", ranges.trim_end()))
     }
 
     /// Prints the card's speed and masks against those of its model without fp16, int8 or skip_empty.
     async fn compare(&self, session: &Session) -> Result<()> {
-        let ModelComparison { comparison, sample, device } = session.compare_model(&self.request()).await?;
+        let ModelComparison { comparison, sample, device } =
+            session.compare_model(&self.request(&self.keys.table()?)).await?;
         let Comparison { plain, changed, shared_area, shared_regions, ious } = comparison;
         let row = |name: &str, side: &ModelTotals| {
             let rate = sample.len() as f64 / side.seconds;

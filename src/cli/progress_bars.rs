@@ -27,11 +27,11 @@ pub fn listener() -> ProgressListener {
 
 /// Adds a bar in the activity's style. A hidden bar is logged from a thread instead.
 fn new_bar(activity: Activity) -> ProgressBar {
-    let (unit, template) = match activity {
-        Activity::Verify => ("bytes", "{wide_bar} {decimal_bytes}/{decimal_total_bytes}, {eta} left"),
-        Activity::Finetune => ("epochs", "{wide_bar} {pos}/{len} epochs, {eta} left"),
-        Activity::Ingest => ("frames", "{spinner} {pos} frames, {rate} frames/s"),
-        _ => ("frames", "{wide_bar} {pos}/{len} frames, {rate} frames/s, {eta} left"),
+    let template = match activity {
+        Activity::Verify => "{wide_bar} {decimal_bytes}/{decimal_total_bytes}, {eta} left",
+        Activity::Finetune => "{wide_bar} {pos}/{len} epochs, {eta} left",
+        Activity::Ingest => "{spinner} {pos} frames, {rate} frames/s",
+        _ => "{wide_bar} {pos}/{len} frames, {rate} frames/s, {eta} left",
     };
     let rate = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
         write!(out, "{:.1}", state.per_sec()).unwrap_or_default()
@@ -40,7 +40,7 @@ fn new_bar(activity: Activity) -> ProgressBar {
     let bar = BARS.add(ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear));
     if bar.is_hidden() {
         let weak = bar.downgrade();
-        std::thread::spawn(move || log_progress(&weak, unit));
+        std::thread::spawn(move || log_progress(&weak, activity.unit()));
     } else {
         bar.enable_steady_tick(Duration::from_millis(200));
     }

@@ -57,6 +57,12 @@ pub fn exit_on_signal() -> Result<TempDir> {
     Ok(scratch)
 }
 
+/// Sends this process a SIGTERM, which its command then handles as any other.
+pub fn terminate() {
+    // SAFETY: neither call takes a pointer.
+    unsafe { libc::kill(libc::getpid(), libc::SIGTERM) };
+}
+
 /// Ends the process with the status that a shell gives for the signal.
 pub fn die_of(signal: SignalKind) -> ! {
     exit_at_once(128 + signal.as_raw_value())

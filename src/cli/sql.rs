@@ -2,6 +2,7 @@
 
 use super::output::{self, Format};
 use super::shell;
+use crate::engine::syntax::{self, Parameters};
 use crate::session::{Session, SqlContext};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_formats::output::OutputFile;
@@ -22,6 +23,9 @@ pub struct Sql {
     /// Write the last statement's result to this .parquet, .arrow, .csv or .json file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Values for $name in the query, as in {"name": "0441"}
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Parameters>(text))]
+    parameters: Option<Parameters>,
 }
 
 impl Sql {
@@ -29,7 +33,10 @@ impl Sql {
         let format = match (self.format, self.output.as_deref().map(Format::of)) {
             (_, Some(Some(format))) if !format.is_text() => format,
             (Some(Format::Parquet), None) => bail!("--format parquet needs --output"),
-            (Some(Format::Arrow), None) if std::io::stdout().is_terminal() => {
+            (Some(Format::ArrowStream), Some(_)) => {
+                bail!("--format arrow-stream goes to a pipe, and takes no --output")
+            }
+            (Some(Format::Arrow | Format::ArrowStream), None) if std::io::stdout().is_terminal() => {
                 bail!("--format arrow needs --output or a pipe")
             }
             (Some(format), _) | (None, Some(Some(format))) => format,
@@ -48,7 +55,15 @@ impl Sql {
         };
         let mut statements = SqlContext::parse(&script)?;
         ensure!(!statements.is_empty(), "there is no statement to run");
+        if let Some(parameters) = &self.parameters {
+            statements.iter_mut().try_for_each(|statement| syntax::bind(statement, parameters))?;
+        }
         let context = session.sql().await?;
+        // A stream has one schema, so it has the last statement's rows alone.
+        let unread = if format == Format::ArrowStream { statements.len() - 1 } else { 0 };
+        for statement in statements.drain(..unread) {
+            output::write(context.execute(statement).await?, format, std::io::sink()).await?;
+        }
         let to_file = self.output.as_deref().and_then(|path| Some((path, statements.pop()?)));
         for statement in statements {
             let format = if to_file.is_some() { Format::Table } else { format };

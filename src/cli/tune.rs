@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Tune {
-    /// A segmenter's card
+    /// A segmenter's card, or the name of a model
     card: PathBuf,
     /// The new card to write
     #[arg(short, long, value_name = "FILE")]

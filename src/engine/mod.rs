@@ -20,6 +20,8 @@ pub mod rules;
 pub mod sample;
 mod sql_limits;
 pub mod status;
+pub mod syntax;
+pub mod truth;
 mod tune;
 pub mod work;
 
@@ -125,7 +127,8 @@ impl Engine {
         sql_limits::parse_statements(script)
     }
 
-    async fn plan(&self, context: &SessionContext, statement: Statement) -> Result<LogicalPlan> {
+    async fn plan(&self, context: &SessionContext, mut statement: Statement) -> Result<LogicalPlan> {
+        syntax::qualify_using(&mut statement);
         let plan = context.state().statement_to_plan(statement).await;
         plan.map_err(|error| tables::explain_absence(&self.snapshot, error))
     }

@@ -94,7 +94,7 @@ impl Inference {
 
     /// Runs a model on each row. `arguments` are the images with any backgrounds, or for a model that takes a stack,
     /// the videos and the frames.
-    pub(super) fn run(&self, model: &Model, arguments: &[ArrayRef]) -> Result<ArrayRef> {
+    pub(super) fn run(&self, task: Task, model: &Model, arguments: &[ArrayRef]) -> Result<ArrayRef> {
         let runner = Handle::current().block_on(self.runner(model)).with_context(|| LoadFailure(model.name.clone()))?;
         let predictions = match arguments {
             [videos, frames] if runner.pipeline().card().stack.is_some() => {
@@ -104,7 +104,14 @@ impl Inference {
         };
         let predictions = predictions.into_iter();
         let card = runner.pipeline().card();
-        match card.task {
+        match task {
+            Task::Segment if card.task == Task::Detect => {
+                let instances = |(row, found): (usize, Option<Prediction>)| {
+                    let both = found.zip(image::encoded(&arguments[0], row)?);
+                    both.map_or(Ok(None), |(found, (shape, _))| found.into_instances(card, shape))
+                };
+                Ok(mask::to_array(&predictions.enumerate().map(instances).collect::<Result<Vec<_>>>()?))
+            }
             Task::Segment => Ok(mask::to_array(&predictions.map(|found| found?.into_mask()).collect_vec())),
             Task::Detect => Ok(boxes::to_array(&predictions.map(|found| found?.into_boxes()).collect_vec())),
             Task::Classify => rows::to_structs(

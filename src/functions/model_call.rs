@@ -27,7 +27,8 @@ pub static SEGMENT: Description = Description {
         with `LIMIT` spares them only from a CTE before it. An embedded query reports how many frames it ran.\n\n\
         A model that takes the [background](cards.md#the-background) gets that of the image's video, unless\n\
         the call names one.\n\
-        A model that takes a [stack](cards.md#stacks) is called as `segment(model, video, frame)`, and reads its own frames.",
+        A model that takes a [stack](cards.md#stacks) is called as `segment(model, video, frame)`, and reads its own frames.\n\
+        A [detector with masks](detections.md#instance-masks) gives its instances.",
     example: "WITH found AS (SELECT frame, segment('builtin/fragments', image) AS m FROM frames WHERE frame < 10)\n\
         SELECT frame, mask_area(m), mask_to_rle(m, 'rows') FROM found WHERE mask_area(m) > 0",
 };
@@ -154,8 +155,9 @@ impl ScalarUDFImpl for ModelCall {
 
     fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
         let model = self.model(call.scalar_arguments.first().copied().flatten())?;
-        let Card { task, stack, background, .. } = card_of(model)?;
-        if task != self.task {
+        let card = card_of(model)?;
+        let Card { task, stack, background, .. } = card;
+        if !card.serves(self.task) {
             return plan_err!(
                 "the model '{}' is for {}, and not for {}",
                 model.name,
@@ -181,7 +183,7 @@ impl ScalarUDFImpl for ModelCall {
         let model = self.model(if let ColumnarValue::Scalar(name) = &call.args[0] { Some(name) } else { None })?;
         let arguments: Vec<_> = call.args[1..].iter().map(|value| value.to_array(call.number_rows)).try_collect()?;
         // Inference is long, so the runtime must hand this thread's other tasks to another.
-        let values = tokio::task::block_in_place(|| self.inference.run(model, &arguments));
+        let values = tokio::task::block_in_place(|| self.inference.run(self.task, model, &arguments));
         values.map(ColumnarValue::Array).map_err(to_datafusion)
     }
 }

@@ -7,7 +7,7 @@ use crate::transfer::table::Format;
 use anyhow::{Context, Result, bail, ensure};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
-use framelake_formats::video::{Dash, Grouping, Numbers};
+use framelake_formats::video::{Dash, Grouping, Numbers, Quantisation, Unit};
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize};
 use std::path::{Path, PathBuf};
@@ -48,7 +48,12 @@ pub struct Ingest {
     pub dash: Option<Dash>,
     pub numbers: Option<Numbers>,
     #[serde(default)]
+    pub parts: bool,
+    #[serde(default)]
     pub duplicates: bool,
+    pub step: Option<f64>,
+    pub offset: Option<f64>,
+    pub unit: Option<Unit>,
     /// How long a file must have stayed unchanged before it is read.
     #[serde(default = "a_minute", deserialize_with = "duration")]
     pub settle: Duration,
@@ -111,7 +116,11 @@ impl Default for Report {
 
 impl Ingest {
     pub fn grouping(&self) -> Grouping {
-        Grouping { stills: self.stills, dash: self.dash, numbers: self.numbers }
+        Grouping { stills: self.stills, dash: self.dash, numbers: self.numbers, parts: self.parts }
+    }
+
+    pub fn quantisation(&self) -> Result<Quantisation> {
+        Quantisation::new(self.step, self.offset, self.unit)
     }
 }
 
@@ -145,6 +154,7 @@ impl Job {
     /// Checks the ingest steps' numbers, joins paths to `folder`, and loads the queries.
     fn resolve(&mut self, folder: &Path) -> Result<()> {
         for ingest in &self.ingest {
+            ingest.quantisation()?;
             for (name, number) in [("fps", ingest.fps), ("mm_per_px", ingest.mm_per_px)] {
                 ensure!(number.is_none_or(|number| number.is_normal() && number > 0.0), "{name} must be above 0");
             }

@@ -167,8 +167,10 @@ impl IngestRun<'_> {
     /// those are one group.
     fn due_groups(&mut self) -> Vec<Vec<PathBuf>> {
         let mut paths = self.files.keys().cloned().collect_vec();
+        let recordings = video::take_recordings(&mut paths, self.step.parts);
         // By name alone, a TIFF of many pages would pass for a frame of a sequence.
-        paths.retain(|path| !video::is_tiff(path) || !self.recognise(std::slice::from_ref(path), 2));
+        paths.retain(|path| !video::may_be_stack(path) || !self.recognise(std::slice::from_ref(path), 2));
+        paths.extend(recordings.iter().flat_map(|recording| recording.files()));
         let Candidates { videos, skipped } = video::candidates(paths, self.step.grouping());
         self.summary.skipped = skipped.map(|file| self.location.named(&file.to_string_lossy()));
         let mut groups = BTreeMap::<PathBuf, FileGroup>::new();
@@ -180,7 +182,7 @@ impl IngestRun<'_> {
             let mut is_due = !self.recognise(&files, 1);
             if is_due && !self.is_settled(files.iter().chain(&headers)) {
                 // Numbered TIFFs may turn out to be videos of their own, of which some are complete.
-                let may_be_whole = |file: &PathBuf| video::is_tiff(file) && self.is_settled([file]);
+                let may_be_whole = |file: &PathBuf| video::may_be_stack(file) && self.is_settled([file]);
                 is_due = self.context.mode == Mode::Real && files.iter().any(may_be_whole);
                 if !is_due {
                     self.summary.waiting.push(self.describe(&files));
@@ -211,6 +213,7 @@ impl IngestRun<'_> {
             let mut held = Vec::new();
             let mut is_whole = true;
             let has_header = group.iter().any(|path| video::image_stem(path).is_none());
+            let is_split = !video::take_recordings(&mut group.clone(), self.step.parts).is_empty();
             let mut waiting = &group[..];
             while !waiting.is_empty() {
                 let paths = waiting.split_off(..self.next_fetches(waiting)).unwrap_or_default();
@@ -222,7 +225,7 @@ impl IngestRun<'_> {
                 for (path, outcome) in paths.iter().zip(fetched) {
                     match outcome {
                         // A TIFF stack needs no other file, so a folder of stacks need not fit on the disk.
-                        Ok(()) if !has_header && video::is_tiff_stack(path) => {
+                        Ok(()) if !has_header && !is_split && video::is_stack(path) => {
                             bytes += self.files[path].size;
                             batch.push(path.clone());
                         }
@@ -282,6 +285,7 @@ impl IngestRun<'_> {
                 mm_per_px: self.step.mm_per_px,
                 from_job: !self.step.is_manual,
                 duplicates: self.step.duplicates,
+                quantisation: self.step.quantisation()?,
             };
             tracing::info!("ingesting {} film(s) from {}", inputs.len(), self.location.address);
             let progress = self.context.progress.start(Activity::Ingest);

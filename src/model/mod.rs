@@ -10,12 +10,13 @@ mod runtime;
 pub use runtime::{DeviceUnavailable, ModelRuntime};
 
 use anyhow::{Context, Result, ensure};
-use framelake_infer::{Bundle, Each, Signature, Training, library};
+use framelake_infer::{Bundle, Card, Each, Signature, Training, library};
 use framelake_lake::entries::{self, Model, Weights};
 use framelake_lake::{Draft, FileRef, Snapshot, Store, Writer, hash_of};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use toml::Table;
 
 /// A model that is ready to be stored.
 pub struct NewModel<'a> {
@@ -39,13 +40,35 @@ impl NewModel<'_> {
     }
 }
 
-/// Reads a card with its graphs, and probes the input that each graph takes.
-pub fn read_card(card: &Path) -> Result<(Bundle, Vec<Signature>)> {
-    let file = || card.display().to_string();
-    let bundle = Bundle::read(card, (builtin::NAME, &builtin::GRAPH)).with_context(file)?;
+/// Reads a card with its graphs, and probes the input that each graph takes. The keys in `more` replace the card's.
+pub fn read_card(card: &Path, more: &Table) -> Result<(Bundle, Vec<Signature>)> {
+    let text = std::fs::read_to_string(card).with_context(|| card.display().to_string())?;
+    // The text itself is parsed if it can be, so that an error has its line.
+    let changed = || anyhow::Ok(text.parse::<Table>()?.into_iter().chain(more.clone()).collect::<Table>().to_string());
+    let text = if more.is_empty() { text.clone() } else { changed().with_context(|| card.display().to_string())? };
+    read_card_text(&text, card)
+}
+
+/// Does the same for the text of a card that would be at `path`.
+pub fn read_card_text(text: &str, path: &Path) -> Result<(Bundle, Vec<Signature>)> {
+    let file = || path.display().to_string();
+    let read = || Bundle::read(Card::parse(text)?, path, (builtin::NAME, &builtin::GRAPH));
+    let bundle = read().with_context(file)?;
     // A missing library is no fault of the card's, so its error must not name the file.
     library::library()?;
     let signatures = Signature::probe(&bundle).with_context(file)?;
+    Ok((bundle, signatures))
+}
+
+/// Reads a model of the lake as `read_card` does a file.
+pub async fn read_stored(snapshot: &Snapshot, name: &str, more: &Table) -> Result<(Bundle, Vec<Signature>)> {
+    let (mut bundle, signatures) = fetch(&snapshot.store, &current(snapshot, name).await?).await?;
+    if more.is_empty() {
+        return Ok((bundle, signatures));
+    }
+    let keys: Table = Table::try_from(&bundle.card)?.into_iter().chain(more.clone()).collect();
+    bundle.card = Card::parse(&keys.to_string()).with_context(|| format!("the model '{name}'"))?;
+    let signatures = Signature::probe(&bundle)?;
     Ok((bundle, signatures))
 }
 

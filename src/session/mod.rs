@@ -6,6 +6,7 @@
 //! The lake holds videos, labels and models, and a snapshot is one version of it. A segment is a file of consecutive
 //! frames of one video, and the unit of work in labelling.
 
+mod drafting;
 mod error;
 mod jobs;
 mod labels;
@@ -17,6 +18,7 @@ mod tuning;
 mod versions;
 mod videos;
 
+pub use drafting::{DraftRequest, DraftedModel};
 pub use error::{Error, Result};
 pub use labels::ExportRequest;
 pub use models::{AddedModel, Int8Ranges, ModelComparison, SampleRequest};

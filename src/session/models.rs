@@ -12,13 +12,15 @@ use crate::progress::Activity;
 use crate::tables::slice;
 use anyhow::{Context, ensure};
 use bytes::Bytes;
+use framelake_formats::extension;
 use framelake_formats::output::{OutputFile, OutputKind};
 use framelake_infer::comparison::{Comparison, compare};
 use framelake_infer::device::Device;
-use framelake_infer::{Card, Input, Rewrite, Signature, Task, Training, calibrate};
+use framelake_infer::{Bundle, Card, Input, Rewrite, Signature, Task, Training, calibrate};
 use framelake_lake::entries::Model;
 use std::path::Path;
 use tokio::task::block_in_place;
+use toml::Table;
 
 /// Calibrating and comparing draw different frames, so that in a large lake int8 meets frames that it was not fitted
 /// to.
@@ -31,9 +33,12 @@ pub struct AddedModel {
     pub signatures: Vec<Signature>,
 }
 
-/// A card, and the frames to draw at random for trying it.
+/// A model, and the frames to draw at random for trying it.
 pub struct SampleRequest<'a> {
+    /// A card's file, or else the name of a model.
     pub card: &'a Path,
+    /// Keys that replace the card's.
+    pub keys: &'a Table,
     pub frames: usize,
     /// A condition on `videos` that picks those to draw from.
     pub predicate: Option<&'a str>,
@@ -57,12 +62,18 @@ pub struct ModelComparison {
 
 impl Session {
     /// Checks a card against its graph, and stores both as the model's next version, with the record of its training if
-    /// one is given.
-    pub async fn add_model(&self, name: &str, card: &Path, training: Option<&Path>) -> Result<AddedModel> {
+    /// one is given. `keys` replace the card's.
+    pub async fn add_model(
+        &self,
+        name: &str,
+        card: &Path,
+        keys: &Table,
+        training: Option<&Path>,
+    ) -> Result<AddedModel> {
         self.cancellable(async {
             let read_training = |path: &Path| Training::read(path).with_context(|| path.display().to_string());
             let training = training.map(read_training).transpose()?;
-            let (bundle, signatures) = model::read_card(card)?;
+            let (bundle, signatures) = model::read_card(card, keys)?;
             let new = model::NewModel { name, bundle, signatures, training };
             let model = model::add(self.open_to_write(true).await?, &new).await?;
             Ok(AddedModel { model, signatures: new.signatures })
@@ -96,10 +107,10 @@ impl Session {
     /// Measures the range of each layer of a segmenter, for quantising it to int8.
     pub async fn calibrate_model(&self, request: &SampleRequest<'_>) -> Result<Int8Ranges> {
         self.cancellable(async {
-            let (bundle, signatures) = model::read_card(request.card)?;
+            let (bundle, signatures) = self.read_model(request.card, request.keys).await?;
             let card = request.card.display();
             ensure!(
-                bundle.card.is_direct() && !signatures[0].is_coarse,
+                bundle.card.is_direct() && !signatures[0].is_coarse && signatures[0].margin == 0,
                 "{card}: [int8] applies only to a segmenter with none of the other steps"
             );
             ensure!(
@@ -117,9 +128,14 @@ impl Session {
     /// Measures a card's fp16, int8 or `skip_empty` against the same card without them.
     pub async fn compare_model(&self, request: &SampleRequest<'_>) -> Result<ModelComparison> {
         self.cancellable(async {
-            let (bundle, signatures) = model::read_card(request.card)?;
+            let (bundle, signatures) = self.read_model(request.card, request.keys).await?;
             let card = request.card.display();
-            ensure!(bundle.card.has_shortcuts(), "{card}: it has no `fp16`, [int8] or `skip_empty` to measure");
+            if !bundle.card.has_shortcuts() {
+                ensure!(!is_card(request.card), "{card}: it has no `fp16`, [int8] or `skip_empty` to measure");
+                tracing::warn!(
+                    "{card} has no speed-up, so it meets itself. Try one with --with, as in \"fp16 = true\""
+                );
+            }
             let segments_frames = bundle.card.task == Task::Segment && bundle.card.stack.is_none();
             ensure!(segments_frames, "{card}: only a segmenter of single frames is compared");
             let sample = self.sample(&bundle.card, request, COMPARISON_SEED).await?;
@@ -140,7 +156,7 @@ impl Session {
         output: &Path,
     ) -> Result<Vec<usize>> {
         self.cancellable(async {
-            let (bundle, _) = model::read_card(card)?;
+            let (bundle, _) = model::read_card(card, &Table::new())?;
             let (graph, counts) = bundle.optimised(&[dims], rewrites)?;
             OutputFile::create(output, OutputKind::Graph)?.finish_with(&graph)?;
             Ok(counts)
@@ -148,10 +164,23 @@ impl Session {
         .await
     }
 
+    /// Reads a card's file, or else the lake's model of that name.
+    pub(super) async fn read_model(&self, card: &Path, keys: &Table) -> anyhow::Result<(Bundle, Vec<Signature>)> {
+        match is_card(card) {
+            true => model::read_card(card, keys),
+            false => model::read_stored(&*self.open().await?, &card.to_string_lossy(), keys).await,
+        }
+    }
+
     async fn sample(&self, card: &Card, request: &SampleRequest<'_>, seed: u64) -> anyhow::Result<Vec<SampledFrame>> {
         let engine = self.embedded_engine(&self.open().await?).await?;
         engine.sample(card, request.predicate, request.frames, seed).await
     }
+}
+
+/// Whether an argument is a card's path, and not a model's name.
+pub(super) fn is_card(argument: &Path) -> bool {
+    argument.is_file() || extension(argument) == "toml"
 }
 
 fn inputs(sample: &[SampledFrame]) -> Vec<Input> {

@@ -11,7 +11,7 @@ use crate::transfer::settings::{Setting, VideoSettings, read_sheet};
 use crate::transfer::{corrections, decisions};
 use anyhow::{Context, ensure};
 use framelake_analysis::messages::listing;
-use framelake_formats::video::{self, Grouping, SkippedFiles};
+use framelake_formats::video::{self, Grouping, SkippedFiles, Source};
 use framelake_lake::Snapshot;
 use framelake_lake::entries::Video;
 use std::collections::BTreeSet;
@@ -63,7 +63,7 @@ impl Session {
             let found = video::search(paths, request.grouping);
             found.failures.into_iter().for_each(|failure| on_video(Err(failure.into())));
             log_skipped(&found.skipped);
-            let images = paths.iter().filter(|path| video::image_stem(path).is_some() && !video::is_tiff_stack(path));
+            let images = paths.iter().filter(|path| video::image_stem(path).is_some() && !video::is_stack(path));
             if !request.grouping.stills && images.take(3).count() == 3 {
                 tracing::warn!("each image becomes a video of one frame. For one film, name their folder instead");
             }
@@ -80,6 +80,23 @@ impl Session {
             ingest(snapshot, sources.collect(), &request.options, &self.start_task(Activity::Ingest), report).await?;
             let Some(entries) = sheet.filter(|_| !names.is_empty()) else { return Ok(None) };
             self.apply_sheet(&entries, &names).await.map(Some).context("the videos are stored, but without the sheet")
+        })
+        .await
+    }
+
+    /// Stores one video from any source, such as a stream of frames, and creates the lake if need be.
+    pub async fn ingest_source(&self, name: &str, source: Source, options: &IngestOptions) -> Result<Ingested> {
+        self.cancellable(async {
+            let is_plain = |part: &str| !["", ".", ".."].contains(&part) && !part.contains(char::is_control);
+            ensure!(
+                name.split('/').all(is_plain),
+                "a video's name must be one that a file could have, and not '{name}'"
+            );
+            let sources = vec![VideoSource { name: name.into(), source, origin: None }];
+            let mut outcome = None;
+            let snapshot = self.open_to_write(true).await?;
+            ingest(snapshot, sources, options, &self.start_task(Activity::Ingest), |own| outcome = Some(own)).await?;
+            outcome.context("the ingest gave no result")?
         })
         .await
     }
@@ -101,7 +118,11 @@ impl Session {
                 stills: grouping.stills || video::image_stem(location).is_some(),
                 dash: grouping.dash,
                 numbers: grouping.numbers,
+                parts: grouping.parts,
                 duplicates: options.duplicates,
+                step: options.quantisation.step,
+                offset: options.quantisation.step.map(|_| options.quantisation.offset),
+                unit: options.quantisation.unit,
                 settle: Duration::ZERO,
                 is_manual: true,
             })

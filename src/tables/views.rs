@@ -36,11 +36,12 @@ const fn of_either(name: &'static str, source: ViewSource) -> ViewDefinition {
 pub static REVIEWED_FRAMES: ViewDefinition = of_either("frames", ViewSource::Frames);
 
 /// Every view, with the type of column that it reads and where its rows come from.
-pub static VIEWS: [ViewDefinition; 10] = [
+pub static VIEWS: [ViewDefinition; 11] = [
     of_masks("regions", ViewSource::Query(include_str!("../../sql/views/regions.sql"))),
     of_masks("sightings", ViewSource::Analysis(AnalysisTable::Tracking(TrackTable::Sightings))),
     of_masks("tracks", ViewSource::Analysis(AnalysisTable::Tracking(TrackTable::Tracks))),
     of_masks("fragments", ViewSource::Query(include_str!("../../sql/views/fragments.sql"))),
+    of_masks("trackpy", ViewSource::Query(include_str!("../../sql/views/trackpy.sql"))),
     of_masks("shots", ViewSource::Analysis(AnalysisTable::Tracking(TrackTable::Shots))),
     of_boxes("detections", ViewSource::Query(include_str!("../../sql/views/detections.sql"))),
     of_boxes("hot_spots", ViewSource::Thermal(EventTable::HotSpots)),
@@ -71,7 +72,7 @@ enum ViewSource {
     ToAnnotate,
     /// The table of distribution shift, which may take the campaign to compare with.
     Shift,
-    /// SQL that may read `tracks` and `cells`, which is `frames` with the chosen column as `cell`.
+    /// SQL that may read `sightings`, `tracks` and `cells`, which is `frames` with the chosen column as `cell`.
     Query(&'static str),
 }
 
@@ -143,6 +144,7 @@ impl View {
         functions::register_all(&mut context, None)?;
         context.register_table("frames", table(TableKind::Frames(None))?)?;
         context.register_table("tracks", analysis_table(AnalysisTable::Tracking(TrackTable::Tracks))?)?;
+        context.register_table("sightings", analysis_table(AnalysisTable::Tracking(TrackTable::Sightings))?)?;
         let cells = [col("video"), col("frame"), col("tick"), col("time_s"), ident(column).alias("cell")];
         context.register_table("cells", context.table("frames").await?.select(cells)?.into_view())?;
         Ok(context.sql(query).await?.into_view())

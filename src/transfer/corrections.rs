@@ -43,8 +43,14 @@ pub struct FrameLabel {
 
 impl FrameLabel {
     pub async fn read(snapshot: &Snapshot, column: &str, video: &str, frame: i64) -> Result<Self> {
+        let (first, mut labels) = Self::read_around(snapshot, column, video, frame).await?;
+        Ok(labels.swap_remove((frame - first) as usize))
+    }
+
+    /// The first frame of the segment that has `frame`, and the labels of all its frames.
+    pub async fn read_around(snapshot: &Snapshot, column: &str, video: &str, frame: i64) -> Result<(i64, Vec<Self>)> {
         let segment = segment_of(snapshot, &(video.into(), frame)).await?;
-        Ok(read_segment(snapshot, column, segment).await?.swap_remove((frame - segment.first_frame) as usize))
+        Ok((segment.first_frame, read_segment(snapshot, column, segment).await?))
     }
 
     /// The label as SQL gives it, as an array of one row.

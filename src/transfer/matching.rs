@@ -142,7 +142,8 @@ impl<'a> FrameIndex<'a> {
     /// The frame whose source file has this name, with or without its extension. As far as both
     /// name folders, those must agree.
     pub fn by_source(&self, name: &str) -> Result<FrameId> {
-        for wanted in [Some(name.into()), image_stem(Path::new(name))].into_iter().flatten() {
+        let as_given = [Some(name.into()), image_stem(Path::new(name))].into_iter().flatten();
+        for wanted in as_given.clone().chain(as_given.filter_map(|path: PathBuf| without_upload_prefix(&path))) {
             let candidates = wanted.file_name().and_then(|stem| self.by_stem.get(stem.to_str()?)).into_iter().flatten();
             let fitting = candidates.filter(|(path, _)| path.ends_with(&wanted) || wanted.ends_with(path));
             match &fitting
@@ -274,6 +275,12 @@ pub fn by_frame<R>(
         }
     }
     matched
+}
+
+/// A file's own name, if Label Studio has put eight hexadecimal digits and a dash before it.
+fn without_upload_prefix(path: &Path) -> Option<PathBuf> {
+    let (prefix, name) = path.file_name()?.to_str()?.split_once('-')?;
+    (prefix.len() == 8 && prefix.chars().all(|c| c.is_ascii_hexdigit())).then(|| name.into())
 }
 
 /// Splits `<video>/<frame>` into the name and the number.

@@ -9,6 +9,7 @@ pub mod ingest;
 mod matching;
 pub mod settings;
 pub mod simulated;
+pub mod streams;
 pub mod table;
 
 pub use matching::FrameId;

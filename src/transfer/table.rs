@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, StringArray, StructArray};
 use arrow::datatypes::{DataType, Field, Fields, Schema};
-use arrow::ipc::writer::FileWriter;
+use arrow::ipc::writer::{FileWriter, StreamWriter};
 use arrow::json::writer::{JsonArray, WriterBuilder};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow::util::pretty::pretty_format_batches_with_options;
@@ -31,11 +31,13 @@ pub enum Format {
     Json,
     Parquet,
     Arrow,
+    /// Arrow's streaming format, for a reader that takes each batch as it comes
+    ArrowStream,
 }
 
 impl Format {
     pub fn is_text(self) -> bool {
-        !matches!(self, Self::Parquet | Self::Arrow)
+        !matches!(self, Self::Parquet | Self::Arrow | Self::ArrowStream)
     }
 
     /// The kind of output file, which decides what existing file may be overwritten.
@@ -45,7 +47,7 @@ impl Format {
             Self::Csv => OutputKind::Csv,
             Self::Json => OutputKind::Json,
             Self::Parquet => OutputKind::Parquet,
-            Self::Arrow => OutputKind::Arrow,
+            Self::Arrow | Self::ArrowStream => OutputKind::Arrow,
         }
     }
 
@@ -69,7 +71,7 @@ pub async fn write(mut batches: SendableRecordBatchStream, format: Format, out: 
     if schema.fields().is_empty() {
         return Ok(batches.try_for_each(async |_| Ok(())).await?);
     }
-    if matches!(format, Format::Json | Format::Parquet | Format::Arrow)
+    if !matches!(format, Format::Table | Format::Csv)
         && let Some(name) = schema.fields().iter().map(|field| field.name()).duplicates().next()
     {
         bail!("two columns are called '{name}', and a reader would keep only one: rename one with AS");
@@ -89,6 +91,15 @@ pub async fn write(mut batches: SendableRecordBatchStream, format: Format, out: 
         let mut writer = FileWriter::try_new(&mut out, &schema)?;
         while let Some(batch) = batches.try_next().await? {
             writer.write(&batch)?;
+        }
+        writer.finish()?;
+        return Ok(out.flush()?);
+    }
+    if format == Format::ArrowStream {
+        let mut writer = StreamWriter::try_new(&mut out, &schema)?;
+        while let Some(batch) = batches.try_next().await? {
+            writer.write(&batch)?;
+            writer.flush()?;
         }
         writer.finish()?;
         return Ok(out.flush()?);

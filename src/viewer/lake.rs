@@ -56,7 +56,7 @@ pub async fn contents(state: &ViewerState, request: VersionRequest) -> Result<Va
         checked.insert(name, snapshot.corrections(name).await?.values().map(|sidecar| sidecar.labelled).sum::<i64>());
     }
     let is_segmenter = |model: &Model| {
-        serde_json::from_str::<Card>(&model.card).is_ok_and(|card| card.task == Task::Segment && card.stack.is_none())
+        serde_json::from_str::<Card>(&model.card).is_ok_and(|card| card.serves(Task::Segment) && card.stack.is_none())
     };
     let segmenters = snapshot.current_models().await?.into_values().filter(is_segmenter);
     let mut contents = json!({

@@ -4,6 +4,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import framelake
 import pytest
 from browser import Page, chromium
 from framelake.train.lake import Lake as Source
@@ -67,6 +68,14 @@ on_both_paths = pytest.mark.usefixtures("either_path")
 def on_the_path(monkeypatch):
     monkeypatch.setenv("PATH", f"{BINARY.parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.delenv("FRAMELAKE_CLUSTER", raising=False)
+
+
+@pytest.fixture
+def api(lake, on_the_path, monkeypatch):
+    """The same lake, as a notebook reaches it."""
+    for name in ["HOME", "CUDA_VISIBLE_DEVICES"]:
+        monkeypatch.setenv(name, lake.env[name])
+    return framelake.Lake(lake.path)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +48,15 @@ def test_the_notebook_examples(demo):
     assert (0, 255, 0) in {colour[:3] for _, colour in Image.open(demo.folder / "sizes.png").getcolors(2**20)}
     for code in blocks("python", PROJECT / "docs/notebooks.md"):
         assert run(demo, sys.executable, "-c", f"{code}\nprint(pixels.shape)") == "(608, 1280)\n"
+
+
+@pytest.mark.parametrize("job", ["nightly", "relabel"])
+def test_the_stock_jobs_run_on_the_demos_lake(demo, lake, job):
+    shutil.copytree(demo.path, lake.path)
+    shutil.copytree(PROJECT / "jobs", lake.folder / "jobs")
+    lake.run("run", f"jobs/{job}.toml")
+    (shots,) = lake.folder.glob("jobs/re*/shots.csv")
+    assert lake.value(f"SELECT sum(fragments) FROM '{shots}'") == demo.value("SELECT count(*) FROM fragments")
 
 
 def test_the_readmes_way_from_camera_files_to_a_report(lake):

@@ -209,11 +209,10 @@ def test_tiffs_whose_pages_would_pass_for_other_frames_are_refused(lake):
         assert cause in lake.refuse("ingest", f"{name}.tif")
 
 
-def test_a_tiff_of_jpegs_or_of_floats(lake):
+def test_a_tiff_of_jpegs(lake):
     smooth = np.add.outer(np.arange(32), np.arange(48)).astype(np.uint8)
     tifffile.imwrite(lake.folder / "jpeg.tif", smooth, compression="jpeg")
-    tifffile.imwrite(lake.folder / "float.tif", np.float32(smooth))
-    assert "float.tif: its samples are floating" in lake.refuse("ingest", "jpeg.tif", "float.tif")
+    lake.run("ingest", "jpeg.tif")
     assert lake.pictures("image", "jpeg")[0] == approx(smooth, abs=2)
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import bundle_onnxruntime
 import framelake
 import layers
+import nbformat
 import numpy as np
 import onnxruntime
 import polars
@@ -55,6 +56,39 @@ def test_errors_warnings_and_versions_reach_the_notebook(lake, monkeypatch):
         framelake.sql("SELECT vidoe FROM videos", lake.path)
     with pytest.warns(UserWarning, match="mask"):
         framelake.sql("SELECT count(*) FROM tracks", lake.path)
+
+
+def test_the_notebook_goes_from_hdf5_to_a_figure(lake):
+    notebook = nbformat.read(PROJECT / "python/examples/campaign.ipynb", 4)
+    # `make test-wheel` names the Python of an environment that has the wheel.
+    python = os.environ.get("FRAMELAKE_WHEEL_PYTHON")
+    environment = {"PATH": "/usr/bin" if python else os.environ["PATH"], "HOME": lake.env["HOME"]}
+    nbformat.write(notebook, lake.folder / "campaign.ipynb")
+    code = "import sys; from nbclient.cli import main; main(sys.argv[1:])"
+    command = [python or sys.executable, "-c", code, "--inplace", "campaign.ipynb"]
+    subprocess.run(command, cwd=lake.folder, env=environment, check=True)
+    outputs = [
+        output for cell in nbformat.read(lake.folder / "campaign.ipynb", 4).cells for output in cell.get("outputs", [])
+    ]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 2
+    assert (lake.folder / "by_shatter_angle.png").exists()
+    query = "SELECT count(*), median(diameter_mm) FROM fragments JOIN videos USING (video) WHERE shatter_angle_deg ="
+    for angle, median in [(15, 1.6), (25, 1.0)]:
+        assert lake.rows(f"{query} {angle}") == [(22, pytest.approx(median, rel=0.03))]
+
+
+def test_where_takes_a_column_of_using(lake):
+    for seed, name in enumerate("ab"):
+        lake.ingest_array(name, noise((2 + seed, 5, 7), seed=seed))
+    only_a = "(SELECT video FROM videos WHERE video = 'a')"
+    for tables, count in [
+        ("frames JOIN videos USING (video)", 3),
+        ("frames AS f JOIN videos v USING (video) JOIN frames g USING (video, frame)", 3),
+        (f"frames LEFT JOIN {only_a} USING (video)", 3),
+        (f"{only_a} RIGHT JOIN frames USING (video)", 3),
+        (f"frames JOIN {only_a} USING (video)", 0),
+    ]:
+        assert lake.value(f"SELECT count(*) FROM {tables} WHERE video = 'b'") == count, tables
 
 
 def test_a_mistyped_name_gets_a_suggestion(lake):
@@ -113,18 +147,20 @@ def test_the_module_and_the_training_command_start_without_pytorch():
     assert subprocess.check_output([sys.executable, "-c", code], cwd=PROJECT / "python", text=True) == "False\n"
 
 
-def test_the_training_modules_import_only_each_other_and_in_no_circle():
-    """A run's folder has a copy of these modules, which must work without the rest of `framelake`."""
-    files = {file.stem: file for file in PROJECT.glob("python/framelake/train/*.py")}
+def test_the_modules_import_each_other_relatively_and_in_no_circle():
+    """A run's folder has a copy of the package under another name."""
+    root = PROJECT / "python"
+    files = {".".join(file.relative_to(root).with_suffix("").parts): file for file in root.glob("framelake/**/*.py")}
     imports = {name: set() for name in files}
     for name, file in files.items():
         for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level == 1:
+            if isinstance(node, ast.ImportFrom) and node.level:
+                package = name.rsplit(".", node.level)[0]
                 targets = [node.module] if node.module else [alias.name for alias in node.names]
-                imports[name] |= {target if target in files else "__init__" for target in targets}
+                imports[name] |= {f"{package}.{own if f'{package}.{own}' in files else '__init__'}" for own in targets}
             elif isinstance(node, ast.Import | ast.ImportFrom):
-                assert not ast.unparse(node).startswith(("from ..", "from framelake", "import framelake")), file
-    assert imports["__main__"] == {"cli"} and "training" in imports["cli"]
+                assert not ast.unparse(node).startswith(("from framelake", "import framelake")), file
+    assert "framelake.program" in imports["framelake.train.lake"]
     graphlib.TopologicalSorter(imports).prepare()
 
 

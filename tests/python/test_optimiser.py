@@ -10,7 +10,7 @@ import onnxruntime
 import pytest
 import steps
 import torch
-from framelake.train.export import write_onnx
+from framelake.onnx_export import write_onnx
 from framelake.train.networks import Segmenter2d
 from framelake.train.sections import Network
 

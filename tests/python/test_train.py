@@ -87,7 +87,7 @@ def test_the_folder_holds_all_that_made_the_model(trained):
     history = json.loads((folder / "history.json").read_text())
     assert [epoch["score"] for epoch in history] == trained.values("SELECT score FROM training_epochs ORDER BY epoch")
     assert f"torch=={torch.__version__.partition('+')[0]}" in (folder / "packages.txt").read_text()
-    assert (folder / "code/framelake_train/loop.py").exists() and not (folder / "checkpoint.pt").exists()
+    assert (folder / "code/framelake_train/train/loop.py").exists() and not (folder / "checkpoint.pt").exists()
     assert [path.name for path in folder.parent.iterdir()] == ["0001"]
     assert b".py" not in graph(trained, "0001")
 
@@ -105,7 +105,7 @@ def test_training_again_from_the_folder_gives_the_same_model(copy):
     assert copy.values("SELECT version FROM models") == [1]
     assert "has other frames or labels" in train(copy, "runs/0001", "--lake=lake", "--at", copy.version(), status=1)
 
-    with open(copy.folder / "runs/0001/code/framelake_train/lake.py", "a") as source:
+    with open(copy.folder / "runs/0001/code/framelake_train/program.py", "a") as source:
         source.write("raise SystemExit('the copy ran')\n")
     command = train_by_command(copy, "runs/0001", status=1).splitlines()[-1]
     ran = subprocess.run(command.replace("python", sys.executable, 1), shell=True, cwd=copy.folder, capture_output=True)

@@ -4,6 +4,7 @@ import json
 import multiprocessing
 from pathlib import Path
 
+import framelake
 import graphs
 import msgspec
 import numpy as np
@@ -17,7 +18,7 @@ from framelake.train.crops import Cropper
 from framelake.train.frames import Frames
 from framelake.train.loop import Loop, batches
 from framelake.train.run import RunFolder
-from framelake.train.samples import Samples, decode_mask
+from framelake.train.samples import Samples
 from framelake.train.schedule import decide
 from framelake.train.sections import Crops, Data, Loss, Network, SegmentTrain
 from framelake.train.segment import Segmentation, make_network
@@ -126,7 +127,7 @@ def test_crops_keep_masks_on_their_pixels_and_find_the_foreground(lake, source):
     lake.run("label", "truth", BRIGHT)
     config = SegmentConfig("m", Data("truth"), scale=dict(method="range", low=0, high=4000))
     samples = Samples(config, source, "true", lake.folder)
-    assert np.array_equal(decode_mask(samples.frames.label(1)), film[1] == 4000)
+    assert np.array_equal(framelake.array(samples.frames.label(1)), film[1] == 4000)
     cropper = Cropper(samples, Crops(size=64, augment=("flips",)), 1)
     crops = [cropper.crop(1, seed) for seed in range(100)]
     assert all(image.shape == (1, 64, 64) and torch.equal(image == 1, mask == 1) for image, mask in crops)

@@ -32,6 +32,11 @@ impl Classes {
         position.map(|i| i as i32 + 1).with_context(|| format!("the class '{text}' is not among --classes"))
     }
 
+    /// The names, without a background.
+    pub fn names(&self) -> &[String] {
+        &self.0
+    }
+
     /// The highest class number that an imported PNG may hold.
     pub fn highest(&self) -> i32 {
         if self.0.is_empty() { MAX_PNG_CLASS } else { MAX_PNG_CLASS.min(self.0.len() as i32) }

@@ -16,6 +16,8 @@ pub enum FileType {
     /// The `.cih` or `.cihx` that describes a Photron recording.
     PhotronHeader,
     Tiff,
+    /// A NumPy array.
+    Npy,
     /// An image of any other type, such as PNG.
     Still,
     /// Ordinary video, which ffmpeg decodes.
@@ -32,6 +34,7 @@ impl FileType {
             "mraw" => Self::Photron,
             "cih" | "cihx" => Self::PhotronHeader,
             "tif" | "tiff" => Self::Tiff,
+            "npy" => Self::Npy,
             "png" | "bmp" | "jpg" | "jpeg" | "pgm" | "ppm" => Self::Still,
             "mp4" | "m4v" | "mov" | "avi" | "mkv" | "webm" | "mpg" | "mpeg" | "wmv" | "mts" | "y4m" | "h264"
             | "h265" => Self::Container,
@@ -42,12 +45,18 @@ impl FileType {
 
 /// An image's name without its extension, or `None` if the extension is not an image's.
 pub fn image_stem(name: &Path) -> Option<PathBuf> {
-    matches!(FileType::of(name), Some(FileType::Still | FileType::Tiff)).then(|| name.with_extension(""))
+    matches!(FileType::of(name), Some(FileType::Still | FileType::Tiff | FileType::Npy))
+        .then(|| name.with_extension(""))
 }
 
 /// Whether the extension is that of a file that can be ingested: a video, an image or a Photron header.
 pub fn is_video_file(path: &Path) -> bool {
     FileType::of(path).is_some()
+}
+
+/// Whether the file is of a type that holds either one frame or a whole video.
+pub fn may_be_stack(path: &Path) -> bool {
+    matches!(FileType::of(path), Some(FileType::Tiff | FileType::Npy))
 }
 
 pub fn is_tiff(path: &Path) -> bool {

@@ -8,6 +8,7 @@ pub mod dates;
 mod file_type;
 mod files;
 pub mod frame_list;
+pub mod labelme;
 pub mod mask_png;
 mod memory;
 pub mod movie;
@@ -22,5 +23,6 @@ mod subprocess;
 mod table;
 pub mod tree;
 pub mod video;
+pub mod yolo;
 
 pub use files::{extension, read_text};

@@ -77,10 +77,11 @@ pub struct RleTable {
     pub numbers_instances: bool,
 }
 
-/// Kaggle's heading for names such as `0011165.jpg_Fish`.
-const IMAGE_AND_CLASS: &str = "imagelabel";
+/// Kaggle's headings for names such as `0011165.jpg_Fish` and `0002cc93b.jpg_1`.
+const IMAGE_AND_CLASS: [&str; 2] = ["imagelabel", "imageidclassid"];
 /// The accepted headings of the column that names a row's video or image.
-const NAME: &[&str] = &["video", "imageid", IMAGE_AND_CLASS, "image", "filename", "file", "img", "id", "name"];
+const NAME: &[&str] =
+    &["video", "imageid", IMAGE_AND_CLASS[0], IMAGE_AND_CLASS[1], "image", "filename", "file", "img", "id", "name"];
 /// The accepted headings of the column of runs.
 const TEXT: &[&str] =
     &["rle", "encodedpixels", "rlemask", "maskrle", "predicted", "encoding", "segmentation", "annotation", "counts"];
@@ -121,7 +122,7 @@ pub fn read(path: &Path, given: Option<Dialect>, classes: Option<&Classes>) -> R
     let mut rows = table.records(|record| {
         let Record { headings, row } = record;
         let name = record.cell(videos).context("it names no video or image")?;
-        let joined = name.rsplit_once('_').filter(|_| headings.find(videos) == headings.find(&[IMAGE_AND_CLASS]));
+        let joined = name.rsplit_once('_').filter(|_| headings.find(videos) == headings.find(&IMAGE_AND_CLASS));
         let (name, class) = joined.map_or((name, record.cell(CLASS)), |(name, class)| (name, Some(class)));
         names.push(class.map(String::from));
         Ok(Row {

@@ -3,15 +3,18 @@
 //! A card is the TOML file that describes a model's preprocessing and postprocessing. A plan is one way to run a graph
 //! on a GPU: a precision and an execution provider.
 
+use super::card::Output;
 use super::graph::{Graph, Rewrite, Shapes};
 use super::runtime::library::library;
-use super::{Card, Plan};
+use super::{Card, Plan, Task};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use clap::ValueEnum;
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use tempfile::TempDir;
+
+const GRAPH_FILE: &str = "framelake-graph.onnx";
 
 /// Everything that defines a model: the card, the ONNX graph and any further files.
 #[derive(Clone)]
@@ -25,11 +28,10 @@ pub struct Bundle {
 }
 
 impl Bundle {
-    /// Reads a card and the files that it names. `embedded` is the name and the bytes of a graph that is built into the
-    /// program, which a card may name in place of a file. That graph takes the background, so such a card needs no key
-    /// for it.
-    pub fn read(card_path: &Path, embedded: (&str, &Bytes)) -> Result<Self> {
-        let mut card = Card::parse(&std::fs::read_to_string(card_path)?)?;
+    /// Reads the files that a card names, relative to `card_path`. `embedded` is the name and the bytes of a graph that
+    /// is built into the program, which a card may name in place of a file. That graph takes the background, so such a
+    /// card needs no key for it. Nor need a card say that its graph ends in argmax.
+    pub fn read(mut card: Card, card_path: &Path, embedded: (&str, &Bytes)) -> Result<Self> {
         let is_embedded = |(member, _): &(Card, f64)| member.onnx.as_deref() == Some(Path::new(embedded.0));
         card.background |= card.stack.is_none() && card.member_cards().iter().any(is_embedded);
         let mut members = card.member_cards().into_iter().map(|(card, _)| Self::read_one(card, card_path, embedded));
@@ -39,11 +41,26 @@ impl Bundle {
             bundle.weights.insert(member_prefix(number), graph);
             bundle.weights.extend(weights.into_iter().map(|(name, bytes)| (member_prefix(number) + &name, bytes)));
         }
+        let card = &mut bundle.card;
+        let is_plain = card.task == Task::Segment && card.members.is_empty() && !card.instances;
+        if is_plain && Graph::parse(&bundle.graph)?.ends_in_argmax(card.output_name.as_deref()) {
+            ensure!(
+                card.classes.is_empty() || card.exclusive,
+                "the graph ends in argmax, so the card needs `output = \"class\"`"
+            );
+            card.output = Output::Class;
+        }
         Ok(bundle)
     }
 
+    /// Writes each graph with its weight files into a numbered folder below `folder`, and returns the graphs' paths.
+    pub fn write_graphs(&self, folder: &Path) -> Result<Vec<PathBuf>> {
+        let write = |(number, (member, _)): (usize, (Self, f64))| member.write_into(&folder.join(number.to_string()));
+        (1..).zip(self.members()).map(write).collect()
+    }
+
     /// Reads one member's graph and its external weight files.
-    fn read_one(card: Card, card_path: &Path, (embedded_name, embedded): (&str, &Bytes)) -> Result<Self> {
+    pub(super) fn read_one(card: Card, card_path: &Path, (embedded_name, embedded): (&str, &Bytes)) -> Result<Self> {
         let onnx = card.onnx.as_ref().context("the card has no `onnx` key to name its graph")?;
         if onnx == Path::new(embedded_name) {
             return Ok(Self { card, graph: embedded.clone(), weights: BTreeMap::new() });
@@ -156,14 +173,19 @@ impl Bundle {
     /// Writes the files into a new temporary folder, and gives the graph's path there.
     pub(super) fn unpack(&self) -> Result<(TempDir, PathBuf)> {
         let folder = tempfile::tempdir()?;
-        for (name, bytes) in &self.weights {
-            let path = folder.path().join(checked_relative_path(name)?);
-            std::fs::create_dir_all(path.parent().unwrap_or(folder.path()))?;
+        let path = self.write_into(folder.path())?;
+        Ok((folder, path))
+    }
+
+    /// Writes the files of a bundle with one graph into a folder, and gives the graph's path there.
+    fn write_into(&self, folder: &Path) -> Result<PathBuf> {
+        let files = self.weights.iter().map(|(name, bytes)| (name.as_str(), bytes));
+        for (name, bytes) in files.chain([(GRAPH_FILE, &self.graph)]) {
+            let path = folder.join(checked_relative_path(name)?);
+            std::fs::create_dir_all(path.parent().unwrap_or(folder))?;
             std::fs::write(path, bytes)?;
         }
-        let path = folder.path().join("framelake-graph.onnx");
-        std::fs::write(&path, &self.graph)?;
-        Ok((folder, path))
+        Ok(folder.join(GRAPH_FILE))
     }
 }
 

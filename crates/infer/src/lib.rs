@@ -9,6 +9,7 @@ mod calibration;
 mod card;
 pub mod comparison;
 mod context;
+pub mod draft;
 mod fused;
 mod graph;
 mod model;

@@ -2,6 +2,7 @@
 //!
 //! A card is the TOML file that describes a model's preprocessing and postprocessing.
 
+use crate::card::Output;
 use crate::graph::Graph;
 use crate::preprocess::layout::Layout;
 use crate::runtime::network::Network;
@@ -76,7 +77,12 @@ impl Model {
 
     /// Whether masks come from thresholding the graph's raw scores, with no probabilities computed.
     pub fn is_direct(&self) -> bool {
-        self.card.is_direct() && !self.members[0].signature.is_coarse
+        self.card.is_direct() && !self.members[0].signature.is_coarse && self.members[0].signature.margin == 0
+    }
+
+    /// Whether the fused graphs have all of its steps. They neither read classes nor mirror a margin.
+    pub fn can_fuse(&self) -> bool {
+        self.members.iter().all(|member| member.card.output != Output::Class && member.signature.margin == 0)
     }
 
     /// Refuses a frame whose bit depth the card would scale wrongly. `decode` is called only if the counts must be

@@ -15,9 +15,13 @@ use super::{Bundle, Card, Plan, Signature, Task};
 use anyhow::{Context, Result, bail, ensure};
 use itertools::{Itertools, iproduct};
 use ort::value::TensorElementType;
+use std::ops::Range;
 
 /// The approximate side of a synthetic input: large enough for any common encoder, and small enough to be quick.
 const PROBE_SIZE: usize = 256;
+/// A graph of free size with unpadded convolutions is tried on these sides. One of them suits any stride of up to 32.
+const UNPADDED_SIDES: Range<usize> = 284..316;
+const UNEVENLY_CROPPED: &str = "the graph scores only a part of its input, and not a middle with equal margins";
 
 impl Signature {
     /// Loads each graph on the CPU and checks the card against it.
@@ -50,7 +54,13 @@ impl Signature {
             bytes || network.input().dtype().tensor_type() != Some(TensorElementType::Uint8),
             "the graph takes uint8, so [scale] needs `to = 255` and `quantize`, and no `mean` or `std`"
         );
-        let (mut signature, alone) = from_input_shape.find_multiple(card, &network)?;
+        let (mut signature, alone) = match from_input_shape.find_multiple(card, &network) {
+            Ok((signature, _)) if signature.is_coarse && signature.is_cropped(card, &network)? => {
+                from_input_shape.find_margin(card, &network).context(UNEVENLY_CROPPED)?
+            }
+            Ok(found) => found,
+            Err(error) => from_input_shape.find_margin(card, &network).ok_or(error)?,
+        };
         let are_probabilities = graph.ends_in_probability(network.output().name())
             && alone.iter().all(|score| (-0.01..=1.01).contains(score));
         ensure!(
@@ -59,14 +69,11 @@ impl Signature {
         );
         signature.check_sizes(card)?;
         ensure!(
-            !signature.is_coarse || !signature.is_cropped(card, &network)?,
-            "the graph scores only the middle of its input, as a U-Net with unpadded convolutions does: export it with padding"
-        );
-        ensure!(
-            !signature.is_coarse || !card.has_direct_shortcuts(),
+            (!signature.is_coarse && signature.margin == 0) || !card.has_direct_shortcuts(),
             "[int8] and `skip_empty` need a score for each pixel"
         );
-        if let Some(score) = alone.iter().find(|score| !score.is_nan() && !card.valid_scores().contains(score)) {
+        let is_invalid = |score: &&f32| !score.is_nan() && !card.valid_scores().contains(score);
+        if let Some(score) = alone.iter().find(is_invalid).filter(|_| card.output != Output::Class) {
             bail!("the graph gave {score}, which is no probability: the card may need `output = \"logit\"`");
         }
         // The signature is hashed, so it cannot change for other cards. Their batching is probed when a GPU loads them.
@@ -102,7 +109,7 @@ impl Signature {
                 matches!((&alone.shape[..], &pair.shape[..]), ([1, one @ ..], [2, two @ ..]) if one == two);
             has_batch_axis && alone.values().iter().zip(pair.values()).all(is_close)
         };
-        card.output != Output::Torchvision && alone.iter().zip(&pair).all(agrees)
+        !card.output.is_torchvision() && alone.iter().zip(&pair).all(agrees)
     }
 
     /// Whether the graph normalises its input itself, so that a darker copy of a frame gets the same outputs.
@@ -138,21 +145,49 @@ impl Signature {
             network.run(self.dims(frames, size), &values).map(|mut outputs| outputs.remove(0))
         };
         let still = scores(0)?;
-        let ScoreLayout { downscale, classes_last } = ScoreLayout::of_output(card, &still, frames, size)?;
+        let scored = self.scored(size);
+        let ScoreLayout { downscale, classes_last } = ScoreLayout::of_output(card, &still, frames, scored)?;
+        let columns = scored[1] / downscale;
         // Pooling commutes only with shifts by a multiple of its stride, so the shift is `downscale` times a power of
         // two.
-        let Some(power) = (width / downscale / 2 / downscale).checked_ilog2() else { return Ok(false) };
+        let Some(power) = (columns / 2 / downscale).checked_ilog2() else { return Ok(false) };
         let shift = downscale << power;
         let moved = scores(shift)?;
-        let classes = if classes_last { card.output_channels() } else { 1 };
-        let row = width / downscale * classes;
+        let classes = if classes_last { ScoreLayout::channels(card) } else { 1 };
+        let row = columns * classes;
         let mismatch = |by: usize| -> f32 {
             let rows = still.values().chunks(row).zip(moved.values().chunks(row));
             let pairs =
                 rows.flat_map(|(still, moved)| still[by * classes..].iter().zip(moved).take(row - shift * classes));
             pairs.map(|(a, b)| (a - b).abs()).sum()
         };
-        Ok(mismatch(shift) < mismatch(shift / downscale) / 2.0)
+        Ok(mismatch(shift) < mismatch(shift * columns / width) / 2.0)
+    }
+
+    /// The signature of a segmenter that scores only the middle of its input, as a U-Net with unpadded convolutions
+    /// does, and its scores. A graph of free size gets a size with the least margin, at which no pooling drops a row.
+    fn find_margin(self, card: &Card, network: &Network) -> Option<(Self, Vec<f32>)> {
+        let frames = self.batch.unwrap_or(1);
+        let attempt = |[height, width]: [usize; 2]| {
+            let fixed = Self { height: Some(height), width: Some(width), ..self };
+            let output = fixed.run(card, network, frames).ok()?.remove(0);
+            let fits = |own: &Self| {
+                let layout = ScoreLayout::of_output(card, &output, frames, own.scored([height, width]));
+                layout.is_ok_and(|layout| layout.downscale == 1)
+            };
+            let signature = (1..height.min(width).div_ceil(2)).map(|margin| Self { margin, ..fixed }).find(fits)?;
+            Some((signature, output.values().to_vec()))
+        };
+        (card.task == Task::Segment).then_some(())?;
+        let found = match self.fixed_size().or(card.tiles.map(|tiles| tiles.size)) {
+            Some(size) => attempt(size)?,
+            None => {
+                let tried = UNPADDED_SIDES.filter_map(|side| Some((attempt([side; 2])?.0.margin, side)));
+                // A larger tile spends less of its time on the margin.
+                attempt([tried.min()?.1 + PROBE_SIZE; 2])?
+            }
+        };
+        found.0.is_cropped(card, network).ok()?.then_some(found)
     }
 
     /// Refuses a card whose `resize`, `tiles` or `rotations` give sizes that the graph does not take.
@@ -165,6 +200,7 @@ impl Signature {
         let fixed = [self.height, self.width];
         ensure!(!card.rotations || fixed[0] == fixed[1], "`rotations` needs a graph that takes any size, or a square");
         match card.tiles {
+            None if self.margin > 0 => {}
             Some(tiles) => ensure!(
                 tiles
                     .size
@@ -188,7 +224,7 @@ impl Signature {
     }
 
     /// The signature as far as the graph's declared input shape tells it. `multiple` and `is_coarse` need a run.
-    fn from_input_shape(network: &Network, card: &Card) -> Result<Self> {
+    pub(crate) fn from_input_shape(network: &Network, card: &Card) -> Result<Self> {
         let dtype = network.input().dtype();
         let task = card.task;
         let depth = card.stack.map(|stack| stack.depth());
@@ -224,7 +260,7 @@ impl Signature {
                 "the graph's input is {dtype}, but must be NCHW or NHWC with 1 or 3 channels, unless the card has a `stack`, or `background = true` for 2"
             ),
         };
-        Ok(Self { channels_last, channels, batch, height, width, multiple: 1, is_coarse: false })
+        Ok(Self { channels_last, channels, batch, height, width, multiple: 1, is_coarse: false, margin: 0 })
     }
 
     /// Sets `multiple` to the card's `pad_multiple`, or to the smallest power of two at whose odd multiples the graph
@@ -271,7 +307,7 @@ impl Signature {
     }
 
     /// Runs the graph on the test pattern.
-    fn run(&self, card: &Card, network: &Network, frames: usize) -> Result<Vec<session::Output>> {
+    pub(crate) fn run(&self, card: &Card, network: &Network, frames: usize) -> Result<Vec<session::Output>> {
         network.run(self.probe_dims(frames), &self.test_pattern(card, frames))
     }
 
@@ -283,7 +319,7 @@ impl Signature {
             Task::Detect => heads::candidates(card, &outputs, 0, self.probe_size()).map(|_| (false, vec![])),
             Task::Classify => scores::of_classes(card, &outputs[0], frames, 0).map(|_| (false, vec![])),
             Task::Segment => {
-                let layout = ScoreLayout::of_output(card, &outputs[0], frames, self.probe_size())?;
+                let layout = ScoreLayout::of_output(card, &outputs[0], frames, self.scored(self.probe_size()))?;
                 Ok((layout.downscale > 1, outputs[0].values().to_vec()))
             }
         }

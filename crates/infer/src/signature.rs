@@ -18,12 +18,25 @@ pub struct Signature {
     /// Whether a segmenter's output has a lower resolution than its input.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_coarse: bool,
+    /// The pixels at each edge of the input for which a segmenter with unpadded convolutions gives no score. Such a
+    /// graph always has a height and a width here, which are those of its tiles.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub margin: usize,
+}
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
 }
 
 impl Signature {
     /// The height and the width of the graph's input, if the graph fixes both.
     pub(crate) fn fixed_size(&self) -> Option<[usize; 2]> {
         self.height.zip(self.width).map(Into::into)
+    }
+
+    /// The part of an input of this size that gets scores.
+    pub(crate) fn scored(&self, size: [usize; 2]) -> [usize; 2] {
+        size.map(|side| side - 2 * self.margin)
     }
 
     /// The dimensions of a batch, in the order of the graph's input.
@@ -49,6 +62,9 @@ impl std::fmt::Display for Signature {
         let size = |fixed: Option<usize>| fixed.map_or("any".into(), |size| size.to_string());
         let layout = if self.channels_last { "NHWC" } else { "NCHW" };
         write!(f, "{layout}, {} channel(s), {} x {}", self.channels, size(self.width), size(self.height))?;
+        if self.margin > 0 {
+            return write!(f, " as tiles, with an unscored margin of {}", self.margin);
+        }
         if self.multiple > 1 { write!(f, " in multiples of {}", self.multiple) } else { Ok(()) }
     }
 }
@@ -57,7 +73,16 @@ impl std::fmt::Display for Signature {
 impl Signature {
     /// An NCHW graph with one channel, which takes any size that is a multiple of `multiple`.
     pub(crate) const fn for_test(multiple: usize) -> Self {
-        Self { channels_last: false, channels: 1, batch: None, height: None, width: None, multiple, is_coarse: false }
+        Self {
+            channels_last: false,
+            channels: 1,
+            batch: None,
+            height: None,
+            width: None,
+            multiple,
+            is_coarse: false,
+            margin: 0,
+        }
     }
 }
 

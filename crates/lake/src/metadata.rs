@@ -24,6 +24,8 @@ pub const REJECT_TRACKS: &str = "reject_tracks";
 pub const ACCEPT_SHOT: &str = "accept_shot";
 /// The entries for measuring that are columns of `videos` only once a video has them.
 pub const OPTIONAL: [&str; 4] = [DENSITY, MIN_DIAMETER, REJECT_TRACKS, ACCEPT_SHOT];
+/// The step and the offset by which a video's wide samples became counts.
+pub const STEPPED: [&str; 2] = ["value_per_count", "value_at_zero"];
 /// The coefficients of a linear temperature calibration.
 pub const LINEAR: [&str; 2] = ["celsius_per_count", "celsius_at_zero"];
 /// The coefficients of a temperature calibration by Planck's law.

@@ -5,6 +5,8 @@ This package does the gradient descent, and calls the `framelake` program for ev
 each implement `task.Task`.
 """
 
+from ..errors import Error
 
-class UserError(Exception):
+
+class UserError(Error):
     """A failure that the user can act on. The command prints its message without a traceback."""

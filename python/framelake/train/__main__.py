@@ -1,4 +1,4 @@
-"""Runs `framelake-train` for `python -m`, which is how a run's own copy of the code is started."""
+"""Runs `framelake-train` for `python -m`."""
 
 from .cli import main
 

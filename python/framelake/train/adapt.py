@@ -14,11 +14,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..onnx_export import write_onnx
 from . import UserError, annotations, warps
 from .adaptable import Adaptable
 from .annotations import CORE, HELD, OBJECT, Annotation
 from .config import COUNTS, FinetuneConfig
-from .export import write_card, write_onnx
+from .export import write_card
 from .lake import Lake
 from .split import Video
 
@@ -82,8 +83,9 @@ class Adaptation:
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         for annotation in self.annotations:
-            for plane in [*annotation.counts, annotation.flags]:
+            for plane in annotation.counts:
                 digest.update(plane.tobytes())
+            digest.update(annotation.flags.tobytes())
         return digest.hexdigest()
 
     def plan(self, random: np.random.Generator) -> list[Step]:

@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import UserError, images
+from .. import images
+from ..masks import Mask
+from . import UserError
 from .config import FinetuneConfig
 from .lake import Lake, identifier, sql_literal
 from .split import Role, Video, allocate_budget, exact_frames
@@ -96,22 +98,6 @@ def roles(config: FinetuneConfig, frames: dict[str, list[int]]) -> list[Video]:
     return [Video(video, "validation" if video in held else "training", len(own)) for video, own in frames.items()]
 
 
-def label_image(mask: Any) -> NDArray[np.int32]:
-    """Decodes a mask cell to the number of each pixel's part, from 1. Where parts overlap, the later wins."""
-    shape = mask["height"].as_py(), mask["width"].as_py()
-    counts = mask["parts"].values.field("counts")
-    lengths = counts.flatten().to_numpy().astype(np.int64)
-    runs_per_part = counts.value_lengths().to_numpy()
-    part = np.repeat(np.arange(len(runs_per_part)), runs_per_part)
-    is_set = (np.arange(len(lengths)) - (runs_per_part.cumsum() - runs_per_part)[part]) % 2 == 1
-    starts = (lengths.cumsum() - lengths - part * shape[0] * shape[1])[is_set]
-    lengths = lengths[is_set]
-    labels = np.zeros(shape[0] * shape[1], np.int32)
-    offsets = np.repeat(starts - (lengths.cumsum() - lengths), lengths)
-    labels[offsets + np.arange(lengths.sum())] = np.repeat(part[is_set] + 1, lengths)
-    return labels.reshape(shape)
-
-
 def _neighbours(labels: NDArray[Any], with_corners: bool) -> list[NDArray[Any]]:
     """Returns the image as shifted towards each neighbour. Objects go on beyond the frame's edge."""
     padded = np.pad(labels, 1, "edge")
@@ -142,8 +128,8 @@ def _touches_another(labels: NDArray[np.int32]) -> NDArray[np.bool_]:
 
 def held_out_strip(labels: NDArray[np.int32], trusted: NDArray[np.bool_], key: bytes) -> NDArray[np.bool_]:
     """Returns the strip of the trusted area with the share HELD_OUT of its objects, at the edge that `key` picks."""
-    rows, columns = np.indices(labels.shape, np.int32, sparse=True)
-    position = np.broadcast_to((-1) ** (key[0] % 2) * [rows, columns][key[1] % 2], labels.shape)
+    coordinates = np.indices((labels.shape[0], labels.shape[1]), np.int32, sparse=True)
+    position = np.broadcast_to((-1) ** (key[0] % 2) * coordinates[key[1] % 2], labels.shape)
     inside = trusted & (labels > 0)
     areas = np.bincount(labels[inside])
     centres = np.bincount(labels[inside], position[inside])[areas > 0] / areas[areas > 0]
@@ -162,11 +148,11 @@ def _annotate(
     row: dict[str, Any], counts: list[NDArray[np.uint16]], own_roles: set[Role], config: FinetuneConfig
 ) -> Annotation:
     video = row["video"].as_py()
-    labels = label_image(row["objects"])
+    labels = Mask(row["objects"]).part_numbers()
     if labels.shape != counts[0].shape:
         raise UserError(f"the mask of '{video}', frame {row['frame']}, is not the size of its image")
     is_partial = row["checked"].is_valid and not config.distils
-    trusted = label_image(row["checked"]) > 0 if is_partial else np.ones(labels.shape, bool)
+    trusted = Mask(row["checked"]).foreground() if is_partial else np.ones(labels.shape, bool)
     if len(own_roles) > 1 and trusted.any():
         held = held_out_strip(labels, trusted, _key(config.seed, video))
     else:

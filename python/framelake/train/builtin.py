@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..onnx_export import write_onnx
 from .config import COUNTS
-from .export import write_card, write_onnx
+from .export import write_card
 from .loop import Loop
 from .run import CARD, WEIGHTS, RunFolder
 from .sections import Optimisation

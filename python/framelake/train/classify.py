@@ -14,10 +14,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..onnx_export import write_onnx
 from . import UserError, classes
 from .config import ClassifyConfig
 from .crops import CACHE_BYTES
-from .export import CHECKED_FRAMES, run_card, scaling_keys, tta_keys, write_card, write_onnx
+from .export import CHECKED_FRAMES, run_card, scaling_keys, tta_keys, write_card
 from .frames import Frames
 from .lake import Lake, identifier
 from .networks import IMAGENET_MEAN, IMAGENET_STD, explain_load_errors, needs_pretrained

@@ -17,6 +17,8 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
+from ..errors import Error
+from ..lake import absolute
 from . import UserError, config
 from .lake import Lake
 from .run import Run, newest
@@ -103,11 +105,6 @@ def silence_telemetry() -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
-def absolute(location: str) -> str:
-    """Makes a lake's path absolute, and leaves a URL as it is."""
-    return location if "://" in location else os.path.abspath(location)
-
-
 def main() -> None:
     arguments = parse()
     log = logging.getLogger(__package__)
@@ -118,7 +115,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         print(train(arguments))
-    except (UserError, OSError) as error:
+    except (Error, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         print("interrupted: running this again resumes after the last finished epoch", file=sys.stderr)

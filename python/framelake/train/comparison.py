@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
-from numpy.typing import NDArray
 
-from . import UserError
+from .. import masks
+from ..errors import Error
 from .adapt import Adaptation
 from .annotations import HELD
 from .export import write_card
@@ -78,13 +77,6 @@ def describe_data(task: Adaptation) -> str:
     return f"learned from {what}: {len(task.areas)} objects in {len(frames)} frame(s) of {videos} video(s)"
 
 
-def _mask_cell(plane: NDArray[np.bool_]) -> dict[str, Any]:
-    """Encodes a plane as a mask cell."""
-    edges = np.flatnonzero(np.diff(plane.ravel(), prepend=False))
-    counts = np.diff([0, *edges, plane.size]).tolist()
-    return {"width": plane.shape[1], "height": plane.shape[0], "parts": [{"counts": counts}]}
-
-
 def _save_held_out(task: Adaptation, path: Path) -> None:
     """Writes the frames that hold labels out, with their backgrounds, their labels and the held-out areas."""
     frames = [annotation for annotation in task.annotations if annotation.plane(HELD).any()] or task.annotations[:1]
@@ -98,7 +90,7 @@ def _save_held_out(task: Adaptation, path: Path) -> None:
         f"SELECT video, frame, image, background, {truth} FROM frames WHERE {condition}", path.parent
     )
     frame_ids = zip(table["video"].to_pylist(), table["frame"].to_pylist(), strict=True)
-    held = pa.array([_mask_cell(by_id[frame_id].plane(HELD)) for frame_id in frame_ids], table["truth"].type)
+    held = pa.concat_arrays([masks.encode(by_id[frame_id].plane(HELD)) for frame_id in frame_ids])
     pyarrow.parquet.write_table(table.append_column("held", held), path, compression="none")
 
 
@@ -202,7 +194,7 @@ def compare_with_teacher(task: Adaptation, lake: Lake) -> list[str]:
         finally:
             lake.run("remove", "column", column)
         theirs = _shot_figures(lake, teacher, condition)
-    except UserError as error:
+    except Error as error:
         return [f"the held-out shots could not be compared with the teacher's: {error}"]
     lines = [f"held-out shots, against '{teacher}':"]
     lines += [f"  {video}: {_differences(ours.get(video, {}), theirs.get(video, {}))}" for video in held]

@@ -17,9 +17,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..errors import Error
+from ..onnx_export import EXPORTED_SIZE, trace_detector
 from . import UserError, classes
 from .config import DetectConfig
-from .export import CHECKED_FRAMES, run_card, scaling_keys, trace_detector, write_card
+from .export import CHECKED_FRAMES, run_card, scaling_keys, write_card
 from .frames import Frames
 from .lake import Lake, identifier, sql_literal
 from .rcnn import DEFAULT_MAX_BOXES, Boxes, FasterRcnn
@@ -64,7 +66,7 @@ class Detection:
         labels = identifier(config.data.labels)
         try:
             lake.check("data.labels", f"boxes_above({labels}, 0)", "frames")
-        except UserError as error:
+        except Error as error:
             raise UserError(f"data.labels: '{config.data.labels}' is not a column of boxes") from error
         labelled = [video for video in videos if video.role != "unlabelled"]
         others = [video for video in videos if video.role == "unlabelled"]
@@ -194,7 +196,7 @@ class Detection:
 
     def export(self, card: Path) -> None:
         graph = card.with_suffix(".onnx")
-        trace_detector(self.network, self.frames.channels, graph)
+        trace_detector(self.network, torch.zeros(1, self.frames.channels, *EXPORTED_SIZE), graph)
         keys: dict[str, Any] = {"task": "detect", "onnx": graph.name, "output": "torchvision"}
         keys |= {"classes": ["background", *self.classes]}
         keys |= {"max_boxes": self.max_boxes} if self.max_boxes > DEFAULT_MAX_BOXES else {}

@@ -1,21 +1,16 @@
-"""Exports a network as an ONNX file that takes any frame size, writes its card, and runs it in framelake.
+"""Writes an exported network's card, and runs it in framelake.
 
 A card is the TOML file that tells framelake how to run the ONNX file. A stack is several frames that a model takes as
 one input.
 """
 
 import csv
-import logging
 import tempfile
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import torch
-from onnx_ir.passes.common import ClearMetadataAndDocStringPass
-from torch import nn
 
 from . import UserError
 from .lake import Lake, sql_literal
@@ -24,44 +19,6 @@ from .split import exact_frames
 
 # An exported model is compared with PyTorch on up to this many validation frames.
 CHECKED_FRAMES = 4
-
-
-def write_onnx(network: nn.Module, channels: int, path: Path) -> None:
-    """Exports a segmenter or a classifier, with a dynamic batch size, height and width."""
-    free = dict.fromkeys([0, 2, 3], torch.export.Dim.DYNAMIC)
-    # The exporter's warnings concern its own workings. The exported model is checked by running it.
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            network,
-            (torch.zeros(2, channels, 256, 320),),
-            input_names=["image"],
-            output_names=["logit"],
-            dynamic_shapes=(free,),
-            # The oldest ONNX Runtime that framelake loads supports this opset.
-            opset_version=20,
-            verbose=False,
-        )
-    assert program is not None
-    # The metadata names this machine's files, so with it equal weights would give unequal models.
-    ClearMetadataAndDocStringPass()(program.model)
-    program.save(path, external_data=False)
-
-
-def trace_detector(network: nn.Module, channels: int, path: Path) -> None:
-    """Exports a detector for one frame at a time, with the tracing exporter that torchvision's parts need."""
-    outputs = ["boxes", "labels", "scores"]
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            network,
-            (torch.zeros(1, channels, 256, 320),),
-            path,
-            input_names=["image"],
-            output_names=outputs,
-            dynamic_axes={"image": {2: "height", 3: "width"}} | {name: {0: "found"} for name in outputs},
-            opset_version=17,
-            dynamo=False,
-        )
 
 
 def scaling_keys(scale: dict[str, Any], bit_depths: set[int]) -> dict[str, Any]:

@@ -18,8 +18,9 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from . import UserError
-from .cli import absolute, choose_device, silence_telemetry
+from ..errors import Error
+from ..lake import absolute
+from .cli import choose_device, silence_telemetry
 from .config import FinetuneConfig
 from .lake import Lake
 from .run import SCORES
@@ -141,7 +142,7 @@ def main() -> None:
     silence_telemetry()
     try:
         emit("finished", finetune(arguments, started))
-    except (UserError, OSError) as error:
+    except (Error, OSError) as error:
         emit("error", str(error))
 
 

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import UserError, images
+from .. import images
+from . import UserError
 from .lake import Lake, sql_literal
 
 

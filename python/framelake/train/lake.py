@@ -1,20 +1,21 @@
-"""Runs the `framelake` program, which is the only way in which training reads or changes a lake."""
+"""A lake as training reads and changes it: on the CPU, with no cluster, and mostly at one version."""
 
 import json
+import logging
 import mmap
-import os
-import shutil
-import subprocess
 import sys
-import sysconfig
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 
+from ..errors import Error
+from ..program import Program
 from . import UserError
+
+log = logging.getLogger(__name__)
 
 
 def sql_literal(value: str) -> str:
@@ -32,27 +33,14 @@ def bracketed(expression: str) -> str:
     return f"(\n{expression}\n)"
 
 
-def framelake(*arguments: str | Path, stdin: str = "", stdout: IO[bytes] | int = subprocess.PIPE) -> str:
-    """Runs the program on the CPU and with no cluster. Returns its stdout, and passes its warnings on."""
-    # The wheel installs the program in this Python environment, which need not be on the PATH.
-    installed = shutil.which("framelake") or shutil.which("framelake", path=sysconfig.get_path("scripts"))
-    # `framelake finetune` names itself here.
-    program = os.environ.get("FRAMELAKE_PROGRAM", installed)
-    if program is None:
-        raise UserError(
-            "the program framelake is not on the PATH: install its wheel, or add target/release after `make release`"
-        )
-    environment = os.environ | {"FRAMELAKE_CLUSTER": "", "FRAMELAKE_DEVICE": "cpu", "FRAMELAKE_LOG_FORMAT": "text"}
-    # The program looks for ONNX Runtime in the environment that VIRTUAL_ENV names.
-    environment["VIRTUAL_ENV"] = sys.prefix
-    command = [program, *arguments]
-    done = subprocess.run(
-        command, input=stdin, stdout=stdout, stderr=subprocess.PIPE, encoding="utf-8", env=environment
-    )
-    if done.returncode != 0:
-        raise UserError(done.stderr.strip().removeprefix("error: ") or f"framelake ended with status {done.returncode}")
-    sys.stderr.writelines(line for line in done.stderr.splitlines(keepends=True) if line.startswith(" WARN"))
-    return done.stdout
+def _log_warning(message: str) -> None:
+    log.warning("warning: %s", message)
+
+
+def framelake(*arguments: str | Path, **streams: Any) -> str:
+    """Runs the program with this environment's ONNX Runtime. Returns its stdout, and logs its warnings."""
+    environment = {"FRAMELAKE_CLUSTER": "", "FRAMELAKE_DEVICE": "cpu", "VIRTUAL_ENV": sys.prefix}
+    return Program(environment=environment, warn=_log_warning).run(*arguments, **streams)[0]
 
 
 @dataclass(frozen=True)
@@ -97,7 +85,7 @@ class Lake:
         """Plans a config's expression by itself, so that an error in it can name its `key`."""
         try:
             self.run("sql", stdin=f"SELECT {expression} FROM {table} LIMIT 0")
-        except UserError as error:
+        except Error as error:
             raise UserError(f"{key}, on the table {table}: {error}") from error
 
     def save(self, query: str, file: Path) -> None:

@@ -7,7 +7,6 @@ form an ensemble.
 import fcntl
 import os
 import re
-import shutil
 from importlib import metadata
 from pathlib import Path
 
@@ -31,10 +30,11 @@ SCORES = "scores.json"
 # This file is written last, and says what became of the model.
 FINISHED = "finished.txt"
 
-CODE = Path(__file__).parent
-# A run keeps a copy of this subpackage in code/, under this top-level name. The copy runs beside any installed version
-# of `framelake`, so the modules here must import only each other, and by relative imports.
+CODE = Path(__file__).parents[1]
+# A run keeps a copy of the package's source in code/, under this top-level name. The copy runs beside any installed
+# version of `framelake`, so the package's modules must import each other by relative imports.
 CODE_COPY = "framelake_train"
+COPY_MAIN = b"from .train.cli import main\n\nmain()\n"
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -103,7 +103,10 @@ class Run(RunFolder):
                 break
             except FileExistsError:
                 continue
-        shutil.copytree(CODE, folder / "code" / CODE_COPY, ignore=shutil.ignore_patterns("__pycache__"))
+        for name, source in _this_code().items():
+            copy = folder / "code" / CODE_COPY / name
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(source)
         installed = sorted({f"{package.name}=={package.version}\n" for package in metadata.distributions()})
         (folder / "packages.txt").write_text("".join(installed))
         (folder / CONFIG).write_bytes(msgspec.toml.encode(settings))
@@ -169,11 +172,17 @@ def _lock(folder: Path) -> bool:
     return True
 
 
-def _has_this_code(run: Path) -> bool:
-    def sources(package: Path) -> dict[str, bytes]:
-        return {file.name: file.read_bytes() for file in package.glob("*.py")}
+def _sources(package: Path) -> dict[Path, bytes]:
+    return {file.relative_to(package): file.read_bytes() for file in package.rglob("*.py")}
 
-    return sources(run / "code" / CODE_COPY) == sources(CODE)
+
+def _this_code() -> dict[Path, bytes]:
+    """Returns the files of a run's copy of the running code."""
+    return _sources(CODE) | {Path("__main__.py"): COPY_MAIN}
+
+
+def _has_this_code(run: Path) -> bool:
+    return _sources(run / "code" / CODE_COPY) == _this_code()
 
 
 def _json(value: object) -> bytes:

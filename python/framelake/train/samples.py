@@ -15,6 +15,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
+from ..masks import Mask
 from . import UserError
 from .config import SegmentConfig
 from .frames import Frames
@@ -27,21 +28,10 @@ Pixels = Callable[[slice, slice], NDArray[np.float32]]
 ALL = slice(None)
 
 
-def decode_mask(mask: Any, class_number: int | None = None) -> NDArray[np.bool_]:
-    """Decodes a run-length mask cell to booleans. With `class_number`, only the parts of that class count."""
-    pixels = np.zeros(mask["height"].as_py() * mask["width"].as_py(), bool)
-    for part in mask["parts"]:
-        if class_number in (None, part["class"].as_py()):
-            counts = part["counts"].values.to_numpy()
-            pixels |= np.repeat(np.arange(len(counts)) % 2 == 1, counts)
-    return pixels.reshape(mask["height"].as_py(), -1)
-
-
 def by_class(mask: Any, classes: tuple[str, ...]) -> NDArray[np.bool_]:
     """Decodes a mask cell to one plane for each class, or to a single plane if there are no classes."""
-    return np.stack(
-        [decode_mask(mask, class_number) for class_number, _ in enumerate(classes, 1)] or [decode_mask(mask)]
-    )
+    runs = Mask(mask)
+    return np.stack([runs.foreground(class_number) for class_number, _ in enumerate(classes, 1)] or [runs.foreground()])
 
 
 def resized(planes: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.float32]:
@@ -98,7 +88,7 @@ class Samples:
         area = self._checked.get(self.frame_ids[index])
         if area is None:
             return np.ones((1, *self.sizes[index]), bool)
-        plane = decode_mask(area)[None]
+        plane = Mask(area).foreground()[None]
         return resized(plane.astype(np.float32), self.config.resize) > 0.5 if self.config.resize else plane
 
     def pixels(self, index: int) -> Pixels:

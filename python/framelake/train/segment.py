@@ -15,14 +15,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..errors import Error
+from ..masks import Mask
+from ..onnx_export import write_onnx
 from . import UserError, losses
 from .compact import Compact
 from .config import SegmentConfig
 from .crops import Cropper
-from .export import CHECKED_FRAMES, run_card, run_stack_card, scaling_keys, tta_keys, write_card, write_onnx
+from .export import CHECKED_FRAMES, run_card, run_stack_card, scaling_keys, tta_keys, write_card
 from .lake import Lake, identifier
 from .networks import Segmenter, Segmenter2d, Segmenter3d, Segmenter25d
-from .samples import Samples, by_class, decode_mask
+from .samples import Samples, by_class
 from .sections import Network
 from .split import Video, by_role, labelled_frames
 
@@ -58,7 +61,7 @@ class Segmentation:
         self.lake = lake
         try:
             lake.check("data.labels", f"mask_area({identifier(config.data.labels)})", "frames")
-        except UserError as error:
+        except Error as error:
             raise UserError(
                 f"data.labels: '{config.data.labels}' is not a column of masks. Circles become masks by `framelake "
                 "label` with mask_from_circles"
@@ -76,7 +79,7 @@ class Segmentation:
         self.cropper = Cropper(self.samples, config.crops, max(processes, 1))
 
     def _area(self, index: int) -> int:
-        return int(decode_mask(self.samples.frames.label(index)).sum())
+        return int(Mask(self.samples.frames.label(index)).foreground().sum())
 
     def fingerprint(self) -> str:
         return self.samples.fingerprint()

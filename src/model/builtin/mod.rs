@@ -17,6 +17,7 @@ pub const SIGNATURE: Signature = Signature {
     width: None,
     multiple: 16,
     is_coarse: false,
+    margin: 0,
 };
 
 /// The model's card (its settings) and ONNX graph.

@@ -1,4 +1,4 @@
-//! Imports boxes, or masks, from a COCO file.
+//! Imports boxes, or masks, from a COCO file. labelme's and YOLO's files are first read as one.
 
 use super::label::Label;
 use crate::transfer::matching::{FrameId, FrameIndex, Naming};
@@ -7,14 +7,24 @@ use framelake_analysis::boxes::Detection;
 use framelake_analysis::mask::{Mask, Part, Runs};
 use framelake_formats::classes::Classes;
 use framelake_formats::coco::{Dataset, Picture};
+use framelake_formats::{labelme, yolo};
 use framelake_lake::entries::Video;
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-/// The user's options for a COCO import.
+/// The kinds of file that list objects with their classes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ObjectFormat {
+    Coco,
+    Labelme,
+    Yolo,
+}
+
+/// The user's options for an import of such files.
 pub struct Options {
+    pub format: ObjectFormat,
     /// What a name such as `shot/000012.png` means, if the user has said.
     pub naming: Option<Naming>,
     /// The file whose ids a list of results uses.
@@ -39,13 +49,20 @@ pub struct Boxes {
 pub struct AsMask(pub Boxes, pub Option<Classes>);
 
 /// Reads a dataset, or a list of results together with its dataset.
-pub fn read(path: &Path, options: &Options) -> Result<Dataset> {
-    let mut dataset = match &options.dataset {
-        Some(dataset) => Dataset::read(dataset)?.with_results(path)?,
-        None => Dataset::read(path)?,
+pub fn read(
+    path: &Path,
+    options: &Options,
+    classes: Option<&Classes>,
+    failures: &mut Vec<anyhow::Error>,
+) -> Result<Dataset> {
+    let mut dataset = match (options.format, &options.dataset) {
+        (ObjectFormat::Coco, Some(dataset)) => Dataset::read(dataset)?.with_results(path)?,
+        (ObjectFormat::Coco, None) => Dataset::read(path)?,
+        (ObjectFormat::Labelme, _) => labelme::read(path, failures)?,
+        (ObjectFormat::Yolo, _) => yolo::read(path, classes.map(Classes::names).unwrap_or_default(), failures)?,
     };
     dataset.pictures.retain(|picture| !options.skip_empty || !picture.annotations.is_empty());
-    ensure!(!dataset.pictures.is_empty(), "{}: it has no image to import", path.display());
+    ensure!(!dataset.pictures.is_empty() || !failures.is_empty(), "{}: it has no image to import", path.display());
     let crowds = dataset.pictures.iter().flat_map(|picture| &picture.annotations).filter(|one| one.is_crowd()).count();
     if crowds > 0 {
         tracing::warn!(

@@ -12,7 +12,7 @@ mod store;
 
 pub use super::matching::Naming;
 pub use circles::Conventions;
-pub use coco::Options as CocoOptions;
+pub use coco::{ObjectFormat, Options as ObjectOptions};
 pub use label::{ImportTarget, Imported};
 pub use memory::{FrameMask, import_masks};
 pub use store::is_classified;
@@ -35,7 +35,7 @@ pub enum Format {
     Png(Option<Naming>, bool),
     RleCsv(Option<Dialect>),
     Circles(Conventions),
-    Coco(CocoOptions),
+    Objects(ObjectOptions),
 }
 
 /// Imports the labels at `path` into the column `name`. Frames that the files do not mention keep what they have. With
@@ -68,10 +68,13 @@ pub async fn import(
             }
             return store_all(&snapshot, name, target, circles, failures).await;
         }
-        Format::Coco(options) => {
-            let dataset = coco::read(path, &options)?;
+        Format::Objects(options) => {
+            let dataset = coco::read(path, &options, classes.as_ref(), &mut failures)?;
+            // YOLO's boxes need `classes` for their names, which does not make them masks.
+            let mut objects = dataset.pictures.iter().flat_map(|picture| &picture.annotations);
+            let are_boxes = options.format == ObjectFormat::Yolo && !objects.any(|object| object.has_outline());
             let as_masks = match target {
-                ImportTarget::Column => options.as_masks || classes.is_some() || dataset.holds_masks,
+                ImportTarget::Column => options.as_masks || (classes.is_some() && !are_boxes) || dataset.holds_masks,
                 _ => snapshot.column(name)?.data_type()? != framelake_lake::cells::boxes::data_type(),
             };
             let boxes = coco::find(path, dataset, &frames, options.naming, &mut failures)?;
@@ -85,7 +88,7 @@ pub async fn import(
     let masks = masks.with_context(file)?;
     ensure!(
         !masks.is_empty() || !failures.is_empty(),
-        "{}: it holds no masks in that format. Without --format, only PNG, .csv and .json are looked for",
+        "{}: it holds no masks in that format. Circles need --format circles",
         file()
     );
     store_masks(&snapshot, name, target, masks, failures).await

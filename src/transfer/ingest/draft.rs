@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::messages::listing;
 use framelake_formats::video::{Clock, Timing};
 use framelake_lake::entries::{Tombstone, Video};
-use framelake_lake::{Draft, Removal, Snapshot, StoreFailure};
+use framelake_lake::{Draft, Removal, Snapshot, StoreFailure, metadata};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -67,7 +67,11 @@ pub async fn draft(
         false => format!("ingest {}", listing(drafted.keys())),
     };
     let removal = (!renumbered.is_empty()).then_some(Removal::Videos(renumbered));
-    Ok(Draft { change, videos: drafted.into_values().collect(), removal, ..draft })
+    // A step is stored in the videos' metadata, which may then have new columns.
+    let all = committed.values().filter(|video| !drafted.contains_key(&*video.video)).chain(drafted.values());
+    let metadata =
+        (options.quantisation.step.is_some() && !drafted.is_empty()).then(|| metadata::types(all, &mut vec![]));
+    Ok(Draft { change, videos: drafted.into_values().collect(), removal, metadata, ..draft })
 }
 
 impl<'a> Drafter<'a> {

@@ -50,7 +50,7 @@ async fn ingest_with(
 ) -> Result<Arc<Snapshot>> {
     let mut snapshot = start.clone();
     let removed = if options.from_job { start.removed().await? } else { Default::default() };
-    let reads = inputs.into_iter().map(|input| read(writer, start, &removed, input, progress));
+    let reads = inputs.into_iter().map(|input| read(writer, start, &removed, input, options.quantisation, progress));
     let mut reads = futures::stream::iter(reads).buffered(CONCURRENT_READS);
     let mut ready = Vec::new();
     let mut last_commit = Instant::now();

@@ -1,8 +1,9 @@
 //! The inputs of an ingest: the source of each video, and the user's options for all of them.
 
 use anyhow::Result;
-use framelake_formats::video::{Clock, Source};
+use framelake_formats::video::{Clock, Quantisation, Source};
 use framelake_lake::entries::Video;
+use framelake_lake::metadata;
 
 /// The user's options, which apply to every video of one command.
 #[derive(Default)]
@@ -15,6 +16,7 @@ pub struct IngestOptions {
     pub from_job: bool,
     /// Whether to add a video even if the lake has its frames under another name.
     pub duplicates: bool,
+    pub quantisation: Quantisation,
 }
 
 /// A camera file or an image sequence, with the name that its video will have.
@@ -31,6 +33,12 @@ impl IngestOptions {
         video.campaign = self.campaign.clone().or(video.campaign);
         video.mm_per_px = self.mm_per_px.or(video.mm_per_px);
         video.check_scale()?;
+        let stepped = self.quantisation.step.map(|step| [step, self.quantisation.offset]);
+        for (names, values) in [(metadata::STEPPED, stepped), (metadata::LINEAR, self.quantisation.celsius())] {
+            for (name, value) in names.into_iter().zip(values.into_iter().flatten()) {
+                video.set_metadata(name, Some(value.to_string()));
+            }
+        }
         let timing = &mut video.timing;
         match (timing.clock, self.fps) {
             (Clock::Camera, given) => {

@@ -7,7 +7,7 @@ use super::outcome::StillChanging;
 use super::segmenting::{SourceSummary, Upload, content_of, split_into_segments};
 use crate::progress::Progress;
 use anyhow::{Result, ensure};
-use framelake_formats::video::Source;
+use framelake_formats::video::{NegativeSample, Quantisation, Source};
 use framelake_lake::entries::{Segment, Tombstone, Video};
 use framelake_lake::{Snapshot, StoreFailure, Writer, cache, hash_of};
 use itertools::Itertools;
@@ -38,6 +38,7 @@ struct SourceReader<'a> {
     input: &'a VideoSource,
     /// The videos that a job must leave out.
     removed: &'a BTreeMap<String, Tombstone>,
+    quantisation: Quantisation,
     progress: &'a Progress,
 }
 
@@ -47,15 +48,20 @@ pub async fn read(
     start: &Snapshot,
     removed: &BTreeMap<String, Tombstone>,
     input: VideoSource,
+    quantisation: Quantisation,
     progress: &Progress,
 ) -> Result<StagedVideo> {
-    let reader = SourceReader { writer, input: &input, removed, progress };
+    let mut reader = SourceReader { writer, input: &input, removed, quantisation, progress };
     let key = input.origin.as_ref().map(hash_of);
     let was_refused = match &key {
         Some(key) => cache::get(writer.store(), key, REFUSED).await.is_some(),
         None => false,
     };
-    let outcome = reader.read(start, was_refused).await;
+    let mut outcome = reader.read(start, was_refused).await;
+    if outcome.as_ref().is_err_and(|error| error.is::<NegativeSample>()) && !reader.is_stream() {
+        reader.quantisation.is_signed = true;
+        outcome = reader.read(start, was_refused).await;
+    }
     if let (Err(error), Some(key)) = (&outcome, &key)
         && !error.is::<StoreFailure>()
     {
@@ -65,10 +71,14 @@ pub async fn read(
 }
 
 impl SourceReader<'_> {
+    fn is_stream(&self) -> bool {
+        matches!(self.input.source, Source::Stream(..))
+    }
+
     /// Stages the source. One that may need no upload is first only hashed. `was_refused` says that a job has failed to
     /// ingest these files before.
     async fn read(&self, start: &Snapshot, was_refused: bool) -> Result<StagedVideo> {
-        let Some(stored) = start.videos().await?.get(&self.input.name) else {
+        let Some(stored) = start.videos().await?.get(&self.input.name).filter(|_| !self.is_stream()) else {
             let namesakes = self.removed.values().filter(|removed| removed.video == self.input.name);
             let lengths = namesakes.map(|removed| removed.frames as usize).unique().collect_vec();
             if was_refused || !lengths.is_empty() {
@@ -109,7 +119,9 @@ impl SourceReader<'_> {
         let upload = first_uploaded.zip(Some(sender)).map(|(first_frame, segments)| Upload { first_frame, segments });
         let source = self.input.source.clone();
         let progress = self.progress.clone();
-        let segmenting_task = tokio::task::spawn_blocking(move || split_into_segments(&source, upload, &progress));
+        let quantisation = self.quantisation;
+        let segmenting_task =
+            tokio::task::spawn_blocking(move || split_into_segments(&source, quantisation, upload, &progress));
         let mut segments = Vec::new();
         while let Some(segment) = receiver.recv().await {
             segments.push(segment.store(self.writer, &self.input.name).await?);
@@ -134,7 +146,7 @@ impl SourceReader<'_> {
             bit_depth: shape.bit_depth.into(),
             content,
             source: path.file_name().unwrap_or_default().to_string_lossy().into(),
-            folder: folder_of(path),
+            folder: folder_of(path).filter(|_| !self.is_stream()),
             timing,
             mm_per_px: None,
             pixel_aspect,

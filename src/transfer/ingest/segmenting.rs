@@ -4,7 +4,7 @@
 use crate::progress::Progress;
 use anyhow::{Context, Result, ensure};
 use framelake_analysis::image::{Image, Shape, encoding};
-use framelake_formats::video::{Frame, Source, Stamp, Timing, check_length};
+use framelake_formats::video::{Frame, Quantisation, Source, Stamp, Timing, check_length};
 use framelake_lake::segment::{self, Encoded};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -52,8 +52,13 @@ pub fn content_of(mut frames: impl Iterator<Item = FrameDigest>) -> Result<Strin
 }
 
 /// Reads all of `source`, and sends each segment to `upload`. With no upload, the video is only hashed.
-pub fn split_into_segments(source: &Source, upload: Option<Upload>, progress: &Progress) -> Result<SourceSummary> {
-    let opened = source.open()?;
+pub fn split_into_segments(
+    source: &Source,
+    quantisation: Quantisation,
+    upload: Option<Upload>,
+    progress: &Progress,
+) -> Result<SourceSummary> {
+    let opened = source.open(quantisation)?;
     let mut frames = opened.frames;
     let first = frames.next().context("it holds no frames")??;
     let shape = first.image.shape;

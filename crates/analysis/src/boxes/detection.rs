@@ -66,15 +66,15 @@ pub fn to_mask(boxes: &[Detection], width: u32, height: u32) -> Result<Mask> {
 }
 
 /// Non-maximum suppression. Keeps at most `limit` boxes, the highest score first, without those that overlap a better
-/// one of their class by more than `iou`.
-pub fn nms(mut boxes: Vec<Detection>, iou: Option<f64>, limit: usize) -> Vec<Detection> {
-    boxes.sort_by(|a, b| b.confidence().total_cmp(&a.confidence()));
-    let mut kept: Vec<Detection> = Vec::new();
-    for found in boxes {
+/// one of their class by more than `iou`. Each box carries a value of the caller's.
+pub fn nms<T>(mut boxes: Vec<(Detection, T)>, iou: Option<f64>, limit: usize) -> Vec<(Detection, T)> {
+    boxes.sort_by(|(a, _), (b, _)| b.confidence().total_cmp(&a.confidence()));
+    let mut kept: Vec<(Detection, T)> = Vec::new();
+    for (found, value) in boxes {
         let suppresses =
             |better: &Detection, iou: f64| better.rect.iou(found.rect) > iou && better.class == found.class;
-        if kept.len() < limit && iou.is_none_or(|iou| !kept.iter().any(|better| suppresses(better, iou))) {
-            kept.push(found);
+        if kept.len() < limit && iou.is_none_or(|iou| !kept.iter().any(|(better, _)| suppresses(better, iou))) {
+            kept.push((found, value));
         }
     }
     kept

@@ -14,6 +14,12 @@ pub struct Rect {
 }
 
 impl Rect {
+    /// The bounding box of some points.
+    pub fn of_points(points: &[[f64; 2]]) -> Self {
+        let edge = |axis: usize, pick: fn(f64, f64) -> f64| points.iter().map(|point| point[axis]).fold(f64::NAN, pick);
+        Self::between([edge(0, f64::min), edge(1, f64::min), edge(0, f64::max), edge(1, f64::max)])
+    }
+
     /// The box with these edges.
     pub fn between([left, top, right, bottom]: [f64; 4]) -> Self {
         Self { x: left, y: top, width: right - left, height: bottom - top }

@@ -52,10 +52,13 @@ pub struct Picture {
     height: Option<f64>,
     #[serde(skip)]
     pub annotations: Vec<Annotation>,
+    /// Whether the annotations' coordinates are shares of the frame's width and height, as YOLO's are.
+    #[serde(skip)]
+    is_normalised: bool,
 }
 
 /// An entry of COCO's `annotations`, or of a list of results: one object in one image.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Annotation {
     image_id: Id,
     category_id: Id,
@@ -75,16 +78,22 @@ pub struct Annotation {
 }
 
 /// The forms that an annotation's `segmentation` can take.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(untagged, expecting = "a segmentation must be a list of polygons, or have size and counts")]
 enum SegmentationJson {
     Polygons(Vec<Vec<f64>>),
     Polygon(Vec<f64>),
-    Runs { size: [u32; 2], counts: Counts },
+    Runs {
+        size: [u32; 2],
+        counts: Counts,
+    },
+    /// The pixels of an object that another kind of file has given.
+    #[serde(skip)]
+    Drawn(Mask),
 }
 
 /// The run lengths of COCO's RLE, as a compressed string or as a list.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(untagged)]
 enum Counts {
     Compressed(String),
@@ -92,7 +101,7 @@ enum Counts {
 }
 
 /// The value of `iscrowd`, which tools write as a boolean or as a number.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(untagged, expecting = "iscrowd must be 0 or 1")]
 enum CrowdFlag {
     Bool(bool),
@@ -116,6 +125,11 @@ fn category_names(categories: Vec<Category>, used: &HashSet<&Id>) -> Result<Hash
 }
 
 impl Dataset {
+    /// The images of another kind of label file.
+    pub(crate) fn of_pictures(pictures: Vec<Picture>) -> Self {
+        Self { pictures, categories: HashMap::new(), holds_masks: false }
+    }
+
     /// Reads and checks a dataset file. A bare list of results is refused.
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
@@ -185,6 +199,12 @@ impl Dataset {
 }
 
 impl Picture {
+    /// An image of another kind of label file. With no `size`, its coordinates are shares of its frame's.
+    pub(crate) fn new(file_name: String, size: Option<[u32; 2]>, annotations: Vec<Annotation>) -> Self {
+        let [width, height] = [0, 1].map(|axis| size.map(|size| size[axis].into()));
+        Self { id: Id::Text(file_name.clone()), file_name, width, height, annotations, is_normalised: size.is_none() }
+    }
+
     /// The image's annotations as detections on a frame of this size, which must match any size that the file states.
     pub fn boxes(&self, width: u32, height: u32) -> Result<Vec<Detection>> {
         let stated = [self.width.unwrap_or(width.into()), self.height.unwrap_or(height.into())];
@@ -195,14 +215,54 @@ impl Picture {
             stated[1]
         );
         let image_id = if let Id::Number(number) = self.id { Some(number) } else { None };
-        self.annotations
-            .iter()
-            .map(|annotation| Ok(Detection { image_id, ..annotation.detection(width, height)? }))
-            .collect()
+        let detection = |annotation: &Annotation| match self.is_normalised {
+            true => annotation.clone().scaled([width, height]).detection(width, height),
+            false => annotation.detection(width, height),
+        };
+        self.annotations.iter().map(|annotation| Ok(Detection { image_id, ..detection(annotation)? })).collect()
     }
 }
 
 impl Annotation {
+    /// An object of another kind of label file, with its box.
+    pub(crate) fn of_box(class: String, score: Option<f64>, Rect { x, y, width, height }: Rect) -> Self {
+        Self {
+            image_id: Id::Number(0),
+            category_id: Id::Number(0),
+            bbox: Some(vec![x, y, width, height]),
+            segmentation: None,
+            area: None,
+            iscrowd: None,
+            score,
+            instance: None,
+            attributes: Value::Null,
+            class,
+        }
+    }
+
+    /// Gives the object the outline `x y x y ...`.
+    pub(crate) fn with_polygon(self, corners: Vec<f64>) -> Self {
+        Self { segmentation: Some(SegmentationJson::Polygon(corners)), ..self }
+    }
+
+    pub(crate) fn with_mask(self, mask: Mask) -> Self {
+        Self { segmentation: Some(SegmentationJson::Drawn(mask)), ..self }
+    }
+
+    pub fn has_outline(&self) -> bool {
+        self.segmentation.is_some()
+    }
+
+    /// Multiplies each x of the box and of a polygon by the first factor, and each y by the second.
+    fn scaled(mut self, factors: [u32; 2]) -> Self {
+        let corners =
+            if let Some(SegmentationJson::Polygon(corners)) = &mut self.segmentation { Some(corners) } else { None };
+        for numbers in self.bbox.iter_mut().chain(corners) {
+            numbers.iter_mut().zip(factors.iter().cycle()).for_each(|(number, &factor)| *number *= f64::from(factor));
+        }
+        self
+    }
+
     /// Whether the annotation is a crowd. CVAT, known by its attributes, marks every mask that was painted with a brush
     /// as a crowd, so its flag is ignored.
     pub fn is_crowd(&self) -> bool {
@@ -222,11 +282,7 @@ impl Annotation {
         let (rect, runs) = match self.attributes["rotation"].as_f64().filter(|degrees| degrees % 180.0 != 0.0) {
             Some(degrees) if runs.is_none() => {
                 let corners = rect.rotated_corners(degrees);
-                let edge = |axis: usize, pick: fn(f64, f64) -> f64| {
-                    corners.iter().map(|corner| corner[axis]).fold(corners[0][axis], pick)
-                };
-                let edges = [edge(0, f64::min), edge(1, f64::min), edge(0, f64::max), edge(1, f64::max)];
-                (Rect::between(edges), Some(polygon::fill(corners.as_flattened(), width, height)?))
+                (Rect::of_points(&corners), Some(polygon::fill(corners.as_flattened(), width, height)?))
             }
             _ => (rect, runs),
         };
@@ -252,6 +308,7 @@ impl SegmentationJson {
         let polygons = match self {
             Self::Polygons(polygons) => &polygons[..],
             Self::Polygon(polygon) => std::slice::from_ref(polygon),
+            Self::Drawn(mask) => return Ok(Some(mask.foreground().into_owned())),
             Self::Runs { size, counts } => {
                 ensure!(
                     *size == [height, width],

@@ -2,6 +2,7 @@
 
 use super::numbering::group;
 use super::photron;
+use super::recording::{Recording, are_parts, take_recordings};
 use super::search::Grouping;
 use super::skipped::SkippedFiles;
 use crate::file_type::FileType;
@@ -31,13 +32,14 @@ pub struct Candidates {
 pub fn candidates(files: Vec<PathBuf>, grouping: Grouping) -> Candidates {
     let mut skipped = SkippedFiles::default();
     let files = skipped.filter_readable(files);
-    let (headers, files): (Vec<_>, Vec<_>) =
+    let (headers, mut files): (Vec<_>, Vec<_>) =
         files.into_iter().partition(|file| FileType::of(file) == Some(FileType::PhotronHeader));
-    let mut candidates = Vec::new();
+    let whole = |own: &Recording| Candidate { files: own.files(), headers: vec![], folder: None };
+    let mut candidates = take_recordings(&mut files, grouping.parts).iter().map(whole).collect_vec();
     let mut images = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
     for file in files {
         match FileType::of(&file) {
-            Some(FileType::Still | FileType::Tiff) if !grouping.stills => {
+            Some(FileType::Still | FileType::Tiff | FileType::Npy) if !grouping.stills => {
                 images.entry(folder_of(&file)).or_default().push(file)
             }
             _ => candidates.push(Candidate { files: vec![file], headers: vec![], folder: None }),
@@ -72,7 +74,7 @@ fn folder_of(file: &Path) -> PathBuf {
     file.parent().map(Path::to_owned).unwrap_or_default()
 }
 
-/// A test for the files that belong to the video at `path`: the file itself, and its Photron header or frames. Returns
+/// A test for the files that belong to the video at `path`: the file itself, its other parts, and its Photron header or frames. Returns
 /// `None` if `path` is of no known type.
 pub fn parts_of(path: &Path) -> Option<impl Fn(&Path) -> bool> {
     let is_photron = |path: &Path| matches!(FileType::of(path), Some(FileType::Photron | FileType::PhotronHeader));
@@ -80,6 +82,7 @@ pub fn parts_of(path: &Path) -> Option<impl Fn(&Path) -> bool> {
         let is_its_header = FileType::of(other) == Some(FileType::PhotronHeader)
             && photron::header_stems(path).contains(&other.with_extension(""));
         other == path
+            || are_parts(path, other)
             || is_its_header
             || is_photron(path) && is_photron(other) && other.with_extension("") == path.with_extension("")
     };

@@ -1,9 +1,11 @@
 //! What the reader of each video format returns, and the checks that those readers share.
 
 use super::stamp::Stamp;
+use super::ticks::always_increase;
 use super::timing::{Clock, Rate};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use framelake_analysis::image::Image;
+use itertools::{EitherOrBoth, Itertools};
 
 /// The most frames in one video. The times of all frames are held in memory.
 const MAX_FRAMES: u64 = 10_000_000;
@@ -33,6 +35,27 @@ pub struct VideoReader {
 impl VideoReader {
     pub(super) fn new(rate: Rate, notes: Vec<String>, frames: impl Iterator<Item = Result<Frame>> + 'static) -> Self {
         Self { rate, pixel_aspect: None, notes, frames: Box::new(frames) }
+    }
+
+    /// A reader of consecutive frames, which have these times in seconds, if any. Times count as a camera's stamps.
+    pub fn of_images(images: impl Iterator<Item = Result<Image>> + 'static, times: Option<Vec<f64>>) -> Result<Self> {
+        let Some(times) = times else {
+            let frame = |(tick, image): (i64, Result<Image>)| {
+                Ok(Frame { image: image?, stamp: Stamp { tick, ..Stamp::default() } })
+            };
+            return Ok(Self::untimed((0..).zip(images).map(frame)));
+        };
+        ensure!(times.iter().all(|time| time.is_finite()) && always_increase(&times), "its times must always increase");
+        let count = times.len();
+        let stamps = Clock::Camera.ticks(&times).into_iter().zip(times);
+        let frame = move |pair: EitherOrBoth<Result<Image>, (i64, f64)>| match pair {
+            EitherOrBoth::Both(image, (tick, time)) => {
+                Ok(Frame { image: image?, stamp: Stamp { tick, stamp_s: Some(time), ..Stamp::default() } })
+            }
+            EitherOrBoth::Left(image) => image.and_then(|_| bail!("it has more frames than its {count} times")),
+            EitherOrBoth::Right(_) => bail!("it has fewer frames than its {count} times"),
+        };
+        Ok(Self::new(Rate::new(Clock::Camera, None), vec![], images.zip_longest(stamps).map(frame)))
     }
 
     /// A reader of frames that have neither times nor a rate.

@@ -2,11 +2,12 @@
 
 use super::numbering::{Dash, FileGroup, group};
 use super::photron;
+use super::recording::{Recording, take_recordings};
 use super::sequence::Numbers;
 use super::skipped::SkippedFiles;
-use super::source::Source;
-use super::tiff::{self, is_tiff_stack};
-use crate::file_type::{FileType, is_tiff};
+use super::source::{Source, is_stack};
+use super::tiff;
+use crate::file_type::{FileType, is_tiff, may_be_stack};
 use crate::tree::{self, relative_name};
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
@@ -22,6 +23,8 @@ pub struct Grouping {
     pub dash: Option<Dash>,
     /// What the user says that the numbers in the names are.
     pub numbers: Option<Numbers>,
+    /// Whether stacks whose names differ only in a last number are the parts of one recording.
+    pub parts: bool,
 }
 
 /// The videos that a search found, the files that it skipped, and its errors.
@@ -36,7 +39,8 @@ pub struct SearchResult {
 /// Finds the videos in these files and folders. A failure is recorded, and the search goes on.
 pub fn search(paths: &[PathBuf], grouping: Grouping) -> SearchResult {
     let mut found = SearchResult::default();
-    for path in paths {
+    let joined = found.add_named_recordings(paths, grouping);
+    for path in paths.iter().filter(|path| !joined.contains(*path)) {
         if let Err(error) = found.add_path(path, grouping) {
             found.failures.push(error.context(path.display().to_string()));
         }
@@ -73,6 +77,35 @@ impl SearchResult {
         self
     }
 
+    /// Adds the split recordings of which a user has named any file, and returns the named files among them.
+    fn add_named_recordings(&mut self, paths: &[PathBuf], grouping: Grouping) -> HashSet<PathBuf> {
+        let stacks = paths.iter().filter(|path| may_be_stack(path) && path.is_file());
+        let mut joined = HashSet::new();
+        for (folder, named) in stacks.into_group_map_by(|path| path.parent().unwrap_or(path)).into_iter().sorted() {
+            let named: HashSet<&PathBuf> = named.into_iter().collect();
+            let beside = Path::new(".").join(folder).read_dir().into_iter().flatten().flatten();
+            let mut files = beside.map(|entry| folder.join(entry.file_name())).collect_vec();
+            files.retain(|file| !grouping.parts || named.contains(file));
+            for recording in take_recordings(&mut files, grouping.parts) {
+                let files = recording.files();
+                if files.iter().any(|file| named.contains(file)) && self.add_recording(folder, recording) {
+                    joined.extend(files);
+                }
+            }
+        }
+        joined
+    }
+
+    /// Adds a split recording, unless its first file is no stack of one series. Returns whether it has.
+    fn add_recording(&mut self, root: &Path, recording: Recording) -> bool {
+        let first = &recording.parts[0].1;
+        let is_one_video = is_stack(first) && tiff::named_series(first).len() <= 1;
+        let name = Some(relative_name(root, &recording.base)).filter(|name| !name.is_empty());
+        let name = name.unwrap_or_else(|| relative_name(root, &first.with_extension("")));
+        self.videos.extend(is_one_video.then_some((name, Source::Split(recording))));
+        is_one_video
+    }
+
     /// Adds a file that the user named, or all videos below a folder.
     fn add_path(&mut self, path: &Path, grouping: Grouping) -> Result<()> {
         if !path.metadata()?.is_dir() {
@@ -90,13 +123,20 @@ impl SearchResult {
 
     /// Adds the videos among `files`, which lie below `root`.
     fn add_tree(&mut self, root: &Path, files: Vec<PathBuf>, grouping: Grouping) -> Result<()> {
-        let files = self.skipped.filter_readable(files);
+        let mut files = self.skipped.filter_readable(files);
         let mut folders_with_videos = HashSet::new();
+        for recording in take_recordings(&mut files, grouping.parts) {
+            let parts = recording.files();
+            match self.add_recording(root, recording) {
+                true => folders_with_videos.extend(parts[0].parent().map(Path::to_owned)),
+                false => files.extend(parts),
+            }
+        }
         let mut images = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
         for file in files {
             match FileType::of(&file) {
                 Some(FileType::PhotronHeader) if photron::describes_export(&file) => {}
-                Some(FileType::Still | FileType::Tiff) if !grouping.stills && !is_tiff_stack(&file) => {
+                Some(FileType::Still | FileType::Tiff | FileType::Npy) if !grouping.stills && !is_stack(&file) => {
                     images.entry(file.parent().unwrap_or(root).to_owned()).or_default().push(file);
                 }
                 _ => {

@@ -2,10 +2,11 @@
 //! count frame periods and skip where frames are missing.
 
 use super::reader::{Frame, VideoReader};
+use super::samples::Quantisation;
 use super::stamp::Stamp;
 use super::ticks::median_step;
-use super::{still, tiff};
-use crate::file_type::is_tiff;
+use super::{npy, still, tiff};
+use crate::file_type::FileType;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use std::path::{Path, PathBuf};
@@ -64,7 +65,7 @@ fn clock_ticks(numbers: &[i64]) -> Result<Vec<i64>> {
 
 /// Opens a sequence from its files, in the order of their numbers. `stated` is what the user says that those numbers
 /// are.
-pub fn open(files: Vec<(i64, PathBuf)>, stated: Option<Numbers>) -> Result<VideoReader> {
+pub fn open(files: Vec<(i64, PathBuf)>, stated: Option<Numbers>, quantisation: Quantisation) -> Result<VideoReader> {
     let numbers = files.iter().map(|file| file.0).collect_vec();
     let first = numbers[0];
     let last = numbers[numbers.len() - 1];
@@ -85,16 +86,20 @@ pub fn open(files: Vec<(i64, PathBuf)>, stated: Option<Numbers>) -> Result<Video
             (numbers.iter().map(|number| number - first).collect(), (missing > 0).then_some(note))
         }
     };
-    let frames = files.into_iter().zip(ticks).map(|((number, path), tick)| {
+    let frames = files.into_iter().zip(ticks).map(move |((number, path), tick)| {
         let stamp = Stamp { tick, camera_frame: Some(number), ..Stamp::default() };
-        read_image_file(&path, stamp).with_context(|| path.display().to_string())
+        read_image_file(&path, stamp, quantisation).with_context(|| path.display().to_string())
     });
     Ok(VideoReader { notes: note.into_iter().collect(), ..VideoReader::untimed(frames) })
 }
 
 /// Reads an image file as one frame, and records the file's name in its stamp.
-pub fn read_image_file(path: &Path, stamp: Stamp) -> Result<Frame> {
-    let image = if is_tiff(path) { tiff::read_first(path) } else { still::read(path) }?;
+pub fn read_image_file(path: &Path, stamp: Stamp, quantisation: Quantisation) -> Result<Frame> {
+    let image = match FileType::of(path) {
+        Some(FileType::Tiff) => tiff::read_first(path, quantisation),
+        Some(FileType::Npy) => npy::read_first(path, quantisation),
+        _ => quantisation.check_unused().and_then(|()| still::read(path)),
+    }?;
     let source_file = path.file_name().map(|name| name.to_string_lossy().into_owned());
     Ok(Frame { image, stamp: Stamp { source_file, ..stamp } })
 }

@@ -56,6 +56,7 @@ fn is_preview_of(copy: FileType, original: FileType) -> bool {
     match copy {
         FileType::Still => is_raw(original) || original == FileType::Container,
         FileType::Tiff | FileType::Container => is_raw(original),
+        FileType::Npy => original != FileType::Npy,
         _ => false,
     }
 }

@@ -29,14 +29,13 @@ impl Card {
                 card.pad_multiple.is_none_or(|multiple| (1..=1024).contains(&multiple)),
                 "`pad_multiple` must be from 1 to 1024"
             );
-            match (self.task, matches!(card.output, Output::Logit | Output::Probability)) {
-                (Task::Detect, true) => {
-                    anyhow::bail!("a detector's `output` is torchvision, detr, detr-sigmoid, yolov5, yolov8 or yolov10")
-                }
-                (Task::Segment | Task::Classify, false) => {
-                    anyhow::bail!("`output` must be \"logit\" or \"probability\"")
-                }
-                _ => {}
+            match (self.task, card.output) {
+                (Task::Detect, Output::Logit | Output::Probability | Output::Class) => anyhow::bail!(
+                    "a detector's `output` is torchvision, mask-rcnn, detr, detr-sigmoid, yolov5, yolov8, yolov8-seg or yolov10"
+                ),
+                (Task::Detect, _) | (_, Output::Logit | Output::Probability) => {}
+                (Task::Segment, Output::Class) => ensure!(!self.instances, "`instances` needs scores, and not classes"),
+                _ => anyhow::bail!("`output` must be \"logit\" or \"probability\", or for a segmenter \"class\""),
             }
             card.resize.iter().try_for_each(|resize| resize.check())?;
             card.tiles.iter().try_for_each(|tiles| tiles.check())?;
@@ -134,7 +133,7 @@ impl Card {
         if self.task == Task::Detect {
             classes.first().context("a detector needs `classes`, the names of the graph's classes in order")?;
             ensure!(
-                self.output != Output::Torchvision || self.backgrounds() == 1,
+                !self.output.is_torchvision() || self.backgrounds() == 1,
                 "torchvision numbers its classes from 1, so `classes` must begin with \"background\""
             );
             ensure!(

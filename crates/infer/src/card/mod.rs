@@ -88,7 +88,7 @@ pub struct Card {
     pub min_score: Option<f64>,
 }
 
-fn is_background(class: &str) -> bool {
+pub(crate) fn is_background(class: &str) -> bool {
     class.trim_matches('_').eq_ignore_ascii_case("background")
 }
 
@@ -96,6 +96,10 @@ impl Card {
     /// Parses and checks a card's TOML text.
     pub fn parse(text: &str) -> Result<Self> {
         let mut card: Self = toml::from_str(text)?;
+        if card.task == Task::Segment && card.output.default_instance_score().is_some() {
+            card.task = Task::Detect;
+        }
+        card.exclusive |= card.output == Output::Class && !card.classes.is_empty();
         card.check()?;
         let default = Each::One(card.threshold_of(0));
         card.threshold.get_or_insert(default);
@@ -128,7 +132,14 @@ impl Card {
         let has_steps =
             self.flips || self.rotations || self.resize.is_some() || self.tiles.is_some() || self.stack.is_some();
         let is_single = self.members.is_empty() && self.classes.is_empty() && !self.instances;
-        self.task == Task::Segment && is_single && !has_steps && matches!(self.threshold_of(0), Threshold::Fixed(_))
+        let has_scores = self.task == Task::Segment && self.output != Output::Class;
+        has_scores && is_single && !has_steps && matches!(self.threshold_of(0), Threshold::Fixed(_))
+    }
+
+    /// Whether the SQL function for `task` can call this model. A detector with masks also segments.
+    pub fn serves(&self, task: Task) -> bool {
+        self.task == task
+            || (task == Task::Segment && self.stack.is_none() && self.output.default_instance_score().is_some())
     }
 
     /// The number of background classes: 1 if the first of `classes` is called so, and otherwise 0.

@@ -13,17 +13,21 @@ pub enum Task {
     Classify,
 }
 
-/// How a graph's output is read: as logits or probabilities, or as the head of a family of detectors.
+/// How a graph's output is read: as logits, probabilities or classes, or as the head of a family of detectors.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Output {
     Logit,
     Probability,
+    /// Each pixel's class, as from a graph that ends in argmax.
+    Class,
     Torchvision,
+    MaskRcnn,
     Detr,
     DetrSigmoid,
     Yolov5,
     Yolov8,
+    Yolov8Seg,
     Yolov10,
 }
 
@@ -54,9 +58,23 @@ impl Output {
     pub fn default_nms_iou(self) -> Option<f64> {
         match self {
             Self::Yolov5 => Some(0.45),
-            Self::Yolov8 => Some(0.7),
+            Self::Yolov8 | Self::Yolov8Seg => Some(0.7),
             _ => None,
         }
+    }
+
+    /// For a detector that gives masks, the score above which its own framework shows an instance.
+    pub fn default_instance_score(self) -> Option<f64> {
+        match self {
+            Self::Yolov8Seg => Some(0.25),
+            Self::MaskRcnn => Some(0.5),
+            _ => None,
+        }
+    }
+
+    /// Whether the graph is torchvision's, whose outputs are of one frame and have no axis for the batch.
+    pub fn is_torchvision(self) -> bool {
+        matches!(self, Self::Torchvision | Self::MaskRcnn)
     }
 
     /// Whether boxes are clipped to the frame. DETR's are not, since its published scores are of unclipped boxes.

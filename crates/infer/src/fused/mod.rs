@@ -78,7 +78,7 @@ impl Fused {
         wanted: PredictionKind,
         limit: MemoryLimit,
     ) -> Result<Option<Arc<Self>>> {
-        if !limit.fuses {
+        if !limit.fuses || !model.can_fuse() {
             return Ok(None);
         }
         let shape = Shape { channels: if model.takes_colour() { shape.channels } else { 1 }, ..shape };

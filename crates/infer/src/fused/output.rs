@@ -78,7 +78,10 @@ impl Fused {
         }
         rows = nodes.cast(&rows, element::FLOAT);
         rows = match classes_last && card.output_channels() > 1 {
-            true => nodes.transpose(&rows, &[0, 3, 1, 2]),
+            true => {
+                let pixels = nodes.reshape_to(&rows, &[branch.rows, coarse[0], coarse[1], card.output_channels()]);
+                nodes.transpose(&pixels, &[0, 3, 1, 2])
+            }
             false => nodes.reshape_to(&rows, &[branch.rows, card.output_channels(), coarse[0], coarse[1]]),
         };
         Ok(resample(nodes, &rows, coarse, [0, 1].map(|axis| resizing(coarse[axis], branch.size[axis], false))))

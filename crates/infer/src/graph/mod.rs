@@ -15,6 +15,7 @@ pub use simplify::Shapes;
 use anyhow::{Context, Result};
 use builder::Builder;
 use bytes::Bytes;
+use itertools::Itertools;
 use prost::Message;
 use proto::{Attribute, Node, Tensor, Value, parsed};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -104,6 +105,25 @@ impl Graph {
             probabilities.extend(node.outputs.iter().filter(|_| gives_probabilities).map(String::as_str));
         }
         probabilities.contains(output)
+    }
+
+    /// Whether the value called `output`, or else the graph's only output, comes from an argmax, at most rearranged.
+    pub fn ends_in_argmax(&self, output: Option<&str>) -> bool {
+        let only = parsed::<Value>(&self.body.outputs).map(|output| output.name).exactly_one().ok();
+        let maker = |name: &str| self.body.nodes.iter().find(|node| node.outputs.iter().any(|own| own == name));
+        let rearranges = |node: &Node| {
+            ["Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Transpose"]
+                .iter()
+                .any(|operator| node.is(operator))
+        };
+        let last = output.or(only.as_deref()).and_then(maker);
+        let chain = std::iter::successors(last, |node| maker(node.input(0).filter(|_| rearranges(node))?));
+        chain.take(self.body.nodes.len()).any(|node| node.is("ArgMax"))
+    }
+
+    /// The value of one of the properties that an exporter has left in the file.
+    pub fn property(&self, key: &str) -> Option<&str> {
+        self.model.properties.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str())
     }
 
     /// An operator that normalises by the statistics of a whole image, if there is one.

@@ -17,6 +17,8 @@ pub struct Model {
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
     pub operator_sets: Vec<OperatorSet>,
+    #[prost(message, repeated, tag = "14")]
+    pub properties: Vec<Entry>,
     #[prost(bytes = "bytes", repeated, tag = "25")]
     pub functions: Vec<Bytes>,
 }
@@ -115,7 +117,7 @@ pub struct Tensor {
     pub external_data: Vec<Entry>,
 }
 
-/// `StringStringEntryProto`: the location, offset or length of a tensor's external data.
+/// `StringStringEntryProto`: a property of a model, or the location, offset or length of a tensor's external data.
 #[derive(Clone, Message)]
 pub struct Entry {
     #[prost(string, tag = "1")]

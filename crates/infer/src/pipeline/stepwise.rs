@@ -116,11 +116,13 @@ impl Pipeline {
         let model = self.model.clone();
         let size = window.size();
         item(canvas, window, transform, move |slot| {
-            let card = &model.members[member].card;
+            let Member { card, signature, .. } = &model.members[member];
+            let scored = signature.scored(size);
             let run = &slot.runs[0];
             timed(Stage::Masks, || match card.task {
                 Task::Classify => scores::of_classes(card, &run.outputs[0], run.rows, slot.index),
-                _ => scores::of_pixels(card, &run.outputs[0], (run.rows, slot.index), size, transform),
+                _ => scores::of_pixels(card, &run.outputs[0], (run.rows, slot.index), scored, transform)
+                    .map(|planes| blend::with_margin(planes, scored, signature.margin)),
             })
         })
     }

@@ -46,10 +46,24 @@ pub fn add_tile(
     }
 }
 
+/// Puts zeros around planes of this size, in the place of a tile's unscored margin.
+pub fn with_margin(planes: Planes, [height, width]: [usize; 2], margin: usize) -> Planes {
+    let row = width + 2 * margin;
+    let enlarged = |plane: &Vec<f32>| {
+        let mut all = vec![0.0; (height + 2 * margin) * row];
+        for (y, own) in (margin..).zip(plane.chunks_exact(width)) {
+            all[y * row + margin..][..width].copy_from_slice(own);
+        }
+        all
+    };
+    if margin == 0 { planes } else { planes.iter().map(enlarged).collect() }
+}
+
 /// Turns a sum of tiles into probabilities at the frame's size: divides by the tiles' weights, crops the padding and
 /// the letterbox's bars, and undoes the resizing.
 pub fn in_frame(card: &Card, layout: &Layout, sum: Planes) -> Planes {
-    let Placement { size, offset: [top, left], .. } = layout.placement;
+    let Placement { size, offset, .. } = layout.placement;
+    let [top, left] = offset.map(|start| start + layout.margin);
     let width = layout.padded[1];
     let [down, across] = [0, 1].map(|axis| layout.total_weights(axis));
     let restore = |mut plane: Vec<f32>| {

@@ -2,6 +2,7 @@
 //!
 //! A card is the TOML file that describes a model's preprocessing and postprocessing.
 
+use super::instances::MaskHead;
 use crate::Card;
 use crate::card::Output;
 use crate::runtime::session;
@@ -14,7 +15,12 @@ pub struct Candidate {
     pub class: usize,
     pub score: f64,
     pub rect: Rect,
+    /// Its position among the graph's boxes, by which its mask is found.
+    pub index: usize,
 }
+
+/// A box's class, score and place, as a head gives them.
+type Decoded = (usize, f64, Rect);
 
 /// The first four values, which are a box's edges, or its centre and size.
 fn box_coordinates(values: &[f32]) -> [f64; 4] {
@@ -31,13 +37,12 @@ pub fn candidates(card: &Card, outputs: &[session::Output], row: usize, input: [
     let shapes = || outputs.iter().map(|output| format!("{:?}", output.shape)).join(", ");
     let all =
         read(card, outputs, row, input).with_context(|| format!("the graph's outputs have the shapes {}", shapes()))?;
-    let mut values = outputs.iter().flat_map(|output| match card.output {
-        Output::Torchvision => output.values(),
-        _ => output.row(row),
-    });
+    let mut values =
+        outputs.iter().flat_map(|output| if card.output.is_torchvision() { output.values() } else { output.row(row) });
     ensure!(!values.any(|value| value.is_nan()), "the graph gave NaN");
     let mut kept = Vec::new();
-    for found in all {
+    for (index, (class, score, rect)) in all.into_iter().enumerate() {
+        let found = Candidate { class, score, rect, index };
         ensure!(
             card.valid_scores().contains(&(found.score as f32)),
             "the graph gave the score {}, which is no probability",
@@ -54,11 +59,16 @@ pub fn candidates(card: &Card, outputs: &[session::Output], row: usize, input: [
 }
 
 /// Decodes all boxes of one row, by the card's `output`.
-fn read(card: &Card, outputs: &[session::Output], row: usize, input: [usize; 2]) -> Result<Vec<Candidate>> {
+fn read(card: &Card, outputs: &[session::Output], row: usize, input: [usize; 2]) -> Result<Vec<Decoded>> {
     let classes = card.classes.len();
     let values = outputs[0].row(row);
+    let coefficients = MaskHead::coefficients(outputs);
+    ensure!(
+        card.output.default_instance_score().is_none() || MaskHead::of(card, outputs, row).is_some(),
+        "it has no masks: yolov8-seg also gives prototypes [N, M, H, W], and mask-rcnn masks [K, 1, H, W]"
+    );
     Ok(match (card.output, &outputs[0].shape[..]) {
-        (Output::Torchvision, _) => {
+        (Output::Torchvision | Output::MaskRcnn, _) => {
             torchvision(outputs).context("torchvision gives boxes [K, 4], labels [K] and scores [K]")?
         }
         (Output::Detr | Output::DetrSigmoid, _) => {
@@ -70,26 +80,24 @@ fn read(card: &Card, outputs: &[session::Output], row: usize, input: [usize; 2])
         (Output::Yolov5, &[frames, _, length]) if row < frames && length == 5 + classes => {
             let candidate = |row: &[f32]| {
                 let (class, score) = argmax(row[5..].iter().map(|&score| f64::from(score * row[4])));
-                Candidate { class, score, rect: Rect::around(box_coordinates(row)) }
+                (class, score, Rect::around(box_coordinates(row)))
             };
             values.chunks_exact(length).map(candidate).collect()
         }
-        (Output::Yolov8, &[frames, length, columns]) if row < frames && length == 4 + classes => {
+        (Output::Yolov8 | Output::Yolov8Seg, &[frames, length, columns])
+            if row < frames && [0, coefficients].iter().any(|more| length == 4 + classes + more) =>
+        {
             let candidate = |column: usize| {
                 let at = |row: usize| f64::from(values[row * columns + column]);
-                let (class, score) = argmax((4..length).map(at));
-                Candidate { class, score, rect: Rect::around(std::array::from_fn(at)) }
+                let (class, score) = argmax((4..4 + classes).map(at));
+                (class, score, Rect::around(std::array::from_fn(at)))
             };
             (0..columns).map(candidate).collect()
         }
         (Output::Yolov10, &[frames, _, 6])
             if row < frames && values.chunks_exact(6).all(|row| row[5] >= 0.0 && row[5].fract() == 0.0) =>
         {
-            let candidate = |row: &[f32]| Candidate {
-                class: row[5] as usize,
-                score: row[4].into(),
-                rect: Rect::between(box_coordinates(row)),
-            };
+            let candidate = |row: &[f32]| (row[5] as usize, row[4].into(), Rect::between(box_coordinates(row)));
             values.chunks_exact(6).map(candidate).collect()
         }
         _ => bail!(
@@ -102,7 +110,7 @@ fn read(card: &Card, outputs: &[session::Output], row: usize, input: [usize; 2])
 
 /// Decodes torchvision's boxes, labels and scores. The outputs have no fixed names, so their types and ranks identify
 /// them.
-fn torchvision(outputs: &[session::Output]) -> Option<Vec<Candidate>> {
+fn torchvision(outputs: &[session::Output]) -> Option<Vec<Decoded>> {
     let find = |is_integer: bool, rank: usize| {
         outputs.iter().filter(|output| (output.is_integer, output.shape.len()) == (is_integer, rank)).exactly_one().ok()
     };
@@ -110,10 +118,8 @@ fn torchvision(outputs: &[session::Output]) -> Option<Vec<Candidate>> {
     let labels = find(true, 1)?;
     let scores = find(false, 1)?;
     let fits = boxes.shape == [labels.shape[0], 4] && scores.shape == labels.shape;
-    let candidate = |(edges, &label, &score): (&[f32], &f32, &f32)| Candidate {
-        class: label as usize,
-        score: score.into(),
-        rect: Rect::between(box_coordinates(edges)),
+    let candidate = |(edges, &label, &score): (&[f32], &f32, &f32)| {
+        (label as usize, score.into(), Rect::between(box_coordinates(edges)))
     };
     fits.then(|| izip!(boxes.values().chunks_exact(4), labels.values(), scores.values()).map(candidate).collect())
 }
@@ -126,7 +132,7 @@ fn detr(
     classes: usize,
     length: usize,
     [height, width]: [usize; 2],
-) -> Option<Vec<Candidate>> {
+) -> Option<Vec<Decoded>> {
     let [first, second, ..] = outputs else { return None };
     let is_swapped = first.name.contains("box") || second.shape.last() != Some(&4);
     let (logits, boxes) = if is_swapped { (second, first) } else { (first, second) };
@@ -140,14 +146,13 @@ fn detr(
         let logits = logits.iter().map(|&logit| f64::from(logit));
         if length > classes {
             let (class, best) = argmax(logits.clone().take(classes));
-            found.push(Candidate { class, score: 1.0 / logits.map(|logit| (logit - best).exp()).sum::<f64>(), rect });
+            found.push((class, 1.0 / logits.map(|logit| (logit - best).exp()).sum::<f64>(), rect));
         } else {
-            let candidate =
-                |(class, logit): (usize, f64)| Candidate { class, score: 1.0 / (1.0 + (-logit).exp()), rect };
+            let candidate = |(class, logit): (usize, f64)| (class, 1.0 / (1.0 + (-logit).exp()), rect);
             found.extend(logits.enumerate().map(candidate));
         }
     }
-    Some(found.into_iter().sorted_by(|a, b| b.score.total_cmp(&a.score)).take(queries).collect())
+    Some(found.into_iter().sorted_by(|a, b| b.1.total_cmp(&a.1)).take(queries).collect())
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ mod activation;
 pub mod blend;
 pub mod detections;
 pub mod heads;
+mod instances;
 mod masks;
 mod probabilities;
 pub mod scores;
@@ -14,6 +15,7 @@ pub use probabilities::Probabilities;
 use crate::Card;
 use anyhow::Result;
 use framelake_analysis::boxes::Detection;
+use framelake_analysis::image::Shape;
 use framelake_analysis::mask::Mask;
 use framelake_analysis::profile::{Stage, timed};
 use scores::Planes;
@@ -50,6 +52,14 @@ impl Prediction {
 
     pub fn into_mask(self) -> Option<Mask> {
         if let Self::Mask(mask) = self { Some(mask) } else { None }
+    }
+
+    /// A segmenter's mask, or a detector's instances in a frame of this shape.
+    pub fn into_instances(self, card: &Card, shape: Shape) -> Result<Option<Mask>> {
+        match self {
+            Self::Boxes(found) => instances::instance_mask(card, &found, shape.width, shape.height).map(Some),
+            other => Ok(other.into_mask()),
+        }
     }
 
     pub fn into_boxes(self) -> Option<Vec<Detection>> {

@@ -7,7 +7,7 @@ use crate::card::Output;
 use crate::preprocess::tta::TtaTransform;
 use crate::runtime::session;
 use crate::{Card, Task};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::image::resize::resize;
 use framelake_analysis::mask::threshold::check_scores;
 use itertools::Itertools;
@@ -22,25 +22,36 @@ pub type Planes = Vec<Vec<f32>>;
 pub struct ScoreLayout {
     /// The input's side over the output's. It is 1 if the graph scores each pixel.
     pub downscale: usize,
-    /// Whether the output is NHWC, and not NCHW.
+    /// Whether a pixel's classes lie side by side, as in NHWC and in Keras's [N, H·W, C].
     pub classes_last: bool,
 }
 
 impl ScoreLayout {
-    /// The layout of a segmenter's output, for `frames` inputs of this size. Refuses an output of integers.
+    /// The layout of a segmenter's output, for `frames` inputs of this size. Only classes may be integers.
     pub fn of_output(card: &Card, output: &session::Output, frames: usize, size: [usize; 2]) -> Result<Self> {
-        ensure!(!output.is_integer, "the graph's output is whole numbers, but must be float32 or float16");
+        ensure!(
+            !output.is_integer || card.output == Output::Class,
+            "the graph's output is whole numbers. If they are each pixel's class, the card needs `output = \"class\"`"
+        );
         Self::of(card, &output.shape, frames, size)
+    }
+
+    /// The number of values that the graph gives for each pixel.
+    pub fn channels(card: &Card) -> usize {
+        if card.output == Output::Class { 1 } else { card.output_channels() }
     }
 
     /// The layout of an output of this shape, for `frames` inputs of this size. Only an integer factor counts as a
     /// downscale, since an output that is a few pixels short has been cropped.
     pub fn of(card: &Card, shape: &[usize], frames: usize, [height, width]: [usize; 2]) -> Result<Self> {
-        let classes = card.output_channels();
+        let classes = Self::channels(card);
         let layout = |downscale: usize| {
             let [n, c, h, w] = [frames, classes, height / downscale, width / downscale];
-            let classes_first = shape == [n, c, h, w] || shape == [n, c, 1, h, w] || (shape == [n, h, w] && c == 1);
-            (classes_first || shape == [n, h, w, c]).then_some(Self { downscale, classes_last: !classes_first })
+            let is_one_plane = c == 1 && (shape == [n, h, w] || shape == [n, h * w]);
+            let classes_first =
+                shape == [n, c, h, w] || shape == [n, c, 1, h, w] || shape == [n, c, h * w] || is_one_plane;
+            let classes_last = shape == [n, h, w, c] || shape == [n, h * w, c];
+            (classes_first || classes_last).then_some(Self { downscale, classes_last: !classes_first })
         };
         (1..=MAX_DOWNSCALE).filter(|downscale| height % downscale == 0 && width % downscale == 0).find_map(layout).with_context(|| {
             format!(
@@ -66,8 +77,17 @@ pub fn of_pixels(
     let coarse = seen.map(|side| side / downscale);
     let pixels = coarse[0] * coarse[1];
     let values = output.row(row);
+    let highest = card.classes.len().max(2) as f32 - 1.0;
+    let is_unknown = |class: &&f32| class.fract() != 0.0 || !(0.0..=highest).contains(*class);
+    if let Some(class) = values.iter().filter(|_| card.output == Output::Class).find(is_unknown) {
+        bail!("the graph gave the class {class}, but the card's `classes` go only from 0 to {highest}");
+    }
     let plane = |class: usize| {
         let scores = match classes_last {
+            _ if card.output == Output::Class => {
+                let number = if card.classes.is_empty() { 1.0 } else { class as f32 };
+                values.iter().map(|&own| f32::from(own == number)).collect()
+            }
             true => values[class..].iter().step_by(card.output_channels()).copied().collect_vec(),
             false => values[class * pixels..][..pixels].to_vec(),
         };
@@ -93,7 +113,7 @@ pub fn of_classes(card: &Card, output: &session::Output, frames: usize, row: usi
 /// Applies the sigmoid or the softmax that the card's `output` calls for.
 fn activate(card: &Card, mut planes: Planes) -> Result<Planes> {
     planes.iter().try_for_each(|plane| check_scores(plane, card.valid_scores()))?;
-    if card.output == Output::Probability {
+    if card.output != Output::Logit {
         return Ok(planes);
     }
     if planes.len() == 1 || !(card.exclusive || card.task == Task::Classify) {

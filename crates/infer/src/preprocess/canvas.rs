@@ -2,7 +2,7 @@
 
 use super::tta::TtaTransform;
 use super::volume::{ScaledPlane, Volume};
-use super::window::{RowSource, Window};
+use super::window::{RowSource, Window, padding_source};
 use crate::card::{Pad, Placement};
 use crate::model::Member;
 use anyhow::Result;
@@ -40,7 +40,7 @@ impl Canvas {
             }
             anyhow::Ok(Channel::Resized { size: canvas, values })
         };
-        let channels = || volume.scaled(member).map(channel).try_collect();
+        let channels = || volume.scaled(member).map(|plane| channel(plane)?.with_margin(member)).try_collect();
         let channels = timed(Stage::Scaling, channels)?;
         Ok(Self { channels, pad: member.card.pad, channels_last: member.signature.channels_last })
     }
@@ -78,6 +78,34 @@ impl Canvas {
             }
             Ok(())
         })
+    }
+}
+
+impl Channel {
+    /// Pads all four sides by the margin for which the member's graph gives no scores.
+    fn with_margin(self, member: &Member) -> Result<Self> {
+        let margin = member.signature.margin;
+        if margin == 0 {
+            return Ok(self);
+        }
+        let pad = member.card.pad;
+        let inner = self.size();
+        let size = inner.map(|side| side + 2 * margin);
+        let source = |at: usize, axis: usize| match (at.checked_sub(margin), pad) {
+            (Some(position), _) => padding_source(pad, position, inner[axis]),
+            (None, Pad::Reflect) => padding_source(pad, margin - at, inner[axis]),
+            (None, Pad::Edge) => Some(0),
+            (None, Pad::Zero) => None,
+        };
+        let columns = (0..size[1]).map(|x| source(x, 1)).collect_vec();
+        let mut values = vec![0.0; size[0] * size[1]];
+        let mut own = vec![0.0; inner[1]];
+        for (y, row) in values.chunks_exact_mut(size[1]).enumerate() {
+            let Some(y) = source(y, 0) else { continue };
+            self.read(y, 0, &mut own)?;
+            row.iter_mut().zip(&columns).for_each(|(value, x)| *value = x.map_or(0.0, |x| own[x]));
+        }
+        Ok(Self::Resized { size, values })
     }
 }
 

@@ -10,6 +10,8 @@ pub struct Layout {
     /// The frame's height and width.
     pub frame: [usize; 2],
     pub placement: Placement,
+    /// The padding on all four sides of the canvas, for a graph that scores only the middle of its input.
+    pub margin: usize,
     /// The size of the canvas with its padding.
     pub padded: [usize; 2],
     /// The tiles along the rows and along the columns. A card without tiles has one, of all of the padded canvas.
@@ -24,6 +26,17 @@ impl Layout {
             None => Placement { canvas: frame, size: frame, offset: [0; 2] },
         };
         let canvas = placement.canvas;
+        let transforms = TtaTransform::all(card.flips, card.rotations);
+        let margin = signature.margin;
+        if let Some(tile) = signature.fixed_size().filter(|_| margin > 0) {
+            let scored = signature.scored(tile);
+            let padded = [0, 1].map(|axis| canvas[axis].next_multiple_of(scored[axis]) + 2 * margin);
+            let tile_spans = [0, 1].map(|axis| {
+                let weights = [vec![0.0; margin], vec![1.0; scored[axis]], vec![0.0; margin]].concat();
+                (0..canvas[axis]).step_by(scored[axis]).map(|start| (start, weights.clone())).collect()
+            });
+            return Ok(Self { frame, placement, margin, padded, tile_spans, transforms });
+        }
         let fixed = [signature.height, signature.width];
         let padded: [usize; 2] = match card.tiles {
             Some(_) => {
@@ -39,7 +52,7 @@ impl Layout {
             Some(tiles) => tiles.spans(axis, padded[axis]),
             None => vec![(0, vec![1.0; padded[axis]])],
         });
-        Ok(Self { frame, placement, padded, tile_spans, transforms: TtaTransform::all(card.flips, card.rotations) })
+        Ok(Self { frame, placement, margin, padded, tile_spans, transforms })
     }
 
     /// The height and width of each tile, before any transform.

@@ -9,7 +9,7 @@ use ort::logging::LogLevel;
 use ort::memory::{AllocationDevice, AllocatorType, MemoryInfo, MemoryType};
 use ort::session::Session;
 use ort::session::builder::{BuilderResult, SessionBuilder};
-use ort::value::{DynValue, Tensor, TensorElementType, TensorValueType, ValueRefMut};
+use ort::value::{DynValue, PrimitiveTensorElementType, Tensor, TensorElementType, TensorValueType, ValueRefMut};
 use std::ffi::CString;
 
 /// The options that every session starts from. ONNX Runtime adds `extra_threads` intra-op threads to those that call
@@ -89,7 +89,7 @@ impl BoundSession {
 pub struct Output {
     pub name: String,
     pub shape: Vec<usize>,
-    /// Whether the graph gave int64 values, which have been converted to floats.
+    /// Whether the graph gave whole numbers, which have been converted to floats.
     pub is_integer: bool,
     storage: Storage,
 }
@@ -107,12 +107,14 @@ impl Output {
         let storage = match element {
             Some(TensorElementType::Float32) => Storage::Given(value.downcast::<TensorValueType<f32>>()?),
             Some(TensorElementType::Float16) => Storage::Converted(value.try_extract_tensor::<f16>()?.1.to_f32_vec()),
-            Some(TensorElementType::Int64) => {
-                Storage::Converted(value.try_extract_tensor::<i64>()?.1.iter().map(|&v| v as f32).collect())
-            }
+            Some(TensorElementType::Int64) => converted(&value, |number: i64| number as f32)?,
+            Some(TensorElementType::Int32) => converted(&value, |number: i32| number as f32)?,
+            Some(TensorElementType::Uint8) => converted(&value, |number: u8| number.into())?,
+            Some(TensorElementType::Bool) => converted(&value, |is_set: bool| is_set.into())?,
             _ => bail!("the graph's output is {}, but must be float32 or float16", value.dtype()),
         };
-        Ok(Self { name: name.into(), shape, is_integer: element == Some(TensorElementType::Int64), storage })
+        let is_integer = !matches!(element, Some(TensorElementType::Float32 | TensorElementType::Float16));
+        Ok(Self { name: name.into(), shape, is_integer, storage })
     }
 
     pub fn values(&self) -> &[f32] {
@@ -127,6 +129,10 @@ impl Output {
         let length = self.shape.iter().skip(1).product::<usize>();
         self.values().get(row * length..(row + 1) * length).unwrap_or_default()
     }
+}
+
+fn converted<T: PrimitiveTensorElementType + Copy>(value: &DynValue, convert: fn(T) -> f32) -> Result<Storage> {
+    Ok(Storage::Converted(value.try_extract_tensor::<T>()?.1.iter().copied().map(convert).collect()))
 }
 
 /// A tensor's dimensions. Any other value has none.

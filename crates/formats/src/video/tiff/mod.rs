@@ -8,10 +8,10 @@ mod page;
 mod stack;
 
 use super::reader::{Frame, VideoReader, check_length, is_square};
+use super::samples::Quantisation;
 use super::stamp::Stamp;
 use super::ticks::always_increase;
 use super::timing::{Clock, Rate};
-use crate::file_type::is_tiff;
 use anyhow::{Context, Result, bail, ensure};
 use file::TiffFile;
 use framelake_analysis::image::Image;
@@ -33,13 +33,8 @@ pub fn has_several_frames(path: &Path) -> bool {
     TiffFile::open(path).is_ok_and(|mut tiff| tiff.stack().frames > 1 || tiff.next_page().unwrap_or(true))
 }
 
-/// Whether `path` is a TIFF that holds a whole video, and not one frame of it.
-pub fn is_tiff_stack(path: &Path) -> bool {
-    is_tiff(path) && has_several_frames(path)
-}
-
 /// Reads a TIFF that is a single image.
-pub fn read_first(path: &Path) -> Result<Image> {
+pub fn read_first(path: &Path, quantisation: Quantisation) -> Result<Image> {
     let mut tiff = TiffFile::open(path)?;
     let (channels, in_planes) = tiff.layout();
     let by_tifffile = tiff.decoder.get_tag_ascii_string(Tag::Software).is_ok_and(|name| name.starts_with("tifffile"));
@@ -49,7 +44,7 @@ pub fn read_first(path: &Path) -> Result<Image> {
         !(has_no_axes && in_planes && channels > 2),
         "it could be a stack of {channels} frames or one frame in colour, since tifffile was not told which: save it with photometric='minisblack' for a stack, or with metadata={{'axes': 'SYX'}} for colour"
     );
-    tiff.read_page(0)
+    tiff.read_page(0, quantisation)
 }
 
 /// Parses the series in the file's OME-XML. A TIFF that is not OME's has none.
@@ -69,6 +64,11 @@ pub fn named_series(path: &Path) -> Vec<(String, Series)> {
     let names =
         if names.len() == series.len() { names } else { (0..series.len()).map(|index| index.to_string()).collect() };
     names.into_iter().zip(series).collect()
+}
+
+/// The time of each frame in an OME-TIFF of one series, if it states them all.
+pub fn times(path: &Path) -> Option<Vec<f64>> {
+    named_series(path).into_iter().exactly_one().ok()?.1.times()
 }
 
 /// Adds the metadata of the TIFF at `path` to a video that is that one image, or an image sequence that begins with it.
@@ -105,29 +105,28 @@ fn describe(tiff: &mut TiffFile, series: Option<&Series>, reader: &mut VideoRead
 
 /// Opens a stack (a TIFF of several frames) that is one video. Its pages are in the order that its OME-XML gives, or
 /// else in the file's.
-pub fn open(path: &Path) -> Result<VideoReader> {
+pub fn open(path: &Path, quantisation: Quantisation) -> Result<VideoReader> {
     let mut tiff = TiffFile::open(path)?;
     let series = ome_series(path, &mut tiff)?.pop();
     let reader = match &series {
-        Some(series) if series.pages.is_some() || series.is_interleaved => read_series(path, series)?,
-        _ => read_in_page_order(tiff)?,
+        Some(series) if series.pages.is_some() || series.is_interleaved => read_series(path, series, quantisation)?,
+        _ => read_in_page_order(tiff, quantisation)?,
     };
     Ok(describe_stack(path, series.as_ref(), reader))
 }
 
 /// Opens one of the series that [`named_series`] found.
-pub fn open_series(path: &Path, series: &Series) -> Result<VideoReader> {
-    let reader = read_series(path, series)?;
+pub fn open_series(path: &Path, series: &Series, quantisation: Quantisation) -> Result<VideoReader> {
+    let reader = read_series(path, series, quantisation)?;
     Ok(describe_stack(path, Some(series), reader))
 }
 
 /// Reads the pages that an OME series lists, with its times if every frame has one and they increase.
-fn read_series(path: &Path, Series { pages, seconds, is_interleaved, .. }: &Series) -> Result<VideoReader> {
+fn read_series(path: &Path, series: &Series, quantisation: Quantisation) -> Result<VideoReader> {
     let mut tiff = TiffFile::open(path)?;
-    ensure!(!is_interleaved, HYPERSTACK);
-    let pages = pages.clone().context(SEVERAL_SERIES)?;
-    let times: Option<Vec<f64>> = pages.keys().map(|place| seconds.get(place).copied()).collect();
-    let times = times.filter(|times| times.len() > 1 && always_increase(times));
+    ensure!(!series.is_interleaved, HYPERSTACK);
+    let pages = series.pages.clone().context(SEVERAL_SERIES)?;
+    let times = series.times().filter(|times| times.len() > 1 && always_increase(times));
     let first = pages.keys().next().copied().unwrap_or(0);
     let by_place = || pages.keys().map(|place| (place - first) as i64).collect();
     let ticks: Vec<i64> = times.as_ref().map_or_else(by_place, |times| Clock::Camera.ticks(times));
@@ -135,7 +134,7 @@ fn read_series(path: &Path, Series { pages, seconds, is_interleaved, .. }: &Seri
     let frames = pages.into_values().enumerate().map(move |(i, page)| {
         let lacking = || format!("frame {i}: the file lacks page {page}, which its XML names, so it may be cut short");
         tiff.decoder.seek_to_image(page as usize).with_context(lacking)?;
-        let image = tiff.read_page(0).with_context(|| format!("frame {i}"))?;
+        let image = tiff.read_page(0, quantisation).with_context(|| format!("frame {i}"))?;
         let stamp = Stamp { tick: ticks[i], stamp_s: times.as_ref().map(|times| times[i]), ..Stamp::default() };
         Ok(Frame { image, stamp })
     });
@@ -143,7 +142,7 @@ fn read_series(path: &Path, Series { pages, seconds, is_interleaved, .. }: &Seri
 }
 
 /// Reads a stack whose frames are its pages, in the file's order.
-fn read_in_page_order(mut tiff: TiffFile) -> Result<VideoReader> {
+fn read_in_page_order(mut tiff: TiffFile, quantisation: Quantisation) -> Result<VideoReader> {
     let StackLayout { frames: stated, interleaved, .. } = tiff.stack();
     ensure!(!interleaved, HYPERSTACK);
     check_length(stated)?;
@@ -151,11 +150,11 @@ fn read_in_page_order(mut tiff: TiffFile) -> Result<VideoReader> {
     let contiguous = stated > 1 && !tiff.decoder.more_images();
     ensure!(contiguous || stated <= 1 || !tiff.description.contains(r#""truncated": true"#), SEVERAL_SERIES);
     let mut read = move |tick: u64| match tick {
-        _ if contiguous => (tick < stated).then(|| tiff.read_page(tick)).transpose(),
-        0 => tiff.read_page(0).map(Some),
+        _ if contiguous => (tick < stated).then(|| tiff.read_page(tick, quantisation)).transpose(),
+        0 => tiff.read_page(0, quantisation).map(Some),
         _ if tiff.next_page()? => {
             ensure!(!(stated > 1 && tick == stated || tiff.starts_a_series()?), SEVERAL_SERIES);
-            tiff.read_page(0).map(Some)
+            tiff.read_page(0, quantisation).map(Some)
         }
         _ if tick < stated => bail!("the file ends here, but states {stated} frames"),
         _ => Ok(None),

@@ -21,6 +21,13 @@ pub struct Series {
     pub pixel_aspect: Option<f64>,
 }
 
+impl Series {
+    /// The time of each of its frames in this file, if all have one.
+    pub fn times(&self) -> Option<Vec<f64>> {
+        self.pages.as_ref()?.keys().map(|place| self.seconds.get(place).copied()).collect()
+    }
+}
+
 /// The child elements with this name, in any namespace.
 fn children<'a, 'b>(parent: Node<'a, 'b>, name: &'static str) -> impl Iterator<Item = Node<'a, 'b>> {
     parent.children().filter(move |node| node.tag_name().name() == name)

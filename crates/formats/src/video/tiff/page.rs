@@ -1,12 +1,14 @@
 //! Decodes the pixels of a TIFF's current page, upright.
 //!
 //! The `tiff` crate reads the directories. Its own decoding takes no packed samples, fails on some tiles, and sees only
-//! frames that have a directory, so it is used for JPEG alone.
+//! frames that have a directory, so it is used only for JPEG, and for samples of over 16 bits.
 
 use super::codec;
 use super::file::TiffFile;
 use super::stack::TIFFFILE_PREFIX;
+use crate::memory::check_allocation;
 use crate::video::packing::Packing;
+use crate::video::samples::{Quantisation, SampleKind, SampleType};
 use crate::video::still::upright;
 use anyhow::{Context, Result, bail, ensure};
 use framelake_analysis::image::{Image, Shape};
@@ -24,6 +26,7 @@ const PALETTE: u16 = 3;
 // Values of the tag SampleFormat.
 const UNSIGNED: u16 = 1;
 const SIGNED: u16 = 2;
+const FLOAT: u16 = 3;
 /// SGI's ImageDepth tag, which is above 1 for a page that holds a volume.
 const IMAGE_DEPTH: Tag = Tag::Unknown(32997);
 
@@ -47,19 +50,18 @@ impl TiffFile {
                 "it has {stored} channel(s) in colour space {kind}, but must be grey or RGB, and not YCbCr or CMYK"
             ),
         };
-        ensure!(
-            matches!(self.tag_value(Tag::SampleFormat, UNSIGNED)?, UNSIGNED | SIGNED),
-            "its samples are floating point, but only counts are stored: save it with 16 bits"
-        );
         ensure!(self.tag_value(Tag::FillOrder, 1)? == 1, "its bits are in reverse order, which is not supported");
         ensure!(self.tag_value(IMAGE_DEPTH, 1)? == 1, "its page is a volume: save a page for each slice");
         let bits = self.tag_value(Tag::BitsPerSample, 1)?;
-        let signed = self.tag_value(Tag::SampleFormat, UNSIGNED)? == SIGNED;
+        let format = self.tag_value(Tag::SampleFormat, UNSIGNED)?;
         ensure!(
-            bits <= 16 && (!signed || bits % 8 == 0),
-            "its samples of {bits} bits cannot be stored: save it with 8 or 16"
+            matches!((format, bits), (UNSIGNED, ..=16) | (SIGNED, 8 | 16) | (UNSIGNED | SIGNED | FLOAT, 32 | 64)),
+            "its samples of {bits} bits cannot be stored: save it with 8, 16 or 32"
         );
-        Ok((Shape { signed, ..Shape::new(width, height, channels, bits as u8)? }, stored.into()))
+        Ok((
+            Shape { signed: format == SIGNED, ..Shape::new(width, height, channels, bits.min(16) as u8)? },
+            stored.into(),
+        ))
     }
 
     /// Refuses a palette whose indices are not brightness. ImageJ keeps counts and gives them false colours, but other
@@ -76,10 +78,17 @@ impl TiffFile {
 
     /// Decodes the current page. A `skip` above 0 reads the frame that lies so many whole frames further on, in a stack
     /// with one directory.
-    pub(super) fn read_page(&mut self, skip: u64) -> Result<Image> {
+    pub(super) fn read_page(&mut self, skip: u64, quantisation: Quantisation) -> Result<Image> {
         let (shape, stored) = self.shape()?;
         let method = CompressionMethod::from_u16_exhaustive(self.tag_value(Tag::Compression, 1)?);
         ensure!(skip == 0 || method == CompressionMethod::None, "a stack with one directory cannot be compressed");
+        let orientation = Orientation::from_exif(self.tag_value(Tag::Orientation, 1)? as u8);
+        let orientation = orientation.unwrap_or(Orientation::NoTransforms);
+        if self.tag_value(Tag::BitsPerSample, 1)? > 16 {
+            ensure!(stored == 1 && !self.is_inverted()?, "samples of over 16 bits must be grey, with 0 as black");
+            return Ok(upright(self.read_wide(shape, skip, quantisation)?, orientation));
+        }
+        quantisation.check_unused()?;
         let mut samples = match method {
             CompressionMethod::ModernJPEG => self.read_jpeg()?,
             _ => self.read_chunks(shape, stored, method, skip)?,
@@ -88,8 +97,36 @@ impl TiffFile {
         if flipped_bits != 0 {
             samples.iter_mut().for_each(|v| *v ^= flipped_bits);
         }
-        let orientation = Orientation::from_exif(self.tag_value(Tag::Orientation, 1)? as u8);
-        Ok(upright(Image::new(shape, samples)?, orientation.unwrap_or(Orientation::NoTransforms)))
+        Ok(upright(Image::new(shape, samples)?, orientation))
+    }
+
+    /// Decodes a grey page whose samples have 32 or 64 bits.
+    fn read_wide(&mut self, shape: Shape, skip: u64, quantisation: Quantisation) -> Result<Image> {
+        let bytes = usize::from(self.tag_value(Tag::BitsPerSample, 1)? / 8);
+        check_allocation(shape.samples() * bytes)?;
+        if skip > 0 {
+            let kind = match self.tag_value(Tag::SampleFormat, UNSIGNED)? {
+                UNSIGNED => SampleKind::Unsigned,
+                SIGNED => SampleKind::Signed,
+                _ => SampleKind::Float,
+            };
+            let is_big_endian = self.decoder.byte_order() == ByteOrder::BigEndian;
+            let mut data = vec![0; shape.samples() * bytes];
+            let first =
+                self.decoder.get_tag_u64_vec(Tag::StripOffsets)?.into_iter().next().context("it has no strip")?;
+            self.decoder.goto_offset_u64(first.saturating_add(skip * data.len() as u64))?;
+            self.decoder.inner().read_exact(&mut data).ok().context("the file is cut short")?;
+            return quantisation.decode(shape, SampleType { kind, bytes, is_big_endian }, &data);
+        }
+        match self.decoder.read_image()? {
+            DecodingResult::U32(values) => quantisation.quantise(shape, values.into_iter().map(f64::from)),
+            DecodingResult::I32(values) => quantisation.quantise(shape, values.into_iter().map(f64::from)),
+            DecodingResult::F32(values) => quantisation.quantise(shape, values.into_iter().map(f64::from)),
+            DecodingResult::F64(values) => quantisation.quantise(shape, values.into_iter()),
+            DecodingResult::U64(values) => quantisation.quantise(shape, values.into_iter().map(|value| value as f64)),
+            DecodingResult::I64(values) => quantisation.quantise(shape, values.into_iter().map(|value| value as f64)),
+            _ => bail!("its samples are not of the size that it states"),
+        }
     }
 
     /// Whether the page's values fall as the light rises. ImageJ marks counts so when they are only shown inverted, and

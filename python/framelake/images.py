@@ -1,7 +1,4 @@
-"""Decodes the lake's two encodings of a frame, which `docs/format.md` specifies.
-
-`framelake.array` uses this too. It is in this package since a run's copy of the training code must work on its own.
-"""
+"""Decodes the lake's two encodings of a frame, which `docs/format.md` specifies."""
 
 import itertools
 from typing import Any
