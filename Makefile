@@ -12,7 +12,7 @@ GPU_FRAMES := 20000
 TRAINING_DEVICE := cpu
 # The number of pytest processes.
 WORKERS := 2
-STUDIES := nuclei thermal campaigns ensemble volumes classifier finetune distil
+STUDIES := nuclei thermal campaigns ensemble volumes classifier finetune distil teacher
 # One thread, since the count changes the rounding and so the model.
 TRAINING := PATH="$(TARGET)/release:$(abspath $(VENV))/bin:$$PATH" OMP_NUM_THREADS=1
 

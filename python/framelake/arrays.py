@@ -39,7 +39,7 @@ def _seconds(times: ArrayLike) -> NDArray[np.float64]:
     if given.dtype.kind in "Mm" and given.size:
         given = (given - given.flat[0] if given.dtype.kind == "M" else given) / np.timedelta64(1, "s")
     if given.ndim != 1 or not given.size or given.dtype.kind not in "iuf":
-        raise InputError("times must have one number of seconds for each frame")
+        raise InputError("times must have a number of seconds for each frame, or a NumPy date with no time zone")
     return given.astype(np.float64)
 
 
@@ -104,9 +104,11 @@ def mask_stream(
     if numbers not in (None, "class", "instance"):
         raise ValueError(f"numbers is 'class' or 'instance', and not {numbers!r}")
     is_one_mask = len(getattr(given, "shape", ())) == 2
+    # A pandas Series is no Mapping, but its index holds the frames' numbers too.
+    keyed = getattr(given, "items", None)
     count = 0
-    for frame, pixels in given.items() if isinstance(given, Mapping) else enumerate([given] if is_one_mask else given):
+    for frame, pixels in keyed() if keyed else enumerate([given] if is_one_mask else given):
         count += 1
         yield pa.record_batch([[video], [frame], masks.encode(_mask(pixels, frame, numbers), numbers)], MASK_SCHEMA)
-    if not count or (count != length and not isinstance(given, Mapping)):
+    if not count or (count != length and not keyed):
         raise InputError(f"'{video}' has {length} frames, but there are {count} masks: give a dict of frame and mask")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import pyarrow as pa
+import numpy as np
 from numpy.typing import ArrayLike
 
 from . import arrays
@@ -46,15 +46,23 @@ def _path(path: Any) -> str:
     return str(os.path.expanduser(path))
 
 
-def _parameter(value: Any) -> Any:
-    """Converts a value that JSON lacks to one that it has."""
+def _plain(value: Any) -> Any:
+    """Returns a value of NumPy or pandas as Python's own: a missing one as None, and a date as a sheet's text."""
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]").item()
+    if isinstance(value, np.floating):
+        # The shortest digits of a float32 are what its user typed.
+        value = float(str(value))
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return [_plain(item) for item in value]
+    # NaN and NaT differ from themselves, and pandas' NA gives no truth value at all.
+    if not isinstance(is_itself := value == value, bool | np.bool_) or not is_itself:
+        return None
     if isinstance(value, datetime.date):
-        return value.isoformat()
-    if isinstance(value, set | frozenset | range):
-        return list(value)
-    if not hasattr(value, "tolist"):
-        raise TypeError(f"a parameter is a number, text, a date, a boolean, None or a list, and not {type(value)}")
-    return value.tolist()
+        return str(value)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _write_csv(path: Path, rows: Iterable[Iterable[Any]]) -> Path:
@@ -63,19 +71,32 @@ def _write_csv(path: Path, rows: Iterable[Iterable[Any]]) -> Path:
     return path
 
 
+def _cell(value: Any) -> str:
+    """Spells a setting. pandas makes floats of shot numbers that may be missing, so whole floats lose their point."""
+    plain = _plain(value)
+    return "" if plain is None else str(plain).removesuffix(".0") if isinstance(plain, float) else str(plain)
+
+
 def _write_sheet(table: Any, path: Path) -> Path:
-    """Writes an Arrow table as a sheet, in which NULL and NaN are empty cells."""
-    # pandas stores an index that has no name under this prefix.
-    names = [name for name in table.column_names if not name.startswith("__index_level_")]
-    columns = ([value if value == value else None for value in table[name].to_pylist()] for name in names)
+    """Writes a DataFrame, an Arrow table or a dict of columns as a sheet. An index that has a name is a column."""
+    if any(getattr(getattr(table, "index", None), "names", [])):
+        table = table.reset_index()
+    names = list(table if isinstance(table, Mapping) else getattr(table, "column_names", table.columns))
+    columns = (map(_cell, _values(table[name])) for name in names)
     return _write_csv(path, [names, *zip(*columns, strict=True)])
+
+
+def _values(column: Any) -> Iterable[Any]:
+    """Returns a column's values, of which floats keep their own precision."""
+    values: Iterable[Any] = np.asarray(column) if hasattr(column, "__array__") else column
+    return values
 
 
 def _toml(value: Any) -> str:
     """Spells a value of a card in TOML."""
     if isinstance(value, Mapping):
         return "{ " + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + " }"
-    return json.dumps(value, default=_parameter, ensure_ascii=False)
+    return json.dumps(_plain(value), ensure_ascii=False)
 
 
 class Lake:
@@ -145,10 +166,10 @@ class Lake:
         `sheet` is a DataFrame of pandas or Polars, a dict of columns, or a file. Without one, the `values` are set on
         one `video` or `where` a condition holds, and None clears a value.
         """
-        settings = [f"{key}={'' if value is None else value}" for key, value in values.items()]
+        settings = [f"{key}={_cell(value)}" for key, value in values.items()]
         with tempfile.TemporaryDirectory() as folder:
             if sheet is not None and not _is_path(sheet):
-                sheet = _write_sheet(pa.table(sheet), Path(folder, "table.csv"))
+                sheet = _write_sheet(sheet, Path(folder, "table.csv"))
             chosen = options(sheet=sheet and _path(sheet), video=video, where=where)
             self._program.run("set", *chosen, "--", *settings, failure=InputError)
 
@@ -170,6 +191,8 @@ class Lake:
         lines = [f"--with={key} = {_toml(value)}" for key, value in keys.items()]
         with tempfile.TemporaryDirectory() as folder:
             path = Path(_path(model)) if _is_path(model) else Path(folder, "model.onnx")
+            if isinstance(model, Mapping) or path.suffix in (".pt", ".pth", ".ckpt", ".safetensors"):
+                raise InputError("these are weights with no network: load them into their module, and pass that")
             if not _is_path(model):
                 from .onnx_export import export_checked
 
@@ -208,7 +231,7 @@ class Lake:
 
     def batches(self, query: str, /, **parameters: Any) -> Any:
         """Runs a query as `sql` does, and returns a `pyarrow.RecordBatchReader`, which holds a batch at a time."""
-        values = json.dumps(parameters, default=_parameter, allow_nan=False) if parameters else None
+        values = json.dumps(_plain(parameters), allow_nan=False) if parameters else None
         if values and len(values) > MAX_PARAMETER_BYTES:
             raise QueryError(f"the parameters take over {MAX_PARAMETER_BYTES} bytes: join a Parquet file instead")
         command = self._program.start("sql", "--format=arrow-stream", *options(parameters=values), failure=QueryError)

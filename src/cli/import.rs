@@ -11,6 +11,7 @@ use framelake_analysis::messages::listing;
 use framelake_formats::classes::Classes;
 use framelake_formats::{extension, labelme, tree, yolo};
 use serde_json::json;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -75,18 +76,19 @@ enum Format {
 }
 
 impl Format {
-    /// The format of a file or a folder. PNG files that have labels beside them are images, and no masks.
+    /// The format of a file or a folder. PNG files that have YOLO's labels of their names are images, and no masks.
     fn of(path: &Path) -> Self {
         let files: Vec<PathBuf> = tree::files(path).flatten().collect();
-        let has_masks = |file: &PathBuf| extension(file) == "png" && !file.with_extension("txt").exists();
-        let is_yolos = |file: &PathBuf| yolo::is_label_file(file);
-        let is_beside_an_image = |file: &PathBuf| is_yolos(file) && file.with_extension("png").exists();
+        let stems = |is_wanted: fn(&Path) -> bool| -> HashSet<_> {
+            files.iter().filter(|file| is_wanted(file)).map(|file| file.file_stem()).collect()
+        };
+        let pictures = stems(|file| extension(file) == "png");
+        let texts = stems(yolo::is_label_file);
         match extension(path).as_str() {
             "csv" | "xlsx" => Self::RleCsv,
             _ if files.iter().any(|file| labelme::is_label_file(file)) => Self::Labelme,
             "json" => Self::Coco,
-            _ if files.iter().any(is_beside_an_image) => Self::Yolo,
-            _ if files.iter().any(is_yolos) && !files.iter().any(has_masks) => Self::Yolo,
+            _ if !texts.is_disjoint(&pictures) || (pictures.is_empty() && !texts.is_empty()) => Self::Yolo,
             _ => Self::Png,
         }
     }

@@ -2,7 +2,7 @@
 
 use super::output::{self, Format};
 use super::shell;
-use crate::engine::syntax::{self, Parameters};
+use crate::engine::parameters::{self, Parameters};
 use crate::session::{Session, SqlContext};
 use anyhow::{Context, Result, bail, ensure};
 use framelake_formats::output::OutputFile;
@@ -55,8 +55,8 @@ impl Sql {
         };
         let mut statements = SqlContext::parse(&script)?;
         ensure!(!statements.is_empty(), "there is no statement to run");
-        if let Some(parameters) = &self.parameters {
-            statements.iter_mut().try_for_each(|statement| syntax::bind(statement, parameters))?;
+        if let Some(values) = &self.parameters {
+            statements.iter_mut().try_for_each(|statement| parameters::bind(statement, values))?;
         }
         let context = session.sql().await?;
         // A stream has one schema, so it has the last statement's rows alone.

@@ -11,6 +11,7 @@ mod inspect;
 pub mod label;
 pub mod memory;
 pub mod pace;
+pub mod parameters;
 mod plan;
 pub mod receipts;
 mod remote;
@@ -20,9 +21,9 @@ pub mod rules;
 pub mod sample;
 mod sql_limits;
 pub mod status;
-pub mod syntax;
 pub mod truth;
 mod tune;
+mod using;
 pub mod work;
 
 pub use remote::Cluster;
@@ -128,7 +129,7 @@ impl Engine {
     }
 
     async fn plan(&self, context: &SessionContext, mut statement: Statement) -> Result<LogicalPlan> {
-        syntax::qualify_using(&mut statement);
+        using::resolve(&mut statement)?;
         let plan = context.state().statement_to_plan(statement).await;
         plan.map_err(|error| tables::explain_absence(&self.snapshot, error))
     }

@@ -8,7 +8,7 @@ use anyhow::{Context, bail, ensure};
 use framelake_analysis::mask::Mask;
 use framelake_infer::draft::Draft;
 use framelake_infer::{Bundle, Card, Pipeline, PredictionKind, Runner, Signature, Workload, library};
-use itertools::{Itertools, iproduct};
+use itertools::Itertools;
 use std::path::Path;
 use tokio::task::block_in_place;
 use toml::{Table, Value, toml};
@@ -46,7 +46,7 @@ impl Session {
             let file = || request.graph.display().to_string();
             let draft = block_in_place(|| Draft::of(request.graph, request.keys)).with_context(file)?;
             let snapshot = self.open_to_write(true).await?;
-            let is_open = !draft.keys.contains_key("scale") || !draft.class_choices.is_empty();
+            let is_open = !draft.keys.contains_key("scale") || !draft.questions.is_empty();
             let has_default = is_open && snapshot.manifest.columns.contains_key(DEFAULT_TRUTH);
             let can_be_tried = draft.keys["task"].as_str() == Some("segment");
             let (chosen, trials) = match request.truth.or(has_default.then_some(DEFAULT_TRUTH)) {
@@ -70,8 +70,10 @@ impl Session {
         truth: &str,
     ) -> anyhow::Result<(Table, Vec<(String, f64)>)> {
         let engine = self.embedded_engine(&self.open().await?).await?;
-        let any_scale =
-            toml! { scale = { method = "minmax" } }.into_iter().chain(draft.keys.clone()).collect::<Table>();
+        let any_scale = toml! { output = "logit" scale = { method = "minmax" } }
+            .into_iter()
+            .chain(draft.keys.clone())
+            .collect::<Table>();
         let sampling = Card::parse(&any_scale.to_string())?;
         let sample = engine.sample_with_truth(&sampling, truth, request.predicate, TRIAL_FRAMES).await?;
         let choices = choices(draft, &sample);
@@ -134,18 +136,15 @@ fn choices(draft: &Draft, sample: &[(SampledFrame, Mask)]) -> Vec<Table> {
         let tiles = toml! { tiles = { size = size, stride = stride } };
         sizes = vec![Table::new(), tiles, toml! { resize = { method = "stretch" } }];
     }
-    let or_nothing = |options: Vec<Table>| if options.is_empty() { vec![Table::new()] } else { options };
-    let all = iproduct!(or_nothing(draft.class_choices.clone()), or_nothing(sizes), or_nothing(scales));
-    all.map(|(classes, size, scale)| classes.into_iter().chain(size).chain(scale).collect()).collect()
+    let answers = draft.questions.iter().map(|question| question.answers.clone());
+    let open = answers.chain([sizes, scales]).filter(|options| !options.is_empty());
+    open.multi_cartesian_product().map(|chosen| chosen.into_iter().flatten().collect()).collect()
 }
 
 /// Asks for what a draft leaves open, if anything. With nothing open, no further keys are needed.
 fn ask_for_open_keys(draft: &Draft, can_be_tried: bool) -> anyhow::Result<Table> {
     let or_truth = if can_be_tried { " Or import a few true masks, and name their column in --truth." } else { "" };
-    ensure!(
-        draft.class_choices.is_empty(),
-        "it gives several channels, and does not say what they are: name them, as in --classes background,drop.{or_truth}"
-    );
+    ensure!(draft.questions.is_empty(), "{}.{or_truth}", draft.questions.iter().map(|own| own.text).join(". And "));
     if !draft.keys.contains_key("scale") {
         bail!(
             "it does not say how its frames were scaled in training. {}.{or_truth} The rest of its card is:\n{}",
@@ -162,7 +161,8 @@ fn how_to_give_a_scale() -> &'static str {
 
 /// A card with a line for each key.
 fn card_text(draft: &Draft, chosen: &Table) -> String {
-    draft.keys.iter().chain(chosen).map(|pair| line(pair) + "\n").collect()
+    let keys: Table = draft.keys.clone().into_iter().chain(chosen.clone()).collect();
+    keys.iter().map(|pair| line(pair) + "\n").collect()
 }
 
 fn in_one_line(keys: &Table) -> String {

@@ -207,3 +207,21 @@ def test_tune_and_compare_take_a_models_name(filled, lake):
             "--frames=2",
         ).stdout
     )
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("ending", "keys", "question"),
+    [
+        (lambda logit: 1 - (-logit).sigmoid().clamp(1e-4, 1 - 1e-4), {}, "output = 'probability'"),
+        (lambda logit: torch.cat([-logit, logit], 1).softmax(1), dict(classes=["air", "drop"]), "call it 'background'"),
+        (lambda logit: torch.cat([-logit, logit], 1).argmax(1), dict(classes=["air", "drop"]), "call it 'background'"),
+    ],
+)
+def test_what_an_output_leaves_open_is_asked_or_tried(filled, lake, ending, keys, question):
+    graph = export(Function(lambda x: ending(9 * (x - 150.5 / 255))), lake.folder / "m.onnx")
+    with pytest.raises(framelake.InputError, match=question):
+        filled.add_model("m", graph, scale=RANGE, **keys)
+    filled.import_masks("truth", "a", FILM > 150)
+    filled.add_model("m", graph, scale=RANGE, **keys)
+    assert_agree(labelled(filled), FILM > 150)

@@ -108,3 +108,26 @@ def test_yolos_boxes_and_polygons(lake, names):
     ]:
         (lake.folder / "labels/left.txt").write_text(line)
         assert "left.txt" in (said := lake.refuse("import", "other", "labels/left.txt")) and cause in said
+
+
+def test_a_yolo_dataset_with_its_images_and_a_list_of_classes_in_each_folder(lake):
+    for day, name, classes in [("day1", "left", "drop\nshard"), ("day2", "test", "shard\ndrop")]:
+        for kind in ["images", "labels"]:
+            (lake.folder / f"set/{kind}/{day}").mkdir(parents=True)
+        Image.fromarray(noise(SIZE, 8, len(name) + ord(day[-1]))).save(lake.folder / f"set/images/{day}/{name}.png")
+        (lake.folder / f"set/labels/{day}/{name}.txt").write_text("0 0.5 0.25 0.1 0.2")
+        (lake.folder / f"set/labels/{day}/classes.txt").write_text(classes)
+    (lake.folder / "set/train.txt").write_text("images/day1/left.png")
+    lake.env["FRAMELAKE_LAKE"] = "other"
+    lake.run("ingest", "set", "--stills")
+    lake.run("import", "truth", "set")
+    assert [row[:2] for row in boxes(lake)] == [("images/day1/left", "drop"), ("images/day2/test", "shard")]
+    (lake.folder / "set/labels/day1/pose.yml").write_text("kpt_shape: [2, 2]\nnames: [drop, shard]")
+    assert "keypoints" in lake.refuse("import", "truth", "set")
+
+
+def test_labelmes_background_erases(lake):
+    shapes = [("drop", [[2, 2], [12, 12]]), ("_background_", [[4, 4], [6, 6]]), ("__ignore__", [[30, 2], [40, 9]])]
+    write_labelme(lake, "left", *((label, "rectangle", points, {}) for label, points in shapes))
+    lake.run("import", "truth", "images", "--masks")
+    assert lake.values("SELECT area FROM regions('truth')") == [96]

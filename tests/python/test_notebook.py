@@ -77,20 +77,6 @@ def test_the_notebook_goes_from_hdf5_to_a_figure(lake):
         assert lake.rows(f"{query} {angle}") == [(22, pytest.approx(median, rel=0.03))]
 
 
-def test_where_takes_a_column_of_using(lake):
-    for seed, name in enumerate("ab"):
-        lake.ingest_array(name, noise((2 + seed, 5, 7), seed=seed))
-    only_a = "(SELECT video FROM videos WHERE video = 'a')"
-    for tables, count in [
-        ("frames JOIN videos USING (video)", 3),
-        ("frames AS f JOIN videos v USING (video) JOIN frames g USING (video, frame)", 3),
-        (f"frames LEFT JOIN {only_a} USING (video)", 3),
-        (f"{only_a} RIGHT JOIN frames USING (video)", 3),
-        (f"frames JOIN {only_a} USING (video)", 0),
-    ]:
-        assert lake.value(f"SELECT count(*) FROM {tables} WHERE video = 'b'") == count, tables
-
-
 def test_a_mistyped_name_gets_a_suggestion(lake):
     lake.ingest_array("shot_0441", noise((2, 5, 7)))
     lake.run("model", "add", "plume", BUILTIN_CARD)

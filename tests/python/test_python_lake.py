@@ -106,6 +106,20 @@ def test_shot_data_comes_from_any_frame_of_data(filled, lake):
         filled.set(where="video = 'b'", fps=5)
 
 
+def test_values_of_pandas_are_stored_and_found_as_they_were_typed(api):
+    for shot in [441, 442]:
+        api.ingest(FILM + shot, name=str(shot))
+    when = pd.Timestamp("2026-01-02 12:00")
+    columns = dict(video=[441.0, 442.0], size=np.float32([12.7, np.nan]), at=[when, pd.NaT], gas=[1, "n/a"])
+    api.set(pd.DataFrame(columns).set_index("video"))
+    api.set(video="442", size=pd.NA, gas=np.nan)
+    for moment in [when, when.to_datetime64().astype("datetime64[ns]")]:
+        query = "SELECT video FROM videos WHERE size = $size AND size > 2 AND at = $at AND gas = 1"
+        assert api.sql(query, size=np.float32(12.7), at=moment).to_pylist() == [{"video": "441"}]
+    api.import_masks("m", "441", pd.Series({4: FILM[0] > 99, 0: FILM[0] < 0}))
+    assert np.array_equal(api.video("441", "m")[4], FILM[0] > 99)
+
+
 def test_a_model_is_added_and_labels(filled, lake):
     added = filled.add_model("bright", graphs.save(lake.folder, graphs.brighter_than(0.5)), min_area=2)
     assert added.version == 1 and added.card["min_area"] == 2

@@ -48,6 +48,30 @@ def assert_saved(page, lake, version):
     assert page.text("#shot-fragments") == ("" if count is None else f"{count} fragments")
 
 
+def test_decisions_that_outrun_the_server_apply_to_what_was_meant(view, shots):
+    first, second = shots.values("SELECT track FROM fragments WHERE video = 'shot' ORDER BY track LIMIT 2")
+    page = view(shots, screen="frames", video="shot", frame=15, object=first)
+    steps = [
+        f"view.set({{ object: {second} }})",
+        "byId('reject').click()",
+        *(step for frame in [3, 9] for step in [f"view.set({{ frame: {frame} }})", "byId('exclude-here').click()"]),
+        "byId('window_end').focus()",
+        "document.execCommand('insertText', false, '2')",
+    ]
+    # Only microtasks run between the steps, so no answer comes in between.
+    page.driver.execute_script(f"return (async () => {{ {'; await 0; '.join(steps)} }})()")
+    page.settle()
+    assert (setting(shots, "exclude_frames"), setting(shots, "window_end"), rejected(shots)) == ("3,9", None, [])
+    page.type("5", Keys.ENTER)
+    assert setting(shots, "window_end") == 25
+
+    undo = "byId('stage').dispatchEvent(new KeyboardEvent('keydown', { key: 'z', ctrlKey: true, bubbles: true }));"
+    page.driver.execute_script(undo * 2)
+    page.settle()
+    assert (setting(shots, "exclude_frames"), setting(shots, "window_end")) == ("3,9", None)
+    assert "undo" in page.text("#notice")
+
+
 def test_a_region_is_drawn_with_the_pointer_or_the_keyboard(view, shots):
     version = shots.version()
     page = view(shots, screen="frames", video="shot", frame=15)

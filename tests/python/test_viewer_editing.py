@@ -206,3 +206,29 @@ def test_a_corrected_frame_gives_a_new_model_and_new_figures(view, lake):
     wait_for(lambda: page.text("#shot-fragments") == f"{count} fragments" != before)
     assert count == pytest.approx(len(numbers), rel=0.3)
     assert ((labels > 0) & lake.masks("mask", "a")).sum() > 0.6 * lake.masks("mask", "a").sum()
+
+
+def test_a_check_does_not_outlast_the_masks_that_were_checked(view, film):
+    page = edit(view, film)
+    page.click("#check-all")
+    film.run("label", "mask", "threshold(image, 'below', 2500)")
+    page.reload()
+    wait_for(lambda: "check them again" in page.text("#notice"))
+    assert not page.one("#save-draft").is_enabled()
+
+
+def test_two_tabs_share_a_frames_drawing(view, film):
+    page = edit(view, film)
+    use(page, "delete", PLAIN)
+    own = page.driver.current_window_handle
+    wait_for(lambda: "tool=delete" in page.driver.current_url)
+    address = page.driver.current_url
+    page.driver.switch_to.new_window()
+    page.driver.get(address)
+    wait_for(lambda: page.all("#checked-share"))
+    use(page, "delete", PAIR[0])
+    page.driver.close()
+    page.driver.switch_to.window(own)
+    use(page, "fill", (RING[0], RING[1] + 6))
+    save(page, film)
+    assert np.array_equal(stored(film) > 0, circle(RING))

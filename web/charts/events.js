@@ -59,7 +59,7 @@ function eventScatterCard(events, videos) {
   const points = events.filter((event) => event[peak] != null).slice(0, MAX_EVENT_POINTS);
   if (!points.length) return chartCard({ ...card, plot: null });
   const classes = [...new Set(points.map((event) => event.class))].sort();
-  const style = (name) => ({ fill: lineStyle(classes.indexOf(name)).stroke, "fill-opacity": 0.75 });
+  const style = (name) => ({ fill: classColour(name), "fill-opacity": 0.75, stroke: INK, "stroke-width": 0.4 });
   const plot = new Plot(
     linearAxis(inSeconds ? "Duration (s)" : "Hot spots", [0, ...points.map((event) => event[duration])]),
     linearAxis(

@@ -59,6 +59,9 @@ class TrendCard {
   }
 }
 
+/** The pixels between shots that have one value, and across all of them. */
+const DODGE = { step: 5, width: 20 };
+
 /** @param {Shot[]} shots @param {Column} column @param {string} across @param {?string} by */
 function trendPlot(shots, column, across, by) {
   const distinct = (name) => [...new Set(shots.map((shot) => shot.facts[name]))].sort((a, b) => compare(a, b, 1));
@@ -90,9 +93,15 @@ function trendPlot(shots, column, across, by) {
     ),
     keys,
   );
+  // Repeats at one value are dodged sideways, so that their intervals can be told apart.
+  const repeats = Map.groupBy(shots, position);
+  const dodge = (shot) => {
+    const own = repeats.get(position(shot));
+    return (own.indexOf(shot) - (own.length - 1) / 2) * Math.min(DODGE.step, DODGE.width / own.length);
+  };
   for (const shot of shots.toSorted((a, b) => position(a) - position(b))) {
     const style = pointStyle(Math.max(groups.indexOf(shot.facts[by]), 0), isHollow(shot));
-    const cx = plot.x(position(shot));
+    const cx = plot.x(position(shot)) + dodge(shot);
     const [low, high] = bounds(shot);
     if (high != null) {
       const d = `M${cx} ${plot.y(low)}V${plot.y(high)}`;

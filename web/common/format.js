@@ -49,7 +49,8 @@ function listing(names, limit = 8) {
 }
 
 /** A value of the user's own, unrounded. @param {any} value */
-const plain = (value) => (value == null ? "(none)" : String(value));
+const plain = (value) =>
+  value == null ? "(none)" : String(typeof value === "number" ? Number(value.toPrecision(15)) : value);
 
 /** @param {number} value @param {number} low @param {number} high */
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);

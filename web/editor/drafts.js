@@ -7,6 +7,14 @@ class DraftStore {
   /** Each frame's changes, the latest last, by their key. @type {Map<string, object[]>} */
   #steps = new Map();
 
+  /** @param {(key: string) => void} onChange Hears that another tab has changed a draft. */
+  constructor(onChange) {
+    addEventListener("storage", ({ key }) => {
+      this.#steps.delete(key);
+      onChange(key);
+    });
+  }
+
   #prefix() {
     return `draft ${JSON.stringify([lake.id, lake.made?.column])} `;
   }

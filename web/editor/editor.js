@@ -11,9 +11,15 @@ const EDITOR_KEYS = [
 ];
 const MAX_BRUSH = 200;
 
+/** A hash of a frame's saved objects. @param {Editable} editable */
+function basisOf({ objects }) {
+  const numbers = (objects ?? []).flatMap((object) => [-1, object.class ?? 0, ...object.spans.flat()]);
+  return numbers.reduce((hash, number) => (Math.imul(hash, 16777619) + number) | 0, 0);
+}
+
 class Editor {
   element = html("section", { id: "editor", "aria-label": "Correcting", hidden: "" });
-  drafts = new DraftStore();
+  drafts = new DraftStore((key) => key === this.#loaded.key && this.#restore());
   /** The shown frame's draft, once it is loaded. @type {?Draft} */
   #draft = null;
   /** The source and the key that the draft was made for. */
@@ -33,7 +39,7 @@ class Editor {
     this.toggle = button("Correct", () => view.set({ edit: this.isOn ? null : 1 }), { id: "correct" });
     this.panel = html("div");
     this.element.append(this.panel);
-    player.controls.top.append(this.toggle);
+    player.controls.bottom.append(this.toggle);
     player.side.append(this.element);
     view.watch(["lake", "screen", "edit", "scene"], () => this.#open());
     view.watch(["tool"], () => this.#cancel());
@@ -142,16 +148,35 @@ class Editor {
     try {
       gesture();
       tool?.after?.();
-      this.drafts.push(this.#loaded.key, this.#draft.change());
+      this.#keep();
     } catch (error) {
       complain(error);
     }
     this.#show();
   }
 
+  #keep() {
+    const change = this.#draft.change();
+    this.drafts.push(this.#loaded.key, change && { ...change, basis: basisOf(this.#draft.editable) });
+  }
+
+  /** Applies the frame's kept drawing. Its checked area does not hold for masks that its user has not seen. */
   #restore() {
-    this.#draft?.restore(this.drafts.latest(this.#loaded.key));
+    const kept = this.drafts.latest(this.#loaded.key);
+    const isStale = this.#draft && kept?.mask?.checked.length && kept.basis !== basisOf(this.#draft.editable);
+    this.#draft?.restore(isStale ? { mask: { ...kept.mask, checked: [] } } : kept);
+    if (isStale) {
+      this.drafts.clear(this.#loaded.key);
+      this.#keep();
+      notify(true, "This frame's masks have changed since you checked them, so check them again.");
+    }
     this.#show();
+  }
+
+  /** Picks a tool, and gives the stage the focus, so that Enter uses it. */
+  #choose(tool) {
+    view.set({ tool });
+    this.player.stage.element.focus({ preventScroll: true });
   }
 
   #cancel() {
@@ -208,7 +233,7 @@ class Editor {
       this.player.draw();
     };
     const whileOn = {
-      ...Object.fromEntries(this.#tools().map((tool) => [tool.key, () => view.set({ tool: tool.id })])),
+      ...Object.fromEntries(this.#tools().map((tool) => [tool.key, () => this.#choose(tool.id)])),
       ",": resize(-1),
       ".": resize(1),
       w: () => this.#checkAll(),
@@ -247,7 +272,7 @@ class Editor {
     const action = (id, text, isEnabled, onClick, title) =>
       button(text, onClick, { id, title, disabled: isEnabled ? null : "" });
     const toolButton = ({ id, key, name }) =>
-      button(name, () => view.set({ tool: id }), {
+      button(name, () => this.#choose(id), {
         id: `tool-${id}`,
         title: `Key ${key.toUpperCase()}`,
         "aria-pressed": id === chosen?.id,
@@ -290,7 +315,7 @@ class Editor {
           () => this.#save("revert"),
           "Remove this frame's saved corrections",
         ),
-        action("next-pick", "Next frame", true, () => this.#next(), "The next frame of to_annotate. Key G"),
+        action("next-pick", "Next to correct", true, () => this.#next(), "The next frame of to_annotate. Key G"),
       ),
       editable &&
         html("p", { id: "checked-share", class: "hint" }, `${state} Training learns from what is edited or checked.`),

@@ -147,7 +147,7 @@ function landmarkList(video, { doubtful, events }) {
     const link = (row, text) => videoLink(text, video, row.peak_frame, row.event);
     const items = rowsOf(events);
     const peak = items.some((row) => row.peak_c != null) ? "peak_c" : "peak";
-    const others = EVENT_COLUMNS.filter(({ key }) => ["class", peak, "duration_s"].includes(key));
+    const others = [peak, "class", "duration_s"].map((key) => EVENT_COLUMNS.find((column) => column.key === key));
     const columns = [{ key: "event", heading: "Event", content: link }, ...others];
     const saved = { table: (rows) => tableOf(events.names, rows), sql: () => eventSql(events.names, [video]) };
     const table = items.length ? dataTable({ id: "video-events", title: "Events", columns, items, saved }) : null;

@@ -63,6 +63,14 @@ const FILE_FACTS = [
   "fps_source",
   "mm_per_px",
   "source",
+  "value_per_count",
+  "value_at_zero",
+  "celsius_per_count",
+  "celsius_at_zero",
+  "planck_r",
+  "planck_b",
+  "planck_f",
+  "planck_o",
 ];
 /** The columns of `videos` that say what to measure. */
 const DECISION_FACTS = [

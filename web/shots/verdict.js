@@ -3,11 +3,15 @@
 /** The verdicts from the worst to the best, as the pages tell them apart. */
 const VERDICTS = ["bad", "doubtful", "no verdict", "left out", "good"];
 
+/** @param {Shot} shot */
+const isUnlabelled = (shot) => shot.unlabelled_frames === shot.facts.frames;
+
 /** Why a shot has no figures, or null if it has them. @param {Shot} shot */
 function withheld(shot) {
   if (shot.fragments != null) return null;
   if (shot.accepted === false) return "left out by a decision";
   if (shot.left_out) return "bad, so left out of the figures";
+  if (isUnlabelled(shot)) return "not labelled";
   if (!shot.complete) return shot.problems ? "too many regions to track" : "only partly labelled";
   return `only ${counted(shot.used_frames, "usable frame")}, where tracking needs 3`;
 }
@@ -39,7 +43,7 @@ function verdictCounts(shots) {
 /** The warnings, other than verdicts, that hold for the page's shots. @param {?string} outdated */
 function shotWarnings(outdated) {
   const warning = (applies, text) => {
-    const names = lake.shots.filter(applies).map((shot) => shot.video);
+    const names = lake.shots.filter((shot) => applies(shot) && !isUnlabelled(shot)).map((shot) => shot.video);
     return names.length > 0 && `${text}: ${listing(names)}.`;
   };
   const ofMasks = [

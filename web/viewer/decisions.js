@@ -35,6 +35,8 @@ class Decisions {
   element = html("section", { id: "decisions", "aria-label": "Decisions" });
   /** The corners that have been clicked so far, while a region is being drawn. @type {?number[][]} */
   #corners = null;
+  /** The field that has a value half typed, which drawing the panel again would submit. @type {?Element} */
+  #typedIn = null;
 
   /** @param {Player} player @param {Journal} journal */
   constructor(player, journal) {
@@ -43,6 +45,7 @@ class Decisions {
     player.side.append(this.element);
     player.inspector.actions = (track) => [this.#trackButton(track)];
     view.watch(["video", "screen", "edit"], () => this.#corners && this.#setCorners(null));
+    view.watch(["video", "screen"], () => (this.#typedIn = null));
     view.watch(["lake", "video", "screen"], () => this.#draw());
     document.addEventListener("keydown", (event) => this.#onKey(event), { capture: true });
   }
@@ -53,21 +56,31 @@ class Decisions {
 
   /** Saves settings of the video. Unless the tracks keep their numbers, the picked one is dropped. */
   #decide(settings, keepsNumbers = false) {
-    return this.journal.decide(this.#shot.video, settings, keepsNumbers);
+    return this.journal.decide(this.#shot.video, () => settings, keepsNumbers);
   }
 
-  /** @param {string[]} anchors */
-  #reject(anchors) {
-    return this.#decide({ reject_tracks: anchors.join(" ") }, true);
+  /** @param {(anchors: string[]) => string[]} change */
+  #changeRejected(change) {
+    return this.journal.decide(
+      this.#shot.video,
+      (shot) => ({ reject_tracks: change(anchorsOf(shot)).join(" ") }),
+      true,
+    );
   }
 
   /** @param {TrackDetail} track */
   #trackButton(track) {
     if (!this.journal.canDecide) return null;
-    const anchors = anchorsOf(this.#shot);
-    const restore = () => this.#reject(anchors.filter((anchor) => anchor !== nearestAnchor(anchors, pathOf(track))));
-    if (track.status === "rejected") return button("Restore this track", restore, { id: "reject" });
-    return button("Reject this track", () => this.#reject([...anchors, track.anchor]), { id: "reject" });
+    const isRejected = track.status === "rejected";
+    const change = isRejected
+      ? (anchors) => anchors.filter((anchor) => anchor !== nearestAnchor(anchors, pathOf(track)))
+      : (anchors) => [...new Set([...anchors, track.anchor])];
+    // The button of the track that was picked before stays on the page while the next one loads.
+    const act = () =>
+      this.player.inspector.detail === track
+        ? this.#changeRejected(change)
+        : notify(true, "The track is still loading.");
+    return button(isRejected ? "Restore this track" : "Reject this track", act, { id: "reject" });
   }
 
   /** Starts, continues or with null ends the drawing of a region. @param {?number[][]} corners */
@@ -140,7 +153,17 @@ class Decisions {
       "aria-label": label,
     });
     field.value = this.#shot.facts[name] ?? "";
-    field.addEventListener("change", () => this.#decide({ [name]: field.value }, name === "min_diameter_px"));
+    field.addEventListener("input", () => (this.#typedIn = field));
+    field.addEventListener("change", () => {
+      if (this.#typedIn !== field) return;
+      this.#typedIn = null;
+      this.#decide({ [name]: field.value }, name === "min_diameter_px");
+    });
+    field.addEventListener("blur", () => {
+      if (this.#typedIn !== field) return;
+      this.#typedIn = null;
+      setTimeout(() => this.#draw());
+    });
     return field;
   }
 
@@ -175,7 +198,7 @@ class Decisions {
     const anchors = anchorsOf(shot);
     const item = (anchor) => {
       const [frame, x, y] = anchor.split(":");
-      const restore = () => this.#reject(anchors.filter((other) => other !== anchor));
+      const restore = () => this.#changeRejected((all) => all.filter((other) => other !== anchor));
       const show = button(anchor, () => view.set({ frame, x, y, zoom: 6 }), { title: "Show this place" });
       return html(
         "span",
@@ -192,13 +215,18 @@ class Decisions {
 
   #draw() {
     const shot = this.player.isShown() && this.#shot;
-    if (!shot) return;
+    if (!shot || this.#typedIn) return;
     const row = (heading, ...children) => html("div", { class: "controls" }, html("b", {}, heading), ...children);
-    const frame = () => String(this.player.scene.frame);
+    // The frame that was asked for may not be on the stage yet.
+    const frame = () =>
+      String(this.player.frameAt(this.player.positionOf(view.number("frame") ?? this.player.scene.frame)));
     const here = (id, text, name) =>
       button(text, () => this.#decide({ [name]: frame() }), { id, title: "At this frame" });
-    const exclude = () =>
-      this.#decide({ exclude_frames: [shot.facts.exclude_frames, frame()].filter(Boolean).join(",") });
+    const exclude = () => {
+      const added = frame();
+      const settings = ({ facts }) => ({ exclude_frames: [facts.exclude_frames, added].filter(Boolean).join(",") });
+      return this.journal.decide(this.#shot.video, settings, false);
+    };
     const drawing =
       this.#corners && html("p", { class: "hint" }, "Click two corners of a rectangle, or those of a polygon.");
     const fields = html(

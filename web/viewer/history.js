@@ -5,6 +5,7 @@ class Journal {
   canDecide = false;
   /** Decisions are sent one after another, in the order in which they were made. */
   #queue = Promise.resolve();
+  #isUndoing = false;
   #load = loader(byId("screens"));
 
   /** @param {() => Promise<void>} refresh Shows the newest version. */
@@ -19,6 +20,7 @@ class Journal {
       )
         return;
       event.preventDefault();
+      if (event.repeat || this.#isUndoing) return;
       if (this.#own.length) this.undo(this.#own.at(-1));
       else notify(false, "This tab has no decision to undo. The history has those of others.");
     });
@@ -33,18 +35,23 @@ class Journal {
     sessionStorage.setItem(location.search, JSON.stringify(versions));
   }
 
-  /** Saves a video's settings, and tells whether they were saved. @param {Record<string, string>} settings */
+  /**
+   * Saves a video's settings, and tells whether they were saved. They are made once this tab's earlier decisions are in.
+   * @param {(shot: Shot) => Record<string, string>} settings
+   */
   decide(video, settings, keepsNumbers) {
-    const request = { version: lake.version, video, settings };
+    const request = () => ({ version: lake.version, video, settings: settings(lake.byName.get(video)) });
     return this.#commit("decide", request, keepsNumbers, (receipt) => this.#offerUndo(receipt));
   }
 
   /** Saves an edit of the shown column's labels. `onSaved` is called before the new version is shown. */
   edit(name, request, onSaved = () => {}) {
-    return this.#commit(name, { ...lake.source.subject, ...request }, false, (receipt) => {
+    const asSeen = { ...lake.source.subject, ...request };
+    const afterSaving = (receipt) => {
       onSaved();
       return this.#offerUndo(receipt);
-    });
+    };
+    return this.#commit(name, () => asSeen, false, afterSaving);
   }
 
   #offerUndo(receipt) {
@@ -54,10 +61,11 @@ class Journal {
   }
 
   /** @param {number} version */
-  undo(version) {
-    return this.#commit("undo", { version }, false, () => null).then((isSaved) => {
-      if (isSaved) this.#own = this.#own.filter((own) => own !== version);
-    });
+  async undo(version) {
+    const request = () => ({ version });
+    const forget = () => void (this.#own = this.#own.filter((own) => own !== version));
+    this.#isUndoing = true;
+    await this.#commit("undo", request, false, forget).finally(() => (this.#isUndoing = false));
   }
 
   /** Sends a change, says how it went, and shows the newest version, which after a conflict has the other's change. */
@@ -65,7 +73,7 @@ class Journal {
     const send = async () => {
       let isSaved = false;
       try {
-        const receipt = await ask(name, request);
+        const receipt = await ask(name, request());
         isSaved = true;
         const offer = onSaved(receipt);
         const kept = receipt?.merged ? `It stays in ${counted(receipt.merged, "frame")}, merged with others. ` : "";

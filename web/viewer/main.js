@@ -17,7 +17,12 @@ function showScreen() {
 
 /** Says which version is shown. A newer one is offered and not forced, so that no figure changes under the user. */
 function showVersion(newest) {
-  const showNewest = () => (view.get("version") == null ? openLake() : view.go({ version: null, object: null }));
+  const showNewest = () => {
+    // Another version may number its tracks differently.
+    if (view.get("version") != null) return view.go({ version: null, object: null });
+    view.set({ object: null });
+    openLake();
+  };
   const offer = newest > lake.version && button(`Show the newest, ${newest}`, showNewest, { id: "show-newest" });
   const title = lake.made ? html("span", {}, ...provenance(lake.made)).textContent : null;
   refill(byId("version"), html("span", { title }, `Lake version ${lake.version}`), offer);

@@ -15,6 +15,8 @@ use std::path::Path;
 
 /// A circle is drawn as a polygon with this many corners.
 const CIRCLE_CORNERS: u32 = 180;
+/// Shapes with these labels are no objects, and erase those that were drawn before them.
+const ERASERS: [&str; 2] = ["_background_", "__ignore__"];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -58,12 +60,20 @@ fn read_file(root: &Path, path: &Path) -> Result<Picture> {
         serde_json::from_str(&read_text(path)?).context("it is not labelme's JSON")?;
     pixel_count(width, height)?;
     let object_of = |(at, shape): &(usize, &Shape)| (shape.label.clone(), shape.group_id.ok_or(*at));
-    let objects = shapes.iter().enumerate().into_group_map_by(object_of).into_values().sorted_by_key(|own| own[0].0);
+    let (erasers, drawn): (Vec<_>, Vec<_>) =
+        shapes.iter().enumerate().partition(|(_, shape)| ERASERS.contains(&shape.label.as_str()));
+    let erased: Vec<_> =
+        erasers.iter().map(|&(at, shape)| anyhow::Ok((at, shape.pixels(width, height)?))).try_collect()?;
+    let left_of = |&(at, shape): &(usize, &Shape)| {
+        let later = erased.iter().filter(|(position, _)| *position > at);
+        anyhow::Ok(later.fold(shape.pixels(width, height)?, |own, (_, eraser)| own.combine(eraser, |a, b| a && !b)))
+    };
+    let objects = drawn.into_iter().into_group_map_by(object_of).into_values().sorted_by_key(|own| own[0].0);
     let annotation = |pieces: Vec<(usize, &Shape)>| {
         let (_, first) = pieces[0];
         let class = first.label.split_whitespace().join(" ");
         ensure!(!class.is_empty(), "a shape has no label");
-        let pixels: Vec<Runs> = pieces.iter().map(|(_, shape)| shape.pixels(width, height)).try_collect()?;
+        let pixels: Vec<Runs> = pieces.iter().map(left_of).try_collect()?;
         let runs: Runs = pixels.iter().flat_map(Runs::iter).collect();
         ensure!(runs.area() > 0, "a shape '{class}' covers no pixel");
         let is_box = pieces.len() == 1 && first.shape_type.as_deref() == Some("rectangle");

@@ -19,15 +19,25 @@ use toml::{Table, Value, toml};
 const COMMON_MULTIPLE: usize = 64;
 /// A last axis of up to this length may be the classes of a channels-last output.
 const MAX_CLASSES: usize = 256;
+/// A graph that ends in one of these gives logits.
+const LINEAR_OPERATORS: [&str; 5] = ["Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization"];
 
 /// What a graph says of itself.
 pub struct Draft {
     /// The card's keys that are certain, or that the user gave.
     pub keys: Table,
-    /// The ways in which a segmenter's several channels may be classes, if the user has named none.
-    pub class_choices: Vec<Table>,
+    /// What the graph leaves open about its output.
+    pub questions: Vec<Question>,
     pub signature: Signature,
     takes_bytes: bool,
+}
+
+/// A question that true masks or the user must answer.
+pub struct Question {
+    /// The question, with the options by which a user answers it.
+    pub text: &'static str,
+    /// The keys of each usual answer, the commonest first.
+    pub answers: Vec<Table>,
 }
 
 /// Loads a graph with a card that selects all its outputs, and asks nothing of them.
@@ -63,7 +73,7 @@ impl Draft {
         }
         let mut draft = Self {
             keys: Table::new(),
-            class_choices: vec![],
+            questions: vec![],
             signature,
             takes_bytes: network.input_element()? == element::UINT8,
         };
@@ -136,23 +146,47 @@ impl Draft {
                 (if is_classifier { "classify" } else { "segment" }, output)
             }
         };
-        self.keys.insert("task".into(), task.into());
-        self.keys.insert("output".into(), Value::try_from(output)?);
         anyhow::ensure!(task == "segment" || classes.is_some(), "it does not name its classes: list them in --classes");
-        if task == "segment" && output != Output::Class && !self.keys.contains_key("instances") {
-            self.read_channels(&only.shape);
+        let last = graph.last_operator(Some(&only.name)).unwrap_or_default();
+        let looks_like_probabilities = only.values().iter().all(|value| (0.0..=1.0).contains(value));
+        let is_open = output == Output::Logit && looks_like_probabilities && !LINEAR_OPERATORS.contains(&last);
+        if is_open && !self.keys.contains_key("output") {
+            self.questions.push(Question {
+                text: "its scores lie from 0 to 1, but come from no sigmoid or softmax: say what they are, with \
+                    --with \"output = 'probability'\" or 'logit'",
+                answers: vec![toml! { output = "probability" }, toml! { output = "logit" }],
+            });
+        } else {
+            self.keys.insert("output".into(), Value::try_from(output)?);
+        }
+        self.keys.insert("task".into(), task.into());
+        if task == "segment" && !self.keys.contains_key("instances") && !self.keys.contains_key("exclusive") {
+            match self.classes().cloned() {
+                Some(classes) => self.read_classes(classes, last),
+                None if output != Output::Class => self.read_channels(&only.shape),
+                None => {}
+            }
         }
         Ok(())
     }
 
-    /// Makes named classes exclusive if the first is the background, or else lists the ways to read several channels.
-    fn read_channels(&mut self, shape: &[usize]) {
-        if let Some(classes) = self.classes() {
-            if classes.first().and_then(Value::as_str).is_some_and(crate::card::is_background) {
-                self.keys.insert("exclusive".into(), true.into());
-            }
-            return;
+    /// Makes named classes exclusive if the first is the background, and overlapping if each has its own sigmoid.
+    fn read_classes(&mut self, classes: Vec<Value>, last_operator: &str) {
+        if classes.first().and_then(Value::as_str).is_some_and(crate::card::is_background) {
+            self.keys.insert("exclusive".into(), true.into());
+        } else if classes.len() > 1 && last_operator != "Sigmoid" {
+            let renamed = ["background".into()].into_iter().chain(classes.into_iter().skip(1)).collect_vec();
+            let others = ["Softmax", "LogSoftmax", "ArgMax"].contains(&last_operator);
+            self.questions.push(Question {
+                text: "its first class may be the background. If so, call it 'background'. If not, say whether the \
+                    classes share a softmax, with --with \"exclusive = true\" or false",
+                answers: vec![toml! { classes = renamed exclusive = true }, toml! { exclusive = others }],
+            });
         }
+    }
+
+    /// Lists the ways to read several channels that have no names.
+    fn read_channels(&mut self, shape: &[usize]) {
         let channels = match *shape {
             [_, first, .., last] if shape.len() > 3 || first.max(last) > MAX_CLASSES * MAX_CLASSES.isqrt() => {
                 first.min(last)
@@ -164,7 +198,11 @@ impl Draft {
             let numbered = |count: usize| (1..=count).map(|number| number.to_string());
             let after_background = ["background".into()].into_iter().chain(numbered(channels - 1)).collect_vec();
             let all = numbered(channels).collect_vec();
-            self.class_choices = vec![toml! { classes = after_background exclusive = true }, toml! { classes = all }];
+            self.questions.push(Question {
+                text: "it gives several channels, and does not say what they are: name them, as in \
+                    --classes background,drop",
+                answers: vec![toml! { classes = after_background exclusive = true }, toml! { classes = all }],
+            });
         }
     }
 

@@ -136,7 +136,7 @@ impl<'a> Drafter<'a> {
     async fn completed(&self, existing: &Video, staged: &StagedVideo) -> Result<Video> {
         let Some((growth, _)) = staged.growth.as_ref().filter(|(_, content)| *content == existing.content) else {
             bail!(
-                "the lake already has a video '{}' with other content: rename the file, or ingest the folder above it. If that video is wrong, `framelake remove video` takes it out",
+                "the lake already has a video '{}' with other content: give this one another name. For a file, rename it, or ingest the folder above it. If that video is wrong, `framelake remove video` takes it out",
                 existing.video
             );
         };

@@ -109,16 +109,21 @@ impl Graph {
 
     /// Whether the value called `output`, or else the graph's only output, comes from an argmax, at most rearranged.
     pub fn ends_in_argmax(&self, output: Option<&str>) -> bool {
+        self.last_operator(output) == Some("ArgMax")
+    }
+
+    /// The last operator before `output`, or else before the graph's only output, that does more than rearrange values.
+    pub fn last_operator(&self, output: Option<&str>) -> Option<&str> {
         let only = parsed::<Value>(&self.body.outputs).map(|output| output.name).exactly_one().ok();
         let maker = |name: &str| self.body.nodes.iter().find(|node| node.outputs.iter().any(|own| own == name));
         let rearranges = |node: &Node| {
-            ["Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Transpose"]
+            ["Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Resize"]
                 .iter()
                 .any(|operator| node.is(operator))
         };
         let last = output.or(only.as_deref()).and_then(maker);
-        let chain = std::iter::successors(last, |node| maker(node.input(0).filter(|_| rearranges(node))?));
-        chain.take(self.body.nodes.len()).any(|node| node.is("ArgMax"))
+        let chain = std::iter::successors(last, |node| maker(node.input(0)?));
+        chain.take(self.body.nodes.len()).find(|node| !rearranges(node)).map(|node| node.operator.as_str())
     }
 
     /// The value of one of the properties that an exporter has left in the file.
