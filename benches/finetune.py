@@ -5,6 +5,7 @@ Usage: finetune.py FOLDER [SET...]
 
 import csv
 import itertools
+import math
 import os
 import shutil
 import statistics
@@ -93,12 +94,16 @@ def score_beads(workspace: Workspace) -> bool:
     is_quick = finetune(workspace, BEADS, "mask")
 
     moving = []
+    displaced = 0
     for _, track in itertools.groupby(sorted(beads, key=lambda bead: bead["track_id"]), lambda bead: bead["track_id"]):
         steps = list(track)
+        ends = [(float(step["x"]), float(step["y"])) for step in (steps[0], steps[-1])]
+        displaced += math.dist(*ends) * BEAD_MM_PER_PX > BEAD_MM[steps[0]["category"]] / 4
         if 2 * sum(step["motion_state"] in ROLLING_OR_JUMPING for step in steps) > len(steps):
             moving.append(BEAD_MM[steps[0]["category"]])
     found = [row["diameter_mm"] for row in workspace.rows("SELECT diameter_mm FROM tracks WHERE status = 'fragment'")]
     print(*workspace.rows("SELECT quality, problems FROM shots"))
+    print(f"{displaced} published centres move by over a quarter of their beads' diameters")
     sizes = [statistics.fmean(own or [0]) for own in (found, moving)]
     count_error = abs(100 * (len(found) / len(moving) - 1))
     size_error = abs(100 * (sizes[0] / sizes[1] - 1))
