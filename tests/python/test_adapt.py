@@ -113,7 +113,9 @@ def test_adapting_ends_the_alarm_and_a_killed_teacher_resumes_exactly(alarmed, c
     annotate(copy, alarmed.fired[1])
     assert "added the model wall-fine-tuned" in train(copy, tiny(copy, "wall-fine-tuned"))
 
-    config = tiny(copy, "wall-teacher", train=dict(epochs=3, steps=12), teacher=dict(budget=50, sure_score=0.6))
+    config = tiny(
+        copy, "wall-teacher", train=dict(epochs=3, steps=12, batch=4), teacher=dict(budget=50, sure_score=0.6)
+    )
     with start(copy, config) as process:
         wait_for_an_epoch(process, copy.folder / "runs/0003")
         process.send_signal(signal.SIGKILL)
