@@ -1,7 +1,8 @@
 //! Gives the columns of `JOIN ... USING` their standard meaning, by editing a statement before it is planned.
 //!
-//! DataFusion takes such a column for ambiguous in `WHERE`, and after two joins. Elsewhere it reads the left table's, and for `*` that of the
-//! table whose name sorts first. After an outer join, either may be NULL where the row has a key.
+//! DataFusion takes such a column for ambiguous in `WHERE`, and after two joins. Elsewhere it reads the left table's,
+//! and for `*` that of the table whose name sorts first. After an outer join, either may be NULL where the row has a
+//! key. So an outer join whose keys cannot be resolved here is refused.
 
 use super::parameters::visit;
 use anyhow::{Result, ensure};
@@ -40,10 +41,35 @@ fn normalised(name: &Ident) -> String {
     if name.quote_style.is_some() { name.value.clone() } else { name.value.to_lowercase() }
 }
 
+fn outer_constraints(from: &TableWithJoins) -> impl Iterator<Item = &JoinConstraint> {
+    from.joins.iter().filter_map(|join| match &join.join_operator {
+        JoinOperator::Left(constraint)
+        | JoinOperator::LeftOuter(constraint)
+        | JoinOperator::Right(constraint)
+        | JoinOperator::RightOuter(constraint)
+        | JoinOperator::FullOuter(constraint) => Some(constraint),
+        _ => None,
+    })
+}
+
+/// Refuses the outer joins that merge columns, in a list of joins that is only a part of its `FROM`.
+fn check_partial(from: &TableWithJoins) -> Result<()> {
+    ensure!(
+        !outer_constraints(from)
+            .any(|constraint| matches!(constraint, JoinConstraint::Using(_) | JoinConstraint::Natural)),
+        "an outer join in parentheses, or beside a comma in FROM, needs ON"
+    );
+    Ok(())
+}
+
 /// The keys of a `SELECT` that has one list of joins.
 fn keys(select: &mut Select) -> Result<Keys> {
     let mut keys = Keys::new();
-    let [from] = &mut select.from[..] else { return Ok(keys) };
+    let [from] = &mut select.from[..] else { return select.from.iter().try_for_each(check_partial).map(|()| keys) };
+    ensure!(
+        !outer_constraints(from).any(|constraint| matches!(constraint, JoinConstraint::Natural)),
+        "an outer join cannot be NATURAL: name its columns with USING"
+    );
     for position in 1..=from.joins.len() {
         let operator = from.joins[position - 1].join_operator.clone();
         let (JoinOperator::Join(JoinConstraint::Using(names))
@@ -109,6 +135,11 @@ impl VisitorMut for Resolver {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
         resolve_select(select).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Self::Break> {
+        let TableFactor::NestedJoin { table_with_joins, .. } = table else { return ControlFlow::Continue(()) };
+        check_partial(table_with_joins).map_or_else(ControlFlow::Break, ControlFlow::Continue)
     }
 }
 

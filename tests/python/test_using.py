@@ -36,4 +36,17 @@ def test_on_the_lakes_tables(lake):
     assert lake.value("SELECT count(*) FROM frames JOIN videos USING (video) WHERE video = 'b'") == 3
     query = "SELECT * FROM videos LEFT JOIN (SELECT 'a' AS video, 1 AS n) AS s USING (video) ORDER BY videos.video"
     assert [(row["video"], row["n"]) for row in lake.sql(query)] == [("a", 1), ("b", None)]
-    assert "needs ON" in lake.refuse("sql", f"{TABLES} SELECT x FROM m FULL JOIN a USING (k) JOIN z USING (k)")
+
+
+@pytest.mark.parametrize(
+    ("join", "cure"),
+    [
+        ("m FULL JOIN a USING (k) JOIN z USING (k)", "needs ON"),
+        ("m NATURAL LEFT JOIN a", "with USING"),
+        ("(m LEFT JOIN a USING (k)) JOIN z ON w = 9", "needs ON"),
+        ("(SELECT 1) AS one, m LEFT JOIN a USING (k)", "needs ON"),
+    ],
+)
+def test_a_join_whose_key_could_be_lost_is_refused(lake, join, cure):
+    lake.ingest_array("a", noise((1, 5, 7)))
+    assert cure in lake.refuse("sql", f"{TABLES} SELECT * FROM {join}")
