@@ -12,7 +12,9 @@ from harness import BINARY, PROJECT, Lake
 from PIL import Image, ImageColor
 
 PAGES = [PROJECT / "README.md", PROJECT / "CONTRIBUTING.md", PROJECT / "CHANGELOG.md", *PROJECT.glob("docs/*.md")]
-OF_BOXES = re.compile(r"\bboxes\b|boxes_(of|above)|detect|FROM (events|hot_spots|shift|to_annotate)|from_boxes")
+OF_BOXES = re.compile(
+    r"\bboxes\b|boxes_(of|above)|detect|FROM (events|hot_spots|shift|to_annotate)(?!\('mask)|from_boxes"
+)
 OF_CLASSES = re.compile(r"classify\(|dust\[")
 
 

@@ -191,7 +191,7 @@ def test_the_report_of_boxes(lake, report):
     import_boxes(lake, "boxes", "v", [[(name, 0.9, 10, 20, 30, 40), ("faint", 0.3, 100, 50, 9, 9)]] * 4)
     page = report(lake, "--column", "boxes")
     assert page.texts("#headline .value > span:first-child") == ["1", "4", "0", "409"]
-    assert page.texts("#events td[data-key=class]") == page.texts("#classes td[data-key=class]") == [name]
+    assert page.texts("#events td[data-key=class]") == page.texts("#classes tbody [data-key=class]") == [name]
     assert page.texts("#gallery text") == [f"{name} 0.90"] and "Not measured" in page.text("#shift-note")
     assert [page.one("#gallery rect").get_attribute(key) for key in ["x", "y", "width", "height"]] == [
         "10",

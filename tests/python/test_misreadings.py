@@ -4,6 +4,8 @@ import discs
 import graphs
 import numpy as np
 import pytest
+import torch
+import torch.nn.functional as F
 from harness import BUILTIN, noise
 from PIL import Image
 
@@ -36,21 +38,38 @@ def test_a_graph_that_normalises_its_input_takes_any_depth(lake):
 
 
 @pytest.mark.parametrize(
-    ("body", "is_cropped"),
+    ("body", "step", "is_cropped"),
     [
-        ("y = Conv (x, wide)", True),
-        ("a = MaxPool <kernel_shape = [17, 17]> (x) y = AveragePool <kernel_shape = [17, 17]> (a)", True),
-        ("y = AveragePool <kernel_shape = [2, 2], strides = [2, 2]> (x)", False),
-        ("y = Conv <pads = [16, 16, 16, 16], strides = [2, 2]> (x, wide)", False),
+        ("b = Conv (x, wide)", F.conv2d, True),
+        (
+            "a = MaxPool <kernel_shape = [17, 17]> (x) b = AveragePool <kernel_shape = [17, 17]> (a)",
+            lambda x, _: F.avg_pool2d(F.max_pool2d(x, 17, 1), 17, 1),
+            True,
+        ),
+        ("b = AveragePool <kernel_shape = [2, 2], strides = [2, 2]> (x)", lambda x, _: F.avg_pool2d(x, 2), False),
+        (
+            "b = Conv <pads = [16, 16, 16, 16], strides = [2, 2]> (x, wide)",
+            lambda x, wide: F.conv2d(x, wide, stride=2, padding=16),
+            False,
+        ),
     ],
 )
-def test_an_output_that_is_the_middle_of_the_input_is_not_taken_for_a_coarse_one(lake, body, is_cropped):
+def test_an_output_that_is_the_middle_of_the_input_is_not_taken_for_a_coarse_one(lake, body, step, is_cropped):
     wide = np.random.default_rng(0).normal(size=(1, 1, 33, 33)).astype(np.float32)
-    model = graphs.parse(
-        body, "float[1, 1, 64, 64]", "float[1, 1, 32, 32]", **dict(wide=wide) if "wide" in body else {}
-    )
-    result = lake.attempt("model", "add", "m", graphs.save(lake.folder, model))
-    assert (result.returncode, "only the middle of its input" in result.stderr) == (is_cropped, is_cropped)
+    weights = dict(level=np.float32(0.3)) | (dict(wide=wide) if "wide" in body else {})
+    model = graphs.parse(f"{body} y = Sub (b, level)", "float[1, 1, 64, 64]", "float[1, 1, 32, 32]", **weights)
+    film = np.zeros((1, 64, 64), np.uint16)
+    film[:, 24:35, 29:44] = 4095
+    lake.ingest_array("a", film)
+    lake.run("model", "add", "m", graphs.save(lake.folder, model))
+    lake.run("label", "mask", SEGMENT)
+
+    frame = torch.from_numpy(film / np.float32(4095))[None]
+    if is_cropped:
+        scores = step(F.pad(frame, [16] * 4), torch.from_numpy(wide))
+    else:
+        scores = F.interpolate(step(frame, torch.from_numpy(wide)), scale_factor=2, mode="bilinear")
+    assert np.array_equal(lake.masks("mask", "a"), scores[0] > 0.3)
 
 
 def import_picture(lake, values, palette=None):

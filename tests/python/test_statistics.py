@@ -237,7 +237,7 @@ def test_the_scale_enters_each_column_with_the_power_of_its_unit(plume, tmp_path
     queries = ["SELECT * FROM shots", "SELECT * FROM tracks ORDER BY track", "SELECT * FROM sightings LIMIT 50"]
     powers = {r"_per_mm$": -1, r"_mm3$|_mg$|^pellet_share$": 3, r"_mm$|_m_s$": 1, "": 0}
     before = [row for query in queries for row in lake.sql(query)]
-    assert [name for name, value in before[0].items() if value is None] == ["problems"]
+    assert [name for name, value in before[0].items() if value is None] == ["problems", "accepted"]
     for scale in [3 * SCALE, ""]:
         lake.run("set", "--video", "x", f"mm_per_px={scale}")
         for old, new in zip(before, (row for query in queries for row in lake.sql(query)), strict=True):

@@ -197,8 +197,12 @@ def test_any_figure_is_plotted_against_any_column_and_a_point_opens_its_shot(vie
         "SELECT angle, s.fragments, video FROM shots s JOIN videos USING (video) WHERE angle > 0 ORDER BY 1, 3"
     )
     places = [[float(point.get_attribute(name)) for name in ["cx", "cy"]] for point in page.all("#trend .point")]
-    correlations = [np.corrcoef([place[i] for place in places], [row[i] for row in expected])[0, 1] for i in range(2)]
-    assert correlations == approx([1, -1], abs=1e-4)
+    assert np.corrcoef([y for _, y in places], [row[1] for row in expected])[0, 1] == approx(-1, abs=1e-4)
+    # Shots of one angle are dodged sideways, by at most 10 pixels.
+    across = np.array([x for x, _ in places])
+    angles = [row[0] for row in expected]
+    line = np.polyfit(angles, across, 1)
+    assert line[0] > 0 and across == approx(np.polyval(line, angles), abs=10) and np.ptp(across) > 200
     page.all("#trend .point")[-1].click()
     page.settle()
     assert page.one("#video").get_property("value") == expected[-1][2]
